@@ -1,0 +1,135 @@
+import { StepbookError } from '../errors.js'
+
+/** A piece of a prompt or of a tool's result. An image's `data` is its bytes, or those in base64. */
+export type Content = { type: 'text'; text: string } | { type: 'image'; mediaType: string; data: Uint8Array | string }
+
+/**
+ * What a protocol needs handed back with a part, such as a signature. It is plain JSON, never repeats the part's own
+ * text or input, and is sent only to the model that made it.
+ */
+export type Native = Record<string, unknown>
+
+/** A request to run a tool. If its arguments were not JSON, `input` is `{}` and `malformed` holds their text. */
+export interface ToolCall {
+  type: 'call'
+  id: string
+  name: string
+  input: unknown
+  malformed?: string
+  native?: Native
+}
+
+/** A piece of a model's reply. */
+export type Part =
+  { type: 'text'; text: string; native?: Native } | { type: 'reasoning'; text: string; native?: Native } | ToolCall
+
+/** One turn of a conversation, in no provider's format. */
+export type Message =
+  | { role: 'user'; content: Content[] }
+  | { role: 'assistant'; parts: Part[]; model?: string }
+  | { role: 'tool'; callId: string; name: string; content: Content[]; isError: boolean }
+
+export type JsonSchema = Record<string, unknown>
+
+/** A tool as the model sees it. */
+export interface ToolSpec {
+  name: string
+  description: string
+  schema: JsonSchema
+}
+
+/** Provisional text from a reply that is still streaming. */
+export interface Delta {
+  type: 'text' | 'reasoning'
+  text: string
+}
+
+export type Effort = 'none' | 'minimal' | 'low' | 'medium' | 'high' | 'xhigh' | 'max'
+
+export interface ModelRequest {
+  /** The id of the step that makes this call. */
+  step: string
+  system?: string
+  messages: Message[]
+  tools: ToolSpec[]
+  /** The final answer must be JSON that fits this schema. The caller validates it. */
+  outputSchema?: JsonSchema
+  /** What the envelope has reserved for this reply, reasoning included. A model must not generate more. */
+  maxOutputTokens: number
+  effort?: Effort
+  /** Fields for the request's body that only this provider knows. */
+  providerFields?: Record<string, unknown>
+  signal: AbortSignal
+  onDelta?: (delta: Delta) => void
+}
+
+/** A provider's own figures. The input count includes cached tokens, and the output count includes reasoning. */
+export interface Usage {
+  inputTokens: number
+  outputTokens: number
+  cacheReadTokens?: number
+  cacheWriteTokens?: number
+  reasoningTokens?: number
+  /** What the provider says that it charged. */
+  usd?: number
+}
+
+export interface Reply {
+  parts: Part[]
+  /** `length`: cut off by the output cap. `pause`: send the conversation again to go on. Calls count as `end`. */
+  stop: 'end' | 'length' | 'refusal' | 'pause'
+  /** Left out if the provider gave none. */
+  usage?: Usage
+  /** Oddities that should not pass in silence. Each is journaled. */
+  warnings?: { code: string; message: string }[]
+  /** Which turn of its script a scripted model played. */
+  turn?: number
+}
+
+/** All that Stepbook needs of a model. `generate` makes one attempt: the runner does the retrying and the metering. */
+export interface Model {
+  /** `PROVIDER:ID`, as journaled and as looked up in `prices`. */
+  name: string
+  /** The size of the context window, if known. */
+  contextTokens?: number
+  /** The lowest output cap that the provider accepts. Default 1. */
+  minOutputTokens?: number
+  generate(request: ModelRequest): Promise<Reply>
+}
+
+/** A built-in provider's model with settings of its own. */
+export interface ModelConfig {
+  /** `PROVIDER:ID` */
+  name: string
+  baseUrl?: string
+  apiKey?: string
+  contextTokens?: number
+  /** How long to wait for a reply to begin. */
+  firstByteSeconds?: number
+  /** How long a reply that has begun may be silent. */
+  idleSeconds?: number
+}
+
+export interface ModelFailure {
+  /** Whether the same request might succeed later. */
+  transient: boolean
+  /** False only if the request is known to have been rejected, or never sent, before any generation. */
+  billed: boolean
+  retryAfterSeconds?: number
+  /** The provider's final figures, if it gave them in spite of the failure. */
+  usage?: Usage
+  /** What had arrived. It is journaled, and never used as a result. */
+  partial?: Part[]
+  cause?: unknown
+}
+
+/** A failed call to a model. The code `context_overflow` makes an agent compact its conversation and try again. */
+export class ModelError extends StepbookError {
+  override name = 'ModelError'
+  readonly failure: Omit<ModelFailure, 'cause'>
+
+  constructor(code: string, message: string, { cause, ...failure }: ModelFailure) {
+    super(code, message, cause === undefined ? undefined : { cause })
+    this.failure = failure
+  }
+}
