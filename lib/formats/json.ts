@@ -1,0 +1,90 @@
+import jsonc, { type Node, type ParseError } from 'jsonc-parser'
+import { Refusal } from '../errors.js'
+
+export type Json = null | boolean | number | string | Json[] | JsonObject
+export type JsonObject = { [key: string]: Json }
+
+/** Parsed JSON that can say where its parts stand. */
+export interface JsonDocument {
+  value: unknown
+  /** `FILE:LINE:COLUMN` of the key or item at this path, or of the nearest one that exists. */
+  placeOf(path: readonly PropertyKey[]): string
+}
+
+/** Whether this is an object with keys, rather than a list or a primitive. */
+export function isObject(value: Json | undefined): value is JsonObject
+export function isObject(value: unknown): value is Record<string, unknown>
+export function isObject(value: unknown): boolean {
+  return typeof value === 'object' && value !== null && !Array.isArray(value)
+}
+
+/** Parses JSON that a person wrote. A mistake, a duplicate key among them, is refused with its place and its fix. */
+export function parseJson(text: string, label: string): JsonDocument {
+  const place = (offset: number): string => {
+    const lines = text.slice(0, offset).split('\n')
+    return `${label}:${lines.length}:${(lines.at(-1)?.length ?? 0) + 1}`
+  }
+  if (text.trim() === '') throw new Refusal('bad_json', `${label}: this is empty. It must hold JSON.`)
+
+  const errors: ParseError[] = []
+  const tree = jsonc.parseTree(text, errors, { disallowComments: true, allowTrailingComma: false })
+  const mistake = errors[0] ? explain(errors[0], text) : tree && duplicateKey(tree)
+  if (mistake) throw new Refusal('bad_json', `${place(mistake.offset)}: ${mistake.advice}`)
+
+  return {
+    value: JSON.parse(text),
+    placeOf(path) {
+      let node = tree
+      for (const key of path) node = (node && typeof key !== 'symbol' && jsonc.findNodeAtLocation(node, [key])) || node
+      return place((node?.parent?.type === 'property' ? node.parent : node)?.offset ?? 0)
+    },
+  }
+}
+
+interface Mistake {
+  offset: number
+  advice: string
+}
+
+const SYNTAX_ADVICE: Record<string, string> = {
+  InvalidCommentToken: 'JSON has no comments. Remove this comment.',
+  PropertyNameExpected: 'syntax error: expected a key in double quotes.',
+  ValueExpected: 'syntax error: expected a value.',
+  ColonExpected: 'syntax error: add a colon after the key.',
+  CommaExpected: 'syntax error: add a comma before this.',
+  CloseBraceExpected: 'syntax error: add the closing }.',
+  CloseBracketExpected: 'syntax error: add the closing ].',
+  EndOfFileExpected: 'syntax error: remove what follows the end of the value.',
+  UnexpectedEndOfString: 'syntax error: add the closing double quote.',
+  InvalidEscapeCharacter: 'syntax error: write a backslash as \\\\.',
+}
+
+function explain({ error, offset, length }: ParseError, text: string): Mistake {
+  const token = text.slice(offset, offset + Math.min(length, 40))
+  const before = text.slice(0, offset).trimEnd()
+  if (/^[\]}]/.test(token) && before.endsWith(',')) {
+    return { offset: before.length - 1, advice: 'JSON allows no trailing comma. Remove this comma.' }
+  }
+  const invisible = /[^\S\t\n\r ]|\p{Cf}/u.exec(token)?.[0].codePointAt(0)
+  if (invisible !== undefined && !token.startsWith('"')) {
+    const code = invisible.toString(16).toUpperCase().padStart(4, '0')
+    return { offset, advice: `syntax error: the invisible character U+${code}. Replace it with a plain space.` }
+  }
+  const kind = token.startsWith('#') ? 'InvalidCommentToken' : jsonc.printParseErrorCode(error)
+  const fallback = `syntax error at ${token}. Put keys and text in straight double quotes, and write numbers as digits.`
+  return { offset, advice: SYNTAX_ADVICE[kind] ?? fallback }
+}
+
+function duplicateKey(node: Node): Mistake | undefined {
+  const seen = new Set<unknown>()
+  for (const child of node.children ?? []) {
+    if (node.type === 'object') {
+      const key: unknown = child.children?.[0]?.value
+      if (seen.has(key)) return { offset: child.offset, advice: `duplicate key ${JSON.stringify(key)}. Keep only one.` }
+      seen.add(key)
+    }
+    const nested = duplicateKey(child)
+    if (nested) return nested
+  }
+  return undefined
+}

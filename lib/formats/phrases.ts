@@ -1,0 +1,37 @@
+/** ` Did you mean "x"?` if a known word is close to this one, and otherwise the known words. */
+export function suggest(word: string, known: readonly string[]): string {
+  const plain = (text: string): string => text.toLowerCase().replace(/[^a-z0-9]/g, '')
+  const [nearest] = known
+    .map((candidate) => ({ candidate, distance: editDistance(plain(word), plain(candidate)) }))
+    .sort((a, b) => a.distance - b.distance)
+  if (nearest && nearest.distance <= Math.max(2, word.length / 4)) return ` Did you mean "${nearest.candidate}"?`
+  return known.length > 0 ? ` Choose from: ${listOf(known, 20)}.` : ''
+}
+
+/** Items joined by commas, with a count in place of those past the first few. */
+export function listOf(items: readonly string[], most = 5): string {
+  const shown = items.slice(0, most).join(', ')
+  return items.length > most ? `${shown} and ${items.length - most} more` : shown
+}
+
+/** Text cut to a length, with an ellipsis if anything is missing. */
+export function clip(text: string, most: number): string {
+  return (text.length > most ? `${text.slice(0, most - 1)}…` : text).toWellFormed()
+}
+
+/** A word as a POSIX shell must be given it. */
+export function shellWord(word: string): string {
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`
+}
+
+function editDistance(a: string, b: string): number {
+  let row = Array.from({ length: b.length + 1 }, (_, index) => index)
+  for (let i = 0; i < a.length; i++) {
+    const next = [i + 1]
+    for (let j = 0; j < b.length; j++) {
+      next.push(Math.min((row[j + 1] ?? 0) + 1, (next[j] ?? 0) + 1, (row[j] ?? 0) + (a[i] === b[j] ? 0 : 1)))
+    }
+    row = next
+  }
+  return row[b.length] ?? 0
+}

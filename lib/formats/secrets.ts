@@ -1,0 +1,52 @@
+import { isObject } from './json.js'
+
+const SECRET_NAME = /(^|_)(KEYS?|TOKEN|SECRET|PASS|PAT|CREDENTIALS?)(_|$)|APIKEY|PASSW(OR)?D|PASSPHRASE/i
+const NAMES_A_PLACE = /_(FILE|PATH|DIR|URL|NAME)$/i
+/** Shorter values are settings such as `true`, and masking them would mangle ordinary text. */
+const SHORTEST_SECRET = 8
+
+export interface Secret {
+  value: string
+  /** What stands in its place, such as `[masked GITHUB_TOKEN]`. */
+  mask: string
+}
+
+/** The values of variables that are named like keys, tokens or passwords, longest first. */
+export function secretsOf(env: NodeJS.ProcessEnv = process.env): Secret[] {
+  return Object.keys(env)
+    .filter((name) => SECRET_NAME.test(name) && !NAMES_A_PLACE.test(name))
+    .map((name) => ({ value: env[name]?.trim() ?? '', mask: `[masked ${name}]` }))
+    .filter(({ value }) => value.length >= SHORTEST_SECRET)
+    .sort((a, b) => b.value.length - a.value.length)
+}
+
+export function maskText(text: string, secrets: readonly Secret[] = secretsOf()): string {
+  return secrets.reduce((masked, { value, mask }) => masked.replaceAll(value, () => mask), text)
+}
+
+/** A copy of plain data with the secrets in its text masked. */
+export function maskData(data: unknown, secrets: readonly Secret[] = secretsOf()): unknown {
+  if (secrets.length === 0) return data
+  const copies = new Map<object, unknown>()
+  const visit = (value: unknown, depth: number): unknown => {
+    if (typeof value === 'string') return maskText(value, secrets)
+    if (typeof value !== 'object' || value === null) return value
+    // A cycle or a bottomless value is left as it is, for the journal to refuse by its path.
+    if (copies.has(value) || depth > 1000) return copies.get(value) ?? value
+    copies.set(value, value)
+    const copy = copyOf(value, (item) => visit(item, depth + 1))
+    copies.set(value, copy)
+    return copy
+  }
+  return visit(data, 0)
+}
+
+function copyOf(value: object, visit: (item: unknown) => unknown): unknown {
+  const pair = ([key, item]: [unknown, unknown]): [unknown, unknown] => [visit(key), visit(item)]
+  if (Array.isArray(value)) return value.map(visit)
+  if (value instanceof Set) return new Set([...value].map(visit))
+  if (value instanceof Map) return new Map([...value].map(pair))
+  const prototype: unknown = Object.getPrototypeOf(value)
+  const isPlain = isObject(value) && (prototype === Object.prototype || prototype === null)
+  return isPlain ? Object.fromEntries(Object.entries(value).map(pair)) : value
+}

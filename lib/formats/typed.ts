@@ -1,0 +1,48 @@
+import { z } from 'zod'
+import { isObject } from './json.js'
+
+const YES_OR_NO = new Map([
+  ['y', true],
+  ['yes', true],
+  ['true', true],
+  ['n', false],
+  ['no', false],
+  ['false', false],
+])
+
+/** Reads a value that a person typed as its schema asks. With no schema it is JSON if it parses, and text if not. */
+export function readTyped(text: string, schema?: z.core.$ZodType): unknown {
+  const json = parsedOr(text)
+  // A schema that takes anything says nothing about how to read.
+  if (!schema || z.safeParse(schema, Symbol()).success) return json
+
+  const readings = [text, json, YES_OR_NO.get(text.trim().toLowerCase()) ?? json]
+  const fitting = readings.findIndex((reading) => z.safeParse(schema, reading).success)
+  if (fitting >= 0) return readings[fitting]
+  // The complaint to come should be about the reading that at least has the right type.
+  return z.safeParse(schema, text).error?.issues[0]?.code === 'invalid_type' ? json : text
+}
+
+/** The schema of a value as JSON Schema, for a model, a journal or a form. */
+export function toJsonSchema(schema: z.core.$ZodType): Record<string, unknown> {
+  const { $schema, ...rest } = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' })
+  return rest
+}
+
+/** Whether this is a zod schema, from our copy of zod or from the user's own. */
+export function isZodSchema(value: unknown): value is z.core.$ZodType {
+  return isObject(value) && '_zod' in value
+}
+
+/** What is wrong with a value, in a line for each fault. */
+export function describeIssues({ issues }: z.core.$ZodError): string {
+  return issues.map(({ path, message }) => (path.length ? `${z.core.toDotPath(path)}: ${message}` : message)).join('\n')
+}
+
+function parsedOr(text: string): unknown {
+  try {
+    return JSON.parse(text)
+  } catch {
+    return text
+  }
+}
