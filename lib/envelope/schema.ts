@@ -1,0 +1,66 @@
+import { z } from 'zod'
+
+const count = z.int('it must be a whole number, 0 or more').min(0, 'it must be a whole number, 0 or more')
+const amount = z.number('it must be a number, 0 or more').min(0, 'it must be a number, 0 or more')
+const text = z.string('it must be text in quotes').min(1, 'it must not be empty')
+const flag = z.boolean('it must be true or false')
+const texts = z.array(text, 'it must be a list, such as []')
+const section = { error: 'it must be an object, in braces' }
+
+const caps = {
+  max_rounds: count,
+  max_tool_calls: count,
+  max_input_tokens: count,
+  max_output_tokens: count,
+  max_usd: amount.optional(),
+  max_seconds: amount.optional(),
+  max_steps: count.optional(),
+}
+
+export const limitsSchema = z.strictObject(caps, section).partial()
+
+const priceSchema = z.strictObject(
+  { input: amount, output: amount, cache_read: amount.optional(), cache_write: amount.optional() },
+  section,
+)
+
+export const sandboxSchema = z
+  .strictObject(
+    {
+      mode: z.enum(['required', 'preferred', 'off'], 'it must be "required", "preferred" or "off"'),
+      network: flag,
+      gpu: flag,
+      env: texts,
+      read: texts,
+      write: texts,
+      hide: texts,
+    },
+    section,
+  )
+  .partial()
+
+const exactName = text.refine((name) => !name.includes('*'), 'it must be the exact name of a tool, with no *')
+
+export const envelopeSchema = z.strictObject(
+  {
+    $schema: text.optional(),
+    ...caps,
+    on_breach: z.literal('abort', 'it must be "abort"').optional(),
+    allowed_tools: z.array(exactName, 'it must be a list of tool names, such as [] or ["repo.read"]'),
+    forbidden_tools: texts.optional(),
+    prices: z.record(z.string(), priceSchema, section).optional(),
+    sandbox: sandboxSchema.optional(),
+    artifacts: texts.optional(),
+    flow: text.optional(),
+    model: text.optional(),
+  },
+  section,
+)
+
+/** What a run may spend and do. Caps are totals for the whole run, and 0 means none allowed. */
+export type Envelope = z.infer<typeof envelopeSchema>
+
+/** Caps on one step and all that is inside it. They can only tighten the envelope's. */
+export type Limits = z.infer<typeof limitsSchema>
+
+export type SandboxSettings = z.infer<typeof sandboxSchema>
