@@ -1,0 +1,55 @@
+import type { Json } from './json.js'
+import type { Effort } from './model.js'
+import type { Prompt, Warning } from './protocol.js'
+
+interface Thinking {
+  thinking?: Json
+  effort?: Effort
+  warnings: Warning[]
+}
+
+// New models leave the text of their thinking out unless they are asked for it.
+const ADAPTIVE = { type: 'adaptive', display: 'summarized' }
+const LEAST_BUDGET = 1024
+const SHARE_OF_CAP = { minimal: 0, low: 0.2, medium: 0.4, high: 0.6, xhigh: 0.7, max: 0.8 }
+
+/** How to ask a Claude model for an effort. Up to 4.5 it takes a budget, and from 5 on it thinks unasked. */
+export function thinkingFor(modelId: string, prompt: Prompt): Thinking {
+  const { effort } = prompt
+  const version = versionOf(modelId)
+  const alwaysThinks = version !== undefined && version >= 5
+  if (effort === undefined) return { thinking: alwaysThinks ? ADAPTIVE : undefined, warnings: [] }
+  if (effort === 'none') {
+    if (!alwaysThinks) return { warnings: [] }
+    return {
+      thinking: ADAPTIVE,
+      effort: 'low',
+      warnings: adjusted(`${modelId} thinks by default, so it was asked for "low".`),
+    }
+  }
+  if (version !== undefined && version <= 4.5) return budgeted(SHARE_OF_CAP[effort], prompt)
+  return { thinking: ADAPTIVE, effort: effort === 'minimal' ? 'low' : effort, warnings: [] }
+}
+
+function budgeted(share: number, { maxOutputTokens, turns }: Prompt): Thinking {
+  if (maxOutputTokens <= LEAST_BUDGET) {
+    return { warnings: adjusted(`this model can think only with an output cap above ${LEAST_BUDGET} tokens.`) }
+  }
+  // A budget is refused in the middle of a run of tool calls that did not open with thinking.
+  const opening = turns[turns.findLastIndex((turn) => turn.role === 'user' && turn.results.length === 0) + 1]
+  if (opening?.role === 'assistant' && opening.parts[0]?.type !== 'reasoning') {
+    return { warnings: adjusted('this model cannot start thinking in the middle of a run of tool calls.') }
+  }
+  const budget = Math.max(LEAST_BUDGET, Math.floor(maxOutputTokens * share))
+  return { thinking: { type: 'enabled', budget_tokens: budget }, warnings: [] }
+}
+
+/** 4.5 for `claude-haiku-4-5`, 3.7 for `claude-3-7-sonnet`, and 4 for `claude-opus-4-20250514`. */
+function versionOf(modelId: string): number | undefined {
+  const match = /claude-(?:[a-z]+-)?(\d+)(?:[-.](\d)(?!\d))?/.exec(modelId)
+  return match ? Number(`${match[1]}.${match[2] ?? 0}`) : undefined
+}
+
+function adjusted(why: string): Warning[] {
+  return [{ code: 'effort_adjusted', message: `The effort was not applied as given: ${why}` }]
+}

@@ -1,0 +1,202 @@
+import { z } from 'zod'
+import { thinkingFor } from './anthropic-thinking.js'
+import type { Turn } from './history.js'
+import { base64Of } from './images.js'
+import { argumentText, inputFrom, type Json, lenient, maybeNumber, maybeText } from './json.js'
+import type { Content, Delta, Part, Reply } from './model.js'
+import { shortHash } from './names.js'
+import { type Draft, type Prompt, type Protocol, unknownContent, unusualStop } from './protocol.js'
+import { type SchemaLimits, strictSchema, withSchemaInstruction } from './schemas.js'
+import { anthropicUsage } from './usage.js'
+
+const LIMITS: SchemaLimits = { optionalProperties: 24, unions: 16, depth: Infinity }
+
+const STOPS = new Map<string, Reply['stop']>([
+  ['end_turn', 'end'],
+  ['tool_use', 'end'],
+  ['stop_sequence', 'end'],
+  ['max_tokens', 'length'],
+  ['model_context_window_exceeded', 'length'],
+  ['pause_turn', 'pause'],
+  ['refusal', 'refusal'],
+])
+
+/** A block's opening and its deltas share their fields, so a block is the sum of its pieces. */
+const Piece = z.object({
+  type: maybeText,
+  text: maybeText,
+  thinking: maybeText,
+  signature: maybeText,
+  data: maybeText,
+  id: maybeText,
+  name: maybeText,
+  input: z.unknown().optional(),
+  partial_json: maybeText,
+  stop_reason: maybeText,
+  stop_details: lenient(z.object({ explanation: maybeText })),
+})
+type Piece = z.infer<typeof Piece>
+
+const Event = z.object({
+  type: maybeText,
+  index: maybeNumber,
+  message: lenient(z.object({ usage: z.unknown().optional() })),
+  content_block: lenient(Piece),
+  delta: lenient(Piece),
+  usage: lenient(z.looseObject({})),
+  error: z.unknown().optional(),
+})
+type Event = z.infer<typeof Event>
+
+/** Anthropic's Messages API. */
+export const anthropic: Protocol<Event> = {
+  path: '/messages',
+  headers: (key) => ({ 'anthropic-version': '2026-10-21', ...(key && { 'x-api-key': key }) }),
+  event: Event,
+  isLast: ({ type }) => type === 'message_stop' || type === 'error',
+  narrator: () => narrate,
+  unpack,
+  decode,
+
+  encode(prompt, { id }) {
+    const { system, tools, format, binding } = preambleOf(prompt)
+    const turns = withoutStaleThinking(prompt.turns, binding)
+    const { thinking, effort, warnings } = thinkingFor(id, { ...prompt, turns })
+    const body = {
+      model: id,
+      max_tokens: prompt.maxOutputTokens,
+      stream: true,
+      cache_control: { type: 'ephemeral' },
+      system,
+      tools: tools.length > 0 ? tools : undefined,
+      messages: turns.map(toMessage),
+      thinking,
+      output_config: (effort ?? format) ? { effort, format } : undefined,
+    }
+    return { body, warnings }
+  },
+}
+
+/** What comes before the messages, and a hash of it. */
+function preambleOf(prompt: Prompt): { system?: string; tools: Json[]; format?: Json; binding: string } {
+  const { outputSchema } = prompt
+  const schema = outputSchema && strictSchema(outputSchema, LIMITS)
+  const system = outputSchema && !schema ? withSchemaInstruction(prompt.system, outputSchema) : prompt.system
+  const tools = prompt.tools.map(({ name, description, schema }) => ({ name, description, input_schema: schema }))
+  // The server turns a format into more system prompt, so that is part of the binding too.
+  return {
+    system,
+    tools,
+    format: schema && { type: 'json_schema', schema },
+    binding: shortHash([system, tools, schema]),
+  }
+}
+
+/**
+ * A thinking block is signed together with all that came before it, earlier thinking included. So once one turn's
+ * thinking cannot be sent, that of the turns before it must stay out too, as it did when the later turns were made.
+ */
+function withoutStaleThinking(turns: Turn[], binding: string): Turn[] {
+  const isStale = (part: Part): boolean => part.type === 'reasoning' && !!part.native && part.native.binding !== binding
+  const lastStale = turns.findLastIndex((turn) => turn.role === 'assistant' && (!turn.own || turn.parts.some(isStale)))
+  return turns.map((turn, at) =>
+    turn.role === 'user'
+      ? turn
+      : { ...turn, parts: turn.parts.filter((part) => part.type !== 'reasoning' || (part.native && at > lastStale)) },
+  )
+}
+
+function toMessage(turn: Turn): Json {
+  if (turn.role === 'assistant') return { role: 'assistant', content: turn.parts.map(toBlock) }
+  const results = turn.results.map(({ callId, content, isError }) => ({
+    type: 'tool_result',
+    tool_use_id: callId,
+    content: content.map(toBlock),
+    is_error: isError || undefined,
+  }))
+  return { role: 'user', content: [...results, ...turn.content.map(toBlock)] }
+}
+
+function toBlock(piece: Content | Part): Json {
+  switch (piece.type) {
+    case 'text':
+      return { type: 'text', text: piece.text }
+    case 'image':
+      return { type: 'image', source: { type: 'base64', media_type: piece.mediaType, data: base64Of(piece) } }
+    case 'call':
+      return { type: 'tool_use', id: piece.id, name: piece.name, input: piece.input }
+    case 'reasoning':
+      return piece.native?.data
+        ? { type: 'redacted_thinking', data: piece.native.data }
+        : { type: 'thinking', thinking: piece.text, signature: piece.native?.signature }
+  }
+}
+
+function unpack(body: Json): unknown[] {
+  if (body.error) return [{ type: 'error', error: body.error }]
+  if (!Array.isArray(body.content)) return []
+  return [
+    ...body.content.map((block: unknown, index) => ({ type: 'content_block_start', index, content_block: block })),
+    { type: 'message_delta', delta: body, usage: body.usage },
+    { type: 'message_stop' },
+  ]
+}
+
+function narrate(event: Event): Delta[] {
+  const { thinking = '', text = '' } = event.content_block ?? event.delta ?? {}
+  return [
+    { type: 'reasoning', text: thinking },
+    { type: 'text', text },
+  ]
+}
+
+function decode(events: Event[], prompt: Prompt): Draft {
+  const { binding } = preambleOf(prompt)
+  const draft: Draft = { parts: [], warnings: [] }
+  const blocks = new Map<number | undefined, Piece[]>()
+  for (const { type, index, content_block, delta } of events) {
+    if (type === 'content_block_start' && content_block) blocks.set(index, [content_block])
+    if (type === 'content_block_delta' && delta) blocks.get(index)?.push(delta)
+  }
+  for (const pieces of blocks.values()) {
+    const part = toPart(pieces, binding)
+    if (part) draft.parts.push(part)
+    else draft.warnings.push(unknownContent(pieces[0]?.type))
+  }
+
+  // The output count at the start of a stream is a placeholder, so there is no usage without the closing one.
+  const closing = events.findLast((event) => event.delta?.stop_reason)
+  if (typeof closing?.usage?.output_tokens === 'number') {
+    draft.usage = anthropicUsage(events.map((event) => event.message?.usage ?? event.usage))
+  }
+
+  const last = events.at(-1)
+  const { stop_reason: reason, stop_details: details } = closing?.delta ?? {}
+  if (last?.type === 'error') return { ...draft, error: last.error ?? 'no reason was given' }
+  if (last?.type !== 'message_stop' || reason === undefined) return draft
+  if (reason === 'schema_enforcement_failed') return { ...draft, error: reason }
+  if (!STOPS.has(reason) || reason === 'model_context_window_exceeded' || details?.explanation) {
+    draft.warnings.push(unusualStop([reason, details?.explanation].filter(Boolean).join(': ')))
+  }
+  return { ...draft, stop: STOPS.get(reason) ?? 'end' }
+}
+
+function toPart(pieces: Piece[], binding: string): Part | undefined {
+  const { type, id = '', name = '', input, data } = pieces[0] ?? {}
+  const joined = (field: 'text' | 'thinking' | 'signature' | 'partial_json'): string =>
+    pieces.map((piece) => piece[field] ?? '').join('')
+  switch (type) {
+    case 'text':
+      return { type: 'text', text: joined('text') }
+    case 'tool_use':
+      return { type: 'call', id, name, ...inputFrom(joined('partial_json') || argumentText(input)) }
+    case 'redacted_thinking':
+      return { type: 'reasoning', text: '', native: { data, binding } }
+    case 'thinking': {
+      const signature = joined('signature')
+      return { type: 'reasoning', text: joined('thinking'), ...(signature && { native: { signature, binding } }) }
+    }
+    default:
+      return undefined
+  }
+}

@@ -1,0 +1,72 @@
+import { z } from 'zod'
+import { isObject, type Json, lenient, maybeText } from './json.js'
+import type { Part } from './model.js'
+
+const Detail = z.looseObject({ type: maybeText, text: maybeText, summary: maybeText })
+type Detail = z.infer<typeof Detail>
+
+/** The fields in which one server or another puts reasoning. */
+export const ReasoningFields = z.object({
+  reasoning_content: maybeText,
+  reasoning: maybeText,
+  reasoning_details: lenient(z.array(Detail)),
+})
+type ReasoningFields = z.infer<typeof ReasoningFields>
+
+const PLAIN_FIELDS = ['reasoning_content', 'reasoning'] as const
+/** Where each type of OpenRouter's details keeps its text. */
+const TEXT_FIELD = new Map<unknown, 'text' | 'summary'>([
+  ['reasoning.text', 'text'],
+  ['reasoning.summary', 'summary'],
+])
+
+/** The reasoning in a stream's deltas, as parts that remember the field that each came in. */
+export function readReasoning(deltas: ReasoningFields[]): Part[] {
+  const details = mergeDetails(deltas.flatMap((delta) => delta.reasoning_details ?? [])).map(toPart)
+  // Beside details that can be read, a plain field is only a copy of them.
+  if (details.some((part) => part.text !== '')) return details
+  for (const field of PLAIN_FIELDS) {
+    const text = deltas.map((delta) => delta[field] ?? '').join('')
+    if (text !== '') return [{ type: 'reasoning', text, native: { field } }, ...details]
+  }
+  return details
+}
+
+/** Puts reasoning back where it came from: in fields of the message, or in tags at the start of its text. */
+export function writeReasoning(parts: Part[]): { fields: Json; prefix: string } {
+  const fields: Json = {}
+  const details: Json[] = []
+  let prefix = ''
+  for (const part of parts) {
+    if (part.type !== 'reasoning') continue
+    const { field, tag, detail } = part.native ?? {}
+    const plainField = PLAIN_FIELDS.find((name) => name === field)
+    if (plainField) fields[plainField] = part.text
+    if (typeof tag === 'string') prefix = `<${tag}>\n${part.text}\n</${tag}>\n\n`
+    if (isObject(detail)) {
+      const textField = TEXT_FIELD.get(detail.type)
+      details.push(textField ? { ...detail, [textField]: part.text } : detail)
+    }
+  }
+  return { fields: details.length > 0 ? { ...fields, reasoning_details: details } : fields, prefix }
+}
+
+/** A stream gives a detail's text in pieces, and its signature with the last of them. */
+function mergeDetails(pieces: Detail[]): Detail[] {
+  const details: Detail[] = []
+  for (const piece of pieces) {
+    const open = details.at(-1)
+    const field = TEXT_FIELD.get(piece.type)
+    if (open && field && open.type === piece.type && open.index === piece.index && !open.signature) {
+      const given = Object.entries(piece).filter(([, value]) => value !== null && value !== undefined)
+      Object.assign(open, Object.fromEntries(given), { [field]: (open[field] ?? '') + (piece[field] ?? '') })
+    } else details.push({ ...piece })
+  }
+  return details
+}
+
+function toPart(detail: Detail): Extract<Part, { type: 'reasoning' }> {
+  const field = TEXT_FIELD.get(detail.type)
+  const rest = Object.entries(detail).filter(([key, value]) => key !== field && value !== undefined)
+  return { type: 'reasoning', text: (field && detail[field]) ?? '', native: { detail: Object.fromEntries(rest) } }
+}

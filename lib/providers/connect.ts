@@ -1,0 +1,107 @@
+import { Refusal } from '../errors.js'
+import type { Model, ModelConfig } from './model.js'
+import { splitModelName, type Vendor, VENDORS } from './vendors.js'
+
+type Env = Readonly<Record<string, string | undefined>>
+
+/** All that is settled about a model before its first call. */
+export interface Endpoint {
+  /** `PROVIDER:ID` */
+  name: string
+  id: string
+  vendor: Vendor
+  /** With no trailing slash. */
+  baseUrl: string
+  key: string | undefined
+  /** An empty string stands for a variable that is not set. */
+  proxy: { httpProxy: string; httpsProxy: string; noProxy: string }
+  firstByteSeconds: number
+  idleSeconds: number
+}
+
+/** A built-in provider's model. It sends nothing yet, and throws a `Refusal` if no call could succeed. */
+export function connect(config: ModelConfig, env: Env = process.env): Model {
+  const { name } = config
+  const { provider, id } = splitModelName(name)
+  const vendor = VENDORS.get(provider)
+  if (!vendor) {
+    throw new Refusal(
+      'unknown_provider',
+      `The model "${name}" names no known provider. Write PROVIDER:ID, where PROVIDER is one of ` +
+        `${[...VENDORS.keys()].join(', ')}; or scripted:FILE to play a script with no network.`,
+    )
+  }
+  if (id.trim() === '') throw new Refusal('bad_model', `The model "${name}" has no id. Write ${provider}:ID.`)
+
+  const endpoint: Endpoint = {
+    name,
+    id,
+    vendor,
+    baseUrl: baseUrlFor(config, vendor, env),
+    key: keyFor(config, vendor, env),
+    proxy: {
+      httpProxy: env.http_proxy ?? env.HTTP_PROXY ?? '',
+      httpsProxy: env.https_proxy ?? env.HTTPS_PROXY ?? '',
+      noProxy: env.no_proxy ?? env.NO_PROXY ?? '',
+    },
+    firstByteSeconds: positive(config, 'firstByteSeconds') ?? 600,
+    idleSeconds: positive(config, 'idleSeconds') ?? 300,
+  }
+  return {
+    name,
+    contextTokens: positive(config, 'contextTokens'),
+    minOutputTokens: vendor.minOutputTokens,
+    async generate(request) {
+      // Loaded on use, so that a run that calls no live model does not wait for the HTTP client.
+      const { generate } = await import('./generate.js')
+      return generate(endpoint, request)
+    },
+  }
+}
+
+function baseUrlFor({ name, baseUrl }: ModelConfig, vendor: Vendor, env: Env): string {
+  const fromEnv = vendor.baseUrlVariable && env[vendor.baseUrlVariable]
+  const text = baseUrl ?? (fromEnv || vendor.baseUrl)
+  if (text === undefined) {
+    throw new Refusal('missing_base_url', `${name} needs its server's address. Add --base-url http://HOST:PORT/v1.`)
+  }
+
+  // These messages leave the URL out, since what is wrong with it may be a secret.
+  const source = baseUrl === undefined && fromEnv ? vendor.baseUrlVariable : `The base URL for ${name}`
+  const url = URL.canParse(text) ? new URL(text) : undefined
+  if (url?.protocol !== 'http:' && url?.protocol !== 'https:') {
+    throw new Refusal('bad_base_url', `${source} is not an http or https URL. Write it as http://HOST:PORT/v1.`)
+  }
+  if (url.username || url.password || url.search || url.hash) {
+    throw new Refusal(
+      'bad_base_url',
+      `${source} holds credentials, a query or a fragment, and the journal would keep them. ` +
+        `Remove them, and give any key in ${vendor.keyVariables[0] ?? 'apiKey'}.`,
+    )
+  }
+
+  const path = url.pathname.replace(/\/+$/, '')
+  const lacksV1 = vendor.addV1 === 'always' ? !path.endsWith('/v1') : vendor.addV1 === 'to-bare-host' && path === ''
+  return url.origin + path + (lacksV1 ? '/v1' : '')
+}
+
+function keyFor({ name, apiKey }: ModelConfig, vendor: Vendor, env: Env): string | undefined {
+  const candidates = [apiKey, ...vendor.keyVariables.map((variable) => env[variable])]
+  const key = candidates.map((candidate) => candidate?.trim()).find(Boolean)
+  if (key === undefined && !vendor.keyOptional) {
+    throw new Refusal('missing_key', `${name} needs a key. Set ${vendor.keyVariables.join(' or ')} and run again.`)
+  }
+  if (key !== undefined && /[^ -~]/.test(key)) {
+    throw new Refusal('bad_key', `The key for ${name} holds a line break or a character outside ASCII. Copy it again.`)
+  }
+  return key
+}
+
+function positive(
+  config: ModelConfig,
+  setting: 'firstByteSeconds' | 'idleSeconds' | 'contextTokens',
+): number | undefined {
+  const value = config[setting]
+  if (value === undefined || (typeof value === 'number' && value > 0)) return value
+  throw new Refusal('bad_model', `${setting} for ${config.name} is ${String(value)}. Give a number above 0.`)
+}

@@ -1,0 +1,60 @@
+import { createParser } from 'eventsource-parser'
+import type { Endpoint } from './connect.js'
+import { excerpt, modelError, streamFailure } from './failures.js'
+import { isObject, parseJson } from './json.js'
+import type { Protocol } from './protocol.js'
+
+/**
+ * The events in a response. Some servers answer a request for a stream with one JSON body, and some mislabel what
+ * they send, so the content decides which it is.
+ */
+export async function* readEvents<Event>(
+  chunks: AsyncIterable<string>,
+  protocol: Protocol<Event>,
+  endpoint: Endpoint,
+): AsyncGenerator<Event> {
+  const ready: string[] = []
+  const parser = createParser({ onEvent: ({ data }) => ready.push(data.trim()) })
+  /** Everything so far, until an event shows that this is a stream. */
+  let whole: string | undefined = ''
+
+  const unreadable = (text: string, transient: boolean): Error => {
+    const message = `the server sent something that is not a model's reply (${excerpt(text, endpoint)}).`
+    return modelError(endpoint, 'bad_reply', transient ? message : `${message} Check the base URL.`, {
+      transient,
+      billed: true,
+    })
+  }
+  const parse = (value: unknown, text: string): Event => {
+    const parsed = protocol.event.safeParse(value)
+    // To skip it would leave a hole in the reply that nobody could see.
+    if (!parsed.success) throw unreadable(text, true)
+    return parsed.data
+  }
+
+  for await (const chunk of chunks) {
+    parser.feed(chunk)
+    whole = whole === undefined || ready.length > 0 ? undefined : whole + chunk
+    for (const data of ready.splice(0)) {
+      if (data === '[DONE]') return
+      if (data !== '') yield parse(parseJson(data), data)
+    }
+  }
+
+  const text = whole?.trim() ?? ''
+  if (text.startsWith('<')) throw unreadable(text, false)
+  if (text.startsWith('{') || text.startsWith('[')) {
+    const body = parseJson(text)
+    if (Array.isArray(body)) throw streamFailure(endpoint, body)
+    if (!isObject(body)) throw unreadable(text, true)
+    for (const event of protocol.unpack(body)) yield parse(event, text)
+    return
+  }
+
+  // The last event may lack its blank line. If it is not whole, the stream was cut, which the caller will find.
+  parser.feed('\n\n')
+  for (const data of ready) {
+    const value = parseJson(data)
+    if (value !== undefined) yield parse(value, data)
+  }
+}

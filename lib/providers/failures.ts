@@ -1,0 +1,173 @@
+import { z } from 'zod'
+import type { Endpoint } from './connect.js'
+import { isObject, lenient, maybeText, parseJson } from './json.js'
+import { ModelError, type ModelFailure } from './model.js'
+
+export type Headers = Record<string, string | string[] | undefined>
+
+/** Each kind of failure that a provider reports: whether it passes with time, and else what the user can do. */
+const KINDS = {
+  bad_key: { transient: false, advice: 'Check the key.' },
+  forbidden: { transient: false, advice: 'Check what the key may use, and the content policy.' },
+  not_found: { transient: false, advice: "Check the model's id and the base URL." },
+  bad_request: { transient: false, advice: '' },
+  context_overflow: { transient: false, advice: 'Shorten the prompt, or use a model with a larger context.' },
+  quota: { transient: false, advice: "Add credit or raise the account's limit, then resume." },
+  rate_limit: { transient: true, advice: '' },
+  overloaded: { transient: true, advice: '' },
+  timeout: { transient: true, advice: '' },
+  server_error: { transient: true, advice: '' },
+}
+type Kind = keyof typeof KINDS
+
+/** Labels that say more than the status that they come with. */
+const DECISIVE = byLabel([
+  ['quota', 'insufficient_quota credit_balance_exhausted enforced_spend_limit_reached billing_error'],
+  ['quota', 'organization_spend_limit_exceeded project_spend_limit_exceeded organization_usage_limit_exceeded'],
+  ['context_overflow', 'context_length_exceeded exceed_context_size_error request_too_large'],
+  ['bad_key', 'invalid_api_key API_KEY_INVALID'],
+])
+
+/** Labels that stand in for a status, for an error inside an HTTP 200. */
+const GENERAL = byLabel([
+  ['bad_key', 'authentication_error'],
+  ['forbidden', 'permission_error refusal content_policy_violation cyber_policy bio_policy'],
+  ['not_found', 'not_found_error model_not_found'],
+  ['bad_request', 'invalid_request_error invalid_request invalid_prompt invalid_image invalid_base64_image'],
+  ['quota', 'payment_required'],
+  ['rate_limit', 'rate_limit_error rate_limit_exceeded slow_down'],
+  ['overloaded', 'overloaded_error provider_overloaded server_is_overloaded'],
+  ['timeout', 'timeout_error'],
+])
+
+const BY_STATUS: Record<number, Kind> = {
+  401: 'bad_key',
+  402: 'quota',
+  403: 'forbidden',
+  404: 'not_found',
+  408: 'timeout',
+  409: 'server_error',
+  413: 'context_overflow',
+  429: 'rate_limit',
+  503: 'overloaded',
+  504: 'timeout',
+  524: 'timeout',
+  529: 'overloaded',
+}
+
+// Anthropic, Gemini, vLLM and LM Studio have no code for an overflow, nor OpenRouter and Gemini for a daily quota.
+const OVERFLOW =
+  /prompt is too long|context (length|window|size|limit)|input token count.*exceeds|maximum model length/i
+const DAILY_QUOTA = /free-models-per-day|PerDay/
+
+const label = lenient(z.union([z.string(), z.number()]))
+const Detail = z.object({ error_code: label, reason: label })
+const Report = z.object({
+  message: maybeText,
+  detail: maybeText,
+  title: maybeText,
+  code: label,
+  type: label,
+  status: label,
+  details: lenient(z.union([z.array(Detail), Detail])),
+  metadata: lenient(z.object({ error_type: label, raw: maybeText })),
+})
+
+/** A `ModelError` that names the model. Providers quote keys back, so every message is made here. */
+export function modelError(endpoint: Endpoint, code: string, message: string, failure: ModelFailure): ModelError {
+  return new ModelError(code, `${endpoint.name}: ${redact(message, endpoint)}`, failure)
+}
+
+/** The start of something that a server sent, on one line. The key goes first, or the cut could leave half of it. */
+export function excerpt(text: string, endpoint: Endpoint): string {
+  const line = redact(text, endpoint)
+    .replace(/[\s\p{Cc}]+/gu, ' ')
+    .trim()
+  return line.length > 500 ? `${line.slice(0, 500).toWellFormed()}...` : line
+}
+
+/** The failure that an HTTP error status stands for. */
+export function httpFailure(endpoint: Endpoint, status: number, headers: Headers, body: string): ModelError {
+  const report = read(parseJson(body) ?? body)
+  const retryAfterSeconds = retryAfter(headers)
+  // OpenRouter asks for a wait when calls in flight, and not the balance, have used the credit up.
+  const kind = status === 402 && retryAfterSeconds !== undefined ? 'rate_limit' : kindOf(report, status)
+  const hint = headers['x-should-retry']
+  const hinted = (hint === 'true' || hint === 'false') && kind !== 'quota'
+  return modelError(endpoint, kind, describe(`HTTP ${status}`, report.message, kind, endpoint), {
+    transient: hinted ? hint === 'true' : KINDS[kind].transient,
+    // A gateway that gave up waiting says nothing of what the model behind it did.
+    billed: status === 504 || status === 524,
+    ...(retryAfterSeconds !== undefined && { retryAfterSeconds }),
+  })
+}
+
+/** The failure that an error inside an HTTP 200 stands for. */
+export function streamFailure(endpoint: Endpoint, error: unknown): ModelError {
+  const report = read(error)
+  const kind = kindOf(report, report.status)
+  const message = describe('the reply failed', report.message, kind, endpoint)
+  return modelError(endpoint, kind, message, { transient: KINDS[kind].transient, billed: true })
+}
+
+interface Reading {
+  message: string
+  /** The most specific first. */
+  labels: string[]
+  status: number | undefined
+  json: string
+}
+
+/** Errors come bare, under `error`, in an array of one, or as plain text. */
+function read(body: unknown): Reading {
+  const outer: unknown = Array.isArray(body) ? body[0] : body
+  const inner = isObject(outer) && isObject(outer.error) ? outer.error : outer
+  const json = JSON.stringify(body)
+  const report = Report.safeParse(inner).data ?? {}
+  const plainText = [inner, isObject(inner) && inner.error].find((text) => typeof text === 'string')
+  const message = report.message ?? report.detail ?? report.title ?? plainText ?? json
+  const details = [report.details ?? []].flat().flatMap((detail) => [detail.error_code, detail.reason])
+  const labels = [...details, report.metadata?.error_type, report.code, report.type, report.status]
+  return {
+    message: [message, report.metadata?.raw].filter(Boolean).join(': '),
+    labels: labels.filter((value) => typeof value === 'string'),
+    status: labels.map(Number).find((value) => value >= 400 && value < 600),
+    json,
+  }
+}
+
+function kindOf({ labels, message, json }: Reading, status: number | undefined): Kind {
+  const lookUp = (table: Map<string, Kind>): Kind | undefined => labels.map((name) => table.get(name)).find(Boolean)
+  const byStatus =
+    status === undefined ? undefined : (BY_STATUS[status] ?? (status < 500 ? 'bad_request' : 'server_error'))
+  const kind = lookUp(DECISIVE) ?? byStatus ?? lookUp(GENERAL)
+  if ((kind === 'bad_request' || kind === undefined) && OVERFLOW.test(message)) return 'context_overflow'
+  if (kind === 'rate_limit' && DAILY_QUOTA.test(json)) return 'quota'
+  return kind ?? 'server_error'
+}
+
+function describe(what: string, said: string, kind: Kind, endpoint: Endpoint): string {
+  const variables = endpoint.vendor.keyVariables.join(' or ')
+  const advice = kind === 'bad_key' && variables ? `Check the key (${variables}).` : KINDS[kind].advice
+  const quoted = excerpt(said, endpoint)
+  return `${what}${quoted && ` (${quoted})`}. ${advice}`.trim()
+}
+
+function retryAfter(headers: Headers): number | undefined {
+  const [milliseconds, text] = [headers['retry-after-ms'], headers['retry-after']].map((value) => [value].flat()[0])
+  const waits = [
+    milliseconds ? Number(milliseconds) / 1000 : NaN,
+    text ? Number(text) : NaN,
+    text?.endsWith('GMT') ? Math.max(0, (Date.parse(text) - Date.now()) / 1000) : NaN,
+  ]
+  return waits.find((seconds) => Number.isFinite(seconds) && seconds >= 0)
+}
+
+function redact(text: string, { key }: Endpoint): string {
+  // A placeholder such as "x", for a server that takes any key, is no secret and would riddle the message.
+  return key && key.length > 3 ? text.replaceAll(key, '[key]') : text
+}
+
+function byLabel(rows: [Kind, string][]): Map<string, Kind> {
+  return new Map(rows.flatMap(([kind, labels]) => labels.split(' ').map((name) => [name, kind])))
+}

@@ -1,0 +1,85 @@
+import { isObject, type Json, parseJson } from './json.js'
+import { ModelError } from './model.js'
+import type { Warning } from './protocol.js'
+
+// Names are compared in lower case and without punctuation, so each entry covers all of its spellings.
+const SETS_CAP = /^(max\w*(tokens?|length|len)\w*|n(um)?predict)$/
+const MULTIPLIES = new Set([
+  'n',
+  'ncmpl',
+  'bestof',
+  'candidatecount',
+  'numgenerations',
+  'numreturnsequences',
+  'usebeamsearch',
+])
+const OWNED = new Set([
+  ...['model', 'models', 'fallbacks', 'preset'],
+  ...['messages', 'input', 'contents', 'prompt', 'system', 'instructions', 'systeminstruction'],
+  ...['previousresponseid', 'conversation'],
+  ...['tools', 'functions', 'mcpservers'],
+  ...['stream', 'streamoptions', 'background'],
+])
+/** Servers lift the contents of these to the top of the request. */
+const WRAPPERS = new Set(['extrabody', 'options', 'google', 'generationconfig'])
+const REPRICES = ['service_tier', 'speed', 'inference_geo', 'cache_control', 'web_search_options', 'plugins']
+
+/**
+ * Merges the user's fields into a request's body, at every depth; a null removes a field. Throws if one of them could
+ * take the call outside what was reserved for it, or make it differ from what the journal says was asked.
+ */
+export function withProviderFields(
+  body: Json,
+  given: Json | undefined,
+  cap: number,
+): { body: Json; warnings: Warning[] } {
+  // What is checked must be what is sent, whatever `toJSON` methods it has.
+  const fields = given && parseJson(JSON.stringify(given))
+  if (!isObject(fields)) return { body, warnings: [] }
+  check(fields, [], cap)
+  const warnings = REPRICES.filter((key) => fields[key]).map((key) => ({
+    code: 'price_may_differ',
+    message: `providerFields.${key} can change what a call costs. Set the envelope's "prices" to match it.`,
+  }))
+  return { body: merge(body, fields), warnings }
+}
+
+function check(fields: Json, path: string[], cap: number): void {
+  const atTop = path.every((key) => WRAPPERS.has(plain(key)))
+  for (const [key, value] of Object.entries(fields)) {
+    const here = [...path, key]
+    const name = plain(key)
+    // OpenRouter's budget for reasoning is a share of the cap, under the cap's own name.
+    const isShare = here.join('.') === 'reasoning.max_tokens' && typeof value === 'number' && value < cap
+    if (SETS_CAP.test(name) && !isShare) refuse(here, 'would change the output cap. Use maxOutputTokens instead')
+    if (MULTIPLIES.has(name)) refuse(here, 'would multiply the output. Make one call for each reply instead')
+    if (atTop && OWNED.has(name))
+      refuse(here, 'would replace the model, the messages, the tools or streaming. Remove it')
+    // The keys under a JSON Schema's `properties` are the user's own words.
+    if (key === 'properties') continue
+    for (const inner of [value].flat()) if (isObject(inner)) check(inner, here, cap)
+  }
+}
+
+function plain(key: string): string {
+  return key.toLowerCase().replace(/[^a-z0-9]/g, '')
+}
+
+function refuse(path: string[], why: string): never {
+  throw new ModelError('bad_provider_field', `providerFields.${path.join('.')} ${why}.`, {
+    transient: false,
+    billed: false,
+  })
+}
+
+function merge(base: Json, extra: Json): Json {
+  const merged = new Map(Object.entries(base))
+  for (const [key, value] of Object.entries(extra)) {
+    const old = merged.get(key)
+    // An object of another `type` is another thing, and the old one's fields would be illegal in it.
+    const extendsOld = isObject(old) && isObject(value) && (value.type === undefined || value.type === old.type)
+    if (value === null) merged.delete(key)
+    else merged.set(key, extendsOld ? merge(old, value) : value)
+  }
+  return Object.fromEntries(merged)
+}

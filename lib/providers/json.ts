@@ -1,0 +1,48 @@
+import { z } from 'zod'
+import type { ToolCall } from './model.js'
+
+export type Json = Record<string, unknown>
+
+/** Whether a value is an object with keys, as against an array or null. */
+export function isObject(value: unknown): value is Json {
+  return typeof value === 'object' && value !== null && !Array.isArray(value)
+}
+
+/** The value in a JSON text, or undefined if it is not one. */
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text)
+  } catch {
+    return undefined
+  }
+}
+
+/** JSON with half an emoji replaced, as cutting a text can leave one and providers refuse it. */
+export function wellFormedJson(body: Json): string {
+  const text = JSON.stringify(body)
+  if (!/\\ud[89a-f]/.test(text)) return text
+  return JSON.stringify(body, (_key, value: unknown) => (typeof value === 'string' ? value.toWellFormed() : value))
+}
+
+/** A field that counts as absent when it is null or of another type. */
+export function lenient<T>(schema: z.ZodType<T>): z.ZodOptional<z.ZodType<T | undefined>> {
+  return schema
+    .nullish()
+    .catch(undefined)
+    .transform((value) => value ?? undefined)
+    .optional()
+}
+
+export const maybeText = lenient(z.string())
+export const maybeNumber = lenient(z.number())
+
+/** A call's arguments as text, whether they came as text, as an object or not at all. */
+export function argumentText(value: unknown): string {
+  return typeof value === 'string' ? value : value === undefined || value === null ? '' : JSON.stringify(value)
+}
+
+/** A call's input, from the text of its arguments. */
+export function inputFrom(text: string): Pick<ToolCall, 'input' | 'malformed'> {
+  const input = text.trim() === '' ? {} : parseJson(text)
+  return input === undefined ? { input: {}, malformed: text } : { input: input ?? {} }
+}

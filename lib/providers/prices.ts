@@ -1,0 +1,98 @@
+import type { Usage } from './model.js'
+import { splitModelName, VENDORS } from './vendors.js'
+
+/** Dollars a million tokens. */
+export interface Price {
+  input: number
+  output: number
+  cache_read?: number
+  cache_write?: number
+}
+
+/** The rates for the whole of a call whose input is `above` this many tokens. */
+export interface Tier extends Required<Price> {
+  above: number
+}
+
+/** What calls to one model cost, in dollars. */
+export interface Pricing {
+  /** Whether a call can be priced before it is made. */
+  known: boolean
+  /** What the provider says that it charged, else what the price gives, else null. */
+  cost(usage: Usage): number | null
+  /** The most that a call of this size could cost. It never falls as either count rises. */
+  ceiling(inputTokens: number, outputTokens: number): number | null
+  contextTokens?: number
+  warnings: { code: string; message: string }[]
+}
+
+const RATES = ['input', 'output', 'cache_read', 'cache_write'] as const
+const CACHE_WRITE_PREMIUM = 1.25
+
+/** Prices a model from `own` (keyed by `PROVIDER:ID` or by the bare id), else from the bundled list. */
+export async function pricingFor(modelName: string, own: Record<string, Price> | undefined): Promise<Pricing> {
+  const { provider, id } = splitModelName(modelName)
+  const priceList = VENDORS.get(provider)?.priceList
+  // The list is a megabyte of code, so it loads only for a vendor that is in it.
+  const listed = priceList ? (await import('./price-list.js')).listing(priceList, id) : undefined
+  const contextTokens = listed?.contextTokens
+
+  const prices = new Map(Object.entries(own ?? {}))
+  const price =
+    prices.get(modelName) ?? prices.get(id) ?? (provider === 'scripted' ? { input: 0, output: 0 } : undefined)
+  if (price) {
+    const tier = {
+      above: 0,
+      input: price.input,
+      output: price.output,
+      cache_read: price.cache_read ?? price.input,
+      // Hosted vendors charge extra for a write, and a price that is silent about it must not hide that.
+      cache_write: price.cache_write ?? price.input * (priceList ? CACHE_WRITE_PREMIUM : 1),
+    }
+    return { ...priced([tier]), contextTokens, warnings: belowList(modelName, price, listed?.tiers[0]) }
+  }
+  if (listed) return { ...priced(listed.tiers), contextTokens, warnings: [] }
+
+  const message =
+    `No price is known for ${modelName}, so its cost is null unless the provider reports one. ` +
+    `To set one, in dollars a million tokens, add to the envelope: "prices": { "${modelName}": { "input": 1, "output": 5 } }`
+  return {
+    known: false,
+    cost: (usage) => usage.usd ?? null,
+    ceiling: () => null,
+    warnings: [{ code: 'unknown_price', message }],
+  }
+}
+
+/** `tiers` is in rising order, and starts at 0. */
+function priced(tiers: Tier[]): Pick<Pricing, 'known' | 'cost' | 'ceiling'> {
+  const reachedBy = (inputTokens: number): Tier[] => tiers.filter(({ above }) => above === 0 || inputTokens > above)
+  return {
+    known: true,
+    cost(usage) {
+      const tier = reachedBy(usage.inputTokens).at(-1)
+      return usage.usd ?? (tier ? costAt(tier, usage) : null)
+    },
+    ceiling(inputTokens, outputTokens) {
+      const worst = reachedBy(inputTokens).map(
+        (tier) => inputTokens * Math.max(tier.input, tier.cache_read, tier.cache_write) + outputTokens * tier.output,
+      )
+      return Math.max(...worst) / 1e6
+    },
+  }
+}
+
+function costAt(tier: Tier, { inputTokens, outputTokens, cacheReadTokens = 0, cacheWriteTokens = 0 }: Usage): number {
+  const fresh = Math.max(0, inputTokens - cacheReadTokens - cacheWriteTokens)
+  const cached = cacheReadTokens * tier.cache_read + cacheWriteTokens * tier.cache_write
+  return (fresh * tier.input + cached + outputTokens * tier.output) / 1e6
+}
+
+function belowList(modelName: string, price: Price, listed: Tier | undefined): Pricing['warnings'] {
+  if (!listed) return []
+  const lower = RATES.filter((rate) => (price[rate] ?? Infinity) < listed[rate])
+  if (lower.length === 0) return []
+  const figures = lower.map((rate) => `${rate} $${price[rate]} against $${listed[rate]}`).join(', ')
+  const message = `The envelope prices ${modelName} below its listed price (${figures}, a million tokens), so the bill may pass max_usd.`
+  return [{ code: 'price_below_list', message }]
+}

@@ -1,0 +1,222 @@
+import { z } from 'zod'
+import { type AssistantTurn, textOf, type UserTurn, withErrorMark } from './history.js'
+import { dataUrlOf } from './images.js'
+import { argumentText, inputFrom, type Json, lenient, maybeNumber, maybeText } from './json.js'
+import type { Content, Delta, Part } from './model.js'
+import { bearer, type Draft, type Protocol, unknownContent, unusualStop } from './protocol.js'
+import { OPENAI_LIMITS, strictSchema, withSchemaInstruction } from './schemas.js'
+import { responsesUsage } from './usage.js'
+
+/** The models that reason unasked. The others refuse the `reasoning` field. */
+const REASONS = /^(o\d|gpt-([5-9]|\d\d+\b))(?!.*-chat)/
+const ENDINGS = new Set(['response.completed', 'response.incomplete', 'response.failed', 'error'])
+const DELTAS = new Map<string | undefined, Delta['type']>([
+  ['response.output_text.delta', 'text'],
+  ['response.refusal.delta', 'text'],
+  ['response.reasoning_summary_text.delta', 'reasoning'],
+  ['response.reasoning_text.delta', 'reasoning'],
+])
+const PARAGRAPH = '\n\n'
+
+const Texts = lenient(z.array(z.object({ type: maybeText, text: maybeText, refusal: maybeText })))
+const Item = z.object({
+  type: maybeText,
+  id: maybeText,
+  phase: maybeText,
+  content: Texts,
+  summary: Texts,
+  encrypted_content: maybeText,
+  call_id: maybeText,
+  name: maybeText,
+  arguments: z.unknown().optional(),
+})
+type Item = z.infer<typeof Item>
+
+const Event = z.looseObject({
+  type: maybeText,
+  output_index: maybeNumber,
+  item: lenient(Item),
+  delta: maybeText,
+  response: lenient(
+    z.object({
+      status: maybeText,
+      output: lenient(z.array(Item)),
+      incomplete_details: lenient(z.object({ reason: maybeText })),
+      error: z.unknown().optional(),
+      usage: z.unknown().optional(),
+    }),
+  ),
+})
+type Event = z.infer<typeof Event>
+
+/** A reasoning item less its text. The two lists hold the lengths of the paragraphs that the part's text joins. */
+const Reasoning = z.object({
+  id: maybeText,
+  encrypted_content: maybeText,
+  summary: z.array(z.number()),
+  content: z.array(z.number()),
+})
+
+/** OpenAI's Responses API, with nothing stored on the server. */
+export const responses: Protocol<Event> = {
+  path: '/responses',
+  headers: bearer,
+  event: Event,
+  isLast: ({ type = '' }) => ENDINGS.has(type),
+  narrator: () => narrate,
+  unpack: (body) => [{ type: body.error ? 'response.failed' : `response.${String(body.status)}`, response: body }],
+  decode,
+
+  encode({ system, turns, tools, outputSchema, maxOutputTokens, effort }, { id }) {
+    const schema = outputSchema && strictSchema(outputSchema, OPENAI_LIMITS)
+    const reasons = effort === undefined ? REASONS.test(id) : effort !== 'none'
+    const functions = tools.map(({ name, description, schema }) => ({
+      type: 'function',
+      name,
+      description,
+      parameters: schema,
+      // Left unsaid, the server may rewrite the schema so that optional arguments are required.
+      strict: false,
+    }))
+    const body = {
+      model: id,
+      max_output_tokens: maxOutputTokens,
+      stream: true,
+      store: false,
+      instructions: outputSchema && !schema ? withSchemaInstruction(system, outputSchema) : system,
+      tools: functions.length > 0 ? functions : undefined,
+      input: turns.flatMap((turn) => (turn.role === 'user' ? userItems(turn) : assistantItems(turn))),
+      text: schema && { format: { type: 'json_schema', name: 'answer', schema, strict: true } },
+      reasoning: reasons ? { effort, summary: 'auto' } : effort && { effort },
+      include: reasons ? ['reasoning.encrypted_content'] : undefined,
+    }
+    return { body, warnings: [] }
+  },
+}
+
+function userItems({ results, content }: UserTurn): Json[] {
+  const outputs = results.map((result) => ({
+    type: 'function_call_output',
+    call_id: result.callId,
+    output: toInput(withErrorMark(result)),
+  }))
+  return content.length > 0 ? [...outputs, { role: 'user', content: toInput(content) }] : outputs
+}
+
+function toInput(content: Content[]): string | Json[] {
+  if (content.every((piece) => piece.type === 'text')) return textOf(content)
+  return content.map((piece) =>
+    piece.type === 'text'
+      ? { type: 'input_text', text: piece.text }
+      : { type: 'input_image', image_url: dataUrlOf(piece), detail: 'auto' },
+  )
+}
+
+function assistantItems({ parts }: AssistantTurn): Json[] {
+  // An item's id ties it to the reasoning that led to it, and is refused without that.
+  const withIds = parts.some((part) => reasoningItem(part))
+  return parts.flatMap<Json>((part) => {
+    const id = withIds ? part.native?.id : undefined
+    if (part.type === 'reasoning') return reasoningItem(part) ?? []
+    if (part.type === 'call') {
+      return { type: 'function_call', id, call_id: part.id, name: part.name, arguments: JSON.stringify(part.input) }
+    }
+    const message = { type: 'message', role: 'assistant', phase: part.native?.phase }
+    if (id === undefined) return { ...message, content: part.text }
+    return { ...message, id, status: 'completed', content: [{ type: 'output_text', text: part.text, annotations: [] }] }
+  })
+}
+
+function reasoningItem(part: Part): Json | undefined {
+  if (part.type !== 'reasoning') return undefined
+  const { data } = Reasoning.safeParse(part.native)
+  // With nothing stored, the server cannot find an item by its id alone.
+  if (!data || (!data.encrypted_content && data.content.length === 0)) return undefined
+  let at = 0
+  const next = (type: string, length: number): Json => {
+    const text = part.text.slice(at, at + length)
+    at += length + PARAGRAPH.length
+    return { type, text }
+  }
+  const summary = data.summary.map((length) => next('summary_text', length))
+  const content = data.content.map((length) => next('reasoning_text', length))
+  return { type: 'reasoning', ...data, summary, content: content.length > 0 ? content : undefined }
+}
+
+function narrate(event: Event): Delta[] {
+  const type = DELTAS.get(event.type)
+  return type ? [{ type, text: event.delta ?? '' }] : []
+}
+
+function decode(events: Event[]): Draft {
+  const last = events.at(-1)
+  const response = ENDINGS.has(last?.type ?? '') ? last?.response : undefined
+  const items = itemsOf(events, response?.output ?? [])
+  const draft: Draft = { parts: [], warnings: [], usage: responsesUsage(response?.usage) }
+  for (const item of items) {
+    const part = toPart(item)
+    if (part) draft.parts.push(part)
+    const unread = part ? (item.content ?? []).filter((piece) => (piece.text ?? piece.refusal) === undefined) : [item]
+    draft.warnings.push(...unread.map(({ type }) => unknownContent(type)))
+  }
+
+  if (last?.type === 'error') return { ...draft, error: last }
+  if (!response) return draft
+  if (last?.type === 'response.failed' || response.status === 'failed') {
+    return { ...draft, error: response.error ?? 'no reason was given' }
+  }
+  if (last?.type === 'response.incomplete' || response.status === 'incomplete') {
+    const reason = response.incomplete_details?.reason ?? 'incomplete'
+    if (reason !== 'max_output_tokens') draft.warnings.push(unusualStop(reason))
+    return { ...draft, stop: reason === 'content_filter' ? 'refusal' : 'length' }
+  }
+  const refused = items.some((item) => item.content?.some((piece) => piece.type === 'refusal'))
+  return { ...draft, stop: refused ? 'refusal' : 'end' }
+}
+
+/** Each item from the best source that has it: its own closing event, the final response, or its deltas so far. */
+function itemsOf(events: Event[], final: Item[]): Item[] {
+  const opened = new Map<number, { item: Item; text: string }>()
+  const closed = new Map<number, Item>()
+  for (const { type, output_index: index, item, delta = '' } of events) {
+    if (type === 'response.output_item.added' && item) opened.set(index ?? opened.size, { item, text: '' })
+    if (type === 'response.output_item.done' && item) closed.set(index ?? closed.size, item)
+    const open = opened.get(index ?? opened.size - 1)
+    if (open && (DELTAS.has(type) || type === 'response.function_call_arguments.delta')) open.text += delta
+  }
+  const unfinished = [...opened].map(([index, { item, text }]): [number, Item] => [
+    index,
+    item.type === 'reasoning'
+      ? { type: item.type, summary: [{ text }] }
+      : { ...item, content: [{ text }], arguments: text },
+  ])
+  return [...new Map([...unfinished, ...final.entries(), ...closed])].sort(([a], [b]) => a - b).map(([, item]) => item)
+}
+
+function toPart(item: Item): Part | undefined {
+  const { id, phase, encrypted_content } = item
+  const [summary = [], content = []] = [item.summary, item.content].map((pieces) =>
+    pieces?.map((piece) => piece.text ?? piece.refusal ?? ''),
+  )
+  switch (item.type) {
+    case 'message':
+      return { type: 'text', text: content.join(''), native: { ...(id && { id }), ...(phase && { phase }) } }
+    case 'function_call': {
+      const { call_id = '', name = '' } = item
+      return {
+        type: 'call',
+        id: call_id,
+        name,
+        ...inputFrom(argumentText(item.arguments)),
+        ...(id && { native: { id } }),
+      }
+    }
+    case 'reasoning': {
+      const lengths = { summary: summary.map((text) => text.length), content: content.map((text) => text.length) }
+      const native = { ...(id && { id }), ...(encrypted_content && { encrypted_content }), ...lengths }
+      return { type: 'reasoning', text: [...summary, ...content].join(PARAGRAPH), native }
+    }
+    default:
+      return undefined
+  }
+}

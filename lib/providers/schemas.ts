@@ -1,0 +1,87 @@
+import { isObject, type Json } from './json.js'
+import type { JsonSchema } from './model.js'
+
+/** How much a provider's constrained decoding can take, counted over a whole schema. */
+export interface SchemaLimits {
+  optionalProperties: number
+  unions: number
+  depth: number
+}
+
+/** OpenAI's strict mode, which the compatible servers follow. */
+export const OPENAI_LIMITS: SchemaLimits = { optionalProperties: 0, unions: Infinity, depth: 10 }
+
+const KEPT = new Set(['type', 'enum', 'const', 'title', 'description', 'required'])
+const DROPPED = new Set(['$schema', '$id', '$comment', 'additionalProperties'])
+// One provider or another refuses each of these, so they are put in words. The caller's validation enforces them.
+const DESCRIBED = new Set([
+  ...['minimum', 'maximum', 'exclusiveMinimum', 'exclusiveMaximum', 'multipleOf'],
+  ...['minLength', 'maxLength', 'pattern', 'format', 'minItems', 'maxItems', 'uniqueItems'],
+  ...['default', 'examples', 'readOnly', 'deprecated'],
+])
+
+/** A tool's input schema with the root that every provider demands. */
+export function toolSchema({ $schema, ...schema }: JsonSchema): JsonSchema {
+  return { type: 'object', properties: {}, ...schema }
+}
+
+/** A system prompt that also asks for an answer that fits a schema. */
+export function withSchemaInstruction(system: string | undefined, { $schema, ...schema }: JsonSchema): string {
+  const instruction =
+    'Your final answer must be one JSON value that fits this JSON Schema, with no code fence and no other text:\n' +
+    JSON.stringify(schema)
+  return system ? `${system}\n\n${instruction}` : instruction
+}
+
+/** A schema in the subset that constrained decoding takes, or undefined if that would rule out a valid answer's shape. */
+export function strictSchema(root: JsonSchema, limits: SchemaLimits): JsonSchema | undefined {
+  let fits = root.type === 'object'
+  let optionalProperties = 0
+  let unions = 0
+
+  function convert(node: unknown, depth: number): Json {
+    if (!isObject(node) || !isClosed(node) || depth > limits.depth) {
+      fits = false
+      return {}
+    }
+    const strict: Json = {}
+    const notes: string[] = []
+    const child = (schema: unknown): Json => convert(schema, depth + 1)
+    for (const [key, value] of Object.entries(node)) {
+      if (KEPT.has(key)) strict[key] = value
+      else if (DROPPED.has(key) || isSafeIntegerBound(key, value)) continue
+      else if (DESCRIBED.has(key)) notes.push(`${key}: ${JSON.stringify(value)}`)
+      else if (key === 'items') strict.items = child(value)
+      else if ((key === 'anyOf' || key === 'oneOf') && Array.isArray(value)) strict.anyOf = value.map(child)
+      else if (key === 'properties' && isObject(value)) {
+        const required = Array.isArray(node.required) ? node.required : []
+        optionalProperties += Object.keys(value).filter((name) => !required.includes(name)).length
+        const properties = Object.fromEntries(Object.entries(value).map(([name, schema]) => [name, child(schema)]))
+        Object.assign(strict, { properties, required, additionalProperties: false })
+      } else fits = false
+    }
+    if (strict.anyOf || Array.isArray(strict.type)) unions++
+    if (notes.length > 0) {
+      strict.description = `${typeof node.description === 'string' ? `${node.description} ` : ''}(${notes.join(', ')})`
+    }
+    return strict
+  }
+
+  const schema = convert(root, 1)
+  return fits && optionalProperties <= limits.optionalProperties && unions <= limits.unions ? schema : undefined
+}
+
+/** Whether a node spells out what it may hold. A record, or a value of any type, does not. */
+function isClosed(node: Json): boolean {
+  const types = [node.type].flat()
+  if (types.includes('object')) return isObject(node.properties) && !node.additionalProperties
+  if (types.includes('array')) return isObject(node.items)
+  return 'type' in node || 'anyOf' in node || 'oneOf' in node
+}
+
+/** zod puts these on every integer, and they tell a model nothing. */
+function isSafeIntegerBound(key: string, value: unknown): boolean {
+  return (
+    (key === 'minimum' && value === Number.MIN_SAFE_INTEGER) || (key === 'maximum' && value === Number.MAX_SAFE_INTEGER)
+  )
+}
