@@ -1,0 +1,101 @@
+import { createHash } from 'node:crypto'
+
+export class Rejection extends Error {
+  constructor(message, status) {
+    super(message)
+    this.status = status
+  }
+}
+
+export function demand(condition, message, status = 400) {
+  if (!condition) throw new Rejection(message, status)
+}
+
+export function digest(...values) {
+  return createHash('sha256').update(JSON.stringify(values)).digest('base64')
+}
+
+export function isObject(value) {
+  return typeof value === 'object' && value !== null && !Array.isArray(value)
+}
+
+export function onlyFields(object, allowed, where) {
+  for (const key of Object.keys(object)) demand(allowed.split(' ').includes(key), `${where}: unknown field ${key}`)
+}
+
+export function checkName(name) {
+  demand(typeof name === 'string' && /^[\w-]{1,64}$/.test(name), `illegal tool name ${name}`)
+}
+
+export function checkTools(tools) {
+  for (const { name, schema } of tools) {
+    checkName(name)
+    demand(schema?.type === 'object' && isObject(schema.properties), `${name}: the schema must be of an object`)
+  }
+  demand(new Set(tools.map(({ name }) => name)).size === tools.length, 'tool names must be unique')
+}
+
+/** Every call has a legal id of its own, and exactly one result before anything else is said. */
+export function checkConversation(messages) {
+  const seen = new Set()
+  const open = new Set()
+  for (const { role, text, calls = [], callId } of messages) {
+    demand(text.isWellFormed(), 'text holds a lone surrogate')
+    if (role === 'tool') demand(open.delete(callId), `the result for ${callId} answers no call`)
+    else demand(open.size === 0, `no result for ${[...open]}`)
+    for (const { id, name, input } of calls) {
+      checkName(name)
+      demand(/^[\w-]{1,40}$/.test(id) && !seen.has(id), `the call id ${id} is illegal or repeated`)
+      demand(isObject(input), `the arguments of ${id} must be an object`)
+      seen.add(id)
+      open.add(id)
+    }
+  }
+  demand(open.size === 0, `no result for ${[...open]}`)
+  demand(messages[0]?.role === 'user', 'the first message must be from the user')
+  demand(messages.at(-1).role !== 'assistant', 'the last message must not be from the assistant')
+}
+
+/** Reasoning that led to a call must come back with it, unless what came before it has changed. */
+export function checkReasoningKept({ calls, reasoning }, prefix, issued) {
+  const made = issued.get(calls[0]?.id)
+  if (!made?.reasoning || made.prefix !== prefix) return
+  demand(reasoning === made.reasoning, `the reasoning before ${calls[0].id} is missing or altered`)
+}
+
+export function checkStrictSchema(schema, { allRequired, refused }, isRoot = true) {
+  demand(!isRoot || schema.type === 'object', 'the root of a schema must be an object')
+  demand(schema.type || schema.anyOf, 'every schema needs a type')
+  for (const keyword of refused.split(' ')) demand(!(keyword in schema), `${keyword} is not supported in a schema`)
+  if (schema.type === 'object') {
+    demand(schema.additionalProperties === false, 'additionalProperties must be false')
+    const optional = Object.keys(schema.properties).filter((name) => !schema.required?.includes(name))
+    demand(!allRequired || optional.length === 0, `${optional} must be required`)
+  }
+  const children = [...Object.values(schema.properties ?? {}), ...(schema.anyOf ?? []), schema.items ?? []].flat()
+  for (const child of children) checkStrictSchema(child, { allRequired, refused }, false)
+}
+
+export const OPENAI_SCHEMA = { allRequired: true, refused: '$schema oneOf allOf not default propertyNames' }
+
+/** The text and images of OpenAI-style content, given the names of its two types of part. */
+export function readContent(content, textType, imageType) {
+  if (typeof content === 'string') return { text: content }
+  demand(Array.isArray(content) && content.length > 0, 'content must be a string or a list of parts')
+  for (const { type } of content) demand(type === textType || type === imageType, `a part cannot be of type ${type}`)
+  const images = content.filter(({ type }) => type === imageType).map(({ image_url }) => image_url.url ?? image_url)
+  for (const url of images) demand(/^data:image\/\w+;base64,[\w+/]+=*$/.test(url), 'an image must be a data URL')
+  const text = content.flatMap((part) => part.text ?? []).join('\n\n')
+  return { text, ...(images.length > 0 && { images }) }
+}
+
+/** A result on a protocol that has no flag for errors, where the client marks them in the text. */
+export function readResult(callId, { text, ...rest }) {
+  const unmarked = text.replace(/^\[The tool failed\]\n*/, '')
+  return { role: 'tool', callId, text: unmarked, isError: unmarked !== text, ...rest }
+}
+
+export function openaiError(status, message) {
+  const code = { 401: 'invalid_api_key', 429: 'rate_limit_exceeded' }[status] ?? null
+  return { error: { message, type: status >= 500 ? 'server_error' : 'invalid_request_error', code, param: null } }
+}
