@@ -171,7 +171,8 @@ function decode(chunks: Chunk[], _prompt: Prompt, { vendor }: Endpoint): Draft {
   const reasons = closing.flatMap((chunk) => chunk.choices?.[0]?.finish_reason || [])
   const error = closing.map(errorOf).find(Boolean) ?? reasons.find((reason) => FAILURES.has(reason))
   if (error) return { ...draft, error }
-  const [reason = 'stop'] = reasons
+  // Some servers give several reasons, and an ordinary one must not hide a truncation.
+  const reason = reasons.find((given) => STOPS.get(given) !== 'end') ?? 'stop'
   if (!STOPS.has(reason)) draft.warnings.push(unusualStop(reason))
   return { ...draft, stop: deltas.some((delta) => delta.refusal) ? 'refusal' : (STOPS.get(reason) ?? 'end') }
 }
