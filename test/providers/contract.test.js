@@ -1,7 +1,19 @@
 import t from 'tap'
 import { z } from 'zod'
 import { connect } from '#lib/providers/connect.js'
-import { answered, asker, callsOf, failureOf, PNG, PROTOCOLS, result, search, setUp, text, user } from './fixtures.js'
+import {
+  answered,
+  asker,
+  callsOf,
+  failureOf,
+  PNG,
+  PROTOCOLS,
+  result,
+  search,
+  setUp,
+  text,
+  user,
+} from '../support/model-server/client.js'
 
 const searching = { name: 'repo_search', input: { query: 'bug' } }
 const said = ({ parts }) => parts.map(({ type, text, name }) => [type, text ?? name])

@@ -55,7 +55,11 @@ function read({ body, headers }, { key, issued }) {
   const messages = body.messages.flatMap(({ role, content }, at) => {
     demand(role === (at % 2 === 0 ? 'user' : 'assistant'), 'roles must alternate, starting with the user')
     demand(content.length > 0, `messages.${at}: content must not be empty`)
-    return role === 'user' ? readUser(content) : readAssistant(content, prefix(body, at), issued)
+    if (role === 'user') return readUser(content)
+    const message = readAssistant(content, () => prefix(body, at))
+    // Earlier thinking may be left out, as long as no later signature depends on it.
+    if (at === body.messages.length - 2) checkReasoningKept(message, () => prefix(body, at), issued)
+    return message
   })
   checkConversation(messages)
   return {
@@ -105,16 +109,17 @@ function readUser(content) {
   ]
 }
 
-function readAssistant(content, before, issued) {
+function readAssistant(content, before) {
   demand(!content.at(-1).type.endsWith('thinking'), 'the last block must not be thinking')
   const thoughts = content.filter(({ type }) => type === 'thinking')
   for (const { thinking, signature } of thoughts) {
-    demand(signature === digest(before, thinking), 'a thinking block is altered, or bound to a different conversation')
+    demand(
+      signature === digest(before(), thinking),
+      'a thinking block is altered, or bound to a different conversation',
+    )
   }
   const calls = content.filter(({ type }) => type === 'tool_use').map(({ id, name, input }) => ({ id, name, input }))
-  const message = { role: 'assistant', ...readBlocks(content), calls, reasoning: thoughts[0]?.thinking }
-  checkReasoningKept(message, before, issued)
-  return message
+  return { role: 'assistant', ...readBlocks(content), calls, reasoning: thoughts[0]?.thinking }
 }
 
 function write({ serial, reasoning, text, calls, stop, usage }, body) {

@@ -46,7 +46,7 @@ function read({ body, headers }, { key, vendor, issued }) {
     const { role, content } = message
     if (role === 'system' && at === 0) return []
     demand(role === 'tool' || role !== body.messages[at - 1]?.role, 'roles must alternate')
-    if (role === 'assistant') return readAssistant(message, { vendor, issued, before: prefix(body, at) })
+    if (role === 'assistant') return readAssistant(message, { vendor, issued, before: () => prefix(body, at) })
     demand(content.length > 0, `messages.${at}: content must not be empty`)
     if (role === 'user') return { role, ...readContent(content, 'text', 'image_url') }
     demand(role === 'tool' && typeof content === 'string', `messages.${at} must be a tool's text`)
@@ -74,7 +74,7 @@ function readAssistant(sent, { vendor, issued, before }) {
     )
     return { id: call.id, name: call.function.name, input: JSON.parse(call.function.arguments) }
   })
-  const [detail] = sent.reasoning_details ?? []
+  const detail = sent.reasoning_details?.find(({ type }) => type === 'reasoning.text')
   demand(!detail || detail.signature === digest(detail.text), 'reasoning_details were altered')
   const reasoning = detail?.text ?? sent[reasoningField(vendor)]
   const message = { role: 'assistant', text: sent.content ?? '', calls, reasoning }

@@ -59,7 +59,7 @@ export function checkConversation(messages) {
 /** Reasoning that led to a call must come back with it, unless what came before it has changed. */
 export function checkReasoningKept({ calls, reasoning }, prefix, issued) {
   const made = issued.get(calls[0]?.id)
-  if (!made?.reasoning || made.prefix !== prefix) return
+  if (!made?.reasoning || made.prefix !== prefix()) return
   demand(reasoning === made.reasoning, `the reasoning before ${calls[0].id} is missing or altered`)
 }
 

@@ -1,5 +1,5 @@
 import { connect } from '#lib/providers/connect.js'
-import { modelServer, sse } from '../support/model-server.js'
+import { modelServer, sse } from '../model-server.js'
 
 export const PROTOCOLS = ['anthropic', 'responses', 'chat']
 

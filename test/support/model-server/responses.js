@@ -55,7 +55,7 @@ function read({ body, headers }, { key, issued }) {
     } else {
       if (messages.at(-1)?.role !== 'assistant') {
         messages.push({ role: 'assistant', text: '', calls: [] })
-        prefixes.set(messages.at(-1), prefix(body, at))
+        prefixes.set(messages.at(-1), () => prefix(body, at))
       }
       readOutputItem(item, body.input[at + 1], messages.at(-1), body.model)
     }
