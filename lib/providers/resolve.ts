@@ -1,0 +1,89 @@
+import path from 'node:path'
+import { Refusal } from '../errors.js'
+import type { Model, ModelConfig } from './model.js'
+import type { Price, Pricing } from './prices.js'
+
+const SCRIPTED = 'scripted:'
+
+/** `PROVIDER:ID` or `scripted:FILE`; a provider's model with settings of its own; or a model of your own. */
+export type ModelChoice = string | ModelConfig | Model
+
+export interface PricedModel {
+  model: Model
+  pricing: Pricing
+}
+
+export interface ModelContext {
+  /** The run's own model, and the URL that was named for its provider. */
+  main: ModelChoice | undefined
+  baseUrl: string | undefined
+  prices: Record<string, Price> | undefined
+  /** What the path of an agent's own script is relative to. */
+  folder: string
+  /** The turns that scripts played before this process. */
+  played(): { model: string; turn: number }[]
+}
+
+/** The models of one run. Each is made once, so that agents share a script's place and a provider's connections. */
+export class Models {
+  private readonly made = new Map<ModelChoice, Promise<PricedModel>>()
+
+  constructor(private readonly context: ModelContext) {}
+
+  /** The model that an agent names, or else the run's. */
+  get(given: ModelChoice | undefined = this.context.main): Promise<PricedModel> {
+    if (given === undefined) {
+      const advice = 'Give --model PROVIDER:ID, or set "model" in the envelope or on the agent.'
+      return Promise.reject(new Refusal('no_model', `an agent needs a model, and the run has none. ${advice}`))
+    }
+    const choice = typeof given === 'string' ? anchorModel(given, this.context.folder) : given
+    const made = this.made.get(choice) ?? this.make(choice)
+    this.made.set(choice, made)
+    return made
+  }
+
+  private async make(choice: ModelChoice): Promise<PricedModel> {
+    const model = await this.connect(typeof choice === 'string' ? { name: choice } : choice)
+    const { pricingFor } = await import('./prices.js')
+    return { model, pricing: await pricingFor(model.name, this.context.prices) }
+  }
+
+  private async connect(config: ModelConfig | Model): Promise<Model> {
+    if (typeof config.name !== 'string') throw new Refusal('bad_model', 'a model needs a name, as in PROVIDER:ID.')
+    if ('generate' in config) return config
+    if (config.name.startsWith(SCRIPTED)) {
+      const { loadScript, playScript } = await import('./scripted.js')
+      const name = anchorModel(config.name, this.context.folder)
+      // A script is known by its file's name, so that it keeps its place when the run moves.
+      const played = this.context.played().filter(({ model }) => path.basename(model) === path.basename(name))
+      return playScript(
+        name,
+        await loadScript(name.slice(SCRIPTED.length)),
+        played.map(({ turn }) => turn),
+      )
+    }
+    const { connect } = await import('./connect.js')
+    return connect({ ...this.sharedWith(config), ...config })
+  }
+
+  /** A model of the same provider as the run's own is reached in the same way, unless it names a URL of its own. */
+  private sharedWith({ name, baseUrl }: ModelConfig): Partial<ModelConfig> {
+    const { main = 'local:' } = this.context
+    const own = typeof main === 'string' ? { name: main } : main
+    if (baseUrl !== undefined || providerOf(own.name) !== providerOf(name)) return {}
+    return { baseUrl: this.context.baseUrl, apiKey: 'apiKey' in own ? own.apiKey : undefined }
+  }
+}
+
+export function providerOf(model: string): string {
+  return model.split(':')[0] ?? ''
+}
+
+/** Makes a script's path absolute. Any other model's name is given back as it is. */
+export function anchorModel(model: string, folder: string): string {
+  return mapScriptPath(model, (file) => path.resolve(folder, file))
+}
+
+export function mapScriptPath(model: string, change: (file: string) => string): string {
+  return model.startsWith(SCRIPTED) ? SCRIPTED + change(model.slice(SCRIPTED.length)) : model
+}

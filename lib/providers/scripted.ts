@@ -1,0 +1,95 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { z } from 'zod'
+import { parseJson } from '../formats/json.js'
+import { readText } from '../formats/text.js'
+import { validate } from '../formats/validate.js'
+import { ModelError, type Model, type ModelRequest, type Part, type Reply } from './model.js'
+
+const text = z.string('it must be text in quotes')
+const count = z.int('it must be a whole number, 0 or more').min(0, 'it must be a whole number, 0 or more')
+
+const turnSchema = z
+  .strictObject(
+    {
+      agent: text,
+      reasoning: text,
+      text,
+      json: z.unknown(),
+      calls: z.array(z.strictObject({ name: text, input: z.unknown().optional() }), 'it must be a list of calls'),
+      usage: z.strictObject({ input_tokens: count, output_tokens: count }),
+      delay_seconds: z.number('it must be a number of seconds').min(0, 'it must be 0 or more'),
+      repeat: z.boolean('it must be true or false'),
+    },
+    'a turn must be an object, such as { "text": "Done." }',
+  )
+  .partial()
+
+/** One reply of a scripted model. */
+export type Turn = z.infer<typeof turnSchema>
+
+export async function loadScript(file: string): Promise<Turn[]> {
+  const document = parseJson(await readText(file), file)
+  const schema = z.array(turnSchema, 'a script must be a list of turns')
+  return validate(schema, document.value, { code: 'bad_script', placeOf: (path) => document.placeOf(path) })
+}
+
+/** A model that answers each call with the first turn that is meant for its agent and has not been played. */
+export function playScript(name: string, turns: readonly Turn[], playedBefore: Iterable<number>): Model {
+  const played = new Set(playedBefore)
+  return {
+    name,
+    async generate(request) {
+      const index = turns.findIndex((turn, at) => (turn.repeat || !played.has(at)) && isMeantFor(turn, request.step))
+      const turn = turns[index]
+      if (!turn) {
+        const message = `${name} has no turn left for ${request.step}. Add one to the script.`
+        throw new ModelError('script_ended', message, { transient: false, billed: false })
+      }
+      played.add(index)
+      try {
+        if (turn.delay_seconds) await sleep(turn.delay_seconds * 1000, undefined, { signal: request.signal })
+      } catch (error) {
+        played.delete(index)
+        throw error
+      }
+      return { ...replyOf(turn, request), turn: index }
+    },
+  }
+}
+
+/** The reply that a turn stands for, metered at four bytes a token and cut off at the output cap as a real one is. */
+export function replyOf(turn: Turn, request: ModelRequest): Reply {
+  const { system, messages, tools, maxOutputTokens, onDelta } = request
+  const answer = turn.json === undefined ? turn.text : JSON.stringify(turn.json)
+  const parts: Part[] = []
+  if (turn.reasoning) parts.push({ type: 'reasoning', text: turn.reasoning })
+  if (answer) parts.push({ type: 'text', text: answer })
+  for (const [index, { name, input = {} }] of (turn.calls ?? []).entries()) {
+    parts.push({ type: 'call', id: `call_${messages.length}_${index}`, name, input })
+  }
+  for (const part of parts) if (part.type !== 'call') onDelta?.(part)
+
+  const wanted = turn.usage?.output_tokens ?? tokensIn([turn.reasoning, answer, turn.calls])
+  const inputTokens = turn.usage?.input_tokens ?? tokensIn([system, messages, tools])
+  const usage = { inputTokens, outputTokens: Math.min(wanted, maxOutputTokens) }
+  return { parts, stop: wanted > maxOutputTokens ? 'length' : 'end', usage }
+}
+
+/** `agent` is the ending of an agent's id. Where it gives no `#2`, it stands for every repeat. */
+function isMeantFor({ agent }: Turn, modelStep: string): boolean {
+  const segments = modelStep.split('/').slice(0, -1)
+  const wanted = agent?.split('/') ?? []
+  return wanted.every((name, index) => {
+    const segment = segments.at(index - wanted.length)
+    return segment === name || segment?.replace(/#\d+$/, '') === name || `${segment}#1` === name
+  })
+}
+
+function tokensIn(values: unknown[]): number {
+  const withoutImages = (key: string, value: unknown): unknown => (key === 'data' ? undefined : value)
+  const sizeOf = (value: unknown): number =>
+    value === undefined
+      ? 0
+      : Buffer.byteLength(typeof value === 'string' ? value : JSON.stringify(value, withoutImages))
+  return Math.ceil(values.reduce<number>((sum, value) => sum + sizeOf(value), 0) / 4)
+}

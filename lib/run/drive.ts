@@ -1,0 +1,129 @@
+import { messageOf } from '../errors.js'
+import { clip, listOf } from '../formats/phrases.js'
+import { maskText } from '../formats/secrets.js'
+import { encode } from './encode.js'
+import { runStopHandlers } from './on-stop.js'
+import type { EndEntry, EndStatus, RunSpend, Waiting } from './records.js'
+import type { Ending, Run } from './run.js'
+import { encodeThrown, rebuildThrown } from './thrown.js'
+import type { ValueStore } from './values.js'
+
+/** How long steps in flight have to succeed. After a signal it is shorter, to leave `onStop` room in two seconds. */
+const GRACE_SECONDS = 1.5
+const STOP_GRACE_SECONDS = 0.7
+
+/** How a run ended. */
+export interface RunResult<Output = unknown> {
+  id: string
+  status: EndStatus
+  /** The flow's result, if it completed. */
+  output?: Output
+  /** Why it did not complete. */
+  reason?: string
+  /** What the flow threw, if it failed. */
+  error?: unknown
+  /** The steps that need a person, if it is waiting. */
+  waiting?: Waiting[]
+  spend: RunSpend
+}
+
+export interface Interruptions {
+  /** Aborting this ends the run as `interrupted`. */
+  signal?: AbortSignal
+  /** Aborting this fails the run with the signal's reason: an error that surfaced outside the flow's own promise. */
+  crash?: AbortSignal
+}
+
+/** Calls the flow, waits for whatever stops the run, winds it up and journals its end. */
+export async function drive(run: Run, flow: () => unknown, { signal, crash }: Interruptions): Promise<RunResult> {
+  const listening = new AbortController()
+  whenAborted(signal, listening.signal, (reason) => run.stop({ status: 'interrupted', reason: messageOf(reason) }))
+  whenAborted(crash, listening.signal, (error) => fail(run, error))
+  run.enforceCaps()
+  void call(run, flow)
+
+  const first = await run.stopped
+  listening.abort()
+  const isCutShort = first.status === 'interrupted' || first.status === 'aborted'
+  await run.root.grace(isCutShort ? STOP_GRACE_SECONDS : GRACE_SECONDS)
+  if (isCutShort) await runStopHandlers(run)
+
+  const ending = run.ending ?? first
+  if (ending.status === 'halted' && !run.recorder.hasWritten) throw ending.error
+  if (ending.status === 'completed') warnOfUnasked(run)
+  run.starts.writeAll()
+  const end = endEntry(run, ending)
+  run.recorder.write(end)
+  await run.recorder.close()
+  if (ending.status === 'halted') throw ending.error
+  return resultOf(run.id, end, run.values)
+}
+
+/** The result that an `end` record stands for. */
+export function resultOf(id: string, end: EndEntry, values: ValueStore): RunResult {
+  const { status, output, reason, error, waiting, spend } = end
+  return {
+    id,
+    status,
+    ...(output !== undefined && { output: values.read({ json: output }) }),
+    ...(reason !== undefined && { reason }),
+    ...(error !== undefined && { error: rebuildThrown(values.read({ json: error })) }),
+    ...(waiting && { waiting }),
+    spend,
+  }
+}
+
+async function call(run: Run, flow: () => unknown): Promise<void> {
+  await run.replay.begin()
+  if (run.ending) return
+  try {
+    const output = encode(await run.root.within(flow), "the flow's result")
+    run.checkClock()
+    run.stop({ status: 'completed', output })
+  } catch (error) {
+    fail(run, error)
+  }
+}
+
+function fail(run: Run, error: unknown): void {
+  run.stop({ status: 'failed', error, causes: run.failures.causesOf(error, run.root) })
+}
+
+function whenAborted(signal: AbortSignal | undefined, until: AbortSignal, react: (reason: unknown) => void): void {
+  if (signal?.aborted) react(signal.reason)
+  else signal?.addEventListener('abort', () => react(signal.reason), { signal: until })
+}
+
+function warnOfUnasked(run: Run): void {
+  const ids = run.replay.unasked().map(({ id }) => id)
+  if (ids.length > 0) run.warn('unused_steps', `The flow no longer asks for these finished steps: ${listOf(ids, 20)}.`)
+}
+
+function endEntry(run: Run, ending: Ending): EndEntry {
+  const status = ending.status === 'halted' ? 'failed' : ending.status
+  const { spend, settings, recorder } = run
+  const end: EndEntry = { type: 'end', status, spend, envelope_id: settings.envelope_id }
+  const because = (reason: string): EndEntry => ({ ...end, reason: clip(maskText(reason), 4000) })
+  switch (ending.status) {
+    case 'completed':
+      return { ...end, output: recorder.store(ending.output) }
+    case 'failed':
+      return {
+        ...because(messageOf(ending.error)),
+        error: recorder.store(encodeThrown(ending.error)),
+        caused_by: ending.causes,
+      }
+    case 'halted':
+      return because(messageOf(ending.error))
+    case 'aborted':
+      return { ...because(ending.breach.message), breach: { ...ending.breach.figures, step: ending.breach.step } }
+    case 'waiting':
+      return {
+        ...because(`waiting at ${listOf(ending.waiting.map(({ id }) => id))}`),
+        waiting: ending.waiting,
+        caused_by: ending.causes,
+      }
+    case 'interrupted':
+      return because(ending.reason)
+  }
+}

@@ -1,0 +1,138 @@
+import { Breach, type Spend } from '../envelope.js'
+import { codeOf, messageOf } from '../errors.js'
+import { encode, type Encoded } from './encode.js'
+import type { StepSpec } from './options.js'
+import type { Details, StartEntry, StepEntry } from './records.js'
+import type { Run } from './run.js'
+import type { Scope } from './scope.js'
+import { encodeThrown } from './thrown.js'
+import { Tries } from './tries.js'
+
+/** A step's result as the journal holds it. */
+export type Stored = { output: Encoded } | { error: Encoded; causes?: string[] }
+
+/** Takes a step that has no recorded result from its call to its record. */
+export class Execution<Input, Output> {
+  private readonly run: Run
+  private readonly tries: Tries<Input, Output>
+
+  constructor(
+    private readonly scope: Scope,
+    private readonly spec: StepSpec<Input, Output>,
+    private readonly input: Encoded,
+  ) {
+    this.run = scope.run
+    this.tries = new Tries(scope, spec, input, (reserved) => this.announce(reserved))
+  }
+
+  /** Resolves once the result is on disk. If a stop leaves the step unfinished, it never does. */
+  async result(): Promise<Stored> {
+    const { scope, run } = this
+    // A parent must run again for its children to be replayed. Any other step is new work, and waits its turn.
+    if (this.isReplaying && (!scope.past?.children.length || this.isInDoubt)) await run.replay.drained()
+    if (!scope.around.inCleanUp) run.checkClock()
+    if (scope.cancelled) return scope.halt()
+
+    scope.state = 'working'
+    const began = performance.now()
+    const stored = await this.produce().catch((error: unknown) => this.failure(error))
+    if (this.isReplaying) {
+      scope.state = 'idle'
+      await run.replay.drained()
+      scope.state = 'working'
+    }
+    if (scope.cancelled && [...scope.lineage()].some(({ superseded }) => superseded)) return scope.halt()
+
+    scope.hasUnseenFailure = 'error' in stored
+    run.starts.writeUpTo(scope, 'error' in stored)
+    run.record(scope, this.stepEntry(stored, Math.round(performance.now() - began)))
+    await run.recorder.durable()
+    return stored
+  }
+
+  private get isReplaying(): boolean {
+    return !this.run.replay.isDrained && !this.scope.around.inCleanUp
+  }
+
+  private get isInDoubt(): boolean {
+    return Boolean(this.spec.once && this.scope.past?.cutOff)
+  }
+
+  private async produce(): Promise<Stored> {
+    const { scope, spec, tries } = this
+    if (!scope.past) scope.parent?.around.budget.countStep(scope.id)
+    // A step that waits for a reservation takes its place in the order only once it has one.
+    if (!spec.admit) this.run.starts.add(scope, () => this.startEntry())
+
+    if (scope.past?.answer && !spec.readsAnswer) return { output: { json: scope.past.answer.value } }
+    const recovered = this.isInDoubt ? await this.lookUp('was cut off', 'run') : undefined
+    if (recovered) return recovered
+
+    try {
+      return { output: encode(await tries.untilSuccess(), 'output', scope.id) }
+    } catch (error) {
+      const isUnstorable = codeOf(error) === 'unstorable' && tries.current?.cancelled === undefined
+      if (!spec.once || scope.cancelled || !(tries.timedOut || isUnstorable)) throw error
+      return (await this.lookUp(`ended without a result (${messageOf(error)})`, 'wait')) ?? scope.halt()
+    }
+  }
+
+  /**
+   * Settles whether a `once` step took effect: by its `recover`, or else by waiting for a person. A body that this
+   * process gave up on may take effect yet, so "it did not" is enough to run it again only after a resume.
+   */
+  private async lookUp(what: string, ifNotFound: 'run' | 'wait'): Promise<Stored | undefined> {
+    const { scope, spec, tries } = this
+    let why = `it ${what}, and may or may not have taken effect`
+    if (typeof spec.once === 'object') {
+      try {
+        const found = await tries.aside(spec.once.recover)
+        if (found !== undefined) return { output: encode(found, 'output', scope.id) }
+        if (ifNotFound === 'run') return undefined
+        why = `it ${what}, and recover has not found its effect so far`
+      } catch (error) {
+        why = `it ${what}, and recover failed: ${messageOf(error)}`
+      }
+    }
+    return scope.park({ kind: 'decision', message: `This once step is not repeated on a guess: ${why}.` })
+  }
+
+  private announce(reserved: Spend | undefined): Promise<void> | undefined {
+    const { scope, spec, run } = this
+    if (spec.admit || this.tries.attempt > (scope.past?.attempts ?? 0) + 1) {
+      run.starts.add(scope, () => this.startEntry(reserved))
+    }
+    if (!(reserved || spec.once || spec.durable)) return undefined
+    run.starts.write(scope)
+    return run.recorder.durable()
+  }
+
+  private async failure(error: unknown): Promise<Stored> {
+    const { scope, run, tries } = this
+    if (error instanceof Breach) run.stop({ status: 'aborted', breach: error })
+    if (!scope.cancelled) return { error: encodeThrown(error), causes: run.failures.causesOf(error, tries.current) }
+    tries.recordCutShort(error)
+    return scope.halt()
+  }
+
+  private startEntry(reserved?: Spend): StartEntry & Details {
+    const { attempt, details } = this.tries
+    const once = this.spec.once ? true : undefined
+    return { type: 'start', ...this.identity(), attempt, reserved: reserved && { ...reserved }, once, ...details }
+  }
+
+  private stepEntry(stored: Stored, ms: number): StepEntry {
+    const { recorder } = this.run
+    const result =
+      'output' in stored
+        ? { output: recorder.store(stored.output) }
+        : { error: recorder.store(stored.error), caused_by: stored.causes }
+    return { type: 'step', ...this.identity(), ...result, ms, spend: this.tries.spend, ...this.tries.details }
+  }
+
+  private identity(): Pick<StepEntry, 'id' | 'name' | 'kind' | 'group' | 'input'> {
+    const { name, kind, group } = this.spec
+    const input = this.run.recorder.store(this.input)
+    return { id: this.scope.id, name: name.toWellFormed(), kind, group: group || undefined, input }
+  }
+}

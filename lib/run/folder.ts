@@ -1,0 +1,76 @@
+import { randomBytes } from 'node:crypto'
+import fs from 'node:fs'
+import path from 'node:path'
+import writeFileAtomic from 'write-file-atomic'
+import { Refusal } from '../errors.js'
+import { listOf } from '../formats/phrases.js'
+import { syncFolder, writeFailure } from '../journal.js'
+import { JOURNAL_FILE } from './records.js'
+
+export const DEFAULT_DIR = '.stepbook'
+
+export function runFolder(dir: string, id: string): string {
+  return path.join(dir, 'runs', id)
+}
+
+export function journalOf(folder: string): string {
+  return path.join(folder, JOURNAL_FILE)
+}
+
+/** An id such as `20260131-091500-3f9a1c`: the time in UTC, and enough chance to keep runs apart. */
+export function newRunId(): string {
+  const time = new Date().toISOString().slice(0, 19).replace(/[-:]/g, '').replace('T', '-')
+  return `${time}-${randomBytes(4).toString('hex')}`
+}
+
+/** Refuses an id that could not be a folder's name, or that a run already has. */
+export function assertFreeId(dir: string, id: string): void {
+  if (!/^\w[\w.-]{0,127}$/.test(id)) {
+    throw new Refusal('bad_id', `"${id}" cannot be a run's id. Use up to 128 letters, digits, "_", "-" and ".".`)
+  }
+  if (fs.existsSync(journalOf(runFolder(dir, id)))) throw runExists(dir, id)
+}
+
+export function runExists(dir: string, id: string): Refusal {
+  return new Refusal('run_exists', `run ${id} already exists in ${dir}. Resume it, or choose another id.`)
+}
+
+export function createRunFolder(dir: string, id: string): string {
+  const folder = runFolder(dir, id)
+  try {
+    fs.mkdirSync(dir, { recursive: true })
+    // A folder that holds the user's own files must not be hidden from git.
+    if (fs.readdirSync(dir).length === 0) writeFileAtomic.sync(path.join(dir, '.gitignore'), '*\n')
+    const firstCreated = fs.mkdirSync(folder, { recursive: true, mode: 0o700 })
+    syncFolder(path.dirname(folder))
+    if (firstCreated !== folder) syncFolder(dir)
+  } catch (error) {
+    throw new Refusal('write_failed', writeFailure(folder, error).message, { cause: error })
+  }
+  return folder
+}
+
+/** Points `latest` at this run. */
+export function linkLatest(dir: string, id: string): void {
+  const temporary = path.join(dir, `.latest-${id}`)
+  fs.rmSync(temporary, { force: true })
+  fs.symlinkSync(path.join('runs', id), temporary)
+  fs.renameSync(temporary, path.join(dir, 'latest'))
+}
+
+/** The ids of the runs that have a journal, in no order. */
+export function runIds(dir: string): string[] {
+  const runs = path.join(dir, 'runs')
+  if (!fs.existsSync(runs)) return []
+  return fs.readdirSync(runs).filter((id) => fs.existsSync(journalOf(runFolder(dir, id))))
+}
+
+/** The id of the run that has this id, or of the only one whose id begins so. */
+export function findRun(dir: string, idOrPrefix: string): string {
+  if (/^\w[^/]*$/.test(idOrPrefix) && fs.existsSync(journalOf(runFolder(dir, idOrPrefix)))) return idOrPrefix
+  const [id, ...others] = runIds(dir).filter((each) => each.startsWith(idOrPrefix))
+  if (id === undefined)
+    throw new Refusal('no_such_run', `there is no run "${idOrPrefix}" in ${dir}. Check the id and --dir.`)
+  if (others.length === 0) return id
+  throw new Refusal('no_such_run', `"${idOrPrefix}" could be run ${listOf([id, ...others])}. Give more of the id.`)
+}

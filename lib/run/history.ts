@@ -1,0 +1,194 @@
+import { addSpend, NO_SPEND, type Spend } from '../envelope.js'
+import type { Json } from '../formats/json.js'
+import { parentId } from './ids.js'
+import type { AttemptEntry, EndEntry, JournalRecord, Recorded, ResumeEntry, StartEntry, StepEntry } from './records.js'
+
+/** The kind of the steps that `onStop` handlers run as. Replay never asks for them. */
+export const STOP_KIND = 'stop'
+
+/** All that the journal says of one step. */
+export class PastStep {
+  readonly children: PastStep[] = []
+  input: Json = null
+  /** The `seq` of its first record, which is where its call stands in the order of the run. */
+  calledAt = 0
+  result?: Recorded<StepEntry>
+  /** How many tries have failed in all, and how many since it was last opened. */
+  attempts = 0
+  retriesUsed = 0
+  once = false
+  /** Whether its body may have had effects that no result accounts for. */
+  cutOff = false
+  /** When it first started, in milliseconds. */
+  startedAt?: number
+  /** Whether the flow is free not to ask for it, since it belongs to an earlier try of a parent. */
+  optional = false
+  /** Whether `--keep` has accepted it whatever its input. */
+  kept = false
+  answer?: { value: Json }
+  /** What it and its descendants have used, and for how long it has run. */
+  spent: Spend = NO_SPEND
+  steps = 0
+  seconds = 0
+
+  constructor(
+    readonly id: string,
+    readonly name: string,
+    readonly kind: string,
+    readonly parent: PastStep | undefined,
+  ) {}
+
+  get failed(): boolean {
+    return this.result?.error !== undefined
+  }
+
+  get hasFinishedDescendant(): boolean {
+    return this.children.some((child) => child.result !== undefined || child.hasFinishedDescendant)
+  }
+
+  /** Its descendants, parents first, without going into those that `enter` turns down. */
+  *descendants(enter: (step: PastStep) => boolean = () => true): Generator<PastStep> {
+    for (const child of this.children) {
+      yield child
+      if (enter(child)) yield* child.descendants(enter)
+    }
+  }
+}
+
+/** The state of a run, folded from its records. */
+export class History {
+  /** Stands for the flow itself, and so holds the run's totals. */
+  readonly root = new PastStep('', '', 'flow', undefined)
+  /** The last `end`, unless a `resume` came after it. */
+  end?: Recorded<EndEntry>
+  /** The failed steps that the run's fatal error came from, until a resume has dealt with them. */
+  fatal: string[] = []
+  /** How many processes have had a go at the run. */
+  sittings = 0
+
+  private readonly steps = new Map<string, PastStep>()
+  /** Steps that the current process started and did not finish, with what each holds. */
+  private readonly open = new Map<PastStep, { since: string; reserved?: Spend }>()
+  private sitting?: { since: string; until: string }
+
+  constructor(records: readonly JournalRecord[]) {
+    for (const record of records) this.apply(record)
+    this.closeSitting()
+  }
+
+  get(id: string): PastStep | undefined {
+    return this.steps.get(id)
+  }
+
+  apply(record: JournalRecord): void {
+    if (record.type === 'run' || record.type === 'resume') this.openSitting(record.at)
+    if (this.sitting) this.sitting.until = record.at
+
+    if (record.type === 'start') this.applyStart(record)
+    else if (record.type === 'attempt') this.applyAttempt(record)
+    else if (record.type === 'step') this.applyResult(record)
+    else if (record.type === 'resume') this.applyResume(record)
+    else if (record.type === 'end') this.applyEnd(record)
+  }
+
+  /** Takes in the decisions of a resume. */
+  applyResume({ reopened = [], kept = [], answers = {} }: ResumeEntry): void {
+    this.end = undefined
+    this.fatal = []
+    for (const step of this.known(reopened)) reopen(step)
+    for (const step of this.known(kept)) for (const each of [step, ...step.descendants()]) each.kept = true
+    for (const step of this.known(Object.keys(answers))) step.answer = { value: answers[step.id] ?? null }
+  }
+
+  private applyStart(record: Recorded<StartEntry>): void {
+    const step = this.called(record)
+    step.once = record.once === true
+    step.cutOff = true
+    step.startedAt ??= Date.parse(record.at)
+    this.open.set(step, { since: this.open.get(step)?.since ?? record.at, reserved: record.reserved })
+  }
+
+  private applyAttempt(record: Recorded<AttemptEntry>): void {
+    const step = this.steps.get(record.id)
+    if (!step) return
+    const open = this.open.get(step)
+    if (open) open.reserved = undefined
+    charge(step, record.spend)
+    if (record.retry_in_seconds === undefined) return
+
+    step.attempts++
+    step.retriesUsed++
+    for (const inner of step.descendants((child) => child.result === undefined)) {
+      inner.optional = true
+      if (inner.failed && !inner.once) reopen(inner)
+    }
+  }
+
+  private applyResult(record: Recorded<StepEntry>): void {
+    const step = this.called(record)
+    step.result = record
+    step.answer = undefined
+    if (step.failed) step.attempts++
+    this.open.delete(step)
+    charge(step, record.spend)
+  }
+
+  private applyEnd(record: Recorded<EndEntry>): void {
+    this.closeSitting()
+    this.root.seconds = record.spend.seconds
+    this.end = record
+    this.fatal = record.caused_by ?? []
+    // A step that is still waiting has turned down whatever answer it had.
+    for (const step of this.known(record.waiting?.map(({ id }) => id) ?? [])) step.answer = undefined
+  }
+
+  private called({ id, name, kind, input, seq }: Recorded<StartEntry | StepEntry>): PastStep {
+    let step = this.steps.get(id)
+    if (!step) {
+      const parent = this.steps.get(parentId(id)) ?? this.root
+      step = new PastStep(id, name, kind, parent)
+      parent.children.push(step)
+      this.steps.set(id, step)
+      for (let outer = step.parent; outer; outer = outer.parent) outer.steps++
+    }
+    if (step.calledAt === 0 || step.optional) step.calledAt = seq
+    step.optional = false
+    step.input = input
+    return step
+  }
+
+  private openSitting(at: string): void {
+    this.closeSitting()
+    this.sitting = { since: at, until: at }
+    this.sittings++
+  }
+
+  /** A call whose end never arrived keeps its whole reservation, and time counts up to the last record. */
+  private closeSitting(): void {
+    if (!this.sitting) return
+    const { since, until } = this.sitting
+    const secondsFrom = (at: string): number => Math.max(0, Date.parse(until) - Date.parse(at)) / 1000
+    for (const [step, open] of this.open) {
+      if (open.reserved) charge(step, open.reserved)
+      step.seconds += secondsFrom(open.since)
+    }
+    this.root.seconds += secondsFrom(since)
+    this.open.clear()
+    this.sitting = undefined
+  }
+
+  private known(ids: readonly string[]): PastStep[] {
+    return ids.flatMap((id) => this.steps.get(id) ?? [])
+  }
+}
+
+function reopen(step: PastStep): void {
+  step.result = undefined
+  step.cutOff = false
+  step.retriesUsed = 0
+}
+
+function charge(step: PastStep, spend: Spend): void {
+  if (spend.rounds === 0 && spend.tool_calls === 0 && spend.usd === 0) return
+  for (let each: PastStep | undefined = step; each; each = each.parent) each.spent = addSpend(each.spent, spend)
+}

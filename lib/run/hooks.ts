@@ -1,0 +1,63 @@
+// Module hooks that let a flow live in any folder. They are synchronous, so they suit both of Node's hook interfaces.
+import fs from 'node:fs'
+import { createRequire } from 'node:module'
+import { fileURLToPath } from 'node:url'
+import type * as Sucrase from 'sucrase'
+
+const OWN_CODE = new URL('..', import.meta.url).href
+
+interface Loaded {
+  format: 'module'
+  source: string
+  shortCircuit: true
+}
+
+/** Maps `stepbook` to the running copy, and finds TypeScript files however their imports spell them. */
+export function resolve<Context extends { parentURL?: string }, Result>(
+  specifier: string,
+  context: Context,
+  next: (specifier: string, context: Context) => Result,
+): Result {
+  // A second copy would have an AsyncLocalStorage of its own, and so would not find the run.
+  if (/^stepbook(\/|$)/.test(specifier)) return next(specifier, { ...context, parentURL: import.meta.url })
+
+  const { parentURL } = context
+  if (!specifier.startsWith('.') || !parentURL || !isUserCode(parentURL)) return next(specifier, context)
+  const spellings = [specifier, specifier.replace(/\.(m?)js$/, '.$1ts')].concat(
+    ['.ts', '.js', '/index.ts', '/index.js'].map((ending) => specifier + ending),
+  )
+  return next(spellings.find((spelling) => isFile(new URL(spelling, parentURL))) ?? specifier, context)
+}
+
+/** Strips types, keeping each line where it was, and takes `import` for a module whatever package.json says. */
+export function load<Context, Result>(
+  url: string,
+  context: Context,
+  next: (url: string, context: Context) => Result,
+): Loaded | Result {
+  const file = url.startsWith('file:') ? fileURLToPath(url) : ''
+  if (/\.m?ts$/.test(file)) return asModule(stripTypes(file))
+  if (file.endsWith('.js') && isUserCode(url)) {
+    const source = fs.readFileSync(file, 'utf8')
+    if (/^\s*(import|export)[\s{*]/m.test(source) && !/\bmodule\.exports\b/.test(source)) return asModule(source)
+  }
+  return next(url, context)
+}
+
+function stripTypes(file: string): string {
+  const { transform } = createRequire(import.meta.url)('sucrase') as typeof Sucrase
+  const source = fs.readFileSync(file, 'utf8').replace(/^\uFEFF/, '')
+  return transform(source, { transforms: ['typescript'], disableESTransforms: true, filePath: file }).code
+}
+
+function asModule(source: string): Loaded {
+  return { format: 'module', source, shortCircuit: true }
+}
+
+function isUserCode(url: string): boolean {
+  return url.startsWith('file:') && !url.includes('/node_modules/') && !url.startsWith(OWN_CODE)
+}
+
+function isFile(url: URL): boolean {
+  return fs.existsSync(url) && fs.statSync(url).isFile()
+}

@@ -1,0 +1,32 @@
+import path from 'node:path'
+import { Refusal } from '../errors.js'
+import { Models, type ModelChoice } from '../providers/resolve.js'
+import type { JournalRecord, Settings } from './records.js'
+
+/** Gets a run's models ready, and refuses now, before the flow is loaded, if its own model cannot be used. */
+export async function prepareModels(
+  { model, base_url, envelope, flow }: Settings,
+  given: ModelChoice | undefined,
+  records: readonly JournalRecord[],
+): Promise<Models> {
+  const models = new Models({
+    main: typeof given === 'object' ? given : (model ?? undefined),
+    baseUrl: base_url ?? undefined,
+    prices: envelope.prices,
+    folder: path.isAbsolute(flow) ? path.dirname(flow) : process.cwd(),
+    played: () =>
+      records.flatMap(({ model, turn }) =>
+        typeof model === 'string' && typeof turn === 'number' ? { model, turn } : [],
+      ),
+  })
+  if (model !== null && !(await models.get()).pricing.known && envelope.max_usd !== undefined) throw unknownPrice(model)
+  return models
+}
+
+export function unknownPrice(model: string): Refusal {
+  return new Refusal(
+    'unknown_price',
+    `max_usd cannot be held, since the price of ${model} is unknown. Add it to the envelope, in dollars a million ` +
+      `tokens: "prices": { "${model}": { "input": 1, "output": 5 } }`,
+  )
+}

@@ -1,0 +1,171 @@
+import { stat } from 'node:fs/promises'
+import path from 'node:path'
+import type { Figures, LoadedEnvelope, Spend } from '../envelope.js'
+import { codeOf, Refusal } from '../errors.js'
+import { isObject, type Json } from '../formats/json.js'
+import { damaged, readRecords, type Stamped } from '../journal.js'
+
+export const FORMAT_VERSION = 1
+export const JOURNAL_FILE = 'journal.ndjson'
+
+/** What a run is started with. A `resume` record repeats whichever of these change. */
+export interface Settings extends LoadedEnvelope {
+  /** The flow's absolute path, or the name of the function that a program gave. */
+  flow: string
+  workspace: string
+  /** The folder that holds `runs`. It shows whether a run has been moved. */
+  dir: string
+  model: string | null
+  base_url: string | null
+}
+
+export interface RunEntry extends Settings {
+  type: 'run'
+  v: number
+  id: string
+  input?: Json
+  /** Keeps step keys apart from those of another run with the same id. */
+  nonce: string
+}
+
+/** Fields that only some kinds of step have, such as `model` or `log`. */
+export type Details = Record<string, Json | undefined>
+
+export interface StartEntry {
+  type: 'start'
+  id: string
+  name: string
+  kind: string
+  input: Json
+  attempt: number
+  reserved?: Spend
+  once?: true
+  group?: true
+}
+
+export interface AttemptEntry {
+  type: 'attempt'
+  id: string
+  attempt: number
+  error: Json
+  spend: Spend
+  /** Absent if the try was cut short by a stop. That one uses up none of the step's `retries`. */
+  retry_in_seconds?: number
+}
+
+export interface StepEntry {
+  type: 'step'
+  id: string
+  name: string
+  kind: string
+  input: Json
+  output?: Json
+  error?: Json
+  /** The failed steps that `error` came from. */
+  caused_by?: string[]
+  ms: number
+  spend: Spend
+  group?: true
+}
+
+export interface ResumeEntry extends Partial<Settings> {
+  type: 'resume'
+  answers?: Record<string, Json>
+  reopened?: string[]
+  kept?: string[]
+  /** Why the envelope was changed. */
+  override?: string
+}
+
+export interface WarnEntry {
+  type: 'warn'
+  code: string
+  message: string
+  id?: string
+}
+
+/** A step that cannot go on without a person: it has a question, or it needs leave to run again. */
+export interface Waiting {
+  id: string
+  kind: 'question' | 'decision'
+  message: string
+  /** The JSON Schema that an answer must fit. */
+  schema?: Json
+}
+
+export type EndStatus = 'completed' | 'failed' | 'aborted' | 'waiting' | 'interrupted'
+
+export interface RunSpend extends Spend {
+  seconds: number
+}
+
+export interface EndEntry {
+  type: 'end'
+  status: EndStatus
+  spend: RunSpend
+  envelope_id: string
+  output?: Json
+  reason?: string
+  error?: Json
+  caused_by?: string[]
+  breach?: Partial<Figures> & { step?: string }
+  waiting?: Waiting[]
+}
+
+export type Entry = RunEntry | StartEntry | AttemptEntry | StepEntry | ResumeEntry | WarnEntry | EndEntry
+
+/** A record as it stands in the journal. Later versions may add types and fields. */
+export type Recorded<Given extends Entry> = Given & Stamped & Record<string, unknown>
+
+/** One line of a journal. */
+export type JournalRecord = Recorded<Entry>
+
+/**
+ * Reads a run's records, from the path of its journal or of its folder. It is safe while the run is going. Values are
+ * as the journal stores them.
+ */
+export async function readJournal(journalOrFolder: string): Promise<JournalRecord[]> {
+  try {
+    const isFolder = (await stat(journalOrFolder)).isDirectory()
+    const file = isFolder ? path.join(journalOrFolder, JOURNAL_FILE) : journalOrFolder
+    return checkRecords(await readRecords(file), file)
+  } catch (error) {
+    if (codeOf(error) !== 'ENOENT') throw error
+    throw new Refusal('no_such_run', `${journalOrFolder}: there is no journal here.`, { cause: error })
+  }
+}
+
+const NEEDED_FIELDS = new Map<string, Record<string, 'string' | 'number' | 'object'>>([
+  ['run', { v: 'number', id: 'string', flow: 'string', workspace: 'string', envelope: 'object' }],
+  ['start', { id: 'string' }],
+  ['attempt', { id: 'string', spend: 'object' }],
+  ['step', { id: 'string', name: 'string', spend: 'object' }],
+  ['end', { status: 'string', spend: 'object' }],
+])
+
+/** Refuses a newer format, and any record that lacks what replay relies on. */
+export function checkRecords(records: Stamped[], file: string): JournalRecord[] {
+  const version = isObject(records[0]) ? records[0].v : undefined
+  if (typeof version === 'number' && version > FORMAT_VERSION) {
+    throw new Refusal(
+      'newer_format',
+      `${file}: line 1 says format version ${version}, which is newer than the ${FORMAT_VERSION} that this ` +
+        'Stepbook reads. The file was not changed. Upgrade Stepbook.',
+    )
+  }
+  return records.filter((record): record is JournalRecord => {
+    const flaw = isObject(record) && flawOf(record)
+    if (flaw) throw damaged(file, record.seq, flaw)
+    return true
+  })
+}
+
+function flawOf(record: Stamped & Record<string, unknown>): string | undefined {
+  if ((record.seq === 1) !== (record.type === 'run')) return 'a journal has one run record, on its first line'
+  if (record.type === 'step' && 'output' in record === 'error' in record) return 'a step has an output or an error'
+  const needed = NEEDED_FIELDS.get(record.type)
+  for (const field in needed) {
+    if (typeof record[field] !== needed[field] || record[field] === null) return `it has no valid "${field}"`
+  }
+  return undefined
+}

@@ -1,0 +1,137 @@
+import path from 'node:path'
+import { loadEnvelope, type Envelope, type LoadedEnvelope } from '../envelope.js'
+import { Refusal } from '../errors.js'
+import { damaged, Journal, recover } from '../journal.js'
+import { providerOf } from '../providers/resolve.js'
+import { decide, type Decisions } from './decisions.js'
+import { drive, resultOf, type RunResult } from './drive.js'
+import { loadFlow, nameOf, type Flow } from './flow.js'
+import { DEFAULT_DIR, findRun, journalOf, runFolder } from './folder.js'
+import { History } from './history.js'
+import { Lock } from './lock.js'
+import { prepareModels } from './models.js'
+import { checkRecords, type ResumeEntry, type Settings } from './records.js'
+import { Run } from './run.js'
+import {
+  changesBetween,
+  defaultModel,
+  existingWorkspace,
+  followMove,
+  modelSettings,
+  settingsHistory,
+} from './settings.js'
+import type { CommonOptions, Terminal } from './start.js'
+import { newestUnfinished } from './status.js'
+import { ValueStore } from './values.js'
+
+export interface ResumeOptions extends CommonOptions, Decisions {
+  /** The run's id, or a prefix of just one. */
+  id: string
+  /** Another envelope. If it differs from the run's, `override` must say why. */
+  envelope?: Envelope | string
+  override?: string
+}
+
+/** Goes on with a run from its journal. No finished step runs again, and a completed run just gives its result. */
+export function resumeFlow<Output>(flow: Flow<never, Output>, options: ResumeOptions): Promise<RunResult<Output>> {
+  if (!options?.id) return Promise.reject(new Refusal('no_such_run', 'resumeFlow needs the id of a run.'))
+  return resumeRun(flow, options) as Promise<RunResult<Output>>
+}
+
+export async function resumeRun(
+  flow: Flow | undefined,
+  options: Partial<ResumeOptions>,
+  terminal: Terminal = {},
+): Promise<RunResult> {
+  const dir = path.resolve(options.dir ?? DEFAULT_DIR)
+  const folder = runFolder(dir, options.id === undefined ? await newestUnfinished(dir) : findRun(dir, options.id))
+  const lock = await Lock.acquire(folder)
+  try {
+    const recovered = recover(journalOf(folder), lock.token)
+    const records = checkRecords(recovered.records, journalOf(folder))
+    const [header] = records
+    if (header?.type !== 'run') throw damaged(journalOf(folder), 1, 'the run record is missing or torn')
+
+    const history = new History(records)
+    const values = new ValueStore(folder)
+    if (history.end?.status === 'completed') {
+      await Journal.tidy(journalOf(folder), lock, recovered)
+      return resultOf(header.id, history.end, values)
+    }
+
+    const earlier = settingsHistory(header, records)
+    const before = earlier.at(-1) ?? header
+    const loaded = await envelopeToResumeUnder(before, history, options)
+    const settings = resettle(followMove(before, dir), loaded, flow, options, terminal)
+    const { fatal } = history
+    const { changes, waiting } = decide(history, options, values)
+    const override = settings.envelope_id === before.envelope_id ? undefined : options.override
+    const entry: ResumeEntry = { type: 'resume', ...changes, ...changesBetween(before, settings), override }
+    history.applyResume(entry)
+
+    const models = await prepareModels(settings, options.model, records)
+    const code = await loadFlow(flow ?? recordedFlow(header.id, settings))
+    const input = header.input === undefined ? undefined : values.read({ json: header.input })
+    const parts = { header, settings, earlier, folder, lock, recovered, values, history, models, opening: [entry] }
+    const run = new Run({ ...parts, listeners: options, prompter: terminal.prompter })
+    if (recovered.torn) run.warn('torn_line', 'The last line of the journal was torn by a crash, and was dropped.')
+    if (waiting.length > 0) run.stop({ status: 'waiting', waiting, causes: fatal })
+    terminal.onOpen?.(run)
+    return await drive(run, () => code.main(input), { ...terminal, signal: options.signal })
+  } finally {
+    lock.release()
+  }
+}
+
+async function envelopeToResumeUnder(
+  before: Settings,
+  { end, root }: History,
+  { envelope, override }: Partial<ResumeOptions>,
+): Promise<LoadedEnvelope | undefined> {
+  const loaded = envelope === undefined ? undefined : await loadEnvelope(envelope)
+  if (!loaded || loaded.envelope_id === before.envelope_id) {
+    if (end?.status !== 'aborted') return undefined
+    throw new Refusal(
+      'aborted_run',
+      `this run was aborted (${end.reason}), and continues only under a changed envelope. Resume it with ` +
+        '--envelope FILE --override REASON.',
+    )
+  }
+  if (!override?.trim()) {
+    throw new Refusal('override_needed', "this envelope differs from the run's. Say why with --override REASON.")
+  }
+  if (loaded.envelope.max_usd !== undefined && root.spent.usd === null) {
+    throw new Refusal(
+      'unknown_price',
+      'max_usd cannot be held, since the cost of this run so far is unknown. Remove it.',
+    )
+  }
+  return loaded
+}
+
+/** The run's settings, with what this resume changes. */
+function resettle(
+  before: Settings,
+  loaded: LoadedEnvelope | undefined,
+  flow: Flow | undefined,
+  options: Partial<ResumeOptions>,
+  { baseUrl }: Terminal,
+): Settings {
+  const ofNewEnvelope = loaded && loaded.envelope.model !== before.envelope.model ? defaultModel(loaded) : undefined
+  const { model, base_url } = modelSettings(options.model ?? ofNewEnvelope ?? before.model ?? undefined, baseUrl)
+  // A URL was named for one provider, and another's key must not be sent to it.
+  const isSameProvider = providerOf(model ?? 'local:') === providerOf(before.model ?? 'local:')
+  return {
+    ...before,
+    ...loaded,
+    flow: typeof flow === 'string' ? nameOf(flow) : before.flow,
+    workspace: existingWorkspace(options.workspace ?? before.workspace),
+    model,
+    base_url: base_url ?? (isSameProvider ? before.base_url : null),
+  }
+}
+
+function recordedFlow(id: string, { flow }: Settings): string {
+  if (path.isAbsolute(flow)) return flow
+  throw new Refusal('bad_flow', `run ${id} was started by a program. Resume it with resumeFlow(), or give --flow FILE.`)
+}

@@ -1,0 +1,239 @@
+import path from 'node:path'
+import { Breach, Budget, NO_SPEND, type Envelope } from '../envelope.js'
+import { messageOf } from '../errors.js'
+import { sha256 } from '../formats/digest.js'
+import type { Recovered } from '../journal.js'
+import type { Delta } from '../providers/model.js'
+import type { Models } from '../providers/resolve.js'
+import type { Encoded } from './encode.js'
+import { Failures } from './failures.js'
+import { fingerprinter } from './fingerprint.js'
+import type { History } from './history.js'
+import { ROOT } from './ids.js'
+import type { Lock } from './lock.js'
+import { Recorder } from './recorder.js'
+import type { Entry, JournalRecord, RunEntry, RunSpend, Settings, Waiting } from './records.js'
+import { PATIENCE_SECONDS, Replay } from './replay.js'
+import { Scope } from './scope.js'
+import { Starts } from './starts.js'
+import { after } from './timers.js'
+import type { ValueStore } from './values.js'
+
+/** Why a run is stopping. `halted` is the runner's own refusal or fault, which is thrown to whoever started the run. */
+export type Ending =
+  | { status: 'completed'; output: Encoded }
+  | { status: 'failed'; error: unknown; causes?: string[] }
+  | { status: 'aborted'; breach: Breach }
+  | { status: 'waiting'; waiting: Waiting[]; causes?: string[] }
+  | { status: 'interrupted'; reason: string }
+  | { status: 'halted'; error: unknown }
+
+/** How a run talks to the program around it. */
+export interface Listeners {
+  /** Called with each new record, once it is on disk. */
+  onRecord?: (record: JournalRecord) => void
+  /** Called with a model's text as it streams. It is provisional: a call that fails starts again with the next attempt. */
+  onDelta?: (delta: Delta & { step: string; attempt: number }) => void
+}
+
+/** Puts a question to a person who is there. It gives nothing if none is any longer. */
+export type Prompter = (waiting: Waiting, signal: AbortSignal) => Promise<string | undefined>
+
+export interface RunParts {
+  header: RunEntry
+  settings: Settings
+  /** The settings of earlier processes. */
+  earlier: Settings[]
+  folder: string
+  lock: Lock
+  recovered: Recovered
+  values: ValueStore
+  history: History
+  models: Models
+  /** The `run` or `resume` record, and any warnings to follow it. */
+  opening: Entry[]
+  listeners: Listeners
+  prompter?: Prompter
+}
+
+/** One process's turn at a run: what all of its steps share. */
+export class Run {
+  readonly id: string
+  readonly folder: string
+  readonly settings: Settings
+  readonly envelope: Envelope
+  readonly history: History
+  readonly models: Models
+  readonly prompter: Prompter | undefined
+  readonly values: ValueStore
+  readonly recorder: Recorder
+  readonly starts: Starts
+  readonly replay: Replay
+  readonly budget: Budget
+  readonly root: Scope
+  readonly failures = new Failures()
+  /** Compares values across a move to other folders. */
+  readonly fingerprint: (value: unknown) => string
+  /** Resolves when the run is first told to stop. */
+  readonly stopped: Promise<Ending>
+  ending?: Ending
+
+  private readonly nonce: string
+  private readonly listeners: Listeners
+  private readonly began = performance.now()
+  private readonly warned = new Set<string>()
+  private readonly attachments = new Map<unknown, object>()
+  private readonly cleanUps: (() => void)[] = []
+  private resolveStopped?: (ending: Ending) => void
+  private standstill?: NodeJS.Timeout
+  private lastActivity = 0
+
+  constructor(parts: RunParts) {
+    const { header, settings, folder, lock, history } = parts
+    this.id = header.id
+    this.nonce = header.nonce
+    this.folder = folder
+    this.settings = settings
+    this.envelope = settings.envelope
+    this.history = history
+    this.models = parts.models
+    this.prompter = parts.prompter
+    this.listeners = parts.listeners
+    this.fingerprint = fingerprinter([settings, ...parts.earlier].flatMap(foldersOf))
+    this.stopped = new Promise((resolve) => (this.resolveStopped = resolve))
+
+    this.values = parts.values
+    this.recorder = new Recorder(folder, lock, parts.recovered, this.values, parts.opening, {
+      onRecord: (record) => this.notify('onRecord', () => this.listeners.onRecord?.(structuredClone(record))),
+      onFault: (error) => this.stop({ status: 'halted', error }),
+    })
+    this.starts = new Starts(
+      (scope, entry) => this.record(scope, entry),
+      () => this.replay.isDrained,
+    )
+    this.replay = new Replay(history, {
+      onDrained: () => {
+        this.recorder.open()
+        return this.recorder.durable()
+      },
+      onOutOfOrder: ({ id }) => {
+        const advice = 'If the flow races branches that await slow things outside steps, give each a parent step.'
+        this.warnOnce('replay_order', `Step ${id} was replayed later than it ran. ${advice}`, id)
+      },
+    })
+    this.budget = new Budget(this.envelope, { spent: history.root.spent, steps: history.root.steps })
+    const around = {
+      budget: this.budget,
+      workspace: settings.workspace,
+      sandbox: [],
+      mayRepeat: false,
+      inCleanUp: false,
+    }
+    this.root = new Scope(this, ROOT, around)
+    lock.keepAlive((error) => this.recorder.fail(error))
+  }
+
+  get spend(): RunSpend {
+    return { ...this.budget.committed, seconds: this.seconds }
+  }
+
+  private get seconds(): number {
+    return Math.round(this.history.root.seconds * 1000 + performance.now() - this.began) / 1000
+  }
+
+  /** The idempotency key of a step. */
+  keyOf(step: string): string {
+    return sha256(`${this.id}\n${this.nonce}\n${step}`).slice(0, 32)
+  }
+
+  /** The run's one instance of a class, for a layer that has state of its own. */
+  attached<Instance extends object>(Class: new (run: Run) => Instance): Instance {
+    const known = this.attachments.get(Class)
+    const instance = known instanceof Class ? known : new Class(this)
+    this.attachments.set(Class, instance)
+    return instance
+  }
+
+  /** Journals a record of this step. It is remembered too if a retry may look for it. */
+  record(scope: Scope, entry: Entry): void {
+    this.lastActivity = performance.now()
+    const record = this.recorder.write(entry)
+    if (record && scope.around.mayRepeat) this.history.apply(record)
+  }
+
+  warn(code: string, message: string, step?: string): void {
+    this.recorder.warn({ type: 'warn', code, message: message.toWellFormed(), id: step || undefined })
+  }
+
+  /** Warns unless this process has already done so on this subject. */
+  warnOnce(code: string, message: string, step?: string, subject = ''): void {
+    if (this.warned.has(`${code} ${subject}`)) return
+    this.warned.add(`${code} ${subject}`)
+    this.warn(code, message, step)
+  }
+
+  stream(delta: Delta & { step: string; attempt: number }): void {
+    this.notify('onDelta', () => this.listeners.onDelta?.(delta))
+  }
+
+  /** Aborts the run now if it is past a cap, and later when its time is up. */
+  enforceCaps(): void {
+    this.checkSpend()
+    this.checkClock()
+    const { max_seconds } = this.envelope
+    if (max_seconds === undefined || this.ending) return
+    this.cleanUps.push(after(max_seconds - this.seconds + 0.001, () => this.checkClock()))
+  }
+
+  /** Aborts the run if a provider has reported more than a cap allows. */
+  checkSpend(step?: string): void {
+    const excess = this.budget.excessOver(NO_SPEND, step)
+    if (excess instanceof Breach) this.stop({ status: 'aborted', breach: excess })
+  }
+
+  checkClock(): void {
+    const { max_seconds } = this.envelope
+    if (max_seconds === undefined || this.seconds < max_seconds) return
+    const step = [...this.root.tree()].findLast(({ state }) => state === 'working')?.id
+    const breach = this.budget.excess('seconds', { spent: this.seconds, needed: 0 }, step)
+    if (breach instanceof Breach) this.stop({ status: 'aborted', breach })
+  }
+
+  /** Ends the run `waiting` once a step waits for a person and nothing has moved for a moment. */
+  watchForStandstill(): void {
+    this.lastActivity = performance.now()
+    if (this.standstill || this.ending) return
+    this.standstill = setInterval(() => {
+      if (this.root.isWorking) this.lastActivity = performance.now()
+      if (performance.now() - this.lastActivity < PATIENCE_SECONDS * 1000) return
+      const stillWanted = this.root.tree((scope) => scope.state !== 'closed' && !scope.cancelled)
+      const waiting = [...stillWanted].flatMap((scope) => scope.waiting ?? [])
+      if (waiting.length > 0) this.stop({ status: 'waiting', waiting })
+    }, 50)
+    this.cleanUps.push(() => clearInterval(this.standstill))
+  }
+
+  /** Lets no further step start, and signals those in flight. The first ending stands, unless a breach follows success. */
+  stop(ending: Ending): void {
+    if (this.ending?.status === 'completed' && ending.status === 'aborted') this.ending = ending
+    if (this.ending) return
+    this.ending = ending
+    this.replay.stop()
+    for (const cleanUp of this.cleanUps) cleanUp()
+    this.root.cancel(new DOMException(`the run is ${ending.status}`, 'AbortError'))
+    this.resolveStopped?.(ending)
+  }
+
+  /** A fault in the program's listener must not cost the run its work. */
+  private notify(listener: keyof Listeners, call: () => void): void {
+    try {
+      if (this.listeners[listener]) call()
+    } catch (error) {
+      this.warnOnce('listener_failed', `${listener} threw: ${messageOf(error)}`, undefined, listener)
+    }
+  }
+}
+
+function foldersOf({ workspace, flow }: Settings): string[] {
+  return path.isAbsolute(flow) ? [workspace, path.dirname(flow)] : [workspace]
+}

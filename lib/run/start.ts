@@ -1,0 +1,118 @@
+import { randomBytes } from 'node:crypto'
+import path from 'node:path'
+import { loadEnvelope, type Envelope } from '../envelope.js'
+import { messageOf, Refusal } from '../errors.js'
+import { listOf } from '../formats/phrases.js'
+import { recover } from '../journal.js'
+import type { ModelChoice } from '../providers/resolve.js'
+import { drive, type Interruptions, type RunResult } from './drive.js'
+import { encode, type Encoded } from './encode.js'
+import { loadFlow, nameOf, parseInput, type Flow, type LoadedFlow } from './flow.js'
+import { assertFreeId, createRunFolder, DEFAULT_DIR, journalOf, linkLatest, newRunId, runExists } from './folder.js'
+import { History } from './history.js'
+import { Lock } from './lock.js'
+import { prepareModels } from './models.js'
+import { FORMAT_VERSION, type Entry, type RunEntry, type Settings } from './records.js'
+import { Run, type Listeners, type Prompter } from './run.js'
+import { defaultFlow, defaultModel, existingWorkspace, modelSettings } from './settings.js'
+import { ValueStore } from './values.js'
+
+/** Options that starting and resuming share. */
+export interface CommonOptions extends Listeners {
+  /** The folder that holds `runs`. Default: `.stepbook` in the current folder. */
+  dir?: string
+  /** The model of agents that name none. Default: the envelope's. */
+  model?: ModelChoice
+  /** Where commands and file tools work. Default: the current folder. */
+  workspace?: string
+  /** Aborting this ends the run as `interrupted`. */
+  signal?: AbortSignal
+}
+
+export interface RunOptions<Input = unknown> extends CommonOptions {
+  /** An envelope, or the path of its file. */
+  envelope: Envelope | string
+  input?: Input
+  id?: string
+}
+
+/** What the command line brings to a run, and a program does not. */
+export interface Terminal extends Pick<Interruptions, 'crash'> {
+  baseUrl?: string
+  prompter?: Prompter
+  /** Called once the run is about to go, before it has written anything. */
+  onOpen?: (run: Run) => void
+  /** Gives the input once the flow's schema is known. */
+  inputFor?: (flow: LoadedFlow) => unknown
+}
+
+/**
+ * Runs a flow under an envelope, and resolves with how it ended, whether well or not. It throws a `StepbookError` only
+ * if the run is refused or its journal cannot be written.
+ */
+export function runFlow<Input, Output>(
+  flow: Flow<Input, Output>,
+  options: RunOptions<Partial<NoInfer<Input>> | NoInfer<Input>>,
+): Promise<RunResult<Output>> {
+  return startRun(flow, options ?? {}) as Promise<RunResult<Output>>
+}
+
+export async function startRun(
+  flow: Flow | undefined,
+  options: Partial<RunOptions>,
+  terminal: Terminal = {},
+): Promise<RunResult> {
+  const loaded = await loadEnvelope(options.envelope)
+  const { id = newRunId() } = options
+  const settings: Settings = {
+    flow: nameOf((flow ??= defaultFlow(loaded))),
+    workspace: existingWorkspace(options.workspace ?? '.'),
+    dir: path.resolve(options.dir ?? DEFAULT_DIR),
+    ...modelSettings(options.model ?? defaultModel(loaded), terminal.baseUrl),
+    ...loaded,
+  }
+  assertFreeId(settings.dir, id)
+  const models = await prepareModels(settings, options.model, [])
+  const code = await loadFlow(flow)
+  const { input, dropped } = await parseInput(code, terminal.inputFor ? terminal.inputFor(code) : options.input)
+  const stored = input === undefined ? undefined : encodeInput(input)
+
+  const folder = createRunFolder(settings.dir, id)
+  const lock = await Lock.acquire(folder)
+  try {
+    const recovered = recover(journalOf(folder), lock.token)
+    if (recovered.records.length > 0) throw runExists(settings.dir, id)
+
+    const values = new ValueStore(folder)
+    const nonce = randomBytes(8).toString('hex')
+    const header: RunEntry = {
+      type: 'run',
+      v: FORMAT_VERSION,
+      id,
+      input: stored && values.save(stored),
+      ...settings,
+      nonce,
+    }
+    const opening: Entry[] = [header]
+    const parts = { header, settings, earlier: [], folder, lock, recovered, values, models, opening }
+    const run = new Run({ ...parts, history: new History([]), listeners: options, prompter: terminal.prompter })
+    if (dropped.length > 0) run.warn('input_dropped', `The flow's input schema drops ${listOf(dropped)}.`)
+    try {
+      linkLatest(settings.dir, id)
+    } catch (error) {
+      run.warn('no_latest_link', `The "latest" link was not updated: ${messageOf(error)}`)
+    }
+    terminal.onOpen?.(run)
+    return await drive(run, () => code.main(stored && values.read(stored)), { ...terminal, signal: options.signal })
+  } finally {
+    lock.release()
+  }
+}
+
+function encodeInput(input: unknown): Encoded {
+  try {
+    return encode(input, "the flow's input")
+  } catch (error) {
+    throw new Refusal('bad_input', messageOf(error))
+  }
+}

@@ -1,0 +1,45 @@
+import fs from 'node:fs'
+import { Refusal } from '../errors.js'
+import { journalOf, runFolder, runIds } from './folder.js'
+import { holderOf } from './lock.js'
+import { readJournal, type EndStatus, type JournalRecord } from './records.js'
+
+export type Status = EndStatus | 'running' | 'crashed'
+
+/** A run's status is stored nowhere: it follows from its records and its lock. */
+export function statusOf(records: readonly JournalRecord[], folder: string): Status {
+  const last = records.findLast(({ type }) => type === 'end' || type === 'resume')
+  if (last?.type === 'end') return last.status
+  return holderOf(folder) ? 'running' : 'crashed'
+}
+
+/** The ids of the runs, the one that started last first. */
+export function newestFirst(dir: string): string[] {
+  return runIds(dir)
+    .map((id) => ({ id, at: startOf(journalOf(runFolder(dir, id))) }))
+    .sort((a, b) => b.at - a.at)
+    .map(({ id }) => id)
+}
+
+/** The run that `resume` means when it names none. */
+export async function newestUnfinished(dir: string): Promise<string> {
+  const ids = newestFirst(dir)
+  for (const id of ids) {
+    const folder = runFolder(dir, id)
+    if (statusOf(await readJournal(folder), folder) !== 'completed') return id
+  }
+  const why = ids.length > 0 ? `every run there has completed. The newest is ${ids[0]}.` : 'it holds no runs.'
+  throw new Refusal('no_such_run', `there is no unfinished run to resume in ${dir}: ${why}`)
+}
+
+/** Reads only the head of the first line, so that many runs, or a damaged one, cost little. */
+function startOf(journal: string): number {
+  const head = Buffer.alloc(128)
+  const fd = fs.openSync(journal, 'r')
+  try {
+    fs.readSync(fd, head)
+    return Date.parse(/"at": ?"([^"]+)"/.exec(head.toString())?.[1] ?? '') || fs.fstatSync(fd).mtimeMs
+  } finally {
+    fs.closeSync(fd)
+  }
+}

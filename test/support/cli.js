@@ -1,0 +1,36 @@
+import { spawn } from 'node:child_process'
+import { once } from 'node:events'
+import path from 'node:path'
+import { KEY_VARIABLES } from '#lib/providers/vendors.js'
+
+export const CHECKOUT = path.resolve(import.meta.dirname, '../..')
+export const BIN = path.join(CHECKOUT, 'bin/run.js')
+
+/** The environment of a user who has set nothing: no keys, URLs, proxies or test runner's hooks. */
+export function cleanEnv(extra = {}) {
+  const isOurs = (name) =>
+    KEY_VARIABLES.includes(name) || /^(_?TAP|NODE_OPTIONS|FORCE_COLOR)|_BASE_URL$|_proxy$/i.test(name)
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !isOurs(name)))
+  return { ...env, NODE_OPTIONS: '', ...extra }
+}
+
+/** Starts the real command. `done` gives `{ code, signal, stdout, stderr, json }`. */
+export function launch(args, { cwd, env, wrapper = [] } = {}) {
+  const [command, ...rest] = [...wrapper, process.execPath, BIN, ...args]
+  const child = spawn(command, rest, { cwd, env: cleanEnv(env), stdio: ['ignore', 'pipe', 'pipe'] })
+  const output = { stdout: '', stderr: '' }
+  for (const name of ['stdout', 'stderr']) child[name].setEncoding('utf8').on('data', (text) => (output[name] += text))
+  const done = once(child, 'close').then(([code, signal]) => ({
+    code,
+    signal,
+    ...output,
+    get json() {
+      return JSON.parse(output.stdout)
+    },
+  }))
+  return { child, output, done }
+}
+
+export function cli(args, options) {
+  return launch(args, options).done
+}
