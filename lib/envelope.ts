@@ -8,7 +8,14 @@ import { readText } from './formats/text.js'
 import { validate } from './formats/validate.js'
 
 export { Breach, Budget, type Figures, type Reservation } from './envelope/budget.js'
-export { envelopeSchema, limitsSchema, sandboxSchema, type Envelope, type Limits, type SandboxSettings } from './envelope/schema.js'
+export {
+  envelopeSchema,
+  limitsSchema,
+  sandboxSchema,
+  type Envelope,
+  type Limits,
+  type SandboxSettings,
+} from './envelope/schema.js'
 export { addSpend, NO_SPEND, roundUsd, type Spend } from './envelope/spend.js'
 export { toolObjection } from './envelope/tools.js'
 

@@ -1,0 +1,75 @@
+import type { z } from 'zod'
+import { StepbookError } from '../errors.js'
+import type { JsonSchema } from '../providers/model.js'
+import { runStep } from '../run/call.js'
+import { checkOptions } from '../run/options.js'
+import { currentScope, type Scope } from '../run/scope.js'
+import { readAnswer } from './answer.js'
+import { callsIn, Conversation, textOf } from './conversation.js'
+import { Dialogue, type Setup } from './dialogue.js'
+import { agentOptionsSchema, type AgentOptions } from './options.js'
+import { Threads } from './threads.js'
+import { bothForms, ready } from './tool.js'
+
+/**
+ * Has a model work with tools until it answers. Gives the final text, or the value that the `output` schema types.
+ * Every model call and tool call is a child step, so a resume goes on in mid-conversation.
+ */
+export function agent<Schema extends z.core.$ZodType>(
+  name: string,
+  options: AgentOptions & { output: Schema },
+): Promise<z.output<Schema>>
+export function agent(name: string, options: AgentOptions & { output: JsonSchema }): Promise<unknown>
+export function agent(name: string, options: AgentOptions & { output?: undefined }): Promise<string>
+export function agent(name: string, options: AgentOptions): Promise<unknown> {
+  checkOptions(agentOptionsSchema, options, `agent ${name}`)
+  const { thread, limits, workspace, sandbox } = options
+  const output = options.output && bothForms(options.output, `the output of agent ${name}`)
+  const setup = setUp(options, output?.json)
+
+  return runStep({
+    name,
+    kind: 'agent',
+    group: true,
+    input: { prompt: options.prompt, ...setup.summary, thread },
+    details: { thread },
+    limits,
+    workspace,
+    sandbox,
+    async body({ prompt }, _context, scope) {
+      const conversation = open(scope, thread)
+      const dialogue = new Dialogue(scope, setup, conversation)
+      conversation.addPrompt(prompt)
+      for (;;) {
+        const reply = await dialogue.nextReply()
+        if (callsIn(reply.parts).length > 0) {
+          await dialogue.answerCalls(reply)
+        } else if (reply.stop !== 'pause') {
+          const answer = await readAnswer(textOf(reply.parts), output?.validator)
+          if ('complaint' in answer) {
+            dialogue.tell(answer.complaint)
+            continue
+          }
+          if (thread !== undefined) scope.run.attached(Threads).save(thread, conversation)
+          return answer.value
+        }
+      }
+    },
+  })
+}
+
+function setUp(options: AgentOptions, outputSchema: JsonSchema | undefined): Setup {
+  const tools = (options.tools ?? []).map(ready)
+  const described = { tools: tools.map(({ identity }) => identity), outputSchema }
+  const summary = {
+    system: options.system,
+    tools: tools.length > 0 ? tools.map(({ spec }) => spec.name) : undefined,
+    digest: tools.length > 0 || outputSchema ? currentScope().run.fingerprint(described).slice(0, 16) : undefined,
+  }
+  return { options, tools, outputSchema, summary }
+}
+
+function open(scope: Scope, thread: string | undefined): Conversation {
+  if (scope.around.inCleanUp) throw new StepbookError('not_in_clean_up', 'an onStop handler may not call a model.')
+  return thread === undefined ? new Conversation() : scope.run.attached(Threads).open(thread, scope)
+}

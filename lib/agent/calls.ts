@@ -1,0 +1,125 @@
+import { z } from 'zod'
+import { messageOf, StepbookError } from '../errors.js'
+import { clip } from '../formats/phrases.js'
+import { maskData } from '../formats/secrets.js'
+import { describeIssues } from '../formats/typed.js'
+import type { ToolCall } from '../providers/model.js'
+import { wireName } from '../providers/names.js'
+import { runStep } from '../run/call.js'
+import type { StepOptions } from '../run/options.js'
+import { currentScope } from '../run/scope.js'
+import { askStep } from '../steps/ask.js'
+import { callsIn, type Exchange } from './conversation.js'
+import { Gate, isRefusedBatch } from './gate.js'
+import type { ToolOutcome } from './results.js'
+import type { ReadyTool, Tool } from './tool.js'
+
+const DEFAULT_TIMEOUT_SECONDS = 600
+
+/** A call that can run, with its checked input; or the reason that the model is given why it cannot. */
+type Checked = { call: ToolCall; name: string } & (Runnable | { fault: StepbookError })
+
+interface Runnable {
+  tool: Tool
+  input: never
+  needsApproval: boolean
+}
+
+/** Runs the calls of a reply, each as a step, and gives exactly one outcome for each, in their order. */
+export async function runCalls({ parts, stop }: Exchange, tools: readonly ReadyTool[]): Promise<ToolOutcome[]> {
+  const calls = callsIn(parts)
+  const isCutOff = stop === 'length'
+  const checked = await Promise.all(calls.map((call) => check(call, tools, isCutOff)))
+  const gate = new Gate(currentScope(), calls, isCutOff ? calls.at(-1) : undefined)
+  try {
+    // All questions are put at once, so that a person can answer them in one go.
+    const approvals = new Map(checked.map((each) => [each, approvalFor(each, gate)]))
+    const outcomes: ToolOutcome[] = []
+    for (const group of groupsOf(checked)) {
+      const run = async (each: Checked): Promise<ToolOutcome> =>
+        runCall((await approvals.get(each)) === false ? denied(each) : each, gate)
+      outcomes.push(...(await Promise.all(group.map(run))))
+    }
+    return outcomes
+  } finally {
+    gate.close()
+  }
+}
+
+async function check(call: ToolCall, tools: readonly ReadyTool[], isCutOff: boolean): Promise<Checked> {
+  const found =
+    tools.find(({ spec }) => spec.name === call.name) ?? tools.find(({ spec }) => wireName(spec.name) === call.name)
+  const name = found?.spec.name ?? clip(call.name, 128)
+  const faulty = (code: string, message: string): Checked => ({ call, name, fault: new StepbookError(code, message) })
+
+  if (isCutOff) {
+    return faulty('cut_off', 'your reply was cut off by the output limit, so none of its calls ran. Send shorter ones.')
+  }
+  if (!found) {
+    const offered = tools.map(({ spec }) => spec.name).join(', ') || 'none'
+    return faulty('unknown_tool', `${name} is not one of your tools, which are: ${offered}.`)
+  }
+  if (call.malformed !== undefined) return faulty('bad_arguments', 'the arguments are not valid JSON. Send them again.')
+  try {
+    const parsed = await z.safeParseAsync(found.validator, structuredClone(call.input))
+    if (!parsed.success) return faulty('bad_arguments', `the arguments are invalid:\n${describeIssues(parsed.error)}`)
+    const { tool } = found
+    const input = parsed.data as never
+    const needsApproval = typeof tool.approve === 'function' ? await tool.approve(input) : tool.approve
+    return { call, name, tool, input, needsApproval: Boolean(needsApproval) }
+  } catch (error) {
+    return faulty('bad_arguments', `the arguments could not be checked: ${messageOf(error)}`)
+  }
+}
+
+/** Neighbours that only read share a group, and run together. Any other call runs alone, in its turn. */
+function groupsOf(calls: readonly Checked[]): Checked[][] {
+  const isReadOnly = (each: Checked | undefined): boolean => Boolean(each && 'tool' in each && each.tool.readOnly)
+  const groups: Checked[][] = []
+  for (const each of calls) {
+    const last = groups.at(-1)
+    if (last && isReadOnly(last[0]) && isReadOnly(each)) last.push(each)
+    else groups.push([each])
+  }
+  return groups
+}
+
+function approvalFor(checked: Checked, gate: Gate): Promise<boolean> | undefined {
+  if (!('tool' in checked) || !checked.needsApproval) return undefined
+  const question = `Allow ${checked.name} with ${JSON.stringify(checked.call.input)}?`
+  return askStep('approve', question, { schema: z.boolean() }, (scope) => void gate.open(scope.id))
+}
+
+function denied({ call, name }: Checked): Checked {
+  return { call, name, fault: new StepbookError('denied', 'the user denied this call, so it did not run.') }
+}
+
+async function runCall(checked: Checked, gate: Gate): Promise<ToolOutcome> {
+  const { call, name } = checked
+  let step = name
+  try {
+    const output = await runStep({
+      ...('tool' in checked && optionsOf(checked)),
+      name,
+      kind: 'tool',
+      input: call.malformed ?? call.input,
+      onPlaced: (id) => (step = id),
+      admit: (scope) => gate.admit(call, scope),
+      async body(_input, context) {
+        if ('fault' in checked) throw checked.fault
+        return maskData(await checked.tool.run(checked.input, context))
+      },
+    })
+    return { step, output }
+  } catch (error) {
+    if (isRefusedBatch(error)) throw error
+    return { step, error }
+  } finally {
+    gate.finish(call)
+  }
+}
+
+function optionsOf({ tool: { timeoutSeconds = DEFAULT_TIMEOUT_SECONDS, once }, input }: Runnable): StepOptions {
+  if (typeof once !== 'object') return { timeoutSeconds, once }
+  return { timeoutSeconds, once: { recover: async (_input, context) => maskData(await once.recover(input, context)) } }
+}

@@ -1,0 +1,154 @@
+import { codeOf, StepbookError } from '../errors.js'
+import { digestOf } from '../formats/digest.js'
+import { estimateMessages, estimatePreamble } from '../providers/estimate.js'
+import type { JsonSchema } from '../providers/model.js'
+import type { Scope } from '../run/scope.js'
+import { runCalls } from './calls.js'
+import { summarize } from './compact.js'
+import { callsIn, userSays, type Conversation, type Exchange } from './conversation.js'
+import { objectionTo } from './gate.js'
+import { modelStep, type Planner } from './model-step.js'
+import type { AgentOptions } from './options.js'
+import { readResultTool, render } from './results.js'
+import { ready, type ReadyTool } from './tool.js'
+
+const DEFAULT_MAX_ROUNDS = 20
+/** The share of the context window at which a conversation is compacted. */
+const FULL = 0.9
+
+/** What an agent is set up with, apart from its prompt. */
+export interface Setup {
+  options: AgentOptions
+  tools: ReadyTool[]
+  outputSchema?: JsonSchema
+  /** How the journal shows it: in no provider's format, and the same under any envelope. */
+  summary: { system?: string; tools?: string[]; digest?: string }
+}
+
+interface Offer {
+  tools: ReadyTool[]
+  /** The estimate for all that is sent besides the messages. */
+  preamble: number
+  canReadMore: boolean
+}
+
+/** One agent's side of a conversation: it asks the model, runs its calls, and tells it what it needs to know. */
+export class Dialogue {
+  private rounds = 0
+  private notices: string[] = []
+  private readonly seenCalls = new Set<string>()
+  private readonly allowed: ReadyTool[]
+  private offer?: Offer
+
+  constructor(
+    private readonly scope: Scope,
+    private readonly setup: Setup,
+    private readonly conversation: Conversation,
+  ) {
+    const { run } = scope
+    this.allowed = setup.tools.filter(({ spec: { name } }) => {
+      const objection = objectionTo(name, run.envelope)
+      if (objection) run.warnOnce('tool_withheld', `The model is not offered ${name}: ${objection}.`, scope.id, name)
+      return !objection
+    })
+  }
+
+  /** Tells the model something with its next round. */
+  tell(notice: string): void {
+    this.notices.push(notice)
+  }
+
+  /** The model's next reply. The conversation is compacted first if it no longer fits. */
+  async nextReply(): Promise<Exchange> {
+    const { conversation, setup } = this
+    for (;;) {
+      this.assertRoundLeft()
+      const { preamble } = this.offered
+      const input = conversation.news.prompt ? { ...setup.summary, ...conversation.news } : conversation.news
+      try {
+        const exchange = await modelStep('model', input, setup.options, this.plan)
+        this.take(exchange, preamble)
+        this.notices = []
+        return exchange
+      } catch (error) {
+        // The overflow is a recorded failure, so a replay compacts at the same point whatever model it has.
+        if (codeOf(error) !== 'context_overflow' || !conversation.canCompact) throw error
+        this.take(await summarize(conversation, setup.options))
+      }
+    }
+  }
+
+  /** Runs the calls of a reply and adds their results. */
+  async answerCalls(reply: Exchange): Promise<void> {
+    const outcomes = await runCalls(reply, this.offered.tools)
+    this.conversation.addResults(outcomes)
+
+    const repeated = new Set<string>()
+    for (const [index, { name, input, malformed }] of callsIn(reply.parts).entries()) {
+      const outcome = outcomes[index]
+      const key = digestOf([name, input, malformed, outcome && render(outcome)])
+      if (this.seenCalls.has(key)) repeated.add(name)
+      this.seenCalls.add(key)
+    }
+    for (const name of repeated) {
+      this.tell(
+        `You have repeated a call to ${name} with the same arguments, and got the same result. Try something else.`,
+      )
+    }
+  }
+
+  private readonly plan: Planner = (scope, { model, pricing }, outputTokens) => {
+    const { conversation, setup } = this
+    const { tools, preamble } = this.offered
+    const isLast = Math.min(this.maxRounds - this.rounds, scope.around.budget.remaining('rounds')) === 1
+    const notices = [...this.notices]
+    if (isLast && tools.length > 0)
+      notices.push('This is your last round. Give your final answer now, and call no tools.')
+
+    const told = notices.map(userSays)
+    const inputTokens = conversation.estimate(model.name, preamble) + estimateMessages(told)
+    const window = model.contextTokens ?? pricing.contextTokens ?? Infinity
+    if (inputTokens + Math.min(outputTokens, window / 4) > window * FULL && conversation.canCompact) {
+      throw new StepbookError('context_overflow', `the conversation nearly fills the context of ${window} tokens.`)
+    }
+    const messages = [...conversation.messages, ...told]
+    const request = { system: setup.options.system, messages, tools: specsOf(tools), outputSchema: setup.outputSchema }
+    return { request, inputTokens, notices: notices.length > 0 ? notices : undefined }
+  }
+
+  /** The tools on offer. The runner's own joins them once a result has been cut. */
+  private get offered(): Offer {
+    const { conversation, setup, scope } = this
+    const canReadMore = conversation.wholeTexts.size > 0
+    if (this.offer?.canReadMore === canReadMore) return this.offer
+
+    const own = canReadMore ? [ready(readResultTool(conversation.wholeTexts))] : []
+    const tools = [...this.allowed, ...own.filter(({ spec }) => !objectionTo(spec.name, scope.run.envelope))]
+    const preamble = estimatePreamble({
+      system: setup.options.system,
+      tools: specsOf(tools),
+      outputSchema: setup.outputSchema,
+    })
+    return (this.offer = { tools, preamble, canReadMore })
+  }
+
+  private get maxRounds(): number {
+    return this.setup.options.maxRounds ?? DEFAULT_MAX_ROUNDS
+  }
+
+  private take(exchange: Exchange, preamble?: number): void {
+    this.rounds++
+    this.conversation.addExchange(exchange, preamble)
+  }
+
+  private assertRoundLeft(): void {
+    if (this.rounds < this.maxRounds) return
+    const { id, around } = this.scope
+    const message = `round cap: agent ${id} has not finished in its ${this.maxRounds} rounds. Raise its maxRounds.`
+    throw around.budget.excessOver({ rounds: 1 }, id) ?? new StepbookError('limit', message)
+  }
+}
+
+function specsOf(tools: readonly ReadyTool[]): ReadyTool['spec'][] {
+  return tools.map(({ spec }) => spec)
+}

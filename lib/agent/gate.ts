@@ -1,0 +1,69 @@
+import { Breach, NO_SPEND, toolObjection, type Envelope, type Reservation } from '../envelope.js'
+import { isObject } from '../formats/json.js'
+import { clip } from '../formats/phrases.js'
+import type { ToolCall } from '../providers/model.js'
+import { wireName } from '../providers/names.js'
+import type { Scope } from '../run/scope.js'
+import { READ_RESULT } from './results.js'
+
+/** Why the envelope rules out this tool, if it does. The runner's own needs no naming, but can be forbidden. */
+export function objectionTo(name: string, envelope: Envelope): string | undefined {
+  return toolObjection({ ...envelope, allowed_tools: [...envelope.allowed_tools, READ_RESULT] }, name, wireName)
+}
+
+/** Whether this is the error of a reply whose calls did not fit under `limits`. It ends the agent. */
+export function isRefusedBatch(error: unknown): boolean {
+  return isObject(error) && error.code === 'limit' && 'refusedCalls' in error
+}
+
+/**
+ * Checks the calls of one reply together, so that none runs unless all are legal and all fit. It does so when the first
+ * of them is about to run: a resume replays the finished ones, and asks only for the rest.
+ */
+export class Gate {
+  private readonly unfinished: Set<ToolCall>
+  private reservations?: Reservation[]
+
+  constructor(
+    private readonly agent: Scope,
+    calls: readonly ToolCall[],
+    /** A call whose name may have been cut short, and so cannot be held against the model. */
+    private readonly cutOff: ToolCall | undefined,
+  ) {
+    this.unfinished = new Set(calls)
+  }
+
+  open(step: string): void {
+    if (this.reservations) return
+    const { run, around, signal } = this.agent
+    for (const call of this.unfinished) {
+      const objection = objectionTo(call.name, run.envelope)
+      if (!objection || (call === this.cutOff && objection.startsWith('unnamed'))) continue
+      const why = objection.startsWith('unnamed') ? 'allowed_tools does not name' : 'forbidden_tools rules out'
+      throw new Breach(`${clip(objection, 200)}, which ${why}, at step ${step}`, step)
+    }
+    const refusedCalls = this.unfinished.size
+    const obstacle = around.budget.obstacleTo({ tool_calls: refusedCalls }, step)
+    if (obstacle) throw Object.assign(obstacle, { refusedCalls })
+
+    this.reservations = [...this.unfinished].map(() => around.budget.reserve({ tool_calls: 1 }))
+    signal.addEventListener('abort', this.close)
+  }
+
+  /** The reservation for one call. A tool that is only picking up its recorded children has been paid for. */
+  admit(call: ToolCall, scope: Scope): Reservation | undefined {
+    if (scope.past?.children.length) return this.finish(call)
+    this.open(scope.id)
+    return this.reservations?.pop()
+  }
+
+  finish(call: ToolCall): undefined {
+    this.unfinished.delete(call)
+  }
+
+  /** Gives back what was reserved for calls that never started. */
+  readonly close = (): void => {
+    for (const reservation of this.reservations?.splice(0) ?? []) reservation.settle(NO_SPEND)
+    this.agent.signal.removeEventListener('abort', this.close)
+  }
+}

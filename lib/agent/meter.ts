@@ -1,0 +1,94 @@
+import { NO_SPEND, roundUsd, type Reservation, type Spend } from '../envelope.js'
+import type { StepbookError } from '../errors.js'
+import { estimateMessages } from '../providers/estimate.js'
+import { ModelError, type Reply, type Usage } from '../providers/model.js'
+import type { PricedModel } from '../providers/resolve.js'
+import type { Scope } from '../run/scope.js'
+
+/** One try of a model call, as the envelope accounts for it. */
+export class Meter {
+  private constructor(
+    private readonly scope: Scope,
+    private readonly priced: PricedModel,
+    readonly reservation: Reservation,
+    /** The cap that allows no longer reply than this one may have, if any does. */
+    readonly tightCap: StepbookError | undefined,
+  ) {}
+
+  /** Reserves a round, its input and its output. Waits if only other calls' reservations are in the way. */
+  static async reserve(scope: Scope, priced: PricedModel, inputTokens: number, wanted: number): Promise<Meter> {
+    const { budget } = scope.around
+    const { model, pricing } = priced
+    const needFor = (outputTokens: number): Partial<Spend> => {
+      const usd = pricing.ceiling(inputTokens, outputTokens)
+      return { rounds: 1, input_tokens: inputTokens, output_tokens: outputTokens, usd: usd && roundUsd(usd) }
+    }
+    for (;;) {
+      scope.signal.throwIfAborted()
+      const usdLeft = roundUsd(budget.remaining('usd'))
+      const most = Math.min(wanted, budget.remaining('output_tokens'))
+      const affordable = largest(most, (tokens) => (needFor(tokens).usd ?? 0) <= usdLeft)
+      const allowance = Math.max(affordable, model.minOutputTokens ?? 1)
+      const need = needFor(allowance)
+
+      const excess = budget.excessOver(need, scope.id)
+      if (excess) throw excess
+      if (!budget.obstacleTo(need, scope.id)) {
+        return new Meter(scope, priced, budget.reserve(need), budget.excessOver(needFor(allowance + 1), scope.id))
+      }
+      await budget.nextSettlement(scope.signal)
+    }
+  }
+
+  get allowance(): number {
+    return this.reservation.amount.output_tokens
+  }
+
+  settleReply({ usage, parts, stop }: Reply): void {
+    if (usage) return this.settle(usage)
+    const { scope, allowance, priced, reservation } = this
+    const seen = stop === 'length' ? allowance : estimateMessages([{ role: 'assistant', parts }])
+    scope.note({ estimated: true })
+    const message = `${priced.model.name} reports no usage, so its spend is an estimate.`
+    scope.run.warnOnce('usage_estimated', message, scope.id, priced.model.name)
+    this.settle({ inputTokens: reservation.amount.input_tokens, outputTokens: Math.min(Math.max(seen, 1), allowance) })
+  }
+
+  /** A request that was rejected is free. One whose end never arrived is left to spend its whole reservation. */
+  settleFailure(error: unknown): void {
+    if (!(error instanceof ModelError)) return
+    if (error.failure.usage) this.settle(error.failure.usage)
+    else if (!error.failure.billed) this.reservation.settle(NO_SPEND)
+  }
+
+  private settle(usage: Usage): void {
+    const { scope, reservation, priced } = this
+    const cost = priced.pricing.cost(usage)
+    const spent: Spend = {
+      ...reservation.amount,
+      input_tokens: usage.inputTokens,
+      output_tokens: usage.outputTokens,
+      usd: cost && roundUsd(cost),
+    }
+    reservation.settle(spent)
+
+    const overruns = (['input_tokens', 'output_tokens', 'usd'] as const)
+      .filter((measure) => (spent[measure] ?? 0) > (reservation.amount[measure] ?? Infinity))
+      .map((measure) => `${spent[measure]} ${measure} where ${reservation.amount[measure]} were reserved`)
+    if (overruns.length === 0) return
+    scope.warn('over_reservation', `${priced.model.name} reported ${overruns.join(', and ')}.`)
+    scope.run.checkSpend(scope.id)
+  }
+}
+
+/** The largest whole number up to `most` that fits, given that all below a fitting one do. 0 if none does. */
+function largest(most: number, fits: (value: number) => boolean): number {
+  if (fits(most)) return most
+  let [low, high] = [0, most]
+  while (high - low > 1) {
+    const middle = Math.floor((low + high) / 2)
+    if (fits(middle)) low = middle
+    else high = middle
+  }
+  return low
+}

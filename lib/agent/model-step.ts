@@ -1,0 +1,116 @@
+import { Refusal, StepbookError } from '../errors.js'
+import { clip } from '../formats/phrases.js'
+import { ModelError, type ModelRequest, type Reply } from '../providers/model.js'
+import type { PricedModel } from '../providers/resolve.js'
+import { runStep } from '../run/call.js'
+import { unknownPrice } from '../run/models.js'
+import type { StepContext } from '../run/options.js'
+import type { Scope } from '../run/scope.js'
+import { callsIn, textOf, type Exchange } from './conversation.js'
+import { Meter } from './meter.js'
+import type { AgentOptions } from './options.js'
+
+const DEFAULT_RETRIES = 4
+const DEFAULT_OUTPUT_TOKENS = 8192
+const STRAGGLER_MS = 1500
+
+/** A call as it is worked out just before it is sent. A replay has no need of it. */
+export interface Plan extends Pick<Exchange, 'notices' | 'kept'> {
+  request: Pick<ModelRequest, 'system' | 'messages' | 'tools' | 'outputSchema'>
+  inputTokens: number
+}
+
+export type Planner = (scope: Scope, model: PricedModel, outputTokens: number) => Plan
+
+/** Calls the model as a step: reserved before it is sent, retried if it may pass, and settled by the provider's figures. */
+export function modelStep(name: string, input: object, options: AgentOptions, planner: Planner): Promise<Exchange> {
+  let admitted: { priced: PricedModel; plan: Plan; meter: Meter } | undefined
+
+  return runStep({
+    name,
+    kind: 'model',
+    input,
+    retries: options.retries ?? DEFAULT_RETRIES,
+    retryAfter: (error) =>
+      error instanceof ModelError && error.failure.transient && (error.failure.retryAfterSeconds ?? 0),
+
+    async admit(scope) {
+      const priced = await usableModel(scope, options)
+      const quarter = Math.floor(scope.run.envelope.max_output_tokens / 4)
+      const wanted = options.maxOutputTokens ?? Math.min(DEFAULT_OUTPUT_TOKENS, Math.max(quarter, 1))
+      scope.note({ model: priced.model.name })
+      const plan = planner(scope, priced, wanted)
+      admitted = { priced, plan, meter: await Meter.reserve(scope, priced, plan.inputTokens, wanted) }
+      return admitted.meter.reservation
+    },
+
+    async body(_input, context, scope) {
+      if (!admitted) throw new Error('a model call was not admitted')
+      const { priced, plan, meter } = admitted
+      const reply = await generate(priced, plan, meter, options, context, scope)
+      if (plan.kept === undefined) assertUsable(reply, meter, scope)
+      const { parts, stop, usage } = reply
+      return { model: priced.model.name, notices: plan.notices, parts, stop, usage, kept: plan.kept }
+    },
+  })
+}
+
+async function usableModel(scope: Scope, options: AgentOptions): Promise<PricedModel> {
+  const { run } = scope
+  const priced = await run.models.get(options.model).catch((error: unknown) => {
+    if (error instanceof Refusal) return scope.refuse(error)
+    throw error
+  })
+  const { model, pricing } = priced
+  if (!pricing.known && run.envelope.max_usd !== undefined) return scope.refuse(unknownPrice(model.name))
+  for (const { code, message } of pricing.warnings) run.warnOnce(code, message, scope.id, model.name)
+  return priced
+}
+
+async function generate(
+  { model }: PricedModel,
+  plan: Plan,
+  meter: Meter,
+  { effort, providerFields }: AgentOptions,
+  { signal, attempt }: StepContext,
+  scope: Scope,
+): Promise<Reply> {
+  const step = scope.id
+  const onDelta: ModelRequest['onDelta'] = ({ type, text }) => scope.run.stream({ type, text, step, attempt })
+  const request = { ...plan.request, step, maxOutputTokens: meter.allowance, effort, providerFields, signal, onDelta }
+  try {
+    const reply = await unlessAborted(model.generate(request), signal)
+    scope.note({ turn: reply.turn })
+    for (const { code, message } of reply.warnings ?? []) scope.run.warnOnce(code, message, step, message)
+    meter.settleReply(reply)
+    return reply
+  } catch (error) {
+    meter.settleFailure(error)
+    throw error
+  }
+}
+
+/** Other calls may be waiting for this one's reservation, so a model that ignores its signal is not waited for. */
+function unlessAborted(reply: Promise<Reply>, signal: AbortSignal): Promise<Reply> {
+  return new Promise((resolve, reject) => {
+    Promise.resolve(reply).then(resolve, reject)
+    signal.addEventListener('abort', () => setTimeout(reject, STRAGGLER_MS, signal.reason).unref(), { once: true })
+  })
+}
+
+/** A refusal, or an answer that was cut off, is not an answer. What did arrive is kept on the error. */
+function assertUsable({ parts, stop }: Reply, meter: Meter, scope: Scope): void {
+  if (stop === 'refusal') {
+    const said = textOf(parts) && `: "${clip(textOf(parts), 300)}"`
+    const message = `the model refused at ${scope.id}${said}. Change the prompt, or resume with another --model.`
+    throw Object.assign(new StepbookError('refusal', message), { partial: parts })
+  }
+  if (callsIn(parts).length > 0) return
+  if (stop === 'length') {
+    const message =
+      `the answer at ${scope.id} was cut off at ${meter.allowance} output tokens, which reasoning also spends. ` +
+      "Raise the agent's maxOutputTokens, and if need be the envelope's max_output_tokens."
+    throw Object.assign(meter.tightCap ?? new StepbookError('truncated', message), { partial: parts })
+  }
+  if (stop === 'end' && textOf(parts).trim() === '') scope.warn('empty_reply', 'The model ended with an empty answer.')
+}

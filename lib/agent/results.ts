@@ -1,0 +1,68 @@
+import { z } from 'zod'
+import { messageOf, StepbookError } from '../errors.js'
+import type { Content } from '../providers/model.js'
+import { contentSchema } from './options.js'
+import { builtInTool, type Tool } from './tool.js'
+
+/** A tool's result is shown to the model whole up to this many characters. */
+export const RESULT_CHARACTERS = 24_000
+export const READ_RESULT = 'result.read'
+
+/** How a tool's step ended. */
+export type ToolOutcome = { step: string } & ({ output: unknown } | { error: unknown })
+
+const contentsSchema = z.union([contentSchema.transform((part) => [part]), z.array(contentSchema).min(1)])
+
+/** A result as text and images, whole. */
+export function render(outcome: ToolOutcome): { text: string; images: Content[] } {
+  if ('error' in outcome) return { text: `Error: ${messageOf(outcome.error)}`, images: [] }
+  const { output } = outcome
+  if (typeof output === 'string') return { text: output, images: [] }
+  if (output === undefined) return { text: 'Done.', images: [] }
+
+  const parts = contentsSchema.safeParse(output).data
+  if (!parts) return { text: JSON.stringify(output, asPlainJson), images: [] }
+  return {
+    text: parts.flatMap((part) => (part.type === 'text' ? part.text : [])).join('\n'),
+    images: parts.filter(({ type }) => type === 'image'),
+  }
+}
+
+/** Text cut to its head and tail, with a notice between them. */
+export function headAndTail(text: string, most: number, notice: (from: number, to: number) => string): string {
+  if (text.length <= most) return text.toWellFormed()
+  const from = Math.ceil(most / 2)
+  const to = text.length - (most - from)
+  return `${text.slice(0, from)}\n[${notice(from, to)}]\n${text.slice(to)}`.toWellFormed()
+}
+
+export function cutResult(text: string, step: string): string {
+  return headAndTail(text, RESULT_CHARACTERS, (from, to) => {
+    const call = JSON.stringify({ step, offset: from })
+    return `Characters ${from} to ${to} of ${text.length} are left out. To read them, call ${READ_RESULT} with ${call}.`
+  })
+}
+
+/** The runner's own tool for the part of a result that was cut. It shows only what this conversation's calls gave. */
+export function readResultTool(wholeTexts: ReadonlyMap<string, string>): Tool {
+  return builtInTool({
+    name: READ_RESULT,
+    description: 'Read more of a tool result that was cut short.',
+    input: z.object({ step: z.string(), offset: z.int().min(0).describe('The character to start at') }),
+    readOnly: true,
+    run({ step, offset }) {
+      const text = wholeTexts.get(step)
+      if (text === undefined) throw new StepbookError('unknown_step', `no result of ${step} was cut short.`)
+      const end = offset + RESULT_CHARACTERS - 200
+      const more = end < text.length ? `\n[This goes on at offset ${end}, of ${text.length}.]` : ''
+      return text.slice(offset, end).toWellFormed() + more
+    },
+  })
+}
+
+function asPlainJson(this: Record<string, unknown>, key: string, value: unknown): unknown {
+  const original = this[key]
+  if (original instanceof Uint8Array) return `(${original.length} bytes)`
+  if (value instanceof Map || value instanceof Set) return [...value]
+  return typeof value === 'bigint' || (typeof value === 'number' && !Number.isFinite(value)) ? String(value) : value
+}

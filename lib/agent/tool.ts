@@ -1,0 +1,97 @@
+import { z } from 'zod'
+import { messageOf, StepbookError } from '../errors.js'
+import { isObject } from '../formats/json.js'
+import { isZodSchema, toJsonSchema } from '../formats/typed.js'
+import type { JsonSchema, ToolSpec } from '../providers/model.js'
+import { callback, checkOptions, onceSchema, seconds, type Recover, type StepContext } from '../run/options.js'
+
+/** Holds the description that one of Stepbook's own tools came with. */
+const OWN_DESCRIPTION = Symbol('own description')
+
+/** Something that a model may call. It is a plain object, so `{ ...git.commit, approve: true }` is a tool too. */
+export interface Tool<Input = never, Output = unknown> {
+  /** The name that the envelope allows it by. */
+  name: string
+  description: string
+  /** A zod schema or a JSON Schema, of an object. */
+  input: z.core.$ZodType | JsonSchema
+  /** Gives text, data or images. What it throws goes to the model as an error result. */
+  run: (input: Input, context: StepContext) => Output | Promise<Output>
+  /** Default 600. */
+  timeoutSeconds?: number
+  /** As for a step: a call that was cut off is not repeated on a guess. */
+  once?: boolean | { recover: Recover<Input, Output> }
+  /** Whether a call waits for a person's approval. A function must give the same verdict on a resume. */
+  approve?: boolean | ((input: Input) => boolean | Promise<boolean>)
+  /** Says that it changes nothing, so that it may run beside other such calls of the same reply. */
+  readOnly?: boolean
+  [OWN_DESCRIPTION]?: string
+}
+
+type Definition<Schema, Input, Output> = Omit<Tool<Input, Output>, 'input'> & { input: Schema }
+
+export const toolSchema = z.strictObject(
+  {
+    name: z.string('it must be text').min(1, 'it must not be empty'),
+    description: z.string('it must be text that tells the model what the tool is for'),
+    input: z.custom(isObject, 'it must be a zod schema or a JSON Schema'),
+    run: callback,
+    timeoutSeconds: seconds.optional(),
+    once: onceSchema.optional(),
+    approve: z.union([z.boolean(), callback], 'it must be true, or a function of the input').optional(),
+    readOnly: z.boolean('it must be true or false').optional(),
+  },
+  'it must be a tool, as tool() makes',
+)
+
+/** Defines a tool. Its `run` gets input that has passed the schema. */
+export function tool<Schema extends z.core.$ZodType, Output>(
+  definition: Definition<Schema, z.output<Schema>, Output>,
+): Tool<z.output<Schema>, Output>
+export function tool<Input = Record<string, unknown>, Output = unknown>(
+  definition: Definition<JsonSchema, Input, Output>,
+): Tool<Input, Output>
+export function tool(definition: Tool): Tool {
+  checkOptions(toolSchema, definition, `tool ${definition.name}`)
+  return definition
+}
+
+/** Defines one of Stepbook's own tools. A later version may reword it without contradicting recorded runs. */
+export function builtInTool<Schema extends z.core.$ZodType, Output>(
+  definition: Definition<Schema, z.output<Schema>, Output>,
+): Tool<z.output<Schema>, Output> {
+  return { ...definition, [OWN_DESCRIPTION]: definition.description }
+}
+
+/** A tool with its schema in both forms. */
+export interface ReadyTool {
+  tool: Tool
+  spec: ToolSpec
+  validator: z.core.$ZodType
+  /** What a resume compares. */
+  identity: unknown
+}
+
+export function ready(tool: Tool): ReadyTool {
+  const { name, description, input } = tool
+  const { json: schema, validator } = bothForms(input, `the input of tool ${name}`)
+  if (schema.type !== undefined && schema.type !== 'object') {
+    throw new StepbookError('bad_option', `the input of tool ${name} must be an object, such as z.object({ … }).`)
+  }
+  const spec = { name, description, schema: { type: 'object', ...schema } }
+  return { tool, spec, validator, identity: tool[OWN_DESCRIPTION] === description ? name : spec }
+}
+
+/** A schema as a model is shown it, and as values are checked against it. */
+export function bothForms(
+  schema: z.core.$ZodType | JsonSchema,
+  what: string,
+): { json: JsonSchema; validator: z.core.$ZodType } {
+  try {
+    if (isZodSchema(schema)) return { json: toJsonSchema(schema), validator: schema }
+    if ('_def' in schema) throw new Error('it is from zod 3. Use the z that stepbook exports')
+    return { json: schema, validator: z.fromJSONSchema(schema) }
+  } catch (error) {
+    throw new StepbookError('bad_option', `${what} is not a schema that can be checked: ${messageOf(error)}.`)
+  }
+}

@@ -1,0 +1,117 @@
+import { z } from 'zod'
+import { StepbookError } from '../errors.js'
+import { describeIssues, isZodSchema, readTyped, toJsonSchema } from '../formats/typed.js'
+import { runStep } from '../run/call.js'
+import { encode } from '../run/encode.js'
+import { checkOptions, seconds } from '../run/options.js'
+import type { Waiting } from '../run/records.js'
+import type { Scope } from '../run/scope.js'
+import { after, never } from '../run/timers.js'
+import { countdown } from './deadline.js'
+
+export interface AskOptions<Answer> {
+  /** An answer that does not fit is refused, and the question stays open. */
+  schema?: z.core.$ZodType<Answer>
+  /** Counted from when the question was first put, also while the run is stopped. */
+  timeoutSeconds?: number
+  /** The answer when the time is up. Without one, the step then fails with the code `timeout`. */
+  default?: NoInfer<Answer>
+}
+
+const optionsSchema = z.strictObject({
+  question: z.string('it must be text'),
+  schema: z.custom(isZodSchema, 'it must be a zod schema').optional(),
+  timeoutSeconds: seconds.optional(),
+  default: z.unknown().optional(),
+})
+
+/** Asks a person: on the terminal if there is one, and otherwise by ending the run `waiting` until it is answered. */
+export function ask<Answer = unknown>(
+  name: string,
+  question: string,
+  options: AskOptions<Answer> = {},
+): Promise<Answer> {
+  checkOptions(optionsSchema, { question, ...options }, `ask ${name}`)
+  return askStep(name, question, options)
+}
+
+/** `admit` runs before the question is put, and not on a replay. */
+export function askStep<Answer>(
+  name: string,
+  question: string,
+  options: AskOptions<Answer>,
+  admit?: (scope: Scope) => undefined,
+): Promise<Answer> {
+  const schema = options.schema && encode(toJsonSchema(options.schema), 'schema').json
+  return runStep({
+    name,
+    kind: 'ask',
+    input: { question, schema },
+    durable: true,
+    readsAnswer: true,
+    admit,
+    body: (_input, _context, scope) =>
+      answerTo({ kind: 'question', message: question.toWellFormed(), schema }, options, scope),
+  })
+}
+
+async function answerTo<Answer>(
+  question: Omit<Waiting, 'id'>,
+  options: AskOptions<Answer>,
+  scope: Scope,
+): Promise<Answer> {
+  const { run, past } = scope
+  const given = past?.answer && (await accepted(run.values.read({ json: past.answer.value }), options, scope))
+  if (given) return given.answer
+
+  const answered = new AbortController()
+  const signal = AbortSignal.any([scope.signal, answered.signal])
+  try {
+    const left = countdown(scope, options.timeoutSeconds ?? Infinity)()
+    const fromPerson = left > 0 ? prompt(question, options, scope, signal) : never()
+    return await Promise.race([fromPerson, expiry(left, options, scope, signal)])
+  } finally {
+    answered.abort()
+  }
+}
+
+async function prompt<Answer>(
+  question: Omit<Waiting, 'id'>,
+  options: AskOptions<Answer>,
+  scope: Scope,
+  signal: AbortSignal,
+): Promise<Answer> {
+  for (;;) {
+    const typed = await scope.run.prompter?.({ id: scope.id, ...question }, signal)
+    signal.throwIfAborted()
+    if (typed === undefined) return scope.park(question)
+    if (typed === '' && options.default !== undefined) return options.default
+    const given = await accepted(readTyped(typed, options.schema), options, scope)
+    if (given) return given.answer
+  }
+}
+
+function expiry<Answer>(left: number, options: AskOptions<Answer>, scope: Scope, signal: AbortSignal): Promise<Answer> {
+  if (left === Infinity) return never()
+  return new Promise((resolve, reject) => {
+    const cancel = after(left, () => {
+      const message = `question ${scope.id} was not answered in ${options.timeoutSeconds} s`
+      if (options.default === undefined) return reject(new StepbookError('timeout', `${message}, and has no default.`))
+      scope.warn('default_answer', `The ${message}, so its default stands.`)
+      resolve(options.default)
+    })
+    signal.addEventListener('abort', cancel)
+  })
+}
+
+async function accepted<Answer>(
+  answer: unknown,
+  { schema }: AskOptions<Answer>,
+  scope: Scope,
+): Promise<{ answer: Answer } | undefined> {
+  if (!schema) return { answer: answer as Answer }
+  const parsed = await z.safeParseAsync(schema, answer)
+  if (parsed.success) return { answer: parsed.data }
+  scope.warn('bad_answer', `The answer to ${scope.id} is refused, and it stays open: ${describeIssues(parsed.error)}`)
+  return undefined
+}
