@@ -234,6 +234,6 @@ export class Run {
   }
 }
 
-function foldersOf({ workspace, flow }: Settings): string[] {
-  return path.isAbsolute(flow) ? [workspace, path.dirname(flow)] : [workspace]
+function foldersOf({ workspace, dir, flow }: Settings): string[] {
+  return path.isAbsolute(flow) ? [workspace, dir, path.dirname(flow)] : [workspace, dir]
 }
