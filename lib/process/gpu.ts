@@ -1,0 +1,36 @@
+import { execFile } from 'node:child_process'
+import { promisify } from 'node:util'
+import { delay } from '../run/timers.js'
+
+const QUERY = ['--query-gpu=index,utilization.gpu,memory.used', '--format=csv,noheader,nounits']
+const SECONDS_BETWEEN_SAMPLES = 2
+
+/** How busy one card was while a command ran, whoever kept it busy. */
+export type GpuUse = { index: number; samples: number; mean_percent: number; peak_mib: number }
+
+/** Samples the cards with this `nvidia-smi` until the signal is aborted. A command that ends sooner costs no sample. */
+export async function watchGpus(nvidiaSmi: string, signal: AbortSignal): Promise<GpuUse[]> {
+  const cards = new Map<number, { samples: number; percent: number; peak: number }>()
+  try {
+    for (;;) {
+      await delay(SECONDS_BETWEEN_SAMPLES, signal)
+      const { stdout } = await promisify(execFile)(nvidiaSmi, QUERY, { signal })
+      // A partitioned card gives `[N/A]` for a figure, and is left out.
+      for (const [, index, percent, mib] of stdout.matchAll(/^(\d+), *(\d+), *(\d+)/gm)) {
+        const card = cards.get(Number(index)) ?? { samples: 0, percent: 0, peak: 0 }
+        card.samples++
+        card.percent += Number(percent)
+        card.peak = Math.max(card.peak, Number(mib))
+        cards.set(Number(index), card)
+      }
+    }
+  } catch {
+    // The command has ended, or the driver does not answer. The samples so far stand.
+  }
+  return [...cards].map(([index, { samples, percent, peak }]) => ({
+    index,
+    samples,
+    mean_percent: Math.round(percent / samples),
+    peak_mib: peak,
+  }))
+}

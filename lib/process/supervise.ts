@@ -1,0 +1,104 @@
+import { spawn, type ChildProcess } from 'node:child_process'
+import { once } from 'node:events'
+import os from 'node:os'
+import { Readable } from 'node:stream'
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import { after, endsWithin } from '../run/timers.js'
+import { readReport, shimmed, type Report } from './shim.js'
+import { ProcessTree } from './tree.js'
+
+/** The time between TERM and KILL. After a stop, both must fit in the moment that the runner waits. */
+export const GRACE_SECONDS = { timeout: 3, stop: 0.35 }
+/** How long output is still read after the command has exited, if a child of it keeps the pipes open. */
+const DRAIN_SECONDS = 0.25
+
+export interface Job {
+  argv: readonly string[]
+  /** What the command runs under, such as bubblewrap and its options. */
+  wrapper: readonly string[]
+  cwd: string
+  env: NodeJS.ProcessEnv
+  mark: string
+  timeoutSeconds: number
+  /** Whether what the command leaves in the background may go on after it has exited by itself. */
+  mayLeaveChildren: boolean
+  signal: AbortSignal
+  /** If this throws, the command is ended and fails with that error. */
+  onOutput(stream: 'stdout' | 'stderr', chunk: Buffer): void
+}
+
+export interface Exit extends Report {
+  /** As a shell gives it: 128 and the number of the signal, if one ended the command. */
+  code: number
+  timedOut: boolean
+  /** The pids that even KILL did not end. */
+  survivors: number[]
+}
+
+/** Runs a command to its end or its timeout. If the signal is aborted, this ends its whole tree and then rejects. */
+export async function supervise(job: Job): Promise<Exit> {
+  job.signal.throwIfAborted()
+  const [program = '', ...args] = [...job.wrapper, ...shimmed(job.argv, job.mark)]
+  const env = { ...job.env, [job.mark]: '1' }
+  const child = spawn(program, args, { cwd: job.cwd, env, detached: true, stdio: ['ignore', 'pipe', 'pipe', 'pipe'] })
+  const tree = new ProcessTree(job.mark, child.pid)
+  const endings: Promise<number[]>[] = []
+  let failure: { error: unknown } | undefined
+  let timedOut = false
+
+  const fail = (error: unknown): void => {
+    if (!failure) endings.push(tree.end(GRACE_SECONDS.stop))
+    failure ??= { error }
+  }
+  const abort = (): void => fail(job.signal.reason)
+  job.signal.addEventListener('abort', abort)
+  const cancelTimeout = after(job.timeoutSeconds, () => {
+    timedOut = true
+    endings.push(tree.end(GRACE_SECONDS.timeout))
+  })
+  try {
+    const output = readOutput(child, job, fail)
+    await once(child, 'exit')
+    cancelTimeout()
+    if (!job.mayLeaveChildren && endings.length === 0) endings.push(tree.end(GRACE_SECONDS.stop))
+    const [survivors = []] = await Promise.all(endings)
+    const { state, cpuSeconds } = readReport(await output.finish())
+    await Promise.all(endings)
+    if (failure) throw failure.error
+    return { state, code: exitCodeOf(child), timedOut, survivors, cpuSeconds: Math.max(cpuSeconds, tree.cpuSeconds) }
+  } finally {
+    cancelTimeout()
+    job.signal.removeEventListener('abort', abort)
+  }
+}
+
+/** `finish` reads what is left in the pipes, closes them, and gives the shim's report. */
+function readOutput(child: ChildProcess, job: Job, fail: (error: unknown) => void): { finish(): Promise<string> } {
+  const closed = new Promise((resolve) => child.once('close', resolve))
+  let report = ''
+  // A child that could not be started for lack of descriptors has no pipes.
+  const [, , , reports] = child.stdio ?? []
+  if (reports instanceof Readable)
+    reports.on('data', (chunk: Buffer) => (report = (report + String(chunk)).slice(0, 1000)))
+  for (const stream of ['stdout', 'stderr'] as const) {
+    child[stream]?.on('error', fail).on('data', (chunk: Buffer) => {
+      try {
+        job.onOutput(stream, chunk)
+      } catch (error) {
+        fail(error)
+      }
+    })
+  }
+  return {
+    async finish() {
+      // The extra turn reads the pipes once more, in case this process was too busy to do so in the time allowed.
+      if (!(await endsWithin(DRAIN_SECONDS, closed))) await nextTurn()
+      for (const pipe of child.stdio) pipe?.destroy()
+      return report
+    },
+  }
+}
+
+function exitCodeOf({ exitCode, signalCode }: ChildProcess): number {
+  return exitCode ?? 128 + os.constants.signals[signalCode ?? 'SIGKILL']
+}

@@ -1,0 +1,81 @@
+import { randomBytes } from 'node:crypto'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { processTable, type Process } from './table.js'
+
+const POLL_MS = 20
+/** How long a process has to go after KILL. One that is freeing a GPU can take seconds. */
+const DYING_SECONDS = 10
+
+/** The name of a variable that one command, and all that it starts, has in its environment. */
+export function newMark(): string {
+  return `STEPBOOK_COMMAND_${randomBytes(12).toString('hex')}`
+}
+
+export function isMark(text: string): boolean {
+  return /^STEPBOOK_COMMAND_[0-9a-f]{24}$/.test(text)
+}
+
+/**
+ * All the processes of one command: those that carry its mark, their descendants, and the members of their groups. So
+ * it finds a child that left the group or cleared its environment, and never a stranger that has inherited a pid.
+ */
+export class ProcessTree {
+  /** The most CPU time that its processes were seen to have used. */
+  cpuSeconds = 0
+  private members: Process[] = []
+
+  constructor(
+    private readonly mark: string,
+    /** The process that this one started, as the leader of a group. It waits for the rest, so it is spared TERM. */
+    private readonly leader?: number,
+  ) {}
+
+  /** Sends TERM, and KILL to what outlasts the grace. Gives the pids that survived even that. */
+  async end(graceSeconds: number): Promise<number[]> {
+    for (const { pid } of this.find()) if (pid !== this.leader) send(pid, 'SIGTERM')
+    const killAt = performance.now() + graceSeconds * 1000
+    while (performance.now() < killAt && this.survivors().length > 0) await sleep(POLL_MS)
+
+    const giveUpAt = performance.now() + DYING_SECONDS * 1000
+    while (this.find().length > 0 && performance.now() < giveUpAt) {
+      for (const { pid } of this.members) send(pid, 'SIGKILL')
+      await sleep(POLL_MS)
+    }
+    return this.members.map(({ pid }) => pid)
+  }
+
+  private find(): Process[] {
+    const table = processTable().filter(({ pid }) => pid !== process.pid)
+    const isRoot = (each: Process): boolean =>
+      each.group === this.leader || this.isMember(each) || each.carries(this.mark)
+    this.members = withKin(table.filter(isRoot), table)
+    const used = this.members.reduce((sum, { cpuSeconds }) => sum + cpuSeconds, 0)
+    this.cpuSeconds = Math.max(this.cpuSeconds, used)
+    return this.members
+  }
+
+  private survivors(): Process[] {
+    return processTable(this.members.map(({ pid }) => pid)).filter((each) => this.isMember(each))
+  }
+
+  private isMember({ pid, started }: Process): boolean {
+    return this.members.some((member) => member.pid === pid && member.started === started)
+  }
+}
+
+/** A command has a session of its own, so no group of its processes can hold a stranger. */
+function withKin(roots: readonly Process[], table: readonly Process[]): Process[] {
+  const found = new Set(roots)
+  for (const { pid, group } of found) {
+    for (const other of table) if (other.parent === pid || other.group === group) found.add(other)
+  }
+  return [...found]
+}
+
+function send(pid: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(pid, signal)
+  } catch {
+    // Either it has gone, or it is another user's and is reported as a survivor.
+  }
+}

@@ -1,0 +1,84 @@
+import os from 'node:os'
+import path from 'node:path'
+import { folderOf, type SandboxSettings } from '../envelope.js'
+import { StepbookError } from '../errors.js'
+import type { Scope } from '../run/scope.js'
+import { isWithin, realPath, trace, type Link } from './paths.js'
+import { policyOf, tighten, type Policy } from './policy.js'
+
+/** What a model may touch, by a command or by a tool. Its `hide` includes the runs folder. */
+export interface Bounds extends Policy {
+  /** The files that govern the run, where it has them. A model never writes them. */
+  envelope?: string
+  flow?: string
+  /** Every folder that a model may have written in during this run. Nothing found there is trusted. */
+  tainted: string[]
+  /** The symbolic links in the envelope's spelling of its paths. */
+  links: Link[]
+}
+
+/** The bounds in a scope: the envelope's, tightened by each enclosing agent and then by a command's own settings. */
+export function boundsOf(scope: Scope, own?: SandboxSettings): Bounds {
+  const { settings, envelope } = scope.run
+  const workspace = realPath(scope.around.workspace)
+  const workspaces = [workspace, realPath(settings.workspace)]
+  const outermost = anchored(envelope.sandbox ?? {}, folderOf(settings))
+  const tainted = [...workspaces, ...(outermost.write ?? []).map(realPath)]
+
+  let policy = policyOf(workspace, resolved(outermost, tainted))
+  for (const layer of [...layersAround(scope), anchored(own ?? {}, scope.around.workspace)]) {
+    const tightened = tighten(policy, resolved(layer, tainted))
+    policy = tightened.policy
+    for (const what of tightened.denied) {
+      const message = `The sandbox setting "${what}" is ignored, since a step can only tighten. Grant it in the envelope.`
+      scope.run.warnOnce('sandbox_not_loosened', message, scope.id, what)
+    }
+  }
+
+  const dir = realPath(settings.dir)
+  const runs = [realPath(path.join(dir, 'runs')), ...(isWithin(dir, workspace) ? [] : [dir])]
+  return {
+    ...policy,
+    hide: [...policy.hide, ...runs],
+    envelope: settings.envelope_file === null ? undefined : realPath(settings.envelope_file),
+    flow: path.isAbsolute(settings.flow) ? realPath(settings.flow) : undefined,
+    tainted,
+    links: [...(outermost.read ?? []), ...(outermost.write ?? [])].flatMap((file) => trace(file).links),
+  }
+}
+
+/** Whether a real path is hidden. Hiding a folder around the workspace leaves the workspace itself in view. */
+export function isHidden({ workspace, hide }: Pick<Policy, 'workspace' | 'hide'>, file: string): boolean {
+  const isSpared = (folder: string): boolean => isWithin(workspace, file) && !isWithin(workspace, folder)
+  return hide.some((folder) => isWithin(folder, file) && !isSpared(folder))
+}
+
+/** The settings of the enclosing agents, each with paths relative to the workspace that it was given in. */
+function layersAround(scope: Scope): SandboxSettings[] {
+  const lineage = [...scope.lineage()]
+  return scope.around.sandbox.map((layer, index) => {
+    const owner = lineage.findLast(({ around }) => around.sandbox.length > index) ?? scope
+    return anchored(layer, owner.around.workspace)
+  })
+}
+
+function anchored(settings: SandboxSettings, folder: string): SandboxSettings {
+  const absolute = (file: string): string => path.resolve(folder, file.replace(/^~(?=\/|$)/, os.homedir))
+  const { read, write, hide } = settings
+  return { ...settings, read: read?.map(absolute), write: write?.map(absolute), hide: hide?.map(absolute) }
+}
+
+function resolved(settings: SandboxSettings, tainted: readonly string[]): SandboxSettings {
+  const granted = (file: string): string => {
+    const { real, links } = trace(file)
+    const link = links.find((each) => tainted.some((folder) => isWithin(folder, each.path)))
+    if (!link) return real
+    throw new StepbookError(
+      'bad_sandbox_path',
+      `the sandbox is to open ${file}, but ${link.path} is a symbolic link that a model could point anywhere. ` +
+        'Name the folder that it should lead to instead.',
+    )
+  }
+  const { read, write, hide } = settings
+  return { ...settings, read: read?.map(granted), write: write?.map(granted), hide: hide?.map(realPath) }
+}

@@ -1,0 +1,142 @@
+import { execFile } from 'node:child_process'
+import fs from 'node:fs'
+import os from 'node:os'
+import path from 'node:path'
+import { promisify } from 'node:util'
+import { messageOf } from '../errors.js'
+import { isObject } from '../formats/json.js'
+import type { Run } from '../run/run.js'
+import type { Scope } from '../run/scope.js'
+import type { Bounds } from './bounds.js'
+import { planMounts, type Layout, type Mount } from './mounts.js'
+import { realPath, statsOf, trace } from './paths.js'
+import { programFolders, trustedProgram } from './programs.js'
+import { survey } from './survey.js'
+
+const ISOLATION = ['--unshare-all', '--cap-drop', 'ALL', '--die-with-parent', '--new-session']
+// Root may write the kernel's settings without any capability, and some of them name programs that the host runs.
+const KERNEL_FILES = [
+  ...['--proc', '/proc', '--dev', '/dev'],
+  ...['/proc/sys', '/proc/sysrq-trigger'].flatMap((file) => ['--ro-bind-try', file, file]),
+]
+const GPU_DEVICE = /^(nvidia.*|dri|kfd|dxg)$/
+
+/** Where bubblewrap is, or why it cannot be used and what would mend that. */
+export type Availability = { program: string } | { obstacle: string }
+
+/** What a sandbox is built from. */
+export interface Plan {
+  mounts: Mount[]
+  devices: string[]
+  network: boolean
+  cwd: string
+  /** A file with nothing in it, to stand in for those that are hidden. */
+  emptyFile: string
+}
+
+/** Finds out, once for each run, whether bubblewrap works. Being installed is not enough: a system may forbid it. */
+export class Bubblewrap {
+  private found?: Promise<Availability>
+
+  constructor(private readonly run: Run) {}
+
+  availability(tainted: readonly string[]): Promise<Availability> {
+    return (this.found ??= probe(tainted))
+  }
+
+  /** The options that hold a command to these bounds, as the files stand now. */
+  async optionsFor(scope: Scope, bounds: Bounds, cwd: string, PATH: string | undefined): Promise<string[]> {
+    const emptyFile = path.join(this.run.folder, 'empty')
+    fs.writeFileSync(emptyFile, '')
+    const devices = bounds.gpu ? fs.readdirSync('/dev').filter((name) => GPU_DEVICE.test(name)) : []
+    const mounts = planMounts(await layoutOf(scope, bounds, PATH))
+    return optionsOf({
+      mounts,
+      devices: devices.map((name) => `/dev/${name}`),
+      network: bounds.network,
+      cwd,
+      emptyFile,
+    })
+  }
+}
+
+/** Bubblewrap's options for a plan, up to the command. */
+export function optionsOf({ mounts, devices, network, cwd, emptyFile }: Plan): string[] {
+  const sealed = ['/', ...mounts.filter(({ kind }) => kind === 'empty-folder').map((mount) => mount.path)]
+  return [
+    ...ISOLATION,
+    ...(network ? ['--share-net'] : []),
+    ...mounts.filter((mount) => !isInDev(mount)).flatMap((mount) => optionFor(mount, emptyFile)),
+    ...KERNEL_FILES,
+    ...mounts.filter(isInDev).flatMap((mount) => optionFor(mount, emptyFile)),
+    ...devices.flatMap((device) => ['--dev-bind', device, device]),
+    ...sealed.flatMap((folder) => ['--remount-ro', folder]),
+    ...['--chdir', cwd, '--'],
+  ]
+}
+
+/** A workspace in /dev/shm must be mounted after /dev itself. */
+function isInDev(mount: Mount): boolean {
+  return mount.path.startsWith('/dev/')
+}
+
+function optionFor(mount: Mount, emptyFile: string): string[] {
+  switch (mount.kind) {
+    case 'read':
+      return ['--ro-bind', mount.path, mount.path]
+    case 'write':
+      return ['--bind', mount.path, mount.path]
+    case 'private':
+    case 'empty-folder':
+      return ['--tmpfs', mount.path]
+    case 'empty-file':
+      return ['--ro-bind', emptyFile, mount.path]
+    case 'link':
+      return ['--symlink', mount.target, mount.path]
+  }
+}
+
+async function layoutOf(scope: Scope, bounds: Bounds, PATH: string | undefined): Promise<Layout> {
+  const isPresent = (file: string): boolean => {
+    if (statsOf(file)) return true
+    const message = `The sandbox is to open ${file}, which does not exist. Create it, or mend the path.`
+    scope.run.warnOnce('sandbox_path_missing', message, scope.id, file)
+    return false
+  }
+  const home = fs.existsSync(os.homedir()) ? realPath(os.homedir()) : os.homedir()
+  const { programs, links } = programFolders(PATH, home, bounds.tainted)
+  const spellings = [scope.around.workspace, os.homedir()].filter((folder) => fs.existsSync(folder))
+  return {
+    ...(await survey(bounds)),
+    workspace: bounds.workspace,
+    read: bounds.read.filter(isPresent),
+    write: bounds.write.filter(isPresent),
+    programs,
+    private: home === '/' ? ['/tmp'] : ['/tmp', home],
+    links: [...links, ...bounds.links, ...spellings.flatMap((folder) => trace(folder).links)],
+  }
+}
+
+async function probe(tainted: readonly string[]): Promise<Availability> {
+  if (process.platform !== 'linux') {
+    const system = process.platform === 'darwin' ? 'macOS' : process.platform
+    return { obstacle: `the sandbox needs bubblewrap, which does not exist for ${system}. Use a Linux machine or VM` }
+  }
+  const program = trustedProgram('bwrap', tainted)
+  if (!program) {
+    return {
+      obstacle: 'bubblewrap is not installed. Install it, as with "apt install bubblewrap" or "dnf install bubblewrap"',
+    }
+  }
+  try {
+    await promisify(execFile)(program, [...ISOLATION, '--ro-bind', '/', '/', ...KERNEL_FILES, '/bin/sh', '-c', ':'])
+    return { program }
+  } catch (error) {
+    const said = (isObject(error) && typeof error.stderr === 'string' && error.stderr.trim()) || messageOf(error)
+    return {
+      obstacle:
+        `bubblewrap is installed but does not work here (${said}). Allow it user namespaces, which a container or ` +
+        'AppArmor may be denying',
+    }
+  }
+}

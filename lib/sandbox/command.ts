@@ -1,0 +1,94 @@
+import path from 'node:path'
+import { StepbookError } from '../errors.js'
+import { sha256 } from '../formats/digest.js'
+import { maskText, secretsOf, type Secret } from '../formats/secrets.js'
+import { Capture } from '../process/capture.js'
+import { watchGpus } from '../process/gpu.js'
+import { supervise, type Exit } from '../process/supervise.js'
+import type { Scope } from '../run/scope.js'
+import type { Launch } from './launch.js'
+import { Running } from './running.js'
+
+/** As `timeout(1)` gives. A command that meets TERM by exiting with 0 has still not succeeded. */
+const TIMED_OUT = 124
+
+/** How a command ended. */
+export interface ExecResult {
+  /** 128 and the signal's number if a signal ended it, and 124 if it timed out. */
+  exitCode: number
+  /** Long output is cut to its head and tail, with a notice between them. */
+  stdout: string
+  stderr: string
+  timedOut: boolean
+  seconds: number
+  /** The path of the file that has all of its output. */
+  log: string
+}
+
+export interface Command {
+  argv: readonly string[]
+  timeoutSeconds?: number
+  /** How much of each stream to give back, and what to advise a reader who misses the rest. */
+  keptBytes: number
+  advice: string
+}
+
+/** Runs a command as the work of this scope's step, and notes what it used. */
+export async function runCommand(scope: Scope, launch: Launch, command: Command): Promise<ExecResult> {
+  const { argv, timeoutSeconds = Infinity, keptBytes, advice } = command
+  const log = logOf(scope)
+  const secrets = secretsWith(launch.env)
+  const capture = new Capture(log, secrets, keptBytes)
+  const job = { ...launch, argv, timeoutSeconds, signal: scope.signal, onOutput: capture.push.bind(capture) }
+  const exit = await scope.run
+    .attached(Running)
+    .track(scope.id, (mark) => metered(scope, launch, () => supervise({ ...job, mark })))
+    .finally(() => capture.close())
+
+  const { timedOut, seconds, survivors } = exit
+  const [stdout, stderr] = [capture.text('stdout', advice), capture.text('stderr', advice)]
+  if (exit.state === 'missing') throw missingProgram(scope, maskText(argv[0] ?? '', secrets), launch)
+  if (exit.state === 'unreached' && !timedOut) {
+    throw new StepbookError('not_started', `step ${scope.id}: its command could not be started. ${stderr.trim()}`)
+  }
+  if (survivors.length > 0) {
+    scope.warn(
+      'command_survives',
+      `KILL did not end all of step ${scope.id}. End pid ${survivors.join(', ')} yourself.`,
+    )
+  }
+  return { exitCode: timedOut ? TIMED_OUT : exit.code, stdout, stderr, timedOut, seconds, log }
+}
+
+/** The log of a step's command. Every try adds to the same one. */
+export function logOf({ run, id }: Scope): string {
+  const name = id.replace(/[^\w.]+/g, '-').slice(-100)
+  return path.join(run.folder, 'logs', `${name}-${sha256(id).slice(0, 8)}.log`)
+}
+
+/** The runner's secrets, and those that a command is given. */
+export function secretsWith(env: NodeJS.ProcessEnv = {}): Secret[] {
+  return [...secretsOf(env), ...secretsOf()].sort((a, b) => b.value.length - a.value.length)
+}
+
+async function metered(
+  scope: Scope,
+  { nvidiaSmi }: Launch,
+  run: () => Promise<Exit>,
+): Promise<Exit & { seconds: number }> {
+  const began = performance.now()
+  const ended = new AbortController()
+  const watched = nvidiaSmi ? watchGpus(nvidiaSmi, ended.signal) : []
+  const exit = await run().finally(() => ended.abort())
+  const seconds = Math.round(performance.now() - began) / 1000
+  const gpus = await watched
+  scope.note({ cpu_seconds: Math.round(exit.cpuSeconds * 100) / 100, gpus: gpus.length > 0 ? gpus : undefined })
+  return { ...exit, seconds }
+}
+
+function missingProgram({ id }: Scope, program: string, { wrapper }: Launch): StepbookError {
+  const advice = /\s/.test(program)
+    ? 'Give the program and each argument as an item of its own, or use ["sh", "-c", "…"].'
+    : `Install it, or mend its name${wrapper.length > 0 ? ', or list its folder under "read" in the sandbox' : ''}.`
+  return new StepbookError('no_such_program', `step ${id}: the program "${program}" was not found. ${advice}`)
+}

@@ -1,0 +1,27 @@
+import fs from 'node:fs'
+import path from 'node:path'
+import { KEY_VARIABLES } from '../providers/vendors.js'
+
+/** What programs need to find their toolchain, speak the user's language and keep to their share of the machine. */
+const HARMLESS = new Set(
+  [
+    'PATH HOME USER LOGNAME LANG LANGUAGE TZ TERM NO_COLOR CI',
+    'VIRTUAL_ENV CONDA_PREFIX PYENV_ROOT PYENV_VERSION JAVA_HOME GOROOT CUDA_HOME LD_LIBRARY_PATH',
+    'CUDA_VISIBLE_DEVICES OMP_NUM_THREADS',
+  ].flatMap((names) => names.split(' ')),
+)
+
+/** The runner's variables that a command may inherit: all but provider keys, or with `allowed`, only a few and those. */
+export function inheritedFrom(env: NodeJS.ProcessEnv, allowed?: readonly string[]): NodeJS.ProcessEnv {
+  const passes = (name: string): boolean =>
+    allowed ? HARMLESS.has(name) || name.startsWith('LC_') || allowed.includes(name) : !KEY_VARIABLES.includes(name)
+  return Object.fromEntries(Object.entries(env).filter(([name]) => passes(name)))
+}
+
+/** Puts the workspace's virtual environment first on the path, and the running Node last. */
+export function withToolchains(env: NodeJS.ProcessEnv, workspace: string): NodeJS.ProcessEnv {
+  const venv = path.join(workspace, '.venv')
+  const hasVenv = fs.existsSync(path.join(venv, 'bin'))
+  const folders = [hasVenv && path.join(venv, 'bin'), env.PATH ?? '/usr/bin:/bin', path.dirname(process.execPath)]
+  return { ...env, ...(hasVenv && { VIRTUAL_ENV: venv }), PATH: folders.filter(Boolean).join(path.delimiter) }
+}

@@ -1,0 +1,87 @@
+import path from 'node:path'
+import { z } from 'zod'
+import { sandboxSchema, type SandboxSettings } from '../envelope.js'
+import { maskText } from '../formats/secrets.js'
+import { runStep } from '../run/call.js'
+import { checkOptions, seconds } from '../run/options.js'
+import { currentScope, type Scope } from '../run/scope.js'
+import { logOf, runCommand, secretsWith, type ExecResult } from '../sandbox/command.js'
+import { hasModelEdited } from '../sandbox/edits.js'
+import { launchFor } from '../sandbox/launch.js'
+
+const OUTPUT = { keptBytes: 65_536, advice: 'The log has them.' }
+
+export interface ExecOptions {
+  /** Relative to the workspace, which is the default. */
+  cwd?: string
+  /** Variables to add, or with `undefined` to remove. Only their names are journaled. */
+  env?: Record<string, string | undefined>
+  /** When it is up, the command and all that it started are ended, and the result says `timedOut`. */
+  timeoutSeconds?: number
+  /** `true` for the envelope's sandbox, or settings that tighten it. `false` says that running without is meant. */
+  sandbox?: boolean | SandboxSettings
+}
+
+const word = z.string('it must be text').refine((text) => !text.includes('\0'), 'it must hold no NUL character')
+const argvRule = 'it must be a list of the program and its arguments, such as ["npm", "test"]'
+const optionsSchema = z.strictObject({
+  argv: z.array(word, argvRule).refine(([program]) => Boolean(program), argvRule),
+  cwd: word.optional(),
+  env: z
+    .record(z.string().regex(/^[A-Za-z_]\w*$/), word.optional(), 'it must map names of letters, digits and _ to text')
+    .optional(),
+  timeoutSeconds: seconds.optional(),
+  sandbox: sandboxSchema.optional(),
+})
+
+/**
+ * Runs a program as a step, with no shell. A non-zero exit and a timeout are results, not errors. A command that was cut
+ * off runs again on resume, once what is left of it has been ended.
+ */
+export function exec(name: string, argv: readonly string[], options: ExecOptions = {}): Promise<ExecResult> {
+  const { timeoutSeconds, sandbox } = options
+  const settings = typeof sandbox === 'boolean' ? undefined : sandbox
+  checkOptions(optionsSchema, { argv, ...options, sandbox: settings }, `exec ${name}`)
+  // The command starts later, and the caller may have changed its own list and variables by then.
+  const command = { ...OUTPUT, argv: [...argv], timeoutSeconds }
+  const placement = structuredClone({ ...options, env: { ...options.env } })
+  const { dir } = currentScope().run.settings
+
+  const result = runStep({
+    name,
+    kind: 'exec',
+    input: inputOf(argv, options),
+    durable: true,
+    admit: (scope) => void scope.note({ log: logOf(scope) }),
+    async body(_input, _context, scope) {
+      if (sandbox === undefined) warnIfEdited(scope)
+      return runCommand(scope, await launchFor(scope, placement), command)
+    },
+  }).then((recorded) => ({ ...recorded, log: followMove(recorded.log, dir) }))
+  // As for any step, the flow may attach its handler late.
+  result.catch(() => undefined)
+  return result
+}
+
+/** What a resume compares. It holds no secret, and stays the same when a key is rotated or Node is upgraded. */
+function inputOf(argv: readonly string[], { cwd, env }: ExecOptions): object {
+  const secrets = secretsWith(env)
+  return {
+    argv: argv.map((item) => maskText(item, secrets).replaceAll(process.execPath, 'node')),
+    cwd,
+    env: env && Object.keys(env).sort(),
+  }
+}
+
+/** A log is `DIR/runs/ID/logs/NAME`, and DIR may have moved since it was recorded. */
+function followMove(log: string, dir: string): string {
+  return path.join(dir, ...log.split(path.sep).slice(-4))
+}
+
+function warnIfEdited({ run, id }: Scope): void {
+  if (!hasModelEdited(run)) return
+  const message =
+    `Step ${id} runs outside the sandbox after a model has edited files, so it may run the model's code with all ` +
+    'your access. Give it sandbox: true, or sandbox: false if that is meant.'
+  run.warnOnce('unsandboxed_exec', message, id)
+}
