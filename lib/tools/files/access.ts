@@ -1,0 +1,43 @@
+import path from 'node:path'
+import { StepbookError } from '../../errors.js'
+import { isHidden, type Bounds } from '../../sandbox/bounds.js'
+import { isGitName, isSecretName } from '../../sandbox/names.js'
+import { isWithin, realPath } from '../../sandbox/paths.js'
+import { grantAt } from '../../sandbox/policy.js'
+
+export type Use = 'read' | 'write'
+
+/** Why a model may not use this absolute path so, if it may not. Links are taken as they stand, not followed. */
+export function objectionTo(use: Use, file: string, bounds: Bounds): string | undefined {
+  if (!isWithin(bounds.workspace, file)) return 'is outside the workspace'
+  const names = path.relative(bounds.workspace, file).split(path.sep)
+  if (isHidden(bounds, file)) return 'is hidden from you'
+  if (names.some(isSecretName)) return 'may hold secrets, and is closed to you'
+  if (names.some(isGitName)) return "is git's own, and is closed to you"
+  if (use === 'read') return undefined
+  if (file === bounds.envelope || file === bounds.flow) return 'governs this run, and cannot be changed'
+  return grantAt(bounds, file) === 'write' ? undefined : 'is read-only'
+}
+
+/** The real path that a model's path leads to. It is refused unless the model may use both the name and the file. */
+export function reach(use: Use, given: string, bounds: Bounds): string {
+  return allowed(use, given, realPath(entryAt(use, given, bounds)), bounds)
+}
+
+/** As `reach`, but a symbolic link at the end of the path stands for itself. */
+export function entryAt(use: Use, given: string, bounds: Bounds): string {
+  if (given.includes('\0')) throw new StepbookError('bad_path', 'a path cannot hold a NUL character.')
+  const named = path.resolve(bounds.workspace, given)
+  return allowed(
+    use,
+    given,
+    named === bounds.workspace ? named : path.join(realPath(path.dirname(named)), path.basename(named)),
+    bounds,
+  )
+}
+
+function allowed(use: Use, given: string, file: string, bounds: Bounds): string {
+  const objection = objectionTo(use, file, bounds)
+  if (objection) throw new StepbookError('path_refused', `${given} ${objection}.`)
+  return file
+}

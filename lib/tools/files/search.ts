@@ -1,0 +1,91 @@
+import fs from 'node:fs/promises'
+import path from 'node:path'
+import { messageOf, StepbookError } from '../../errors.js'
+import { clip, listOf } from '../../formats/phrases.js'
+import { maskText, secretsOf } from '../../formats/secrets.js'
+import type { Bounds } from '../../sandbox/bounds.js'
+import { statsOf } from '../../sandbox/paths.js'
+import { linesOf, PAGE_CHARACTERS } from '../page.js'
+import { reach } from './access.js'
+import { boundedMatching } from './bounded.js'
+import { decode, LARGEST_BYTES, noSuchFile } from './text-file.js'
+import { walk } from './walk.js'
+
+/** How much of a long line is shown, around its first match. */
+const SHOWN_CHARACTERS = 300
+
+export interface Query {
+  pattern: string
+  path?: string
+  glob?: string
+}
+
+/** The lines that match, as `FILE:LINE:TEXT`. */
+export async function search(query: Query, bounds: Bounds, signal: AbortSignal): Promise<string> {
+  const pattern = compile(query.pattern)
+  const bounded = boundedMatching()
+  const secrets = secretsOf()
+  const found: string[] = []
+  const skipped: string[] = []
+  let room = PAGE_CHARACTERS
+
+  for await (const file of filesFor(query, bounds)) {
+    signal.throwIfAborted()
+    const name = path.relative(bounds.workspace, file)
+    const bytes = await contentOf(file)
+    if (!bytes) skipped.push(name)
+    // Masking comes first, or a pattern could spell out a secret by whether it matches.
+    const lines = linesOf(maskText((bytes && decode(bytes)?.text) ?? '', secrets))
+    const columns = bounded('the pattern', () => lines.map((line) => line.search(pattern)))
+    for (const [index, column] of columns.entries()) {
+      if (column < 0) continue
+      const hit = `${name}:${index + 1}:${around(lines[index] ?? '', column)}`
+      if ((room -= hit.length + 1) < 0)
+        return `${found.join('\n')}\n[There are more. Narrow the pattern, path or glob.]`
+      found.push(hit)
+    }
+  }
+  const notice = skipped.length > 0 ? `\n[Too large or unreadable, so not searched: ${clip(listOf(skipped), 500)}]` : ''
+  return (found.join('\n') || 'No matches.') + notice
+}
+
+async function* filesFor({ path: given = '.', glob }: Query, bounds: Bounds): AsyncGenerator<string> {
+  const root = reach('read', given, bounds)
+  const stats = statsOf(root)
+  if (!stats) throw noSuchFile(given)
+  if (stats.isFile()) yield root
+  if (!stats.isDirectory()) return
+
+  const bounded = boundedMatching()
+  const matches = glob && (await import('picomatch')).default(glob, { dot: true, basename: !glob.includes('/') })
+  for await (const { file, kind } of walk(root, bounds)) {
+    if (kind !== 'file') continue
+    const names = [root, bounds.workspace].map((folder) => path.relative(folder, file))
+    if (!matches || bounded('the glob', () => names.some((name) => matches(name)))) yield file
+  }
+}
+
+async function contentOf(file: string): Promise<Buffer | undefined> {
+  try {
+    return (await fs.stat(file)).size > LARGEST_BYTES ? undefined : await fs.readFile(file)
+  } catch {
+    return undefined
+  }
+}
+
+/** JavaScript has no `(?i)`, which is how models ask to ignore case. */
+function compile(pattern: string): RegExp {
+  try {
+    return pattern.startsWith('(?i)') ? new RegExp(pattern.slice(4), 'i') : new RegExp(pattern)
+  } catch (error) {
+    throw new StepbookError(
+      'bad_pattern',
+      `${messageOf(error)}. Put a backslash before a character that is meant as it is.`,
+    )
+  }
+}
+
+function around(line: string, column: number): string {
+  const start = line.length > SHOWN_CHARACTERS ? Math.max(0, column - SHOWN_CHARACTERS / 3) : 0
+  return clip(start > 0 ? `…${line.slice(start)}` : line, SHOWN_CHARACTERS)
+}

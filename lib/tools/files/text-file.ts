@@ -1,0 +1,74 @@
+import { isUtf8 } from 'node:buffer'
+import fs from 'node:fs'
+import { StepbookError } from '../../errors.js'
+import { statsOf } from '../../sandbox/paths.js'
+
+export const LARGEST_BYTES = 10_000_000
+
+/** A file's text, with its line endings as they are, and what it takes to save it in the same form. */
+export interface TextFile {
+  text: string
+  /** Latin-1 stands for any single-byte encoding: it gives back the bytes that it was given. */
+  encoding: 'utf8' | 'utf16le' | 'utf16be' | 'latin1'
+  hasBom: boolean
+}
+
+export const NEW_FILE: TextFile = { text: '', encoding: 'utf8', hasBom: false }
+
+/** Reads the text file at a real path. `label` is the model's name for it. */
+export function readTextFile(file: string, label: string): TextFile {
+  const stats = statsOf(file)
+  if (!stats) throw noSuchFile(label)
+  assertFile(stats, label)
+  if (stats.size > LARGEST_BYTES) {
+    const message = `${label} has ${stats.size} bytes, and file tools take at most ${LARGEST_BYTES}. Use a command.`
+    throw new StepbookError('file_too_large', message)
+  }
+  const decoded = decode(fs.readFileSync(file))
+  if (decoded) return decoded
+  throw new StepbookError('binary_file', `${label} is a binary file of ${stats.size} bytes. File tools take only text.`)
+}
+
+export function noSuchFile(label: string): StepbookError {
+  return new StepbookError('no_such_file', `${label} does not exist. List its folder to see what does.`)
+}
+
+/** Reading a pipe or a device might never end. */
+export function assertFile(stats: fs.Stats, label: string): void {
+  if (stats.isFile()) return
+  const what = stats.isDirectory() ? 'a folder. Name a file in it' : 'not a regular file'
+  throw new StepbookError('not_a_file', `${label} is ${what}.`)
+}
+
+/** Gives nothing for bytes that are not text. */
+export function decode(bytes: Buffer): TextFile | undefined {
+  const encoding = encodingOf(bytes)
+  const text = encoding === 'utf16be' ? Buffer.from(bytes).swap16().toString('utf16le') : bytes.toString(encoding)
+  if (text.includes('\0')) return undefined
+  const hasBom = text.startsWith('\uFEFF')
+  return { text: hasBom ? text.slice(1) : text, encoding, hasBom }
+}
+
+export function encode({ text, encoding, hasBom }: TextFile, label: string): Buffer {
+  if (encoding === 'latin1' && /[\u0100-\uFFFF]/.test(text)) {
+    throw new StepbookError(
+      'bad_encoding',
+      `${label} is not in UTF-8, and cannot hold all of that text. Keep to ASCII.`,
+    )
+  }
+  const whole = hasBom ? `\uFEFF${text}` : text
+  return encoding === 'utf16be' ? Buffer.from(whole, 'utf16le').swap16() : Buffer.from(whole, encoding)
+}
+
+/** New text with the line ending that most lines of the old have. If the old has no lines, it stays as it is. */
+export function withEndingsOf(old: string, text: string): string {
+  const [all, crlf] = [old.split('\n').length - 1, old.split('\r\n').length - 1]
+  return all === 0 ? text : text.replace(/\r?\n/g, crlf > all / 2 ? '\r\n' : '\n')
+}
+
+function encodingOf(bytes: Buffer): TextFile['encoding'] {
+  const bom = bytes.length % 2 === 0 ? bytes.toString('hex', 0, 2) : ''
+  if (bom === 'fffe') return 'utf16le'
+  if (bom === 'feff') return 'utf16be'
+  return isUtf8(bytes) ? 'utf8' : 'latin1'
+}

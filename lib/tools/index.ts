@@ -1,0 +1,1 @@
+export { repo } from './repo.js'

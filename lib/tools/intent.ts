@@ -1,0 +1,33 @@
+import fs from 'node:fs'
+import path from 'node:path'
+import writeFileAtomic from 'write-file-atomic'
+import { digestOf } from '../formats/digest.js'
+import { syncFolder } from '../journal.js'
+import type { Scope } from '../run/scope.js'
+
+/**
+ * What a tool call is about to do, put on disk just before it does it. A crash can fall between the effect and the
+ * step's record, and the call that is then repeated compares this with the world to tell which side it fell on.
+ */
+export class Intent {
+  private readonly file: string
+
+  constructor(
+    private readonly scope: Scope,
+    input: object,
+  ) {
+    this.file = path.join(scope.run.folder, 'intents', digestOf([scope.id, input]))
+  }
+
+  /** What this call declared before it was cut off, if it got that far. */
+  get earlier(): string | undefined {
+    return this.scope.past?.cutOff && fs.existsSync(this.file) ? fs.readFileSync(this.file, 'utf8') : undefined
+  }
+
+  declare(intent: string): void {
+    const folder = path.dirname(this.file)
+    if (fs.mkdirSync(folder, { recursive: true })) syncFolder(this.scope.run.folder)
+    writeFileAtomic.sync(this.file, intent)
+    syncFolder(folder)
+  }
+}

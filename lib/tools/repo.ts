@@ -1,0 +1,99 @@
+import fs from 'node:fs'
+import { z } from 'zod'
+import { builtInTool } from '../agent/tool.js'
+import { currentScope } from '../run/scope.js'
+import { boundsOf } from '../sandbox/bounds.js'
+import { reach } from './files/access.js'
+import { changeFile, deleteFile } from './files/change.js'
+import { list } from './files/list.js'
+import { replaceText } from './files/replace-text.js'
+import { search } from './files/search.js'
+import { decode, LARGEST_BYTES, NEW_FILE, readTextFile, withEndingsOf, type TextFile } from './files/text-file.js'
+import { linesOf, ordinal, pageOf } from './page.js'
+
+const path = z.string()
+
+/** Tools for the files of the workspace. None of them reaches outside it, or a secret or hidden file. */
+export const repo = {
+  read: builtInTool({
+    name: 'repo.read',
+    description: 'Read a text file. offset is the first line, from 1, and limit the number of lines.',
+    input: z.object({ path, offset: ordinal.optional(), limit: ordinal.optional() }),
+    readOnly: true,
+    run(input) {
+      const { text } = readTextFile(reach('read', input.path, boundsOf(currentScope())), input.path)
+      return text === '' ? '[The file is empty.]' : pageOf(linesOf(text), input)
+    },
+  }),
+
+  search: builtInTool({
+    name: 'repo.search',
+    description: 'Find lines that match a regular expression, in files that git does not ignore.',
+    input: z.object({ pattern: z.string(), path: path.optional(), glob: z.string().optional() }),
+    readOnly: true,
+    run: (input, { signal }) => search(input, boundsOf(currentScope()), signal),
+  }),
+
+  list: builtInTool({
+    name: 'repo.list',
+    description: 'List the files under a folder that git does not ignore.',
+    input: z.object({ path: path.optional(), offset: ordinal.optional() }),
+    readOnly: true,
+    run: (input) => list(input, boundsOf(currentScope())),
+  }),
+
+  write: builtInTool({
+    name: 'repo.write',
+    description: 'Create a file, or replace all of its content.',
+    input: z.object({ path, content: z.string() }),
+    run(input) {
+      changeFile(input, (file) => {
+        const old = formOf(file)
+        return { ...old, text: withEndingsOf(old.text, input.content) }
+      })
+      return `Wrote ${input.path}.`
+    },
+  }),
+
+  append: builtInTool({
+    name: 'repo.append',
+    description: 'Add text to the end of a file, creating it if need be.',
+    input: z.object({ path, content: z.string() }),
+    run(input) {
+      changeFile(input, (file) => {
+        const old = fs.existsSync(file) ? readTextFile(file, input.path) : NEW_FILE
+        return { ...old, text: old.text + withEndingsOf(old.text, input.content) }
+      })
+      return `Appended to ${input.path}.`
+    },
+  }),
+
+  edit: builtInTool({
+    name: 'repo.edit',
+    description: 'Replace exact text in a file. old_text must occur just once, unless replace_all is set.',
+    input: z.object({ path, old_text: z.string().min(1), new_text: z.string(), replace_all: z.boolean().optional() }),
+    run(input) {
+      changeFile(input, (file) => {
+        const old = readTextFile(file, input.path)
+        return { ...old, text: replaceText(old.text, input) }
+      })
+      return `Edited ${input.path}.`
+    },
+  }),
+
+  delete: builtInTool({
+    name: 'repo.delete',
+    description: 'Delete a file.',
+    input: z.object({ path }),
+    run(input) {
+      deleteFile(input)
+      return `Deleted ${input.path}.`
+    },
+  }),
+}
+
+/** The form that a file's replacement should keep. One that is missing, binary or huge has none. */
+function formOf(file: string): TextFile {
+  const isReadable = fs.existsSync(file) && fs.statSync(file).size <= LARGEST_BYTES
+  return (isReadable && decode(fs.readFileSync(file))) || NEW_FILE
+}
