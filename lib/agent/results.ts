@@ -1,5 +1,6 @@
 import { z } from 'zod'
 import { messageOf, StepbookError } from '../errors.js'
+import { toPlainJson } from '../formats/plain-json.js'
 import type { Content } from '../providers/model.js'
 import { contentSchema } from './options.js'
 import { builtInTool, type Tool } from './tool.js'
@@ -21,7 +22,7 @@ export function render(outcome: ToolOutcome): { text: string; images: Content[] 
   if (output === undefined) return { text: 'Done.', images: [] }
 
   const parts = contentsSchema.safeParse(output).data
-  if (!parts) return { text: JSON.stringify(output, asPlainJson), images: [] }
+  if (!parts) return { text: toPlainJson(output, { bytes: ({ length }) => `(${length} bytes)` }), images: [] }
   return {
     text: parts.flatMap((part) => (part.type === 'text' ? part.text : [])).join('\n'),
     images: parts.filter(({ type }) => type === 'image'),
@@ -58,11 +59,4 @@ export function readResultTool(wholeTexts: ReadonlyMap<string, string>): Tool {
       return text.slice(offset, end).toWellFormed() + more
     },
   })
-}
-
-function asPlainJson(this: Record<string, unknown>, key: string, value: unknown): unknown {
-  const original = this[key]
-  if (original instanceof Uint8Array) return `(${original.length} bytes)`
-  if (value instanceof Map || value instanceof Set) return [...value]
-  return typeof value === 'bigint' || (typeof value === 'number' && !Number.isFinite(value)) ? String(value) : value
 }

@@ -71,6 +71,10 @@ export class Budget {
     return total
   }
 
+  get steps(): number {
+    return this.used.steps
+  }
+
   /** How much is unspent under the tightest cap, whatever is reserved. */
   remaining(measure: keyof Spend): number {
     const left = ({ caps, used }: Budget): number => (caps[`max_${measure}`] ?? Infinity) - (used.spent[measure] ?? 0)

@@ -47,7 +47,9 @@ async function settle<Input, Output>(
 ): Promise<Outcome> {
   const { run } = parent
   const { id, past } =
-    place ?? parent.siblingsNamed(spec.name).match(input) ?? (await unmatched(parent, spec.name, input))
+    place ??
+    parent.siblingsNamed(spec.name).match(input, spec.childrenHoldInput) ??
+    (await unmatched(parent, spec.name, input))
   const scope = new Scope(run, id, surroundings(parent, spec, { id, past }), parent, past)
   spec.onPlaced?.(id)
   if (past) run.replay.noteCall(past)
@@ -67,6 +69,7 @@ async function settle<Input, Output>(
   scope.close()
   if ('output' in stored) return { output: run.values.read(stored.output) }
   const error = rebuildThrown(run.values.read(stored.error))
+  parent.unseenFailures?.delete(id)
   run.failures.trace(error, id)
   return { error }
 }

@@ -15,6 +15,7 @@ export type Stored = { output: Encoded } | { error: Encoded; causes?: string[] }
 export class Execution<Input, Output> {
   private readonly run: Run
   private readonly tries: Tries<Input, Output>
+  private readonly isUnaware: boolean
 
   constructor(
     private readonly scope: Scope,
@@ -22,6 +23,7 @@ export class Execution<Input, Output> {
     private readonly input: Encoded,
   ) {
     this.run = scope.run
+    this.isUnaware = Boolean(scope.parent?.unseenFailures?.size)
     this.tries = new Tries(scope, spec, input, (reserved) => this.announce(reserved))
   }
 
@@ -43,7 +45,7 @@ export class Execution<Input, Output> {
     }
     if (scope.cancelled && [...scope.lineage()].some(({ superseded }) => superseded)) return scope.halt()
 
-    scope.hasUnseenFailure = 'error' in stored
+    if ('error' in stored && scope.parent) (scope.parent.unseenFailures ??= new Set()).add(scope.id)
     run.starts.writeUpTo(scope, 'error' in stored)
     run.record(scope, this.stepEntry(stored, Math.round(performance.now() - began)))
     await run.recorder.durable()
@@ -130,9 +132,16 @@ export class Execution<Input, Output> {
     return { type: 'step', ...this.identity(), ...result, ms, spend: this.tries.spend, ...this.tries.details }
   }
 
-  private identity(): Pick<StepEntry, 'id' | 'name' | 'kind' | 'group' | 'input'> {
+  private identity(): Pick<StepEntry, 'id' | 'name' | 'kind' | 'group' | 'input' | 'unaware'> {
     const { name, kind, group } = this.spec
     const input = this.run.recorder.store(this.input)
-    return { id: this.scope.id, name: name.toWellFormed(), kind, group: group || undefined, input }
+    return {
+      id: this.scope.id,
+      name: name.toWellFormed(),
+      kind,
+      group: group || undefined,
+      input,
+      unaware: this.isUnaware || undefined,
+    }
   }
 }

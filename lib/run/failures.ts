@@ -1,15 +1,22 @@
 import type { Scope } from './scope.js'
 import { unwrap } from './thrown.js'
 
-/** Knows which step each error came out of, so that a resume can reopen just the steps that a fatal one passed through. */
+/** Knows which steps each error came out of, so that a resume can reopen just those that a fatal one passed through. */
 export class Failures {
-  private readonly ofObjects = new WeakMap<object, string>()
-  private readonly ofPrimitives = new Map<unknown, string>()
+  private readonly ofObjects = new WeakMap<object, string[]>()
+  private readonly ofPrimitives = new Map<unknown, string[]>()
 
   /** Notes that the flow is being given this error by this step. */
   trace(error: unknown, step: string): void {
-    if (error instanceof Object) this.ofObjects.set(error, step)
-    else this.ofPrimitives.set(error, step)
+    this.set(error, [step])
+  }
+
+  /** Has an error stand for others too, which were met while it was on its way and will not be thrown. */
+  merge(error: unknown, others: readonly unknown[]): void {
+    this.set(
+      error,
+      [error, ...others].flatMap((each) => this.get(each)),
+    )
   }
 
   /**
@@ -17,11 +24,18 @@ export class Failures {
    * given their errors, so they are as good as unfinished.
    */
   causesOf(error: unknown, scope: Scope | undefined): string[] | undefined {
-    const traced = [...unwrap(error)].map((each) =>
-      each instanceof Object ? this.ofObjects.get(each) : this.ofPrimitives.get(each),
-    )
-    const unseen = [...(scope?.tree() ?? [])].filter((each) => each.hasUnseenFailure && each.state !== 'closed')
-    const causes = new Set([...traced.filter((id) => id !== undefined), ...unseen.map(({ id }) => id)])
+    const traced = [...unwrap(error)].flatMap((each) => this.get(each))
+    const unseen = [...(scope?.tree() ?? [])].flatMap(({ unseenFailures = [] }) => [...unseenFailures])
+    const causes = new Set([...traced, ...unseen])
     return causes.size > 0 ? [...causes] : undefined
+  }
+
+  private get(error: unknown): string[] {
+    return (error instanceof Object ? this.ofObjects.get(error) : this.ofPrimitives.get(error)) ?? []
+  }
+
+  private set(error: unknown, steps: string[]): void {
+    if (error instanceof Object) this.ofObjects.set(error, steps)
+    else this.ofPrimitives.set(error, steps)
   }
 }

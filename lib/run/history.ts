@@ -17,6 +17,7 @@ export class PastStep {
   attempts = 0
   retriesUsed = 0
   once = false
+  unaware = false
   /** Whether its body may have had effects that no result accounts for. */
   cutOff = false
   /** When it first started, in milliseconds. */
@@ -142,11 +143,12 @@ export class History {
     for (const step of this.known(record.waiting?.map(({ id }) => id) ?? [])) step.answer = undefined
   }
 
-  private called({ id, name, kind, input, seq }: Recorded<StartEntry | StepEntry>): PastStep {
+  private called({ id, name, kind, input, unaware, seq }: Recorded<StartEntry | StepEntry>): PastStep {
     let step = this.steps.get(id)
     if (!step) {
       const parent = this.steps.get(parentId(id)) ?? this.root
       step = new PastStep(id, name, kind, parent)
+      step.unaware = unaware === true
       parent.children.push(step)
       this.steps.set(id, step)
       for (let outer = step.parent; outer; outer = outer.parent) outer.steps++

@@ -60,6 +60,8 @@ export interface StepSpec<Input, Output> extends StepOptions<Input, Output> {
   admit?(scope: Scope): Reservation | undefined | Promise<Reservation | undefined>
   /** Whether an error earns a retry, and the least time to wait. By default all do. */
   retryAfter?(error: unknown): number | false
+  /** Whether its children's inputs cover its own, which may then change for as long as it is unfinished. */
+  childrenHoldInput?: boolean
   /** Is told the step's id, whether it runs or is replayed. */
   onPlaced?(id: string): void
   /** Whether the body deals with an `--answer`. Otherwise an answer is taken as the step's result. */

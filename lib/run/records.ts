@@ -41,6 +41,7 @@ export interface StartEntry {
   reserved?: Spend
   once?: true
   group?: true
+  unaware?: true
 }
 
 export interface AttemptEntry {
@@ -66,6 +67,8 @@ export interface StepEntry {
   ms: number
   spend: Spend
   group?: true
+  /** Called after a sibling's failure was recorded but before the flow was given it, and so no reaction to it. */
+  unaware?: true
 }
 
 export interface ResumeEntry extends Partial<Settings> {

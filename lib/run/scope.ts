@@ -50,8 +50,8 @@ export class Scope {
   details?: Details
   waiting?: Waiting
   stopHandlers?: StopHandler[]
-  /** Whether this step has a recorded failure that its caller has not been given. */
-  hasUnseenFailure = false
+  /** Children whose failures are recorded, but have not been given to the code in here yet. */
+  unseenFailures?: Set<string>
   /** Whether the next try has taken over this one's ids, so that nothing more may be recorded under them. */
   superseded = false
 

@@ -26,14 +26,14 @@ export class Siblings {
   ) {}
 
   /** The place for a call, unless all the free records have other inputs. Their own callers may be yet to come. */
-  match(input: Encoded): Place | undefined {
+  match(input: Encoded, mayChange = false): Place | undefined {
     const past = this.pastAt(this.next)
     if (!past || JSON.stringify(past.input) === JSON.stringify(input.json)) return this.take(this.next)
 
     const numbers = (this.byInput ??= this.index()).get(this.fingerprint(input)) ?? []
     const number = numbers.find((each) => this.isFree(each))
     if (number !== undefined) return this.take(number)
-    return past.kept ? this.take(this.next) : undefined
+    return past.kept || (mayChange && !past.result) ? this.take(this.next) : undefined
   }
 
   /** The first free place, for a call that matched no record. Results of a parent's earlier tries are passed over. */

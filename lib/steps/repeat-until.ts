@@ -1,0 +1,49 @@
+import { z } from 'zod'
+import { runStep } from '../run/call.js'
+import { callback, checkOptions, positiveCount, scopeOptions, type ScopeOptions } from '../run/options.js'
+
+export interface RepeatUntilOptions<State> extends ScopeOptions {
+  /** The most iterations. */
+  times: number
+  /** The state to begin with. */
+  state: State
+  /** Gives the next state. Each call is a step, and `iteration` counts from 1. */
+  action: (state: State, iteration: number) => State | Promise<State>
+  /** Asked after each iteration, and again on a resume. */
+  until?: (state: State, iteration: number) => boolean | Promise<boolean>
+}
+
+export interface Repeated<State> {
+  state: State
+  iterations: number
+  /** Which option ended the loop. */
+  stoppedBy: 'until' | 'times'
+}
+
+const optionsSchema = z.strictObject({
+  ...scopeOptions,
+  times: positiveCount,
+  state: z.unknown().optional(),
+  action: callback,
+  until: callback.optional(),
+})
+
+/** Carries a state through up to `times` iterations, and says why it stopped. */
+export function repeatUntil<State>(name: string, options: RepeatUntilOptions<State>): Promise<Repeated<State>> {
+  checkOptions(optionsSchema, options, `repeatUntil ${name}`)
+  const { times, state: first, action, until, ...scoped } = options
+
+  async function body(state: State): Promise<Repeated<State>> {
+    for (let iterations = 1; ; iterations++) {
+      state = await runStep({
+        name: 'iteration',
+        kind: 'step',
+        input: state,
+        body: (given) => action(given, iterations),
+      })
+      if (await until?.(state, iterations)) return { state, iterations, stoppedBy: 'until' }
+      if (iterations >= times) return { state, iterations, stoppedBy: 'times' }
+    }
+  }
+  return runStep({ ...scoped, name, kind: 'loop', group: true, input: first, body })
+}

@@ -1,0 +1,54 @@
+import { z } from 'zod'
+import { StepbookError } from '../errors.js'
+import { isObject } from '../formats/json.js'
+import { clip } from '../formats/phrases.js'
+import { toPlainJson } from '../formats/plain-json.js'
+import { runStep } from '../run/call.js'
+import { callback, checkOptions, positiveCount, scopeOptions, type ScopeOptions } from '../run/options.js'
+
+export interface Verdict<Feedback> {
+  pass: boolean
+  feedback?: Feedback
+}
+
+export interface RetryUntilOptions<Value, Feedback> extends ScopeOptions {
+  attempts: number
+  /** Gets the last check's feedback, if there has been one. It runs again on a resume, so its effects belong in steps. */
+  action: (feedback: NoInfer<Feedback> | undefined, attempt: number) => Value | Promise<Value>
+  check: (value: Value, attempt: number) => Verdict<Feedback> | Promise<Verdict<Feedback>>
+}
+
+const optionsSchema = z.strictObject({ ...scopeOptions, attempts: positiveCount, action: callback, check: callback })
+
+/**
+ * Acts and checks until a check passes, and gives that action's value. Running out of attempts throws an error with the
+ * code `attempts_exhausted`, which carries the last `value` and `feedback`.
+ */
+export function retryUntil<Value, Feedback = string>(
+  name: string,
+  options: RetryUntilOptions<Value, Feedback>,
+): Promise<Value> {
+  checkOptions(optionsSchema, options, `retryUntil ${name}`)
+  const { attempts, action, check, ...scoped } = options
+
+  async function body(): Promise<Value> {
+    let feedback: Feedback | undefined
+    for (let attempt = 1; ; attempt++) {
+      const value = await action(feedback, attempt)
+      const verdict = await check(value, attempt)
+      if (!isObject(verdict) || typeof verdict.pass !== 'boolean') {
+        throw new StepbookError('bad_option', `retryUntil ${name}: check must give { pass: true or false, feedback }.`)
+      }
+      if (verdict.pass) return value
+      feedback = verdict.feedback
+      if (attempt === attempts) throw Object.assign(exhausted(name, attempts, feedback), { value, feedback, attempts })
+    }
+  }
+  return runStep({ ...scoped, name, kind: 'loop', group: true, input: null, body })
+}
+
+function exhausted(name: string, attempts: number, feedback: unknown): StepbookError {
+  const last = clip(typeof feedback === 'string' ? feedback : toPlainJson(feedback), 500)
+  const message = `${name} did not pass its check in ${attempts} attempts. To go on, raise attempts and resume.`
+  return new StepbookError('attempts_exhausted', feedback === undefined ? message : `${message} Last feedback: ${last}`)
+}
