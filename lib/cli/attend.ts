@@ -1,0 +1,62 @@
+import { toPlainJson } from '../formats/plain-json.js'
+import type { RunResult } from '../run/drive.js'
+import type { EndStatus, JournalRecord } from '../run/records.js'
+import type { Run } from '../run/run.js'
+import type { CommonOptions, Terminal } from '../run/start.js'
+import { ProcessGuards } from './guards.js'
+import { Progress } from './progress.js'
+import { terminalPrompter } from './prompter.js'
+import { exitCodeOf, explain } from './report.js'
+import { printResult, Screen } from './screen.js'
+import { accountOf, nextStepsOf, verdictOf } from './summary.js'
+
+const EXIT_CODES: Record<EndStatus, number> = { completed: 0, failed: 1, aborted: 3, waiting: 4, interrupted: 130 }
+
+/** Stays with a run from its start to its end: shows its progress, passes on signals, and reports how it went. */
+export async function attend(
+  { quiet = false, verbose = false }: { quiet?: boolean; verbose?: boolean },
+  start: (options: CommonOptions, terminal: Terminal) => Promise<RunResult>,
+): Promise<void> {
+  const screen = new Screen()
+  const guards = new ProcessGuards()
+  const wrote = new Set<string>()
+  let run: Run | undefined
+  let progress: Progress | undefined
+  screen.captureOutput()
+
+  const { signal, crash } = guards.signals
+  const options: CommonOptions = {
+    signal,
+    onDelta: (delta) => progress?.onDelta(delta),
+    onRecord(record) {
+      noteFiles(record, wrote)
+      progress?.onRecord(record)
+    },
+  }
+  const terminal: Terminal = {
+    crash,
+    prompter: terminalPrompter(screen, { hide: () => progress?.hide(), show: () => progress?.show() }),
+    onOpen(opened) {
+      run = opened
+      guards.watch(run)
+      for (const { result } of run.history.root.descendants()) noteFiles(result, wrote)
+      progress = quiet ? undefined : new Progress(screen, run, verbose)
+    },
+  }
+
+  try {
+    const result = await start(options, terminal).finally(() => progress?.hide())
+    const { status, output } = result
+    if (!quiet || status !== 'completed') screen.print(...(progress ? [''] : []), ...verdictOf(result, verbose))
+    if (run) screen.print(...(quiet ? [] : accountOf(run, result, wrote)), ...nextStepsOf(run, result))
+    if (status === 'completed') printResult(toPlainJson(output, { indent: process.stdout.isTTY ? 2 : 0 }))
+    process.exitCode = (status === 'interrupted' && guards.signalCode) || EXIT_CODES[status]
+  } catch (error) {
+    screen.print(...explain(error), ...(run ? nextStepsOf(run, { status: 'failed' }) : []))
+    process.exitCode = exitCodeOf(error)
+  }
+}
+
+function noteFiles(record: JournalRecord | undefined, files: Set<string>): void {
+  if (record?.type === 'step' && Array.isArray(record.wrote)) for (const file of record.wrote) files.add(String(file))
+}

@@ -1,0 +1,40 @@
+import { Refusal } from '../errors.js'
+
+export interface Flag {
+  type: 'string'
+  requiresArg: true
+  describe: string
+}
+
+/** A flag that takes one value. */
+export function text(name: string, describe: string): Flag & { coerce: (value: string | string[]) => string } {
+  const coerce = (value: string | string[]): string => {
+    if (Array.isArray(value)) throw new Error(`--${name} is given more than once.`)
+    return value
+  }
+  return { type: 'string', requiresArg: true, describe, coerce }
+}
+
+/** A flag that may be repeated. */
+export function repeated(describe: string): Flag & { array: true } {
+  return { type: 'string', array: true, requiresArg: true, describe }
+}
+
+export const dirFlag = { dir: text('dir', 'The folder that holds the runs [default: .stepbook]') }
+
+/** The flags of every command that runs a flow. */
+export const runningFlags = {
+  model: text('model', 'PROVIDER:ID, or scripted:FILE'),
+  'base-url': text('base-url', "The URL of that model's server"),
+  workspace: text('workspace', 'The folder that commands and file tools work in'),
+  ...dirFlag,
+  quiet: { type: 'boolean', alias: 'q', describe: 'Print only the result, or why there is none' },
+  verbose: { type: 'boolean', alias: 'v', describe: "Also print inputs, outputs and the model's text as it streams" },
+} as const
+
+/** Splits `KEY=VALUE` at its first `=`. */
+export function splitPair(pair: string, usage: string): [string, string] {
+  const at = pair.indexOf('=')
+  if (at < 1) throw new Refusal('usage', `"${pair}" has no name and value. Write ${usage}.`)
+  return [pair.slice(0, at), pair.slice(at + 1)]
+}

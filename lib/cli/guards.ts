@@ -1,0 +1,49 @@
+import { constants } from 'node:os'
+import { messageOf, StepbookError } from '../errors.js'
+import type { Run } from '../run/run.js'
+
+const STUCK = 'the flow is waiting for a promise that nothing will ever settle.'
+
+/** Turns what can happen to the process into an ending for its run. */
+export class ProcessGuards {
+  /** The exit code that the signal calls for, once one has come. */
+  signalCode?: number
+
+  private readonly interruption = new AbortController()
+  private readonly crash = new AbortController()
+  private readonly unhandled = new Map<Promise<unknown>, unknown>()
+  private isWatching = false
+
+  constructor() {
+    for (const name of ['SIGINT', 'SIGTERM'] as const) process.on(name, () => this.onSignal(name))
+    // A handler may be attached later, as when a flow awaits a failed branch after another.
+    process.on('unhandledRejection', (reason, promise) => this.unhandled.set(promise, reason))
+    process.on('rejectionHandled', (promise) => this.unhandled.delete(promise))
+  }
+
+  get signals(): { signal: AbortSignal; crash: AbortSignal } {
+    return { signal: this.interruption.signal, crash: this.crash.signal }
+  }
+
+  watch(run: Run): void {
+    this.isWatching = true
+    process.on('uncaughtException', (error) => this.crash.abort(error))
+    process.on('beforeExit', () => {
+      // A step may be waiting for nothing but its signal, which Node does not count as a reason to stay.
+      if (run.root.isWorking) setTimeout(() => undefined, 1000)
+      else setImmediate(() => this.crash.abort(new StepbookError('stuck', STUCK)))
+    })
+    void run.stopped.then(() => {
+      for (const reason of this.unhandled.values()) {
+        run.warn('unhandled_rejection', `A promise was rejected, and nothing handled it: ${messageOf(reason)}`)
+      }
+    })
+  }
+
+  private onSignal(name: 'SIGINT' | 'SIGTERM'): void {
+    const isUrgent = this.signalCode !== undefined || !this.isWatching
+    this.signalCode = 128 + constants.signals[name]
+    if (isUrgent) process.exit(this.signalCode)
+    this.interruption.abort(name)
+  }
+}

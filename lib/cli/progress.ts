@@ -1,0 +1,72 @@
+import { listOf } from '../formats/phrases.js'
+import type { Delta } from '../providers/model.js'
+import { parentId } from '../run/ids.js'
+import type { JournalRecord } from '../run/records.js'
+import type { Run } from '../run/run.js'
+import { gauges, modelName, nearby } from './figures.js'
+import { linesOf } from './record-lines.js'
+import { paint, type Screen } from './screen.js'
+
+const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏'
+const FRAME_MS = 100
+
+/** Shows a run as it goes: a line for each record, and on a terminal a spinner with the spend in place of the starts. */
+export class Progress {
+  private readonly running = new Set<string>()
+  private timer?: NodeJS.Timeout
+  private frame = 0
+  private streaming?: string
+
+  constructor(
+    private readonly screen: Screen,
+    private readonly run: Run,
+    private readonly verbose: boolean,
+  ) {
+    const { id, history, settings } = run
+    if (history.sittings > 0) {
+      const finished = [...history.root.descendants()].filter(({ result }) => result).length
+      const model = settings.model === null ? '' : ` with ${modelName(settings.model)}`
+      screen.print([
+        paint('bold', `Resuming ${id}`),
+        ` of ${nearby(settings.flow)}${model}, ${finished} finished so far`,
+      ])
+    }
+    this.show()
+  }
+
+  onRecord(record: JournalRecord): void {
+    if (record.type === 'start') this.running.add(record.id)
+    if (record.type === 'step') this.running.delete(record.id)
+    if (record.type === 'start' && this.screen.isTerminal && !this.verbose) return
+    this.streaming = undefined
+    this.screen.print(...linesOf(record, this.verbose))
+  }
+
+  onDelta({ step, type, text }: Delta & { step: string }): void {
+    if (!this.verbose) return
+    if (this.streaming !== `${step} ${type}`)
+      this.screen.print(paint('dim', `… ${step} ${type === 'text' ? 'says' : 'thinks'}:`))
+    this.streaming = `${step} ${type}`
+    this.screen.append(type === 'text' ? 'cyan' : 'dim', text)
+  }
+
+  show(): void {
+    if (this.screen.isTerminal && !this.run.ending) this.timer ??= setInterval(() => this.draw(), FRAME_MS).unref()
+  }
+
+  hide(): void {
+    clearInterval(this.timer)
+    this.timer = undefined
+    this.screen.setFooter([])
+  }
+
+  private draw(): void {
+    const { spend, envelope, budget } = this.run
+    const parents = new Set([...this.running].map(parentId))
+    const innermost = [...this.running].filter((id) => !parents.has(id))
+    this.screen.setFooter([
+      [paint('cyan', `${SPINNER.charAt(this.frame++ % SPINNER.length)} `), listOf(innermost, 3)],
+      paint('dim', `  ${gauges(spend, envelope, budget.steps)}`),
+    ])
+  }
+}

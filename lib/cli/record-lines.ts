@@ -1,0 +1,61 @@
+import { isObject, type Json } from '../formats/json.js'
+import { listOf } from '../formats/phrases.js'
+import type { JournalRecord, Recorded, ResumeEntry, StepEntry } from '../run/records.js'
+import { brief, duration, errorLine, modelName, nearby, tokens } from './figures.js'
+import { paint, type Line } from './screen.js'
+
+/** A record as a person reads it in a log. */
+export function linesOf(record: JournalRecord, verbose: boolean): Line[] {
+  const detail = (label: string, value: Json | undefined): Line[] =>
+    verbose && value !== undefined ? [paint('dim', `    ${label} ${brief(value, 400)}`)] : []
+  switch (record.type) {
+    case 'run': {
+      const model = record.model === null ? '' : ` with ${modelName(record.model)}`
+      return [
+        [paint('bold', `Run ${record.id}`), ` of ${nearby(record.flow)}${model}`],
+        ...detail('input', record.input),
+      ]
+    }
+    case 'resume':
+      return changesOf(record).map((change) => paint('cyan', `  ${change}`))
+    case 'start':
+      return [paint('dim', `→ ${record.id}${record.attempt > 1 ? `  try ${record.attempt}` : ''}`)]
+    case 'attempt': {
+      if (record.retry_in_seconds === undefined) return []
+      const what = `try ${record.attempt} failed, retry in ${duration(record.retry_in_seconds)}`
+      return [[paint('yellow', '↻ '), `${record.id}  ${what}: ${errorLine(record.error)}`]]
+    }
+    case 'step':
+      return [stepLine(record), ...detail('input', record.input), ...detail('output', record.output)]
+    case 'warn':
+      return [paint('yellow', `! warning: ${record.message}`)]
+    default:
+      return []
+  }
+}
+
+function stepLine(record: Recorded<StepEntry>): Line {
+  const facts = paint('dim', `  ${[duration(record.ms / 1000), ...factsOf(record)].join(' · ')}`)
+  if (record.error === undefined) return [paint('green', '✓ '), record.id, facts]
+  return [paint('red', '✗ '), record.id, facts, `  ${errorLine(record.error)}`]
+}
+
+/** What is worth a glance for this kind of step. */
+export function factsOf({ kind, input, output, spend, model, estimated }: Recorded<StepEntry>): string[] {
+  if (kind === 'tool') return [brief(input, 60)]
+  if (kind === 'exec' && isObject(output)) return [output.timedOut ? 'timed out' : `exit ${brief(output.exitCode, 9)}`]
+  if (spend.rounds === 0) return []
+  const isScripted = typeof model === 'string' && model.startsWith('scripted:')
+  return [tokens(spend), ...(estimated ? ['estimated'] : []), ...(isScripted ? ['scripted'] : [])]
+}
+
+function changesOf({ answers, reopened, kept, model, workspace, override }: ResumeEntry): string[] {
+  return [
+    answers && `answered: ${listOf(Object.keys(answers))}`,
+    reopened && `reopened: ${listOf(reopened)}`,
+    kept && `kept: ${listOf(kept)}`,
+    model && `model: ${modelName(model)}`,
+    workspace && `workspace: ${nearby(workspace)}`,
+    override && `envelope changed: ${override}`,
+  ].filter((change) => typeof change === 'string')
+}

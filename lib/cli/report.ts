@@ -1,0 +1,27 @@
+import { inspect } from 'node:util'
+import { Refusal, StepbookError } from '../errors.js'
+import { maskText } from '../formats/secrets.js'
+import { paint, type Line } from './screen.js'
+
+const OWN_CODE = new URL('..', import.meta.url).href
+
+export function exitCodeOf(error: unknown): number {
+  return error instanceof Refusal ? 2 : 1
+}
+
+/** Why a command could not go on. Only an error that is not one of ours needs its stack. */
+export function explain(error: unknown): Line[] {
+  if (!(error instanceof StepbookError)) return [[paint('red', 'error: '), maskText(inspect(error))]]
+  const frames = error.code === 'bad_flow' ? traceOf(error.cause).slice(1) : []
+  return [[paint('red', 'error: '), maskText(error.message)], ...frames]
+}
+
+/** An error with its causes, and with only the user's own frames unless all are asked for. */
+export function traceOf(error: unknown, allFrames = false): Line[] {
+  if (!(error instanceof Error)) return error === undefined ? [] : [inspect(error)]
+  const isOwn = (frame: string): boolean =>
+    frame.includes(OWN_CODE) || /\bnode:|\/(p-retry|sucrase)\/|<anonymous>\)$/.test(frame)
+  const frames = (error.stack ?? '').split('\n').filter((line) => /^\s+at /.test(line) && (allFrames || !isOwn(line)))
+  const causes = error.cause === undefined ? [] : [paint('dim', 'caused by:'), ...traceOf(error.cause, allFrames)]
+  return [`${error.name}: ${error.message}`, ...frames.map((frame) => paint('dim', frame)), ...causes]
+}

@@ -1,0 +1,37 @@
+import type { CommandModule, InferredOptionTypes } from 'yargs'
+import { TypedAnswer } from '../run/decisions.js'
+import { resumeRun } from '../run/resume.js'
+import { attend } from './attend.js'
+import { repeated, runningFlags, splitPair, text } from './flags.js'
+
+const flags = {
+  answer: repeated('STEP=VALUE: the answer to a question, or the result of a step that was cut off'),
+  retry: repeated('A step to run again, though it is once or failed'),
+  keep: repeated('A step whose record stands, though its input has changed'),
+  envelope: text('envelope', 'A changed envelope to go on under'),
+  override: { ...text('override', 'Why the envelope is changed, for the journal'), implies: 'envelope' },
+  flow: text('flow', "The flow's file, if it has moved"),
+  ...runningFlags,
+}
+
+export const resumeCommand: CommandModule<object, InferredOptionTypes<typeof flags> & { run: string | undefined }> = {
+  command: 'resume [run]',
+  describe: 'Go on with a run from its journal',
+  builder: (yargs) =>
+    yargs
+      .positional('run', { type: 'string', describe: 'An id, or a prefix of one [default: the newest unfinished run]' })
+      .options(flags),
+
+  async handler(args) {
+    const { run: id, flow, retry, keep, envelope, override, dir, model, workspace, baseUrl, answer = [] } = args
+    const pairs = answer.map((pair) => splitPair(pair, '--answer STEP=VALUE'))
+    const answers = Object.fromEntries(pairs.map(([step, value]) => [step, new TypedAnswer(value)]))
+    await attend(args, (options, terminal) =>
+      resumeRun(
+        flow,
+        { ...options, id, answers, retry, keep, envelope, override, dir, model, workspace },
+        { ...terminal, baseUrl },
+      ),
+    )
+  },
+}

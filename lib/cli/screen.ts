@@ -1,0 +1,96 @@
+import { styleText } from 'node:util'
+
+export type Colour = 'red' | 'green' | 'yellow' | 'cyan' | 'dim' | 'bold'
+
+/** Text for the screen. It may come from a model or a tool, so it is never trusted with control characters. */
+export type Span = string | { colour: Colour; text: string }
+export type Line = Span | Span[]
+
+// Taken before `captureOutput` replaces them.
+const writeOut = process.stdout.write.bind(process.stdout)
+const writeErr = process.stderr.write.bind(process.stderr)
+
+export function paint(colour: Colour, text: string): Span {
+  return { colour, text }
+}
+
+/** Shows control characters, and those that reverse the direction of text, instead of obeying them. */
+export function harmless(text: string): string {
+  const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`
+  return text.replaceAll('\r\n', '\n').replace(/[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu, escape)
+}
+
+/** Writes a command's result, the only thing that goes to stdout. */
+export function printResult(...lines: Line[]): void {
+  writeOut(lines.map((line) => `${render(line, process.stdout)}\n`).join(''))
+}
+
+/** Ends the process once its output has drained, whatever a flow has left running. */
+export async function exit(): Promise<never> {
+  await Promise.all([writeOut, writeErr].map((write) => new Promise((resolve) => write('', resolve))))
+  return process.exit()
+}
+
+/** Stderr, as lines that scroll and, on a terminal, a footer that is redrawn beneath them. */
+export class Screen {
+  readonly isTerminal = isTerminal(process.stderr)
+  private footer: Line[] = []
+  private drawn = 0
+  private isMidLine = false
+
+  print(...lines: Line[]): void {
+    const text = lines.map((line) => `${render(line, process.stderr)}\n`).join('')
+    if (text !== '') this.write(this.isMidLine ? `\n${text}` : text, false)
+  }
+
+  /** Goes on with the present line. */
+  append(colour: Colour, text: string): void {
+    if (text !== '') this.write(render(paint(colour, text), process.stderr), !text.endsWith('\n'))
+  }
+
+  /** The terminal has echoed the Enter that ended an answer. */
+  noteEchoedNewline(): void {
+    this.isMidLine = false
+  }
+
+  setFooter(lines: Line[]): void {
+    this.footer = this.isTerminal ? lines : []
+    this.write('', this.isMidLine)
+  }
+
+  /** Brings what the flow prints onto this screen, so that stdout holds only the result and the footer stays whole. */
+  captureOutput(): void {
+    const write = (chunk: string | Uint8Array, ...rest: unknown[]): boolean => {
+      if (chunk.length > 0) this.write(chunk, chunk.at(-1) !== '\n' && chunk.at(-1) !== 0x0a)
+      const done = rest.at(-1)
+      if (typeof done === 'function') process.nextTick(done)
+      return true
+    }
+    process.stdout.write = write
+    process.stderr.write = write
+  }
+
+  private write(chunk: string | Uint8Array, endsMidLine: boolean): void {
+    if (this.drawn > 0) writeErr(`\x1b[${this.drawn}A\x1b[J`)
+    if (chunk.length > 0) writeErr(chunk)
+    this.isMidLine = endsMidLine
+    this.drawn = endsMidLine ? 0 : this.footer.length
+    if (this.drawn === 0) return
+    // With wrapping off, each line of the footer takes exactly one row.
+    const rows = this.footer.map((line) => `${render(line, process.stderr).replaceAll('\n', ' ')}\n`)
+    writeErr(`\x1b[?7l${rows.join('')}\x1b[?7h`)
+  }
+}
+
+function isTerminal(stream: NodeJS.WriteStream): boolean {
+  return Boolean(stream.isTTY) && process.env.TERM !== 'dumb'
+}
+
+function render(line: Line, stream: NodeJS.WriteStream): string {
+  const hasColour = isTerminal(stream) && !process.env.NO_COLOR
+  const spans = [line].flat().map((span) => {
+    if (typeof span === 'string') return harmless(span)
+    return hasColour ? styleText(span.colour, harmless(span.text), { validateStream: false }) : harmless(span.text)
+  })
+  return spans.join('')
+}

@@ -1,0 +1,79 @@
+import path from 'node:path'
+import { isObject } from '../formats/json.js'
+import { listOf, shellWord } from '../formats/phrases.js'
+import type { RunResult } from '../run/drive.js'
+import { DEFAULT_DIR, journalOf } from '../run/folder.js'
+import type { EndStatus, Waiting } from '../run/records.js'
+import type { Run } from '../run/run.js'
+import { gauges, nearby } from './figures.js'
+import { traceOf } from './report.js'
+import { paint, type Colour, type Line } from './screen.js'
+
+const COLOURS: Record<EndStatus, Colour> = {
+  completed: 'green',
+  failed: 'red',
+  aborted: 'red',
+  waiting: 'yellow',
+  interrupted: 'yellow',
+}
+
+/** How a run ended, and why. */
+export function verdictOf({ id, status, reason, error }: RunResult, verbose: boolean): Line[] {
+  const trace = traceOf(error, verbose)
+  const why = reason === undefined || trace.length > 0 ? '' : `: ${reason}`
+  return [[paint(COLOURS[status], `Run ${id} ${status}`), why], ...trace]
+}
+
+/** What a run spent and left behind. */
+export function accountOf(run: Run, { spend }: RunResult, wrote: ReadonlySet<string>): Line[] {
+  const scripted = run.settings.model?.startsWith('scripted:') ? ' (scripted model)' : ''
+  return [
+    row('spent', gauges(spend, run.envelope, run.budget.steps) + scripted),
+    ...(wrote.size > 0 ? [row('wrote', listOf([...wrote].map(nearby), 20))] : []),
+    row('journal', nearby(journalOf(run.folder))),
+  ]
+}
+
+/** The exact commands that go on with an unfinished run. */
+export function nextStepsOf(run: Run, { status, waiting = [] }: Pick<RunResult, 'status' | 'waiting'>): Line[] {
+  if (status === 'completed') return []
+  const dir = run.settings.dir === path.resolve(DEFAULT_DIR) ? '' : ` --dir ${shellWord(nearby(run.settings.dir))}`
+  const resume = `${program()} resume ${run.id}${dir}`
+  if (status === 'waiting') return waiting.flatMap((each) => choicesFor(each, resume))
+  if (status !== 'aborted') return [row('resume', resume)]
+  const file = shellWord(nearby(run.settings.envelope_file ?? 'envelope.json'))
+  return [row('resume', 'change the envelope, then:'), row('', `${resume} --envelope ${file} --override REASON`)]
+}
+
+function choicesFor({ id, kind, message, schema }: Waiting, resume: string): Line[] {
+  const answer = `${resume} --answer ${shellWord(id)}=VALUE`
+  if (kind === 'question')
+    return ['', [paint('bold', id), ` asks: ${message}${hintFor(schema)}`], row('answer', answer)]
+  return [
+    '',
+    [paint('bold', id), `: ${message}`],
+    row('retry', `${resume} --retry ${shellWord(id)}`),
+    row('or give', answer),
+  ]
+}
+
+/** What an answer should look like. */
+export function hintFor(schema: Waiting['schema']): string {
+  if (!isObject(schema)) return ''
+  if (Array.isArray(schema.enum))
+    return ` (${schema.enum.map((choice) => (typeof choice === 'string' ? choice : JSON.stringify(choice))).join(' / ')})`
+  if (schema.type === 'boolean') return ' (yes / no)'
+  if (schema.type === 'number' || schema.type === 'integer') return ' (a number)'
+  return schema.type === 'string' ? '' : ` (JSON that fits ${JSON.stringify(schema)})`
+}
+
+/** How this command was called. */
+export function program(): string {
+  const script = process.argv[1] ?? 'stepbook'
+  if (path.basename(script) !== 'stepbook') return `node ${shellWord(nearby(script))}`
+  return script.includes('/node_modules/.bin/') ? 'npx stepbook' : 'stepbook'
+}
+
+function row(label: string, text: string): Line {
+  return [paint('dim', `  ${label.padEnd(8)} `), text]
+}
