@@ -50,7 +50,10 @@ export async function supervise(job: Job): Promise<Exit> {
     if (!failure) endings.push(tree.end(GRACE_SECONDS.stop))
     failure ??= { error }
   }
-  const abort = (): void => fail(job.signal.reason)
+  const abort = (): void => {
+    // A command that has exited by itself has its result, and a stop should not cost it that.
+    if (child.exitCode === null || timedOut) fail(job.signal.reason)
+  }
   job.signal.addEventListener('abort', abort)
   const cancelTimeout = after(job.timeoutSeconds, () => {
     timedOut = true

@@ -72,7 +72,8 @@ function withKin(roots: readonly Process[], table: readonly Process[]): Process[
   return [...found]
 }
 
-function send(pid: number, signal: NodeJS.Signals): void {
+/** Signals a process, if that can be done. */
+export function send(pid: number, signal: NodeJS.Signals): void {
   try {
     process.kill(pid, signal)
   } catch {

@@ -1,0 +1,76 @@
+import { StepbookError } from '../../errors.js'
+import { listOf } from '../../formats/phrases.js'
+import { currentScope } from '../../run/scope.js'
+import { noteEdit } from '../../sandbox/edits.js'
+import { Intent } from '../intent.js'
+import { linesOf } from '../page.js'
+import { existingCommit } from './reading.js'
+import type { Repository } from './repository.js'
+
+/** Stages file by file, since a folder given to `git add` would take the secrets in it too. */
+export async function add(repository: Repository, { paths }: { paths: string[] }): Promise<string> {
+  const changes = await repository.changes(paths.map((path) => repository.pathspec(path)))
+  if (changes.length === 0) return 'Nothing to stage: no file there has changed, or git ignores it.'
+  const names = changes.filter(({ code }) => code[1] !== ' ').map(({ name }) => name)
+  await repository.assertUnfiltered(names)
+  if (names.length > 0) {
+    await repository.git(['update-index', '--add', '--remove', '--replace', '-z', '--stdin'], `${names.join('\0')}\0`)
+  }
+  return `Staged ${listOf(
+    changes.map(({ name }) => repository.shown(name)),
+    20,
+  )}.`
+}
+
+export async function commit(repository: Repository, input: { message: string }): Promise<string> {
+  const intent = new Intent(currentScope(), input)
+  const made = intent.earlier && (await findCommit(repository, intent.earlier))
+  if (made) return `Committed ${made}.`
+
+  const staged = await repository.differing(['--cached'])
+  if (staged.length === 0) throw new StepbookError('nothing_staged', 'nothing is staged. Call git.add first.')
+  if (!staged.every((name) => repository.allows('read', name))) {
+    const message = 'the user has staged files that are closed to you, and a commit would take them too. Ask the user.'
+    throw new StepbookError('git_refused', message)
+  }
+  const tree = (await repository.git(['write-tree'])).trim()
+  intent.declare(`${tree} ${(await repository.commitOf('HEAD')) ?? ''}`)
+  await repository.git(['commit', '--quiet', '--no-status', '--file=-'], input.message)
+  return `Committed ${(await repository.git(['rev-parse', '--short', 'HEAD'])).trim()}.`
+}
+
+export async function createBranch(repository: Repository, name: string): Promise<string> {
+  const intent = new Intent(currentScope(), { name })
+  if (!(await repository.commitOf(`refs/heads/${name}`))) {
+    intent.declare('create')
+    await repository.git(['branch', '--no-track', '--', name])
+  } else if (intent.earlier === undefined) {
+    throw new StepbookError('branch_exists', `the branch ${name} already exists. Check it out, or choose another name.`)
+  }
+  return `Created the branch ${name}. Call git.checkout to switch to it.`
+}
+
+export async function checkout(repository: Repository, { branch }: { branch: string }): Promise<string> {
+  const names = await repository.differing(['HEAD', await existingCommit(repository, `refs/heads/${branch}`), '--'])
+  if (!names.every((name) => repository.allows('write', name))) {
+    throw new StepbookError('git_refused', `switching to ${branch} would change files that you may not. Ask the user.`)
+  }
+  await repository.assertUnfiltered(names)
+  await repository.git(['switch', '--quiet', '--no-guess', '--no-overwrite-ignore', '--', branch])
+  if (names.length > 0)
+    noteEdit(
+      currentScope(),
+      names.map((name) => repository.fileOf(name)),
+    )
+  return `On branch ${branch}.`
+}
+
+/** The recent commit that has this tree and first parent. */
+async function findCommit(repository: Repository, treeAndParent: string): Promise<string | undefined> {
+  if (!(await repository.commitOf('HEAD'))) return undefined
+  const lines = linesOf(await repository.git(['log', '--max-count=100', '--format=%T %P %h']))
+  return lines
+    .find((line) => line.startsWith(`${treeAndParent} `))
+    ?.split(' ')
+    .at(-1)
+}

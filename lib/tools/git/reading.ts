@@ -1,0 +1,54 @@
+import { StepbookError } from '../../errors.js'
+import { linesOf, pageOf, type Paging } from '../page.js'
+import { NO_SUBMODULES, type Repository } from './repository.js'
+
+const DEFAULT_COMMITS = 20
+
+export async function status(repository: Repository, { offset }: Paging): Promise<string> {
+  const branch = (await repository.git(['branch', '--show-current'])).trim()
+  const changes = await repository.changes([repository.pathspec()])
+  const lines = changes.map(({ code, name }) => `${code} ${repository.shown(name)}`)
+  return pageOf([branch ? `On branch ${branch}.` : 'On no branch.', ...(lines.length > 0 ? lines : ['No changes.'])], {
+    offset,
+  })
+}
+
+export async function diff(
+  repository: Repository,
+  { path, staged, ref, offset }: { path?: string; staged?: boolean; ref?: string; offset?: number },
+): Promise<string> {
+  const sides = [...(staged ? ['--cached'] : []), ...(ref ? [await existingCommit(repository, ref)] : [])]
+  const wanted = [NO_SUBMODULES, ...sides, '--', repository.pathspec(path)]
+  const hidden = (await repository.differing(wanted)).filter((name) => !repository.allows('read', name))
+  const options = ['--no-ext-diff', '--no-textconv', '--no-color', '--no-renames', `--relative=${repository.prefix}`]
+  const patch = await repository.git([
+    'diff',
+    ...options,
+    ...wanted,
+    ...hidden.map((name) => `:(exclude,literal)${name}`),
+  ])
+  return patch === '' ? 'No differences.' : pageOf(linesOf(patch), { offset })
+}
+
+export async function log(
+  repository: Repository,
+  { path, offset = 1, limit = DEFAULT_COMMITS }: { path?: string } & Paging,
+): Promise<string> {
+  if (!(await repository.commitOf('HEAD'))) return 'No commits.'
+  // A pathspec leaves out empty commits, so the top of the repository is given none.
+  const paths = path === undefined && repository.prefix === '' ? [] : [repository.pathspec(path)]
+  const options = ['--format=%h %as %an: %s', '--no-follow', `--max-count=${offset - 1 + limit}`]
+  const lines = linesOf(await repository.git(['log', ...options, '--', ...paths]))
+  return lines.length > 0 ? pageOf(lines, { offset }) : 'No commits.'
+}
+
+export async function branches(repository: Repository): Promise<string> {
+  const lines = linesOf(await repository.git(['branch', '--list', '--no-column', '--format=%(HEAD) %(refname:short)']))
+  return lines.length > 0 ? pageOf(lines, {}) : 'No branches.'
+}
+
+export async function existingCommit(repository: Repository, revision: string): Promise<string> {
+  const commit = await repository.commitOf(revision)
+  if (commit) return commit
+  throw new StepbookError('no_such_ref', `${revision} is not a branch or a commit. See git.branch and git.log.`)
+}

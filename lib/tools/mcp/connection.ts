@@ -1,0 +1,93 @@
+import { createRequire } from 'node:module'
+import type { Client, Transport } from '@modelcontextprotocol/client'
+import { z } from 'zod'
+import { messageOf, Refusal, StepbookError } from '../../errors.js'
+import { maskText, type Secret } from '../../formats/secrets.js'
+import { Excerpt } from '../../process/excerpt.js'
+import { Masker } from '../../process/masker.js'
+import { send } from '../../process/tree.js'
+import { currentScope, type Scope } from '../../run/scope.js'
+import { secretsWith } from '../../sandbox/command.js'
+import { loadSdk, type Sdk } from './sdk.js'
+import { secretsIn, type McpServer } from './server.js'
+
+/** The way to one server. It opens on first use, so a replay starts nothing, and closes when the run ends. */
+export class Connection {
+  readonly secrets: Secret[]
+  private client?: Promise<Client>
+
+  constructor(
+    private readonly name: string,
+    private readonly server: McpServer,
+    private readonly owner: Scope,
+  ) {
+    this.secrets = [...secretsIn(name, server), ...secretsWith()]
+  }
+
+  /** Makes a request. An error keeps only its masked message, since its cause may hold the server's settings. */
+  async use<Result>(request: (client: Client) => Promise<Result>): Promise<Result> {
+    try {
+      return await request(await (this.client ??= this.open()))
+    } catch (error) {
+      if (error instanceof Refusal) return currentScope().refuse(error)
+      throw new StepbookError('mcp_failed', `MCP server ${this.name}: ${maskText(messageOf(error), this.secrets)}`)
+    }
+  }
+
+  private async open(): Promise<Client> {
+    const { settings, root } = this.owner.run
+    const sdk = await loadSdk(settings.flow)
+    root.signal.throwIfAborted()
+    const stderr = new Excerpt(2000)
+    const { transport, hangUp } = this.transport(sdk, stderr)
+    const client = new sdk.Client({ name: 'stepbook', version: ownVersion() })
+    const close = (): void => {
+      root.signal.removeEventListener('abort', close)
+      client.onclose = undefined
+      this.client = undefined
+      hangUp()
+    }
+    root.signal.addEventListener('abort', close)
+    try {
+      await client.connect(transport, { signal: root.signal })
+    } catch (error) {
+      close()
+      const cause = error instanceof Error && error.cause ? ` (${messageOf(error.cause)})` : ''
+      throw new Error(
+        `it could not be reached: ${messageOf(error)}${cause}. Check its settings.\n${stderr.text('')}`.trim(),
+      )
+    }
+    // A server that dies is started again by the next call.
+    client.onclose = close
+    return client
+  }
+
+  private transport(sdk: Sdk, stderr: Excerpt): { transport: Transport; hangUp: () => void } {
+    const { server } = this
+    const ignore = (): void => undefined
+    if ('url' in server) {
+      const transport = new sdk.StreamableHTTPClientTransport(new URL(server.url), {
+        requestInit: { headers: server.headers },
+      })
+      return { transport, hangUp: () => void transport.close().catch(ignore) }
+    }
+    const transport = new sdk.StdioClientTransport({
+      ...server,
+      cwd: this.owner.resolve(server.cwd ?? '.'),
+      stderr: 'pipe',
+    })
+    const masker = new Masker(this.secrets)
+    transport.stderr?.on('data', (chunk: Buffer) => stderr.push(masker.push(chunk)))
+    const hangUp = (): void => {
+      const { pid } = transport
+      transport.close().catch(ignore)
+      // The client would wait two seconds before its own TERM, and this process may be gone by then.
+      if (pid !== null) send(pid, 'SIGTERM')
+    }
+    return { transport, hangUp }
+  }
+}
+
+function ownVersion(): string {
+  return z.object({ version: z.string() }).parse(createRequire(import.meta.url)('../../../package.json')).version
+}

@@ -1,0 +1,34 @@
+import { createRequire } from 'node:module'
+import path from 'node:path'
+import { pathToFileURL } from 'node:url'
+import type * as Core from '@modelcontextprotocol/client'
+import type * as Stdio from '@modelcontextprotocol/client/stdio'
+import { Refusal } from '../../errors.js'
+
+const PACKAGE = '@modelcontextprotocol/client'
+
+export type Sdk = typeof Core & typeof Stdio
+
+/** Loads the official client, an optional peer: from beside Stepbook, or else from beside the flow. */
+export async function loadSdk(flow: string): Promise<Sdk> {
+  const flowFile = path.resolve(flow)
+  if (resolveFrom(import.meta.url, PACKAGE)) {
+    return {
+      ...(await import('@modelcontextprotocol/client')),
+      ...(await import('@modelcontextprotocol/client/stdio')),
+    }
+  }
+  const [core, stdio] = [PACKAGE, `${PACKAGE}/stdio`].map((specifier) => resolveFrom(flowFile, specifier))
+  if (core && stdio)
+    return { ...(await import(pathToFileURL(core).href)), ...(await import(pathToFileURL(stdio).href)) } as Sdk
+  const advice = `Run "npm install ${PACKAGE}" in ${path.dirname(flowFile)}, then resume.`
+  throw new Refusal('no_mcp_client', `mcp() needs the package ${PACKAGE}, which is not installed. ${advice}`)
+}
+
+function resolveFrom(file: string, specifier: string): string | undefined {
+  try {
+    return createRequire(file).resolve(specifier)
+  } catch {
+    return undefined
+  }
+}

@@ -1,0 +1,66 @@
+import { z } from 'zod'
+import { StepbookError } from '../../errors.js'
+import { isObject } from '../../formats/json.js'
+import { secretsOf, type Secret } from '../../formats/secrets.js'
+import { describeIssues } from '../../formats/typed.js'
+
+/** A program that speaks MCP on its standard streams, or the URL of a server that speaks it over HTTP. */
+export type McpServer =
+  | {
+      command: string
+      args?: string[]
+      /** It inherits only HOME, LOGNAME, PATH, SHELL, TERM and USER. */
+      env?: Record<string, string>
+      /** Relative to the workspace, which is the default. */
+      cwd?: string
+    }
+  | { url: string; headers?: Record<string, string> }
+
+const texts = z.record(z.string(), z.string('it must be text, and may be a variable that is not set'))
+const stdioSchema = z.strictObject({
+  command: z.string('it must be the name of a program, unless there is a url').min(1),
+  args: z.array(z.string()).optional(),
+  env: texts.optional(),
+  cwd: z.string().optional(),
+})
+const httpSchema = z.strictObject({ url: z.url({ protocol: /^https?$/ }), headers: texts.optional() })
+
+/** Unlike other checks of options, this one never quotes a value. */
+export function checkServer(name: string, server: unknown): void {
+  const { error } = (isObject(server) && 'url' in server ? httpSchema : stdioSchema).safeParse(server)
+  if (error) throw new StepbookError('bad_option', `mcp ${name}: ${describeIssues(error)}.`)
+}
+
+/** What in a server's settings may be a credential, in case the server or an error repeats it. */
+export function secretsIn(name: string, server: McpServer): Secret[] {
+  const values =
+    'url' in server
+      ? [
+          ...credentialsOf(server.url),
+          ...Object.values(server.headers ?? {}).map((value) => value.replace(/^(Bearer|Basic|Token) +/i, '')),
+        ]
+      : [
+          ...[...(server.args ?? []), ...Object.values(server.env ?? {})].flatMap(credentialsOf),
+          ...[server.env ?? {}, ...flagsOf(server.args ?? [])].flatMap((env) =>
+            secretsOf(env).map(({ value }) => value),
+          ),
+        ]
+  return values
+    .flatMap((value) => secretsOf({ SECRET: value }))
+    .map(({ value }) => ({ value, mask: `[masked secret of ${name}]` }))
+    .sort((a, b) => b.value.length - a.value.length)
+}
+
+function credentialsOf(text: string): string[] {
+  if (!URL.canParse(text)) return []
+  const { password, search, searchParams } = new URL(text)
+  return [password, ...searchParams.values(), ...(search.match(/(?<==)[^&]+/g) ?? [])]
+}
+
+/** `--api-key X` and `--api-key=X` as the variables that they would be. */
+function flagsOf(args: readonly string[]): NodeJS.ProcessEnv[] {
+  return args.flatMap((arg, index) => {
+    const [, flag, value = args[index + 1]] = /^--([\w-]+)(?:=(.*))?$/s.exec(arg) ?? []
+    return flag ? [{ [flag.replaceAll('-', '_')]: value }] : []
+  })
+}

@@ -1,0 +1,124 @@
+import type { Response } from 'undici'
+import { z } from 'zod'
+import { builtInTool, type Tool } from '../agent/tool.js'
+import { messageOf, StepbookError } from '../errors.js'
+import { clip } from '../formats/phrases.js'
+import { maskText } from '../formats/secrets.js'
+import { checkOptions, positiveCount, seconds } from '../run/options.js'
+import { isListed, parseHost } from './hosts.js'
+import { PAGE_CHARACTERS } from './page.js'
+
+const MOST_REDIRECTS = 5
+const REDIRECTS = new Set([301, 302, 303, 307, 308])
+
+export interface FetchOptions {
+  /** Such as `example.com`, `*.example.com` or `localhost:8080`. Every redirect is held to this list too. */
+  hosts: readonly string[]
+  /** The most of a body that is read, once decompressed. Default 2,000,000. */
+  maxBytes?: number
+  /** For the whole call. Default 30. */
+  timeoutSeconds?: number
+}
+
+const hostRule = 'it must be a host with no scheme or path, such as "example.com", "*.example.com" or "localhost:8080"'
+const optionsSchema = z.strictObject(
+  {
+    hosts: z
+      .array(z.string(hostRule).refine(parseHost, hostRule), 'it must be a list of hosts')
+      .min(1, 'it must not be empty'),
+    maxBytes: positiveCount.optional(),
+    timeoutSeconds: seconds.optional(),
+  },
+  'it must be an object with hosts',
+)
+
+/** Tools that use the network. */
+export const net = {
+  /** Makes the tool `net.fetch`, which GETs text from these hosts and no others. */
+  fetch(options: FetchOptions): Tool<{ url: string; offset?: number }, string> {
+    checkOptions(optionsSchema, options, 'net.fetch')
+    const { hosts, maxBytes = 2_000_000, timeoutSeconds = 30 } = options
+    return builtInTool({
+      name: 'net.fetch',
+      description: `GET the text at a URL. Hosts: ${hosts.join(', ')}.`,
+      input: z.object({ url: z.string(), offset: z.number().min(0).optional() }),
+      readOnly: true,
+      timeoutSeconds,
+      async run({ url, offset = 0 }, { signal }) {
+        const { EnvHttpProxyAgent, fetch } = await import('undici')
+        const dispatcher = new EnvHttpProxyAgent({ proxyTunnel: false })
+        const get = (target: URL): Promise<Response> =>
+          fetch(target, { dispatcher, signal, redirect: 'manual' }).catch((error: unknown) => {
+            const why = messageOf((error instanceof Error && error.cause) || error)
+            throw new StepbookError('fetch_failed', `${target.host} could not be fetched: ${why}.`)
+          })
+        try {
+          const response = await follow(url, hosts, get)
+          return `HTTP ${response.status}\n${pageAt(await textOf(response, maxBytes), offset)}`
+        } finally {
+          await dispatcher.destroy()
+        }
+      },
+    })
+  },
+}
+
+async function follow(
+  first: string,
+  hosts: readonly string[],
+  get: (url: URL) => Promise<Response>,
+): Promise<Response> {
+  let url = listedUrl(first, undefined, hosts)
+  for (let redirects = 0; redirects <= MOST_REDIRECTS; redirects++) {
+    const response = await get(url)
+    const location = response.headers.get('location')
+    if (!REDIRECTS.has(response.status) || location === null) return response
+    await response.body?.cancel()
+    url = listedUrl(location, url, hosts)
+  }
+  throw new StepbookError('fetch_failed', `${clip(first, 200)} redirects more than ${MOST_REDIRECTS} times.`)
+}
+
+function listedUrl(text: string, from: URL | undefined, hosts: readonly string[]): URL {
+  const url = URL.canParse(text, from?.href) ? new URL(text, from) : undefined
+  if (
+    url &&
+    isListed(
+      url,
+      hosts.flatMap((host) => parseHost(host) ?? []),
+    )
+  )
+    return url
+  const what = from ? `the redirect to ${clip(text, 200)}` : clip(text, 200)
+  throw new StepbookError('host_refused', `${what} is refused. Use an http or https URL on: ${hosts.join(', ')}.`)
+}
+
+async function textOf({ body, headers }: Response, maxBytes: number): Promise<string> {
+  const chunks: Uint8Array[] = []
+  let size = 0
+  const stream: AsyncIterable<Uint8Array> | Uint8Array[] = body ?? []
+  for await (const chunk of stream) {
+    chunks.push(chunk)
+    if ((size += chunk.length) > maxBytes) break
+  }
+  const type = headers.get('content-type') ?? 'no type'
+  const text = decoderFor(type).decode(Buffer.concat(chunks).subarray(0, maxBytes))
+  if (text.includes('\0')) throw new StepbookError('binary_file', `the reply is binary (${clip(type, 100)}), not text.`)
+  return size > maxBytes ? `${text}\n[The rest is not fetched: it is over the limit of ${maxBytes} bytes.]` : text
+}
+
+function decoderFor(contentType: string): InstanceType<typeof TextDecoder> {
+  try {
+    return new TextDecoder(/charset="?([\w-]+)/i.exec(contentType)?.[1])
+  } catch {
+    return new TextDecoder()
+  }
+}
+
+/** Pages here are counted in characters, since a web page may be one line. */
+function pageAt(unmasked: string, offset: number): string {
+  const text = maskText(unmasked)
+  const end = offset + PAGE_CHARACTERS
+  const notice = `\n[Characters ${offset} to ${end} of ${text.length}. For more, call again with offset ${end}.]`
+  return text.slice(offset, end).toWellFormed() + (end < text.length ? notice : '')
+}

@@ -1,0 +1,57 @@
+import fs from 'node:fs'
+import { z } from 'zod'
+import { builtInTool } from '../agent/tool.js'
+import { currentScope } from '../run/scope.js'
+import { logOf, runCommand, type ExecResult } from '../sandbox/command.js'
+import { noteEdit } from '../sandbox/edits.js'
+import { launchFor } from '../sandbox/launch.js'
+import { Running } from '../sandbox/running.js'
+import { Intent } from './intent.js'
+import { PAGE_CHARACTERS } from './page.js'
+
+const DEFAULT_SECONDS = 120
+const MOST_SECONDS = 3600
+const OUTPUT = { keptBytes: PAGE_CHARACTERS / 2, advice: 'To see them, send the output to a file and read that.' }
+const CUT_OFF =
+  'This command was cut off before it finished, and has not been run again. It may have done some or all of its ' +
+  'work, so check before you repeat it.'
+
+/** A shell for the model, in the sandbox. */
+export const shell = {
+  exec: builtInTool({
+    name: 'shell.exec',
+    description: `Run a shell command in the workspace. Only files outlast it. It gets ${DEFAULT_SECONDS} s by default.`,
+    input: z.object({
+      command: z.string().min(1),
+      timeout_seconds: z.number().positive().max(MOST_SECONDS).optional(),
+    }),
+    // The command's own timeout comes first, and gives the model its output.
+    timeoutSeconds: MOST_SECONDS + 60,
+    once: { recover },
+    async run(input) {
+      const scope = currentScope()
+      const launch = await launchFor(scope, { sandbox: true })
+      new Intent(scope, input).declare('start')
+      noteEdit(scope, [])
+      scope.note({ log: logOf(scope) })
+      const argv = [fs.existsSync('/bin/bash') ? '/bin/bash' : '/bin/sh', '-c', '--', input.command]
+      const timeoutSeconds = input.timeout_seconds ?? DEFAULT_SECONDS
+      return describe(await runCommand(scope, launch, { ...OUTPUT, argv, timeoutSeconds }), timeoutSeconds)
+    },
+  }),
+}
+
+/** A call that was stopped before its command began, as for want of a sandbox, is free to run. */
+async function recover(input: object): Promise<string | undefined> {
+  const scope = currentScope()
+  if (!new Intent(scope, input).declared) return undefined
+  await scope.run.attached(Running).endLeftovers()
+  noteEdit(scope, [])
+  scope.note({ log: logOf(scope) })
+  return CUT_OFF
+}
+
+function describe({ exitCode, stdout, stderr, timedOut }: ExecResult, timeoutSeconds: number): string {
+  const verdict = timedOut ? `Timed out after ${timeoutSeconds} s.` : `Exit code ${exitCode}.`
+  return [verdict, stdout.trimEnd(), stderr && `stderr:\n${stderr.trimEnd()}`].filter(Boolean).join('\n')
+}

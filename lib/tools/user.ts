@@ -1,0 +1,14 @@
+import { z } from 'zod'
+import { builtInTool } from '../agent/tool.js'
+import { ask } from '../steps/ask.js'
+
+/** Lets the model put a question to a person. With no terminal, the run ends `waiting` for the answer. */
+export const user = {
+  ask: builtInTool({
+    name: 'user.ask',
+    description: 'Ask the user a question, and wait for the answer.',
+    input: z.object({ question: z.string().min(1) }),
+    timeoutSeconds: Infinity,
+    run: ({ question }) => ask('question', question, { schema: z.string() }),
+  }),
+}
