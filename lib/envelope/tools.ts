@@ -13,7 +13,13 @@ export function toolObjection(
   for (const rule of forbidden_tools) {
     const pieces = rule.split('*')
     if (matches(pieces, allowed ?? name)) return `forbidden tool: ${allowed ?? name}`
-    if (allowed === undefined && matches(pieces.map(spell), name)) {
+    if (
+      allowed === undefined &&
+      matches(
+        pieces.map((piece) => piece && spell(piece)),
+        name,
+      )
+    ) {
       return `forbidden tool: ${pieces.length === 1 ? rule : withPrefix(pieces[0] ?? '', name)}`
     }
   }

@@ -4,7 +4,8 @@ export function suggest(word: string, known: readonly string[]): string {
   const [nearest] = known
     .map((candidate) => ({ candidate, distance: editDistance(plain(word), plain(candidate)) }))
     .sort((a, b) => a.distance - b.distance)
-  if (nearest && nearest.distance <= Math.max(2, word.length / 4)) return ` Did you mean "${nearest.candidate}"?`
+  if (nearest && nearest.distance <= Math.min(Math.max(word.length, nearest.candidate.length) / 2, 4))
+    return ` Did you mean "${nearest.candidate}"?`
   return known.length > 0 ? ` Choose from: ${listOf(known, 20)}.` : ''
 }
 

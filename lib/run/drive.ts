@@ -119,7 +119,7 @@ function endEntry(run: Run, ending: Ending): EndEntry {
       return { ...because(ending.breach.message), breach: { ...ending.breach.figures, step: ending.breach.step } }
     case 'waiting':
       return {
-        ...because(`waiting at ${listOf(ending.waiting.map(({ id }) => id))}`),
+        ...because(`a person is needed at ${listOf(ending.waiting.map(({ id }) => id))}`),
         waiting: ending.waiting,
         caused_by: ending.causes,
       }

@@ -113,7 +113,7 @@ export class Execution<Input, Output> {
     const { scope, run, tries } = this
     if (error instanceof Breach) run.stop({ status: 'aborted', breach: error })
     if (!scope.cancelled) return { error: encodeThrown(error), causes: run.failures.causesOf(error, tries.current) }
-    tries.recordCutShort(error)
+    tries.cutShort(error)
     return scope.halt()
   }
 

@@ -69,7 +69,8 @@ export class Tries<Input, Output> {
   }
 
   /** Journals what a try really spent, when a stop leaves its step unfinished. Otherwise its reservation stands. */
-  recordCutShort(error: unknown): void {
+  cutShort(error: unknown): void {
+    if (this.current?.state === 'working') this.current.state = 'idle'
     if (this.reservation && this.spend !== this.reservation.amount) this.recordAttempt(error)
   }
 
@@ -89,8 +90,7 @@ export class Tries<Input, Output> {
     } catch (error) {
       if (error instanceof Breach) this.scope.run.stop({ status: 'aborted', breach: error })
       // A try that a stop has cut short stays in the tree, with its `onStop` handlers.
-      if (this.scope.cancelled) scope.state = 'idle'
-      else scope.close()
+      if (!this.scope.cancelled) scope.close()
       scope.cancel(new StepbookError('cancelled', `step ${scope.id} has failed`))
       throw error
     } finally {
