@@ -80,7 +80,8 @@ export class Scope {
   get signal(): AbortSignal {
     if (!this.controller) {
       this.controller = new AbortController()
-      setMaxListeners(0, this.controller.signal)
+      // Not 0, which means the same: Node 20 then throws in `getMaxListeners`, and undici's `fetch` calls that.
+      setMaxListeners(Infinity, this.controller.signal)
       if (this.cancelled) this.controller.abort(this.cancelled.reason)
     }
     return this.controller.signal
