@@ -1,0 +1,222 @@
+import { execFileSync } from 'node:child_process'
+import fs from 'node:fs'
+import path from 'node:path'
+import { git } from 'stepbook/tools'
+import t from 'tap'
+import { needs } from '../support/programs.js'
+import { ROOMY, scratch, writeFiles } from '../support/run.js'
+import { scripts, setEnv, toolRun } from '../support/tools.js'
+
+const GIT = needs('git')
+setEnv(t, { HOME: scratch(t), XDG_CONFIG_HOME: undefined })
+
+function gitAt(cwd) {
+  const author = ['-c', 'user.name=Ada', '-c', 'user.email=ada@example.com']
+  return (...args) => execFileSync('git', [...author, ...args], { cwd, encoding: 'utf8', stdio: 'pipe' }).trim()
+}
+
+function commitAll(real, message) {
+  real('add', '-A')
+  real('commit', '-m', message)
+}
+
+/** A tool run whose workspace is a repository with these files committed. `real` is the user's own git. */
+function inRepository(t, calls, { files = { 'a.txt': 'one\n' }, ...options } = {}) {
+  const run = toolRun(t, calls, { files, ...options })
+  const real = gitAt(run.workspace)
+  real('init', '-b', 'main')
+  commitAll(real, 'Begin')
+  return { ...run, real }
+}
+
+t.test('a model can branch, stage, commit and look back, with no identity set', GIT, async (t) => {
+  const run = inRepository(t, [
+    [git.branch, { name: 'fix' }],
+    [git.checkout, { branch: 'fix' }],
+    [git.commit, { message: 'Nothing' }],
+    [git.status, {}],
+    [git.diff, {}],
+    [git.add, { paths: ['.'] }],
+    [git.diff, { staged: true, path: 'née.txt' }],
+    [git.commit, { message: 'Mend it' }],
+    [git.log, {}],
+    [git.diff, { ref: 'HEAD~1' }],
+    [git.branch, {}],
+    [git.checkout, { branch: 'main' }],
+  ])
+  writeFiles(run.workspace, { 'a.txt': 'two\n', 'née.txt': 'new\n' })
+  t.match(await run.play(), [
+    'Created the branch fix',
+    'On branch fix.',
+    'nothing_staged',
+    'On branch fix.\n M a.txt\n?? née.txt',
+    /^diff --git a\/a.txt.*-one\n\+two$/s,
+    'Staged a.txt, née.txt.',
+    /^diff --git a\/née.txt.*\+new$/s,
+    /^Committed \w+\.$/,
+    /^\w+ [\d-]+ Stepbook: Mend it\n\w+ [\d-]+ Ada: Begin$/,
+    /\+two.*\+new/s,
+    '* fix\n  main',
+    'On branch main.',
+  ])
+  t.equal(run.read('a.txt'), 'one\n')
+  t.same((await run.step('work/git.checkout#2')).wrote, [run.at('a.txt'), run.at('née.txt')])
+})
+
+t.test('arguments never become options or patterns', GIT, async (t) => {
+  const run = inRepository(t, [
+    [git.diff, { ref: '--output=made' }],
+    [git.branch, { name: '-D' }],
+    [git.checkout, { branch: '--orphan=x' }],
+    [git.checkout, { branch: 'a.txt' }],
+    [git.log, { path: '--output=made' }],
+    [git.add, { paths: ['*'] }],
+    [git.add, { paths: ['--all'] }],
+    [git.commit, { message: '--amend' }],
+  ])
+  writeFiles(run.workspace, { 'a.txt': 'two\n', '--all': '' })
+  const refused = Array(3).fill('bad_arguments')
+  t.match(await run.play(), [
+    ...refused,
+    'no_such_ref',
+    'No commits.',
+    'Nothing to stage',
+    'Staged --all.',
+    'Committed',
+  ])
+  t.equal(run.real('log', '--format=%s'), '--amend\nBegin')
+  t.equal(run.real('status', '--porcelain'), 'M a.txt')
+})
+
+t.test('nothing that the config, the attributes or a submodule names is run', GIT, async (t) => {
+  const calls = [
+    [git.status, {}],
+    [git.diff, {}],
+    [git.add, { paths: ['b.bin'] }],
+    [git.add, { paths: ['a.txt', 'sub'] }],
+    [git.commit, { message: 'Change' }],
+    [git.log, {}],
+    [git.checkout, { branch: 'old' }],
+  ]
+  const run = inRepository(t, calls, { files: { 'a.txt': 'one\n', 'b.bin': 'one\n' } })
+  const trace = path.join(scratch(t), 'ran')
+  const hooks = ['pre-commit', 'post-commit', 'post-checkout', 'post-index-change', 'reference-transaction']
+  const folder = scripts(t, Object.fromEntries(['spy', ...hooks].map((name) => [name, `echo "$0 $*" >> ${trace}`])))
+  const spy = path.join(folder, 'spy')
+
+  writeFiles(run.workspace, { 'sub/c.txt': 'one\n' })
+  const sub = gitAt(run.at('sub'))
+  sub('init')
+  commitAll(sub, 'Begin')
+  commitAll(run.real, 'Add a submodule')
+  run.real('branch', 'old')
+  sub('config', 'filter.inner.clean', spy)
+  const keys = [
+    'core.fsmonitor',
+    'diff.external',
+    'diff.x.textconv',
+    'filter.x.clean',
+    'filter.x.smudge',
+    'gpg.program',
+  ]
+  for (const key of keys) run.real('config', key, spy)
+  run.real('config', 'core.hooksPath', folder)
+  run.real('config', 'commit.gpgSign', 'true')
+  writeFiles(run.workspace, { 'a.txt': 'two\n', 'b.bin': 'two\n', '.gitattributes': '* diff=x\n*.bin filter=x' })
+  writeFiles(run.at('sub'), { 'c.txt': 'two\n', '.gitattributes': '* filter=inner' })
+
+  t.match(await run.play(), [
+    'M a.txt',
+    '+two',
+    'b.bin needs the git filter "x"',
+    'Staged a.txt.',
+    'Committed',
+    'Change',
+    'On branch old',
+  ])
+  t.equal(fs.existsSync(trace) && fs.readFileSync(trace, 'utf8'), false)
+})
+
+t.test('secret and hidden files and the runs folder are neither shown nor committed', GIT, async (t) => {
+  const files = { 'a.txt': 'one\n', '.env': 'PLANTED', 'labels/y': 'PLANTED' }
+  const calls = [
+    [git.status, {}],
+    [git.diff, {}],
+    [git.diff, { ref: 'main' }],
+    [git.diff, { path: '.env' }],
+    [git.diff, { ref: 'HEAD:.env' }],
+    [git.add, { paths: ['.'] }],
+    [git.commit, { message: 'All' }],
+  ]
+  const run = inRepository(t, calls, { files, agentOptions: { sandbox: { hide: ['labels'] } } })
+  writeFiles(run.workspace, {
+    'a.txt': 'two\n',
+    '.env': 'PLANTED 2',
+    'labels/y': 'PLANTED 2',
+    'new.key': '',
+    'state/own': '',
+  })
+  const dir = run.at('state')
+  await run.run(run.flow, { model: run.model, dir })
+  const journal = fs.readFileSync(path.join(dir, 'runs/test/journal.ndjson'), 'utf8')
+  t.match(journal, '"On branch main.\\n M a.txt"')
+  t.notMatch(journal, 'PLANTED')
+  t.equal(run.real('show', '--name-only', '--format=%s'), 'All\n\na.txt')
+})
+
+t.test('a workspace in a repository sees and commits only its own part', GIT, async (t) => {
+  const files = { 'app/a.txt': 'one\n', 'other.txt': 'one\n' }
+  const calls = [
+    [git.status, {}],
+    [git.diff, { ref: 'HEAD' }],
+    [git.add, { paths: ['.'] }],
+    [git.commit, { message: 'Mine' }],
+  ]
+  const run = inRepository(t, calls, { files, agentOptions: { workspace: 'app' } })
+  writeFiles(run.workspace, { 'app/a.txt': 'two\n', 'other.txt': 'PLANTED\n' })
+  run.real('add', 'other.txt')
+  t.match(await run.play(), [
+    /\n M a.txt$/,
+    /^diff --git a\/a.txt.*\+two$/s,
+    'Staged a.txt.',
+    'the user has staged files',
+  ])
+})
+
+t.test("a workspace that is in no repository, is ignored by one, or points at another's has none", GIT, async (t) => {
+  const plain = toolRun(t, [[git.status, {}]])
+  const files = { '.gitignore': 'scratch/', 'scratch/copy/a.txt': '' }
+  const ignored = inRepository(t, [[git.status, {}]], { files, agentOptions: { workspace: 'scratch/copy' } })
+  const planted = toolRun(t, [[git.log, {}]], { files: { '.git': `gitdir: ${ignored.at('.git')}` } })
+  for (const run of [plain, ignored, planted]) t.match(await run.play(), [/^no_repository/])
+})
+
+t.test('a linked worktree is a repository', GIT, async (t) => {
+  const run = inRepository(t, [[git.status, {}]], { agentOptions: { workspace: 'tree' } })
+  run.real('worktree', 'add', 'tree')
+  t.same(await run.play(), ['On branch tree.\nNo changes.'])
+})
+
+t.test('a checkout cannot overwrite the envelope', GIT, async (t) => {
+  const envelope = { ...ROOMY, allowed_tools: ['git.checkout'] }
+  const run = inRepository(t, [[git.checkout, { branch: 'loose' }]], { files: { 'envelope.json': {} } })
+  run.real('branch', 'loose')
+  writeFiles(run.workspace, { 'envelope.json': envelope })
+  commitAll(run.real, 'Tighten')
+  t.match(await run.play({ envelope: run.at('envelope.json') }), ['would change files that you may not'])
+  t.same(JSON.parse(run.read('envelope.json')), envelope)
+})
+
+t.test('a commit or a branch that a crash cut off is made once, and reported as made', GIT, async (t) => {
+  for (const last of [
+    [git.commit, { message: 'Once' }],
+    [git.branch, { name: 'once' }],
+  ]) {
+    const run = inRepository(t, [[git.add, { paths: ['a.txt'] }], last])
+    writeFiles(run.workspace, { 'a.txt': 'two\n' })
+    const results = await run.play()
+    const refs = run.real('show-ref')
+    t.match(results[1], /^(Committed|Created)/)
+    t.same([await run.repeatLastCall(), run.real('show-ref')], [results, refs])
+  }
+})
