@@ -35,6 +35,7 @@ export async function attend(
   }
   const terminal: Terminal = {
     crash,
+    beforeEnd: () => run && guards.warnOfUnhandled(run),
     prompter: terminalPrompter(screen, { hide: () => progress?.hide(), show: () => progress?.show() }),
     onOpen(opened) {
       run = opened

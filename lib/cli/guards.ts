@@ -1,5 +1,6 @@
+import fs from 'node:fs'
 import { constants } from 'node:os'
-import { messageOf, StepbookError } from '../errors.js'
+import { codeOf, messageOf, StepbookError } from '../errors.js'
 import type { Run } from '../run/run.js'
 
 const STUCK = 'the flow is waiting for a promise that nothing will ever settle.'
@@ -16,6 +17,10 @@ export class ProcessGuards {
 
   constructor() {
     for (const name of ['SIGINT', 'SIGTERM'] as const) process.on(name, () => this.onSignal(name))
+    // Node undoes what nohup asks for. A run whose output goes to a file has no terminal to lose.
+    process.on('SIGHUP', () => fs.fstatSync(2).isFile() || this.onSignal('SIGHUP'))
+    // Node ignores this so that a write past a size limit can fail, but write-file-atomic's own handler undoes that.
+    process.on('SIGXFSZ', () => undefined)
     // A handler may be attached later, as when a flow awaits a failed branch after another.
     process.on('unhandledRejection', (reason, promise) => this.unhandled.set(promise, reason))
     process.on('rejectionHandled', (promise) => this.unhandled.delete(promise))
@@ -33,14 +38,16 @@ export class ProcessGuards {
       if (run.root.isWorking) setTimeout(() => undefined, 1000)
       else setImmediate(() => this.crash.abort(new StepbookError('stuck', STUCK)))
     })
-    void run.stopped.then(() => {
-      for (const reason of this.unhandled.values()) {
-        run.warn('unhandled_rejection', `A promise was rejected, and nothing handled it: ${messageOf(reason)}`)
-      }
-    })
   }
 
-  private onSignal(name: 'SIGINT' | 'SIGTERM'): void {
+  warnOfUnhandled(run: Run): void {
+    for (const reason of this.unhandled.values()) {
+      if (reason === run.root.cancelled?.reason || codeOf(reason) === 'ABORT_ERR') continue
+      run.warn('unhandled_rejection', `A promise was rejected, and nothing handled it: ${messageOf(reason)}`)
+    }
+  }
+
+  private onSignal(name: NodeJS.Signals): void {
     const isUrgent = this.signalCode !== undefined || !this.isWatching
     this.signalCode = 128 + constants.signals[name]
     if (isUrgent) process.exit(this.signalCode)

@@ -1,5 +1,5 @@
 import path from 'node:path'
-import writeFileAtomic from 'write-file-atomic'
+import { writeAtomically } from '../atomic-write.js'
 import { syncFolder } from './twins.js'
 
 /** Appends to a file by rewriting all of it, for file systems without hard links. It stands in for `Twins`. */
@@ -19,6 +19,6 @@ export class Rewriter {
 
 /** Replaces a private file whole, and returns once both its content and its name are on disk. */
 export function writeDurably(file: string, content: string | Buffer): void {
-  writeFileAtomic.sync(file, content, { mode: 0o600 })
+  writeAtomically(file, content, { mode: 0o600 })
   syncFolder(path.dirname(file))
 }

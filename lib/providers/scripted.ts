@@ -3,7 +3,7 @@ import { z } from 'zod'
 import { parseJson } from '../formats/json.js'
 import { readText } from '../formats/text.js'
 import { validate } from '../formats/validate.js'
-import { ModelError, type Model, type ModelRequest, type Part, type Reply } from './model.js'
+import { ModelError, type Message, type Model, type ModelRequest, type Part, type Reply } from './model.js'
 
 const text = z.string('it must be text in quotes')
 const count = z.int('it must be a whole number, 0 or more').min(0, 'it must be a whole number, 0 or more')
@@ -70,7 +70,7 @@ export function replyOf(turn: Turn, request: ModelRequest): Reply {
   for (const part of parts) if (part.type !== 'call') onDelta?.(part)
 
   const wanted = turn.usage?.output_tokens ?? tokensIn([turn.reasoning, answer, turn.calls])
-  const inputTokens = turn.usage?.input_tokens ?? tokensIn([system, messages, tools])
+  const inputTokens = turn.usage?.input_tokens ?? tokensIn([system, ...tools, ...messages.flatMap(wordsOf)])
   const usage = { inputTokens, outputTokens: Math.min(wanted, maxOutputTokens) }
   return { parts, stop: wanted > maxOutputTokens ? 'length' : 'end', usage }
 }
@@ -85,11 +85,12 @@ function isMeantFor({ agent }: Turn, modelStep: string): boolean {
   })
 }
 
+function wordsOf(message: Message): unknown[] {
+  const parts = message.role === 'assistant' ? message.parts : message.content
+  return parts.map((part) => (part.type === 'call' ? [part.name, part.input] : 'text' in part ? part.text : ''))
+}
+
 function tokensIn(values: unknown[]): number {
-  const withoutImages = (key: string, value: unknown): unknown => (key === 'data' ? undefined : value)
-  const sizeOf = (value: unknown): number =>
-    value === undefined
-      ? 0
-      : Buffer.byteLength(typeof value === 'string' ? value : JSON.stringify(value, withoutImages))
-  return Math.ceil(values.reduce<number>((sum, value) => sum + sizeOf(value), 0) / 4)
+  const texts = values.map((value = '') => (typeof value === 'string' ? value : JSON.stringify(value)))
+  return Math.ceil(Buffer.byteLength(texts.join('')) / 4)
 }

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises'
 import { messageOf } from '../errors.js'
 import { clip, listOf } from '../formats/phrases.js'
 import { maskText } from '../formats/secrets.js'
@@ -27,15 +28,18 @@ export interface RunResult<Output = unknown> {
   spend: RunSpend
 }
 
-export interface Interruptions {
+/** What the process around a run may do to it. */
+export interface Outside {
   /** Aborting this ends the run as `interrupted`. */
   signal?: AbortSignal
   /** Aborting this fails the run with the signal's reason: an error that surfaced outside the flow's own promise. */
   crash?: AbortSignal
+  /** The last chance to journal a warning. */
+  beforeEnd?: () => void
 }
 
 /** Calls the flow, waits for whatever stops the run, winds it up and journals its end. */
-export async function drive(run: Run, flow: () => unknown, { signal, crash }: Interruptions): Promise<RunResult> {
+export async function drive(run: Run, flow: () => unknown, { signal, crash, beforeEnd }: Outside): Promise<RunResult> {
   const listening = new AbortController()
   whenAborted(signal, listening.signal, (reason) => run.stop({ status: 'interrupted', reason: messageOf(reason) }))
   whenAborted(crash, listening.signal, (error) => fail(run, error))
@@ -44,6 +48,8 @@ export async function drive(run: Run, flow: () => unknown, { signal, crash }: In
 
   const first = await run.stopped
   listening.abort()
+  // Whatever the stop has set off gets to run before the steps are looked at.
+  await nextTurn()
   const isCutShort = first.status === 'interrupted' || first.status === 'aborted'
   await run.root.grace(isCutShort ? STOP_GRACE_SECONDS : GRACE_SECONDS)
   if (isCutShort) await runStopHandlers(run)
@@ -51,6 +57,7 @@ export async function drive(run: Run, flow: () => unknown, { signal, crash }: In
   const ending = run.ending ?? first
   if (ending.status === 'halted' && !run.recorder.hasWritten) throw ending.error
   if (ending.status === 'completed') warnOfUnasked(run)
+  beforeEnd?.()
   run.starts.writeAll()
   const end = endEntry(run, ending)
   run.recorder.write(end)

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import fs from 'node:fs'
 import path from 'node:path'
-import writeFileAtomic from 'write-file-atomic'
+import { writeAtomically } from '../atomic-write.js'
 import { Refusal } from '../errors.js'
 import { listOf } from '../formats/phrases.js'
 import { syncFolder, writeFailure } from '../journal.js'
@@ -40,7 +40,7 @@ export function createRunFolder(dir: string, id: string): string {
   try {
     fs.mkdirSync(dir, { recursive: true })
     // A folder that holds the user's own files must not be hidden from git.
-    if (fs.readdirSync(dir).length === 0) writeFileAtomic.sync(path.join(dir, '.gitignore'), '*\n')
+    if (fs.readdirSync(dir).length === 0) writeAtomically(path.join(dir, '.gitignore'), '*\n')
     const firstCreated = fs.mkdirSync(folder, { recursive: true, mode: 0o700 })
     syncFolder(path.dirname(folder))
     if (firstCreated !== folder) syncFolder(dir)

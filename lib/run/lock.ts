@@ -2,8 +2,8 @@ import { randomBytes } from 'node:crypto'
 import fs from 'node:fs'
 import path from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
-import writeFileAtomic from 'write-file-atomic'
 import { z } from 'zod'
+import { writeAtomically } from '../atomic-write.js'
 import { codeOf, Refusal, StepbookError } from '../errors.js'
 import { writeFailure } from '../journal.js'
 import { identityOf, isAlive, type ProcessIdentity } from './owner.js'
@@ -82,7 +82,7 @@ export class Lock {
 
   private contend(): Holder | undefined {
     try {
-      writeFileAtomic.sync(this.file, `${JSON.stringify(identityOf(process.pid))}\n`, { fsync: false })
+      writeAtomically(this.file, `${JSON.stringify(identityOf(process.pid))}\n`, { fsync: false })
     } catch (error) {
       throw new Refusal('write_failed', writeFailure(this.folder, error).message, { cause: error })
     }

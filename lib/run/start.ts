@@ -5,7 +5,7 @@ import { messageOf, Refusal } from '../errors.js'
 import { listOf } from '../formats/phrases.js'
 import { recover } from '../journal.js'
 import type { ModelChoice } from '../providers/resolve.js'
-import { drive, type Interruptions, type RunResult } from './drive.js'
+import { drive, type Outside, type RunResult } from './drive.js'
 import { encode, type Encoded } from './encode.js'
 import { loadFlow, nameOf, parseInput, type Flow, type LoadedFlow } from './flow.js'
 import { assertFreeId, createRunFolder, DEFAULT_DIR, journalOf, linkLatest, newRunId, runExists } from './folder.js'
@@ -37,7 +37,7 @@ export interface RunOptions<Input = unknown> extends CommonOptions {
 }
 
 /** What the command line brings to a run, and a program does not. */
-export interface Terminal extends Pick<Interruptions, 'crash'> {
+export interface Terminal extends Omit<Outside, 'signal'> {
   baseUrl?: string
   prompter?: Prompter
   /** Called once the run is about to go, before it has written anything. */

@@ -1,6 +1,6 @@
 import fs from 'node:fs'
 import path from 'node:path'
-import writeFileAtomic from 'write-file-atomic'
+import { writeAtomically } from '../atomic-write.js'
 import { digestOf } from '../formats/digest.js'
 import { syncFolder } from '../journal.js'
 import type { Scope } from '../run/scope.js'
@@ -27,7 +27,7 @@ export class Intent {
   declare(intent: string): void {
     const folder = path.dirname(this.file)
     if (fs.mkdirSync(folder, { recursive: true })) syncFolder(this.scope.run.folder)
-    writeFileAtomic.sync(this.file, intent)
+    writeAtomically(this.file, intent)
     syncFolder(folder)
   }
 }
