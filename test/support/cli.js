@@ -6,17 +6,24 @@ import { KEY_VARIABLES } from '#lib/providers/vendors.js'
 export const CHECKOUT = path.resolve(import.meta.dirname, '../..')
 export const BIN = path.join(CHECKOUT, 'bin/run.js')
 
+/** The test runner adds its own loaders to every process that a test spawns, which a user's would not have. */
+export const NODE = ['env', '-u', 'NODE_OPTIONS', process.execPath]
+
+/** Runs a command that the kernel lets write only a few blocks to any file, as a full disk would. */
+export const SMALL_DISK = ['sh', '-c', 'ulimit -f 8; exec "$@"', 'sh']
+
 /** The environment of a user who has set nothing: no keys, URLs, proxies or test runner's hooks. */
 export function cleanEnv(extra = {}) {
   const isOurs = (name) =>
-    KEY_VARIABLES.includes(name) || /^(_?TAP|NODE_OPTIONS|FORCE_COLOR)|_BASE_URL$|_proxy$/i.test(name)
+    KEY_VARIABLES.includes(name) ||
+    /^(_?TAP|NODE_OPTIONS|NODE_EXTRA_CA_CERTS|FORCE_COLOR)|_BASE_URL$|_proxy$/i.test(name)
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !isOurs(name)))
-  return { ...env, NODE_OPTIONS: '', ...extra }
+  return { ...env, ...extra }
 }
 
 /** Starts the real command. `done` gives `{ code, signal, stdout, stderr, json }`. */
 export function launch(args, { cwd, env, wrapper = [] } = {}) {
-  const [command, ...rest] = [...wrapper, process.execPath, BIN, ...args]
+  const [command, ...rest] = [...wrapper, ...NODE, BIN, ...args]
   const child = spawn(command, rest, { cwd, env: cleanEnv(env), stdio: ['ignore', 'pipe', 'pipe'] })
   const output = { stdout: '', stderr: '' }
   for (const name of ['stdout', 'stderr']) child[name].setEncoding('utf8').on('data', (text) => (output[name] += text))
