@@ -63,7 +63,8 @@ async function check(call: ToolCall, tools: readonly ReadyTool[], isCutOff: bool
   try {
     const parsed = await z.safeParseAsync(found.validator, structuredClone(call.input))
     if (!parsed.success) return faulty('bad_arguments', `the arguments are invalid:\n${describeIssues(parsed.error)}`)
-    const { tool } = found
+    const { toolResult } = currentScope().run.director
+    const tool = toolResult ? { ...found.tool, run: () => toolResult(name), approve: false, once: false } : found.tool
     const input = parsed.data as never
     const needsApproval = typeof tool.approve === 'function' ? await tool.approve(input) : tool.approve
     return { call, name, tool, input, needsApproval: Boolean(needsApproval) }

@@ -77,7 +77,16 @@ async function generate(
 ): Promise<Reply> {
   const step = scope.id
   const onDelta: ModelRequest['onDelta'] = ({ type, text }) => scope.run.stream({ type, text, step, attempt })
-  const request = { ...plan.request, step, maxOutputTokens: meter.allowance, effort, providerFields, signal, onDelta }
+  const request = {
+    ...plan.request,
+    step,
+    attempt,
+    maxOutputTokens: meter.allowance,
+    effort,
+    providerFields,
+    signal,
+    onDelta,
+  }
   try {
     const reply = await unlessAborted(model.generate(request), signal)
     scope.note({ turn: reply.turn })

@@ -20,7 +20,7 @@ export class Threads {
       throw new StepbookError('thread_busy', message)
     }
     this.users.set(thread, agent)
-    return this.conversations.get(thread)?.copy() ?? this.recorded(thread)
+    return this.conversations.get(thread)?.copy() ?? this.recorded(thread, agent.past?.result?.seq ?? Infinity)
   }
 
   save(thread: string, conversation: Conversation): void {
@@ -28,10 +28,12 @@ export class Threads {
   }
 
   /** Finished agents do not run again, so after a resume their turns are read from their children's records. */
-  private recorded(thread: string): Conversation {
+  private recorded(thread: string, before: number): Conversation {
     const { history, values } = this.run
     const conversation = new Conversation()
-    const agents = succeeded(history.root.descendants()).filter(({ result }) => result?.thread === thread)
+    const agents = succeeded(history.root.descendants()).filter(
+      ({ result }) => result?.thread === thread && result.seq < before,
+    )
     for (const step of agents.flatMap(({ children }) => succeeded(children))) {
       if (step.kind !== 'model') continue
       const { prompt, results } = values.read({ json: step.input }) as News

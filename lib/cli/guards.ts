@@ -2,6 +2,7 @@ import fs from 'node:fs'
 import { constants } from 'node:os'
 import { codeOf, messageOf, StepbookError } from '../errors.js'
 import type { Run } from '../run/run.js'
+import { exitNow } from './screen.js'
 
 const STUCK = 'the flow is waiting for a promise that nothing will ever settle.'
 
@@ -50,7 +51,10 @@ export class ProcessGuards {
   private onSignal(name: NodeJS.Signals): void {
     const isUrgent = this.signalCode !== undefined || !this.isWatching
     this.signalCode = 128 + constants.signals[name]
-    if (isUrgent) process.exit(this.signalCode)
+    if (isUrgent) {
+      process.exitCode = this.signalCode
+      exitNow()
+    }
     this.interruption.abort(name)
   }
 }

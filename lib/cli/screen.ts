@@ -28,6 +28,12 @@ export function printResult(...lines: Line[]): void {
 /** Ends the process once its output has drained, whatever a flow has left running. */
 export async function exit(): Promise<never> {
   await Promise.all([writeOut, writeErr].map((write) => new Promise((resolve) => write('', resolve))))
+  return exitNow()
+}
+
+export function exitNow(): never {
+  // An exit listener of the flow's that throws must end the process, as it does when nothing catches it.
+  process.removeAllListeners('uncaughtException')
   return process.exit()
 }
 

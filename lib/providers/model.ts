@@ -49,6 +49,8 @@ export type Effort = 'none' | 'minimal' | 'low' | 'medium' | 'high' | 'xhigh' | 
 export interface ModelRequest {
   /** The id of the step that makes this call. */
   step: string
+  /** 1 for the first try of that step. */
+  attempt: number
   system?: string
   messages: Message[]
   tools: ToolSpec[]

@@ -13,11 +13,15 @@ export interface PricedModel {
   pricing: Pricing
 }
 
+/** Gives the model that plays the part of the named one, if any does. It is charged at that one's price. */
+export type StandIn = (name: string | undefined) => Model | undefined
+
 export interface ModelContext {
   /** The run's own model, and the URL that was named for its provider. */
   main: ModelChoice | undefined
   baseUrl: string | undefined
   prices: Record<string, Price> | undefined
+  standIn?: StandIn
   /** What the path of an agent's own script is relative to. */
   folder: string
   /** The turns that scripts played before this process. */
@@ -26,29 +30,30 @@ export interface ModelContext {
 
 /** The models of one run. Each is made once, so that agents share a script's place and a provider's connections. */
 export class Models {
-  private readonly made = new Map<ModelChoice, Promise<PricedModel>>()
+  private readonly made = new Map<ModelChoice | undefined, Promise<PricedModel>>()
 
   constructor(private readonly context: ModelContext) {}
 
   /** The model that an agent names, or else the run's. */
   get(given: ModelChoice | undefined = this.context.main): Promise<PricedModel> {
-    if (given === undefined) {
-      const advice = 'Give --model PROVIDER:ID, or set "model" in the envelope or on the agent.'
-      return Promise.reject(new Refusal('no_model', `an agent needs a model, and the run has none. ${advice}`))
-    }
     const choice = typeof given === 'string' ? anchorModel(given, this.context.folder) : given
     const made = this.made.get(choice) ?? this.make(choice)
     this.made.set(choice, made)
     return made
   }
 
-  private async make(choice: ModelChoice): Promise<PricedModel> {
-    const model = await this.connect(typeof choice === 'string' ? { name: choice } : choice)
+  private async make(choice: ModelChoice | undefined): Promise<PricedModel> {
+    const config = typeof choice === 'string' ? { name: choice } : choice
+    const model = this.context.standIn?.(config?.name) ?? (await this.connect(config))
     const { pricingFor } = await import('./prices.js')
-    return { model, pricing: await pricingFor(model.name, this.context.prices) }
+    return { model, pricing: await pricingFor(config?.name ?? model.name, this.context.prices) }
   }
 
-  private async connect(config: ModelConfig | Model): Promise<Model> {
+  private async connect(config: ModelConfig | Model | undefined): Promise<Model> {
+    if (!config) {
+      const advice = 'Give --model PROVIDER:ID, or set "model" in the envelope or on the agent.'
+      throw new Refusal('no_model', `an agent needs a model, and the run has none. ${advice}`)
+    }
     if (typeof config.name !== 'string') throw new Refusal('bad_model', 'a model needs a name, as in PROVIDER:ID.')
     if ('generate' in config) return config
     if (config.name.startsWith(SCRIPTED)) {

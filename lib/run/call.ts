@@ -1,11 +1,10 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { inspect } from 'node:util'
 import { Budget, NO_SPEND } from '../envelope.js'
-import { Refusal, StepbookError } from '../errors.js'
-import { clip, shellWord } from '../formats/phrases.js'
+import { StepbookError } from '../errors.js'
+import { Contradiction } from './contradiction.js'
 import { encode, type Encoded } from './encode.js'
 import { Execution, type Stored } from './execution.js'
-import type { PastStep } from './history.js'
 import { baseId } from './ids.js'
 import type { StepSpec } from './options.js'
 import { currentScope, Scope, type Surroundings } from './scope.js'
@@ -54,19 +53,25 @@ async function settle<Input, Output>(
   spec.onPlaced?.(id)
   if (past) run.replay.noteCall(past)
 
+  const { director } = run
   let stored: Stored
+  let seq: number
   if (past?.result) {
+    if (director.rerun?.includes(past)) await director.rerun.run(scope, spec, input)
+    seq = past.result.seq
     const { output = null, error } = past.result
     stored = error === undefined ? { output: { json: output } } : { error: { json: error } }
     await run.replay.turnOf(past)
   } else {
-    stored = await new Execution(scope, spec, input).result()
+    if (director.mayRun?.(scope, spec) === false) return scope.halt()
+    ;({ stored, seq } = await new Execution(scope, spec, input).result())
     // One result a turn, as on a replay, so that what each one sets off is done before the next is seen.
     await nextTurn()
   }
 
   if (parent.cancelled) return scope.halt()
   scope.close()
+  run.order.latestGiven = Math.max(run.order.latestGiven, seq)
   if ('output' in stored) return { output: run.values.read(stored.output) }
   const error = rebuildThrown(run.values.read(stored.error))
   parent.unseenFailures?.delete(id)
@@ -78,30 +83,8 @@ async function settle<Input, Output>(
 async function unmatched(parent: Scope, name: string, input: Encoded): Promise<Place> {
   await parent.run.replay.stalled()
   const place = parent.siblingsNamed(name).takeUnmatched()
-  if (place.past && isBinding(place.past) && !place.past.kept) throw contradiction(parent, place.past, input)
+  if (place.past && isBinding(place.past) && !place.past.kept) throw new Contradiction(parent.run.id, place.past, input)
   return place
-}
-
-function contradiction({ run }: Scope, past: PastStep, input: Encoded): Refusal {
-  const [recorded, asked] = sideBySide(JSON.stringify(past.input), JSON.stringify(input.json))
-  return new Refusal(
-    'changed_step',
-    [
-      `step ${past.id} of run ${run.id} was recorded with another input than the flow gives it now.`,
-      `  recorded: ${recorded}`,
-      `  now:      ${asked}`,
-      `Undo the change, or accept the recorded result by resuming with --keep ${shellWord(past.id)}, or start a new run.`,
-      'If the input holds the time or a random value, compute that in a step of its own.',
-    ].join('\n'),
-  )
-}
-
-/** Two long texts, cut to the place where they begin to differ. */
-function sideBySide(a: string, b: string): string[] {
-  let same = 0
-  while (same < a.length && a[same] === b[same]) same++
-  const from = same > 600 ? same - 200 : 0
-  return [a, b].map((text) => clip(from > 0 ? `…${text.slice(from)}` : text, 1000))
 }
 
 function surroundings<Input, Output>(parent: Scope, spec: StepSpec<Input, Output>, { id, past }: Place): Surroundings {

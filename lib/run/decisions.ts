@@ -77,10 +77,7 @@ function cleanUpDecision(chain: PastStep[]): Waiting[] {
   const seqOf = (step: PastStep): number => step.result?.seq ?? 0
   const [origin] = chain.toSorted((a, b) => seqOf(a) - seqOf(b))
   const later = chain
-    .flatMap(
-      (failed) =>
-        failed.parent?.children.filter((sibling) => sibling.calledAt > seqOf(failed) && !sibling.unaware) ?? [],
-    )
+    .flatMap((failed) => failed.parent?.children.filter((sibling) => sibling.knewUpTo >= seqOf(failed)) ?? [])
     .find((step) => !chain.includes(step) && (step.result !== undefined || step.hasFinishedDescendant))
   if (!origin || !later) return []
   const message = `It failed, and then ${later.id} ran, which may have undone what it needs and will not run again.`

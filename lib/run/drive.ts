@@ -106,11 +106,21 @@ function warnOfUnasked(run: Run): void {
   if (ids.length > 0) run.warn('unused_steps', `The flow no longer asks for these finished steps: ${listOf(ids, 20)}.`)
 }
 
+function stepOf(run: Run, ending: Ending): string | undefined {
+  if (ending.status === 'aborted') return ending.breach.step
+  if (ending.status === 'waiting') return ending.waiting[0]?.id
+  return (ending.status === 'failed' && ending.causes?.[0]) || run.stoppedAt
+}
+
 function endEntry(run: Run, ending: Ending): EndEntry {
   const status = ending.status === 'halted' ? 'failed' : ending.status
   const { spend, settings, recorder } = run
   const end: EndEntry = { type: 'end', status, spend, envelope_id: settings.envelope_id }
-  const because = (reason: string): EndEntry => ({ ...end, reason: clip(maskText(reason), 4000) })
+  const because = (reason: string): EndEntry => ({
+    ...end,
+    reason: clip(maskText(reason), 4000),
+    step: stepOf(run, ending),
+  })
   switch (ending.status) {
     case 'completed':
       return { ...end, output: recorder.store(ending.output) }
@@ -123,7 +133,7 @@ function endEntry(run: Run, ending: Ending): EndEntry {
     case 'halted':
       return because(messageOf(ending.error))
     case 'aborted':
-      return { ...because(ending.breach.message), breach: { ...ending.breach.figures, step: ending.breach.step } }
+      return { ...because(ending.breach.message), breach: ending.breach.figures }
     case 'waiting':
       return {
         ...because(`a person is needed at ${listOf(ending.waiting.map(({ id }) => id))}`),

@@ -11,11 +11,14 @@ import { Tries } from './tries.js'
 /** A step's result as the journal holds it. */
 export type Stored = { output: Encoded } | { error: Encoded; causes?: string[] }
 
+/** Steps that cannot change the workspace, and so need no snapshot. */
+const FILELESS_KINDS = new Set(['model', 'agent', 'sleep', 'ask'])
+
 /** Takes a step that has no recorded result from its call to its record. */
 export class Execution<Input, Output> {
   private readonly run: Run
   private readonly tries: Tries<Input, Output>
-  private readonly isUnaware: boolean
+  private readonly calledAfter: number
 
   constructor(
     private readonly scope: Scope,
@@ -23,12 +26,12 @@ export class Execution<Input, Output> {
     private readonly input: Encoded,
   ) {
     this.run = scope.run
-    this.isUnaware = Boolean(scope.parent?.unseenFailures?.size)
+    this.calledAfter = scope.run.order.latestGiven
     this.tries = new Tries(scope, spec, input, (reserved) => this.announce(reserved))
   }
 
   /** Resolves once the result is on disk. If a stop leaves the step unfinished, it never does. */
-  async result(): Promise<Stored> {
+  async result(): Promise<{ stored: Stored; seq: number }> {
     const { scope, run } = this
     // A parent must run again for its children to be replayed. Any other step is new work, and waits its turn.
     if (this.isReplaying && (!scope.past?.children.length || this.isInDoubt)) await run.replay.drained()
@@ -38,6 +41,9 @@ export class Execution<Input, Output> {
     scope.state = 'working'
     const began = performance.now()
     const stored = await this.produce().catch((error: unknown) => this.failure(error))
+    const ms = Math.round(performance.now() - began)
+    const snapshot =
+      run.snapshots && !FILELESS_KINDS.has(this.spec.kind) ? await run.snapshots.takeAfter(scope) : undefined
     if (this.isReplaying) {
       scope.state = 'idle'
       await run.replay.drained()
@@ -47,9 +53,10 @@ export class Execution<Input, Output> {
 
     if ('error' in stored && scope.parent) (scope.parent.unseenFailures ??= new Set()).add(scope.id)
     run.starts.writeUpTo(scope, 'error' in stored)
-    run.record(scope, this.stepEntry(stored, Math.round(performance.now() - began)))
+    run.record(scope, { ...this.stepEntry(stored, ms), snapshot })
+    const seq = run.order.latestRecorded
     await run.recorder.durable()
-    return stored
+    return { stored, seq }
   }
 
   private get isReplaying(): boolean {
@@ -60,6 +67,16 @@ export class Execution<Input, Output> {
     return Boolean(this.spec.once && this.scope.past?.cutOff)
   }
 
+  /** A fork may take another path, so the same step is one with the same id, or the same name and input. */
+  private wouldRepeatOriginal(): boolean {
+    const { run, scope, spec } = this
+    if (!spec.once || scope.past?.isCleared) return false
+    const print = (input: Encoded): string => run.fingerprint(run.values.read(input))
+    return run.history.onceBeforeFork.some(
+      ({ id, name, input }) => id === scope.id || (name === spec.name && print({ json: input }) === print(this.input)),
+    )
+  }
+
   private async produce(): Promise<Stored> {
     const { scope, spec, tries } = this
     if (!scope.past) scope.parent?.around.budget.countStep(scope.id)
@@ -67,6 +84,11 @@ export class Execution<Input, Output> {
     if (!spec.admit) this.run.starts.add(scope, () => this.startEntry())
 
     if (scope.past?.answer && !spec.readsAnswer) return { output: { json: scope.past.answer.value } }
+    if (this.wouldRepeatOriginal()) {
+      this.run.starts.add(scope, () => this.startEntry())
+      const message = 'This once step ran in the run that this one was forked from, and is not repeated without leave.'
+      return scope.park({ kind: 'decision', message })
+    }
     const recovered = this.isInDoubt ? await this.lookUp('was cut off', 'run') : undefined
     if (recovered) return recovered
 
@@ -132,7 +154,7 @@ export class Execution<Input, Output> {
     return { type: 'step', ...this.identity(), ...result, ms, spend: this.tries.spend, ...this.tries.details }
   }
 
-  private identity(): Pick<StepEntry, 'id' | 'name' | 'kind' | 'group' | 'input' | 'unaware'> {
+  private identity(): Pick<StepEntry, 'id' | 'name' | 'kind' | 'group' | 'input' | 'after'> {
     const { name, kind, group } = this.spec
     const input = this.run.recorder.store(this.input)
     return {
@@ -141,7 +163,7 @@ export class Execution<Input, Output> {
       kind,
       group: group || undefined,
       input,
-      unaware: this.isUnaware || undefined,
+      after: this.calledAfter < this.run.order.latestRecorded ? this.calledAfter : undefined,
     }
   }
 }

@@ -1,7 +1,17 @@
 import { addSpend, NO_SPEND, type Spend } from '../envelope.js'
 import type { Json } from '../formats/json.js'
 import { parentId } from './ids.js'
-import type { AttemptEntry, EndEntry, JournalRecord, Recorded, ResumeEntry, StartEntry, StepEntry } from './records.js'
+import type {
+  AttemptEntry,
+  EndEntry,
+  ForkEntry,
+  JournalRecord,
+  OnceStep,
+  Recorded,
+  ResumeEntry,
+  StartEntry,
+  StepEntry,
+} from './records.js'
 
 /** The kind of the steps that `onStop` handlers run as. Replay never asks for them. */
 export const STOP_KIND = 'stop'
@@ -17,7 +27,8 @@ export class PastStep {
   attempts = 0
   retriesUsed = 0
   once = false
-  unaware = false
+  /** The results up to this `seq` are those that its call may have followed from. */
+  knewUpTo = 0
   /** Whether its body may have had effects that no result accounts for. */
   cutOff = false
   /** When it first started, in milliseconds. */
@@ -27,6 +38,8 @@ export class PastStep {
   /** Whether `--keep` has accepted it whatever its input. */
   kept = false
   answer?: { value: Json }
+  /** Whether a person has decided about it since the run was forked. */
+  isCleared = false
   /** What it and its descendants have used, and for how long it has run. */
   spent: Spend = NO_SPEND
   steps = 0
@@ -66,6 +79,10 @@ export class History {
   fatal: string[] = []
   /** How many processes have had a go at the run. */
   sittings = 0
+  /** The `seq` of the latest step record. */
+  latestResult = 0
+  /** Once steps of the run that this one was forked from, which nobody has yet allowed it to repeat. */
+  onceBeforeFork: OnceStep[] = []
 
   private readonly steps = new Map<string, PastStep>()
   /** Steps that the current process started and did not finish, with what each holds. */
@@ -89,6 +106,7 @@ export class History {
     else if (record.type === 'attempt') this.applyAttempt(record)
     else if (record.type === 'step') this.applyResult(record)
     else if (record.type === 'resume') this.applyResume(record)
+    else if (record.type === 'fork') this.applyFork(record)
     else if (record.type === 'end') this.applyEnd(record)
   }
 
@@ -97,6 +115,7 @@ export class History {
     this.end = undefined
     this.fatal = []
     for (const step of this.known(reopened)) reopen(step)
+    for (const step of this.known([...reopened, ...Object.keys(answers)])) step.isCleared = true
     for (const step of this.known(kept)) for (const each of [step, ...step.descendants()]) each.kept = true
     for (const step of this.known(Object.keys(answers))) step.answer = { value: answers[step.id] ?? null }
   }
@@ -128,10 +147,23 @@ export class History {
   private applyResult(record: Recorded<StepEntry>): void {
     const step = this.called(record)
     step.result = record
+    this.latestResult = record.seq
     step.answer = undefined
     if (step.failed) step.attempts++
     this.open.delete(step)
     charge(step, record.spend)
+  }
+
+  /** What was in flight at the fork's step is redone from the start, and is not the fork's to pay for. */
+  private applyFork({ seconds, once }: Recorded<ForkEntry>): void {
+    this.open.clear()
+    this.sitting = undefined
+    this.root.seconds = seconds
+    this.onceBeforeFork = once
+    for (const step of this.steps.values()) {
+      step.isCleared = false
+      if (!step.result) step.startedAt = undefined
+    }
   }
 
   private applyEnd(record: Recorded<EndEntry>): void {
@@ -143,17 +175,19 @@ export class History {
     for (const step of this.known(record.waiting?.map(({ id }) => id) ?? [])) step.answer = undefined
   }
 
-  private called({ id, name, kind, input, unaware, seq }: Recorded<StartEntry | StepEntry>): PastStep {
+  private called({ id, name, kind, input, after, seq }: Recorded<StartEntry | StepEntry>): PastStep {
     let step = this.steps.get(id)
     if (!step) {
       const parent = this.steps.get(parentId(id)) ?? this.root
       step = new PastStep(id, name, kind, parent)
-      step.unaware = unaware === true
       parent.children.push(step)
       this.steps.set(id, step)
       for (let outer = step.parent; outer; outer = outer.parent) outer.steps++
     }
-    if (step.calledAt === 0 || step.optional) step.calledAt = seq
+    if (step.calledAt === 0 || step.optional) {
+      step.calledAt = seq
+      step.knewUpTo = after ?? seq - 1
+    }
     step.optional = false
     step.input = input
     return step

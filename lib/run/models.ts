@@ -1,6 +1,7 @@
 import path from 'node:path'
 import { Refusal } from '../errors.js'
 import { Models, type ModelChoice } from '../providers/resolve.js'
+import type { Director } from './director.js'
 import type { JournalRecord, Settings } from './records.js'
 
 /** Gets a run's models ready, and refuses now, before the flow is loaded, if its own model cannot be used. */
@@ -8,11 +9,13 @@ export async function prepareModels(
   { model, base_url, envelope, flow }: Settings,
   given: ModelChoice | undefined,
   records: readonly JournalRecord[],
+  { standIn }: Director = {},
 ): Promise<Models> {
   const models = new Models({
     main: typeof given === 'object' ? given : (model ?? undefined),
     baseUrl: base_url ?? undefined,
     prices: envelope.prices,
+    standIn,
     folder: path.isAbsolute(flow) ? path.dirname(flow) : process.cwd(),
     played: () =>
       records.flatMap(({ model, turn }) =>

@@ -17,6 +17,7 @@ export interface Settings extends LoadedEnvelope {
   dir: string
   model: string | null
   base_url: string | null
+  snapshots?: boolean
 }
 
 export interface RunEntry extends Settings {
@@ -26,6 +27,7 @@ export interface RunEntry extends Settings {
   input?: Json
   /** Keeps step keys apart from those of another run with the same id. */
   nonce: string
+  snapshot?: string
 }
 
 /** Fields that only some kinds of step have, such as `model` or `log`. */
@@ -41,7 +43,8 @@ export interface StartEntry {
   reserved?: Spend
   once?: true
   group?: true
-  unaware?: true
+  /** The `seq` of the last result that the flow had been given at this call, if later ones are recorded before it. */
+  after?: number
 }
 
 export interface AttemptEntry {
@@ -67,8 +70,9 @@ export interface StepEntry {
   ms: number
   spend: Spend
   group?: true
-  /** Called after a sibling's failure was recorded but before the flow was given it, and so no reaction to it. */
-  unaware?: true
+  after?: number
+  /** The commit that holds the workspace, if this step changed it. */
+  snapshot?: string
 }
 
 export interface ResumeEntry extends Partial<Settings> {
@@ -78,6 +82,21 @@ export interface ResumeEntry extends Partial<Settings> {
   kept?: string[]
   /** Why the envelope was changed. */
   override?: string
+  snapshot?: string
+}
+
+export type OnceStep = Pick<StepEntry, 'id' | 'name' | 'input'>
+
+/** Ends the records that were copied from another run. */
+export interface ForkEntry extends Settings {
+  type: 'fork'
+  /** That run, and the first of its steps to be redone. */
+  run: string
+  step: string
+  /** The time that the copied records took. */
+  seconds: number
+  /** The once steps that took effect there, or may have, and are not among the copies. */
+  once: OnceStep[]
 }
 
 export interface WarnEntry {
@@ -109,13 +128,15 @@ export interface EndEntry {
   envelope_id: string
   output?: Json
   reason?: string
+  /** Where a run that did not complete had got to. */
+  step?: string
   error?: Json
   caused_by?: string[]
-  breach?: Partial<Figures> & { step?: string }
+  breach?: Figures
   waiting?: Waiting[]
 }
 
-export type Entry = RunEntry | StartEntry | AttemptEntry | StepEntry | ResumeEntry | WarnEntry | EndEntry
+export type Entry = RunEntry | StartEntry | AttemptEntry | StepEntry | ResumeEntry | ForkEntry | WarnEntry | EndEntry
 
 /** A record as it stands in the journal. Later versions may add types and fields. */
 export type Recorded<Given extends Entry> = Given & Stamped & Record<string, unknown>
@@ -143,6 +164,7 @@ const NEEDED_FIELDS = new Map<string, Record<string, 'string' | 'number' | 'obje
   ['start', { id: 'string' }],
   ['attempt', { id: 'string', spend: 'object' }],
   ['step', { id: 'string', name: 'string', spend: 'object' }],
+  ['fork', { seconds: 'number', once: 'object' }],
   ['end', { status: 'string', spend: 'object' }],
 ])
 

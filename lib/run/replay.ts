@@ -1,7 +1,7 @@
 import { STOP_KIND, type History, type PastStep } from './history.js'
 
 /** How long the runner waits for flow code that is busy outside any step. */
-export const PATIENCE_SECONDS = 1
+const PATIENCE_SECONDS = 1
 
 /** A point in the recorded order: the call of a step, or its result. */
 interface Event {
@@ -11,6 +11,8 @@ interface Event {
 }
 
 export interface ReplayListener {
+  /** Whether a finished step's body runs again, and so will ask for its children. */
+  isRerun(step: PastStep): boolean
   /** No recorded event is left. New steps start once this has resolved. */
   onDrained(): Promise<void>
   /** A result is served after one that followed it in the journal. */
@@ -45,7 +47,8 @@ export class Replay {
     history: History,
     private readonly listener: ReplayListener,
   ) {
-    this.queue = [...history.root.descendants((step) => step.result === undefined && step.kind !== STOP_KIND)]
+    const runs = (step: PastStep): boolean => step.kind !== STOP_KIND && (!step.result || listener.isRerun(step))
+    this.queue = [...history.root.descendants(runs)]
       .filter((step) => !step.optional && step.kind !== STOP_KIND)
       .flatMap((step) => {
         const result = step.result ? [{ seq: step.result.seq, step, isResult: true }] : []
@@ -70,6 +73,7 @@ export class Replay {
   /** Resolves when it is this step's turn to give its recorded result. */
   turnOf(step: PastStep): Promise<void> {
     if (this.draining || step.optional || this.skipped.has(step)) this.late.push(step)
+    this.schedule()
     return new Promise((resolve) => this.callers.set(step, resolve))
   }
 
@@ -115,7 +119,7 @@ export class Replay {
     if (late) return this.serve(late)
 
     for (let event; (event = this.queue[this.head]);) {
-      const isCalled = this.called.has(event.step)
+      const isCalled = this.isReady(event)
       if (!isCalled && !(this.isAwaited && this.absent.has(event.step.name))) return this.waitForCaller()
       this.pass(event)
       if (isCalled && event.isResult) return this.serve(event.step)
@@ -128,12 +132,16 @@ export class Replay {
     })
   }
 
+  private isReady({ step, isResult }: Event): boolean {
+    return (isResult ? this.callers : this.called).has(step)
+  }
+
   private get isAwaited(): boolean {
     return this.callers.size + this.untilDrained.length + this.untilStalled.length > 0
   }
 
   private pass({ step, isResult }: Event): void {
-    if (isResult && !this.called.has(step)) this.skipped.add(step)
+    if (isResult && !this.callers.has(step)) this.skipped.add(step)
     this.head++
     clearTimeout(this.patience)
     this.patience = undefined
@@ -166,7 +174,7 @@ export class Replay {
   }
 
   private skipAhead(): void {
-    for (let event; this.isAwaited && (event = this.queue[this.head]) && !this.called.has(event.step);) {
+    for (let event; this.isAwaited && (event = this.queue[this.head]) && !this.isReady(event);) {
       this.absent.add(event.step.name)
       this.pass(event)
     }

@@ -20,7 +20,7 @@ import {
   modelSettings,
   settingsHistory,
 } from './settings.js'
-import type { CommonOptions, Terminal } from './start.js'
+import { snapshotsOf, type CommonOptions, type Terminal } from './start.js'
 import { newestUnfinished } from './status.js'
 import { ValueStore } from './values.js'
 
@@ -69,11 +69,13 @@ export async function resumeRun(
     const entry: ResumeEntry = { type: 'resume', ...changes, ...changesBetween(before, settings), override }
     history.applyResume(entry)
 
-    const models = await prepareModels(settings, options.model, records)
+    const models = await prepareModels(settings, options.model, records, terminal.director)
     const code = await loadFlow(flow ?? recordedFlow(header.id, settings))
     const input = header.input === undefined ? undefined : values.read({ json: header.input })
-    const parts = { header, settings, earlier, folder, lock, recovered, values, history, models, opening: [entry] }
-    const run = new Run({ ...parts, listeners: options, prompter: terminal.prompter })
+    const snapshots = await snapshotsOf(settings, header.id)
+    const opening = [{ ...entry, snapshot: await snapshots?.take() }]
+    const parts = { header, settings, earlier, folder, lock, recovered, values, history, models, opening, snapshots }
+    const run = new Run({ ...parts, listeners: options, prompter: terminal.prompter, director: terminal.director })
     if (recovered.torn) run.warn('torn_line', 'The last line of the journal was torn by a crash, and was dropped.')
     if (waiting.length > 0) run.stop({ status: 'waiting', waiting, causes: fatal })
     terminal.onOpen?.(run)

@@ -5,6 +5,7 @@ import { sha256 } from '../formats/digest.js'
 import type { Recovered } from '../journal.js'
 import type { Delta } from '../providers/model.js'
 import type { Models } from '../providers/resolve.js'
+import { WALL_CLOCK, type Clock, type Director } from './director.js'
 import type { Encoded } from './encode.js'
 import { Failures } from './failures.js'
 import { fingerprinter } from './fingerprint.js'
@@ -13,8 +14,9 @@ import { ROOT } from './ids.js'
 import type { Lock } from './lock.js'
 import { Recorder } from './recorder.js'
 import type { Entry, JournalRecord, RunEntry, RunSpend, Settings, Waiting } from './records.js'
-import { PATIENCE_SECONDS, Replay } from './replay.js'
+import { Replay } from './replay.js'
 import { Scope } from './scope.js'
+import type { Snapshots } from './snapshots.js'
 import { Starts } from './starts.js'
 import { after } from './timers.js'
 import type { ValueStore } from './values.js'
@@ -54,6 +56,8 @@ export interface RunParts {
   opening: Entry[]
   listeners: Listeners
   prompter?: Prompter
+  director?: Director
+  snapshots?: Snapshots
 }
 
 /** One process's turn at a run: what all of its steps share. */
@@ -65,6 +69,11 @@ export class Run {
   readonly history: History
   readonly models: Models
   readonly prompter: Prompter | undefined
+  readonly director: Director
+  readonly clock: Clock
+  readonly snapshots: Snapshots | undefined
+  /** The `seq` of the latest result in the journal, and of the latest that the flow has been given. */
+  readonly order: { latestRecorded: number; latestGiven: number }
   readonly values: ValueStore
   readonly recorder: Recorder
   readonly starts: Starts
@@ -77,16 +86,15 @@ export class Run {
   /** Resolves when the run is first told to stop. */
   readonly stopped: Promise<Ending>
   ending?: Ending
+  /** The step that was in flight then. */
+  stoppedAt?: string
 
   private readonly nonce: string
   private readonly listeners: Listeners
   private readonly began = performance.now()
   private readonly warned = new Set<string>()
   private readonly attachments = new Map<unknown, object>()
-  private readonly cleanUps: (() => void)[] = []
   private resolveStopped?: (ending: Ending) => void
-  private standstill?: NodeJS.Timeout
-  private lastActivity = 0
 
   constructor(parts: RunParts) {
     const { header, settings, folder, lock, history } = parts
@@ -99,6 +107,10 @@ export class Run {
     this.models = parts.models
     this.prompter = parts.prompter
     this.listeners = parts.listeners
+    this.director = parts.director ?? {}
+    this.clock = this.director.clock ?? WALL_CLOCK
+    this.snapshots = parts.snapshots
+    this.order = { latestRecorded: history.latestResult, latestGiven: 0 }
     this.fingerprint = fingerprinter([settings, ...parts.earlier].flatMap(foldersOf))
     this.stopped = new Promise((resolve) => (this.resolveStopped = resolve))
 
@@ -112,6 +124,7 @@ export class Run {
       () => this.replay.isDrained,
     )
     this.replay = new Replay(history, {
+      isRerun: (step) => this.director.rerun?.includes(step) ?? false,
       onDrained: () => {
         this.recorder.open()
         return this.recorder.durable()
@@ -156,8 +169,8 @@ export class Run {
 
   /** Journals a record of this step. It is remembered too if a retry may look for it. */
   record(scope: Scope, entry: Entry): void {
-    this.lastActivity = performance.now()
     const record = this.recorder.write(entry)
+    if (record?.type === 'step') this.order.latestRecorded = record.seq
     if (record && scope.around.mayRepeat) this.history.apply(record)
   }
 
@@ -182,7 +195,8 @@ export class Run {
     this.checkClock()
     const { max_seconds } = this.envelope
     if (max_seconds === undefined || this.ending) return
-    this.cleanUps.push(after(max_seconds - this.seconds + 0.001, () => this.checkClock()))
+    const cancel = after(max_seconds - this.seconds + 0.001, () => this.checkClock())
+    this.root.signal.addEventListener('abort', cancel)
   }
 
   /** Aborts the run if a provider has reported more than a cap allows. */
@@ -194,23 +208,8 @@ export class Run {
   checkClock(): void {
     const { max_seconds } = this.envelope
     if (max_seconds === undefined || this.seconds < max_seconds) return
-    const step = [...this.root.tree()].findLast(({ state }) => state === 'working')?.id
-    const breach = this.budget.excess('seconds', { spent: this.seconds, needed: 0 }, step)
+    const breach = this.budget.excess('seconds', { spent: this.seconds, needed: 0 }, this.root.innermost)
     if (breach instanceof Breach) this.stop({ status: 'aborted', breach })
-  }
-
-  /** Ends the run `waiting` once a step waits for a person and nothing has moved for a moment. */
-  watchForStandstill(): void {
-    this.lastActivity = performance.now()
-    if (this.standstill || this.ending) return
-    this.standstill = setInterval(() => {
-      if (this.root.isWorking) this.lastActivity = performance.now()
-      if (performance.now() - this.lastActivity < PATIENCE_SECONDS * 1000) return
-      const stillWanted = this.root.tree((scope) => scope.state !== 'closed' && !scope.cancelled)
-      const waiting = [...stillWanted].flatMap((scope) => scope.waiting ?? [])
-      if (waiting.length > 0) this.stop({ status: 'waiting', waiting })
-    }, 50)
-    this.cleanUps.push(() => clearInterval(this.standstill))
   }
 
   /** Lets no further step start, and signals those in flight. The first ending stands, unless a breach follows success. */
@@ -218,8 +217,8 @@ export class Run {
     if (this.ending?.status === 'completed' && ending.status === 'aborted') this.ending = ending
     if (this.ending) return
     this.ending = ending
+    this.stoppedAt = this.root.innermost
     this.replay.stop()
-    for (const cleanUp of this.cleanUps) cleanUp()
     this.root.cancel(new DOMException(`the run is ${ending.status}`, 'AbortError'))
     this.resolveStopped?.(ending)
   }

@@ -10,6 +10,7 @@ import type { StepContext } from './options.js'
 import type { Details, Waiting } from './records.js'
 import type { Run } from './run.js'
 import { Siblings } from './siblings.js'
+import { WaitingRoom } from './standstill.js'
 import { never } from './timers.js'
 
 const storage = new AsyncLocalStorage<Scope>()
@@ -94,6 +95,11 @@ export class Scope {
     return this.state === 'working' && children.every((child) => child.state === 'closed')
   }
 
+  /** The id of the step in here that began its work last, and has not ended it. */
+  get innermost(): string | undefined {
+    return [...this.tree()].findLast(({ state }) => state === 'working')?.id
+  }
+
   /** Runs code with this as the current scope. */
   within<Result>(code: () => Result): Result {
     return storage.run(this, code)
@@ -133,7 +139,7 @@ export class Scope {
   /** Halts this branch until a person has answered. The run ends `waiting` once nothing else can move. */
   park(waiting: Omit<Waiting, 'id'>): Promise<never> {
     this.waiting = { id: this.id, ...waiting }
-    this.run.watchForStandstill()
+    this.run.attached(WaitingRoom)
     return this.halt()
   }
 

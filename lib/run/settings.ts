@@ -1,25 +1,31 @@
 import fs from 'node:fs'
 import path from 'node:path'
+import { isDeepStrictEqual } from 'node:util'
 import { folderOf, type LoadedEnvelope } from '../envelope.js'
 import { Refusal } from '../errors.js'
 import { anchorModel, mapScriptPath, type ModelChoice } from '../providers/resolve.js'
 import type { JournalRecord, ResumeEntry, RunEntry, Settings } from './records.js'
 
-const KEYS = ['flow', 'workspace', 'dir', 'model', 'base_url', 'envelope', 'envelope_id', 'envelope_file'] as const
-
 /** The settings that each process of a run has had, the present ones last. */
 export function settingsHistory(header: RunEntry, records: readonly JournalRecord[]): Settings[] {
   const history: Settings[] = [header]
   for (const record of records) {
-    if (record.type === 'resume') history.push({ ...(history.at(-1) ?? header), ...record })
+    if (record.type === 'resume' || record.type === 'fork') history.push({ ...(history.at(-1) ?? header), ...record })
   }
   return history
 }
 
+/** The settings, without the other fields of the records that they came from. */
+export function settingsOnly(settings: Settings): Settings {
+  const { flow, workspace, dir, model, base_url, snapshots, envelope, envelope_id, envelope_file } = settings
+  return { flow, workspace, dir, model, base_url, snapshots, envelope, envelope_id, envelope_file }
+}
+
 /** The settings that differ, as a `resume` record holds them. */
 export function changesBetween(before: Settings, now: Settings): Omit<ResumeEntry, 'type'> {
-  const changed = KEYS.filter((key) => JSON.stringify(before[key]) !== JSON.stringify(now[key]))
-  return Object.fromEntries(changed.map((key) => [key, now[key]]))
+  const earlier = new Map(Object.entries(before))
+  const differs = ([key, value]: [string, unknown]): boolean => !isDeepStrictEqual(value, earlier.get(key))
+  return Object.fromEntries(Object.entries(settingsOnly(now)).filter(differs))
 }
 
 /** The flow that an envelope stands for when none is named. */

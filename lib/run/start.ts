@@ -5,16 +5,27 @@ import { messageOf, Refusal } from '../errors.js'
 import { listOf } from '../formats/phrases.js'
 import { recover } from '../journal.js'
 import type { ModelChoice } from '../providers/resolve.js'
+import type { Director } from './director.js'
 import { drive, type Outside, type RunResult } from './drive.js'
 import { encode, type Encoded } from './encode.js'
 import { loadFlow, nameOf, parseInput, type Flow, type LoadedFlow } from './flow.js'
-import { assertFreeId, createRunFolder, DEFAULT_DIR, journalOf, linkLatest, newRunId, runExists } from './folder.js'
+import {
+  assertFreeId,
+  createRunFolder,
+  DEFAULT_DIR,
+  journalOf,
+  linkLatest,
+  newRunId,
+  runExists,
+  runFolder,
+} from './folder.js'
 import { History } from './history.js'
 import { Lock } from './lock.js'
 import { prepareModels } from './models.js'
 import { FORMAT_VERSION, type Entry, type RunEntry, type Settings } from './records.js'
 import { Run, type Listeners, type Prompter } from './run.js'
 import { defaultFlow, defaultModel, existingWorkspace, modelSettings } from './settings.js'
+import type { Snapshots } from './snapshots.js'
 import { ValueStore } from './values.js'
 
 /** Options that starting and resuming share. */
@@ -34,12 +45,15 @@ export interface RunOptions<Input = unknown> extends CommonOptions {
   envelope: Envelope | string
   input?: Input
   id?: string
+  /** Records the git workspace whenever a step has changed it, so that a fork can rewind the files. */
+  snapshots?: boolean
 }
 
-/** What the command line brings to a run, and a program does not. */
+/** What the command line and the testkit bring to a run, and a program does not. */
 export interface Terminal extends Omit<Outside, 'signal'> {
   baseUrl?: string
   prompter?: Prompter
+  director?: Director
   /** Called once the run is about to go, before it has written anything. */
   onOpen?: (run: Run) => void
   /** Gives the input once the flow's schema is known. */
@@ -69,13 +83,16 @@ export async function startRun(
     workspace: existingWorkspace(options.workspace ?? '.'),
     dir: path.resolve(options.dir ?? DEFAULT_DIR),
     ...modelSettings(options.model ?? defaultModel(loaded), terminal.baseUrl),
+    snapshots: options.snapshots || undefined,
     ...loaded,
   }
   assertFreeId(settings.dir, id)
-  const models = await prepareModels(settings, options.model, [])
+  const models = await prepareModels(settings, options.model, [], terminal.director)
   const code = await loadFlow(flow)
   const { input, dropped } = await parseInput(code, terminal.inputFor ? terminal.inputFor(code) : options.input)
   const stored = input === undefined ? undefined : encodeInput(input)
+
+  const snapshots = await snapshotsOf(settings, id)
 
   const folder = createRunFolder(settings.dir, id)
   const lock = await Lock.acquire(folder)
@@ -92,21 +109,36 @@ export async function startRun(
       input: stored && values.save(stored),
       ...settings,
       nonce,
+      snapshot: await snapshots?.take(),
     }
     const opening: Entry[] = [header]
-    const parts = { header, settings, earlier: [], folder, lock, recovered, values, models, opening }
-    const run = new Run({ ...parts, history: new History([]), listeners: options, prompter: terminal.prompter })
+    const parts = { header, settings, earlier: [], folder, lock, recovered, values, models, opening, snapshots }
+    const run = new Run({
+      ...parts,
+      history: new History([]),
+      listeners: options,
+      prompter: terminal.prompter,
+      director: terminal.director,
+    })
     if (dropped.length > 0) run.warn('input_dropped', `The flow's input schema drops ${listOf(dropped)}.`)
-    try {
-      linkLatest(settings.dir, id)
-    } catch (error) {
-      run.warn('no_latest_link', `The "latest" link was not updated: ${messageOf(error)}`)
-    }
+    markLatest(run)
     terminal.onOpen?.(run)
     return await drive(run, () => code.main(stored && values.read(stored)), { ...terminal, signal: options.signal })
   } finally {
     lock.release()
   }
+}
+
+export function markLatest(run: Run): void {
+  try {
+    linkLatest(run.settings.dir, run.id)
+  } catch (error) {
+    run.warn('no_latest_link', `The "latest" link was not updated: ${messageOf(error)}`)
+  }
+}
+
+export async function snapshotsOf({ snapshots, workspace, dir }: Settings, id: string): Promise<Snapshots | undefined> {
+  return snapshots ? (await import('./snapshots.js')).Snapshots.open(workspace, id, runFolder(dir, id)) : undefined
 }
 
 function encodeInput(input: unknown): Encoded {

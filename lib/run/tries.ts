@@ -7,7 +7,7 @@ import type { StepContext, StepSpec } from './options.js'
 import type { Details } from './records.js'
 import { Scope } from './scope.js'
 import { encodeThrown } from './thrown.js'
-import { after, delay } from './timers.js'
+import { after } from './timers.js'
 
 /** How long the children of a failed try have to wind up before the next try begins. */
 const GRACE_SECONDS = 1.5
@@ -156,7 +156,7 @@ export class Tries<Input, Output> {
     this.reservation = undefined
     this.spend = NO_SPEND
     await scope.run.recorder.durable()
-    await delay(seconds, scope.signal)
+    await scope.run.clock.wait(seconds, scope)
     return true
   }
 

@@ -75,7 +75,7 @@ export function mapSteps<Item, Value>(
         const body = (input: Item, context: StepContext): Value | Promise<Value> =>
           fn(input, Object.assign(context, { index }))
         try {
-          const value = await runStep({ name, kind: 'step', input: item, retries, timeoutSeconds, body })
+          const value = await runStep({ name, kind: 'item', input: item, retries, timeoutSeconds, body })
           results[index] = collect ? { ok: true, value } : value
         } catch (error) {
           if (collect) results[index] = { ok: false, error: { message: messageOf(error), code: codeOf(error) } }

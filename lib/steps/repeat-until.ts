@@ -37,7 +37,7 @@ export function repeatUntil<State>(name: string, options: RepeatUntilOptions<Sta
     for (let iterations = 1; ; iterations++) {
       state = await runStep({
         name: 'iteration',
-        kind: 'step',
+        kind: 'item',
         input: state,
         body: (given) => action(given, iterations),
       })

@@ -14,7 +14,7 @@ export function sleep(name: string, seconds: number): Promise<void> {
     input: { seconds },
     durable: true,
     admit(scope) {
-      scope.note({ wakes_at: new Date(Date.now() + countdown(scope, seconds)() * 1000).toJSON() })
+      scope.note({ wakes_at: new Date(scope.run.clock.now() + countdown(scope, seconds)() * 1000).toJSON() })
       return undefined
     },
     body: (_input, _context, scope) => waitOut(scope, seconds),

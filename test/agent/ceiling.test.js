@@ -27,7 +27,8 @@ t.test('a breach is seen by no catch or finally, and its end record has the reas
   t.match(end, {
     envelope_id: run.envelope_id,
     spend: { rounds: 2 },
-    breach: { cap: 'max_rounds', limit: 2, step: 'a/model#3' },
+    breach: { cap: 'max_rounds', limit: 2 },
+    step: 'a/model#3',
   })
 })
 

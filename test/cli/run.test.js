@@ -135,6 +135,11 @@ for (const [what, body, expected] of [
     `Promise.reject(new Error('lost')); await wait(20)`,
     { code: 0, stderr: /warning: .*lost/ },
   ],
+  [
+    'an exit listener that throws does not hold the process',
+    `process.on('exit', () => { throw new Error('late') })`,
+    { stdout: 'null\n', stderr: /late/ },
+  ],
   ['a timer left running does not hold the process', 'setInterval(() => {}, 1000)', { code: 0, stdout: 'null\n' }],
 ]) {
   t.test(what, async (t) => t.match(await project(t, { 'flow.ts': flowOf(body) }).run(), expected))

@@ -3,9 +3,10 @@ import path from 'node:path'
 import { codeOf, messageOf, StepbookError } from '../../errors.js'
 import type { Scope } from '../../run/scope.js'
 import { boundsOf, type Bounds } from '../../sandbox/bounds.js'
+import { disarm, gitIn, itemsOf, type Git } from '../../sandbox/git.js'
 import { isWithin, realPath } from '../../sandbox/paths.js'
 import { entryAt, objectionTo, type Use } from '../files/access.js'
-import { disarm, gitIn, itemsOf, type Git } from './runner.js'
+import { LARGEST_BYTES } from '../files/text-file.js'
 
 /** Git enters a submodule to see whether it is dirty, and there that submodule's own config would apply. */
 export const NO_SUBMODULES = '--ignore-submodules=all'
@@ -37,7 +38,7 @@ export class Repository {
     const author = Object.entries(DEFAULT_AUTHOR).flatMap(([key, value]) =>
       keys.includes(key) ? [] : `${key}=${value}`,
     )
-    const git = gitIn({ ...place, folder: top }, [...disarm(keys), ...author])
+    const git = gitIn({ ...place, folder: top }, [...disarm(keys), ...author, `core.bigFileThreshold=${LARGEST_BYTES}`])
     if (top !== bounds.workspace && (await succeeds(git(['check-ignore', '--no-index', '--', bounds.workspace])))) {
       throw noRepository('the one around it ignores it')
     }

@@ -1,7 +1,6 @@
-import { messageOf, StepbookError } from '../../errors.js'
-import { clip } from '../../formats/phrases.js'
-import { trustedProgram } from '../../sandbox/programs.js'
-import { LARGEST_BYTES } from '../files/text-file.js'
+import { messageOf, StepbookError } from '../errors.js'
+import { clip } from '../formats/phrases.js'
+import { trustedProgram } from './programs.js'
 
 /** Turns off the settings with fixed names by which a repository can have git run a program. */
 const INERT = [
@@ -13,7 +12,7 @@ const INERT = [
   'maintenance.auto=false',
   'submodule.recurse=false',
 ]
-const PLAIN = ['color.ui=false', 'core.quotePath=false', `core.bigFileThreshold=${LARGEST_BYTES}`]
+const PLAIN = ['color.ui=false', 'core.quotePath=false']
 
 /** A partial clone fetches missing objects unasked, by whatever program its config names. */
 const OFFLINE = { GIT_ALLOW_PROTOCOL: 'none', GIT_NO_LAZY_FETCH: '1' }
@@ -25,16 +24,17 @@ export type Git = (args: readonly string[], stdin?: string) => Promise<string>
 export interface GitPlace {
   folder: string
   tainted: readonly string[]
-  signal: AbortSignal
+  signal?: AbortSignal
+  env?: Record<string, string>
 }
 
 /** Git in a folder, with these settings on top of those that make it inert. */
-export function gitIn({ folder, tainted, signal }: GitPlace, settings: readonly string[] = []): Git {
+export function gitIn({ folder, tainted, signal, env: own }: GitPlace, settings: readonly string[] = []): Git {
   const binary = trustedProgram('git', tainted)
-  if (!binary) throw new StepbookError('no_such_program', 'git is not installed. Install it to use the git tools.')
+  if (!binary) throw new StepbookError('no_such_program', 'git is not installed. Install it, and try again.')
   const config = [...INERT, ...PLAIN, ...settings]
   const inherited = Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED.test(name)))
-  const env = { ...inherited, ...OFFLINE, PATH: '/usr/bin:/bin', LC_ALL: 'C', GIT_OPTIONAL_LOCKS: '0' }
+  const env = { ...inherited, ...OFFLINE, PATH: '/usr/bin:/bin', LC_ALL: 'C', GIT_OPTIONAL_LOCKS: '0', ...own }
 
   return async (args, stdin) => {
     const { simpleGit } = await import('simple-git')
@@ -56,10 +56,17 @@ export function gitIn({ folder, tainted, signal }: GitPlace, settings: readonly 
       .env(env)
       .raw([...args])
       .catch((error: unknown) => {
-        signal.throwIfAborted()
+        signal?.throwIfAborted()
         throw new StepbookError('git_failed', `git ${args[0]} failed: ${clip(messageOf(error).trim(), 2000)}`)
       })
   }
+}
+
+/** Git in a folder that a model may have written in, with every filter and hook of its config turned off. */
+export async function inertGit(folder: string, settings: string[] = [], env?: Record<string, string>): Promise<Git> {
+  const place = { folder, tainted: [folder], env }
+  const keys = itemsOf(await gitIn(place)(['config', '--list', '--name-only', '-z']))
+  return gitIn(place, [...disarm(keys), ...settings])
 }
 
 /** The settings that turn off the filters and hooks which a config with these keys defines under names of its own. */

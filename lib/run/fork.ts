@@ -1,0 +1,123 @@
+import { randomBytes } from 'node:crypto'
+import fs from 'node:fs'
+import path from 'node:path'
+import { Refusal } from '../errors.js'
+import { writeDurably } from '../journal.js'
+import type { RunResult } from './drive.js'
+import type { Flow } from './flow.js'
+import { assertFreeId, createRunFolder, journalOf, newRunId } from './folder.js'
+import { History } from './history.js'
+import { findStep } from './ids.js'
+import type { Recording } from './recording.js'
+import type { Entry, ForkEntry, JournalRecord, OnceStep, Settings, WarnEntry } from './records.js'
+import { resumeRun, type ResumeOptions } from './resume.js'
+import type { Run } from './run.js'
+import { followMove, settingsOnly } from './settings.js'
+import { markLatest, type Terminal } from './start.js'
+
+export interface ForkOptions extends Omit<Partial<ResumeOptions>, 'answers' | 'dir'> {
+  /** The first step to redo. */
+  from: string
+}
+
+/**
+ * Starts a new run that keeps what another had finished before a step, with its spend, and redoes the rest under new
+ * keys. Its journal begins as a copy of the original's, up to the call of that step.
+ */
+export async function forkRun(
+  original: Recording,
+  flow: Flow | undefined,
+  options: ForkOptions,
+  terminal: Terminal = {},
+): Promise<RunResult> {
+  const { id = newRunId() } = options
+  const dir = path.resolve(original.folder, '../..')
+  assertFreeId(dir, id)
+  const from = findStep(options.from, [...original.history.root.descendants()], `a step of run ${original.header.id}`)
+  const cut = original.records.findIndex(
+    (record) => record.type !== 'run' && record.type !== 'warn' && record.id === from.id,
+  )
+  const kept = original.records.slice(0, cut)
+  const before = new History(kept)
+
+  const once = onceStepsOf(original).filter((step) => !before.get(step.id)?.result)
+  const retried = (options.retry ?? []).map((name) => findStep(name, once, 'a once step that the fork would repeat').id)
+  const settings = followMove(original.settings, dir)
+  const files = await rewind(settings, kept, path.join(dir, 'worktrees', id), options.workspace)
+  const fork: ForkEntry = {
+    type: 'fork',
+    run: original.header.id,
+    step: from.id,
+    seconds: before.root.seconds,
+    once: once.filter((step) => !retried.includes(step.id)),
+    ...settingsOnly(settings),
+    workspace: files.workspace,
+  }
+
+  const folder = createRunFolder(dir, id)
+  let run: Run | undefined
+  let hasBegun = false
+  try {
+    if (fs.existsSync(path.join(original.folder, 'values'))) {
+      fs.cpSync(path.join(original.folder, 'values'), path.join(folder, 'values'), { recursive: true })
+    }
+    writeDurably(journalOf(folder), journalText(id, kept, [fork, ...files.warnings]))
+    const onRecord = (record: JournalRecord): void => {
+      if (!hasBegun && run) markLatest(run)
+      hasBegun = true
+      options.onRecord?.(record)
+    }
+    const onOpen = (opened: Run): void => terminal.onOpen?.((run = opened))
+    const retry = retried.filter((step) => before.get(step))
+    return await resumeRun(flow, { ...options, id, dir, retry, onRecord }, { ...terminal, onOpen })
+  } catch (error) {
+    if (error instanceof Refusal && !hasBegun) {
+      fs.rmSync(folder, { recursive: true })
+      await files.undo?.()
+    }
+    throw error
+  }
+}
+
+/** The once steps that may have taken effect in a run, or in those that it was forked from. */
+function onceStepsOf({ history }: Recording): OnceStep[] {
+  const own = [...history.root.descendants()].filter((step) => step.once)
+  const inherited = history.onceBeforeFork.filter(({ id }) => !own.some((step) => step.id === id))
+  return [...own.map(({ id, name, input }) => ({ id, name, input })), ...inherited]
+}
+
+interface Files {
+  workspace: string
+  warnings: WarnEntry[]
+  undo?: () => Promise<void>
+}
+
+/** Gives the fork the files as they were at its step, if the original recorded them. */
+async function rewind(
+  { workspace }: Settings,
+  kept: JournalRecord[],
+  worktree: string,
+  given?: string,
+): Promise<Files> {
+  const snapshot = kept.findLast((record) => typeof record.snapshot === 'string')?.snapshot
+  if (typeof snapshot !== 'string' || given !== undefined) {
+    const why =
+      given === undefined ? 'Start a run with --snapshots to have that done.' : 'It uses the workspace that was named.'
+    const message = `The files are not rewound for this fork: they are as they are now. ${why}`
+    return { workspace, warnings: [{ type: 'warn', code: 'files_not_rewound', message }] }
+  }
+  const { checkOutSnapshot, removeWorktree } = await import('./snapshots.js')
+  return {
+    workspace: await checkOutSnapshot(workspace, snapshot, worktree),
+    warnings: [],
+    undo: () => removeWorktree(workspace, worktree),
+  }
+}
+
+function journalText(id: string, [header, ...kept]: JournalRecord[], added: Entry[]): string {
+  const at = new Date().toISOString()
+  const stamp = (entry: Entry, index: number): object =>
+    Object.assign({ seq: kept.length + 2 + index, type: entry.type, at }, entry)
+  const records = [{ ...header, at, id, nonce: randomBytes(8).toString('hex') }, ...kept, ...added.map(stamp)]
+  return records.map((record) => `${JSON.stringify(record)}\n`).join('')
+}
