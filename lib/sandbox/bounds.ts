@@ -30,7 +30,7 @@ export function boundsOf(scope: Scope, own?: SandboxSettings): Bounds {
     const tightened = tighten(policy, resolved(layer, tainted))
     policy = tightened.policy
     for (const what of tightened.denied) {
-      const message = `The sandbox setting "${what}" is ignored, since a step can only tighten. Grant it in the envelope.`
+      const message = `The sandbox setting "${what}" is ignored: a step can only tighten. Grant it in the envelope.`
       scope.run.warnOnce('sandbox_not_loosened', message, scope.id, what)
     }
   }

@@ -11,7 +11,7 @@ const HARMLESS = new Set(
   ].flatMap((names) => names.split(' ')),
 )
 
-/** The runner's variables that a command may inherit: all but provider keys, or with `allowed`, only a few and those. */
+/** The variables that a command may inherit: all but provider keys, or with `allowed`, only a few and those. */
 export function inheritedFrom(env: NodeJS.ProcessEnv, allowed?: readonly string[]): NodeJS.ProcessEnv {
   const passes = (name: string): boolean =>
     allowed ? HARMLESS.has(name) || name.startsWith('LC_') || allowed.includes(name) : !KEY_VARIABLES.includes(name)

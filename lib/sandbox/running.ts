@@ -18,7 +18,7 @@ export class Running {
     this.folder = path.join(run.folder, 'running')
   }
 
-  /** Ends the commands of earlier processes of this run. If one will not die, the run stops rather than run beside it. */
+  /** Ends what this run's earlier processes left. If that will not die, the run stops rather than go on beside it. */
   endLeftovers(): Promise<void> {
     return (this.swept ??= this.sweep())
   }
@@ -50,7 +50,7 @@ export class Running {
     const step = fs.readFileSync(file, 'utf8')
     const survivors = await new ProcessTree(mark).end(GRACE_SECONDS.timeout)
     if (survivors.length === 0) return fs.rmSync(file, { force: true })
-    const message = `step ${step} left processes that KILL does not end (pid ${survivors.join(', ')}). End them, then resume.`
+    const message = `step ${step} left pid ${survivors.join(', ')}, which KILL does not end. End that, then resume.`
     this.run.stop({ status: 'halted', error: new Refusal('command_survives', message) })
   }
 }

@@ -35,8 +35,8 @@ const optionsSchema = z.strictObject({
 })
 
 /**
- * Runs a program as a step, with no shell. A non-zero exit and a timeout are results, not errors. A command that was cut
- * off runs again on resume, once what is left of it has been ended.
+ * Runs a program as a step, with no shell. A non-zero exit and a timeout are results, not errors. A command that was
+ * cut off runs again on resume, once what is left of it has been ended.
  */
 export function exec(name: string, argv: readonly string[], options: ExecOptions = {}): Promise<ExecResult> {
   const { timeoutSeconds, sandbox } = options

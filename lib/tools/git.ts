@@ -16,7 +16,7 @@ function inRepository<Input>(
   return async (input) => act(await Repository.open(currentScope()), input)
 }
 
-/** Tools for the workspace's part of its git repository. They run no hook, filter or other program, and use no network. */
+/** Tools for the workspace's part of its git repository. They run no hook or filter, and use no network. */
 export const git = {
   status: builtInTool({
     name: 'git.status',

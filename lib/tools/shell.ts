@@ -20,7 +20,7 @@ const CUT_OFF =
 export const shell = {
   exec: builtInTool({
     name: 'shell.exec',
-    description: `Run a shell command in the workspace. Only files outlast it. It gets ${DEFAULT_SECONDS} s by default.`,
+    description: `Run a shell command in the workspace. Only files outlast it. Default limit: ${DEFAULT_SECONDS} s.`,
     input: z.object({
       command: z.string().min(1),
       timeout_seconds: z.number().positive().max(MOST_SECONDS).optional(),

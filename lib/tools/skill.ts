@@ -21,7 +21,7 @@ const TOOL_KEYS = ['tools', 'allowed-tools']
 export interface SkillOptions {
   /** The values for each `{{name}}` in the instructions. */
   variables?: Record<string, string | number | boolean | undefined>
-  /** Tools that the skill may name, besides those of `repo`, `git`, `shell` and `user`. If it names none, it gets these. */
+  /** Tools that the skill may name, besides the built-in ones. If it names none, it gets these. */
   tools?: readonly Tool[]
 }
 

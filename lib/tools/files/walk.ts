@@ -20,7 +20,7 @@ interface Rules {
   matcher: Ignore
 }
 
-/** What a model may see in a folder and git does not ignore, in order of name and depth first. Links are not followed. */
+/** What a model may see in a folder and git does not ignore, by name and depth first. Links are not followed. */
 export async function* walk(root: string, bounds: Bounds, depth = Infinity): AsyncGenerator<Entry> {
   const bounded = boundedMatching()
 

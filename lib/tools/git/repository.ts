@@ -92,7 +92,7 @@ export class Repository {
     const found = await this.git(['check-attr', '--stdin', '-z', 'filter'], `${names.join('\0')}\0`)
     for (const [, name = '', filter] of found.matchAll(/([^\0]*)\0filter\0([^\0]*)\0/g)) {
       if (!this.configKeys.some((key) => key.startsWith(`filter.${filter}.`))) continue
-      const message = `${this.shown(name)} needs the git filter "${filter}", which these tools do not run. Leave it to the user.`
+      const message = `${this.shown(name)} needs the git filter "${filter}", which is not run. Ask the user.`
       throw new StepbookError('git_refused', message)
     }
   }
@@ -104,7 +104,7 @@ async function topOf(git: Git, workspace: string): Promise<string> {
   })
   const [top = '', own = '', common = ''] = found.split('\n').map((line) => realPath(path.resolve(workspace, line)))
 
-  // A command can plant a `.git` that points at any repository on the machine. A real worktree or submodule points back.
+  // A command can plant a `.git` that points at any other repository. A real worktree or submodule points back.
   const backlink = path.join(own, 'gitdir')
   const pointsBack = async (): Promise<boolean> =>
     fs.existsSync(backlink)
