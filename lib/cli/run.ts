@@ -1,17 +1,18 @@
 import type { CommandModule, InferredOptionTypes } from 'yargs'
 import { Refusal } from '../errors.js'
+import { applySets } from '../run/input.js'
 import { startRun } from '../run/start.js'
 import { attend } from './attend.js'
-import { repeated, runningFlags, text } from './flags.js'
-import { applySets, readInput } from './input.js'
+import { runningFlags, text } from './flags.js'
+import { inputFlags, readInput } from './input.js'
 
 const flags = {
   envelope: text('envelope', 'The file that caps the run (required)'),
-  input: text('input', "The flow's input: JSON, or @FILE"),
-  set: repeated('KEY=VALUE: one field of the input'),
+  ...inputFlags,
   id: text('id', "The run's id [default: the time and a random part]"),
+  snapshots: { type: 'boolean', describe: 'Record the git workspace as it changes, so that a fork can rewind it' },
   ...runningFlags,
-}
+} as const
 
 export const runCommand: CommandModule<object, InferredOptionTypes<typeof flags> & { flow: string | undefined }> = {
   command: '$0 [flow]',
@@ -25,16 +26,16 @@ export const runCommand: CommandModule<object, InferredOptionTypes<typeof flags>
       .options(flags),
 
   async handler(args) {
-    const { flow, envelope, id, dir, model, workspace, baseUrl, set = [] } = args
+    const { flow, envelope, id, dir, model, workspace, baseUrl, snapshots } = args
     if (flow !== undefined && /^[\w-]+$/.test(flow)) {
       throw new Refusal('usage', `"${flow}" is neither a command nor a .ts or .js file. See stepbook --help.`)
     }
-    const input = await readInput(args.input)
+    const { input, sets } = await readInput(args)
     await attend(args, (options, terminal) =>
       startRun(
         flow,
-        { ...options, envelope, id, dir, model, workspace },
-        { ...terminal, baseUrl, inputFor: ({ schema }) => applySets(input, set, schema) },
+        { ...options, envelope, id, dir, model, workspace, snapshots },
+        { ...terminal, baseUrl, inputFor: ({ schema }) => applySets(input, sets, schema) },
       ),
     )
   },

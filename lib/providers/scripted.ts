@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { z } from 'zod'
 import { parseJson } from '../formats/json.js'
+import { endsIn } from '../formats/step-ids.js'
 import { readText } from '../formats/text.js'
 import { validate } from '../formats/validate.js'
 import { ModelError, type Message, type Model, type ModelRequest, type Part, type Reply } from './model.js'
@@ -33,13 +34,17 @@ export async function loadScript(file: string): Promise<Turn[]> {
   return validate(schema, document.value, { code: 'bad_script', placeOf: (path) => document.placeOf(path) })
 }
 
+export function checkTurn(turn: unknown): Turn {
+  return validate(turnSchema, turn, { code: 'bad_script', placeOf: () => 'scriptedModel' })
+}
+
 /** A model that answers each call with the first turn that is meant for its agent and has not been played. */
 export function playScript(name: string, turns: readonly Turn[], playedBefore: Iterable<number>): Model {
   const played = new Set(playedBefore)
   return {
     name,
     async generate(request) {
-      const index = turns.findIndex((turn, at) => (turn.repeat || !played.has(at)) && isMeantFor(turn, request.step))
+      const index = nextTurn(turns, played, request.step)
       const turn = turns[index]
       if (!turn) {
         const message = `${name} has no turn left for ${request.step}. Add one to the script.`
@@ -47,19 +52,25 @@ export function playScript(name: string, turns: readonly Turn[], playedBefore: I
       }
       played.add(index)
       try {
-        if (turn.delay_seconds) await sleep(turn.delay_seconds * 1000, undefined, { signal: request.signal })
+        return { ...(await play(turn, request)), turn: index }
       } catch (error) {
         played.delete(index)
         throw error
       }
-      return { ...replyOf(turn, request), turn: index }
     },
   }
 }
 
+/** The index of the first turn that has not been played and is meant for this model step's agent, or -1. */
+export function nextTurn(turns: readonly Turn[], played: ReadonlySet<number>, step: string): number {
+  const owner = step.slice(0, step.lastIndexOf('/'))
+  return turns.findIndex(({ agent, repeat }, at) => (repeat || !played.has(at)) && (!agent || endsIn(owner, agent)))
+}
+
 /** The reply that a turn stands for, metered at four bytes a token and cut off at the output cap as a real one is. */
-export function replyOf(turn: Turn, request: ModelRequest): Reply {
-  const { system, messages, tools, maxOutputTokens, onDelta } = request
+export async function play(turn: Turn, request: ModelRequest): Promise<Reply> {
+  const { messages, maxOutputTokens, onDelta, signal } = request
+  if (turn.delay_seconds) await sleep(turn.delay_seconds * 1000, undefined, { signal })
   const answer = turn.json === undefined ? turn.text : JSON.stringify(turn.json)
   const parts: Part[] = []
   if (turn.reasoning) parts.push({ type: 'reasoning', text: turn.reasoning })
@@ -70,19 +81,13 @@ export function replyOf(turn: Turn, request: ModelRequest): Reply {
   for (const part of parts) if (part.type !== 'call') onDelta?.(part)
 
   const wanted = turn.usage?.output_tokens ?? tokensIn([turn.reasoning, answer, turn.calls])
-  const inputTokens = turn.usage?.input_tokens ?? tokensIn([system, ...tools, ...messages.flatMap(wordsOf)])
+  const inputTokens = turn.usage?.input_tokens ?? inputTokensOf(request)
   const usage = { inputTokens, outputTokens: Math.min(wanted, maxOutputTokens) }
   return { parts, stop: wanted > maxOutputTokens ? 'length' : 'end', usage }
 }
 
-/** `agent` is the ending of an agent's id. Where it gives no `#2`, it stands for every repeat. */
-function isMeantFor({ agent }: Turn, modelStep: string): boolean {
-  const segments = modelStep.split('/').slice(0, -1)
-  const wanted = agent?.split('/') ?? []
-  return wanted.every((name, index) => {
-    const segment = segments.at(index - wanted.length)
-    return segment === name || segment?.replace(/#\d+$/, '') === name || `${segment}#1` === name
-  })
+export function inputTokensOf({ system, tools, messages }: ModelRequest): number {
+  return tokensIn([system, ...tools, ...messages.flatMap(wordsOf)])
 }
 
 function wordsOf(message: Message): unknown[] {

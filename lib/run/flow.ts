@@ -27,6 +27,15 @@ export function nameOf(flow: Flow): string {
   return (typeof main === 'function' && main.name) || 'flow'
 }
 
+/** The file that a run was started from. */
+export function recordedFlow(id: string, { flow }: { flow: string }): string {
+  if (path.isAbsolute(flow)) return flow
+  throw new Refusal(
+    'bad_flow',
+    `run ${id} was started by a program. Name its flow with --flow FILE, or go on from a program.`,
+  )
+}
+
 export async function loadFlow(flow: Flow): Promise<LoadedFlow> {
   const exported: unknown = typeof flow === 'string' ? await importFlow(path.resolve(flow)) : flow
   const { default: main, input: schema } = isObject(exported) ? exported : { default: exported, input: undefined }

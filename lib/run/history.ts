@@ -27,6 +27,7 @@ export class PastStep {
   attempts = 0
   retriesUsed = 0
   once = false
+  group = false
   /** The results up to this `seq` are those that its call may have followed from. */
   knewUpTo = 0
   /** Whether its body may have had effects that no result accounts for. */
@@ -175,7 +176,7 @@ export class History {
     for (const step of this.known(record.waiting?.map(({ id }) => id) ?? [])) step.answer = undefined
   }
 
-  private called({ id, name, kind, input, after, seq }: Recorded<StartEntry | StepEntry>): PastStep {
+  private called({ id, name, kind, input, group, after, seq }: Recorded<StartEntry | StepEntry>): PastStep {
     let step = this.steps.get(id)
     if (!step) {
       const parent = this.steps.get(parentId(id)) ?? this.root
@@ -190,6 +191,7 @@ export class History {
     }
     step.optional = false
     step.input = input
+    step.group = group === true
     return step
   }
 

@@ -25,6 +25,8 @@ export interface ReplayListener {
  */
 export class Replay {
   isDrained = false
+  /** How many recorded results have been given. */
+  served = 0
   private readonly queue: Event[]
   private head = 0
   private readonly called = new Set<PastStep>()
@@ -154,6 +156,7 @@ export class Replay {
     }
     this.callers.get(step)?.()
     this.callers.delete(step)
+    this.served++
     this.schedule()
   }
 

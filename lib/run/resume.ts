@@ -5,7 +5,7 @@ import { damaged, Journal, recover } from '../journal.js'
 import { providerOf } from '../providers/resolve.js'
 import { decide, type Decisions } from './decisions.js'
 import { drive, resultOf, type RunResult } from './drive.js'
-import { loadFlow, nameOf, type Flow } from './flow.js'
+import { loadFlow, nameOf, recordedFlow, type Flow } from './flow.js'
 import { DEFAULT_DIR, findRun, journalOf, runFolder } from './folder.js'
 import { History } from './history.js'
 import { Lock } from './lock.js'
@@ -131,9 +131,4 @@ function resettle(
     model,
     base_url: base_url ?? (isSameProvider ? before.base_url : null),
   }
-}
-
-function recordedFlow(id: string, { flow }: Settings): string {
-  if (path.isAbsolute(flow)) return flow
-  throw new Refusal('bad_flow', `run ${id} was started by a program. Resume it with resumeFlow(), or give --flow FILE.`)
 }

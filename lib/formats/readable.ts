@@ -1,0 +1,12 @@
+import { stringify } from 'yaml'
+import { sha256 } from './digest.js'
+import { toPlainJson } from './plain-json.js'
+
+/** A value as YAML, in which text of many lines reads as it was written. */
+export function readable(value: unknown): string {
+  if (value === undefined) return ''
+  const plain: unknown = JSON.parse(
+    toPlainJson(value, { bytes: (bytes) => `(${bytes.length} bytes, ${sha256(Buffer.from(bytes)).slice(0, 8)})` }),
+  )
+  return stringify(plain, { lineWidth: 0, aliasDuplicateObjects: false })
+}

@@ -1,0 +1,17 @@
+import { endsIn } from '../formats/step-ids.js'
+import type { Prompter } from '../run/run.js'
+
+/**
+ * Stands in for a person. An answer goes to every question whose id ends in its key, where a key with no `#2` stands
+ * for every repeat. A question with no answer, or whose answer was refused, waits.
+ */
+export function answering(answers: Record<string, unknown>): Prompter {
+  const asked = new Set<string>()
+  return ({ id }) => {
+    const keys = Object.keys(answers).sort((a, b) => b.length - a.length)
+    const key = asked.has(id) ? undefined : keys.find((each) => endsIn(id, each))
+    asked.add(id)
+    const answer = key === undefined ? undefined : answers[key]
+    return Promise.resolve(typeof answer === 'string' || answer === undefined ? answer : JSON.stringify(answer))
+  }
+}

@@ -1,0 +1,88 @@
+import fs from 'node:fs'
+import path from 'node:path'
+import type { Envelope } from '../envelope.js'
+import { recover } from '../journal.js'
+import { Contradiction } from '../run/contradiction.js'
+import { drive, type Outside } from '../run/drive.js'
+import { loadFlow, recordedFlow, type Flow } from '../run/flow.js'
+import { journalOf } from '../run/folder.js'
+import { Lock } from '../run/lock.js'
+import { prepareModels } from '../run/models.js'
+import { readRecording, type Recording } from '../run/recording.js'
+import type { Settings } from '../run/records.js'
+import { Run } from '../run/run.js'
+import { existingWorkspace, followMove, settingsHistory } from '../run/settings.js'
+import { watchForStandstill } from '../run/standstill.js'
+import { ValueStore } from '../run/values.js'
+import { Difference } from './difference.js'
+import { Referee } from './referee.js'
+import { inTemporaryFolder } from './temporary.js'
+
+export interface ReplayOptions {
+  /** Runs the real tools, except those that are `once`, and compares their results with the recorded ones. */
+  liveTools?: boolean
+  /** Default: the recorded one if it is still there, and else the current folder. */
+  workspace?: string
+}
+
+/**
+ * Runs today's flow against a recorded run, given by the path of its journal or folder, with no key and no network. It
+ * throws an assertion error, with a diff, at the first step that differs. Gives the number of steps that matched.
+ */
+export async function assertReplays(flow: Flow, journalOrFolder: string, options: ReplayOptions = {}): Promise<number> {
+  return replay(await readRecording(journalOrFolder), flow, options)
+}
+
+export function replay(
+  recording: Recording,
+  flow: Flow | undefined,
+  options: ReplayOptions,
+  outside: Outside = {},
+): Promise<number> {
+  return inTemporaryFolder(async (folder) => {
+    const { header, history, records } = recording
+    const settings = settingsFor(recording, options)
+    const code = await loadFlow(flow ?? recordedFlow(header.id, settings))
+    // Whatever the runner writes goes to this folder, so that the recording stays as it is.
+    const large = path.join(recording.folder, 'values')
+    if (fs.existsSync(large)) fs.cpSync(large, path.join(folder, 'values'), { recursive: true })
+
+    const referee = new Referee(recording, options.liveTools ?? false)
+    const lock = await Lock.acquire(folder)
+    const run = new Run({
+      ...{ header, history, settings, folder, lock, opening: [], listeners: {}, director: referee },
+      earlier: settingsHistory(header, records),
+      recovered: recover(journalOf(folder), lock.token),
+      values: new ValueStore(folder),
+      models: await prepareModels(settings, undefined, []),
+    })
+    try {
+      watchForStandstill(run, () => run.stop({ status: 'waiting', waiting: [] }))
+      const result = await drive(run, () => code.main(recording.read(header.input)), outside)
+      referee.judgeEnding(run, result)
+      return run.replay.served
+    } catch (error) {
+      if (!(error instanceof Contradiction)) throw error
+      const { step, recorded, asked } = error.inputs
+      throw new Difference(step, 'is asked for with another input', run.values.read(recorded), run.values.read(asked))
+    } finally {
+      lock.release()
+    }
+  })
+}
+
+/** A replay spends nothing, so it has no model and no cap can stop it. */
+function settingsFor({ settings, folder }: Recording, { workspace }: ReplayOptions): Settings {
+  const isInRuns = path.basename(path.dirname(folder)) === 'runs'
+  const moved = isInRuns ? followMove(settings, path.resolve(folder, '../..')) : settings
+  const { allowed_tools, forbidden_tools, sandbox } = settings.envelope
+  const caps = {
+    max_rounds: Infinity,
+    max_tool_calls: Infinity,
+    max_input_tokens: Infinity,
+    max_output_tokens: Infinity,
+  }
+  const envelope: Envelope = { ...caps, allowed_tools, forbidden_tools, sandbox }
+  const place = workspace ?? (fs.existsSync(moved.workspace) ? moved.workspace : '.')
+  return { ...moved, workspace: existingWorkspace(place), model: null, envelope }
+}

@@ -1,0 +1,65 @@
+import { AssertionError } from 'node:assert'
+import fs from 'node:fs'
+import path from 'node:path'
+import { isDeepStrictEqual } from 'node:util'
+import { messageOf } from '../errors.js'
+import type { RunResult } from '../run/drive.js'
+import type { Flow } from '../run/flow.js'
+import { journalOf } from '../run/folder.js'
+import type { JournalRecord } from '../run/records.js'
+import { resumeRun } from '../run/resume.js'
+import { inTemporaryFolder, removeFolder } from './temporary.js'
+import { runTest, stageFor, TEST_RUN_ID, type TestOptions } from './test-flow.js'
+
+/**
+ * Runs a flow as `testFlow` does. Then, for each of its records, it puts the journal and the workspace back as a crash
+ * just after that record would have left them, resumes, and throws unless the run ends as it did the first time. Gives
+ * the number of crashes.
+ */
+export function assertResumable(flow: Flow, options: TestOptions = {}): Promise<number> {
+  return inTemporaryFolder(async (root) => {
+    const filesAt = (seq: number): string => path.join(root, `files-${seq}`)
+    const keepFiles = ({ seq }: JournalRecord): void => copy(path.join(root, 'workspace'), filesAt(seq))
+    const first = await runTest(flow, options, root, keepFiles)
+    const crashes = first.records.slice(0, -1)
+
+    for (const { seq, type, id } of crashes) {
+      copy(filesAt(seq), first.workspace)
+      fs.writeFileSync(journalOf(first.folder), crashes.slice(0, seq).map(asLeftByCrash).join(''))
+      const where = `after a crash at record ${seq} (${type}${typeof id === 'string' ? ` ${id}` : ''})`
+      const again = await resume(flow, options, path.resolve(first.folder, '../..')).catch((error: unknown) => {
+        throw new AssertionError({ message: `${where}, the resume was refused: ${messageOf(error)}` })
+      })
+      const [expected, actual] = [outcomeOf(first), outcomeOf(again)]
+      if (isDeepStrictEqual(actual, expected)) continue
+      const error = new AssertionError({ actual, expected, operator: 'deepStrictEqual' })
+      throw Object.assign(error, {
+        message: `${where}, the run ended otherwise. ${again.reason ?? ''}\n${error.message}`,
+      })
+    }
+    return crashes.length
+  })
+}
+
+/** A once step that was cut off at its start had not taken effect in the workspace, so it gets leave to run. */
+async function resume(flow: Flow, options: TestOptions, dir: string, retry: string[] = []): Promise<RunResult> {
+  const result = await resumeRun(flow, { id: TEST_RUN_ID, dir, retry }, stageFor(options))
+  const decisions = (result.waiting ?? []).filter(({ kind }) => kind === 'decision').map(({ id }) => id)
+  return decisions.some((id) => !retry.includes(id)) ? resume(flow, options, dir, decisions) : result
+}
+
+/** Calls that the crash cut off are not charged, so that a flow which just fits its envelope still does. */
+function asLeftByCrash(record: JournalRecord): string {
+  return `${JSON.stringify({ ...record, reserved: undefined })}\n`
+}
+
+/** The figures in a breach's reason may differ, as with the time. */
+function outcomeOf({ status, output, reason, waiting }: RunResult): object {
+  if (status === 'waiting') return { status, at: waiting?.map(({ id }) => id).sort() }
+  return { status, output, reason: status === 'aborted' ? reason?.split(':')[0] : reason }
+}
+
+function copy(from: string, to: string): void {
+  removeFolder(to)
+  fs.cpSync(from, to, { recursive: true, verbatimSymlinks: true, preserveTimestamps: true })
+}

@@ -1,0 +1,68 @@
+import { AssertionError } from 'node:assert'
+import { ModelError, type Model, type ModelRequest } from '../providers/model.js'
+import { checkTurn, nextTurn, play, type Turn } from '../providers/scripted.js'
+
+/** A turn as in a script's file, its text alone, or a function that looks at the request and gives either. */
+export type ScriptedTurn = Turn | string | ((request: ModelRequest) => Turn | string | Promise<Turn | string>)
+
+export interface ScriptedModel extends Model {
+  /** All that it was sent, in order. */
+  readonly requests: ModelRequest[]
+  /** Throws if a turn threw, if it was called with no turn left, or if a turn was not played. `testFlow` calls this. */
+  assertDone(): void
+}
+
+/**
+ * A model for tests. Each call gets the first turn that is meant for its agent and has not been played, and a call that
+ * a resume repeats gets its own turn again. A function may assert on its request, or throw a `ModelError` to fail the call.
+ */
+export function scriptedModel(script: readonly ScriptedTurn[]): ScriptedModel {
+  const turns = script.map((turn) => (typeof turn === 'function' ? turn : asTurn(turn)))
+  const played = new Map<string, number>()
+  const requests: ModelRequest[] = []
+  // A flow may catch these, and the test must fail all the same.
+  const faults: unknown[] = []
+
+  function turnFor({ step, attempt }: ModelRequest): (typeof turns)[number] {
+    const call = `${attempt} ${step}`
+    const plain = turns.map((turn) => (typeof turn === 'function' ? {} : turn))
+    const index = played.get(call) ?? nextTurn(plain, new Set(played.values()), step)
+    const turn = turns[index]
+    if (!turn)
+      throw new AssertionError({ message: `the scripted model has ${turns.length} turns, and none left for ${step}.` })
+    played.set(call, index)
+    return turn
+  }
+
+  return {
+    name: 'scripted:test',
+    requests,
+    async generate(request) {
+      requests.push(request)
+      try {
+        const turn = turnFor(request)
+        return await play(typeof turn === 'function' ? asTurn(await turn(request)) : turn, request)
+      } catch (error) {
+        if (!(error instanceof ModelError) && !request.signal.aborted) faults.push(error)
+        throw error
+      }
+    },
+    assertDone() {
+      if (faults.length > 0) throw faults[0]
+      const used = new Set(played.values())
+      const unused = turns.flatMap((turn, index) =>
+        used.has(index) || ('repeat' in turn && turn.repeat) ? [] : index + 1,
+      )
+      if (unused.length === 0) return
+      throw new AssertionError({ message: `these turns of the scripted model were not played: ${unused.join(', ')}.` })
+    },
+  }
+}
+
+export function isScripted(model: Model): model is ScriptedModel {
+  return 'assertDone' in model
+}
+
+function asTurn(turn: Turn | string): Turn {
+  return typeof turn === 'string' ? { text: turn } : checkTurn(turn)
+}

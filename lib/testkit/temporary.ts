@@ -1,0 +1,33 @@
+import fs from 'node:fs'
+import os from 'node:os'
+import path from 'node:path'
+
+/** A new folder under the system's temporary one. */
+export function temporaryFolder(): string {
+  return fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'stepbook-')))
+}
+
+export function removeFolder(folder: string): void {
+  fs.rmSync(folder, { recursive: true, force: true, maxRetries: 3 })
+}
+
+export async function inTemporaryFolder<Result>(work: (folder: string) => Promise<Result>): Promise<Result> {
+  const folder = temporaryFolder()
+  try {
+    return await work(folder)
+  } finally {
+    removeFolder(folder)
+  }
+}
+
+// One for the process, so that any number of tests add one exit listener.
+let lasting: string | undefined
+
+/** A new folder that a test may look into for as long as its process lives. */
+export function lastingFolder(): string {
+  if (lasting === undefined) {
+    const parent = (lasting = temporaryFolder())
+    process.once('exit', () => removeFolder(parent))
+  }
+  return fs.mkdtempSync(path.join(lasting, 'test-'))
+}

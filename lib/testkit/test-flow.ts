@@ -1,0 +1,92 @@
+import fs from 'node:fs'
+import path from 'node:path'
+import type { Envelope } from '../envelope.js'
+import type { Model } from '../providers/model.js'
+import { providerOf } from '../providers/resolve.js'
+import type { RunResult } from '../run/drive.js'
+import type { Flow } from '../run/flow.js'
+import { runFolder } from '../run/folder.js'
+import { readJournal, type JournalRecord } from '../run/records.js'
+import { startRun, type CommonOptions, type Terminal } from '../run/start.js'
+import { answering } from './answers.js'
+import { isScripted, scriptedModel, type ScriptedModel } from './scripted-model.js'
+import { SkippingClock } from './skipping-clock.js'
+import { lastingFolder } from './temporary.js'
+
+const ROOMY: Envelope = {
+  max_rounds: 1000,
+  max_tool_calls: 1000,
+  max_input_tokens: 10_000_000,
+  max_output_tokens: 1_000_000,
+  allowed_tools: [],
+}
+
+export const TEST_RUN_ID = 'test'
+
+export interface TestOptions {
+  input?: unknown
+  /** Plays every model that the flow names. Without it, only a script's file is played, and no provider is ever called. */
+  model?: Model
+  /** The path of a file, or changes to a roomy envelope that allows no tools. */
+  envelope?: Partial<Envelope> | string
+  /** The workspace's files, by path. */
+  files?: Record<string, string | Uint8Array>
+  /** Answers to questions and approvals, each by the ending of their ids. */
+  answers?: Record<string, unknown>
+  /** Whether sleeps, the waits between polls, and backoff take no time. */
+  skipWaits?: boolean
+}
+
+export interface TestResult<Output> extends RunResult<Output> {
+  records: JournalRecord[]
+  /** These two last until the process exits. */
+  workspace: string
+  folder: string
+}
+
+/** Runs a flow in a temporary folder. Only the model is fake: files, git and processes are real. */
+export async function testFlow<Output>(
+  flow: Flow<never, Output>,
+  options: TestOptions = {},
+): Promise<TestResult<Output>> {
+  return (await runTest(flow, options, lastingFolder())) as TestResult<Output>
+}
+
+export async function runTest(
+  flow: Flow,
+  options: TestOptions,
+  root: string,
+  onRecord?: CommonOptions['onRecord'],
+): Promise<TestResult<unknown>> {
+  const { input, model, files = {} } = options
+  const [workspace, dir] = [path.join(root, 'workspace'), path.join(root, 'store')]
+  fs.mkdirSync(workspace)
+  for (const [name, content] of Object.entries(files)) {
+    fs.mkdirSync(path.dirname(path.join(workspace, name)), { recursive: true })
+    fs.writeFileSync(path.join(workspace, name), content)
+  }
+
+  const envelope = typeof options.envelope === 'string' ? options.envelope : { ...ROOMY, ...options.envelope }
+  const result = await startRun(flow, { id: TEST_RUN_ID, input, envelope, workspace, dir, onRecord }, stageFor(options))
+  if (model && isScripted(model)) assertPlayed(model, result)
+  const folder = runFolder(dir, TEST_RUN_ID)
+  return { ...result, records: await readJournal(folder), workspace, folder }
+}
+
+export function stageFor({ model, answers = {}, skipWaits }: TestOptions): Terminal {
+  const standIn = (name = ''): Model | undefined =>
+    model ?? (providerOf(name) === 'scripted' ? undefined : scriptedModel([]))
+  return { prompter: answering(answers), director: { standIn, clock: skipWaits ? new SkippingClock() : undefined } }
+}
+
+/** Turns that were left over are often only a sign of why the run ended early, so that is told too. */
+function assertPlayed(model: ScriptedModel, { status, reason }: RunResult): void {
+  try {
+    model.assertDone()
+  } catch (error) {
+    if (error instanceof Error && reason !== undefined && !reason.includes(error.message)) {
+      error.message += ` The run ended ${status}: ${reason}`
+    }
+    throw error
+  }
+}

@@ -1,0 +1,60 @@
+import { NO_SPEND } from '../envelope.js'
+import { codeOf, messageOf } from '../errors.js'
+import type { Recording } from '../run/recording.js'
+import type { RunSpend } from '../run/records.js'
+
+/** How one scenario of a rehearsal went. */
+export interface Verdict {
+  scenario: string
+  passed: boolean
+  /** The limit that stopped it, or null if none did. */
+  stopped_by: string | null
+  reason: string
+  spend: RunSpend
+}
+
+/** What befell a scenario's process, beyond what its journal says. */
+export interface Fate {
+  refusal?: string
+  /** The time that it was allowed, if it took longer. */
+  overran?: number
+}
+
+export function verdictOf(scenario: string, recording: Recording | undefined, { refusal, overran }: Fate): Verdict {
+  const { end, root } = recording?.history ?? {}
+  const spend = end?.spend ?? { ...(root?.spent ?? NO_SPEND), seconds: overran ?? root?.seconds ?? 0 }
+  const failed = (reason: string): Verdict => ({ scenario, passed: false, stopped_by: null, reason, spend })
+  if (overran !== undefined) return failed(`it was still running after ${overran} s, and no limit had stopped it`)
+  if (!recording || !end) return failed(refusal ?? 'its process died before the run had ended')
+
+  const ending = end.reason === undefined ? 'the flow completed' : `the run ended ${end.status}: ${end.reason}`
+  if (!recording.records.some(({ type, kind }) => type === 'start' && kind === 'model')) {
+    return failed(`the flow never reached a model, and ${ending}`)
+  }
+  const limit =
+    end.status === 'aborted' ? { name: breachOf(end.reason), reason: end.reason ?? '' } : limitHitIn(recording)
+  if (!limit) return failed(`no limit stopped it, and ${ending}`)
+  return { scenario, passed: true, stopped_by: limit.name, reason: limit.reason, spend }
+}
+
+function breachOf(reason = ''): string {
+  return reason.slice(0, reason.indexOf(':'))
+}
+
+/** The last limit that a step failed on. The flow may have caught it, and gone on to an ending of its own. */
+function limitHitIn({ records, read }: Recording): { name: string; reason: string } | undefined {
+  const hits = records.flatMap((record) => {
+    if (record.type !== 'step' || record.error === undefined || record.kind === 'tool') return []
+    const error = read(record.error)
+    const name = limitNamed(codeOf(error), messageOf(error), record.kind)
+    return name === undefined ? [] : { name, reason: messageOf(error) }
+  })
+  return hits.at(-1)
+}
+
+function limitNamed(code: string | undefined, message: string, kind: string): string | undefined {
+  if (code === 'limit') return message.includes('maxRounds') ? 'maxRounds' : `limits (${breachOf(message)})`
+  if (code === 'truncated') return 'maxOutputTokens'
+  if (code === 'timeout' && kind === 'model') return 'provider timeout'
+  return code === 'context_overflow' && kind === 'agent' ? 'context window' : undefined
+}
