@@ -1,0 +1,17 @@
+import path from 'node:path'
+
+/**
+ * Each module exports `open({ folder, databaseUrl }, work)`, which gives those of `sequential`, `parallel`, `resume`
+ * and `close` that it has. `resume` takes up a `sequential` run that was killed.
+ */
+function contestant(label, module, traits) {
+  return { label, module, trial: path.join(import.meta.dirname, 'trial.js'), ...traits }
+}
+
+export const FLOOR = contestant('Bare append and `fdatasync`', './floor.js')
+export const STEPBOOK = contestant('Stepbook', './stepbook.js')
+export const PEERS = [
+  contestant('LangGraph, functional API', './langgraph-functional.js'),
+  contestant('LangGraph, StateGraph', './langgraph-graph.js', { keepsOnlyLatest: true }),
+  contestant('DBOS', './dbos.js', { needsPostgres: true }),
+]

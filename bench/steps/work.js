@@ -1,0 +1,47 @@
+import assert from 'node:assert/strict'
+import fs from 'node:fs'
+import { setTimeout as sleep } from 'node:timers/promises'
+
+const RESULT_BYTES = 200
+
+/** The steps that every contestant runs, and the witness that it really ran them. */
+export class Work {
+  #performed = 0
+  #received = 0
+  #crash
+
+  /** With `crash: { afterMs }`, the last step reports what has been done so far and kills the process. */
+  constructor({ steps, crash }) {
+    this.steps = steps
+    this.indexes = Array.from({ length: steps }, (_, index) => index)
+    this.#crash = crash
+  }
+
+  /** A step's body. */
+  perform = async (index) => {
+    if (this.#crash && index === this.steps - 1) await this.#die()
+    this.#performed++
+    return resultOf(index)
+  }
+
+  /** Takes a step's result, as the contestant handed it to the flow. */
+  receive = (index, result) => {
+    assert.equal(result, resultOf(index))
+    this.#received++
+  }
+
+  assertDone() {
+    assert.equal(this.#performed, this.steps, 'each step must run once')
+    assert.equal(this.#received, this.steps, 'each result must reach the flow')
+  }
+
+  async #die() {
+    if (this.#crash.afterMs > 0) await sleep(this.#crash.afterMs)
+    fs.writeSync(process.stdout.fd, JSON.stringify({ performed: this.#performed, received: this.#received }))
+    process.kill(process.pid, 'SIGKILL')
+  }
+}
+
+function resultOf(index) {
+  return `result ${index} `.padEnd(RESULT_BYTES, 'x')
+}
