@@ -32,8 +32,9 @@ export class Postgres {
     this.#bin = bin
     this.#home = home
     this.#port = port
-    fs.writeFileSync(path.join(home, 'password'), this.#password)
-    if (this.#account) fs.chownSync(home, this.#account.uid, this.#account.gid)
+    const passwordFile = path.join(home, 'password')
+    fs.writeFileSync(passwordFile, this.#password)
+    if (this.#account) for (const file of [home, passwordFile]) fs.chownSync(file, this.#account.uid, this.#account.gid)
     this.#call('initdb', '-D', 'data', '-U', 'bench', '-E', 'UTF8', '--auth=scram-sha-256', '--pwfile=password')
 
     process.prependListener('exit', () => this.#stop())

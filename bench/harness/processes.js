@@ -4,7 +4,7 @@ import { text } from 'node:stream/consumers'
 
 /**
  * All that a child inherits. Keys and proxies stay out, and so does whatever changes how Node starts:
- * NODE_EXTRA_CA_CERTS alone can double `node -e 0`, which would flatter every ratio to it.
+ * NODE_EXTRA_CA_CERTS slows `node -e 0`, which would flatter every ratio to it.
  */
 const ENV = { PATH: process.env.PATH, LANGSMITH_TRACING: 'false' }
 const HUNG_SECONDS = 600
@@ -12,7 +12,9 @@ const HUNG_SECONDS = 600
 /** Starts a process that does not outlive this one. It leads a group, so that a traced child dies with its tracer. */
 export function launch([command, ...args], cwd) {
   const child = spawn(command, args, { cwd, env: ENV, detached: true, stdio: ['ignore', 'pipe', 'pipe'] })
-  const kill = () => process.kill(-child.pid, 'SIGKILL')
+  const kill = () => {
+    if (child.exitCode === null && child.signalCode === null) process.kill(-child.pid, 'SIGKILL')
+  }
   child.once('spawn', () => process.prependListener('exit', kill))
   child.once('exit', () => process.off('exit', kill))
   return { child, kill }
