@@ -113,7 +113,7 @@ async function runCall(checked: Checked, gate: Gate): Promise<ToolOutcome> {
     })
     return { step, output }
   } catch (error) {
-    if (isRefusedBatch(error)) throw error
+    if (isRefusedBatch(error, currentScope().id)) throw error
     return { step, error }
   } finally {
     gate.finish(call)

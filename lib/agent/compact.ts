@@ -14,6 +14,9 @@ const SYSTEM =
 /** The transcript did not fit, so it is sent shortened: to the first of these shares of its length that does fit. */
 const SHARES = [0.6, 0.25, 0.08]
 
+/** Cutting a message of fewer characters than this saves little, and leaves nothing of its sense. */
+const SHORT_MESSAGE = 400
+
 /** Asks for the summary that replaces a conversation's older messages. It is a model step, charged like any other. */
 export async function summarize(conversation: Conversation, options: AgentOptions, shares = SHARES): Promise<Exchange> {
   const [share = 1, ...smaller] = shares
@@ -36,7 +39,7 @@ function transcript(messages: readonly Message[], share: number): string {
   const room = lengthWith(Infinity) * share
   let most = room
   while (lengthWith(most) > room) most *= 0.9
-  return texts.map((text) => headAndTail(text, Math.ceil(most), () => '…')).join('\n\n')
+  return texts.map((text) => headAndTail(text, Math.ceil(Math.max(most, SHORT_MESSAGE * share)), () => '…')).join('\n\n')
 }
 
 function describe(message: Message): string {

@@ -1,3 +1,6 @@
+import { messageOf } from '../errors.js'
+import { sha256 } from '../formats/digest.js'
+import { toPlainJson } from '../formats/plain-json.js'
 import { estimateMessages } from '../providers/estimate.js'
 import type { Message, Part, Reply, ToolCall, Usage } from '../providers/model.js'
 import type { Prompt } from './options.js'
@@ -20,6 +23,8 @@ export interface Exchange {
 export interface News {
   prompt?: Prompt
   results?: string[]
+  /** Of those results, so that a reply is never replayed to others than it was given. */
+  digest?: string
 }
 
 /** The messages that a model is sent. It is built only from what steps have recorded, so a resume rebuilds it. */
@@ -71,7 +76,8 @@ export class Conversation {
         isError: 'error' in outcome,
       })
     }
-    this.news = { results: outcomes.map(({ step }) => step) }
+    const digest = sha256(toPlainJson(outcomes.map((each) => ('error' in each ? messageOf(each.error) : each.output))))
+    this.news = { results: outcomes.map(({ step }) => step), digest: digest.slice(0, 16) }
   }
 
   /** Takes in a model step's output. `preamble` is the estimate for the system prompt and tools that it was sent. */

@@ -11,9 +11,9 @@ export function objectionTo(name: string, envelope: Envelope): string | undefine
   return toolObjection({ ...envelope, allowed_tools: [...envelope.allowed_tools, READ_RESULT] }, name, wireName)
 }
 
-/** Whether this is the error of a reply whose calls did not fit under `limits`. It ends the agent. */
-export function isRefusedBatch(error: unknown): boolean {
-  return isObject(error) && error.code === 'limit' && 'refusedCalls' in error
+/** Whether this is the error of this agent's reply whose calls did not fit under `limits`. It ends the agent. */
+export function isRefusedBatch(error: unknown, agent: string): boolean {
+  return isObject(error) && error.callsOf === agent
 }
 
 /**
@@ -42,17 +42,17 @@ export class Gate {
       const why = objection.startsWith('unnamed') ? 'allowed_tools does not name' : 'forbidden_tools rules out'
       throw new Breach(`${clip(objection, 200)}, which ${why}, at step ${step}`, step)
     }
-    const refusedCalls = this.unfinished.size
-    const obstacle = around.budget.obstacleTo({ tool_calls: refusedCalls }, step)
-    if (obstacle) throw Object.assign(obstacle, { refusedCalls })
+    const obstacle = around.budget.obstacleTo({ tool_calls: this.unfinished.size }, step)
+    if (obstacle) throw Object.assign(obstacle, { callsOf: this.agent.id })
 
     this.reservations = [...this.unfinished].map(() => around.budget.reserve({ tool_calls: 1 }))
     signal.addEventListener('abort', this.close)
   }
 
-  /** The reservation for one call. A tool that is only picking up its recorded children has been paid for. */
+  /** The reservation for one call. A tool that only goes on after waiting for a person has been paid for. */
   admit(call: ToolCall, scope: Scope): Reservation | undefined {
-    if (scope.past?.children.length) return this.finish(call)
+    const inner = [...(scope.past?.descendants(({ result }) => !result) ?? [])]
+    if (inner.some(({ kind, result, optional }) => kind === 'ask' && !result && !optional)) return this.finish(call)
     this.open(scope.id)
     return this.reservations?.pop()
   }

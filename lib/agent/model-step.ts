@@ -48,7 +48,10 @@ export function modelStep(name: string, input: object, options: AgentOptions, pl
       if (!admitted) throw new Error('a model call was not admitted')
       const { priced, plan, meter } = admitted
       const reply = await generate(priced, plan, meter, options, context, scope)
-      if (plan.kept === undefined) assertUsable(reply, meter, scope)
+      assertUsable(reply, meter, scope)
+      if (plan.kept !== undefined && textOf(reply.parts).trim() === '') {
+        throw new StepbookError('empty_summary', `the model gave no summary at ${scope.id}. Resume to ask it again.`)
+      }
       const { parts, stop, usage } = reply
       return { model: priced.model.name, notices: plan.notices, parts, stop, usage, kept: plan.kept }
     },

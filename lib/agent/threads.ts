@@ -1,5 +1,5 @@
 import { StepbookError } from '../errors.js'
-import type { PastStep } from '../run/history.js'
+import type { PastStep } from '../run/past-step.js'
 import type { Run } from '../run/run.js'
 import type { Scope } from '../run/scope.js'
 import { Conversation, type Exchange, type News } from './conversation.js'

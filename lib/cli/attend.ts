@@ -7,7 +7,7 @@ import { ProcessGuards } from './guards.js'
 import { Progress } from './progress.js'
 import { terminalPrompter } from './prompter.js'
 import { exitCodeOf, explain } from './report.js'
-import { printResult, Screen } from './screen.js'
+import { paint, printResult, Screen } from './screen.js'
 import { accountOf, nextStepsOf, verdictOf } from './summary.js'
 
 const EXIT_CODES: Record<EndStatus, number> = { completed: 0, failed: 1, aborted: 3, waiting: 4, interrupted: 130 }
@@ -45,8 +45,22 @@ export async function attend(
     },
   }
 
+  const onEarlyExit = (code: number): void => {
+    if (!run || guards.signalCode) return
+    progress?.hide()
+    screen.print(
+      paint('red', `The process exited in the middle of run ${run.id}.`),
+      ...nextStepsOf(run, { status: 'failed' }),
+    )
+    process.exitCode = code || 1
+  }
+  process.on('exit', onEarlyExit)
+
   try {
-    const result = await start(options, terminal).finally(() => progress?.hide())
+    const result = await start(options, terminal).finally(() => {
+      process.off('exit', onEarlyExit)
+      progress?.hide()
+    })
     const { status, output } = result
     if (!quiet || status !== 'completed') screen.print(...(progress ? [''] : []), ...verdictOf(result, verbose))
     if (run) screen.print(...(quiet ? [] : accountOf(run, result, wrote)), ...nextStepsOf(run, result))

@@ -36,8 +36,10 @@ export class ProcessGuards {
     process.on('uncaughtException', (error) => this.crash.abort(error))
     process.on('beforeExit', () => {
       // A step may be waiting for nothing but its signal, which Node does not count as a reason to stay.
-      if (run.root.isWorking) setTimeout(() => undefined, 1000)
-      else setImmediate(() => this.crash.abort(new StepbookError('stuck', STUCK)))
+      if (!run.root.isWorking) return void setImmediate(() => this.crash.abort(new StepbookError('stuck', STUCK)))
+      const step = run.root.innermost
+      run.warnOnce('stuck_step', `Step ${step} is waiting for a promise that only a stop can still settle.`, step)
+      setTimeout(() => undefined, 1000)
     })
   }
 

@@ -39,21 +39,37 @@ export function nextStepsOf(run: Run, { status, waiting = [] }: Pick<RunResult, 
   if (status === 'completed') return []
   const dir = run.settings.dir === path.resolve(DEFAULT_DIR) ? '' : ` --dir ${shellWord(nearby(run.settings.dir))}`
   const resume = `${program()} resume ${run.id}${dir}`
-  if (status === 'waiting') return waiting.flatMap((each) => choicesFor(each, resume))
+  if (status === 'waiting') return choicesFor(waiting, resume)
+  // An error that was thrown in place of a step's, with no `cause`, would only be thrown again.
+  const caught = run.ending?.status === 'failed' && !run.ending.causes ? run.root.lastFailure : undefined
+  if (caught !== undefined) return [row('resume', resume), row('or retry', `${resume} --retry ${shellWord(caught)}`)]
   if (status !== 'aborted') return [row('resume', resume)]
   const file = shellWord(nearby(run.settings.envelope_file ?? 'envelope.json'))
   return [row('resume', 'change the envelope, then:'), row('', `${resume} --envelope ${file} --override REASON`)]
 }
 
-function choicesFor({ id, kind, message, schema }: Waiting, resume: string): Line[] {
-  const answer = `${resume} --answer ${shellWord(id)}=VALUE`
-  if (kind === 'question')
-    return ['', [paint('bold', id), ` asks: ${message}${hintFor(schema)}`], row('answer', answer)]
+function choicesFor(waiting: Waiting[], resume: string): Line[] {
+  const withEach = (steps: Waiting[], flag: (id: string) => string): string =>
+    [resume, ...steps.map(({ id }) => flag(shellWord(id)))].join(' ')
+  const answering = (steps: Waiting[]): string => withEach(steps, (id) => `--answer ${id}=VALUE`)
+  const questions = waiting
+    .filter(({ kind }) => kind === 'question')
+    .flatMap((each) => [
+      '',
+      [paint('bold', each.id), ` asks: ${each.message}${hintFor(each.schema)}`],
+      row('answer', answering([each])),
+    ])
+  const decisions = waiting.filter(({ kind }) => kind === 'decision')
+  if (decisions.length === 0) return questions
   return [
+    ...questions,
     '',
-    [paint('bold', id), `: ${message}`],
-    row('retry', `${resume} --retry ${shellWord(id)}`),
-    row('or give', answer),
+    ...decisions.map(({ id, message }) => [paint('bold', id), `: ${message}`]),
+    row(
+      'retry',
+      withEach(decisions, (id) => `--retry ${id}`),
+    ),
+    row('or give', answering(decisions)),
   ]
 }
 

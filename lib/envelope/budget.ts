@@ -118,13 +118,12 @@ export class Budget {
     await once(this.events, 'settled', { signal })
   }
 
-  /** Counts a step that has never started before, and throws if it is one too many. */
-  countStep(step: string): void {
+  /** Counts a step that has never started before, or gives the error if it is one too many. */
+  countStep(step: string): StepbookError | undefined {
     const full = this.chain.find(({ caps, used }) => used.steps >= (caps.max_steps ?? Infinity))
-    const excess = full?.excess('steps', { spent: full.used.steps, needed: 1 }, step)
-    // A step that `limits` turn down is still recorded, so it counts.
+    if (full) return full.excess('steps', { spent: full.used.steps, needed: 1 }, step)
     for (const { used } of this.chain) used.steps++
-    if (excess) throw excess
+    return undefined
   }
 
   /** The error for passing one of this budget's own caps. */
@@ -133,9 +132,9 @@ export class Budget {
     const limit = this.caps[cap] ?? Infinity
     const figures = `${spent} spent${needed > 0 ? ` and ${needed} more needed` : ''}, and ${cap} is ${limit}`
     const reason = `${NAMES[measure]} cap: ${figures}${step === undefined ? '' : `, at step ${step}`}`
-    return this.within
-      ? new StepbookError('limit', `${reason}, under the limits of ${this.within.step}`)
-      : new Breach(reason, step, { cap, limit, spent, needed })
+    if (!this.within) return new Breach(reason, step, { cap, limit, spent, needed })
+    const limitsOf = this.within.step
+    return Object.assign(new StepbookError('limit', `${reason}, under the limits of ${limitsOf}`), { limitsOf })
   }
 
   private excessOf(

@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { inspect } from 'node:util'
-import { Budget, NO_SPEND } from '../envelope.js'
+import { Breach, Budget, NO_SPEND } from '../envelope.js'
 import { StepbookError } from '../errors.js'
 import { Contradiction } from './contradiction.js'
 import { encode, type Encoded } from './encode.js'
@@ -15,14 +15,14 @@ import { never } from './timers.js'
 type Outcome = { output: unknown } | { error: unknown }
 
 /** The one primitive: gives a step's recorded result, or runs the step and records it first. */
-export function runStep<Input, Output>(spec: StepSpec<Input, Output>, place?: Place): Promise<Output> {
-  const result = perform(currentScope(), spec, place)
+export function runStep<Input, Output>(spec: StepSpec<Input, Output>): Promise<Output> {
+  const result = perform(currentScope(), spec)
   // The flow may attach its handler after other steps have ended, which Node would take for an unhandled rejection.
   result.catch(() => undefined)
   return result
 }
 
-async function perform<Input, Output>(parent: Scope, spec: StepSpec<Input, Output>, place?: Place): Promise<Output> {
+async function perform<Input, Output>(parent: Scope, spec: StepSpec<Input, Output>): Promise<Output> {
   if (typeof spec.name !== 'string') {
     throw new StepbookError('bad_option', `a step's name must be a string, not ${inspect(spec.name)}.`)
   }
@@ -33,25 +33,21 @@ async function perform<Input, Output>(parent: Scope, spec: StepSpec<Input, Outpu
 
   const input = encode(spec.input, 'input', baseId(parent.id, spec.name))
   // Whatever goes wrong in there is the runner's own trouble, such as a damaged file, and not for the flow to catch.
-  const outcome = await settle(parent, spec, input, place).catch((fault: unknown) => parent.refuse(fault))
+  const outcome = await settle(parent, spec, input).catch((fault: unknown) => parent.refuse(fault))
   if ('error' in outcome) throw outcome.error
   return outcome.output as Output
 }
 
-async function settle<Input, Output>(
-  parent: Scope,
-  spec: StepSpec<Input, Output>,
-  input: Encoded,
-  place: Place | undefined,
-): Promise<Outcome> {
+async function settle<Input, Output>(parent: Scope, spec: StepSpec<Input, Output>, input: Encoded): Promise<Outcome> {
   const { run } = parent
   const { id, past } =
-    place ??
-    parent.siblingsNamed(spec.name).match(input, spec.childrenHoldInput) ??
-    (await unmatched(parent, spec.name, input))
+    parent.siblingsNamed(spec.name).match(input, spec.childrenHoldInput) ?? (await unmatched(parent, spec.name, input))
   const scope = new Scope(run, id, surroundings(parent, spec, { id, past }), parent, past)
   spec.onPlaced?.(id)
+  parent.lastFailure = undefined
   if (past) run.replay.noteCall(past)
+  const excess = past ? undefined : parent.around.budget.countStep(id)
+  if (excess) return turnDown(scope, excess)
 
   const { director } = run
   let stored: Stored
@@ -75,8 +71,18 @@ async function settle<Input, Output>(
   if ('output' in stored) return { output: run.values.read(stored.output) }
   const error = rebuildThrown(run.values.read(stored.error))
   parent.unseenFailures?.delete(id)
+  parent.lastFailure = id
   run.failures.trace(error, id)
   return { error }
+}
+
+/** A step that is one too many is not recorded. Steps only add up, so a replay turns it down again. */
+async function turnDown(scope: Scope, excess: StepbookError): Promise<Outcome> {
+  if (excess instanceof Breach) scope.run.stop({ status: 'aborted', breach: excess })
+  await nextTurn()
+  if (scope.cancelled) return scope.halt()
+  scope.close()
+  return { error: excess }
 }
 
 /** Places a call whose input no record has, once it is clear that the records' own callers are not coming. */

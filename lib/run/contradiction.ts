@@ -1,7 +1,7 @@
 import { Refusal } from '../errors.js'
 import { clip, shellWord } from '../formats/phrases.js'
 import type { Encoded } from './encode.js'
-import type { PastStep } from './history.js'
+import type { PastStep } from './past-step.js'
 
 /** The flow has asked for a recorded step with another input. */
 export class Contradiction extends Refusal {

@@ -3,7 +3,8 @@ import { Refusal } from '../errors.js'
 import { isObject, type Json } from '../formats/json.js'
 import { describeIssues, readTyped } from '../formats/typed.js'
 import { encode } from './encode.js'
-import { STOP_KIND, type History, type PastStep } from './history.js'
+import type { History } from './history.js'
+import type { PastStep } from './past-step.js'
 import { findStep } from './ids.js'
 import type { ResumeEntry, Waiting } from './records.js'
 import type { ValueStore } from './values.js'
@@ -32,27 +33,30 @@ export function decide(
   values: ValueStore,
 ): { changes: Omit<ResumeEntry, 'type'>; waiting: Waiting[] } {
   const reachable = [...history.root.descendants((step) => !step.result || step.failed)]
-  const open = reachable.filter((step) => (!step.result || step.failed) && step.kind !== STOP_KIND)
+  const open = reachable.filter((step) => !step.result || step.failed)
   const kept = keep.map((name) => findStep(name, reachable, 'a recorded step'))
   const retried = retry.map((name) => findStep(name, open, 'a step that failed or was cut off'))
   const answered = Object.entries(answers).map(([name, value]) => {
-    const step = findStep(name, open, 'a step that is waiting for an answer')
+    const step = findStep(name, open.filter(takesAnswer), 'a step that can be given an answer')
     return { step, json: checkedAnswer(step, value, values) }
   })
 
   const named = new Set([...retried, ...answered.map(({ step }) => step)])
   const fatal = failureChain(history, history.fatal, kept)
   const failed = failureChain(history, [...history.fatal, ...[...named].map(({ id }) => id)], kept)
-  const waiting = [
-    ...failed.filter((step) => step.once && !named.has(step)).map(onceDecision),
-    ...(fatal.some((step) => step.once || named.has(step)) ? [] : cleanUpDecision(fatal)),
-  ]
-  if (waiting.length > 0) return { changes: {}, waiting }
+  const once = failed.filter((step) => step.once)
+  // Decisions about one failure are taken together, so all of them are asked for again if any is missing.
+  const waiting = once.some((step) => !named.has(step)) ? once.map(onceDecision) : []
+  if (!fatal.some((step) => step.once || named.has(step))) waiting.push(...cleanUpDecision(fatal))
+  if (waiting.length > 0) return { changes: { answers: byId(answered.filter(({ step }) => !step.failed)) }, waiting }
 
   const ids = (steps: PastStep[]): string[] | undefined =>
     steps.length > 0 ? [...new Set(steps)].map(({ id }) => id) : undefined
-  const given = answered.length > 0 ? Object.fromEntries(answered.map(({ step, json }) => [step.id, json])) : undefined
-  return { changes: { answers: given, reopened: ids([...failed, ...retried]), kept: ids(kept) }, waiting }
+  return { changes: { answers: byId(answered), reopened: ids([...failed, ...retried]), kept: ids(kept) }, waiting }
+}
+
+function byId(answered: { step: PastStep; json: Json }[]): Record<string, Json> | undefined {
+  return answered.length > 0 ? Object.fromEntries(answered.map(({ step, json }) => [step.id, json])) : undefined
 }
 
 /** These steps if they failed, the failures that they came from, and the failed steps around them. */
@@ -74,14 +78,17 @@ function onceDecision({ id }: PastStep): Waiting {
 
 /** A `catch` or `finally` may have destroyed what the failed step needs. It would be in a scope that the error crossed. */
 function cleanUpDecision(chain: PastStep[]): Waiting[] {
-  const seqOf = (step: PastStep): number => step.result?.seq ?? 0
-  const [origin] = chain.toSorted((a, b) => seqOf(a) - seqOf(b))
-  const later = chain
-    .flatMap((failed) => failed.parent?.children.filter((sibling) => sibling.knewUpTo >= seqOf(failed)) ?? [])
-    .find((step) => !chain.includes(step) && (step.result !== undefined || step.hasFinishedDescendant))
+  const later = chain.map((step) => step.undoneBy ?? step.followedBy()).find((step) => step && !chain.includes(step))
+  const byAge = chain.toSorted((a, b) => (a.result?.seq ?? 0) - (b.result?.seq ?? 0))
+  const origin = byAge.find(takesAnswer) ?? byAge[0]
   if (!origin || !later) return []
   const message = `It failed, and then ${later.id} ran, which may have undone what it needs and will not run again.`
   return [{ id: origin.id, kind: 'decision', message: `${message} ${FORK_ADVICE}` }]
+}
+
+/** The results of the others have a form that the runner itself relies on. */
+function takesAnswer({ kind }: PastStep): boolean {
+  return ['step', 'item', 'ask', 'tool', 'agent', 'loop'].includes(kind)
 }
 
 function checkedAnswer(step: PastStep, given: unknown, values: ValueStore): Json {

@@ -1,6 +1,6 @@
 import type { StandIn } from '../providers/resolve.js'
 import type { Encoded } from './encode.js'
-import type { PastStep } from './history.js'
+import type { PastStep } from './past-step.js'
 import type { StepSpec } from './options.js'
 import type { Scope } from './scope.js'
 import { delay } from './timers.js'

@@ -56,7 +56,10 @@ export async function drive(run: Run, flow: () => unknown, { signal, crash, befo
 
   const ending = run.ending ?? first
   if (ending.status === 'halted' && !run.recorder.hasWritten) throw ending.error
-  if (ending.status === 'completed') warnOfUnasked(run)
+  if (ending.status === 'completed') {
+    warnOfUnasked(run)
+    warnOfCutOff(run)
+  }
   beforeEnd?.()
   run.starts.writeAll()
   const end = endEntry(run, ending)
@@ -104,6 +107,18 @@ function whenAborted(signal: AbortSignal | undefined, until: AbortSignal, react:
 function warnOfUnasked(run: Run): void {
   const ids = run.replay.unasked().map(({ id }) => id)
   if (ids.length > 0) run.warn('unused_steps', `The flow no longer asks for these finished steps: ${listOf(ids, 20)}.`)
+}
+
+/** A completed run is never resumed, so nobody will be asked about these. */
+function warnOfCutOff(run: Run): void {
+  for (const { id, isInDoubt } of run.root.tree()) {
+    if (!isInDoubt) continue
+    run.warn(
+      'once_cut_off',
+      `The flow returned before the once step ${id} had, so it may or may not have taken effect.`,
+      id,
+    )
+  }
 }
 
 function stepOf(run: Run, ending: Ending): string | undefined {

@@ -39,6 +39,7 @@ export class Execution<Input, Output> {
     if (scope.cancelled) return scope.halt()
 
     scope.state = 'working'
+    scope.isInDoubt = Boolean(this.spec.once)
     const began = performance.now()
     const stored = await this.produce().catch((error: unknown) => this.failure(error))
     const ms = Math.round(performance.now() - began)
@@ -49,9 +50,10 @@ export class Execution<Input, Output> {
       await run.replay.drained()
       scope.state = 'working'
     }
-    if (scope.cancelled && [...scope.lineage()].some(({ superseded }) => superseded)) return scope.halt()
+    if (scope.isSuperseded) return scope.halt()
 
     if ('error' in stored && scope.parent) (scope.parent.unseenFailures ??= new Set()).add(scope.id)
+    scope.isInDoubt = false
     run.starts.writeUpTo(scope, 'error' in stored)
     run.record(scope, { ...this.stepEntry(stored, ms), snapshot })
     const seq = run.order.latestRecorded
@@ -79,7 +81,6 @@ export class Execution<Input, Output> {
 
   private async produce(): Promise<Stored> {
     const { scope, spec, tries } = this
-    if (!scope.past) scope.parent?.around.budget.countStep(scope.id)
     // A step that waits for a reservation takes its place in the order only once it has one.
     if (!spec.admit) this.run.starts.add(scope, () => this.startEntry())
 
@@ -110,7 +111,7 @@ export class Execution<Input, Output> {
     let why = `it ${what}, and may or may not have taken effect`
     if (typeof spec.once === 'object') {
       try {
-        const found = await tries.aside(spec.once.recover)
+        const found = await tries.aside(spec.once.recover, scope.run.newMark('recover'))
         if (found !== undefined) return { output: encode(found, 'output', scope.id) }
         if (ifNotFound === 'run') return undefined
         why = `it ${what}, and recover has not found its effect so far`

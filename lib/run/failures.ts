@@ -20,13 +20,14 @@ export class Failures {
   }
 
   /**
-   * The steps behind an error that ended this scope. Siblings that failed in the same instant count too: no code was
-   * given their errors, so they are as good as unfinished.
+   * The steps behind an error that ended this scope. Failures in other branches count too if no step has followed
+   * from them yet, since those branches are cut off and might as well not have got that far.
    */
   causesOf(error: unknown, scope: Scope | undefined): string[] | undefined {
     const traced = [...unwrap(error)].flatMap((each) => this.get(each))
     const unseen = [...(scope?.tree() ?? [])].flatMap(({ unseenFailures = [] }) => [...unseenFailures])
-    const causes = new Set([...traced, ...unseen])
+    const inner = [...(scope?.tree((each) => each === scope || each.state !== 'closed') ?? [])].slice(1)
+    const causes = new Set([...traced, ...unseen, ...inner.flatMap(({ lastFailure }) => lastFailure ?? [])])
     return causes.size > 0 ? [...causes] : undefined
   }
 

@@ -1,19 +1,23 @@
+import path from 'node:path'
 import { sha256 } from '../formats/digest.js'
 import { isObject } from '../formats/json.js'
+import type { Settings } from './records.js'
 
 /**
- * Makes a function that gives two values the same hash if they differ only in the order of their keys, or in which of
- * these folders their paths begin with. So an input stays the same when its run moves.
+ * Makes a function that gives two values the same hash if they differ only in the order of their keys, or in where the
+ * workspace, the runs or the flow were under these settings. So an input stays the same when its run moves.
  */
-export function fingerprinter(folders: Iterable<string>): (value: unknown) => string {
-  const alternatives = [...new Set(folders)]
+export function fingerprinter(settings: readonly Settings[]): (value: unknown) => string {
+  const placeholders = placeholdersOf(settings)
+  const alternatives = [...placeholders.keys()]
     .filter((folder) => folder.length > 1)
     .sort((a, b) => b.length - a.length)
     .map((folder) => folder.replace(/[^\w/]/g, '\\$&'))
   const anyFolder = new RegExp(`(?<![\\w.-])(?:${alternatives.join('|') || '(?!)'})(?![\\w-]|\\.\\w)`, 'g')
 
   const write = (value: unknown): string => {
-    if (typeof value === 'string') return JSON.stringify(value.replace(anyFolder, '\0folder'))
+    if (typeof value === 'string')
+      return JSON.stringify(value.replace(anyFolder, (folder) => `\0${placeholders.get(folder)}`))
     if (Array.isArray(value)) return `[${value.map(write).join()}]`
     if (value instanceof Map) return `Map${write([...value])}`
     if (value instanceof Set) return `Set${write([...value])}`
@@ -24,4 +28,15 @@ export function fingerprinter(folders: Iterable<string>): (value: unknown) => st
     return `{${entries.map(write).sort().join()}}`
   }
   return (value) => sha256(write(value)).slice(0, 32)
+}
+
+function placeholdersOf(settings: readonly Settings[]): Map<string, string> {
+  const flows = settings.filter(({ flow }) => path.isAbsolute(flow)).map(({ flow }) => path.dirname(flow))
+  // A path in a folder that was both cannot say which of the two it meant.
+  const flowIsApart = !settings.some(({ workspace }) => flows.includes(workspace))
+  return new Map([
+    ...settings.map(({ dir }) => [dir, 'dir'] as const),
+    ...flows.map((folder) => [folder, flowIsApart ? 'flow' : 'workspace'] as const),
+    ...settings.map(({ workspace }) => [workspace, 'workspace'] as const),
+  ])
 }

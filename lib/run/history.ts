@@ -1,6 +1,6 @@
-import { addSpend, NO_SPEND, type Spend } from '../envelope.js'
-import type { Json } from '../formats/json.js'
-import { parentId } from './ids.js'
+import { addSpend, type Spend } from '../envelope.js'
+import { isAside, parentId } from './ids.js'
+import { PastStep } from './past-step.js'
 import type {
   AttemptEntry,
   EndEntry,
@@ -12,63 +12,6 @@ import type {
   StartEntry,
   StepEntry,
 } from './records.js'
-
-/** The kind of the steps that `onStop` handlers run as. Replay never asks for them. */
-export const STOP_KIND = 'stop'
-
-/** All that the journal says of one step. */
-export class PastStep {
-  readonly children: PastStep[] = []
-  input: Json = null
-  /** The `seq` of its first record, which is where its call stands in the order of the run. */
-  calledAt = 0
-  result?: Recorded<StepEntry>
-  /** How many tries have failed in all, and how many since it was last opened. */
-  attempts = 0
-  retriesUsed = 0
-  once = false
-  group = false
-  /** The results up to this `seq` are those that its call may have followed from. */
-  knewUpTo = 0
-  /** Whether its body may have had effects that no result accounts for. */
-  cutOff = false
-  /** When it first started, in milliseconds. */
-  startedAt?: number
-  /** Whether the flow is free not to ask for it, since it belongs to an earlier try of a parent. */
-  optional = false
-  /** Whether `--keep` has accepted it whatever its input. */
-  kept = false
-  answer?: { value: Json }
-  /** Whether a person has decided about it since the run was forked. */
-  isCleared = false
-  /** What it and its descendants have used, and for how long it has run. */
-  spent: Spend = NO_SPEND
-  steps = 0
-  seconds = 0
-
-  constructor(
-    readonly id: string,
-    readonly name: string,
-    readonly kind: string,
-    readonly parent: PastStep | undefined,
-  ) {}
-
-  get failed(): boolean {
-    return this.result?.error !== undefined
-  }
-
-  get hasFinishedDescendant(): boolean {
-    return this.children.some((child) => child.result !== undefined || child.hasFinishedDescendant)
-  }
-
-  /** Its descendants, parents first, without going into those that `enter` turns down. */
-  *descendants(enter: (step: PastStep) => boolean = () => true): Generator<PastStep> {
-    for (const child of this.children) {
-      yield child
-      if (enter(child)) yield* child.descendants(enter)
-    }
-  }
-}
 
 /** The state of a run, folded from its records. */
 export class History {
@@ -115,7 +58,10 @@ export class History {
   applyResume({ reopened = [], kept = [], answers = {} }: ResumeEntry): void {
     this.end = undefined
     this.fatal = []
-    for (const step of this.known(reopened)) reopen(step)
+    for (const step of this.known(reopened)) {
+      reopen(step)
+      step.undoneBy = undefined
+    }
     for (const step of this.known([...reopened, ...Object.keys(answers)])) step.isCleared = true
     for (const step of this.known(kept)) for (const each of [step, ...step.descendants()]) each.kept = true
     for (const step of this.known(Object.keys(answers))) step.answer = { value: answers[step.id] ?? null }
@@ -123,6 +69,7 @@ export class History {
 
   private applyStart(record: Recorded<StartEntry>): void {
     const step = this.called(record)
+    this.chargeReservation(step)
     step.once = record.once === true
     step.cutOff = true
     step.startedAt ??= Date.parse(record.at)
@@ -139,10 +86,31 @@ export class History {
 
     step.attempts++
     step.retriesUsed++
-    for (const inner of step.descendants((child) => child.result === undefined)) {
-      inner.optional = true
-      if (inner.failed && !inner.once) reopen(inner)
+    this.reopenForRetry(step, undefined)
+  }
+
+  /** An agent has answered for its children's failures, except for those that it failed of. */
+  private reopenForRetry(parent: PastStep, causes: string[] | undefined): void {
+    for (const step of parent.children) {
+      step.optional = true
+      this.chargeReservation(step)
+      const { result } = step
+      const isAnsweredFor = parent.kind === 'agent' && !causes?.includes(step.id)
+      if (result && (!step.failed || step.once || isAnsweredFor)) continue
+      if (result) {
+        step.undoneBy ??= step.followedBy()
+        reopen(step)
+      }
+      this.reopenForRetry(step, result?.caused_by)
     }
+  }
+
+  /** A call whose end never arrived keeps its whole reservation. */
+  private chargeReservation(step: PastStep): void {
+    const open = this.open.get(step)
+    if (!open?.reserved) return
+    charge(step, open.reserved)
+    open.reserved = undefined
   }
 
   private applyResult(record: Recorded<StepEntry>): void {
@@ -151,6 +119,7 @@ export class History {
     this.latestResult = record.seq
     step.answer = undefined
     if (step.failed) step.attempts++
+    step.seconds += record.ms / 1000
     this.open.delete(step)
     charge(step, record.spend)
   }
@@ -181,7 +150,7 @@ export class History {
     if (!step) {
       const parent = this.steps.get(parentId(id)) ?? this.root
       step = new PastStep(id, name, kind, parent)
-      parent.children.push(step)
+      ;(isAside(id) ? parent.asides : parent.children).push(step)
       this.steps.set(id, step)
       for (let outer = step.parent; outer; outer = outer.parent) outer.steps++
     }
@@ -201,13 +170,13 @@ export class History {
     this.sittings++
   }
 
-  /** A call whose end never arrived keeps its whole reservation, and time counts up to the last record. */
+  /** A process's time counts up to its last record. */
   private closeSitting(): void {
     if (!this.sitting) return
     const { since, until } = this.sitting
     const secondsFrom = (at: string): number => Math.max(0, Date.parse(until) - Date.parse(at)) / 1000
     for (const [step, open] of this.open) {
-      if (open.reserved) charge(step, open.reserved)
+      this.chargeReservation(step)
       step.seconds += secondsFrom(open.since)
     }
     this.root.seconds += secondsFrom(since)

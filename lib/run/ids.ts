@@ -15,6 +15,15 @@ export function numberedId(base: string, number: number): string {
   return number === 1 ? base : `${base}#${number}`
 }
 
+/** What sets apart the steps of an `onStop` handler or a `recover`, which run anew each time. No name can hold a `#`. */
+export function asideMark(kind: 'stop' | 'recover', serial: string): string {
+  return `#${kind}${serial}`
+}
+
+export function isAside(id: string): boolean {
+  return /#[a-z][^/]*$/.test(id)
+}
+
 export function parentId(id: string): string {
   return id.slice(0, Math.max(0, id.lastIndexOf('/')))
 }

@@ -1,8 +1,6 @@
 import { z } from 'zod'
 import { Budget, NO_SPEND } from '../envelope.js'
 import { runStep } from './call.js'
-import { STOP_KIND } from './history.js'
-import { baseId } from './ids.js'
 import { callback, checkOptions, seconds, type StepContext } from './options.js'
 import type { Run } from './run.js'
 import { currentScope, Scope, type StopHandler } from './scope.js'
@@ -37,24 +35,23 @@ export async function runStopHandlers(run: Run): Promise<void> {
   const began = performance.now()
   const running: Promise<unknown>[] = []
   for (const [index, { scope, handler }] of handlers.entries()) {
-    const left = Math.max(handler.timeoutSeconds - (performance.now() - began) / 1000, 0.05)
-    const done = runHandler(scope, { ...handler, timeoutSeconds: left }, index)
+    const left = Math.max(Math.round(handler.timeoutSeconds * 1000 - (performance.now() - began)), 50) / 1000
+    const done = runHandler(scope, { ...handler, timeoutSeconds: left })
     running.push(endsWithin(left + 0.1, done))
     await endsWithin(left / (handlers.length - index), done)
   }
   await Promise.all(running)
 }
 
-function runHandler(owner: Scope, { name, fn, timeoutSeconds }: StopHandler, index: number): Promise<unknown> {
+function runHandler(owner: Scope, { name, fn, timeoutSeconds }: StopHandler): Promise<unknown> {
   const { run } = owner
   // With no parent it is out of the stop's reach, and with a budget of its own a cap that is spent does not hinder it.
   const budget = new Budget({}, { spent: NO_SPEND, steps: 0 })
   const scope = new Scope(run, owner.id, { ...owner.around, budget, mayRepeat: false, inCleanUp: true })
-  // Every stop runs the handler anew, so its id is one that no earlier stop, and no other step, can have had.
-  const id = `${baseId(owner.id, name)}#stop${run.history.sittings + 1}${index > 0 ? `.${index + 1}` : ''}`
+  scope.mark = run.newMark('stop')
   const body = async (_: null, context: StepContext): Promise<null> => {
     await fn(context)
     return null
   }
-  return scope.within(() => runStep({ name, kind: STOP_KIND, input: null, timeoutSeconds, body }, { id }))
+  return scope.within(() => runStep({ name, kind: 'stop', input: null, timeoutSeconds, body }))
 }

@@ -1,4 +1,5 @@
-import { STOP_KIND, type History, type PastStep } from './history.js'
+import type { History } from './history.js'
+import type { PastStep } from './past-step.js'
 
 /** How long the runner waits for flow code that is busy outside any step. */
 const PATIENCE_SECONDS = 1
@@ -49,9 +50,9 @@ export class Replay {
     history: History,
     private readonly listener: ReplayListener,
   ) {
-    const runs = (step: PastStep): boolean => step.kind !== STOP_KIND && (!step.result || listener.isRerun(step))
+    const runs = (step: PastStep): boolean => !step.result || listener.isRerun(step)
     this.queue = [...history.root.descendants(runs)]
-      .filter((step) => !step.optional && step.kind !== STOP_KIND)
+      .filter((step) => !step.optional)
       .flatMap((step) => {
         const result = step.result ? [{ seq: step.result.seq, step, isResult: true }] : []
         return step.calledAt === step.result?.seq ? result : [{ seq: step.calledAt, step, isResult: false }, ...result]

@@ -1,4 +1,3 @@
-import path from 'node:path'
 import { Breach, Budget, NO_SPEND, type Envelope } from '../envelope.js'
 import { messageOf } from '../errors.js'
 import { sha256 } from '../formats/digest.js'
@@ -10,7 +9,7 @@ import type { Encoded } from './encode.js'
 import { Failures } from './failures.js'
 import { fingerprinter } from './fingerprint.js'
 import type { History } from './history.js'
-import { ROOT } from './ids.js'
+import { asideMark, ROOT } from './ids.js'
 import type { Lock } from './lock.js'
 import { Recorder } from './recorder.js'
 import type { Entry, JournalRecord, RunEntry, RunSpend, Settings, Waiting } from './records.js'
@@ -94,6 +93,7 @@ export class Run {
   private readonly began = performance.now()
   private readonly warned = new Set<string>()
   private readonly attachments = new Map<unknown, object>()
+  private marks = 0
   private resolveStopped?: (ending: Ending) => void
 
   constructor(parts: RunParts) {
@@ -111,7 +111,7 @@ export class Run {
     this.clock = this.director.clock ?? WALL_CLOCK
     this.snapshots = parts.snapshots
     this.order = { latestRecorded: history.latestResult, latestGiven: 0 }
-    this.fingerprint = fingerprinter([settings, ...parts.earlier].flatMap(foldersOf))
+    this.fingerprint = fingerprinter([settings, ...parts.earlier])
     this.stopped = new Promise((resolve) => (this.resolveStopped = resolve))
 
     this.values = parts.values
@@ -157,6 +157,11 @@ export class Run {
   /** The idempotency key of a step. */
   keyOf(step: string): string {
     return sha256(`${this.id}\n${this.nonce}\n${step}`).slice(0, 32)
+  }
+
+  /** A mark that no other `onStop` handler or `recover` of this run has had. */
+  newMark(kind: 'stop' | 'recover'): string {
+    return asideMark(kind, `${this.history.sittings + 1}.${++this.marks}`)
   }
 
   /** The run's one instance of a class, for a layer that has state of its own. */
@@ -231,8 +236,4 @@ export class Run {
       this.warnOnce('listener_failed', `${listener} threw: ${messageOf(error)}`, undefined, listener)
     }
   }
-}
-
-function foldersOf({ workspace, dir, flow }: Settings): string[] {
-  return path.isAbsolute(flow) ? [workspace, dir, path.dirname(flow)] : [workspace, dir]
 }

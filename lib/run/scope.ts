@@ -4,7 +4,7 @@ import path from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Budget, SandboxSettings } from '../envelope.js'
 import { StepbookError } from '../errors.js'
-import type { PastStep } from './history.js'
+import type { PastStep } from './past-step.js'
 import { baseId } from './ids.js'
 import type { StepContext } from './options.js'
 import type { Details, Waiting } from './records.js'
@@ -56,6 +56,13 @@ export class Scope {
   /** Whether the next try has taken over this one's ids, so that nothing more may be recorded under them. */
   superseded = false
 
+  /** Added to the ids of its children, if they are to run anew each time. */
+  mark = ''
+  /** The child whose failure the code in here was given, if it has called no step since. */
+  lastFailure?: string
+  /** Whether this is a once step that has begun and has no result. */
+  isInDoubt = false
+
   private children?: Set<Scope>
   private names?: Map<string, Siblings>
   private cancellation?: { reason: unknown }
@@ -75,6 +82,10 @@ export class Scope {
   /** Set once this scope, or one around it, has been told to stop. */
   get cancelled(): { reason: unknown } | undefined {
     return this.cancellation ?? this.parent?.cancelled
+  }
+
+  get isSuperseded(): boolean {
+    return this.superseded || (this.parent?.isSuperseded ?? false)
   }
 
   /** Made on first use, since most steps never look at it. */
@@ -124,7 +135,7 @@ export class Scope {
     let siblings = (this.names ??= new Map<string, Siblings>()).get(name)
     if (!siblings) {
       const { history, values, fingerprint } = this.run
-      siblings = new Siblings(baseId(this.id, name), history, (input) => fingerprint(values.read(input)))
+      siblings = new Siblings(baseId(this.id, name) + this.mark, history, (input) => fingerprint(values.read(input)))
       this.names.set(name, siblings)
     }
     return siblings

@@ -1,5 +1,6 @@
 import type { Encoded } from './encode.js'
-import type { History, PastStep } from './history.js'
+import type { History } from './history.js'
+import type { PastStep } from './past-step.js'
 import { numberedId } from './ids.js'
 
 /** The place that a call takes in the run, and what the journal already has there. */
@@ -36,7 +37,7 @@ export class Siblings {
     return past.kept || (mayChange && !past.result) ? this.take(this.next) : undefined
   }
 
-  /** The first free place, for a call that matched no record. Results of a parent's earlier tries are passed over. */
+  /** The first free place, for a call that matched no record. Results of a parent's earlier tries are passed over, unless they are `once`. */
   takeUnmatched(): Place {
     let number = this.next
     while (!this.isFree(number) || isFromEarlierTry(this.pastAt(number))) number++
@@ -71,11 +72,10 @@ export class Siblings {
 
 /** Whether the journal holds something for this step that would be wrong for another input. */
 export function isBinding(past: PastStep): boolean {
-  return (
-    past.result !== undefined || past.answer !== undefined || (past.once && past.cutOff) || past.hasFinishedDescendant
-  )
+  if (past.result !== undefined || past.answer !== undefined || past.hasFinishedDescendant) return true
+  return past.cutOff && (past.once || past.children.length > 0)
 }
 
 function isFromEarlierTry(past: PastStep | undefined): boolean {
-  return past !== undefined && past.optional && isBinding(past)
+  return past !== undefined && past.optional && !past.once && isBinding(past)
 }

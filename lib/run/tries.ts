@@ -1,15 +1,15 @@
 import pRetry from 'p-retry'
 import { Breach, NO_SPEND, type Reservation, type Spend } from '../envelope.js'
-import { codeOf, StepbookError } from '../errors.js'
+import { StepbookError } from '../errors.js'
 import { backoffSeconds, retryCount } from './backoff.js'
 import type { Encoded } from './encode.js'
 import type { StepContext, StepSpec } from './options.js'
 import type { Details } from './records.js'
 import { Scope } from './scope.js'
 import { encodeThrown } from './thrown.js'
-import { after } from './timers.js'
+import { after, endsWithin } from './timers.js'
 
-/** How long the children of a failed try have to wind up before the next try begins. */
+/** How long a failed try and its children have to wind up before the next try begins. */
 const GRACE_SECONDS = 1.5
 
 /** Errors that another try cannot mend. */
@@ -26,6 +26,8 @@ export class Tries<Input, Output> {
   current?: Scope
 
   private reservation?: Reservation
+  /** The latest body that had a deadline, and so may have outlived its try. */
+  private body?: Promise<void>
   private readonly began = performance.now()
 
   constructor(
@@ -59,8 +61,12 @@ export class Tries<Input, Output> {
   }
 
   /** Runs a function as the body would be run, but with no reservation and no record. */
-  async aside<Result>(code: (input: Input, context: StepContext) => Result | Promise<Result>): Promise<Result> {
+  async aside<Result>(
+    code: (input: Input, context: StepContext) => Result | Promise<Result>,
+    mark = '',
+  ): Promise<Result> {
     const scope = this.open()
+    scope.mark = mark
     try {
       return await this.timed(scope, code)
     } finally {
@@ -68,10 +74,10 @@ export class Tries<Input, Output> {
     }
   }
 
-  /** Journals what a try really spent, when a stop leaves its step unfinished. Otherwise its reservation stands. */
+  /** Journals what a try spent, when a stop leaves its step unfinished. */
   cutShort(error: unknown): void {
     if (this.current?.state === 'working') this.current.state = 'idle'
-    if (this.reservation && this.spend !== this.reservation.amount) this.recordAttempt(error)
+    if (this.reservation && !this.scope.isSuperseded) this.recordAttempt(error)
   }
 
   private async once(): Promise<Output> {
@@ -125,7 +131,7 @@ export class Tries<Input, Output> {
         scope.cancel(error)
       })
       scope.signal.addEventListener('abort', cancel)
-      new Promise<Result>((settle) => settle(start())).then(resolve, reject).finally(cancel)
+      this.body = new Promise<Result>((settle) => settle(start())).then(resolve, reject).finally(cancel)
     })
   }
 
@@ -143,10 +149,11 @@ export class Tries<Input, Output> {
 
   private async prepareRetry(error: unknown, retry: number): Promise<boolean> {
     const { scope, spec, current } = this
-    const atLeast = FINAL_CODES.has(codeOf(error) ?? '') ? false : (spec.retryAfter?.(error) ?? 0)
+    const isFinal = error instanceof StepbookError && FINAL_CODES.has(error.code)
+    const atLeast = isFinal ? false : (spec.retryAfter?.(error) ?? 0)
     if (atLeast === false || scope.cancelled || !current) return false
 
-    await current.grace(GRACE_SECONDS)
+    await Promise.all([current.grace(GRACE_SECONDS), this.body && endsWithin(GRACE_SECONDS, this.body)])
     if (!scope.around.inCleanUp) await scope.run.replay.drained()
     if (scope.cancelled) return false
     current.superseded = true

@@ -32,6 +32,9 @@ export function ask<Answer = unknown>(
   options: AskOptions<Answer> = {},
 ): Promise<Answer> {
   checkOptions(optionsSchema, { question, ...options }, `ask ${name}`)
+  if (options.schema && options.default !== undefined) {
+    checkOptions(z.object({ default: options.schema }), { default: options.default }, `ask ${name}`)
+  }
   return askStep(name, question, options)
 }
 

@@ -8,8 +8,3 @@ export function countdown({ past, run: { clock } }: Scope, seconds: number): () 
   const due = (past?.startedAt ?? clock.now()) + seconds * 1000
   return () => Math.max(0, (due - clock.now()) / 1000)
 }
-
-/** Waits until this many seconds after the step first started. */
-export function waitOut(scope: Scope, seconds: number): Promise<void> {
-  return scope.run.clock.wait(countdown(scope, seconds)(), scope)
-}

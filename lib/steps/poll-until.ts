@@ -1,9 +1,10 @@
 import { z } from 'zod'
-import { messageOf, StepbookError } from '../errors.js'
+import { codeOf, messageOf, StepbookError } from '../errors.js'
+import { isObject } from '../formats/json.js'
 import { runStep } from '../run/call.js'
 import { callback, checkOptions, scopeOptions, type ScopeOptions, type StepContext } from '../run/options.js'
 import type { Scope } from '../run/scope.js'
-import { countdown, waitOut } from './deadline.js'
+import { countdown } from './deadline.js'
 
 /** A poll that begins near the deadline, or after it on a resume, still gets this long, or the whole deadline if less. */
 const LAST_POLL_SECONDS = 30
@@ -36,37 +37,54 @@ export function pollUntil<Value>(name: string, options: PollUntilOptions<Value>)
 
   async function body(_input: null, _context: StepContext, scope: Scope): Promise<Value> {
     const left = countdown(scope, deadlineSeconds)
-    let trouble: string
-    do {
+    let hasPolledNow = false
+    const pollNow = async (_input: null, context: StepContext): Promise<Value | NoVerdict> => {
+      hasPolledNow = true
+      return (await poll(context)) ?? null
+    }
+
+    // Giving up is this step's failure, so a replay decides as the first run did, whatever the time is then.
+    const wait = (trouble: string): Promise<void> =>
+      runStep({
+        name: 'wait',
+        kind: 'sleep',
+        input: null,
+        durable: true,
+        body(_input, _context, waiting) {
+          // What is awaited may have happened while the run was stopped, so each resume polls at least once.
+          if (left() > 0 || !hasPolledNow)
+            return scope.run.clock.wait(Math.min(countdown(waiting, everySeconds)(), left()), waiting)
+          throw new StepbookError(
+            'deadline',
+            `${scope.id} had no verdict by its deadline of ${deadlineSeconds} s.${trouble}`,
+          )
+        },
+      })
+
+    for (;;) {
       const timeoutSeconds = Math.max(left(), Math.min(deadlineSeconds, LAST_POLL_SECONDS))
+      let trouble = ''
       try {
-        const body = async (_: null, context: StepContext): Promise<Value | NoVerdict> => (await poll(context)) ?? null
-        const verdict = await runStep({ name: 'poll', kind: 'step', input: null, timeoutSeconds, body })
+        const verdict = await runStep({ name: 'poll', kind: 'step', input: null, timeoutSeconds, body: pollNow })
         if (verdict !== null && verdict !== undefined && verdict !== false) return verdict
-        trouble = ''
       } catch (error) {
+        if (isLimitAround(error, scope.id)) throw error
         trouble = ` The last poll failed: ${messageOf(error)}`
       }
-    } while (await pause(Math.min(everySeconds, left())))
+      await wait(trouble).catch(cleanUp)
+    }
+  }
 
-    if (onDeadline)
+  async function cleanUp(error: unknown): Promise<never> {
+    if (onDeadline && codeOf(error) === 'deadline') {
       await runStep({ name: 'on-deadline', kind: 'step', input: null, body: (_, context) => onDeadline(context) })
-    throw new StepbookError('deadline', `${scope.id} had no verdict by its deadline of ${deadlineSeconds} s.${trouble}`)
+    }
+    throw error
   }
   return runStep({ ...scoped, name, kind: 'loop', group: true, durable: true, input: null, body })
 }
 
-/** Gives whether to poll again. That is a step's result, so a replay decides as the first run did, whatever the time. */
-function pause(seconds: number): Promise<boolean> {
-  return runStep({
-    name: 'wait',
-    kind: 'sleep',
-    input: null,
-    durable: true,
-    async body(_input, _context, scope) {
-      await waitOut(scope, seconds)
-      // What was awaited may have happened while the run was stopped, so a wait that was cut off earns a last poll.
-      return seconds > 0 || scope.past !== undefined
-    },
-  })
+/** No later poll could fit under limits that are the loop's own, or those of a step around it. */
+function isLimitAround(error: unknown, loop: string): boolean {
+  return isObject(error) && typeof error.limitsOf === 'string' && !error.limitsOf.startsWith(`${loop}/`)
 }

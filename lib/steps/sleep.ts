@@ -1,7 +1,7 @@
 import { z } from 'zod'
 import { runStep } from '../run/call.js'
 import { checkOptions } from '../run/options.js'
-import { countdown, waitOut } from './deadline.js'
+import { countdown } from './deadline.js'
 
 const schema = z.strictObject({ seconds: z.number('it must be a number').min(0, 'it must be 0 or more') })
 
@@ -17,6 +17,6 @@ export function sleep(name: string, seconds: number): Promise<void> {
       scope.note({ wakes_at: new Date(scope.run.clock.now() + countdown(scope, seconds)() * 1000).toJSON() })
       return undefined
     },
-    body: (_input, _context, scope) => waitOut(scope, seconds),
+    body: (_input, _context, scope) => scope.run.clock.wait(countdown(scope, seconds)(), scope),
   })
 }

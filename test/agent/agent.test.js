@@ -58,7 +58,7 @@ t.test('a model step holds only what is new, and no key', async (t) => {
   const h = await served(t, [echo('one'), echo('two'), { text: 'done' }])
   await h.run(echoing({ system: 'Be brief.' }))
   t.match((await h.step('a/model')).input, { system: 'Be brief.', prompt: 'go', tools: ['test.echo'] })
-  t.strictSame((await h.step('a/model#3')).input, { results: ['a/test.echo#2'] })
+  t.matchOnly((await h.step('a/model#3')).input, { results: ['a/test.echo#2'], digest: String })
   t.notMatch(fs.readFileSync(h.journal, 'utf8'), 'test-key')
 })
 
@@ -283,4 +283,24 @@ t.test('a misspelt option or a malformed tool is refused', async (t) => {
   t.throws(() => agent('a', { prompt: 'x', maxRound: 3 }), /Did you mean "maxRounds"/)
   t.throws(() => agent('a', { prompt: 'x', tools: [echoTool(), echoTool()] }), /no two may share a name/)
   t.throws(() => tool({ name: 'x', input: z.object({}), run() {} }), /"description" is missing/)
+})
+
+for (const [summary, code] of [
+  [{ text: 'I will not.', stop: 'refusal' }, 'refusal'],
+  [{ text: 'Half of', stop: 'length' }, 'truncated'],
+  [{ text: '' }, 'empty_summary'],
+]) {
+  t.test(`a summary that is no use fails as ${code}, and does not replace the conversation`, async (t) => {
+    const h = await served(t, [echo('one'), OVERFLOW, summary, { text: 'SO FAR' }, { text: 'done' }])
+    t.match(await h.run(echoing()), { error: { code } })
+    t.equal((await h.resume(echoing())).output, 'done')
+    t.match(h.told(3).join(), /Result of test.echo/)
+  })
+}
+
+t.test('a reply is not replayed to a tool result other than the one that it was given', async (t) => {
+  const h = await served(t, [echo('x'), echo('y'), { status: 401 }])
+  await h.run(echoing({ tools: [echoTool({ run: () => Promise.reject(new Error('no')) })] }))
+  await t.rejects(h.resume(echoing(), { answers: { 'a/model#3': 'hi' } }), { code: 'unknown_step' })
+  await t.rejects(h.resume(echoing(), { retry: ['a/test.echo'] }), { code: 'changed_step', message: /a\/model#2/ })
 })

@@ -231,3 +231,28 @@ t.test('limits.max_seconds ends a step, retries and all', async (t) => {
     })
   t.match(await harness(t).run(flow), { status: 'failed', error: { code: 'limit', message: /^time cap/ } })
 })
+
+t.test('resuming gets no further under limits on steps or time, until they are raised', async (t) => {
+  for (const [tight, roomy] of [
+    [{ max_steps: 2 }, { max_steps: 9 }],
+    [{ max_seconds: 0.15 }, { max_seconds: 99 }],
+  ]) {
+    const h = harness(t)
+    const body = async () => {
+      for (let i = 0; i < 5; i++) await step('inner', (_, { signal }) => wait(60, i, { signal }))
+    }
+    await h.run(() => step('box', body, { limits: tight }))
+    const done = async () => (await h.records('step')).filter(({ name }) => name === 'inner').length
+    const before = await done()
+    t.match(await h.resume(() => step('box', body, { limits: tight })), { error: { code: 'limit' } })
+    t.equal(await done(), before)
+    t.equal((await h.resume(() => step('box', body, { limits: roomy }))).status, 'completed')
+  }
+})
+
+t.test("a sub-agent's own tool limit is only an error result for the agent that called it", async (t) => {
+  const h = await served(t, [echo('a'), echo('b'), { text: 'done' }])
+  const delegate = echoTool({ run: echoing({ limits: { max_tool_calls: 0 } }) })
+  t.equal((await h.run(echoing({ tools: [delegate] }))).output, 'done')
+  t.match(h.told(2).at(-1), /tool cap/)
+})

@@ -140,6 +140,16 @@ for (const [what, body, expected] of [
     `process.on('exit', () => { throw new Error('late') })`,
     { stdout: 'null\n', stderr: /late/ },
   ],
+  [
+    'process.exit in a step is no success',
+    `await step('a', () => process.exit(0))`,
+    { code: 1, stderr: /exited in the middle.*resume/s },
+  ],
+  [
+    "an error thrown in place of a step's names that step",
+    `await step('a', () => Promise.reject(1)).catch(() => Promise.reject(2))`,
+    { code: 1, stderr: /--retry a\n/ },
+  ],
   ['a timer left running does not hold the process', 'setInterval(() => {}, 1000)', { code: 0, stdout: 'null\n' }],
 ]) {
   t.test(what, async (t) => t.match(await project(t, { 'flow.ts': flowOf(body) }).run(), expected))

@@ -105,3 +105,22 @@ t.test('a decision about a step that is finished, unknown or ambiguous is refuse
   await t.rejects(h.resume(flow, { keep: ['nope'] }), { code: 'unknown_step' })
   await t.rejects(h.resume(flow, { retry: ['x'] }), /could be p\/x, q\/x/)
 })
+
+t.test('failures that other branches had not yet acted on are reopened by the same resume', async (t) => {
+  const [h, w] = [harness(t), world()]
+  const flow = () =>
+    Promise.all([10, 200, 400].map((ms) => step('branch', ms, () => w.bad('call').finally(() => wait(ms)))))
+  await h.run(flow)
+  w.mend()
+  t.equal((await h.resume(flow)).status, 'completed')
+})
+
+t.test('two failed once steps are decided together', async (t) => {
+  const [h, w] = [harness(t), world()]
+  const flow = () => Promise.any(['a', 'b'].map((name) => w.bad(name, { once: true })))
+  await h.run(flow)
+  w.mend()
+  t.match(await h.resume(flow, { retry: ['a'] }), { waiting: [{ id: 'a' }, { id: 'b' }] })
+  t.equal((await h.resume(flow, { retry: ['a'], answers: { b: 1 } })).status, 'completed')
+  t.same(w.ran, ['a'])
+})

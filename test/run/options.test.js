@@ -39,7 +39,7 @@ t.test('the backoff doubles up to its ceiling, with jitter that is the same for 
   t.notSame(delays('k'), delays('other'))
   t.same(
     [backoffSeconds(3, 'k', 1, 7), backoffSeconds(3, 'k', 1, 9999)],
-    [7, 60],
+    [7, 600],
     "a server's wish is met, within reason",
   )
 })
@@ -219,4 +219,25 @@ t.test('a listener that throws costs the run nothing but a warning', async (t) =
   }
   t.equal((await h.run(() => step('a', () => 1), { onRecord })).output, 1)
   t.same(await h.warnings(), ['listener_failed'])
+})
+
+t.test('the steps of a recover run anew at each look-up', async (t) => {
+  const h = harness(t)
+  const sent = []
+  const recover = () => step('look', () => sent[0])
+  const flow = (lands) => () =>
+    step('send', (...args) => (lands ? sent.push('again') : untilAborted(...args)), {
+      once: { recover },
+      timeoutSeconds: 0.02,
+    })
+  t.equal((await h.run(flow(false))).status, 'waiting')
+  sent.push('landed late')
+  t.equal((await h.resume(flow(true))).output, 'landed late')
+  t.same([sent.length, await h.warnings()], [1, []])
+})
+
+t.test('a once step that the flow did not wait for is a warning', async (t) => {
+  const h = harness(t)
+  await h.run(() => Promise.race([step('send', untilAborted, { once: true }), wait(20)]))
+  t.same(await h.warnings(), ['once_cut_off'])
 })

@@ -232,3 +232,11 @@ t.test('many runs share a process without sharing steps or keys', async (t) => {
 t.test('a step outside a run says so', async (t) => {
   t.throws(() => step('a', () => 1), { code: 'outside_run' })
 })
+
+t.test('a path in the workspace is not the same input as one in the runs folder', async (t) => {
+  const h = harness(t)
+  const flow = (folder) => () => step('a', path.join(folder, 'data'), () => 1)
+  await h.run(flow(h.workspace))
+  await h.crashAfter()
+  await t.rejects(h.resume(flow(h.dir)), { code: 'changed_step' })
+})

@@ -152,3 +152,23 @@ t.test('a resumed sleep keeps its wake time', async (t) => {
   const [first, second] = (await h.records('start')).map(({ wakes_at }) => Date.parse(wakes_at))
   t.ok(Math.abs(second - first) < 250 && first > Date.now() + 2.9e9)
 })
+
+t.test('a resume polls at least once before giving up, and goes on under a later deadline', async (t) => {
+  const h = harness(t)
+  let polls = 0
+  const flow = (deadlineSeconds, doneAt) => () =>
+    pollUntil('job', { poll: () => ++polls >= doneAt && 'done', everySeconds: 0.02, deadlineSeconds })
+  await h.run(flow(0.05, Infinity))
+  await h.crashAfter(({ id }) => id === 'job/poll')
+  polls = 0
+  t.match([await h.resume(flow(0.05, Infinity)), polls], [{ error: { code: 'deadline' } }, 1])
+  t.equal((await h.resume(flow(600, 4))).output, 'done')
+})
+
+t.test("pollUntil does not ride out its own limits, only a poll's", async (t) => {
+  const inner = (limits) => () => step('inner', () => step('deep', () => false), { limits })
+  const options = { everySeconds: 0.01, deadlineSeconds: 0.1 }
+  const run = (more) => harness(t).run(() => pollUntil('job', { ...options, ...more }))
+  t.equal((await run({ poll: inner({}), limits: { max_steps: 2 }, deadlineSeconds: 99 })).error.code, 'limit')
+  t.equal((await run({ poll: inner({ max_steps: 0 }) })).error.code, 'deadline')
+})
