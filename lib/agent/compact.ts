@@ -39,7 +39,9 @@ function transcript(messages: readonly Message[], share: number): string {
   const room = lengthWith(Infinity) * share
   let most = room
   while (lengthWith(most) > room) most *= 0.9
-  return texts.map((text) => headAndTail(text, Math.ceil(Math.max(most, SHORT_MESSAGE * share)), () => '…')).join('\n\n')
+  return texts
+    .map((text) => headAndTail(text, Math.ceil(Math.max(most, SHORT_MESSAGE * share)), () => '…'))
+    .join('\n\n')
 }
 
 function describe(message: Message): string {

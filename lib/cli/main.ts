@@ -1,7 +1,6 @@
-import fs from 'node:fs'
 import yargs from 'yargs'
-import { z } from 'zod'
 import { Refusal } from '../errors.js'
+import { version } from '../formats/version.js'
 import { resumeCommand } from './resume.js'
 import { runCommand } from './run.js'
 import { explain, exitCodeOf } from './report.js'
@@ -32,9 +31,4 @@ export async function main(args: string[]): Promise<never> {
     process.exitCode = exitCodeOf(error)
   }
   return exit()
-}
-
-function version(): string {
-  const manifest: unknown = JSON.parse(fs.readFileSync(new URL('../../package.json', import.meta.url), 'utf8'))
-  return z.object({ version: z.string() }).parse(manifest).version
 }

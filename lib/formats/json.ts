@@ -1,4 +1,4 @@
-import jsonc, { type Node, type ParseError } from 'jsonc-parser'
+import { findNodeAtLocation, parseTree, printParseErrorCode, type Node, type ParseError } from 'jsonc-parser'
 import { Refusal } from '../errors.js'
 
 export type Json = null | boolean | number | string | Json[] | JsonObject
@@ -27,7 +27,7 @@ export function parseJson(text: string, label: string): JsonDocument {
   if (text.trim() === '') throw new Refusal('bad_json', `${label}: this is empty. It must hold JSON.`)
 
   const errors: ParseError[] = []
-  const tree = jsonc.parseTree(text, errors, { disallowComments: true, allowTrailingComma: false })
+  const tree = parseTree(text, errors, { disallowComments: true, allowTrailingComma: false })
   const mistake = errors[0] ? explain(errors[0], text) : tree && duplicateKey(tree)
   if (mistake) throw new Refusal('bad_json', `${place(mistake.offset)}: ${mistake.advice}`)
 
@@ -35,7 +35,7 @@ export function parseJson(text: string, label: string): JsonDocument {
     value: JSON.parse(text),
     placeOf(path) {
       let node = tree
-      for (const key of path) node = (node && typeof key !== 'symbol' && jsonc.findNodeAtLocation(node, [key])) || node
+      for (const key of path) node = (node && typeof key !== 'symbol' && findNodeAtLocation(node, [key])) || node
       return place((node?.parent?.type === 'property' ? node.parent : node)?.offset ?? 0)
     },
   }
@@ -70,7 +70,7 @@ function explain({ error, offset, length }: ParseError, text: string): Mistake {
     const code = invisible.toString(16).toUpperCase().padStart(4, '0')
     return { offset, advice: `syntax error: the invisible character U+${code}. Replace it with a plain space.` }
   }
-  const kind = token.startsWith('#') ? 'InvalidCommentToken' : jsonc.printParseErrorCode(error)
+  const kind = token.startsWith('#') ? 'InvalidCommentToken' : printParseErrorCode(error)
   const fallback = `syntax error at ${token}. Put keys and text in straight double quotes, and write numbers as digits.`
   return { offset, advice: SYNTAX_ADVICE[kind] ?? fallback }
 }

@@ -22,23 +22,35 @@ const NEWLINE = 0x0a
 
 /** Reads records from the bytes of a journal, or of the part of it that follows record number `after`. */
 export function parseRecords(bytes: Buffer, after = 0): Parsed {
-  const parser = ndjson.parse({ strict: false })
+  const ends: number[] = []
+  for (let end = 0; end < bytes.length; ends.push(end)) end = bytes.indexOf(NEWLINE, end) + 1 || bytes.length
+  const lineAt = (index: number): Buffer => bytes.subarray(ends[index - 1] ?? 0, ends[index])
+
+  // The parser passes over what it cannot read. If that is anything, it must be fed a line at a time to tell where.
+  const all = valuesIn(bytes)
+  const valueAt = (index: number): unknown => (all.length === ends.length ? all[index] : valuesIn(lineAt(index))[0])
+
   const records: Stamped[] = []
-  let length = 0
-  while (length < bytes.length) {
-    const end = bytes.indexOf(NEWLINE, length) + 1
-    const line = end > 0 ? bytes.subarray(length, end) : Buffer.concat([bytes.subarray(length), Buffer.of(NEWLINE)])
-    // Fed a line at a time, the parser cannot pass over a bad one unnoticed.
-    parser.write(line)
-    const record: unknown = parser.read()
-    const seq = after + records.length + 1
-    if (!isUtf8(line) || !isStamped(record) || record.seq !== seq) {
-      return end > 0 ? { records, length, damage: damageOf(line, record, seq) } : { records, length }
+  for (let index = 0; index < ends.length; index++) {
+    const record = valueAt(index)
+    const seq = after + index + 1
+    if (!isStamped(record) || record.seq !== seq) {
+      const line = lineAt(index)
+      const damage = line.at(-1) === NEWLINE ? damageOf(line, record, seq) : undefined
+      return { records, length: ends[index - 1] ?? 0, damage }
     }
     records.push(record)
-    length = end > 0 ? end : bytes.length
   }
-  return { records, length }
+  return { records, length: bytes.length }
+}
+
+function valuesIn(lines: Buffer): unknown[] {
+  if (!isUtf8(lines)) return []
+  const parser = ndjson.parse({ strict: false }).on('error', () => undefined)
+  parser.write(lines.at(-1) === NEWLINE ? lines : Buffer.concat([lines, Buffer.of(NEWLINE)]))
+  const values: unknown[] = []
+  for (let value: unknown; (value = parser.read()) !== null;) values.push(value)
+  return values
 }
 
 function isStamped(value: unknown): value is Stamped {
@@ -49,7 +61,7 @@ function isStamped(value: unknown): value is Stamped {
 
 function damageOf(line: Buffer, record: unknown, seq: number): string {
   if (!isUtf8(line)) return 'it is not UTF-8'
-  if (record === null) return 'it is not a JSON record'
+  if (record === undefined) return 'it is not a JSON record'
   if (!isStamped(record)) return 'it lacks seq, type or at'
   return `its seq is ${record.seq} where ${seq} was due, so a line is missing, repeated or out of place`
 }

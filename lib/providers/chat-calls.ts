@@ -1,5 +1,6 @@
 import { z } from 'zod'
-import { argumentText, inputFrom, isObject, type Json, lenient, maybeNumber, maybeText, parseJson } from './json.js'
+import { isObject } from '../formats/json.js'
+import { argumentText, inputFrom, type Json, lenient, maybeNumber, maybeText, parseJson } from './json.js'
 import type { ToolCall } from './model.js'
 
 /** A fragment of a call in a Chat Completions stream. No field of it can be relied on to be there. */

@@ -1,7 +1,8 @@
 import { createParser } from 'eventsource-parser'
+import { isObject } from '../formats/json.js'
 import type { Endpoint } from './connect.js'
 import { excerpt, modelError, streamFailure } from './failures.js'
-import { isObject, parseJson } from './json.js'
+import { parseJson } from './json.js'
 import type { Protocol } from './protocol.js'
 
 /**

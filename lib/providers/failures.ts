@@ -1,6 +1,7 @@
 import { z } from 'zod'
+import { isObject } from '../formats/json.js'
 import type { Endpoint } from './connect.js'
-import { isObject, lenient, maybeText, parseJson } from './json.js'
+import { lenient, maybeText, parseJson } from './json.js'
 import { ModelError, type ModelFailure } from './model.js'
 
 export type Headers = Record<string, string | string[] | undefined>

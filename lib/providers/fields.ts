@@ -1,4 +1,5 @@
-import { isObject, type Json, parseJson } from './json.js'
+import { isObject } from '../formats/json.js'
+import { type Json, parseJson } from './json.js'
 import { ModelError } from './model.js'
 import type { Warning } from './protocol.js'
 

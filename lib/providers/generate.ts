@@ -1,4 +1,5 @@
 import { anthropic } from './anthropic.js'
+import { encodeBody } from './body.js'
 import { chat } from './chat.js'
 import type { Endpoint } from './connect.js'
 import { readEvents } from './events.js'
@@ -6,7 +7,6 @@ import { modelError, streamFailure } from './failures.js'
 import { withProviderFields } from './fields.js'
 import { textOf, toTurns } from './history.js'
 import { post } from './http.js'
-import { wellFormedJson } from './json.js'
 import { type Message, ModelError, type ModelRequest, type Part, type Reply, type Usage } from './model.js'
 import { callIds, toolNames, type ToolNames } from './names.js'
 import type { Prompt, Protocol, Warning } from './protocol.js'
@@ -31,7 +31,8 @@ async function exchange<Event>(protocol: Protocol<Event>, endpoint: Endpoint, re
   const encoded = protocol.encode(prompt, endpoint)
   const merged = withProviderFields(encoded.body, request.providerFields, request.maxOutputTokens)
 
-  const { events, broken } = await listen(protocol, endpoint, wellFormedJson(merged.body), request)
+  const json = encodeBody(merged.body, request.messages[0] ?? request)
+  const { events, broken } = await listen(protocol, endpoint, json, request)
   const { stop, error, usage, ...draft } = protocol.decode(events, prompt, endpoint)
   const parts = fromWire(draft.parts, request.messages, names)
 
@@ -65,7 +66,7 @@ function toPrompt(request: ModelRequest, endpoint: Endpoint, names: ToolNames): 
 async function listen<Event>(
   protocol: Protocol<Event>,
   endpoint: Endpoint,
-  json: string,
+  json: Buffer,
   { signal, onDelta }: ModelRequest,
 ): Promise<{ events: Event[]; broken?: ModelError }> {
   const headers = { 'user-agent': 'stepbook', ...protocol.headers(endpoint.key) }

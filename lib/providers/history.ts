@@ -1,4 +1,4 @@
-import { isObject } from './json.js'
+import { isObject } from '../formats/json.js'
 import type { Content, Message, Part } from './model.js'
 import { callIds, type ToolNames } from './names.js'
 

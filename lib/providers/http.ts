@@ -9,7 +9,7 @@ import { ModelError } from './model.js'
 export interface Post {
   path: string
   headers: Record<string, string>
-  json: string
+  json: Buffer
   signal: AbortSignal
 }
 
@@ -45,7 +45,7 @@ export async function* post(endpoint: Endpoint, { path, headers, json, signal }:
   // undici reads the body only once it has a connection to write it to, so until then nothing can have been billed.
   function* body(): Generator<Buffer> {
     sent = true
-    yield Buffer.from(json)
+    yield json
   }
 
   signal.addEventListener('abort', cancel)
@@ -56,7 +56,7 @@ export async function* post(endpoint: Endpoint, { path, headers, json, signal }:
     let response = await request(endpoint.baseUrl + path, {
       ...options,
       method: 'POST',
-      headers: { ...headers, 'content-type': 'application/json', 'content-length': String(Buffer.byteLength(json)) },
+      headers: { ...headers, 'content-type': 'application/json', 'content-length': String(json.length) },
       body: Readable.from(body()),
     })
     const queued = response.statusCode === 202

@@ -3,11 +3,6 @@ import type { ToolCall } from './model.js'
 
 export type Json = Record<string, unknown>
 
-/** Whether a value is an object with keys, as against an array or null. */
-export function isObject(value: unknown): value is Json {
-  return typeof value === 'object' && value !== null && !Array.isArray(value)
-}
-
 /** The value in a JSON text, or undefined if it is not one. */
 export function parseJson(text: string): unknown {
   try {
@@ -15,13 +10,6 @@ export function parseJson(text: string): unknown {
   } catch {
     return undefined
   }
-}
-
-/** JSON with half an emoji replaced, as cutting a text can leave one and providers refuse it. */
-export function wellFormedJson(body: Json): string {
-  const text = JSON.stringify(body)
-  if (!/\\ud[89a-f]/.test(text)) return text
-  return JSON.stringify(body, (_key, value: unknown) => (typeof value === 'string' ? value.toWellFormed() : value))
 }
 
 /** A field that counts as absent when it is null or of another type. */

@@ -1,4 +1,5 @@
-import { isObject, type Json } from './json.js'
+import { isObject } from '../formats/json.js'
+import type { Json } from './json.js'
 import type { JsonSchema } from './model.js'
 
 /** How much a provider's constrained decoding can take, counted over a whole schema. */

@@ -1,5 +1,6 @@
 import { z } from 'zod'
-import { isObject, lenient } from './json.js'
+import { isObject } from '../formats/json.js'
+import { lenient } from './json.js'
 import type { Usage } from './model.js'
 
 const count = z.number().int().nonnegative()

@@ -32,8 +32,13 @@ async function perform<Input, Output>(parent: Scope, spec: StepSpec<Input, Outpu
   if (parent.cancelled) return never()
 
   const input = encode(spec.input, 'input', baseId(parent.id, spec.name))
-  // Whatever goes wrong in there is the runner's own trouble, such as a damaged file, and not for the flow to catch.
-  const outcome = await settle(parent, spec, input).catch((fault: unknown) => parent.refuse(fault))
+  let outcome: Outcome
+  try {
+    outcome = await settle(parent, spec, input)
+  } catch (fault) {
+    // This is the runner's own trouble, such as a damaged file, and not for the flow to catch.
+    return parent.refuse(fault)
+  }
   if ('error' in outcome) throw outcome.error
   return outcome.output as Output
 }

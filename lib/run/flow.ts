@@ -6,7 +6,6 @@ import { z } from 'zod'
 import { messageOf, Refusal } from '../errors.js'
 import { isObject } from '../formats/json.js'
 import { describeIssues, isZodSchema } from '../formats/typed.js'
-import * as hooks from './hooks.js'
 
 type FlowFunction<Input, Output> = (input: Input) => Output | Promise<Output>
 
@@ -71,7 +70,7 @@ async function importFlow(file: string): Promise<unknown> {
       `${file}: there is no such flow. Name a .ts or .js file, or set the envelope's "flow".`,
     )
   }
-  installHooks()
+  await (hooksInstalled ??= installHooks())
   try {
     return await import(pathToFileURL(file).href)
   } catch (error) {
@@ -79,14 +78,13 @@ async function importFlow(file: string): Promise<unknown> {
   }
 }
 
-// Hooks belong to the process and cannot be removed, so this flag does too.
-let hooksInstalled = false
+// Hooks belong to the process and cannot be removed, so this does too.
+let hooksInstalled: Promise<void> | undefined
 
-function installHooks(): void {
-  if (hooksInstalled) return
-  hooksInstalled = true
+async function installHooks(): Promise<void> {
   // Node 22.15 and later can run hooks on this thread, which starts sooner.
-  if ('registerHooks' in module && isFunction(module.registerHooks)) module.registerHooks({ ...hooks })
+  if ('registerHooks' in module && isFunction(module.registerHooks))
+    module.registerHooks({ ...(await import('./hooks.js')) })
   else module.register('./hooks.js', import.meta.url)
 }
 

@@ -1,10 +1,10 @@
 // Module hooks that let a flow live in any folder. They are synchronous, so they suit both of Node's hook interfaces.
 import fs from 'node:fs'
-import { createRequire } from 'node:module'
 import { fileURLToPath } from 'node:url'
-import type * as Sucrase from 'sucrase'
+import { transform } from 'sucrase'
 
 const OWN_CODE = new URL('..', import.meta.url).href
+const OWN_CONDITIONS = import.meta.url.startsWith(`${OWN_CODE}bundle/`) ? ['stepbook-bundle'] : []
 
 interface Loaded {
   format: 'module'
@@ -13,13 +13,19 @@ interface Loaded {
 }
 
 /** Maps `stepbook` to the running copy, and finds TypeScript files however their imports spell them. */
-export function resolve<Context extends { parentURL?: string }, Result>(
+export function resolve<Context extends { parentURL?: string; conditions: string[] }, Result>(
   specifier: string,
   context: Context,
   next: (specifier: string, context: Context) => Result,
 ): Result {
   // A second copy would have an AsyncLocalStorage of its own, and so would not find the run.
-  if (/^stepbook(\/|$)/.test(specifier)) return next(specifier, { ...context, parentURL: import.meta.url })
+  if (/^stepbook(\/|$)/.test(specifier)) {
+    return next(specifier, {
+      ...context,
+      parentURL: import.meta.url,
+      conditions: [...OWN_CONDITIONS, ...context.conditions],
+    })
+  }
 
   const { parentURL } = context
   if (!specifier.startsWith('.') || !parentURL || !isUserCode(parentURL)) return next(specifier, context)
@@ -45,7 +51,6 @@ export function load<Context, Result>(
 }
 
 function stripTypes(file: string): string {
-  const { transform } = createRequire(import.meta.url)('sucrase') as typeof Sucrase
   const source = fs.readFileSync(file, 'utf8').replace(/^\uFEFF/, '')
   return transform(source, { transforms: ['typescript'], disableESTransforms: true, filePath: file }).code
 }

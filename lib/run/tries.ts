@@ -45,7 +45,7 @@ export class Tries<Input, Output> {
   }
 
   /** Gives the first success, or throws the last failure. */
-  async untilSuccess(): Promise<Output> {
+  untilSuccess(): Promise<Output> {
     let used = this.scope.past?.retriesUsed ?? 0
     const retries = retryCount(this.spec.retries) - used
     if (retries <= 0) return this.once()

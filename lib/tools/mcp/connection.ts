@@ -1,8 +1,7 @@
-import { createRequire } from 'node:module'
 import type { Client, Transport } from '@modelcontextprotocol/client'
-import { z } from 'zod'
 import { messageOf, Refusal, StepbookError } from '../../errors.js'
 import { maskText, type Secret } from '../../formats/secrets.js'
+import { version } from '../../formats/version.js'
 import { Excerpt } from '../../process/excerpt.js'
 import { Masker } from '../../process/masker.js'
 import { send } from '../../process/tree.js'
@@ -40,7 +39,7 @@ export class Connection {
     root.signal.throwIfAborted()
     const stderr = new Excerpt(2000)
     const { transport, hangUp } = this.transport(sdk, stderr)
-    const client = new sdk.Client({ name: 'stepbook', version: ownVersion() })
+    const client = new sdk.Client({ name: 'stepbook', version: version() })
     const close = (): void => {
       root.signal.removeEventListener('abort', close)
       client.onclose = undefined
@@ -86,8 +85,4 @@ export class Connection {
     }
     return { transport, hangUp }
   }
-}
-
-function ownVersion(): string {
-  return z.object({ version: z.string() }).parse(createRequire(import.meta.url)('../../../package.json')).version
 }

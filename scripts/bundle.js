@@ -1,0 +1,64 @@
+// Bundles the command, which starts in half the time of loading the same code file by file. Programs that import
+// Stepbook get the plain modules. The bundle lies as deep in dist/ as they do, so relative URLs hold in both.
+import fs from 'node:fs'
+import path from 'node:path'
+import { build } from 'esbuild'
+
+const outdir = 'dist/bundle'
+const { dependencies, peerDependencies } = JSON.parse(fs.readFileSync('package.json', 'utf8'))
+
+/** What every run loads. The other dependencies load only when they are used, from where they are installed. */
+const INLINED = ['jsonc-parser', 'ndjson', 'p-retry', 'sucrase', 'write-file-atomic', 'yargs', 'zod']
+
+/** yargs lays out its help at every start, and string-width loads Unicode tables that plain ASCII has no need of. */
+const lazyStringWidth = {
+  name: 'lazy-string-width',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^string-width$/, namespace: 'file' }, ({ resolveDir }) => ({
+      path: resolveDir,
+      namespace: 'lazy',
+    }))
+    bundler.onLoad({ filter: /./, namespace: 'lazy' }, ({ path: resolveDir }) => ({
+      resolveDir,
+      contents: `export default (text) => (/^[ -~]*$/.test(text) ? text.length : require('string-width').default(text))`,
+    }))
+  },
+}
+
+fs.rmSync(outdir, { recursive: true, force: true })
+const { metafile } = await build({
+  entryPoints: {
+    main: 'lib/cli/main.ts',
+    index: 'lib/index.ts',
+    tools: 'lib/tools/index.ts',
+    testkit: 'lib/testkit/index.ts',
+    hooks: 'lib/run/hooks.ts',
+    'rehearsal-process': 'lib/testkit/rehearsal-process.ts',
+  },
+  outdir,
+  bundle: true,
+  splitting: true,
+  metafile: true,
+  plugins: [lazyStringWidth],
+  define: { __filename: 'import.meta.filename' },
+  format: 'esm',
+  platform: 'node',
+  target: 'node20.19',
+  mainFields: ['module', 'main'],
+  minifyWhitespace: true,
+  external: Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !INLINED.includes(name)),
+  // Some of those are CommonJS, and ask for Node's own modules by require.
+  banner: {
+    js: "import { createRequire as makeRequire } from 'node:module'; const require = makeRequire(import.meta.url);",
+  },
+})
+
+const packages = new Set(
+  Object.keys(metafile.inputs).flatMap((file) => /^[^:]*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0] ?? []),
+)
+const notices = [...packages].sort().map((folder) => {
+  const { name, license } = JSON.parse(fs.readFileSync(path.join(folder, 'package.json'), 'utf8'))
+  const file = fs.readdirSync(folder).find((each) => /^licen[cs]e/i.test(each))
+  return `${name} (${license})\n\n${file ? fs.readFileSync(path.join(folder, file), 'utf8') : ''}`
+})
+fs.writeFileSync(path.join(outdir, 'LICENSES.txt'), notices.join('\n\n'))
