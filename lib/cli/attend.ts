@@ -1,4 +1,3 @@
-import { toPlainJson } from '../formats/plain-json.js'
 import type { RunResult } from '../run/drive.js'
 import type { EndStatus, JournalRecord } from '../run/records.js'
 import type { Run } from '../run/run.js'
@@ -7,7 +6,7 @@ import { ProcessGuards } from './guards.js'
 import { Progress } from './progress.js'
 import { terminalPrompter } from './prompter.js'
 import { exitCodeOf, explain } from './report.js'
-import { paint, printResult, Screen } from './screen.js'
+import { paint, printJson, Screen } from './screen.js'
 import { accountOf, nextStepsOf, verdictOf } from './summary.js'
 
 const EXIT_CODES: Record<EndStatus, number> = { completed: 0, failed: 1, aborted: 3, waiting: 4, interrupted: 130 }
@@ -64,7 +63,7 @@ export async function attend(
     const { status, output } = result
     if (!quiet || status !== 'completed') screen.print(...(progress ? [''] : []), ...verdictOf(result, verbose))
     if (run) screen.print(...(quiet ? [] : accountOf(run, result, wrote)), ...nextStepsOf(run, result))
-    if (status === 'completed') printResult(toPlainJson(output, { indent: process.stdout.isTTY ? 2 : 0 }))
+    if (status === 'completed') printJson(output)
     process.exitCode = (status === 'interrupted' && guards.signalCode) || EXIT_CODES[status]
   } catch (error) {
     screen.print(...explain(error), ...(run ? nextStepsOf(run, { status: 'failed' }) : []))

@@ -4,6 +4,35 @@ import { isObject, type Json } from '../formats/json.js'
 import { clip } from '../formats/phrases.js'
 import { mapScriptPath } from '../providers/resolve.js'
 import type { RunSpend } from '../run/records.js'
+import type { Status } from '../run/status.js'
+import { paint, type Colour } from './screen.js'
+
+export const STATUS_COLOURS: Record<Status | 'damaged', Colour> = {
+  completed: 'green',
+  running: 'cyan',
+  waiting: 'yellow',
+  interrupted: 'yellow',
+  failed: 'red',
+  aborted: 'red',
+  crashed: 'red',
+  damaged: 'red',
+}
+
+export function statusCell(status: Status | 'damaged'): { colour: Colour; text: string } {
+  return paint(STATUS_COLOURS[status], status)
+}
+
+/** The time since then, in its largest unit. */
+export function age(since: string): string {
+  const seconds = Math.max(0, (Date.now() - Date.parse(since)) / 1000)
+  const units = [
+    ['d', 86_400],
+    ['h', 3600],
+    ['min', 60],
+  ] as const
+  const [unit, size] = units.find(([, each]) => seconds >= each) ?? ['s', 1]
+  return `${Math.floor(seconds / size)} ${unit}`
+}
 
 export function duration(seconds: number): string {
   if (seconds < 1) return `${Math.round(seconds * 1000)} ms`
@@ -35,6 +64,20 @@ export function gauges(spend: RunSpend, envelope: Envelope, steps: number): stri
     dollars(spend.usd) + (max_usd === undefined ? '' : `/${dollars(max_usd)}`),
     duration(spend.seconds) + (max_seconds === undefined ? '' : `/${duration(max_seconds)}`),
   ].join(' · ')
+}
+
+/** The parts of a spend that are not nothing. */
+export function brieflySpent(spend: Spend): string {
+  const { rounds, tool_calls, usd } = spend
+  const some = (number: number, noun: string): string[] =>
+    number > 0 ? [`${count(number)} ${noun}${number > 1 ? 's' : ''}`] : []
+  const unknown = usd === null ? [dollars(usd)] : []
+  return [
+    ...some(rounds, 'round'),
+    ...some(tool_calls, 'call'),
+    ...(rounds > 0 ? [tokens(spend)] : []),
+    ...unknown,
+  ].join(', ')
 }
 
 /** What one model call cost. */

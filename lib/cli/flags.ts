@@ -1,3 +1,4 @@
+import type { CommandModule } from 'yargs'
 import { Refusal } from '../errors.js'
 
 export interface Flag {
@@ -37,4 +38,16 @@ export function splitPair(pair: string, usage: string): [string, string] {
   const at = pair.indexOf('=')
   if (at < 1) throw new Refusal('usage', `"${pair}" has no name and value. Write ${usage}.`)
   return [pair.slice(0, at), pair.slice(at + 1)]
+}
+
+export const jsonFlag = { json: { type: 'boolean', describe: 'Print JSON' } } as const
+
+export const runArgument = {
+  type: 'string',
+  describe: "An id, a prefix of one, or a journal's path [default: the newest run]",
+} as const
+
+/** A command whose handler's arguments are typed by its builder. */
+export function command<Args>(module: CommandModule<object, Args>): CommandModule<object, Args> {
+  return module
 }

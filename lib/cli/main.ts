@@ -1,9 +1,20 @@
 import yargs from 'yargs'
 import { Refusal } from '../errors.js'
 import { version } from '../formats/version.js'
+import { checkCommand } from './check.js'
+import { diffCommand } from './diff.js'
+import { doctorCommand } from './doctor.js'
+import { forkCommand } from './fork.js'
+import { graphCommand } from './graph.js'
+import { initCommand } from './init.js'
+import { logsCommand } from './logs.js'
+import { lsCommand } from './ls.js'
+import { rehearseCommand } from './rehearse.js'
+import { replayCommand } from './replay.js'
+import { exitCodeOf, explain } from './report.js'
 import { resumeCommand } from './resume.js'
 import { runCommand } from './run.js'
-import { explain, exitCodeOf } from './report.js'
+import { showCommand } from './show.js'
 import { exit, Screen } from './screen.js'
 
 /** Parses the command line, runs its command, and ends the process. */
@@ -17,6 +28,17 @@ export async function main(args: string[]): Promise<never> {
       .parserConfiguration({ 'greedy-arrays': false, 'dot-notation': false, 'parse-positional-numbers': false })
       .command(runCommand)
       .command(resumeCommand)
+      .command(lsCommand)
+      .command(showCommand)
+      .command(logsCommand)
+      .command(graphCommand)
+      .command(diffCommand)
+      .command(forkCommand)
+      .command(replayCommand)
+      .command(rehearseCommand)
+      .command(checkCommand)
+      .command(initCommand)
+      .command(doctorCommand)
       .version(version())
       .alias('h', 'help')
       .strict()

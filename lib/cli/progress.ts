@@ -4,7 +4,7 @@ import { parentId } from '../run/ids.js'
 import type { JournalRecord } from '../run/records.js'
 import type { Run } from '../run/run.js'
 import { gauges, modelName, nearby } from './figures.js'
-import { linesOf } from './record-lines.js'
+import { changesOf, linesOf } from './record-lines.js'
 import { paint, type Screen } from './screen.js'
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏'
@@ -27,8 +27,8 @@ export class Progress {
       const finished = [...history.root.descendants()].filter(({ result }) => result).length
       const model = settings.model === null ? '' : ` with ${modelName(settings.model)}`
       screen.print([
-        paint('bold', `Resuming ${id}`),
-        ` of ${nearby(settings.flow)}${model}, ${finished} finished so far`,
+        paint('bold', `Run ${id}`),
+        ` of ${nearby(settings.flow)}${model}, going on from ${finished} finished steps`,
       ])
     }
     this.show()
@@ -39,7 +39,9 @@ export class Progress {
     if (record.type === 'step') this.running.delete(record.id)
     if (record.type === 'start' && this.screen.isTerminal && !this.verbose) return
     this.streaming = undefined
-    this.screen.print(...linesOf(record, this.verbose))
+    // That the run is going on has been said already.
+    const changes = record.type === 'resume' && changesOf(record).map((change) => paint('cyan', `  ${change}`))
+    this.screen.print(...(changes || linesOf(record, this.verbose)))
   }
 
   onDelta({ step, type, text }: Delta & { step: string }): void {

@@ -1,7 +1,7 @@
 import { isObject, type Json } from '../formats/json.js'
 import { listOf } from '../formats/phrases.js'
-import type { JournalRecord, Recorded, ResumeEntry, StepEntry } from '../run/records.js'
-import { brief, duration, errorLine, modelName, nearby, tokens } from './figures.js'
+import type { EndEntry, JournalRecord, Recorded, ResumeEntry, StepEntry } from '../run/records.js'
+import { brief, brieflySpent, duration, errorLine, modelName, nearby, statusCell, tokens } from './figures.js'
 import { paint, type Line } from './screen.js'
 
 /** A record as a person reads it in a log. */
@@ -17,7 +17,9 @@ export function linesOf(record: JournalRecord, verbose: boolean): Line[] {
       ]
     }
     case 'resume':
-      return changesOf(record).map((change) => paint('cyan', `  ${change}`))
+      return [paint('cyan', ['Resumed', ...changesOf(record)].join('; '))]
+    case 'fork':
+      return [paint('cyan', `Forked from run ${record.run}, at ${record.step}`)]
     case 'start':
       return [paint('dim', `→ ${record.id}${record.attempt > 1 ? `  try ${record.attempt}` : ''}`)]
     case 'attempt': {
@@ -34,6 +36,11 @@ export function linesOf(record: JournalRecord, verbose: boolean): Line[] {
   }
 }
 
+export function endLine({ status, reason, spend }: EndEntry): Line {
+  const facts = [brieflySpent(spend), duration(spend.seconds)].filter(Boolean).join(' · ')
+  return ['Ended ', statusCell(status), reason === undefined ? '' : `: ${reason}`, paint('dim', `  ${facts}`)]
+}
+
 function stepLine(record: Recorded<StepEntry>): Line {
   const facts = paint('dim', `  ${[duration(record.ms / 1000), ...factsOf(record)].join(' · ')}`)
   if (record.error === undefined) return [paint('green', '✓ '), record.id, facts]
@@ -41,7 +48,7 @@ function stepLine(record: Recorded<StepEntry>): Line {
 }
 
 /** What is worth a glance for this kind of step. */
-export function factsOf({ kind, input, output, spend, model, estimated }: Recorded<StepEntry>): string[] {
+function factsOf({ kind, input, output, spend, model, estimated }: Recorded<StepEntry>): string[] {
   if (kind === 'tool') return [brief(input, 60)]
   if (kind === 'exec' && isObject(output)) return [output.timedOut ? 'timed out' : `exit ${brief(output.exitCode, 9)}`]
   if (spend.rounds === 0) return []
@@ -49,7 +56,7 @@ export function factsOf({ kind, input, output, spend, model, estimated }: Record
   return [tokens(spend), ...(estimated ? ['estimated'] : []), ...(isScripted ? ['scripted'] : [])]
 }
 
-function changesOf({ answers, reopened, kept, model, workspace, override }: ResumeEntry): string[] {
+export function changesOf({ answers, reopened, kept, model, workspace, override }: ResumeEntry): string[] {
   return [
     answers && `answered: ${listOf(Object.keys(answers))}`,
     reopened && `reopened: ${listOf(reopened)}`,

@@ -1,20 +1,24 @@
-import type { CommandModule, InferredOptionTypes } from 'yargs'
 import { TypedAnswer } from '../run/decisions.js'
 import { resumeRun } from '../run/resume.js'
 import { attend } from './attend.js'
-import { repeated, runningFlags, splitPair, text } from './flags.js'
+import { command, repeated, runningFlags, splitPair, text } from './flags.js'
 
-const flags = {
-  answer: repeated('STEP=VALUE: the answer to a question, or the result of a step that was cut off'),
+/** What a resume or a fork may decide otherwise than the run did. */
+export const revisingFlags = {
   retry: repeated('A step to run again, though it is once or failed'),
   keep: repeated('A step whose record stands, though its input has changed'),
   envelope: text('envelope', 'A changed envelope to go on under'),
   override: { ...text('override', 'Why the envelope is changed, for the journal'), implies: 'envelope' },
   flow: text('flow', "The flow's file, if it has moved"),
+}
+
+const flags = {
+  answer: repeated('STEP=VALUE: the answer to a question, or the result of a step that was cut off'),
+  ...revisingFlags,
   ...runningFlags,
 }
 
-export const resumeCommand: CommandModule<object, InferredOptionTypes<typeof flags> & { run: string | undefined }> = {
+export const resumeCommand = command({
   command: 'resume [run]',
   describe: 'Go on with a run from its journal',
   builder: (yargs) =>
@@ -34,4 +38,4 @@ export const resumeCommand: CommandModule<object, InferredOptionTypes<typeof fla
       ),
     )
   },
-}
+})

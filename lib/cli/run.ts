@@ -1,9 +1,8 @@
-import type { CommandModule, InferredOptionTypes } from 'yargs'
 import { Refusal } from '../errors.js'
 import { applySets } from '../run/input.js'
 import { startRun } from '../run/start.js'
 import { attend } from './attend.js'
-import { runningFlags, text } from './flags.js'
+import { command, runningFlags, text } from './flags.js'
 import { inputFlags, readInput } from './input.js'
 
 const flags = {
@@ -14,7 +13,7 @@ const flags = {
   ...runningFlags,
 } as const
 
-export const runCommand: CommandModule<object, InferredOptionTypes<typeof flags> & { flow: string | undefined }> = {
+export const runCommand = command({
   command: '$0 [flow]',
   describe: 'Run a flow under an envelope',
   builder: (yargs) =>
@@ -39,4 +38,4 @@ export const runCommand: CommandModule<object, InferredOptionTypes<typeof flags>
       ),
     )
   },
-}
+})

@@ -1,4 +1,5 @@
 import { styleText } from 'node:util'
+import { toPlainJson } from '../formats/plain-json.js'
 
 export type Colour = 'red' | 'green' | 'yellow' | 'cyan' | 'dim' | 'bold'
 
@@ -10,7 +11,7 @@ export type Line = Span | Span[]
 const writeOut = process.stdout.write.bind(process.stdout)
 const writeErr = process.stderr.write.bind(process.stderr)
 
-export function paint(colour: Colour, text: string): Span {
+export function paint(colour: Colour, text: string): { colour: Colour; text: string } {
   return { colour, text }
 }
 
@@ -21,8 +22,19 @@ export function harmless(text: string): string {
 }
 
 /** Writes a command's result, the only thing that goes to stdout. */
-export function printResult(...lines: Line[]): void {
+export function printResult(lines: Line[]): void {
   writeOut(lines.map((line) => `${render(line, process.stdout)}\n`).join(''))
+}
+
+/** On a terminal it is indented. A control character that JSON would leave as it is gets escaped, which JSON also reads. */
+export function printJson(value: unknown): void {
+  printResult([toPlainJson(value, { indent: process.stdout.isTTY ? 2 : 0 })])
+}
+
+export function diffLines(diff: string): Line[] {
+  return diff
+    .split('\n')
+    .map((line) => (/^[+-]/.test(line) ? paint(line.startsWith('+') ? 'green' : 'red', line) : line))
 }
 
 /** Ends the process once its output has drained, whatever a flow has left running. */

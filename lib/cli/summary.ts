@@ -3,25 +3,17 @@ import { isObject } from '../formats/json.js'
 import { listOf, shellWord } from '../formats/phrases.js'
 import type { RunResult } from '../run/drive.js'
 import { DEFAULT_DIR, journalOf } from '../run/folder.js'
-import type { EndStatus, Waiting } from '../run/records.js'
+import type { Waiting } from '../run/records.js'
 import type { Run } from '../run/run.js'
-import { gauges, nearby } from './figures.js'
+import { gauges, nearby, STATUS_COLOURS } from './figures.js'
 import { traceOf } from './report.js'
-import { paint, type Colour, type Line } from './screen.js'
-
-const COLOURS: Record<EndStatus, Colour> = {
-  completed: 'green',
-  failed: 'red',
-  aborted: 'red',
-  waiting: 'yellow',
-  interrupted: 'yellow',
-}
+import { paint, type Line } from './screen.js'
 
 /** How a run ended, and why. */
 export function verdictOf({ id, status, reason, error }: RunResult, verbose: boolean): Line[] {
   const trace = traceOf(error, verbose)
   const why = reason === undefined || trace.length > 0 ? '' : `: ${reason}`
-  return [[paint(COLOURS[status], `Run ${id} ${status}`), why], ...trace]
+  return [[paint(STATUS_COLOURS[status], `Run ${id} ${status}`), why], ...trace]
 }
 
 /** What a run spent and left behind. */
@@ -90,6 +82,6 @@ export function program(): string {
   return script.includes('/node_modules/.bin/') ? 'npx stepbook' : 'stepbook'
 }
 
-function row(label: string, text: string): Line {
+export function row(label: string, text: string): Line {
   return [paint('dim', `  ${label.padEnd(8)} `), text]
 }

@@ -5,17 +5,17 @@ import { Refusal } from '../errors.js'
 import { writeDurably } from '../journal.js'
 import type { RunResult } from './drive.js'
 import type { Flow } from './flow.js'
-import { assertFreeId, createRunFolder, journalOf, newRunId } from './folder.js'
+import { assertFreeId, createRunFolder, DEFAULT_DIR, journalOf, newRunId } from './folder.js'
 import { History } from './history.js'
 import { findStep } from './ids.js'
-import type { Recording } from './recording.js'
-import type { Entry, ForkEntry, JournalRecord, OnceStep, Settings, WarnEntry } from './records.js'
+import { locatedSettings, type Recording } from './recording.js'
+import type { ForkEntry, JournalRecord, OnceStep, Settings } from './records.js'
 import { resumeRun, type ResumeOptions } from './resume.js'
 import type { Run } from './run.js'
-import { followMove, settingsOnly } from './settings.js'
+import { settingsOnly } from './settings.js'
 import { markLatest, type Terminal } from './start.js'
 
-export interface ForkOptions extends Omit<Partial<ResumeOptions>, 'answers' | 'dir'> {
+export interface ForkOptions extends Omit<Partial<ResumeOptions>, 'answers'> {
   /** The first step to redo. */
   from: string
 }
@@ -31,7 +31,7 @@ export async function forkRun(
   terminal: Terminal = {},
 ): Promise<RunResult> {
   const { id = newRunId() } = options
-  const dir = path.resolve(original.folder, '../..')
+  const dir = path.resolve(options.dir ?? DEFAULT_DIR)
   assertFreeId(dir, id)
   const from = findStep(options.from, [...original.history.root.descendants()], `a step of run ${original.header.id}`)
   const cut = original.records.findIndex(
@@ -42,7 +42,7 @@ export async function forkRun(
 
   const once = onceStepsOf(original).filter((step) => !before.get(step.id)?.result)
   const retried = (options.retry ?? []).map((name) => findStep(name, once, 'a once step that the fork would repeat').id)
-  const settings = followMove(original.settings, dir)
+  const settings = { ...locatedSettings(original), dir }
   const files = await rewind(settings, kept, path.join(dir, 'worktrees', id), options.workspace)
   const fork: ForkEntry = {
     type: 'fork',
@@ -61,13 +61,17 @@ export async function forkRun(
     if (fs.existsSync(path.join(original.folder, 'values'))) {
       fs.cpSync(path.join(original.folder, 'values'), path.join(folder, 'values'), { recursive: true })
     }
-    writeDurably(journalOf(folder), journalText(id, kept, [fork, ...files.warnings]))
+    writeDurably(journalOf(folder), journalText(id, kept, fork))
     const onRecord = (record: JournalRecord): void => {
       if (!hasBegun && run) markLatest(run)
       hasBegun = true
       options.onRecord?.(record)
     }
-    const onOpen = (opened: Run): void => terminal.onOpen?.((run = opened))
+    const onOpen = (opened: Run): void => {
+      run = opened
+      if (files.warning) run.warn('files_not_rewound', files.warning)
+      terminal.onOpen?.(run)
+    }
     const retry = retried.filter((step) => before.get(step))
     return await resumeRun(flow, { ...options, id, dir, retry, onRecord }, { ...terminal, onOpen })
   } catch (error) {
@@ -88,7 +92,7 @@ function onceStepsOf({ history }: Recording): OnceStep[] {
 
 interface Files {
   workspace: string
-  warnings: WarnEntry[]
+  warning?: string
   undo?: () => Promise<void>
 }
 
@@ -104,20 +108,18 @@ async function rewind(
     const why =
       given === undefined ? 'Start a run with --snapshots to have that done.' : 'It uses the workspace that was named.'
     const message = `The files are not rewound for this fork: they are as they are now. ${why}`
-    return { workspace, warnings: [{ type: 'warn', code: 'files_not_rewound', message }] }
+    return { workspace, warning: message }
   }
   const { checkOutSnapshot, removeWorktree } = await import('./snapshots.js')
   return {
     workspace: await checkOutSnapshot(workspace, snapshot, worktree),
-    warnings: [],
     undo: () => removeWorktree(workspace, worktree),
   }
 }
 
-function journalText(id: string, [header, ...kept]: JournalRecord[], added: Entry[]): string {
+function journalText(id: string, [header, ...kept]: JournalRecord[], fork: ForkEntry): string {
   const at = new Date().toISOString()
-  const stamp = (entry: Entry, index: number): object =>
-    Object.assign({ seq: kept.length + 2 + index, type: entry.type, at }, entry)
-  const records = [{ ...header, at, id, nonce: randomBytes(8).toString('hex') }, ...kept, ...added.map(stamp)]
+  const stamped = Object.assign({ seq: kept.length + 2, type: fork.type, at }, fork)
+  const records = [{ ...header, at, id, nonce: randomBytes(8).toString('hex') }, ...kept, stamped]
   return records.map((record) => `${JSON.stringify(record)}\n`).join('')
 }

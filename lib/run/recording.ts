@@ -6,7 +6,7 @@ import { damaged } from '../journal.js'
 import { DEFAULT_DIR, findRun, runFolder } from './folder.js'
 import { History } from './history.js'
 import { readJournal, type JournalRecord, type Recorded, type RunEntry, type Settings } from './records.js'
-import { settingsHistory } from './settings.js'
+import { followMove, settingsHistory } from './settings.js'
 import { newestFirst, statusOf, type Status } from './status.js'
 import { ValueStore } from './values.js'
 
@@ -20,7 +20,7 @@ export interface Recording {
   settings: Settings
   status: Status
   /** The value that a record's JSON stands for. */
-  read(json: Json | undefined): unknown
+  read: (json: Json | undefined) => unknown
 }
 
 /** The path of the run that a person means: an id or a prefix of one, a path, or else the newest. */
@@ -29,6 +29,12 @@ export function locateRun(given: string | undefined, dir = DEFAULT_DIR): string 
   const id = given === undefined ? newestFirst(dir)[0] : findRun(dir, given)
   if (id === undefined) throw new Refusal('no_such_run', `there are no runs in ${dir}. Start one, or give --dir.`)
   return path.resolve(runFolder(dir, id))
+}
+
+/** A run's settings, with the paths that have moved along with its folder. */
+export function locatedSettings({ settings, folder }: Recording): Settings {
+  const isInRuns = path.basename(path.dirname(folder)) === 'runs'
+  return isInRuns ? followMove(settings, path.resolve(folder, '../..')) : settings
 }
 
 /** Reads a run from the path of its journal or its folder. */

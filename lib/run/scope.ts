@@ -49,7 +49,6 @@ export class Scope {
   state: 'idle' | 'working' | 'closed' = 'idle'
   /** Fields for the records of this try. */
   details?: Details
-  waiting?: Waiting
   stopHandlers?: StopHandler[]
   /** Children whose failures are recorded, but have not been given to the code in here yet. */
   unseenFailures?: Set<string>
@@ -149,8 +148,7 @@ export class Scope {
 
   /** Halts this branch until a person has answered. The run ends `waiting` once nothing else can move. */
   park(waiting: Omit<Waiting, 'id'>): Promise<never> {
-    this.waiting = { id: this.id, ...waiting }
-    this.run.attached(WaitingRoom)
+    this.run.attached(WaitingRoom).seat(this, { id: this.id, ...waiting })
     return this.halt()
   }
 

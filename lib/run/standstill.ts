@@ -1,3 +1,4 @@
+import type { Waiting } from './records.js'
 import type { Run } from './run.js'
 import type { Scope } from './scope.js'
 
@@ -18,11 +19,18 @@ export function watchForStandstill(run: Run, onStandstill: () => void): void {
 
 /** Ends a run as `waiting` once some step waits for a person and nothing else can move. */
 export class WaitingRoom {
+  private readonly parked = new Map<Scope, Waiting>()
+
   constructor(run: Run) {
-    const isWanted = (scope: Scope): boolean => scope.state !== 'closed' && !scope.cancelled
+    const isWanted = (scope: Scope): boolean =>
+      !scope.cancelled && ![...scope.lineage()].some(({ state }) => state === 'closed')
     watchForStandstill(run, () => {
-      const waiting = [...run.root.tree(isWanted)].flatMap((scope) => scope.waiting ?? [])
+      const waiting = [...this.parked].flatMap(([scope, each]) => (isWanted(scope) ? each : []))
       if (waiting.length > 0) run.stop({ status: 'waiting', waiting })
     })
+  }
+
+  seat(scope: Scope, waiting: Waiting): void {
+    this.parked.set(scope, waiting)
   }
 }

@@ -117,7 +117,7 @@ async function layoutOf(scope: Scope, bounds: Bounds, PATH: string | undefined):
   }
 }
 
-async function probe(tainted: readonly string[]): Promise<Availability> {
+export async function probe(tainted: readonly string[]): Promise<Availability> {
   if (process.platform !== 'linux') {
     const system = process.platform === 'darwin' ? 'macOS' : process.platform
     return { obstacle: `the sandbox needs bubblewrap, which does not exist for ${system}. Use a Linux machine or VM` }

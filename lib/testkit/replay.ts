@@ -3,15 +3,15 @@ import path from 'node:path'
 import type { Envelope } from '../envelope.js'
 import { recover } from '../journal.js'
 import { Contradiction } from '../run/contradiction.js'
-import { drive, type Outside } from '../run/drive.js'
+import { drive } from '../run/drive.js'
 import { loadFlow, recordedFlow, type Flow } from '../run/flow.js'
 import { journalOf } from '../run/folder.js'
 import { Lock } from '../run/lock.js'
 import { prepareModels } from '../run/models.js'
-import { readRecording, type Recording } from '../run/recording.js'
+import { locatedSettings, readRecording, type Recording } from '../run/recording.js'
 import type { Settings } from '../run/records.js'
 import { Run } from '../run/run.js'
-import { existingWorkspace, followMove, settingsHistory } from '../run/settings.js'
+import { existingWorkspace, settingsHistory } from '../run/settings.js'
 import { watchForStandstill } from '../run/standstill.js'
 import { ValueStore } from '../run/values.js'
 import { Difference } from './difference.js'
@@ -33,12 +33,7 @@ export async function assertReplays(flow: Flow, journalOrFolder: string, options
   return replay(await readRecording(journalOrFolder), flow, options)
 }
 
-export function replay(
-  recording: Recording,
-  flow: Flow | undefined,
-  options: ReplayOptions,
-  outside: Outside = {},
-): Promise<number> {
+export function replay(recording: Recording, flow: Flow | undefined, options: ReplayOptions): Promise<number> {
   return inTemporaryFolder(async (folder) => {
     const { header, history, records } = recording
     const settings = settingsFor(recording, options)
@@ -58,7 +53,7 @@ export function replay(
     })
     try {
       watchForStandstill(run, () => run.stop({ status: 'waiting', waiting: [] }))
-      const result = await drive(run, () => code.main(recording.read(header.input)), outside)
+      const result = await drive(run, () => code.main(recording.read(header.input)), {})
       referee.judgeEnding(run, result)
       return run.replay.served
     } catch (error) {
@@ -72,10 +67,9 @@ export function replay(
 }
 
 /** A replay spends nothing, so it has no model and no cap can stop it. */
-function settingsFor({ settings, folder }: Recording, { workspace }: ReplayOptions): Settings {
-  const isInRuns = path.basename(path.dirname(folder)) === 'runs'
-  const moved = isInRuns ? followMove(settings, path.resolve(folder, '../..')) : settings
-  const { allowed_tools, forbidden_tools, sandbox } = settings.envelope
+function settingsFor(recording: Recording, { workspace }: ReplayOptions): Settings {
+  const moved = locatedSettings(recording)
+  const { allowed_tools, forbidden_tools, sandbox } = moved.envelope
   const caps = {
     max_rounds: Infinity,
     max_tool_calls: Infinity,

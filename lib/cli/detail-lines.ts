@@ -1,0 +1,79 @@
+import { messageOf } from '../errors.js'
+import { isObject } from '../formats/json.js'
+import { clip } from '../formats/phrases.js'
+import { readable } from '../formats/readable.js'
+import type { RunDetails, StepDetails } from '../inspect/details.js'
+import type { Utterance } from '../inspect/transcript.js'
+import type { StepNode } from '../inspect/tree.js'
+import { age, brieflySpent, duration, gauges, modelName, nearby, statusCell } from './figures.js'
+import { paint, type Colour, type Line } from './screen.js'
+import { row } from './summary.js'
+import { table, type Cell } from './table.js'
+
+const MARKS: Record<StepNode['status'], [Colour, string]> = {
+  completed: ['green', '✓'],
+  failed: ['red', '✗'],
+  waiting: ['yellow', '?'],
+  running: ['cyan', '→'],
+  unfinished: ['yellow', '·'],
+}
+
+export function runLines(run: RunDetails): Line[] {
+  const { id, flow, model, status, reason, forked_from, waiting = [] } = run
+  return [
+    [paint('bold', `Run ${id} `), statusCell(status), reason === undefined ? '' : `: ${reason}`],
+    row('flow', nearby(flow) + (model === null ? '' : ` with ${modelName(model)}`)),
+    row('started', `${run.started_at}, ${age(run.started_at)} ago`),
+    ...(forked_from ? [row('fork of', `${forked_from.run}, from ${forked_from.step}`)] : []),
+    row('spent', gauges(run.spend, run.envelope, run.step_count)),
+    ...run.overrides.map((why) => row('override', why)),
+    ...run.warnings.map(({ message }) => row('warning', message)),
+    ...waiting.map((each) => row('waiting', `${each.id}: ${each.message}`)),
+    ...treeLines(run.steps),
+    ...section('output', readable(run.output)),
+  ]
+}
+
+export function stepLines(step: StepDetails): Line[] {
+  const { id, kind, status, seconds, spend, error, conversation } = step
+  const facts = [kind, status, duration(seconds), brieflySpent(spend)].filter(Boolean).join(' · ')
+  return [
+    [paint('bold', id), `  ${facts}`],
+    ...(conversation ? conversation.flatMap(utteranceLines) : section('input', readable(step.input))),
+    ...section('earlier tries', step.attempts.map(messageOf).join('\n')),
+    ...section('output', readable(step.output)),
+    ...section('error', isObject(error) && typeof error.stack === 'string' ? error.stack : readable(error)),
+    ...(conversation ? [] : treeLines(step.children)),
+  ]
+}
+
+function treeLines(steps: StepNode[]): Line[] {
+  const rowsOf = (node: StepNode, indent: string): Cell[][] => {
+    const [colour, mark] = MARKS[node.status]
+    const label = `${indent}${mark} ${node.id.slice(node.id.lastIndexOf('/') + 1)}`
+    const facts = [brieflySpent(node.spend), node.error && clip(node.error, 100)].filter(Boolean).join(' · ')
+    const own = [
+      node.status === 'completed' ? label : paint(colour, label),
+      duration(node.seconds),
+      ...(facts ? [facts] : []),
+    ]
+    return [own, ...node.children.flatMap((child) => rowsOf(child, `${indent}  `))]
+  }
+  return steps.length > 0
+    ? [
+        '',
+        ...table(
+          ['STEP', 'TIME', 'SPEND'],
+          steps.flatMap((node) => rowsOf(node, '')),
+        ),
+      ]
+    : []
+}
+
+function utteranceLines({ role, step, text }: Utterance): Line[] {
+  return section(`${role} (${step.slice(step.lastIndexOf('/') + 1)})`, text)
+}
+
+function section(title: string, text: string): Line[] {
+  return text === '' ? [] : ['', paint('cyan', `${title}:`), text.trimEnd().replace(/^(?=.)/gm, '  ')]
+}

@@ -1,0 +1,63 @@
+import type { Comparison, Parting } from '../inspect/compare.js'
+import { locateRun, readRecording } from '../run/recording.js'
+import { count, dollars, duration } from './figures.js'
+import { command, dirFlag, jsonFlag } from './flags.js'
+import { diffLines, printJson, printResult, type Line } from './screen.js'
+import { table } from './table.js'
+
+const runArgument = {
+  type: 'string',
+  demandOption: true,
+  describe: "An id, a prefix of one, or a journal's path",
+} as const
+
+export const diffCommand = command({
+  command: 'diff <first> <second>',
+  describe: 'Show where two runs part, and the difference in cost',
+  builder: (yargs) =>
+    yargs
+      .positional('first', runArgument)
+      .positional('second', runArgument)
+      .options({ ...dirFlag, ...jsonFlag }),
+
+  async handler({ first, second, dir, json }) {
+    const [a, b] = [await readRecording(locateRun(first, dir)), await readRecording(locateRun(second, dir))]
+    const comparison = (await import('../inspect/compare.js')).compare(a, b)
+    if (json) return printJson(comparison)
+
+    const { parting, runs } = comparison
+    const { diffOf } = await import('../formats/diff.js')
+    const where = parting
+      ? [
+          headline(parting, runs),
+          ...diffLines(diffOf({ label: runs[0], value: parting.a }, { label: runs[1], value: parting.b })),
+        ]
+      : ['The runs took the same steps, with the same inputs and results.']
+    printResult([...where, '', ...spendLines(comparison)])
+  },
+})
+
+function headline(parting: Parting, [a, b]: Comparison['runs']): string {
+  if (parting.step === null) return `The runs part at the flow's ${parting.in}.`
+  if (parting.in !== 'presence') return `The runs part at the ${parting.in} of step ${parting.step}.`
+  return `The runs part at step ${parting.step}, which only ${parting.a === undefined ? b : a} has.`
+}
+
+function spendLines({ runs, spend: { a, b, difference } }: Comparison): Line[] {
+  const rowOf = (label: string, key: keyof typeof a, format: (value: number) => string): string[] => {
+    const shown = (value: number | null): string => (value === null ? 'unknown' : format(Math.abs(value)))
+    const change = difference[key]
+    return [label, shown(a[key]), shown(b[key]), (change ? (change > 0 ? '+' : '-') : '') + shown(change)]
+  }
+  return table(
+    ['', ...runs, 'DIFFERENCE'],
+    [
+      rowOf('rounds', 'rounds', count),
+      rowOf('tool calls', 'tool_calls', count),
+      rowOf('input tokens', 'input_tokens', count),
+      rowOf('output tokens', 'output_tokens', count),
+      rowOf('cost', 'usd', dollars),
+      rowOf('time', 'seconds', duration),
+    ],
+  )
+}

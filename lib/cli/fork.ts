@@ -1,0 +1,30 @@
+import { locateRun, readRecording } from '../run/recording.js'
+import { attend } from './attend.js'
+import { command, runArgument, runningFlags, text } from './flags.js'
+import { revisingFlags } from './resume.js'
+
+export const forkCommand = command({
+  command: 'fork [run]',
+  describe: 'Start a new run that keeps what another had finished before a step',
+  builder: (yargs) =>
+    yargs.positional('run', runArgument).options({
+      from: { ...text('from', 'The first step to redo'), demandOption: true },
+      id: text('id', "The new run's id"),
+      ...revisingFlags,
+      ...runningFlags,
+    }),
+
+  async handler(args) {
+    const { run, flow, from, id, retry, keep, envelope, override, model, workspace, baseUrl, dir } = args
+    const original = await readRecording(locateRun(run, dir))
+    const { forkRun } = await import('../run/fork.js')
+    await attend(args, (options, terminal) =>
+      forkRun(
+        original,
+        flow,
+        { ...options, from, id, dir, retry, keep, envelope, override, model, workspace },
+        { ...terminal, baseUrl },
+      ),
+    )
+  },
+})

@@ -1,0 +1,77 @@
+import { constants } from 'node:os'
+import { Refusal } from '../errors.js'
+import { clip } from '../formats/phrases.js'
+import type { Rehearsal } from '../testkit/rehearse.js'
+import { brieflySpent, dollars, modelName } from './figures.js'
+import { command, jsonFlag, repeated, runningFlags, splitPair, text } from './flags.js'
+import { inputFlags, readInput } from './input.js'
+import { paint, printJson, printResult, Screen } from './screen.js'
+import { markdownTable, table } from './table.js'
+
+const HEADING = ['Scenario', 'Stopped by', 'Spend', 'Reason']
+const NOTICE =
+  "The flow's own steps and commands really run, in a scratch copy of the workspace. Tools' bodies and once steps do not."
+
+export const rehearseCommand = command({
+  command: 'rehearse [flow]',
+  describe: 'Check that a limit stops the flow, however its model misbehaves',
+  builder: (yargs) =>
+    yargs.positional('flow', { type: 'string', describe: 'A .ts or .js file [default: as for a run]' }).options({
+      envelope: text('envelope', 'The file that caps the run (required)'),
+      ...inputFlags,
+      answer: repeated("STEP=VALUE: the answer to one of the flow's questions"),
+      workspace: text('workspace', 'The folder to copy [default: the current one]'),
+      model: text('model', 'A live model to rehearse against, in place of the hostile ones'),
+      'base-url': runningFlags['base-url'],
+      'max-seconds': { type: 'number', default: 30, requiresArg: true, describe: 'How long each scenario may take' },
+      'keep-journals': text('keep-journals', "A folder to save the scenarios' runs in"),
+      markdown: { type: 'boolean', describe: 'Print Markdown, for a pull request', conflicts: 'json' },
+      ...jsonFlag,
+    }),
+
+  async handler(args) {
+    const { flow, envelope, workspace, model, baseUrl, maxSeconds, keepJournals, answer = [] } = args
+    if (!(maxSeconds > 0)) throw new Refusal('usage', '--max-seconds must be a number over 0.')
+    const answers = Object.fromEntries(answer.map((pair) => splitPair(pair, '--answer STEP=VALUE')))
+    const given = { flow, envelope, workspace, model, baseUrl, maxSeconds, answers, ...(await readInput(args)) }
+
+    // The scenarios' processes and copies must go before this one does.
+    const stop = new AbortController()
+    for (const name of ['SIGINT', 'SIGTERM'] as const)
+      process.once(name, () => stop.abort(128 + constants.signals[name]))
+    new Screen().print(paint('dim', NOTICE))
+    const { rehearse } = await import('../testkit/rehearse.js')
+    const rehearsal = await rehearse({ ...given, keepIn: keepJournals, signal: stop.signal }).catch(
+      (error: unknown) => {
+        if (!stop.signal.aborted) throw error
+      },
+    )
+
+    process.exitCode = rehearsal ? Number(!rehearsal.passed) : Number(stop.signal.reason)
+    if (!rehearsal) return
+    if (args.json) return printJson(rehearsal)
+    const lines = args.markdown ? markdownTable(HEADING, rowsOf(rehearsal)) : table(HEADING, rowsOf(rehearsal))
+    printResult([...lines, '', conclusionOf(rehearsal), ...(args.markdown ? ['', NOTICE] : [])])
+  },
+})
+
+function rowsOf({ scenarios }: Rehearsal): string[][] {
+  return scenarios.map(({ scenario, passed, stopped_by, spend, reason }) => [
+    `${passed ? '✓' : '✗'} ${scenario}`,
+    stopped_by ?? 'nothing',
+    brieflySpent(spend) || 'none',
+    clip(reason, 200),
+  ])
+}
+
+function conclusionOf({ scenarios, worst_case: { model, usd } }: Rehearsal): string {
+  const failed = scenarios.filter(({ passed }) => !passed).length
+  const verdict =
+    failed === 0
+      ? 'Passed: a limit stopped every scenario.'
+      : `Failed: no limit stopped ${failed} of ${scenarios.length}.`
+  if (usd !== null)
+    return `${verdict} At worst this envelope costs ${dollars(usd)}${model === null ? '' : ` with ${modelName(model)}`}.`
+  const why = model === null ? 'the flow names no model' : `${modelName(model)} has no known price`
+  return `${verdict} The worst-case cost is unknown, since ${why}.`
+}

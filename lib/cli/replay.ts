@@ -1,0 +1,40 @@
+import { locateRun, readRecording } from '../run/recording.js'
+import { command, dirFlag, jsonFlag, runArgument, text } from './flags.js'
+import { diffLines, paint, printJson, printResult, Screen } from './screen.js'
+
+export const replayCommand = command({
+  command: 'replay [run]',
+  describe: "Check today's code against a recorded run, with no key and no network",
+  builder: (yargs) =>
+    yargs.positional('run', runArgument).options({
+      'live-tools': { type: 'boolean', describe: 'Run the real tools, and compare their results too' },
+      flow: text('flow', "The flow's file [default: the recorded one]"),
+      workspace: text('workspace', 'Where the real tools work [default: the recorded folder]'),
+      ...dirFlag,
+      ...jsonFlag,
+    }),
+
+  async handler({ run, dir, flow, workspace, liveTools, json }) {
+    const recording = await readRecording(locateRun(run, dir))
+    const [{ replay }, { Difference }] = await Promise.all([
+      import('../testkit/replay.js'),
+      import('../testkit/difference.js'),
+    ])
+    const { id } = recording.header
+    new Screen().captureOutput()
+    // As in a run, the flow may attach a handler late.
+    process.on('unhandledRejection', () => undefined)
+    try {
+      const steps = await replay(recording, flow, { liveTools, workspace })
+      if (json) return printJson({ id, same: true, steps })
+      const extent = recording.status === 'completed' ? '' : `, as far as that ${recording.status} run got`
+      printResult([[paint('green', '✓ '), `The flow does what run ${id} recorded, in all ${steps} steps${extent}.`]])
+    } catch (error) {
+      if (!(error instanceof Difference)) throw error
+      const { step, what, diff, expected, actual } = error
+      process.exitCode = 1
+      if (json) return printJson({ id, same: false, step, what, recorded: expected, now: actual })
+      printResult([[paint('red', '✗ '), `${step === null ? 'The flow' : `Step ${step}`} ${what}.`], ...diffLines(diff)])
+    }
+  },
+})

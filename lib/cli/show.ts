@@ -1,0 +1,32 @@
+import { findStep } from '../run/ids.js'
+import { locateRun, readRecording } from '../run/recording.js'
+import { command, dirFlag, jsonFlag, runArgument } from './flags.js'
+import { printJson, printResult } from './screen.js'
+
+export const showCommand = command({
+  command: 'show [run] [step]',
+  describe: "Show a run's steps, or one step whole",
+  builder: (yargs) =>
+    yargs
+      .positional('run', runArgument)
+      .positional('step', { type: 'string', describe: "A step's id, or an ending of just one" })
+      .options({ ...dirFlag, ...jsonFlag })
+      .option('otlp', { type: 'boolean', describe: 'Print OpenTelemetry spans', conflicts: ['json', 'step'] }),
+
+  async handler({ run, step, dir, json, otlp }) {
+    const recording = await readRecording(locateRun(run, dir))
+    if (otlp) return printJson((await import('../inspect/otlp.js')).toOtlp(recording))
+
+    const [{ runDetails, stepDetails }, { allSteps }, { runLines, stepLines }] = await Promise.all([
+      import('../inspect/details.js'),
+      import('../inspect/tree.js'),
+      import('./detail-lines.js'),
+    ])
+    if (step === undefined) {
+      const details = runDetails(recording)
+      return json ? printJson(details) : printResult(runLines(details))
+    }
+    const details = stepDetails(recording, findStep(step, allSteps(recording.history.root), 'a step of this run'))
+    return json ? printJson(details) : printResult(stepLines(details))
+  },
+})

@@ -1,0 +1,88 @@
+import { addSpend, type Spend } from '../envelope.js'
+import { messageOf } from '../errors.js'
+import { isObject } from '../formats/json.js'
+import { fingerprinter } from '../run/fingerprint.js'
+import type { PastStep } from '../run/past-step.js'
+import type { Recording } from '../run/recording.js'
+import type { RunSpend, StepEntry } from '../run/records.js'
+import { totalSpend } from './tree.js'
+
+/** The first thing in which two runs differ. `step` is null for the flow's own input or result. */
+export interface Parting {
+  step: string | null
+  in: 'input' | 'result' | 'presence'
+  a: unknown
+  b: unknown
+}
+
+export interface Comparison {
+  runs: [string, string]
+  parting: Parting | null
+  /** `difference` is the second's less the first's. */
+  spend: { a: RunSpend; b: RunSpend; difference: RunSpend }
+}
+
+export function compare(a: Recording, b: Recording): Comparison {
+  const [first, second] = [totalSpend(a.history), totalSpend(b.history)]
+  const seconds = Math.round((second.seconds - first.seconds) * 1000) / 1000
+  const spend = { a: first, b: second, difference: { ...addSpend(second, negated(first)), seconds } }
+  return { runs: [a.header.id, b.header.id], parting: partingOf(a, b) ?? null, spend }
+}
+
+function partingOf(a: Recording, b: Recording): Parting | undefined {
+  const fingerprint = fingerprinter([a.header, a.settings, b.header, b.settings])
+  for (const candidate of candidates(a, b)) if (fingerprint(candidate.a) !== fingerprint(candidate.b)) return candidate
+  return undefined
+}
+
+/** All that can differ, in the order that it happened. */
+function* candidates(a: Recording, b: Recording): Generator<Parting> {
+  yield { step: null, in: 'input', a: a.read(a.header.input), b: b.read(b.header.input) }
+
+  const onlyInB = [...b.history.root.descendants()].filter(({ id }) => !a.history.get(id))
+  const events = [
+    ...[...a.history.root.descendants()].flatMap(({ id, calledAt, result }) => [
+      { id, at: calledAt, isCall: true },
+      { id, at: result?.seq ?? Infinity, isCall: false },
+    ]),
+    // Up to where they part the two journals run alike, so a place in one is a place in the other.
+    ...onlyInB.map(({ id, calledAt }) => ({ id, at: calledAt - 0.5, isCall: true })),
+  ].sort((x, y) => (x.at === y.at ? 0 : x.at - y.at))
+
+  for (const { id, isCall } of events) {
+    const [inA, inB] = [a.history.get(id), b.history.get(id)]
+    if (!inA || !inB) yield { step: id, in: 'presence', a: inA && callOf(a, inA), b: inB && callOf(b, inB) }
+    else if (isCall) yield { step: id, in: 'input', a: a.read(inA.input), b: b.read(inB.input) }
+    else yield { step: id, in: 'result', a: outcomeOf(a, inA.result), b: outcomeOf(b, inB.result) }
+  }
+  const endOf = ({ status, history, read }: Recording): object => ({
+    status,
+    output: read(history.end?.output),
+    reason: history.end?.reason,
+  })
+  yield { step: null, in: 'result', a: endOf(a), b: endOf(b) }
+}
+
+function callOf({ read }: Recording, { id, input }: PastStep): object {
+  return { step: id, input: read(input) }
+}
+
+/** A result without what differs between any two runs, such as timings, signatures and the ids of calls. */
+function outcomeOf({ read }: Recording, result: StepEntry | undefined): unknown {
+  if (!result) return 'unfinished'
+  if (result.error !== undefined) return { error: messageOf(read(result.error)) }
+  const output = read(result.output)
+  if (result.kind === 'exec' && isObject(output)) return { output: { ...output, seconds: undefined, log: undefined } }
+  if (result.kind !== 'model' || !isObject(output) || !Array.isArray(output.parts)) return { output }
+  return { output: output.parts.filter(isObject).map((part) => ({ ...part, id: undefined, native: undefined })) }
+}
+
+function negated({ rounds, tool_calls, input_tokens, output_tokens, usd }: Spend): Spend {
+  return {
+    rounds: -rounds,
+    tool_calls: -tool_calls,
+    input_tokens: -input_tokens,
+    output_tokens: -output_tokens,
+    usd: usd && -usd,
+  }
+}

@@ -1,0 +1,76 @@
+import type { Envelope } from '../envelope.js'
+import type { PastStep } from '../run/past-step.js'
+import type { Recording } from '../run/recording.js'
+import type { RunSpend, Waiting } from '../run/records.js'
+import type { Status } from '../run/status.js'
+import { transcriptOf, type Utterance } from './transcript.js'
+import { nodeOf, totalSpend, treeOf, type StepNode } from './tree.js'
+
+export interface RunDetails {
+  id: string
+  flow: string
+  model: string | null
+  status: Status
+  reason?: string
+  waiting?: Waiting[]
+  forked_from?: { run: string; step: string }
+  started_at: string
+  input: unknown
+  output: unknown
+  envelope: Envelope
+  spend: RunSpend
+  step_count: number
+  /** The reasons that were given for changing its envelope. */
+  overrides: string[]
+  warnings: { code: string; message: string }[]
+  steps: StepNode[]
+}
+
+export interface StepDetails extends Omit<StepNode, 'error'> {
+  input: unknown
+  output: unknown
+  error: unknown
+  /** The errors of its earlier tries. */
+  attempts: unknown[]
+  /** For an agent. */
+  conversation?: Utterance[]
+}
+
+export function runDetails(recording: Recording): RunDetails {
+  const { header, records, history, settings, status, read } = recording
+  const fork = records.findLast((record) => record.type === 'fork')
+  return {
+    id: header.id,
+    flow: settings.flow,
+    model: settings.model,
+    status,
+    reason: history.end?.reason,
+    waiting: history.end?.waiting,
+    forked_from: fork && { run: fork.run, step: fork.step },
+    started_at: header.at,
+    input: read(header.input),
+    output: read(history.end?.output),
+    envelope: settings.envelope,
+    spend: totalSpend(history),
+    step_count: history.root.steps,
+    overrides: records.flatMap((record) => (record.type === 'resume' && record.override) || []),
+    warnings: records.flatMap((record) =>
+      record.type === 'warn' ? { code: record.code, message: record.message } : [],
+    ),
+    steps: treeOf(recording),
+  }
+}
+
+export function stepDetails(recording: Recording, step: PastStep): StepDetails {
+  const { records, read } = recording
+  return {
+    ...nodeOf(recording, step),
+    input: read(step.input),
+    output: read(step.result?.output),
+    error: read(step.result?.error),
+    attempts: records.flatMap((record) =>
+      record.type === 'attempt' && record.id === step.id ? [read(record.error)] : [],
+    ),
+    conversation: step.kind === 'agent' ? transcriptOf(recording, step) : undefined,
+  }
+}

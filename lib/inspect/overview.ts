@@ -1,0 +1,75 @@
+import fs from 'node:fs'
+import { messageOf } from '../errors.js'
+import { damaged } from '../journal.js'
+import { parseRecords } from '../journal/parse.js'
+import { journalOf, runFolder, runIds } from '../run/folder.js'
+import { History } from '../run/history.js'
+import { checkRecords, type JournalRecord, type RunSpend } from '../run/records.js'
+import { statusOf, type Status } from '../run/status.js'
+import { currentStep, totalSpend } from './tree.js'
+
+/** Of a longer journal that has ended, only this much of each end is read. */
+const EDGE_BYTES = 8192
+
+/** A run in one line. Only `id`, `status` and `error` are known of a damaged one. */
+export interface Overview {
+  id: string
+  flow: string | null
+  status: Status | 'damaged'
+  /** Where it is, or where it stopped. */
+  step: string | null
+  spend: RunSpend | null
+  started_at: string
+  error?: string
+}
+
+/** Every run in a folder, newest first. */
+export function overviews(dir: string): Overview[] {
+  return runIds(dir)
+    .map((id) => overviewOf(id, runFolder(dir, id)))
+    .sort((a, b) => Date.parse(b.started_at) - Date.parse(a.started_at))
+}
+
+function overviewOf(id: string, folder: string): Overview {
+  const file = journalOf(folder)
+  try {
+    const records = edgesOf(file) ?? wholeOf(file)
+    const [header] = records
+    if (header?.type !== 'run') throw damaged(file, 1, 'the run record is missing or torn')
+    const history = new History(records)
+    const status = statusOf(records, folder)
+    const step = history.end ? history.end.step : currentStep(history)
+    return { id, flow: header.flow, status, step: step ?? null, spend: totalSpend(history), started_at: header.at }
+  } catch (error) {
+    const started_at = (fs.statSync(file, { throwIfNoEntry: false })?.mtime ?? new Date()).toISOString()
+    return { id, flow: null, status: 'damaged', step: null, spend: null, started_at, error: messageOf(error) }
+  }
+}
+
+function wholeOf(file: string): JournalRecord[] {
+  const { records, damage } = parseRecords(fs.readFileSync(file))
+  if (damage) throw damaged(file, records.length + 1, damage)
+  return checkRecords(records, file)
+}
+
+/** The first and the last record, if the last is an `end`, which then says all that there is to say. */
+function edgesOf(file: string): JournalRecord[] | undefined {
+  const fd = fs.openSync(file, 'r')
+  try {
+    const { size } = fs.fstatSync(fd)
+    if (size <= EDGE_BYTES) return undefined
+    const [head, tail] = [0, size - EDGE_BYTES].map((position) => {
+      const bytes = Buffer.alloc(EDGE_BYTES)
+      fs.readSync(fd, bytes, { position })
+      return bytes
+    })
+    const lastLine = tail?.subarray(tail.lastIndexOf('\n', -2) + 1)
+    const seq = /^{"seq":(\d+),"type":"end"/.exec(lastLine?.toString('latin1', 0, 40) ?? '')?.[1]
+    if (!head || !lastLine || seq === undefined) return undefined
+    const edges = [parseRecords(head.subarray(0, head.indexOf('\n') + 1)), parseRecords(lastLine, Number(seq) - 1)]
+    const records = edges.flatMap((edge) => edge.records)
+    return records.length === 2 ? checkRecords(records, file) : undefined
+  } finally {
+    fs.closeSync(fd)
+  }
+}

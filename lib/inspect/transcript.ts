@@ -1,0 +1,55 @@
+import type { Exchange, News } from '../agent/conversation.js'
+import type { Prompt } from '../agent/options.js'
+import { render } from '../agent/results.js'
+import { isObject } from '../formats/json.js'
+import { toPlainJson } from '../formats/plain-json.js'
+import type { Part } from '../providers/model.js'
+import type { PastStep } from '../run/past-step.js'
+import type { Recording } from '../run/recording.js'
+import { childrenOf } from './tree.js'
+
+/** One thing that was said in an agent's conversation. */
+export interface Utterance {
+  role: 'system' | 'user' | 'runner' | 'reasoning' | 'assistant' | 'call' | 'result' | 'error' | 'summary'
+  /** The step that recorded it. */
+  step: string
+  text: string
+}
+
+/** An agent's own part of its conversation, from its children's records. */
+export function transcriptOf(recording: Recording, agent: PastStep): Utterance[] {
+  const input = recording.read(agent.input)
+  const system = isObject(input) && typeof input.system === 'string' ? [input.system] : []
+  return [
+    ...system.map((text): Utterance => ({ role: 'system', step: agent.id, text })),
+    ...fromPrompt(agent.id, (input as News).prompt),
+    ...childrenOf(agent).flatMap((step) => fromChild(recording, step)),
+  ]
+}
+
+function fromPrompt(step: string, prompt: Prompt = []): Utterance[] {
+  if (typeof prompt === 'string') return [{ role: 'user', step, text: prompt }]
+  return prompt.map(({ role, content }) => ({ role, step, text: shown(render({ step, output: content })) }))
+}
+
+function fromChild({ read }: Recording, { id: step, kind, result }: PastStep): Utterance[] {
+  if (!result) return []
+  if (result.error !== undefined)
+    return [{ role: 'error', step, text: render({ step, error: read(result.error) }).text }]
+  if (kind !== 'model') return [{ role: 'result', step, text: shown(render({ step, output: read(result.output) })) }]
+
+  const { notices = [], parts, kept } = read(result.output) as Exchange
+  return [
+    ...notices.map((text): Utterance => ({ role: 'runner', step, text })),
+    ...parts.map((part) => ({ step, ...fromPart(part, kept !== undefined) })),
+  ].filter(({ text }) => text !== '')
+}
+
+function fromPart(part: Part, isSummary: boolean): Omit<Utterance, 'step'> {
+  if (part.type === 'call') return { role: 'call', text: `${part.name} ${part.malformed ?? toPlainJson(part.input)}` }
+  return { role: part.type === 'reasoning' ? 'reasoning' : isSummary ? 'summary' : 'assistant', text: part.text }
+}
+
+function shown({ text, images }: ReturnType<typeof render>): string {
+  return [text, ...images.map(() => '(an image)')].filter(Boolean).join('\n')
+}

@@ -1,0 +1,67 @@
+import type { Spend } from '../envelope.js'
+import { messageOf } from '../errors.js'
+import type { History } from '../run/history.js'
+import type { PastStep } from '../run/past-step.js'
+import type { Recording } from '../run/recording.js'
+import type { RunSpend } from '../run/records.js'
+
+export interface StepNode {
+  id: string
+  name: string
+  kind: string
+  status: 'completed' | 'failed' | 'waiting' | 'running' | 'unfinished'
+  started_at: string
+  /** For how long it has run, over all of the run's processes. */
+  seconds: number
+  /** Its own and its children's. */
+  spend: Spend
+  error?: string
+  children: StepNode[]
+}
+
+/** The steps inside one, or those of the whole run, in the order of their calls. */
+export function treeOf(recording: Recording, parent: PastStep = recording.history.root): StepNode[] {
+  return childrenOf(parent).map((step) => nodeOf(recording, step))
+}
+
+export function nodeOf(recording: Recording, step: PastStep): StepNode {
+  const { id, name, kind, result, seconds, spent } = step
+  return {
+    id,
+    name,
+    kind,
+    status: statusOf(recording, step),
+    started_at: new Date(step.startedAt ?? Date.parse(result?.at ?? '') - (result?.ms ?? 0)).toJSON(),
+    seconds: Math.round(seconds * 1000) / 1000,
+    spend: spent,
+    error: step.failed ? messageOf(recording.read(result?.error)) : undefined,
+    children: treeOf(recording, step),
+  }
+}
+
+export function childrenOf({ children, asides }: PastStep): PastStep[] {
+  return [...children, ...asides].sort((a, b) => a.calledAt - b.calledAt)
+}
+
+/** Every step of a run, parents first. */
+export function allSteps(parent: PastStep): PastStep[] {
+  return childrenOf(parent).flatMap((step) => [step, ...allSteps(step)])
+}
+
+/** The unfinished step that was called last. */
+export function currentStep({ root }: History): string | undefined {
+  const unfinished = [...root.descendants(({ result }) => !result)].filter(
+    ({ result, optional }) => !result && !optional,
+  )
+  return unfinished.sort((a, b) => a.calledAt - b.calledAt).at(-1)?.id
+}
+
+export function totalSpend({ end, root }: History): RunSpend {
+  return end?.spend ?? { ...root.spent, seconds: Math.round(root.seconds * 1000) / 1000 }
+}
+
+function statusOf({ history, status }: Recording, { id, result, failed, optional }: PastStep): StepNode['status'] {
+  if (result) return failed ? 'failed' : 'completed'
+  if (history.end?.waiting?.some((each) => each.id === id)) return 'waiting'
+  return status === 'running' && !optional ? 'running' : 'unfinished'
+}

@@ -1,0 +1,44 @@
+import fs from 'node:fs'
+import { createRequire } from 'node:module'
+import path from 'node:path'
+import { fileURLToPath } from 'node:url'
+import { z } from 'zod'
+import { envelopeSchema } from '../envelope.js'
+import { messageOf, Refusal } from '../errors.js'
+import { listOf } from '../formats/phrases.js'
+
+const PACKAGE = fileURLToPath(new URL('../..', import.meta.url))
+const STARTER = path.join(PACKAGE, 'flows/starter')
+const SCHEMA_FILE = 'envelope.schema.json'
+
+/** Writes the starter flow into a folder, over nothing that is there. Gives the names of its files. */
+export function init(folder: string): string[] {
+  const files = new Map(
+    fs.readdirSync(STARTER).map((name) => [name, fs.readFileSync(path.join(STARTER, name), 'utf8')]),
+  )
+  files.set('envelope.json', files.get('envelope.json')?.replace('{', `{\n  "$schema": "./${SCHEMA_FILE}",`) ?? '')
+  files.set(SCHEMA_FILE, `${JSON.stringify(z.toJSONSchema(envelopeSchema, { target: 'draft-7' }), null, 2)}\n`)
+
+  const taken = [...files.keys()].filter((name) => fs.existsSync(path.join(folder, name)))
+  if (taken.length > 0) throw new Refusal('files_exist', `${folder} already has ${listOf(taken)}. Name another folder.`)
+  try {
+    fs.mkdirSync(folder, { recursive: true })
+    for (const [name, content] of files) fs.writeFileSync(path.join(folder, name), content, { flag: 'wx' })
+    return [...files.keys(), ...linkPackage(path.resolve(folder))]
+  } catch (error) {
+    throw new Refusal('write_failed', `cannot write in ${folder}: ${messageOf(error)}.`, { cause: error })
+  }
+}
+
+/** A flow needs no install, but its test and an editor must find Stepbook. Until it is installed there, a link does. */
+function linkPackage(folder: string): string[] {
+  try {
+    createRequire(path.join(folder, 'flow.ts')).resolve('stepbook/package.json')
+    return []
+  } catch {
+    const modules = path.join(folder, 'node_modules')
+    if (fs.mkdirSync(modules, { recursive: true })) fs.writeFileSync(path.join(modules, '.gitignore'), '*\n')
+    fs.symlinkSync(PACKAGE, path.join(modules, 'stepbook'))
+    return ['a link to Stepbook under node_modules']
+  }
+}
