@@ -7,6 +7,8 @@ import type { Scope } from './scope.js'
 
 /** What a step's function is told about its place in the run. */
 export interface StepContext {
+  /** This step's id, with which those of its children begin. */
+  readonly id: string
   /** The same for every try of this step in this run, and for no other step: an idempotency key. */
   readonly key: string
   /** Aborted when the step times out, its parent fails, or the run stops. */
@@ -14,6 +16,8 @@ export interface StepContext {
   /** 1 for the first try. It goes on counting after a resume. */
   readonly attempt: number
   readonly runId: string
+  /** The absolute path of the folder that holds the journal. No sandboxed command or file tool can reach it. */
+  readonly runFolder: string
   /** The absolute path of the folder that commands and file tools work in. */
   readonly workspace: string
 }
@@ -43,6 +47,8 @@ export interface StepOptions<Input = unknown, Output = unknown> extends ScopeOpt
   once?: boolean | { recover: Recover<Input, Output> }
   /** Says that all of this step's effects are in its children. */
   group?: boolean
+  /** Tightens the sandbox for every sandboxed command, file tool and agent inside this step. */
+  sandbox?: SandboxSettings
 }
 
 /** A step as the runner is asked for it. The built-in steps use the fields that `step()` does not offer. */
@@ -53,7 +59,6 @@ export interface StepSpec<Input, Output> extends StepOptions<Input, Output> {
   body(input: Input, context: StepContext, scope: Scope): Output | Promise<Output>
   /** Fields for all of this step's records. */
   details?: Details
-  sandbox?: SandboxSettings
   /** Whether its `start` must be on disk before its body runs. `once` and `admit` imply that. */
   durable?: boolean
   /** Runs before each try, and may reserve for it. What the body does not settle is spent in full. */

@@ -1,4 +1,5 @@
 import { z } from 'zod'
+import { sandboxSchema } from '../envelope.js'
 import { StepbookError } from '../errors.js'
 import { runStep } from './call.js'
 import {
@@ -18,6 +19,7 @@ const optionsSchema = z
     timeoutSeconds: seconds,
     once: onceSchema,
     group: z.boolean(),
+    sandbox: sandboxSchema,
   })
   .partial()
 

@@ -190,7 +190,9 @@ function contextOf(scope: Scope, attempt: number): StepContext {
       return scope.signal
     },
     attempt,
+    id: scope.id,
     runId: scope.run.id,
+    runFolder: scope.run.folder,
     workspace: scope.around.workspace,
   }
 }

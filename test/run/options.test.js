@@ -1,5 +1,6 @@
 import { setTimeout as wait } from 'node:timers/promises'
-import { onStop, agent, step } from 'stepbook'
+import { onStop, agent, readJournal, step } from 'stepbook'
+import { repo } from 'stepbook/tools'
 import t from 'tap'
 import { backoffSeconds } from '#lib/run/backoff.js'
 import { harness, untilAborted } from '../support/run.js'
@@ -240,4 +241,23 @@ t.test('a once step that the flow did not wait for is a warning', async (t) => {
   const h = harness(t)
   await h.run(() => Promise.race([step('send', untilAborted, { once: true }), wait(20)]))
   t.same(await h.warnings(), ['once_cut_off'])
+})
+
+t.test('a step finds the records of its own children by its id and its run folder', async (t) => {
+  const body = async (_, { id, runFolder }) => {
+    await step('child', () => 7)
+    return (await readJournal(runFolder)).findLast((record) => record.id === `${id}/child`).output
+  }
+  t.equal((await harness(t).run(() => step('outer', () => step('inner', body)))).output, 7)
+})
+
+t.test("a step's sandbox binds an agent inside it that has none of its own", async (t) => {
+  const h = harness(t, {
+    files: { 'labels.txt': 'cat' },
+    envelope: { allowed_tools: ['repo.read'] },
+    turns: [{ calls: [{ name: 'repo.read', input: { path: 'labels.txt' } }] }, { text: 'Done.' }],
+  })
+  const peek = () => agent('peek', { prompt: 'Read it.', tools: [repo.read] })
+  await h.run(() => step('guarded', peek, { sandbox: { hide: ['labels.txt'] } }))
+  t.match(JSON.stringify(await h.step('guarded/peek/repo.read')), /labels.txt is hidden from you/)
 })
