@@ -32,6 +32,7 @@ const { metafile } = await build({
     index: 'lib/index.ts',
     tools: 'lib/tools/index.ts',
     testkit: 'lib/testkit/index.ts',
+    research: 'lib/research/index.ts',
     hooks: 'lib/run/hooks.ts',
     'rehearsal-process': 'lib/testkit/rehearsal-process.ts',
   },

@@ -1,0 +1,67 @@
+import fs from 'node:fs'
+import path from 'node:path'
+import { StepbookError } from '../../errors.js'
+import { digestOf } from '../../formats/digest.js'
+import { clip } from '../../formats/phrases.js'
+import { step, type StepContext } from '../../index.js'
+import { copySets, type DataSplit, type HeldOut } from '../data/store.js'
+import { checkOut, commitFolder, type Change } from './repository.js'
+
+const CHECKOUTS = '.stepbook/checkouts'
+const LONGEST_DIFF = 20_000
+
+/** Where a checkout has its data. */
+export const DATA_FOLDER = 'stepbook-data'
+
+/**
+ * A step that makes a fresh folder from a commit and the data, in place of the climb's last one, and gives its path. As
+ * a workspace it is all that an agent or a script can see, so what is not put here is out of their reach.
+ */
+export function freshCheckout(climbId: string, commit: string, set: HeldOut, data?: DataSplit): Promise<string> {
+  return step('checkout', { commit, set }, async (_input, context) => {
+    const { workspace, runFolder, key } = context
+    removeCheckouts(climbId, context)
+    const relative = path.join(homeOf(climbId, context), digestOf(key).slice(0, 8))
+    const folder = path.join(workspace, relative)
+    fs.mkdirSync(folder, { recursive: true })
+    fs.writeFileSync(path.join(workspace, CHECKOUTS, '.gitignore'), '*\n')
+    await checkOut(workspace, commit, folder)
+    if (data) {
+      remove(path.join(folder, DATA_FOLDER))
+      copySets(runFolder, data, set, path.join(folder, DATA_FOLDER))
+    }
+    return relative
+  })
+}
+
+/** A step that commits a checkout as an agent left it, without the data and the scripts' result. */
+export function commitCheckout(folder: string, parent: string, message: string, resultFile: string): Promise<Change> {
+  return step('commit', { parent, message }, async (input, { workspace }) => {
+    const place = path.join(workspace, folder)
+    if (!fs.existsSync(place)) {
+      const advice = 'Fork from the start of this experiment, which makes it anew.'
+      throw new StepbookError('checkout_missing', `the experiment's files in ${folder} are gone. ${advice}`)
+    }
+    remove(path.join(place, DATA_FOLDER))
+    const change = await commitFolder(workspace, { ...input, folder: place, except: resultFile })
+    return { ...change, diff: clip(change.diff, LONGEST_DIFF) }
+  })
+}
+
+/** Makes the paths in a script's output relative. Its checkout is gone by the time that anyone reads them. */
+export function withoutCheckoutPaths(output: string): string {
+  return output.replace(/(file:\/\/)?\/[^\s"'(]*\/\.stepbook\/checkouts\/[^/\s]+\/\w+\//g, '')
+}
+
+export function removeCheckouts(climbId: string, context: StepContext): void {
+  remove(path.join(context.workspace, homeOf(climbId, context)))
+}
+
+function homeOf(climbId: string, { runId }: StepContext): string {
+  return path.join(CHECKOUTS, `${runId}-${digestOf(climbId).slice(0, 8)}`)
+}
+
+/** A command that a limit has just stopped may still be writing, hence the retries. */
+function remove(folder: string): void {
+  fs.rmSync(folder, { recursive: true, force: true, maxRetries: 5 })
+}

@@ -1,0 +1,73 @@
+import fs from 'node:fs'
+import path from 'node:path'
+import { StepbookError } from '../../errors.js'
+import { isObject } from '../../formats/json.js'
+import { readJournal, step, type JournalRecord, type StepContext } from '../../index.js'
+import { freshCheckout } from './checkouts.js'
+import { SEED, type Climb } from './experiment.js'
+import { wasSandboxed, type Holdout, type Standing } from './records.js'
+import { gainOf } from './rules.js'
+
+/** Runs the winner on the test set, as a step. No agent runs after it, and no resume repeats it. */
+export function scoreHoldout({ id, harness }: Climb, best: Standing): Promise<Holdout> {
+  const { data, direction } = harness
+
+  async function body({ commit }: Standing): Promise<Holdout> {
+    const outcome = await harness.measure(await freshCheckout(id, commit, 'test', data), 'test', SEED)
+    if (!outcome.ok) {
+      const advice = 'If the cause lies outside the commit, mend it and fork from the step "holdout".'
+      const what = `the best commit, ${commit}, broke its contract on the test set, so there is no held-out score.`
+      throw new StepbookError('holdout_failed', `${what} ${advice}\n${outcome.violation.message}`)
+    }
+    const { score, interval = null } = outcome.value
+    const doubts = await step('audit', (_input, context) => audit(id, data?.testDigest, context))
+    return { score, interval, gap: gainOf(direction, score, best.score), selfReported: !data, ...doubts }
+  }
+  return step('holdout', best, body, { group: true })
+}
+
+async function audit(
+  climbId: string,
+  testDigest: string | undefined,
+  { runFolder }: StepContext,
+): Promise<Pick<Holdout, 'protected' | 'scoredBefore'>> {
+  const records = await readJournal(runFolder)
+  const earlier =
+    testDigest === undefined
+      ? await originalsThatScored(runFolder, records, climbId)
+      : await runsThatScored(runFolder, testDigest, climbId)
+  return { protected: testDigest !== undefined && wasSandboxed(records), scoredBefore: earlier }
+}
+
+/** The runs beside this one that scored the same rows, be they forks or not, and this one if another climb in it did. */
+async function runsThatScored(runFolder: string, testDigest: string, climbId: string): Promise<string[]> {
+  const runs = path.dirname(runFolder)
+  const found: string[] = []
+  for (const run of fs.readdirSync(runs).sort()) {
+    const journal = path.join(runs, run, 'journal.ndjson')
+    // Most journals are of other work, and are not worth parsing.
+    if (!fs.existsSync(journal) || !fs.readFileSync(journal).includes(testDigest)) continue
+    const isThis = (id: string): boolean => run === path.basename(runFolder) && id === `${climbId}/holdout/score`
+    const hasScored = (await readJournal(journal)).some(
+      (record) =>
+        record.type === 'step' &&
+        record.name === 'score' &&
+        isObject(record.input) &&
+        record.input.testDigest === testDigest &&
+        !isThis(record.id),
+    )
+    if (hasScored) found.push(run)
+  }
+  return found
+}
+
+/** A self-reported test set has no rows to know it by, so only the runs that this one was forked from can be asked. */
+async function originalsThatScored(runFolder: string, records: JournalRecord[], climbId: string): Promise<string[]> {
+  const found: string[] = []
+  for (const { run } of records.filter((record) => record.type === 'fork')) {
+    const folder = path.resolve(runFolder, '..', run)
+    const original = fs.existsSync(folder) ? await readJournal(folder) : []
+    if (original.some(({ type, id }) => type === 'step' && id === `${climbId}/holdout/run`)) found.push(run)
+  }
+  return found
+}

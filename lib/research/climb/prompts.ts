@@ -1,0 +1,77 @@
+import { clip, listOf } from '../../formats/phrases.js'
+import { z } from '../../index.js'
+import type { Violation } from '../contract/violation.js'
+import type { Harness } from './harness.js'
+import type { Baseline, Experiment } from './records.js'
+import { bestOf, figure, isKept } from './rules.js'
+
+/** The history stays short however long the climb: so many of the latest experiments, and so many that were kept. */
+const REMEMBERED = 12
+
+export const proposalSchema = z.object({
+  title: z.string().min(1).describe('One line, as the subject of a commit'),
+  plan: z.string().describe('What to change, and why it should help'),
+})
+
+export const critiqueSchema = z.object({ approve: z.boolean(), reason: z.string() })
+
+export type Proposal = z.infer<typeof proposalSchema>
+
+export interface Situation {
+  goal: string
+  protect: readonly string[]
+  harness: Harness
+  baseline: Baseline
+  history: readonly Experiment[]
+}
+
+export function proposalPrompt(situation: Situation): string {
+  const task = 'Read the code, and propose one experiment: a single change that the history has not tried.'
+  return sections(briefing(situation), historyOf(situation), task)
+}
+
+export function critiquePrompt(situation: Situation, proposal: Proposal): string {
+  const task = 'Approve this unless it repeats the history, cannot fit the budget, or games the score.'
+  return sections(briefing(situation), historyOf(situation), described(proposal), task)
+}
+
+export function implementationPrompt(situation: Situation, proposal: Proposal, violation?: Violation): string {
+  const task = violation
+    ? `The files hold a try at this experiment, which failed (${violation.code}). Mend it.\n\n${violation.message}`
+    : 'Make this change and no other. The harness trains and scores it after you answer.'
+  return sections(briefing(situation), described(proposal), task)
+}
+
+function briefing({ goal, protect, harness, baseline }: Situation): string {
+  const rules =
+    `The aim is to ${harness.direction} ${harness.metric} on the validation set. A change is kept only if it ` +
+    `gains${baseline.minGain > 0 ? ` ${figure(baseline.minGain)} or more` : ''}.`
+  const guarded = protect.length > 0 ? `A change to any of these is rejected: ${listOf(protect, 40)}.` : ''
+  return sections(goal, rules, guarded, harness.contractText)
+}
+
+function historyOf({ baseline, history }: Situation): string {
+  const remembered = new Set([...history.filter(isKept).slice(-REMEMBERED), ...history.slice(-REMEMBERED)])
+  const lines = history
+    .filter((experiment) => remembered.has(experiment))
+    .map(({ number, title, status, score, reason }) => {
+      const outcome = score === undefined ? status : `${status}, ${figure(score)}`
+      return `${number}. ${title} (${outcome}) ${shortened(reason)}`
+    })
+  const scores = `The baseline scored ${figure(baseline.score)}, and the files as they are ${figure(bestOf(baseline, history).score)}.`
+  return sections('## History', scores, lines.join('\n'))
+}
+
+/** Some languages put the cause of a crash first, and others last. */
+function shortened(reason: string): string {
+  const line = reason.replace(/\s+/g, ' ')
+  return line.length <= 600 ? line : `${clip(line, 400)} ${line.slice(-200).toWellFormed()}`
+}
+
+function described({ title, plan }: Proposal): string {
+  return sections(`## Experiment: ${title}`, plan)
+}
+
+function sections(...texts: string[]): string {
+  return texts.filter(Boolean).join('\n\n')
+}

@@ -1,0 +1,113 @@
+import { addSpend, NO_SPEND } from '../../envelope.js'
+import { unnumbered } from '../../formats/step-ids.js'
+import { z, type JournalRecord, type Spend } from '../../index.js'
+
+const setupSchema = z.object({
+  goal: z.string(),
+  metric: z.string(),
+  direction: z.enum(['maximize', 'minimize']),
+  commit: z.string(),
+  /** Absent if the score is self-reported. */
+  data: z
+    .object({
+      rows: z.object({ train: z.int(), validation: z.int(), test: z.int() }),
+      duplicates: z.object({ count: z.int(), lines: z.array(z.array(z.int())) }),
+    })
+    .optional(),
+})
+
+const baselineSchema = z.object({
+  score: z.number(),
+  commit: z.string(),
+  /** The score with each seed. The first is `score`, and every experiment is run with that seed. */
+  seeds: z.array(z.number()),
+  minGain: z.number(),
+})
+
+const experimentSchema = z.object({
+  number: z.int(),
+  title: z.string(),
+  plan: z.string(),
+  /** `rejected` was never trained, and `failed` gave no score. */
+  status: z.enum(['kept', 'reverted', 'rejected', 'failed']),
+  reason: z.string(),
+  score: z.number().optional(),
+  commit: z.string().optional(),
+  diff: z.string().optional(),
+})
+
+const holdoutSchema = z.object({
+  score: z.number(),
+  /** A 95% bootstrap interval. A self-reported score has none. */
+  interval: z.tuple([z.number(), z.number()]).nullable(),
+  /** How much better validation looked: above 0, selection flattered the winner. */
+  gap: z.number(),
+  selfReported: z.boolean(),
+  /** False if any command of the run had no sandbox, or if the score is self-reported. */
+  protected: z.boolean(),
+  /** The runs that had already scored this test set, such as the original of a fork. */
+  scoredBefore: z.array(z.string()),
+})
+
+const stoppedBySchema = z.enum(['target', 'patience', 'experiments', 'limits'])
+
+export type Setup = z.infer<typeof setupSchema>
+export type Baseline = z.infer<typeof baselineSchema>
+export type Experiment = z.infer<typeof experimentSchema>
+export type Holdout = z.infer<typeof holdoutSchema>
+export type StoppedBy = z.infer<typeof stoppedBySchema>
+
+/** The best so far, by validation. Experiment 0 is the baseline. */
+export interface Standing {
+  score: number
+  commit: string
+  experiment: number
+}
+
+/** All that a journal says of one climb. */
+export interface Account {
+  setup: Setup
+  baseline?: Baseline
+  experiments: (Experiment & { spend: Spend })[]
+  stoppedBy?: StoppedBy
+  holdout?: Holdout
+  /** Why the winner has no held-out score, if that was tried. */
+  holdoutFailure?: string
+  spend: Spend
+  commandSeconds: number
+  sandboxed: boolean
+}
+
+export function accountOf(records: readonly JournalRecord[], climbId: string): Account {
+  const steps = records.filter((record) => record.type === 'step').filter(({ id }) => id.startsWith(`${climbId}/`))
+  const at = (place: string): typeof steps =>
+    steps.filter(({ id }) => unnumbered(id.slice(climbId.length + 1)) === place)
+  const [setup, baseline, winner, holdout] = ['setup', 'baseline', 'winner', 'holdout'].map((name) => at(name).at(-1))
+  const commands = steps.filter(({ kind }) => kind === 'exec')
+
+  return {
+    setup: setupSchema.parse(setup?.output),
+    baseline: baselineSchema.optional().parse(baseline?.output),
+    experiments: at('climb/experiment')
+      .filter(({ output }) => output !== undefined)
+      .map(({ id, output }) => ({ ...experimentSchema.parse(output), spend: spendWithin(records, id) })),
+    stoppedBy: stoppedBySchema.optional().parse(winner?.input),
+    holdout: holdoutSchema.optional().parse(holdout?.output),
+    holdoutFailure: z.object({ message: z.string() }).safeParse(holdout?.error).data?.message,
+    spend: spendWithin(records, climbId),
+    commandSeconds: commands.reduce((sum, { ms }) => sum + ms, 0) / 1000,
+    sandboxed: wasSandboxed(records),
+  }
+}
+
+/** The whole run counts, since one command with no sandbox could have copied the labels for any later one. */
+export function wasSandboxed(records: readonly JournalRecord[]): boolean {
+  return !records.some((record) => record.type === 'warn' && /^sandbox_(off|unavailable)$/.test(record.code))
+}
+
+function spendWithin(records: readonly JournalRecord[], parent: string): Spend {
+  return records
+    .filter((record) => record.type === 'step' || record.type === 'attempt')
+    .filter(({ id }) => id.startsWith(`${parent}/`))
+    .reduce<Spend>((total, { spend }) => addSpend(total, spend), NO_SPEND)
+}

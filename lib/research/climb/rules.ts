@@ -1,0 +1,47 @@
+import type { Direction } from '../metrics.js'
+import type { Baseline, Experiment, Standing, StoppedBy } from './records.js'
+
+/** Scores are sums of binary fractions, so a gain that equals the least on paper may fall short of it by this much. */
+const ROUNDING = 1e-9
+
+export interface Rules {
+  direction: Direction
+  experiments: number
+  patience?: number
+  target?: number
+}
+
+/** How much better one score is than another, whichever way is up. */
+export function gainOf(direction: Direction, from: number, to: number): number {
+  return direction === 'maximize' ? to - from : from - to
+}
+
+export function verdictOn(gain: number, minGain: number): Pick<Experiment, 'status' | 'reason'> {
+  if (gain === 0) return { status: 'reverted', reason: 'It scored the same as the best.' }
+  if (gain < 0) return { status: 'reverted', reason: `It was worse than the best by ${figure(-gain)}.` }
+  const measured = `It gained ${figure(gain)}`
+  return gain < minGain * (1 - ROUNDING)
+    ? { status: 'reverted', reason: `${measured}, under the ${figure(minGain)} that counts.` }
+    : { status: 'kept', reason: `${measured}.` }
+}
+
+export function bestOf(baseline: Baseline, history: readonly Experiment[]): Standing {
+  const { score = baseline.score, commit = baseline.commit, number = 0 } = history.findLast(isKept) ?? {}
+  return { score, commit, experiment: number }
+}
+
+export function whyStop(rules: Rules, best: Standing, history: readonly Experiment[]): StoppedBy | undefined {
+  const { direction, experiments, patience = Infinity, target } = rules
+  if (target !== undefined && gainOf(direction, target, best.score) >= 0) return 'target'
+  if (history.length - best.experiment >= patience) return 'patience'
+  return history.length >= experiments ? 'experiments' : undefined
+}
+
+export function isKept({ status }: Pick<Experiment, 'status'>): boolean {
+  return status === 'kept'
+}
+
+/** A score as people and models are shown it. */
+export function figure(value: number): string {
+  return String(Number(value.toPrecision(Math.abs(value) < 1e4 ? 4 : 7)))
+}

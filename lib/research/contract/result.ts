@@ -1,0 +1,98 @@
+import fs from 'node:fs'
+import path from 'node:path'
+import { inspect } from 'node:util'
+import { codeOf, messageOf } from '../../errors.js'
+import { clip } from '../../formats/phrases.js'
+import { readText } from '../../formats/text.js'
+import { z } from '../../index.js'
+import { cellReader, textOf } from '../data/cells.js'
+import { readTable, type Row } from '../data/table.js'
+import { violated, type Outcome, type Violation } from './violation.js'
+
+const LARGEST_MIB = 64
+/** Python writes these where JSON has no word. The first branch passes over strings. */
+const BARE_NOT_FINITE = /"(?:[^"\\]|\\.)*"|(-?Infinity|NaN)/g
+
+export interface ResultFile<Value> {
+  /** Relative to the workspace. Its ending is `.json`, `.jsonl` or `.csv`. */
+  file: string
+  /** Of the whole file. For `.jsonl` and `.csv` that is an array of objects, one a row. */
+  schema: z.ZodType<Value>
+}
+
+interface Document {
+  value: unknown
+  placeOf(path: readonly PropertyKey[]): string
+}
+
+/** Reads what a script left, and trusts none of it. */
+export async function readResult<Value>(workspace: string, result: ResultFile<Value>): Promise<Outcome<Value>> {
+  const { file, schema } = result
+  const place = path.join(fs.realpathSync(workspace), file)
+  if (!fs.existsSync(place)) return violated('missing', `The scripts ended without writing ${file}.`)
+  // This runs outside the sandbox, where a link could lead to the very labels that the file is scored against.
+  if (fs.realpathSync(place) !== place || !fs.statSync(place).isFile()) {
+    return violated('malformed', `${file} must be a plain file, with no symbolic link on the way to it.`)
+  }
+  if (fs.statSync(place).size > LARGEST_MIB * 2 ** 20)
+    return violated('malformed', `${file} is over ${LARGEST_MIB} MiB.`)
+
+  try {
+    const read = file.endsWith('.json') ? await readJson(place, file) : await readRows(place, result)
+    return read.ok ? check(read.value, schema) : read
+  } catch (error) {
+    if (codeOf(error) !== 'bad_table' && codeOf(error) !== 'unreadable_file') throw error
+    return violated('malformed', messageOf(error))
+  }
+}
+
+async function readJson(place: string, file: string): Promise<Outcome<Document>> {
+  const text = await readText(place, file)
+  try {
+    return { ok: true, value: { value: JSON.parse(text), placeOf: (path) => within(file, path) } }
+  } catch (error) {
+    const word = [...text.matchAll(BARE_NOT_FINITE)].find(([, bare]) => bare)?.[1]
+    if (word) return violated('not_finite', `${file} holds ${word}. Every number must be finite.`)
+    return violated('malformed', `${file} is not JSON: ${messageOf(error)}.`)
+  }
+}
+
+async function readRows(place: string, { file, schema }: ResultFile<unknown>): Promise<Outcome<Document>> {
+  const { format, rows } = await readTable(place, file)
+  const readers = Object.entries(columnsOf(schema)).map(([name, column]) => ({ name, read: cellReader(column) }))
+  const typed = ({ cells }: Row): object => ({
+    ...cells,
+    ...Object.fromEntries(
+      readers.map(({ name, read }) => [name, name in cells ? read(textOf(cells[name])) : undefined]),
+    ),
+  })
+  const value = rows.map((row) => (format === 'csv' ? typed(row) : row.cells))
+  const placeOf = ([index, ...rest]: readonly PropertyKey[]): string =>
+    typeof index === 'number' ? within(`${file}, line ${rows[index]?.line}`, rest) : file
+  return { ok: true, value: { value, placeOf } }
+}
+
+function columnsOf(schema: z.ZodType): z.core.$ZodShape {
+  return schema instanceof z.ZodArray && schema.element instanceof z.ZodObject ? schema.element.shape : {}
+}
+
+function within(place: string, path: readonly PropertyKey[]): string {
+  return path.length === 0 ? place : `${place}: "${z.core.toDotPath(path)}"`
+}
+
+function check<Value>(document: Document, schema: z.ZodType<Value>): Outcome<Value> {
+  const parsed = schema.safeParse(document.value, { reportInput: true })
+  if (parsed.success) return { ok: true, value: parsed.data }
+  const [issue, ...others] = parsed.error.issues
+  if (!issue) return violated('malformed', parsed.error.message)
+  const found = issue.input === undefined ? ' is missing' : ` is ${clip(inspect(issue.input), 60)}`
+  const more = others.length > 0 ? ` Other faults: ${others.length}.` : ''
+  const place = document.placeOf(issue.path)
+  return violated(kindOf(issue), `${place}${issue.path.length > 0 ? found : ''}. ${issue.message}.${more}`)
+}
+
+function kindOf({ code, input }: z.core.$ZodIssue): Violation['code'] {
+  if (typeof input !== 'number') return 'malformed'
+  if (!Number.isFinite(input)) return 'not_finite'
+  return code === 'too_big' || code === 'too_small' ? 'out_of_range' : 'malformed'
+}

@@ -1,0 +1,34 @@
+import { z } from '../../index.js'
+
+const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i
+const NOT_FINITE = /^[+-]?(nan|inf|infinity)$/i
+
+/** The number that text spells. Unlike `Number`, it does not take a blank for 0, and it knows Python's `nan` and `inf`. */
+export function numberIn(text: string): number | undefined {
+  if (DECIMAL.test(text)) return Number(text)
+  return NOT_FINITE.test(text) ? NaN : undefined
+}
+
+/** A cell as text, whether it came from CSV or from JSON. */
+export function textOf(cell: unknown): string {
+  return typeof cell === 'string' ? cell : cell === undefined || cell === null ? '' : JSON.stringify(cell)
+}
+
+/** Gives a function that makes a cell's text a number if this schema asks for one, since CSV has no types. */
+export function cellReader(schema: z.core.$ZodType): (text: string) => string | number {
+  const { type } = jsonSchemaOf(schema)
+  return type === 'number' || type === 'integer' ? (text) => numberIn(text) ?? text : (text) => text
+}
+
+export function jsonSchemaOf(schema: z.core.$ZodType): z.core.JSONSchema.BaseSchema {
+  const { $schema, ...rest } = z.toJSONSchema(schema, {
+    io: 'input',
+    unrepresentable: 'any',
+    // Every whole number comes with these bounds, which would only distract a model.
+    override({ jsonSchema }) {
+      if (jsonSchema.minimum === Number.MIN_SAFE_INTEGER) delete jsonSchema.minimum
+      if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum
+    },
+  })
+  return rest
+}

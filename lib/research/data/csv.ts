@@ -1,0 +1,93 @@
+import { messageOf, StepbookError } from '../../errors.js'
+import { listOf } from '../../formats/phrases.js'
+import type { Table } from './table.js'
+
+const DELIMITERS = [',', ';', '\t', '|']
+const SAMPLED_LINES = 20
+/** Excel's way of naming the delimiter, on a first line of its own. */
+const DELIMITER_HINT = /^"?sep=(.)"?(?=\n)/i
+const TITLE_ADVICE = 'The first line must name the columns, so remove any title or note above it.'
+
+interface Line {
+  line: number
+  fields: string[]
+}
+
+export function badTable(message: string): StepbookError {
+  return new StepbookError('bad_table', message)
+}
+
+export async function parseCsv(text: string, name: string): Promise<Table> {
+  const delimiter = DELIMITER_HINT.exec(text)?.[1] ?? (await delimiterOf(text))
+  const [header, ...body] = await linesOf(text.replace(DELIMITER_HINT, ''), delimiter).catch((error: unknown) => {
+    throw badTable(`${name}: ${messageOf(error)}. Put such a value in double quotes, and double any quote within it.`)
+  })
+  if (!header) throw badTable(`${name} is empty.`)
+
+  const flaw = flawOf(header, body)
+  if (flaw) throw badTable(`${name}, ${flaw}`)
+  const named = [...header.fields.entries()].filter(([, column]) => column !== '')
+  const rows = body.map(({ line, fields }) => ({
+    line,
+    cells: Object.fromEntries(named.map(([index, column]) => [column, fields[index]])),
+  }))
+  return { format: 'csv', columns: named.map(([, column]) => column), rows }
+}
+
+export function csvLine(fields: readonly string[]): string {
+  return fields.map((field) => (/[",\n\r]/.test(field) ? `"${field.replaceAll('"', '""')}"` : field)).join(',')
+}
+
+async function linesOf(text: string, delimiter: string, most?: number): Promise<Line[]> {
+  const { parse } = await import('csv-parse/sync')
+  const lines: Line[] = []
+  parse(text, {
+    delimiter,
+    to: most,
+    trim: true,
+    relax_column_count: true,
+    skip_records_with_empty_values: true,
+    on_record(fields, { lines: line }) {
+      lines.push({ line, fields: fields.map((field) => field.trim()) })
+      return fields
+    },
+  })
+  return lines
+}
+
+/** The delimiter that gives the header the most columns. One that gives the first rows as many is preferred. */
+async function delimiterOf(text: string): Promise<string> {
+  const trials = await Promise.all(
+    DELIMITERS.map(async (delimiter) => {
+      // The wrong delimiter makes quotes look misplaced. With the right one, the full reading reports the fault.
+      const sample = await linesOf(text, delimiter, SAMPLED_LINES)
+        .catch(() => linesOf(text, delimiter, 1))
+        .catch(() => [])
+      const width = sample[0]?.fields.length ?? 0
+      return { delimiter, width, isEven: width > 1 && sample.every(({ fields }) => fields.length === width) }
+    }),
+  )
+  return trials.sort((a, b) => Number(b.isEven) - Number(a.isEven) || b.width - a.width)[0]?.delimiter ?? ','
+}
+
+/** Why these lines are not a table, if they are not. Spreadsheets add columns with no name and no values, which are fine. */
+function flawOf({ line: top, fields: columns }: Line, body: readonly Line[]): string | undefined {
+  const twice = columns.find((column, index) => column !== '' && columns.indexOf(column) !== index)
+  if (twice) return `line ${top}: two columns are named "${twice}". Rename one. ${TITLE_ADVICE}`
+
+  const width = columns.findLastIndex((column) => column !== '') + 1
+  for (const { line, fields } of body) {
+    const unnamed = fields.findIndex((field, index) => field !== '' && !columns[index])
+    if (unnamed !== -1) {
+      const advice = width === 1 ? TITLE_ADVICE : 'Name the column, or quote the value that holds the delimiter.'
+      return `line ${line}: column ${unnamed + 1} has a value, but no name on line ${top}. ${advice}`
+    }
+    if (fields.length < width) {
+      return `line ${line}: it has no value for ${listOf(columns.slice(fields.length, width))}. Complete or remove it.`
+    }
+    if (columns.every((column, index) => column === fields[index])) {
+      return `line ${line}: it repeats the header, as when files are joined. Remove it.`
+    }
+  }
+  return undefined
+}

@@ -1,0 +1,78 @@
+import { StepbookError } from '../../errors.js'
+import { digestOf } from '../../formats/digest.js'
+import { seededRandom, shuffled } from '../random.js'
+import { groupsOf } from '../statistics.js'
+import { textOf } from './cells.js'
+import type { Row } from './table.js'
+
+export const SETS = ['train', 'validation', 'test'] as const
+export type SetName = (typeof SETS)[number]
+export type Sets = Record<SetName, Row[]>
+
+const SPELLINGS: Record<SetName, RegExp> = {
+  train: /^train(ing)?$/i,
+  validation: /^(val|valid|validation|dev)$/i,
+  test: /^test(ing)?$/i,
+}
+
+export interface Plan {
+  seed: number
+  validation: number
+  test: number
+  key?: string
+  group?: string
+  stratum?: string
+}
+
+/** Rows whose features are also those of a row in another set. */
+export interface Duplicates {
+  count: number
+  /** For the first few, the lines of the file that are alike. */
+  lines: number[][]
+}
+
+/** Deals rows into the three sets. Each comes out shuffled, since the order of a file often gives its labels away. */
+export function partition(rows: readonly Row[], plan: Plan, file: string): Sets {
+  const { key, group, stratum } = plan
+  const random = seededRandom(plan.seed)
+  const sets: Sets = { train: [], validation: [], test: [] }
+  if (key !== undefined) {
+    for (const row of rows) sets[setNamedIn(row, key, file)].push(row)
+  } else {
+    for (const members of groupsOf(rows, ({ cells }) => stratum && textOf(cells[stratum]))) {
+      const units = groupsOf(members, ({ cells }, index) => (group === undefined ? index : textOf(cells[group])))
+      deal(shuffled(units, random), members.length, plan, sets)
+    }
+  }
+  return {
+    train: shuffled(sets.train, random),
+    validation: shuffled(sets.validation, random),
+    test: shuffled(sets.test, random),
+  }
+}
+
+export function crossingDuplicates(sets: Sets, features: readonly string[]): Duplicates {
+  const placed = SETS.flatMap((set) => sets[set].map((row) => ({ set, ...row })))
+  const crossing = groupsOf(placed, ({ cells }) => digestOf(features.map((column) => cells[column])))
+    .filter((alike) => new Set(alike.map(({ set }) => set)).size > 1)
+    .map((alike) => alike.map(({ line }) => line).sort((a, b) => a - b))
+  return { count: crossing.flat().length, lines: crossing.slice(0, 5).map((lines) => lines.slice(0, 5)) }
+}
+
+/** Lays the units end to end, and gives each to the set in whose share its middle falls. */
+function deal(units: readonly Row[][], total: number, { validation, test }: Plan, sets: Sets): void {
+  let dealt = 0
+  for (const unit of units) {
+    const middle = (dealt + unit.length / 2) / total
+    const set = middle < test ? 'test' : middle < test + validation ? 'validation' : 'train'
+    for (const row of unit) sets[set].push(row)
+    dealt += unit.length
+  }
+}
+
+function setNamedIn({ line, cells }: Row, key: string, file: string): SetName {
+  const value = textOf(cells[key])
+  const set = SETS.find((name) => SPELLINGS[name].test(value))
+  if (set) return set
+  throw new StepbookError('bad_split', `${file}, line ${line}: "${key}" is "${value}". Use train, validation or test.`)
+}

@@ -1,0 +1,131 @@
+import path from 'node:path'
+import { writeAtomically } from '../atomic-write.js'
+import { codeOf, StepbookError } from '../errors.js'
+import { clip } from '../formats/phrases.js'
+import { onStop, readJournal, step, type StepContext } from '../index.js'
+import { freshCheckout, removeCheckouts } from './climb/checkouts.js'
+import { experiment, limitsOf, SEED, type Climb } from './climb/experiment.js'
+import { checkLabels, harnessFor } from './climb/harness.js'
+import { scoreHoldout } from './climb/holdout.js'
+import { checkClimbOptions, type ClimbOptions } from './climb/options.js'
+import { accountOf, type Baseline, type Experiment, type Holdout } from './climb/records.js'
+import type { Setup, Standing, StoppedBy } from './climb/records.js'
+import { advance, assertUncommitted, startingCommit } from './climb/repository.js'
+import { bestOf, whyStop } from './climb/rules.js'
+import { reportPage } from './report/page.js'
+import { noiseOf } from './statistics.js'
+
+export interface ClimbResult {
+  /** The validation score of the commit that the climb began from. */
+  baseline: Baseline
+  /** The winner. Its validation score was selected on, and so flatters it. */
+  best: Standing & { branch: string; stoppedBy: StoppedBy }
+  /** The winner's score on the test set: the number to quote. */
+  holdout: Holdout
+  /** The path of the HTML report. */
+  report: string
+}
+
+/**
+ * Has agents propose and make changes to a git repository, and keeps on a branch of its own those that a fixed harness
+ * finds to be better. The winner is then scored once on the test set. The working tree is never changed.
+ */
+export function hillClimb(name: string, options: ClimbOptions): Promise<ClimbResult> {
+  checkClimbOptions(name, options)
+  const harness = harnessFor(options)
+  // No checkout holds these, but an envelope may show a folder that does.
+  const hide = ['.git', ...(harness.data ? [harness.data.source] : []), ...(options.hide ?? [])]
+  const scoped = { group: true, workspace: options.workspace, sandbox: { hide } }
+  return step(name, (_input, { id }) => conduct({ id, options, harness }), scoped)
+}
+
+async function conduct(climb: Climb): Promise<ClimbResult> {
+  const { commit } = await step('setup', (_input, context) => setUp(climb, context))
+  onStop('publish', (context) => publish(climb, context), { timeoutSeconds: 5 })
+
+  const baseline = await step('baseline', commit, () => measureBaseline(climb, commit), { group: true })
+  const stoppedBy = await ascend(climb, baseline)
+  // A loop that its limits ended gave no result, so the journal is asked what it had reached.
+  const best = await step('winner', stoppedBy, async (_input, { runFolder }) =>
+    bestOf(baseline, accountOf(await readJournal(runFolder), climb.id).experiments),
+  )
+
+  const finish = (): ReturnType<typeof publish> =>
+    step('report', (_input, context) => {
+      removeCheckouts(climb.id, context)
+      return publish(climb, context)
+    })
+  const holdout = await scoreHoldout(climb, best).catch(async (error: unknown) => {
+    if (codeOf(error) === 'holdout_failed') await finish()
+    throw error
+  })
+  const { branch, report } = await finish()
+  return { baseline, best: { ...best, branch, stoppedBy }, holdout, report }
+}
+
+async function setUp({ options, harness }: Climb, { workspace, runFolder }: StepContext): Promise<Setup> {
+  const { metric, direction, data } = harness
+  const commit = await startingCommit(workspace)
+  if ('data' in options.score) {
+    await assertUncommitted(workspace, commit, options.score.data.source)
+    checkLabels(runFolder, options.score)
+  }
+  const sets = data && { rows: data.rows, duplicates: data.duplicates }
+  return { goal: clip(options.goal, 2000), metric, direction, commit, data: sets }
+}
+
+async function measureBaseline({ id, options, harness }: Climb, commit: string): Promise<Baseline> {
+  const { minGain = { seeds: 5 } } = options
+  const scoreWith = async (seed: number): Promise<number> => {
+    const outcome = await harness.measure(
+      await freshCheckout(id, commit, 'validation', harness.data),
+      'validation',
+      seed,
+    )
+    if (outcome.ok) return outcome.value.score
+    const what = 'the project breaks its contract before any change. Mend it, commit, and start a new run.'
+    throw new StepbookError('baseline_failed', `${what}\n${outcome.violation.message}\n\n${harness.contractText}`)
+  }
+
+  const score = await scoreWith(SEED)
+  const seeds = [score]
+  if (typeof minGain === 'number') return { score, commit, seeds, minGain }
+  while (seeds.length < minGain.seeds) seeds.push(await scoreWith(SEED + seeds.length))
+  return { score, commit, seeds, minGain: noiseOf(seeds) }
+}
+
+async function ascend(climb: Climb, baseline: Baseline): Promise<StoppedBy> {
+  const rules = { ...climb.options, direction: climb.harness.direction }
+
+  async function loop(): Promise<StoppedBy> {
+    const history: Experiment[] = []
+    for (;;) {
+      const reason = whyStop(rules, bestOf(baseline, history), history)
+      if (reason) return reason
+      history.push(await experiment(climb, baseline, history))
+      await step('publish', (_input, context) => publish(climb, context))
+    }
+  }
+  try {
+    return await step('climb', loop, { group: true, limits: climb.options.limits })
+  } catch (error) {
+    if (limitsOf(error) === `${climb.id}/climb`) return 'limits'
+    throw error
+  }
+}
+
+/** Brings the branch and the report up to the journal. Both follow from it alone, so this is safe to repeat at any point. */
+async function publish({ id }: Climb, context: StepContext): Promise<{ branch: string; report: string }> {
+  const { runId, runFolder, workspace } = context
+  const account = accountOf(await readJournal(runFolder), id)
+  const { setup, baseline, experiments } = account
+  const branch = `stepbook/${slugOf(runId)}/${slugOf(id)}`
+  const report = path.join(runFolder, `${slugOf(id)}.html`)
+  writeAtomically(report, reportPage(account, { runId, branch }))
+  await advance(workspace, branch, baseline ? bestOf(baseline, experiments).commit : setup.commit)
+  return { branch, report }
+}
+
+function slugOf(name: string): string {
+  return name.replace(/[^\p{L}\p{N}_]+/gu, '-')
+}

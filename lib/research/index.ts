@@ -1,0 +1,13 @@
+export { hillClimb } from './hill-climb.js'
+export { metrics } from './metrics.js'
+export { scriptContract } from './script-contract.js'
+export { splitData } from './split-data.js'
+export { readTable } from './data/table.js'
+
+export type { ClimbOptions } from './climb/options.js'
+export type { Violation } from './contract/violation.js'
+export type { DataSplit } from './data/store.js'
+export type { ClimbResult } from './hill-climb.js'
+export type { Metric } from './metrics.js'
+export type { Contract, ContractDefinition } from './script-contract.js'
+export type { SplitOptions } from './split-data.js'

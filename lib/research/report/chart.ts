@@ -1,0 +1,76 @@
+import type { Account, Baseline } from '../climb/records.js'
+import { bestOf, figure, isKept } from '../climb/rules.js'
+import { html, type Markup } from './html.js'
+
+const [WIDTH, HEIGHT] = [840, 330]
+const PLOT = { left: 72, right: 730, top: 14, bottom: 262 }
+/** Experiments that have no score sit in a row under the plot, and the held-out score in a column beside it. */
+const [UNSCORED_Y, AXIS_Y, HOLDOUT_X] = [286, 318, 790]
+
+/** The validation score of each experiment, the best so far as a line, and the held-out score with its interval. */
+export function chart({ experiments, holdout, setup }: Account, baseline: Baseline): Markup {
+  const scores = [...baseline.seeds, ...experiments.flatMap(({ score }) => score ?? [])]
+  const ticks = ticksAround([...scores, ...(holdout ? [holdout.score, ...(holdout.interval ?? [])] : [])])
+  const y = scale([Math.min(...ticks), Math.max(...ticks)], [PLOT.bottom, PLOT.top])
+  const x = scale([0, Math.max(experiments.length, 1)], [PLOT.left + 24, PLOT.right - 16])
+
+  const rises = experiments.filter(isKept).map(({ number, score = 0 }) => `H${x(number)}V${y(score)}`)
+  const line = `M${x(0)} ${y(baseline.score)}${rises.join('')}H${x(experiments.length)}`
+  const every = Math.ceil(experiments.length / 14)
+  const marks = experiments.map(({ number, title, status, score }) => {
+    const mark =
+      score === undefined
+        ? html`<path class="${status}" d="M${x(number) - 4} ${UNSCORED_Y - 4}l8 8m0 -8l-8 8" />`
+        : html`<circle class="${status}" cx="${x(number)}" cy="${y(score)}" r="5" />`
+    const tip = `${number}. ${title}: ${status}${score === undefined ? '' : `, ${figure(score)}`}`
+    return html`<a href="#experiment-${number}"><title>${tip}</title>${mark}</a>
+      ${number % every === 0 && html`<text x="${x(number)}" y="${AXIS_Y}">${number}</text>`}`
+  })
+  const summary = `Validation ${setup.metric} went from ${figure(baseline.score)} to ${figure(bestOf(baseline, experiments).score)}.`
+
+  return html`<figure>
+    <svg viewBox="0 0 ${WIDTH} ${HEIGHT}" role="img" aria-label="${summary}">
+      ${ticks.map(
+        (tick) =>
+          html`<path class="grid" d="M${PLOT.left} ${y(tick)}H${WIDTH}" />
+            <text class="end" x="${PLOT.left - 8}" y="${y(tick) + 4}">${figure(tick)}</text>`,
+      )}
+      <text class="end" x="${PLOT.left - 8}" y="${UNSCORED_Y + 4}">no score</text>
+      <text x="${x(0)}" y="${AXIS_Y}">baseline</text>
+      <path class="best" d="${line}" />
+      ${baseline.seeds.map((score) => html`<circle class="seed" cx="${x(0)}" cy="${y(score)}" r="3.5" />`)} ${marks}
+      ${
+        holdout?.interval &&
+        html`<path
+          class="holdout"
+          d="M${HOLDOUT_X - 6} ${y(holdout.interval[0])}h12h-6V${y(holdout.interval[1])}h-6h12"
+        />`
+      }
+      ${
+        holdout &&
+        html`<circle class="holdout" cx="${HOLDOUT_X}" cy="${y(holdout.score)}" r="5" />
+          <text x="${HOLDOUT_X}" y="${AXIS_Y}">held out</text>`
+      }
+    </svg>
+    <figcaption>
+      <span><b class="kept">●</b> kept</span> <span><b class="reverted">○</b> reverted</span>
+      <span><b class="rejected">✕</b> rejected before training</span> <span><b class="failed">✕</b> failed</span>
+      <span><b class="reverted">•</b> baseline seeds</span> <span><b class="kept">―</b> best so far</span>
+    </figcaption>
+  </figure>`
+}
+
+/** Round numbers, evenly spaced, from below the least value to above the greatest. */
+function ticksAround(values: readonly number[]): number[] {
+  const [least, most] = [Math.min(...values), Math.max(...values)]
+  const rough = (most - least || Math.abs(most) / 10 || 1) / 5
+  const power = 10 ** Math.floor(Math.log10(rough))
+  const gap = power * ([1, 2, 5].find((factor) => factor * power >= rough) ?? 10)
+  const first = Math.floor(least / gap)
+  const length = Math.max(Math.ceil(most / gap) - first, 1) + 1
+  return Array.from({ length }, (_, index) => (first + index) * gap)
+}
+
+function scale([from, to]: [number, number], [start, end]: [number, number]): (value: number) => number {
+  return (value) => Math.round(start + ((value - from) / (to - from)) * (end - start))
+}

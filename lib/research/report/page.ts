@@ -1,0 +1,135 @@
+import { listOf } from '../../formats/phrases.js'
+import type { Spend } from '../../index.js'
+import type { Account, Baseline, Holdout, StoppedBy } from '../climb/records.js'
+import { bestOf, figure, isKept } from '../climb/rules.js'
+import { chart } from './chart.js'
+import { html, type Markup } from './html.js'
+import { STYLE } from './style.js'
+
+const ENDINGS: Record<StoppedBy, string> = {
+  target: 'It reached its target.',
+  patience: 'Its patience ran out.',
+  experiments: 'It made all of its experiments.',
+  limits: 'It spent its limits.',
+}
+
+interface Origin {
+  runId: string
+  branch: string
+}
+
+/** The report of a climb, finished or not: one file, with no script and nothing to fetch. */
+export function reportPage(account: Account, origin: Origin): string {
+  const { setup, baseline, experiments } = account
+  return html`<!doctype html>
+    <html lang="en">
+      <head>
+        <meta charset="utf-8" />
+        <meta name="viewport" content="width=device-width, initial-scale=1" />
+        <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'" />
+        <title>Hill-climb ${origin.runId}</title>
+        ${STYLE}
+      </head>
+      <body>
+        ${headline(account)} ${cautions(account).map((caution) => html`<p class="caution">${caution}</p>`)}
+        ${
+          baseline &&
+          html`<h2>
+              Validation ${setup.metric} by experiment
+              <small>${setup.direction === 'maximize' ? 'higher' : 'lower'} is better</small>
+            </h2>
+            ${chart(account, baseline)}`
+        }
+        <h2>The climb</h2>
+        <dl>
+          ${facts(account, origin).map(
+            ([name, value]) =>
+              html`<dt>${name}</dt>
+                <dd>${value}</dd>`,
+          )}
+        </dl>
+        ${experiments.length > 0 && html`<h2>Experiments</h2>`} ${experiments.map(entry)}
+      </body>
+    </html>`.source
+}
+
+function headline({ setup, baseline, experiments, holdout, holdoutFailure }: Account): Markup {
+  if (holdout && baseline) {
+    return html`<h1>Held-out ${setup.metric}${holdout.selfReported && ', self-reported'}</h1>
+      <p class="headline">${figure(holdout.score)}</p>
+      <p>${inWords(holdout, bestOf(baseline, experiments).score, baseline)}</p>`
+  }
+  const why = holdoutFailure
+    ? html`<pre>${holdoutFailure}</pre>`
+    : html`<p>The climb has not finished. The scores below were selected on, so none of them is a result.</p>`
+  return html`<h1>Held-out ${setup.metric}</h1>
+    <p class="headline">Not scored</p>
+    ${why}`
+}
+
+function inWords({ interval, gap }: Holdout, best: number, baseline: Baseline): string {
+  const spread = interval ? `95% bootstrap interval ${figure(interval[0])} to ${figure(interval[1])}. ` : ''
+  const compared = gap === 0 ? 'the same' : `${figure(Math.abs(gap))} ${gap > 0 ? 'better' : 'worse'}`
+  return `${spread}On validation the winner scored ${figure(best)}, which is ${compared}, and the baseline ${figure(baseline.score)}.`
+}
+
+/** Every reason not to take the headline at its word. */
+function cautions({ setup: { data }, holdout, sandboxed }: Account): string[] {
+  const { count = 0, lines = [] } = data?.duplicates ?? {}
+  const earlier = holdout?.scoredBefore ?? []
+  return [
+    !data &&
+      'These scores are self-reported: the code under test wrote them, and the harness held no data back from it.',
+    !sandboxed && 'The holdout was not protected: commands ran with no sandbox, and could have read its labels.',
+    earlier.length > 0 &&
+      `This test set was scored before, in run ${listOf(earlier)}. Choosing between such runs selects on it.`,
+    count > 0 &&
+      `${count} rows have a duplicate in another set, such as lines ${listOf(lines[0]?.map(String) ?? [])} of the data.`,
+  ].filter((caution) => caution !== false)
+}
+
+function facts(account: Account, { runId, branch }: Origin): [string, string][] {
+  const { setup, baseline, experiments, stoppedBy, spend, commandSeconds } = account
+  const rows = setup.data?.rows
+  const tally = `${experiments.filter(isKept).length} kept of ${experiments.length}.`
+  const source =
+    baseline && baseline.seeds.length > 1 ? `measured from ${baseline.seeds.length} baseline seeds` : 'as set'
+  const known: [string, string | undefined][] = [
+    ['Goal', setup.goal],
+    ['Experiments', stoppedBy ? `${tally} ${ENDINGS[stoppedBy]}` : tally],
+    ['Least gain kept', baseline && `${figure(baseline.minGain)}, ${source}`],
+    ['Rows', rows && `${rows.train} train, ${rows.validation} validation, ${rows.test} test`],
+    ['Cost', `${costOf(spend)}, and ${commandSeconds.toFixed(1)} s of training and checks`],
+    ['Best commit', `${(baseline ? bestOf(baseline, experiments) : setup).commit.slice(0, 10)} on ${branch}`],
+    ['Run', runId],
+  ]
+  return known.filter((fact): fact is [string, string] => fact[1] !== undefined)
+}
+
+function entry({ number, title, plan, status, reason, score, diff, spend }: Account['experiments'][number]): Markup {
+  const [verdict, ...output] = reason.split('\n')
+  return html`<article id="experiment-${number}">
+    <header>
+      <h3>${number}. ${title}</h3>
+      <span>${score !== undefined && figure(score)}</span> <span class="${status}">${status}</span>
+    </header>
+    <p>${verdict}</p>
+    ${output.length > 0 && html`<pre>${output.join('\n')}</pre>`}
+    <details ${status === 'kept' && html`open`}>
+      <summary>${diff ? 'Plan and diff' : 'Plan'} · ${costOf(spend)}</summary>
+      <p class="text">${plan}</p>
+      ${diff && html`<pre>${diff.trimEnd().split('\n').map(diffLine)}</pre>`}
+    </details>
+  </article>`
+}
+
+function diffLine(line: string): Markup {
+  const isNote = /^(diff |index |@@|--- (a\/|\/dev)|\+\+\+ (b\/|\/dev))/.test(line)
+  const kind = isNote ? 'note' : line.startsWith('+') ? 'added' : line.startsWith('-') ? 'removed' : 'same'
+  return html`<span class="${kind}">${`${line}\n`}</span>`
+}
+
+function costOf({ usd, rounds, input_tokens, output_tokens }: Spend): string {
+  const dollars = usd === null ? 'An unknown price' : `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`
+  return `${dollars} for ${rounds} model calls of ${(input_tokens + output_tokens).toLocaleString('en-US')} tokens in all`
+}

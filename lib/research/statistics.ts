@@ -1,0 +1,52 @@
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import { seededRandom } from './random.js'
+
+const RESAMPLES = 1000
+
+/** The 97.5th percentile of Student's t, for 1 to 10 degrees of freedom. For more, the last errs on the safe side. */
+const STUDENT_T = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228]
+
+export function mean(values: readonly number[]): number {
+  return values.reduce((sum, value) => sum + value, 0) / values.length
+}
+
+/**
+ * The gain that a change of seed alone brings one time in forty, if scores are normal. It is larger for few seeds, whose
+ * spread may be small by luck.
+ */
+export function noiseOf(scores: readonly number[]): number {
+  const centre = mean(scores)
+  const variance = scores.reduce((sum, score) => sum + (score - centre) ** 2, 0) / (scores.length - 1)
+  return Math.min(...STUDENT_T.slice(0, scores.length - 1)) * Math.sqrt(2 * variance)
+}
+
+/** The items that share a key, in the order of each key's first item. */
+export function groupsOf<Item>(items: readonly Item[], keyOf: (item: Item, index: number) => unknown): Item[][] {
+  const groups = new Map<unknown, Item[]>()
+  for (const [index, item] of items.entries()) {
+    const key = keyOf(item, index)
+    const group = groups.get(key) ?? []
+    group.push(item)
+    groups.set(key, group)
+  }
+  return [...groups.values()]
+}
+
+/** A 95% percentile bootstrap interval. Clusters are drawn whole, since their items are not independent. */
+export async function bootstrap<Item>(
+  clusters: readonly Item[][],
+  statistic: (sample: Item[]) => number,
+): Promise<[number, number]> {
+  const random = seededRandom(0)
+  const values: number[] = []
+  for (let round = 0; round < RESAMPLES; round++) {
+    const value = statistic(clusters.flatMap(() => clusters[Math.floor(random() * clusters.length)] ?? []))
+    // AUC has no value for a sample that happens to hold one class.
+    if (Number.isFinite(value)) values.push(value)
+    // A large test set must not keep the run from hearing a stop.
+    await nextTurn()
+  }
+  values.sort((a, b) => a - b)
+  const at = (share: number): number => values[Math.round(share * (values.length - 1))] ?? NaN
+  return [at(0.025), at(0.975)]
+}
