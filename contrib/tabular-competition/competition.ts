@@ -1,0 +1,82 @@
+import { mkdtemp, rm, writeFile } from 'node:fs/promises'
+import path from 'node:path'
+import type { StepContext } from 'stepbook'
+import { readTable } from 'stepbook/research'
+
+type Cells = Record<string, unknown>
+
+export interface Competition {
+  folder: string
+  /** The two columns of a submission. */
+  id: string
+  label: string
+  /** The columns of train.csv that a solution cannot use: the id, and any that test.csv lacks. */
+  trainOnly: string[]
+}
+
+/** Learns the task from its files, and refuses one that could not end in a submission. */
+export async function inspect(given: string, { workspace }: StepContext): Promise<Competition> {
+  const folder = path.resolve(workspace, given)
+  const [train, test, sample] = await tablesIn(folder)
+  const [id, label, ...others] = sample.columns
+  if (id === undefined || label === undefined || others.length > 0) {
+    throw new Error(
+      `sample_submission.csv must have two columns, an id and a label, but has ${sample.columns.join(', ')}.`,
+    )
+  }
+  const idsOf = ({ rows }: typeof test) => rows.map(({ cells }) => cells[id])
+  const tested = new Set(idsOf(test))
+  const stray = idsOf(sample).find((each) => !tested.has(each))
+  if (stray !== undefined) throw new Error(`sample_submission.csv asks for the ${id} ${stray}, which test.csv lacks.`)
+  if (tested.size < test.rows.length) throw new Error(`test.csv has the same ${id} on more than one row.`)
+
+  const trainOnly = train.columns.filter(
+    (column) => column === id || (column !== label && !test.columns.includes(column)),
+  )
+  return { folder, id, label, trainOnly }
+}
+
+/** Lays all the data out as the climb's scripts were given theirs, and gives the folder's name. */
+export async function stage(
+  { competition, features, into }: { competition: Competition; features: string[]; into: string },
+  { workspace }: StepContext,
+): Promise<string> {
+  const [train, test] = await tablesIn(competition.folder)
+  // The winner's files are a model's work, so any name that it could foresee may be a link.
+  const folder = await mkdtemp(path.join(workspace, into, 'data-'))
+  const numbered = ({ rows }: typeof test) => rows.map(({ cells }, row_id) => ({ ...cells, row_id }))
+  await writeFile(path.join(folder, 'train.csv'), csvOf(['row_id', ...features, competition.label], numbered(train)))
+  await writeFile(path.join(folder, 'test.csv'), csvOf(['row_id', ...features], numbered(test)))
+  return path.basename(folder)
+}
+
+/** Writes a row for each of the sample's, in its order, or nothing at all. Gives their number. */
+export async function writeSubmission(
+  { competition: { folder, id, label }, file }: { competition: Competition; file: string },
+  predictions: { row_id: number; prediction: unknown }[],
+  { workspace }: StepContext,
+): Promise<number> {
+  const [, test, sample] = await tablesIn(folder)
+  if (predictions.length !== test.rows.length) {
+    throw new Error(`The winner made ${predictions.length} predictions for the ${test.rows.length} rows of test.csv.`)
+  }
+  const byId = new Map(predictions.map(({ row_id, prediction }) => [test.rows[row_id]?.cells[id], prediction]))
+  const rows = sample.rows.map(({ cells }) => ({ [id]: cells[id], [label]: byId.get(cells[id]) }))
+  const blank = rows.find((row) => row[label] === undefined)
+  if (blank) throw new Error(`The winner made no prediction for the ${id} ${blank[id]}.`)
+
+  await rm(path.join(workspace, file), { force: true })
+  await writeFile(path.join(workspace, file), csvOf([id, label], rows))
+  return rows.length
+}
+
+function tablesIn(folder: string) {
+  const read = (name: string) => readTable(path.join(folder, name))
+  return Promise.all([read('train.csv'), read('test.csv'), read('sample_submission.csv')])
+}
+
+function csvOf(columns: string[], rows: Cells[]): string {
+  const quoted = (text: string) => (/[",\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text)
+  const lines = [columns, ...rows.map((row) => columns.map((column) => String(row[column])))]
+  return lines.map((fields) => `${fields.map(quoted).join(',')}\n`).join('')
+}
