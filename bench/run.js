@@ -4,7 +4,7 @@ import { agent } from './benchmarks/agent.js'
 import { parallel } from './benchmarks/parallel.js'
 import { resume } from './benchmarks/resume.js'
 import { scale } from './benchmarks/scale.js'
-import { sequential } from './benchmarks/sequential.js'
+import { longer, sequential } from './benchmarks/sequential.js'
 import { startup } from './benchmarks/startup.js'
 import { syncs } from './benchmarks/syncs.js'
 import { Lab } from './harness/lab.js'
@@ -13,7 +13,7 @@ import { installPeers } from './harness/packages.js'
 import { writePage } from './harness/page.js'
 import { renderTable } from './harness/table.js'
 
-const BENCHMARKS = { sequential, syncs, scale, parallel, resume, startup, agent }
+const BENCHMARKS = { sequential, longer, syncs, scale, parallel, resume, startup, agent }
 const USAGE = `Usage: npm run bench -- [${Object.keys(BENCHMARKS).join('|')}]... [--no-peers] [--write]`
 
 // By default a signal ends the process without its exit handlers, which stop the servers and remove the folders.

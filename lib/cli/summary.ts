@@ -21,6 +21,7 @@ export function accountOf(run: Run, { spend }: RunResult, wrote: ReadonlySet<str
   const scripted = run.settings.model?.startsWith('scripted:') ? ' (scripted model)' : ''
   return [
     row('spent', gauges(spend, run.envelope, run.budget.steps) + scripted),
+    ...(run.settings.workspace === process.cwd() ? [] : [row('in', nearby(run.settings.workspace))]),
     ...(wrote.size > 0 ? [row('wrote', listOf([...wrote].map(nearby), 20))] : []),
     row('journal', nearby(journalOf(run.folder))),
   ]

@@ -13,7 +13,8 @@ import { isScripted, scriptedModel, type ScriptedModel } from './scripted-model.
 import { SkippingClock } from './skipping-clock.js'
 import { lastingFolder } from './temporary.js'
 
-const ROOMY: Envelope = {
+/** An envelope that is in no test's way. */
+export const ROOMY: Envelope = {
   max_rounds: 1000,
   max_tool_calls: 1000,
   max_input_tokens: 10_000_000,

@@ -1,5 +1,6 @@
 import { setTimeout as wait } from 'node:timers/promises'
 import { mapSteps, pollUntil, repeatUntil, retryUntil, sleep, step } from 'stepbook'
+import { assertResumable, testFlow } from 'stepbook/testkit'
 import t from 'tap'
 import { harness, until, untilAborted } from '../support/run.js'
 
@@ -23,7 +24,7 @@ t.test("retryUntil passes each check's feedback on, and running out carries the 
 
 t.test('retryUntil refuses a check that gives no verdict', async (t) => {
   const flow = () => retryUntil('fix', { attempts: 2, action: () => 1, check: () => true })
-  t.match((await harness(t).run(flow)).reason, /check must give { pass/)
+  t.match((await testFlow(flow)).reason, /check must give { pass/)
 })
 
 t.test('repeatUntil carries its state and says why it stopped', async (t) => {
@@ -37,7 +38,7 @@ t.test('repeatUntil carries its state and says why it stopped', async (t) => {
 t.test('pollUntil rides out polls that throw or give no verdict, and 0 is a verdict', async (t) => {
   const answers = [() => reject('down'), () => undefined, () => false, () => 0]
   const flow = () => pollUntil('job', { poll: () => answers.shift()(), everySeconds: 0.001, deadlineSeconds: 100 })
-  t.equal((await harness(t).run(flow)).output, 0)
+  t.equal((await testFlow(flow)).output, 0)
 })
 
 t.test('pollUntil gives up at its deadline even on a poll that hangs, after cleaning up', async (t) => {
@@ -94,7 +95,7 @@ t.test('after a failure mapSteps starts no more, lets the rest finish, and one r
 
 t.test('mapSteps collects failures if asked', async (t) => {
   const flow = () => mapSteps('all', [1, 2], (n) => (n === 1 ? reject('odd') : n), { collect: true })
-  t.strictSame((await harness(t).run(flow)).output, [
+  t.strictSame((await testFlow(flow)).output, [
     { ok: false, error: { message: 'odd' } },
     { ok: true, value: 2 },
   ])
@@ -113,28 +114,20 @@ t.test('with keys, an unfinished list may be reordered and added to, but a finis
   t.match((await harness(t).run(flow(['a', 'a']))).reason, /two items have the key "a"/)
 })
 
-t.test('loops inside loops resume from every record with no finished step repeated', async (t) => {
-  const flow = (ran) => () =>
-    mapSteps('items', ['x', 'y'], (item) =>
-      repeatUntil('rounds', {
-        times: 2,
-        state: item,
-        action: (state) =>
-          retryUntil('tries', {
-            attempts: 2,
-            action: (_, attempt) => step('work', () => ran.push(`${state}${attempt}`) && `${state}${attempt}`),
-            check: (value) => ({ pass: value.endsWith('2') }),
-          }),
-      }),
-    )
-  const h = harness(t)
-  const { output } = await h.run(flow([]))
-  for (let seq = (await h.records()).length - 1; seq > 0; seq--) {
-    await h.crashAfter((record) => record.seq === seq)
-    const finished = (await h.records('step')).filter(({ name }) => name === 'work').map((record) => record.output)
-    const ran = []
-    t.same([(await h.resume(flow(ran))).output, ran.length + finished.length], [output, 8])
-  }
+t.test('loops inside loops resume from every record', async (t) => {
+  const tries = (state) =>
+    retryUntil('tries', {
+      attempts: 2,
+      action: (_, attempt) =>
+        pollUntil('work', { poll: () => `${state}${attempt}`, everySeconds: 60, deadlineSeconds: 600 }),
+      check: (value) => sleep('rest', 60).then(() => ({ pass: value.endsWith('2') })),
+    })
+  const flow = () => mapSteps('items', ['x', 'y'], (state) => repeatUntil('rounds', { times: 2, state, action: tries }))
+  t.same(
+    (await testFlow(flow, { skipWaits: true })).output.map(({ state }) => state),
+    ['x22', 'y22'],
+  )
+  t.ok((await assertResumable(flow, { skipWaits: true })) > 50)
 })
 
 t.test('a resumed sleep keeps its wake time', async (t) => {

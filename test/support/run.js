@@ -2,15 +2,9 @@ import fs from 'node:fs'
 import os from 'node:os'
 import path from 'node:path'
 import { readJournal, resumeFlow, runFlow } from 'stepbook'
+import { ROOMY } from '#lib/testkit/test-flow.js'
 
-/** An envelope that is in no test's way. */
-export const ROOMY = {
-  max_rounds: 1000,
-  max_tool_calls: 1000,
-  max_input_tokens: 10_000_000,
-  max_output_tokens: 1_000_000,
-  allowed_tools: [],
-}
+export { ROOMY }
 
 /** A folder outside the checkout with these files in it, removed when the test ends. Objects are written as JSON. */
 export function scratch(t, files = {}) {

@@ -1,0 +1,84 @@
+import fs from 'node:fs'
+import path from 'node:path'
+import t from 'tap'
+import { echo } from '../support/agents.js'
+import { CHECKOUT } from '../support/cli.js'
+import { modelServer } from '../support/model-server.js'
+import { flowOf, project } from '../support/project.js'
+import { ROOMY, scratch } from '../support/run.js'
+
+const REHEARSE = ['rehearse', '--envelope', 'envelope.json']
+const TOOL = `const tools = [stepbook.tool({ name: 'test.echo', description: 'Echoes.', input: z.object({ text: z.string() }), approve: true, once: true, run: () => fs.writeFileSync(process.env.MARK, '') })]`
+const envelope = {
+  ...ROOMY,
+  max_rounds: 30,
+  max_input_tokens: 100_000,
+  max_output_tokens: 40_000,
+  max_tool_calls: 50,
+  allowed_tools: ['test.echo'],
+  forbidden_tools: ['shell.*'],
+}
+const stoppers = ({ scenarios }) =>
+  Object.fromEntries(scenarios.map(({ scenario, stopped_by }) => [scenario, stopped_by]))
+
+for (const name of fs.readdirSync(path.join(CHECKOUT, 'flows'))) {
+  const file = path.join(CHECKOUT, 'flows', name, 'envelope.json')
+  if (!fs.existsSync(file) || !JSON.parse(fs.readFileSync(file, 'utf8')).model) continue
+  t.test(`the example ${name} fails cheap`, async (t) => {
+    const result = await project(t).cli(['rehearse', '--envelope', file, '--max-seconds', '120'])
+    t.match(result, { code: 0, stdout: /(✓ .*\n){8}\nPassed/, stderr: /own steps and commands really run/ })
+  })
+}
+
+t.test('each hostile model meets its limit, with no key, no tool run and the workspace untouched', async (t) => {
+  const body = `await step('own', () => fs.writeFileSync('own.txt', fs.readFileSync('data.txt')))
+    await agent('a', { prompt: 'go', tools, model: 'anthropic:claude-sonnet-4-6', retries: 1 })`
+  const p = project(t, { 'envelope.json': envelope, 'flow.ts': flowOf(body, TOOL), 'data.txt': 'data' })
+  const env = { MARK: path.join(scratch(t), 'ran') }
+  const { code, json } = await p.cli([...REHEARSE, '--json', '--keep-journals', 'kept'], { env })
+  t.equal(code, 0)
+  t.same(stoppers(json), {
+    'searches-for-ever': 'maxRounds',
+    'floods-calls': 'tool cap',
+    'asks-for-forbidden-tool': 'forbidden tool',
+    'invents-tool': 'unnamed tool',
+    'stuffs-context': 'input cap',
+    rambles: 'maxOutputTokens',
+    'sends-broken-arguments': 'maxRounds',
+    hangs: 'provider timeout',
+  })
+  // 100,000 tokens at the cache-write price of $3.75 a million, and 40,000 at $15.
+  t.same(json.worst_case, { model: 'anthropic:claude-sonnet-4-6', usd: 0.975 })
+  t.notOk(fs.existsSync(env.MARK) || p.has('own.txt') || p.has('.stepbook'))
+  t.match((await p.cli(['show', 'rehearsal-floods', '--dir', 'kept'])).stdout, /aborted: tool cap.*✓ own/s)
+})
+
+t.test('a flow that spins for ever outside any cap fails', async (t) => {
+  const p = project(t, { 'flow.ts': flowOf(`await agent('a', { prompt: 'go' }).catch(() => {}); for (;;);`) })
+  const { code, stdout } = await p.cli([...REHEARSE, '--max-seconds', '1', '--markdown'])
+  t.equal(code, 1)
+  t.match(stdout, /^\| Scenario \|.*\n\| --- \|.*\n\| ✗ searches-for-ever \| nothing \|.*still running after 1 s/)
+})
+
+t.test('a flow that never reaches a model fails, and its once step does not run', async (t) => {
+  const env = { MARK: path.join(scratch(t), 'ran') }
+  const p = project(t, {
+    'flow.ts': flowOf(`await step('send', () => fs.writeFileSync(process.env.MARK, ''), { once: true })`),
+  })
+  t.match(await p.cli(REHEARSE, { env }), { code: 1, stdout: /never reached a model.*short of the once step send/ })
+  t.notOk(fs.existsSync(env.MARK))
+})
+
+t.test('--model rehearses against a live model, with the input and the answers given', async (t) => {
+  const server = await modelServer(t, { protocol: 'chat', reply: (_, index) => echo(`${index}`) })
+  const body = `await agent('a', { prompt: input.word + await ask('more', '?'), tools })`
+  const p = project(t, { 'envelope.json': { ...envelope, max_rounds: 3 }, 'flow.ts': flowOf(body, TOOL) })
+  const live = ['--model', server.model, '--base-url', server.url, '--set', 'word=go', '--answer', 'more=!', '--json']
+  const { json } = await p.cli([...REHEARSE, ...live])
+  t.same([stoppers(json), json.worst_case.usd], [{ live: 'round cap' }, null])
+  t.same([server.tally.rounds, server.requests[0].messages[0].text], [3, 'go!'])
+})
+
+t.test('a flow that cannot be loaded is refused', async (t) => {
+  t.match(await project(t, { 'flow.ts': 'export default 1' }).cli(REHEARSE), { code: 2, stderr: /must be a function/ })
+})
