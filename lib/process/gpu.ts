@@ -8,13 +8,18 @@ const SECONDS_BETWEEN_SAMPLES = 2
 /** How busy one card was while a command ran, whoever kept it busy. */
 export type GpuUse = { index: number; samples: number; mean_percent: number; peak_mib: number }
 
+export interface Program {
+  file: string
+  env: NodeJS.ProcessEnv
+}
+
 /** Samples the cards with this `nvidia-smi` until the signal is aborted. A command that ends sooner costs no sample. */
-export async function watchGpus(nvidiaSmi: string, signal: AbortSignal): Promise<GpuUse[]> {
+export async function watchGpus({ file, env }: Program, signal: AbortSignal): Promise<GpuUse[]> {
   const cards = new Map<number, { samples: number; percent: number; peak: number }>()
   try {
     for (;;) {
       await delay(SECONDS_BETWEEN_SAMPLES, signal)
-      const { stdout } = await promisify(execFile)(nvidiaSmi, QUERY, { signal })
+      const { stdout } = await promisify(execFile)(file, QUERY, { env, signal })
       // A partitioned card gives `[N/A]` for a figure, and is left out.
       for (const [, index, percent, mib] of stdout.matchAll(/^(\d+), *(\d+), *(\d+)/gm)) {
         const card = cards.get(Number(index)) ?? { samples: 0, percent: 0, peak: 0 }

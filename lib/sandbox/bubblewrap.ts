@@ -10,7 +10,7 @@ import type { Scope } from '../run/scope.js'
 import type { Bounds } from './bounds.js'
 import { planMounts, type Layout, type Mount } from './mounts.js'
 import { realPath, statsOf, trace } from './paths.js'
-import { programFolders, trustedProgram } from './programs.js'
+import { programFolders, trustedEnv, trustedProgram } from './programs.js'
 import { survey } from './survey.js'
 
 const ISOLATION = ['--unshare-all', '--cap-drop', 'ALL', '--die-with-parent', '--new-session']
@@ -129,7 +129,9 @@ async function probe(tainted: readonly string[]): Promise<Availability> {
     }
   }
   try {
-    await promisify(execFile)(program, [...ISOLATION, '--ro-bind', '/', '/', ...KERNEL_FILES, '/bin/sh', '-c', ':'])
+    await promisify(execFile)(program, [...ISOLATION, '--ro-bind', '/', '/', ...KERNEL_FILES, '/bin/sh', '-c', ':'], {
+      env: trustedEnv(tainted),
+    })
     return { program }
   } catch (error) {
     const said = (isObject(error) && typeof error.stderr === 'string' && error.stderr.trim()) || messageOf(error)

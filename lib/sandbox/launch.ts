@@ -1,6 +1,7 @@
 import fs from 'node:fs'
 import type { SandboxSettings } from '../envelope.js'
 import { Refusal, StepbookError } from '../errors.js'
+import type { Program } from '../process/gpu.js'
 import type { Job } from '../process/supervise.js'
 import type { Scope } from '../run/scope.js'
 import { boundsOf, isHidden, type Bounds } from './bounds.js'
@@ -8,7 +9,7 @@ import { Bubblewrap } from './bubblewrap.js'
 import { inheritedFrom, withToolchains } from './environment.js'
 import { realPath } from './paths.js'
 import { grantAt } from './policy.js'
-import { trustedProgram } from './programs.js'
+import { trustedEnv, trustedProgram } from './programs.js'
 
 /** Where and how a command is asked to run. */
 export interface Placement {
@@ -19,7 +20,7 @@ export interface Placement {
 
 /** All that it takes to start a command, but the command. */
 export interface Launch extends Pick<Job, 'wrapper' | 'cwd' | 'env' | 'mayLeaveChildren'> {
-  nvidiaSmi?: string
+  nvidiaSmi?: Program
 }
 
 /** Works out how to start a command here. Where a sandbox is required and none works, it stops the run instead. */
@@ -30,17 +31,18 @@ export async function launchFor(scope: Scope, { cwd = '.', env, sandbox }: Place
   }
   const bounds = boundsOf(scope, typeof sandbox === 'object' ? sandbox : undefined)
   const inherited = inheritedFrom(process.env, sandbox ? bounds.env : undefined)
+  const nvidiaSmi = trustedProgram('nvidia-smi', bounds.tainted)
   const launch = {
     wrapper: [],
     cwd: folder,
     env: { ...withToolchains(inherited, scope.around.workspace), ...env },
     mayLeaveChildren: !sandbox,
-    nvidiaSmi: trustedProgram('nvidia-smi', bounds.tainted),
+    nvidiaSmi: nvidiaSmi ? { file: nvidiaSmi, env: trustedEnv(bounds.tainted) } : undefined,
   }
-  return sandbox ? { ...launch, wrapper: await sandboxFor(scope, bounds, launch) } : launch
+  return sandbox ? { ...launch, ...(await sandboxFor(scope, bounds, launch)) } : launch
 }
 
-async function sandboxFor(scope: Scope, bounds: Bounds, { cwd, env }: Launch): Promise<string[]> {
+async function sandboxFor(scope: Scope, bounds: Bounds, { cwd, env }: Launch): Promise<Partial<Launch>> {
   if (bounds.mode === 'off') return without(scope, 'off', 'the envelope turns the sandbox off')
 
   const bubblewrap = scope.run.attached(Bubblewrap)
@@ -59,12 +61,18 @@ async function sandboxFor(scope: Scope, bounds: Bounds, { cwd, env }: Launch): P
     throw new StepbookError('no_such_cwd', `step ${scope.id}: its cwd ${cwd} is outside the sandbox. ${advice}`)
   }
   scope.note({ sandbox: 'bubblewrap' })
-  return [found.program, ...(await bubblewrap.optionsFor(scope, bounds, folder, env.PATH))]
+  // Bubblewrap itself starts outside the sandbox, where these could have it load a library that a model wrote.
+  const forLoader = Object.keys(env).filter((name) => name.startsWith('LD_'))
+  const setInside = forLoader.flatMap((name) => (env[name] === undefined ? [] : ['--setenv', name, env[name]]))
+  return {
+    wrapper: [found.program, ...setInside, ...(await bubblewrap.optionsFor(scope, bounds, folder, env.PATH))],
+    env: Object.fromEntries(Object.entries(env).filter(([name]) => !forLoader.includes(name))),
+  }
 }
 
-function without(scope: Scope, sandbox: 'off' | 'unavailable', why: string): string[] {
+function without(scope: Scope, sandbox: 'off' | 'unavailable', why: string): Partial<Launch> {
   scope.note({ sandbox })
   const message = `Commands run WITHOUT A SANDBOX, with all your access to files and the network: ${why}.`
   scope.run.warnOnce(`sandbox_${sandbox}`, message, scope.id)
-  return []
+  return { wrapper: [] }
 }

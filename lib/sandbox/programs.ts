@@ -26,6 +26,12 @@ export function trustedProgram(name: string, tainted: readonly string[]): string
     .find((file) => isTrusted(file, tainted) && fs.statSync(file).isFile())
 }
 
+/** The environment for such a program. A library path may name the workspace, as an empty entry does by way of the cwd. */
+export function trustedEnv(tainted: readonly string[]): NodeJS.ProcessEnv {
+  const libraries = searchPath(process.env.LD_LIBRARY_PATH).filter((folder) => isTrusted(folder, tainted))
+  return { ...process.env, LD_LIBRARY_PATH: libraries.join(path.delimiter) }
+}
+
 /** What a command must see of the system and of the toolchains on its path, and the links that lead there. */
 export function programFolders(
   PATH: string | undefined,

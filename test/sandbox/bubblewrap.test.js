@@ -241,3 +241,10 @@ t.test('a sandboxed command dies with the runner', needs('bwrap', 'pgrep', 'ps')
   child.kill('SIGKILL')
   await until(() => !pids.some(isRunning))
 })
+
+t.test('the library path reaches the command, and never bubblewrap itself', BWRAP, async (t) => {
+  // A bubblewrap that looked here would fail to start.
+  const run = harness(t, { files: { 'libcap.so.2': 'not a library' } })
+  setEnv(t, { LD_LIBRARY_PATH: `${run.workspace}:` })
+  t.equal(await inside(run, 'echo "$LD_LIBRARY_PATH"'), `${run.workspace}:\n`)
+})
