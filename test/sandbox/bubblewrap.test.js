@@ -201,6 +201,7 @@ t.test('it works for a user who is not root, with a Node under home', BWRAP, asy
     'project/envelope.json': ROOMY,
     'project/flow.ts': FLOW,
     'project/closed/.env': 'PLANTED',
+    'project/listed/.env': 'PLANTED',
     'project/try.sh': 'chmod 700 closed; cat closed/.env; node -p process.execPath; id -u',
   })
   const node = path.join(home, 'bin/node')
@@ -220,6 +221,9 @@ t.test('it works for a user who is not root, with a Node under home', BWRAP, asy
   }
   const cwd = path.join(home, 'project')
   fs.chmodSync(path.join(cwd, 'closed'), 0)
+  // Another user's folder, which this one may list but not enter.
+  if (isRoot) fs.chownSync(path.join(cwd, 'listed'), 0, 0)
+  fs.chmodSync(path.join(cwd, 'listed'), 0o744)
   const env = cleanEnv({ HOME: home, PATH: `${home}/bin:/usr/bin:/bin` })
   const args = [path.join(isRoot ? home : CHECKOUT, 'bin/run.js'), '--envelope', 'envelope.json', '-q']
   const { stdout } = JSON.parse(execFileSync('env', ['-u', 'NODE_OPTIONS', node, ...args], { cwd, env, uid }))
@@ -247,4 +251,23 @@ t.test('the library path reaches the command, and never bubblewrap itself', BWRA
   const run = harness(t, { files: { 'libcap.so.2': 'not a library' } })
   setEnv(t, { LD_LIBRARY_PATH: `${run.workspace}:` })
   t.equal(await inside(run, 'echo "$LD_LIBRARY_PATH"'), `${run.workspace}:\n`)
+})
+
+t.test('a secret file is hidden when it is a link, and such a link cannot blank a read-only file', BWRAP, async (t) => {
+  const run = harness(t, { files: { 'config/dev': 'PLANTED', 'tests/check': 'check\n' } })
+  fs.symlinkSync('config/dev', path.join(run.workspace, '.env'))
+  fs.symlinkSync('tests/check', path.join(run.workspace, 'a.key'))
+  t.equal(await inside(run, 'cat .env tests/check', { sandbox: { read: ['tests'] } }), 'check\n')
+})
+
+t.test('a path that is not UTF-8 stops a command only if a secret lies there', BWRAP, async (t) => {
+  const holding = (name) => {
+    const run = harness(t)
+    const folder = Buffer.concat([Buffer.from(run.workspace), Buffer.from('/café', 'latin1')])
+    fs.mkdirSync(folder)
+    fs.writeFileSync(Buffer.concat([folder, Buffer.from(`/${name}`)]), 'text')
+    return run
+  }
+  t.equal(await inside(holding('notes'), 'cat caf*/notes'), 'text')
+  await t.rejects(inside(holding('.env'), 'cat caf*/.env'), { code: 'bad_sandbox_path', message: /not UTF-8/ })
 })
