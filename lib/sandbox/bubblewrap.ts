@@ -3,7 +3,7 @@ import fs from 'node:fs'
 import os from 'node:os'
 import path from 'node:path'
 import { promisify } from 'node:util'
-import { messageOf } from '../errors.js'
+import { messageOf, StepbookError } from '../errors.js'
 import { isObject } from '../formats/json.js'
 import type { Run } from '../run/run.js'
 import type { Scope } from '../run/scope.js'
@@ -19,6 +19,8 @@ const KERNEL_FILES = [
   ...['--proc', '/proc', '--dev', '/dev'],
   ...['/proc/sys', '/proc/sysrq-trigger'].flatMap((file) => ['--ro-bind-try', file, file]),
 ]
+/** Bubblewrap takes this many arguments at most, and each protected path needs several. */
+const MOST_ARGUMENTS = 9000
 const GPU_DEVICE = /^(nvidia.*|dri|kfd|dxg)$/
 
 /** Where bubblewrap is, or why it cannot be used and what would mend that. */
@@ -50,14 +52,32 @@ export class Bubblewrap {
     fs.writeFileSync(emptyFile, '')
     const devices = bounds.gpu ? fs.readdirSync('/dev').filter((name) => GPU_DEVICE.test(name)) : []
     const mounts = planMounts(await layoutOf(scope, bounds, PATH))
-    return optionsOf({
+    warnIfNotOwner(scope, bounds.workspace)
+    const options = optionsOf({
       mounts,
       devices: devices.map((name) => `/dev/${name}`),
       network: bounds.network,
       cwd,
       emptyFile,
     })
+    if (options.length < MOST_ARGUMENTS) return options
+    const example = mounts.findLast(({ kind }) => kind === 'empty-file')?.path ?? bounds.workspace
+    throw new StepbookError(
+      'bad_sandbox_path',
+      `step ${scope.id}: bubblewrap cannot protect so many files one by one, such as ${example}. ` +
+        'List the folders that hold them under "hide" in the sandbox.',
+    )
   }
+}
+
+/** Root writes other users' files by a capability, which a command does not have. */
+function warnIfNotOwner({ run, id }: Scope, workspace: string): void {
+  const { uid } = fs.statSync(workspace)
+  if (process.getuid?.() !== 0 || uid === 0) return
+  const message =
+    `The workspace ${workspace} belongs to user ${uid}, and in the sandbox root has no special access to it, so ` +
+    'commands may be denied. Run Stepbook as that user.'
+  run.warnOnce('sandbox_not_owner', message, id, workspace)
 }
 
 /** Bubblewrap's options for a plan, up to the command. */

@@ -271,3 +271,18 @@ t.test('a path that is not UTF-8 stops a command only if a secret lies there', B
   t.equal(await inside(holding('notes'), 'cat caf*/notes'), 'text')
   await t.rejects(inside(holding('.env'), 'cat caf*/.env'), { code: 'bad_sandbox_path', message: /not UTF-8/ })
 })
+
+t.test("root is warned that the sandbox cannot write another user's workspace", BWRAP, async (t) => {
+  if (process.getuid() !== 0) return t.pass('only root can give a folder away')
+  const run = harness(t)
+  fs.chmodSync(run.workspace, 0o755)
+  fs.chownSync(run.workspace, 65534, 65534)
+  t.equal(await inside(run, 'touch made || echo denied'), 'denied\n')
+  t.same(await run.warnings(), ['sandbox_not_owner'])
+})
+
+t.test('more secret files than bubblewrap can hide is an error, and hiding their folder mends it', BWRAP, async (t) => {
+  const files = Object.fromEntries(Array.from({ length: 3000 }, (_, index) => [`keys/${index}.key`, '']))
+  await t.rejects(inside(harness(t, { files }), 'true'), { code: 'bad_sandbox_path', message: /keys\/.*under "hide"/ })
+  t.equal(await inside(harness(t, { files }), 'echo ran', { sandbox: { hide: ['keys'] } }), 'ran\n')
+})
