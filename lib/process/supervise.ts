@@ -1,9 +1,12 @@
 import { spawn, type ChildProcess } from 'node:child_process'
-import { once } from 'node:events'
+import { once, type EventEmitter } from 'node:events'
+import fs from 'node:fs'
+import { Socket } from 'node:net'
 import os from 'node:os'
 import { Readable } from 'node:stream'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { after, endsWithin } from '../run/timers.js'
+import { outputPipes } from './pipes.js'
 import { readReport, shimmed, type Report } from './shim.js'
 import { ProcessTree } from './tree.js'
 
@@ -38,9 +41,8 @@ export interface Exit extends Report {
 /** Runs a command to its end or its timeout. If the signal is aborted, this ends its whole tree and then rejects. */
 export async function supervise(job: Job): Promise<Exit> {
   job.signal.throwIfAborted()
-  const [program = '', ...args] = [...job.wrapper, ...shimmed(job.argv, job.mark)]
-  const env = { ...job.env, [job.mark]: '1' }
-  const child = spawn(program, args, { cwd: job.cwd, env, detached: true, stdio: ['ignore', 'pipe', 'pipe', 'pipe'] })
+  const started = start(job)
+  const { child } = started
   const tree = new ProcessTree(job.mark, child.pid)
   const endings: Promise<number[]>[] = []
   let failure: { error: unknown } | undefined
@@ -60,7 +62,7 @@ export async function supervise(job: Job): Promise<Exit> {
     endings.push(tree.end(GRACE_SECONDS.timeout))
   })
   try {
-    const output = readOutput(child, job, fail)
+    const output = readOutput(started, job, fail)
     await once(child, 'exit')
     cancelTimeout()
     if (!job.mayLeaveChildren && endings.length === 0) endings.push(tree.end(GRACE_SECONDS.stop))
@@ -75,16 +77,45 @@ export async function supervise(job: Job): Promise<Exit> {
   }
 }
 
+interface Started {
+  child: ChildProcess
+  stdout?: Readable | null
+  stderr?: Readable | null
+}
+
+function start({ wrapper, argv, mark, cwd, env }: Job): Started {
+  const [program = '', ...args] = [...wrapper, ...shimmed(argv, mark)]
+  const pipes = outputPipes()
+  const [stdout, stderr] = pipes.map(({ read }) => new Socket({ fd: read, writable: false }))
+  try {
+    const child = spawn(program, args, {
+      cwd,
+      env: { ...env, [mark]: '1' },
+      detached: true,
+      stdio: ['ignore', pipes[0]?.write ?? 'pipe', pipes[1]?.write ?? 'pipe', 'pipe'],
+    })
+    return { child, stdout: stdout ?? child.stdout, stderr: stderr ?? child.stderr }
+  } finally {
+    // If no child has these ends, the readers now meet the end of their pipes and close.
+    for (const { write } of pipes) fs.closeSync(write)
+  }
+}
+
 /** `finish` reads what is left in the pipes, closes them, and gives the shim's report. */
-function readOutput(child: ChildProcess, job: Job, fail: (error: unknown) => void): { finish(): Promise<string> } {
-  const closed = new Promise((resolve) => child.once('close', resolve))
+function readOutput(started: Started, job: Job, fail: (error: unknown) => void): { finish(): Promise<string> } {
+  const { child, stdout, stderr } = started
+  const closed = Promise.all(
+    [child, stdout, stderr].flatMap((each?: EventEmitter | null) =>
+      each ? new Promise((resolve) => each.once('close', resolve)) : [],
+    ),
+  )
   let report = ''
   // A child that could not be started for lack of descriptors has no pipes.
   const [, , , reports] = child.stdio ?? []
   if (reports instanceof Readable)
     reports.on('data', (chunk: Buffer) => (report = (report + String(chunk)).slice(0, 1000)))
   for (const stream of ['stdout', 'stderr'] as const) {
-    child[stream]?.on('error', fail).on('data', (chunk: Buffer) => {
+    started[stream]?.on('error', fail).on('data', (chunk: Buffer) => {
       try {
         job.onOutput(stream, chunk)
       } catch (error) {
@@ -96,7 +127,7 @@ function readOutput(child: ChildProcess, job: Job, fail: (error: unknown) => voi
     async finish() {
       // The extra turn reads the pipes once more, in case this process was too busy to do so in the time allowed.
       if (!(await endsWithin(DRAIN_SECONDS, closed))) await nextTurn()
-      for (const pipe of child.stdio) pipe?.destroy()
+      for (const pipe of [stdout, stderr, reports]) pipe?.destroy()
       return report
     },
   }

@@ -286,3 +286,7 @@ t.test('more secret files than bubblewrap can hide is an error, and hiding their
   await t.rejects(inside(harness(t, { files }), 'true'), { code: 'bad_sandbox_path', message: /keys\/.*under "hide"/ })
   t.equal(await inside(harness(t, { files }), 'echo ran', { sandbox: { hide: ['keys'] } }), 'ran\n')
 })
+
+t.test('a sandboxed script can write to its output by name', BWRAP, async (t) => {
+  t.equal(await inside(harness(t), 'echo named >/dev/stdout'), 'named\n')
+})

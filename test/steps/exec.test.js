@@ -188,3 +188,8 @@ t.test(
     t.same(await warnings({ sandbox: false }), [])
   },
 )
+
+t.test('a script can write to its streams by name', async (t) => {
+  const { output } = await harness(t).run(() => sh('set -e; echo out >/dev/stdout; echo err >/dev/stderr'))
+  t.match(output, { exitCode: 0, stdout: /^out\n$/, stderr: /^err\n$/ })
+})
