@@ -1,6 +1,7 @@
 // Node cannot tell what CPU time a child used, nor whether a program was found inside a sandbox. So every command runs
 // under this shell script, which reports both on descriptor 3. The script never interprets the command's arguments.
 const SCRIPT = `
+shift
 command -v -- "$1" >/dev/null || { echo missing >&3; exit 127; }
 echo started >&3
 trap : TERM
@@ -17,9 +18,9 @@ export interface Report {
   cpuSeconds: number
 }
 
-/** The command under the script. The mark is its `$0`, since macOS does not show the environment of its own shell. */
+/** The command under the script. The mark is an argument, since macOS does not show the environment of its own shell. */
 export function shimmed(argv: readonly string[], mark: string): string[] {
-  return ['/bin/sh', '-c', SCRIPT, mark, ...argv]
+  return ['/bin/sh', '-c', SCRIPT, 'sh', mark, ...argv]
 }
 
 export function readReport(text: string): Report {

@@ -1,5 +1,5 @@
 import path from 'node:path'
-import { StepbookError } from '../errors.js'
+import { codeOf, StepbookError } from '../errors.js'
 import { sha256 } from '../formats/digest.js'
 import { maskText, secretsOf, type Secret } from '../formats/secrets.js'
 import { Capture } from '../process/capture.js'
@@ -43,6 +43,11 @@ export async function runCommand(scope: Scope, launch: Launch, command: Command)
   const exit = await scope.run
     .attached(Running)
     .track(scope.id, (mark) => metered(scope, launch, () => supervise({ ...job, mark })))
+    .catch((error: unknown) => {
+      if (codeOf(error) !== 'E2BIG') throw error
+      const advice = 'Put the long text in a file, and pass its name.'
+      throw new StepbookError('not_started', `step ${scope.id}: its command is too long for the system. ${advice}`)
+    })
     .finally(() => capture.close())
 
   const { timedOut, seconds, survivors } = exit

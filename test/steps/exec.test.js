@@ -193,3 +193,10 @@ t.test('a script can write to its streams by name', async (t) => {
   const { output } = await harness(t).run(() => sh('set -e; echo out >/dev/stdout; echo err >/dev/stderr'))
   t.match(output, { exitCode: 0, stdout: /^out\n$/, stderr: /^err\n$/ })
 })
+
+t.test('a command that cannot start says why in plain words', async (t) => {
+  const { output } = await harness(t, { files: { 'plain.sh': 'true' } }).run(() => exec('a', ['./plain.sh']))
+  t.match(output, { exitCode: 126, stderr: /^sh: .*plain.sh: Permission denied/ })
+  const { error } = await harness(t).run(() => exec('a', ['echo', 'x'.repeat(3_000_000)]))
+  t.match(error, { code: 'not_started', message: 'Put the long text in a file' })
+})
