@@ -8,7 +8,7 @@ import { changeFile, deleteFile } from './files/change.js'
 import { list } from './files/list.js'
 import { replaceText } from './files/replace-text.js'
 import { search } from './files/search.js'
-import { decode, LARGEST_BYTES, NEW_FILE, readTextFile, withEndingsOf, type TextFile } from './files/text-file.js'
+import { formOf, NEW_FILE, readTextFile, withEndingsOf } from './files/text-file.js'
 import { linesOf, ordinal, pageOf } from './page.js'
 
 const path = z.string()
@@ -90,10 +90,4 @@ export const repo = {
       return `Deleted ${input.path}.`
     },
   }),
-}
-
-/** The form that a file's replacement should keep. One that is missing, binary or huge has none. */
-function formOf(file: string): TextFile {
-  const isReadable = fs.existsSync(file) && fs.statSync(file).size <= LARGEST_BYTES
-  return (isReadable && decode(fs.readFileSync(file))) || NEW_FILE
 }

@@ -235,3 +235,23 @@ t.test('a long search or list is cut to a page, with the way to the rest', async
   ])
   t.ok(results.every(({ length }) => length < 20_000))
 })
+
+t.test('a masked value is not overwritten with its mask', async (t) => {
+  setEnv(t, { SITE_TOKEN: 'planted-value' })
+  const line = 'token=[masked SITE_TOKEN]\n'
+  const calls = [
+    [repo.write, { path: 'conf', content: `${line}debug=1\n` }],
+    [repo.edit, { path: 'conf', old_text: line, new_text: '' }],
+    [repo.edit, { path: 'conf', old_text: 'token=', new_text: 'key=' }],
+  ]
+  const run = toolRun(t, calls, { files: { conf: 'token=planted-value\n' } })
+  t.same(codesOf(await run.play()), ['masked_text', 'masked_text', 'Edited conf.'])
+  t.equal(run.read('conf'), 'key=planted-value\n')
+})
+
+t.test('a path that cannot be meant as a new file makes none', async (t) => {
+  const calls = ['folder/', 'file/under', '~/notes'].map((path) => [repo.write, { path, content: '' }])
+  const run = toolRun(t, calls, { files: { file: '' } })
+  t.same(codesOf(await run.play()), ['not_a_file', 'bad_path', 'path_refused'])
+  t.same(fs.readdirSync(run.workspace).sort(), ['.stepbook', 'file'])
+})

@@ -27,6 +27,8 @@ export function reach(use: Use, given: string, bounds: Bounds): string {
 /** As `reach`, but a symbolic link at the end of the path stands for itself. */
 export function entryAt(use: Use, given: string, bounds: Bounds): string {
   if (given.includes('\0')) throw new StepbookError('bad_path', 'a path cannot hold a NUL character.')
+  // As a shell reads it, this is home. Taken as it stands, it would make a folder that `rm -r ~` seems to remove.
+  if (/^~(\/|$)/.test(given)) throw new StepbookError('path_refused', `${given} is outside the workspace.`)
   const named = path.resolve(bounds.workspace, given)
   return allowed(
     use,

@@ -2,15 +2,17 @@
 import { randomBytes } from 'node:crypto'
 import fs from 'node:fs'
 import path from 'node:path'
+import { StepbookError } from '../../errors.js'
 import { sha256 } from '../../formats/digest.js'
+import { secretsOf } from '../../formats/secrets.js'
 import { syncFolder } from '../../journal.js'
 import { currentScope } from '../../run/scope.js'
 import { boundsOf } from '../../sandbox/bounds.js'
 import { noteEdit } from '../../sandbox/edits.js'
-import { statsOf } from '../../sandbox/paths.js'
+import { ancestorsOf, statsOf } from '../../sandbox/paths.js'
 import { Intent } from '../intent.js'
 import { entryAt, reach } from './access.js'
-import { assertFile, encode, noSuchFile, type TextFile } from './text-file.js'
+import { assertFile, encode, formOf, noSuchFile, type TextFile } from './text-file.js'
 
 /** Gives a file the content that `revise` works out from its real path, exactly once for this call. */
 export function changeFile(input: { path: string }, revise: (file: string) => TextFile): void {
@@ -18,11 +20,14 @@ export function changeFile(input: { path: string }, revise: (file: string) => Te
   const file = reach('write', input.path, boundsOf(scope))
   const stats = statsOf(file)
   if (stats) assertFile(stats, input.path)
+  else assertCreatable(file, input.path)
 
   const intent = new Intent(scope, input)
   const isDone = stats && intent.earlier !== undefined && intent.earlier === sha256(fs.readFileSync(file))
   if (!isDone) {
-    const bytes = encode(revise(file), input.path)
+    const revised = revise(file)
+    assertKeepsSecrets(file, revised.text, input.path)
+    const bytes = encode(revised, input.path)
     intent.declare(sha256(bytes))
     replace(file, bytes, stats)
   }
@@ -45,6 +50,26 @@ export function deleteFile(input: { path: string }): void {
     throw noSuchFile(input.path)
   }
   noteEdit(scope, [file])
+}
+
+function assertCreatable(file: string, label: string): void {
+  if (label.endsWith('/')) {
+    throw new StepbookError('not_a_file', `${label} names a folder. Write a file in it, and the folder is made.`)
+  }
+  const blocker = ancestorsOf(file).find((folder) => statsOf(folder)?.isDirectory() === false)
+  if (blocker)
+    throw new StepbookError('bad_path', `${label} cannot be made: ${path.basename(blocker)} is not a folder.`)
+}
+
+/** A model that writes back what it read would put the mask in the place of the value. */
+function assertKeepsSecrets(file: string, text: string, label: string): void {
+  const masked = secretsOf().filter(({ mask }) => text.includes(mask))
+  if (masked.length === 0) return
+  const old = formOf(file).text
+  const lost = masked.find(({ value, mask }) => old.includes(value) && !old.includes(mask))
+  if (!lost) return
+  const message = `${lost.mask} stands for a value in ${label}, which this would overwrite. Edit the text around it.`
+  throw new StepbookError('masked_text', message)
 }
 
 /** The temporary name is new and cannot be guessed, since a command could have planted a link at one that can. */

@@ -1,4 +1,5 @@
 import { StepbookError } from '../../errors.js'
+import { maskText } from '../../formats/secrets.js'
 import { withEndingsOf } from './text-file.js'
 
 export interface Edit {
@@ -14,6 +15,9 @@ export function replaceText(text: string, { path, old_text, new_text, replace_al
   const wanted = old_text.replaceAll('\r\n', '\n')
   const between = plain.split(wanted)
   if (between.length === 1) {
+    if (maskText(plain).includes(wanted)) {
+      throw new StepbookError('masked_text', `old_text holds a mask that is not in ${path}. Edit the text around it.`)
+    }
     const squeezed = (some: string): string => some.replace(/\s+/g, '')
     const hint = squeezed(plain).includes(squeezed(wanted)) ? ', though it is there with other white space' : ''
     throw new StepbookError('no_match', `old_text is not in ${path}${hint}. Read the file, and copy the text exactly.`)

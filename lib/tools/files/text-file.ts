@@ -72,3 +72,9 @@ function encodingOf(bytes: Buffer): TextFile['encoding'] {
   if (bom === 'feff') return 'utf16be'
   return isUtf8(bytes) ? 'utf8' : 'latin1'
 }
+
+/** The form that a file's replacement should keep. One that is missing, binary or huge has none. */
+export function formOf(file: string): TextFile {
+  const isReadable = fs.existsSync(file) && fs.statSync(file).size <= LARGEST_BYTES
+  return (isReadable && decode(fs.readFileSync(file))) || NEW_FILE
+}
