@@ -48,19 +48,25 @@ export const net = {
         const { EnvHttpProxyAgent, fetch } = await import('undici')
         const dispatcher = new EnvHttpProxyAgent({ proxyTunnel: false })
         const get = (target: URL): Promise<Response> =>
-          fetch(target, { dispatcher, signal, redirect: 'manual' }).catch((error: unknown) => {
-            const why = messageOf((error instanceof Error && error.cause) || error)
-            throw new StepbookError('fetch_failed', `${target.host} could not be fetched: ${why}.`)
-          })
+          fetch(target, { dispatcher, signal, redirect: 'manual' }).catch(failureAt(target))
         try {
           const response = await follow(url, hosts, get)
-          return `HTTP ${response.status}\n${pageAt(await textOf(response, maxBytes), offset)}`
+          const text = await textOf(response, maxBytes).catch(failureAt(new URL(response.url)))
+          return `HTTP ${response.status}\n${pageAt(text, offset)}`
         } finally {
           await dispatcher.destroy()
         }
       },
     })
   },
+}
+
+function failureAt({ host }: URL): (error: unknown) => never {
+  return (error) => {
+    if (error instanceof StepbookError) throw error
+    const why = messageOf((error instanceof Error && error.cause) || error)
+    throw new StepbookError('fetch_failed', `${host} could not be fetched: ${why}.`)
+  }
 }
 
 async function follow(
@@ -102,14 +108,17 @@ async function textOf({ body, headers }: Response, maxBytes: number): Promise<st
     if ((size += chunk.length) > maxBytes) break
   }
   const type = headers.get('content-type') ?? 'no type'
-  const text = decoderFor(type).decode(Buffer.concat(chunks).subarray(0, maxBytes))
+  const bytes = Buffer.concat(chunks).subarray(0, maxBytes)
+  const text = decoderFor(type, bytes).decode(bytes)
   if (text.includes('\0')) throw new StepbookError('binary_file', `the reply is binary (${clip(type, 100)}), not text.`)
   return size > maxBytes ? `${text}\n[The rest is not fetched: it is over the limit of ${maxBytes} bytes.]` : text
 }
 
-function decoderFor(contentType: string): InstanceType<typeof TextDecoder> {
+/** An older page names its charset only in a `meta` tag. */
+function decoderFor(contentType: string, bytes: Buffer): InstanceType<typeof TextDecoder> {
+  const tags = contentType.includes('html') ? (bytes.toString('latin1', 0, 1024).match(/<meta[^>]*/gi) ?? []) : []
   try {
-    return new TextDecoder(/charset="?([\w-]+)/i.exec(contentType)?.[1])
+    return new TextDecoder(/charset=["']?([\w-]+)/i.exec([contentType, ...tags].join(' '))?.[1])
   } catch {
     return new TextDecoder()
   }

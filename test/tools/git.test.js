@@ -76,14 +76,7 @@ t.test('arguments never become options or patterns', GIT, async (t) => {
   ])
   writeFiles(run.workspace, { 'a.txt': 'two\n', '--all': '' })
   const refused = Array(3).fill('bad_arguments')
-  t.match(await run.play(), [
-    ...refused,
-    'no_such_ref',
-    'No commits.',
-    'Nothing to stage',
-    'Staged --all.',
-    'Committed',
-  ])
+  t.match(await run.play(), [...refused, 'no_such_ref', 'No commits.', 'no_such_file', 'Staged --all.', 'Committed'])
   t.equal(run.real('log', '--format=%s'), '--amend\nBegin')
   t.equal(run.real('status', '--porcelain'), 'M a.txt')
 })
@@ -219,4 +212,15 @@ t.test('a commit or a branch that a crash cut off is made once, and reported as 
     t.match(results[1], /^(Committed|Created)/)
     t.same([await run.repeatLastCall(), run.real('show-ref')], [results, refs])
   }
+})
+
+t.test('a misspelt path stages nothing, and a deleted one is staged', GIT, async (t) => {
+  const run = inRepository(t, [
+    [git.add, { paths: ['new.txt', 'mispelt.txt'] }],
+    [git.add, { paths: ['a.txt'] }],
+  ])
+  writeFiles(run.workspace, { 'new.txt': '' })
+  fs.rmSync(run.at('a.txt'))
+  t.match(await run.play(), ['no_such_file: mispelt.txt', 'Staged a.txt.'])
+  t.equal(run.real('status', '--short'), 'D  a.txt\n?? new.txt')
 })

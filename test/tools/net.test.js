@@ -91,3 +91,11 @@ t.test('a listed host stands for just its own name and port', async (t) => {
   )
   t.throws(() => net.fetch({ hosts: ['https://docs.example'] }), { code: 'bad_option', message: /no scheme or path/ })
 })
+
+t.test('a page may name its own charset, and a reply that breaks off says so', async (t) => {
+  const { host } = await serve(t, {
+    '/old': (response) => response.setHeader('content-type', 'text/html').end('<meta charset="latin1">café', 'latin1'),
+    '/cut': (response) => response.writeHead(200, { 'content-length': 9 }).write('a', () => response.destroy()),
+  })
+  t.match(await fetchAll(t, host, ['/old', '/cut']), ['>café', `fetch_failed: ${host} could not be fetched`])
+})

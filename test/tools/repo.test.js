@@ -255,3 +255,8 @@ t.test('a path that cannot be meant as a new file makes none', async (t) => {
   t.same(codesOf(await run.play()), ['not_a_file', 'bad_path', 'path_refused'])
   t.same(fs.readdirSync(run.workspace).sort(), ['.stepbook', 'file'])
 })
+
+t.test('a pattern can name a Unicode class', async (t) => {
+  const run = toolRun(t, [[repo.search, { pattern: '^\\p{Lu}' }]], { files: { a: 'école\nÉcole\n' } })
+  t.same(await run.play(), ['a:2:École'])
+})

@@ -75,8 +75,10 @@ async function contentOf(file: string): Promise<Buffer | undefined> {
 
 /** JavaScript has no `(?i)`, which is how models ask to ignore case. */
 function compile(pattern: string): RegExp {
+  // Without this flag `\p{L}` means those four characters, and with it a needless backslash is an error.
+  const flag = /\\p\{/i.test(pattern) ? 'u' : ''
   try {
-    return pattern.startsWith('(?i)') ? new RegExp(pattern.slice(4), 'i') : new RegExp(pattern)
+    return pattern.startsWith('(?i)') ? new RegExp(pattern.slice(4), `i${flag}`) : new RegExp(pattern, flag)
   } catch (error) {
     throw new StepbookError(
       'bad_pattern',

@@ -10,6 +10,7 @@ import type { Repository } from './repository.js'
 /** Stages file by file, since a folder given to `git add` would take the secrets in it too. */
 export async function add(repository: Repository, { paths }: { paths: string[] }): Promise<string> {
   const changes = await repository.changes(paths.map((path) => repository.pathspec(path)))
+  for (const path of paths) repository.assertKnown(path, changes)
   if (changes.length === 0) return 'Nothing to stage: no file there has changed, or git ignores it.'
   const names = changes.filter(({ code }) => code[1] !== ' ').map(({ name }) => name)
   await repository.assertUnfiltered(names)

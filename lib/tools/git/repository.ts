@@ -4,9 +4,9 @@ import { codeOf, messageOf, StepbookError } from '../../errors.js'
 import type { Scope } from '../../run/scope.js'
 import { boundsOf, type Bounds } from '../../sandbox/bounds.js'
 import { disarm, gitIn, itemsOf, type Git } from '../../sandbox/git.js'
-import { isWithin, realPath } from '../../sandbox/paths.js'
+import { isWithin, realPath, statsOf } from '../../sandbox/paths.js'
 import { entryAt, objectionTo, type Use } from '../files/access.js'
-import { LARGEST_BYTES } from '../files/text-file.js'
+import { LARGEST_BYTES, noSuchFile } from '../files/text-file.js'
 
 /** Git enters a submodule to see whether it is dirty, and there that submodule's own config would apply. */
 export const NO_SUBMODULES = '--ignore-submodules=all'
@@ -74,6 +74,12 @@ export class Repository {
     return itemsOf(await this.git(['status', ...options, '--', ...pathspecs]))
       .map((item) => ({ code: item.slice(0, 2), name: item.slice(3) }))
       .filter(({ name }) => !name.endsWith('/') && this.allows('read', name))
+  }
+
+  /** Throws if a model's path names neither something that exists nor a deletion among these changes. */
+  assertKnown(given: string, changes: readonly Change[]): void {
+    const file = entryAt('read', given, this.bounds)
+    if (!statsOf(file) && !changes.some(({ name }) => isWithin(file, this.fileOf(name)))) throw noSuchFile(given)
   }
 
   /** All the files that `git diff` would show for these arguments, hidden ones too. */
