@@ -72,8 +72,16 @@ function withKin(roots: readonly Process[], table: readonly Process[]): Process[
   return [...found]
 }
 
+/** Sends TERM to a process and its descendants, at once. It may share its group with strangers, who are left alone. */
+export function terminateFamily(pid: number): void {
+  const table = processTable()
+  const family = new Set([pid])
+  for (const member of family) for (const each of table) if (each.parent === member) family.add(each.pid)
+  for (const member of family) send(member, 'SIGTERM')
+}
+
 /** Signals a process, if that can be done. */
-export function send(pid: number, signal: NodeJS.Signals): void {
+function send(pid: number, signal: NodeJS.Signals): void {
   try {
     process.kill(pid, signal)
   } catch {

@@ -134,3 +134,18 @@ t.test('without the client the run is refused with advice, and resumes once it i
   install(cwd, '@modelcontextprotocol')
   t.same(JSON.parse(stepbook('resume').stdout), ['srv.echo'])
 })
+
+t.test('a server behind a launcher is closed with the run', needs('ps'), async (t) => {
+  const run = harness(t)
+  await run.run(
+    async () => void (await mcp('srv', { command: 'sh', args: ['-c', '"$0" "$@"; :', OWN.command, ...OWN.args] })),
+  )
+  const [pid] = await pidsIn(path.join(run.workspace, 'pids'), 1)
+  await until(() => !isRunning(pid))
+  t.pass('it has ended')
+})
+
+t.test('a missing cwd is not blamed on the program', async (t) => {
+  const { error } = await harness(t).run(() => mcp('srv', { ...OWN, cwd: 'gone' }))
+  t.match(error, { code: 'mcp_failed', message: '/gone does not exist' })
+})

@@ -1,10 +1,11 @@
+import fs from 'node:fs'
 import type { Client, Transport } from '@modelcontextprotocol/client'
 import { messageOf, Refusal, StepbookError } from '../../errors.js'
 import { maskText, type Secret } from '../../formats/secrets.js'
 import { version } from '../../formats/version.js'
 import { Excerpt } from '../../process/excerpt.js'
 import { Masker } from '../../process/masker.js'
-import { send } from '../../process/tree.js'
+import { terminateFamily } from '../../process/tree.js'
 import { currentScope, type Scope } from '../../run/scope.js'
 import { secretsWith } from '../../sandbox/command.js'
 import { loadSdk, type Sdk } from './sdk.js'
@@ -70,18 +71,18 @@ export class Connection {
       })
       return { transport, hangUp: () => void transport.close().catch(ignore) }
     }
-    const transport = new sdk.StdioClientTransport({
-      ...server,
-      cwd: this.owner.resolve(server.cwd ?? '.'),
-      stderr: 'pipe',
-    })
+    const cwd = this.owner.resolve(server.cwd ?? '.')
+    // The system's own error would say that the program is what is missing.
+    if (!fs.existsSync(cwd)) throw new Error(`its cwd ${cwd} does not exist. Create it first.`)
+    const transport = new sdk.StdioClientTransport({ ...server, cwd, stderr: 'pipe' })
     const masker = new Masker(this.secrets)
     transport.stderr?.on('data', (chunk: Buffer) => stderr.push(masker.push(chunk)))
     const hangUp = (): void => {
       const { pid } = transport
       transport.close().catch(ignore)
-      // The client would wait two seconds before its own TERM, and this process may be gone by then.
-      if (pid !== null) send(pid, 'SIGTERM')
+      // The client would wait two seconds before its own TERM, and this process may be gone by then. It would also
+      // signal only a launcher, such as a script, and not the server behind it.
+      if (pid !== null) terminateFamily(pid)
     }
     return { transport, hangUp }
   }
