@@ -44,6 +44,7 @@ export async function skill(dir: string | URL, options: SkillOptions = {}): Prom
     path.resolve(path.dirname(scope.run.settings.flow), dir instanceof URL ? fileURLToPath(dir) : dir),
   )
   const { fields, body } = await split(await readText(file), file)
+  if (body.trim() === '') throw badSkill(file, 'it has no instructions. Write them below any front matter.')
 
   for (const key of Object.keys(fields).filter((each) => ![...LABELS, ...TOOL_KEYS].includes(each))) {
     const message = `${file}: "${key}" in its front matter is ignored.${suggest(key, [...TOOL_KEYS, ...LABELS])}`
@@ -64,7 +65,8 @@ async function split(text: string, file: string): Promise<{ fields: Record<strin
   if (matter === undefined || body === undefined)
     throw badSkill(file, 'its front matter never ends. Add a line of ---.')
 
-  const document = (await import('yaml')).parseDocument(matter)
+  // Text pasted from a web page has no-break spaces, which YAML does not take for spaces.
+  const document = (await import('yaml')).parseDocument(matter.replaceAll('\u00A0', ' '))
   if (document.errors[0]) throw badSkill(file, `its front matter is not valid YAML. ${document.errors[0].message}`)
   const fields: unknown = document.toJS() ?? {}
   if (isObject(fields)) return { fields, body }
@@ -74,7 +76,7 @@ async function split(text: string, file: string): Promise<{ fields: Record<strin
 /** One pass, so that a value which itself holds `{{…}}` is left as it is. */
 function filled(body: string, variables: NonNullable<SkillOptions['variables']>, file: string): string {
   const missing = new Set<string>()
-  const text = body.trim().replace(/(\\?)\{\{ *([\w.-]+) *\}\}/g, (whole, escape: string, name: string) => {
+  const text = body.trim().replace(/(\\?)\{\{\s*([\p{L}\p{N}_.-]+)\s*\}\}/gu, (whole, escape: string, name: string) => {
     if (escape) return whole.slice(1)
     const value = Object.hasOwn(variables, name) ? variables[name] : undefined
     if (value === undefined) missing.add(`{{${name}}}`)

@@ -39,6 +39,8 @@ t.test('it loads as editors and other tools write it', async (t) => {
     warnings: [],
   })
   t.same(await load(t, 'Plain.', { tools: [repo.list] }), { system: 'Plain.', tools: ['repo.list'], warnings: [] })
+  const pasted = '---\ntools: [repo.read]\n---\n{{ a }}'.replaceAll(' ', '\u00A0')
+  t.same(await load(t, pasted, { variables: { a: 'A' } }), { system: 'A', tools: ['repo.read'], warnings: [] })
   t.same(await load(t, '---\n---\nBare.'), { system: 'Bare.', tools: [], warnings: [] })
   t.same((await load(t, '---\nmodel: large\n---\nText')).warnings, ['skill_key_ignored'])
 })
@@ -51,6 +53,8 @@ t.test('values go in as they are, and braces can be kept', async (t) => {
 t.test('a mistake is an error that names the file and the fix', async (t) => {
   const mistakes = {
     'Use {{constructor}} and {{b}}.': '{{constructor}}, {{b}} has no value',
+    'Use {{année}}.': '{{année}} has no value',
+    '': 'no instructions',
     '---\nname: a\nText': 'never ends',
     '---\nname: a\nname: b\n---\nText': 'line 3',
     '---\njust words\n---\nText': 'key: value',
