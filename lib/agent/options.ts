@@ -46,7 +46,7 @@ export const contentSchema = z.union([
   }),
 ])
 
-export const promptSchema = z.union(
+const promptSchema = z.union(
   [
     text.min(1, 'it must not be empty'),
     z

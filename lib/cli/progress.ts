@@ -4,17 +4,17 @@ import { parentId } from '../run/ids.js'
 import type { JournalRecord } from '../run/records.js'
 import type { Run } from '../run/run.js'
 import { gauges, modelName, nearby } from './figures.js'
-import { changesOf, linesOf } from './record-lines.js'
+import { changesOf, linesOf, startLine } from './record-lines.js'
 import { paint, type Screen } from './screen.js'
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏'
 const FRAME_MS = 100
+const FEW = 20
 
 /** Shows a run as it goes: a line for each record, and on a terminal a spinner with the spend in place of the starts. */
 export class Progress {
   private readonly running = new Set<string>()
   private timer?: NodeJS.Timeout
-  private frame = 0
   private streaming?: string
 
   constructor(
@@ -31,13 +31,20 @@ export class Progress {
         ` of ${nearby(settings.flow)}${model}, going on from ${finished} finished steps`,
       ])
     }
+    run.onStart = (step) => this.onStart(step)
     this.show()
   }
 
+  private onStart(step: string): void {
+    this.running.add(step)
+    if (!this.screen.isTerminal || this.verbose) this.screen.print(startLine(step))
+    // A step that blocks the event loop gives the timer no chance to show it.
+    if (this.timer && this.running.size < FEW) this.draw()
+  }
+
   onRecord(record: JournalRecord): void {
-    if (record.type === 'start') this.running.add(record.id)
+    if (record.type === 'start') return
     if (record.type === 'step') this.running.delete(record.id)
-    if (record.type === 'start' && this.screen.isTerminal && !this.verbose) return
     this.streaming = undefined
     // That the run is going on has been said already.
     const changes = record.type === 'resume' && changesOf(record).map((change) => paint('cyan', `  ${change}`))
@@ -67,7 +74,7 @@ export class Progress {
     const parents = new Set([...this.running].map(parentId))
     const innermost = [...this.running].filter((id) => !parents.has(id))
     this.screen.setFooter([
-      [paint('cyan', `${SPINNER.charAt(this.frame++ % SPINNER.length)} `), listOf(innermost, 3)],
+      [paint('cyan', `${SPINNER.charAt((performance.now() / FRAME_MS) % SPINNER.length)} `), listOf(innermost, 3)],
       paint('dim', `  ${gauges(spend, envelope, budget.steps)}`),
     ])
   }

@@ -21,7 +21,7 @@ export function linesOf(record: JournalRecord, verbose: boolean): Line[] {
     case 'fork':
       return [paint('cyan', `Forked from run ${record.run}, at ${record.step}`)]
     case 'start':
-      return [paint('dim', `→ ${record.id}${record.attempt > 1 ? `  try ${record.attempt}` : ''}`)]
+      return [startLine(record.id)]
     case 'attempt': {
       if (record.retry_in_seconds === undefined) return []
       const what = `try ${record.attempt} failed, retry in ${duration(record.retry_in_seconds)}`
@@ -34,6 +34,10 @@ export function linesOf(record: JournalRecord, verbose: boolean): Line[] {
     default:
       return []
   }
+}
+
+export function startLine(step: string): Line {
+  return paint('dim', `→ ${step}`)
 }
 
 export function endLine({ status, reason, spend }: EndEntry): Line {

@@ -41,7 +41,9 @@ export interface Outside {
 /** Calls the flow, waits for whatever stops the run, winds it up and journals its end. */
 export async function drive(run: Run, flow: () => unknown, { signal, crash, beforeEnd }: Outside): Promise<RunResult> {
   const listening = new AbortController()
-  whenAborted(signal, listening.signal, (reason) => run.stop({ status: 'interrupted', reason: messageOf(reason) }))
+  // A server may give one signal to many runs, and Node would take their listeners on it for a leak.
+  const own = signal && AbortSignal.any([signal])
+  whenAborted(own, listening.signal, (reason) => run.stop({ status: 'interrupted', reason: messageOf(reason) }))
   whenAborted(crash, listening.signal, (error) => fail(run, error))
   run.enforceCaps()
   void call(run, flow)

@@ -40,6 +40,7 @@ export class Execution<Input, Output> {
 
     scope.state = 'working'
     scope.isInDoubt = Boolean(this.spec.once)
+    run.onStart?.(scope.id)
     const began = performance.now()
     const stored = await this.produce().catch((error: unknown) => this.failure(error))
     const ms = Math.round(performance.now() - began)

@@ -84,6 +84,8 @@ export class Run {
   readonly fingerprint: (value: unknown) => string
   /** Resolves when the run is first told to stop. */
   readonly stopped: Promise<Ending>
+  /** Is told of each step that is about to run. The journal may hear of it only later, or only of its result. */
+  onStart?: (step: string) => void
   ending?: Ending
   /** The step that was in flight then. */
   stoppedAt?: string

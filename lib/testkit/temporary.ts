@@ -3,7 +3,7 @@ import os from 'node:os'
 import path from 'node:path'
 
 /** A new folder under the system's temporary one. */
-export function temporaryFolder(): string {
+function temporaryFolder(): string {
   return fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'stepbook-')))
 }
 

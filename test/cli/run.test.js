@@ -22,7 +22,7 @@ t.test('a TypeScript flow needs no install, imports its own files, and has stdou
   t.same([code, stdout], [0, '[1,2,3]\n'])
   t.match(
     stderr,
-    /chatter\n✓ a .*completed\n {2}spent +rounds 0\/1,000.*\n {2}journal +\.stepbook\/runs\/.*journal.ndjson\n$/s,
+    /chatter\n→ a\n✓ a .*completed\n {2}spent +rounds 0\/1,000.*\n {2}journal +\.stepbook\/runs\/.*journal.ndjson\n$/s,
   )
   t.notOk(stderr.includes('\x1b'), 'a pipe gets plain lines')
 })
