@@ -33,10 +33,10 @@ export default async function improveClassifier() {
 
 async function makeRepository() {
   const cwd = await step('copy-project', copyProject)
-  const git = (name: string, ...args: string[]) => exec(`git-${name}`, ['git', ...AS_STEPBOOK, name, ...args], { cwd })
-  await git('init')
-  await git('add', '--all')
-  await git('commit', '--no-verify', '--message', 'Add a linear classifier')
+  for (const [name, ...args] of [['init'], ['add', '--all'], ['commit', '-n', '-m', 'Add a classifier']] as const) {
+    const { exitCode, stderr } = await exec(`git-${name}`, ['git', ...AS_STEPBOOK, name, ...args], { cwd })
+    if (exitCode !== 0) throw new Error(`git ${name} failed in ${cwd}: ${stderr}`)
+  }
   return cwd
 }
 

@@ -1,5 +1,5 @@
 /** A step's id, or a part of one, without the numbers of its repeats. */
-function unnumbered(id: string): string {
+export function unnumbered(id: string): string {
   return id.replace(/#[^/]*/g, '')
 }
 

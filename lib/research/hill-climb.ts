@@ -26,6 +26,11 @@ export interface ClimbResult {
   report: string
 }
 
+interface Published {
+  branch: string
+  report: string
+}
+
 /**
  * Has agents propose and make changes to a git repository, and keeps on a branch of its own those that a fixed harness
  * finds to be better. The winner is then scored once on the test set. The working tree is never changed.
@@ -50,7 +55,7 @@ async function conduct(climb: Climb): Promise<ClimbResult> {
     bestOf(baseline, accountOf(await readJournal(runFolder), climb.id).experiments),
   )
 
-  const finish = (): ReturnType<typeof publish> =>
+  const finish = (): Promise<Published> =>
     step('report', (_input, context) => {
       removeCheckouts(climb.id, context)
       return publish(climb, context)
@@ -115,7 +120,7 @@ async function ascend(climb: Climb, baseline: Baseline): Promise<StoppedBy> {
 }
 
 /** Brings the branch and the report up to the journal. Both follow from it alone, so this is safe to repeat at any point. */
-async function publish({ id }: Climb, context: StepContext): Promise<{ branch: string; report: string }> {
+async function publish({ id }: Climb, context: StepContext): Promise<Published> {
   const { runId, runFolder, workspace } = context
   const account = accountOf(await readJournal(runFolder), id)
   const { setup, baseline, experiments } = account

@@ -2,7 +2,7 @@ import path from 'node:path'
 import { codeOf, messageOf } from '../../errors.js'
 import { isObject } from '../../formats/json.js'
 import { clip, listOf } from '../../formats/phrases.js'
-import { agent, exec, step } from '../../index.js'
+import { agent, exec, step, type ExecResult, type StepContext } from '../../index.js'
 import { repo } from '../../tools/index.js'
 import { failureOf, type Outcome, type Violation } from '../contract/violation.js'
 import { commitCheckout, freshCheckout, withoutCheckoutPaths } from './checkouts.js'
@@ -14,6 +14,8 @@ import { bestOf, gainOf, verdictOn } from './rules.js'
 
 /** Every experiment and the held-out run use this seed, so that they differ in their code alone. */
 export const SEED = 1
+
+const LONGEST_REASON = 4000
 
 const READING = [repo.list, repo.read, repo.search]
 const WRITING = [...READING, repo.edit, repo.write, repo.delete]
@@ -36,17 +38,17 @@ export function experiment(climb: Climb, baseline: Baseline, history: readonly E
   const situation = { goal: options.goal, protect: options.protect ?? [], harness, baseline, history }
   const input = { number: history.length + 1, parent: bestOf(baseline, history).commit }
 
-  async function body({ number, parent }: typeof input, { id }: { id: string }): Promise<Experiment> {
+  async function body({ number, parent }: typeof input, { id }: StepContext): Promise<Experiment> {
     let proposal = { title: 'No proposal', plan: '' }
     try {
       const workspace = await freshCheckout(climb.id, parent, 'validation', harness.data)
       proposal = await propose(options, situation, workspace)
       const ending =
         (await veto(options, situation, proposal, workspace)) ?? (await attempt(climb, situation, proposal, workspace))
-      return { number, ...proposal, ...ending }
+      return { number, ...proposal, ...ending, reason: clip(ending.reason, LONGEST_REASON) }
     } catch (error) {
       if (!isSetback(error, id)) throw error
-      return { number, ...proposal, status: 'failed', reason: clip(messageOf(error), 2000) }
+      return { number, ...proposal, status: 'failed', reason: clip(messageOf(error), LONGEST_REASON) }
     }
   }
   return step('experiment', input, body, { group: true })
@@ -79,7 +81,7 @@ async function veto(
   const prompt = prompts.critiquePrompt(situation, proposal)
   const output = prompts.critiqueSchema
   const { approve, reason } = await agent('critique', { tools: READING, ...critic, prompt, output, workspace })
-  return approve ? undefined : { status: 'rejected', reason: `The critic turned it down: ${clip(reason, 2000)}` }
+  return approve ? undefined : { status: 'rejected', reason: `The critic turned it down: ${reason}` }
 }
 
 async function attempt(
@@ -120,7 +122,7 @@ async function evaluate({ id, options, harness }: Climb, commit: string): Promis
   const { timeoutSeconds } = contract
   const checkout = (): Promise<string> => freshCheckout(id, commit, 'validation', harness.data)
   if (check) {
-    const run = (): ReturnType<typeof exec> => exec('command', check, { sandbox: true, timeoutSeconds })
+    const run = (): Promise<ExecResult> => exec('command', check, { sandbox: true, timeoutSeconds })
     const ended = await step('check', run, { group: true, workspace: await checkout() })
     const failure = failureOf(check, ended, timeoutSeconds)
     if (failure) return failure

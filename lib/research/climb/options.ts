@@ -51,7 +51,7 @@ export interface ClimbOptions {
   limits?: Limits
   /** The top of a git repository, relative to the workspace around it. */
   workspace?: string
-  /** Other copies of the labels, to hide from every agent and script even if the envelope shows them. */
+  /** Other copies of the labels, relative to the repository. They are hidden even if the envelope shows them. */
   hide?: string[]
 }
 

@@ -2,6 +2,9 @@ import { addSpend, NO_SPEND } from '../../envelope.js'
 import { unnumbered } from '../../formats/step-ids.js'
 import { z, type JournalRecord, type Spend } from '../../index.js'
 
+/** The journal tags -0, since JSON would lose its sign. No other tagged number can be a score. */
+const number = z.union([z.number(), z.object({ value: z.literal('-0') }).transform(() => 0)])
+
 const setupSchema = z.object({
   goal: z.string(),
   metric: z.string(),
@@ -17,11 +20,11 @@ const setupSchema = z.object({
 })
 
 const baselineSchema = z.object({
-  score: z.number(),
+  score: number,
   commit: z.string(),
   /** The score with each seed. The first is `score`, and every experiment is run with that seed. */
-  seeds: z.array(z.number()),
-  minGain: z.number(),
+  seeds: z.array(number),
+  minGain: number,
 })
 
 const experimentSchema = z.object({
@@ -31,23 +34,25 @@ const experimentSchema = z.object({
   /** `rejected` was never trained, and `failed` gave no score. */
   status: z.enum(['kept', 'reverted', 'rejected', 'failed']),
   reason: z.string(),
-  score: z.number().optional(),
+  score: number.optional(),
   commit: z.string().optional(),
   diff: z.string().optional(),
 })
 
 const holdoutSchema = z.object({
-  score: z.number(),
+  score: number,
   /** A 95% bootstrap interval. A self-reported score has none. */
-  interval: z.tuple([z.number(), z.number()]).nullable(),
+  interval: z.tuple([number, number]).nullable(),
   /** How much better validation looked: above 0, selection flattered the winner. */
-  gap: z.number(),
+  gap: number,
   selfReported: z.boolean(),
   /** False if any command of the run had no sandbox, or if the score is self-reported. */
   protected: z.boolean(),
   /** The runs that had already scored this test set, such as the original of a fork. */
   scoredBefore: z.array(z.string()),
 })
+
+const errorSchema = z.object({ code: z.string().optional(), message: z.string() })
 
 const stoppedBySchema = z.enum(['target', 'patience', 'experiments', 'limits'])
 
@@ -68,7 +73,7 @@ export interface Standing {
 export interface Account {
   setup: Setup
   baseline?: Baseline
-  experiments: (Experiment & { spend: Spend })[]
+  experiments: (Experiment & { spend: Spend; refusals: string[] })[]
   stoppedBy?: StoppedBy
   holdout?: Holdout
   /** Why the winner has no held-out score, if that was tried. */
@@ -90,10 +95,14 @@ export function accountOf(records: readonly JournalRecord[], climbId: string): A
     baseline: baselineSchema.optional().parse(baseline?.output),
     experiments: at('climb/experiment')
       .filter(({ output }) => output !== undefined)
-      .map(({ id, output }) => ({ ...experimentSchema.parse(output), spend: spendWithin(records, id) })),
+      .map(({ id, output }) => ({
+        ...experimentSchema.parse(output),
+        spend: spendWithin(records, id),
+        refusals: refusalsWithin(steps, id),
+      })),
     stoppedBy: stoppedBySchema.optional().parse(winner?.input),
     holdout: holdoutSchema.optional().parse(holdout?.output),
-    holdoutFailure: z.object({ message: z.string() }).safeParse(holdout?.error).data?.message,
+    holdoutFailure: errorSchema.safeParse(holdout?.error).data?.message,
     spend: spendWithin(records, climbId),
     commandSeconds: commands.reduce((sum, { ms }) => sum + ms, 0) / 1000,
     sandboxed: wasSandboxed(records),
@@ -110,4 +119,13 @@ function spendWithin(records: readonly JournalRecord[], parent: string): Spend {
     .filter((record) => record.type === 'step' || record.type === 'attempt')
     .filter(({ id }) => id.startsWith(`${parent}/`))
     .reduce<Spend>((total, { spend }) => addSpend(total, spend), NO_SPEND)
+}
+
+/** What the file tools would not let an experiment's agents do. */
+function refusalsWithin(steps: readonly { id: string; kind: string; error?: unknown }[], parent: string): string[] {
+  return steps
+    .filter(({ id, kind }) => kind === 'tool' && id.startsWith(`${parent}/`))
+    .flatMap(({ error }) => errorSchema.safeParse(error).data ?? [])
+    .filter(({ code }) => code === 'path_refused')
+    .map(({ message }) => message)
 }

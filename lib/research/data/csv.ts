@@ -6,6 +6,7 @@ const DELIMITERS = [',', ';', '\t', '|']
 const SAMPLED_LINES = 20
 /** Excel's way of naming the delimiter, on a first line of its own. */
 const DELIMITER_HINT = /^"?sep=(.)"?(?=\n)/i
+const TOTAL = /^(grand )?totals?:?$/i
 const TITLE_ADVICE = 'The first line must name the columns, so remove any title or note above it.'
 
 interface Line {
@@ -89,5 +90,8 @@ function flawOf({ line: top, fields: columns }: Line, body: readonly Line[]): st
       return `line ${line}: it repeats the header, as when files are joined. Remove it.`
     }
   }
-  return undefined
+  const last = body.at(-1)
+  return last && TOTAL.test(last.fields[0] ?? '')
+    ? `line ${last.line}: it holds totals, not data. Remove it.`
+    : undefined
 }

@@ -57,7 +57,7 @@ function headline({ setup, baseline, experiments, holdout, holdoutFailure }: Acc
   if (holdout && baseline) {
     return html`<h1>Held-out ${setup.metric}${holdout.selfReported && ', self-reported'}</h1>
       <p class="headline">${figure(holdout.score)}</p>
-      <p>${inWords(holdout, bestOf(baseline, experiments).score, baseline)}</p>`
+      ${inWords(holdout, bestOf(baseline, experiments).score, baseline)}`
   }
   const why = holdoutFailure
     ? html`<pre>${holdoutFailure}</pre>`
@@ -67,10 +67,12 @@ function headline({ setup, baseline, experiments, holdout, holdoutFailure }: Acc
     ${why}`
 }
 
-function inWords({ interval, gap }: Holdout, best: number, baseline: Baseline): string {
-  const spread = interval ? `95% bootstrap interval ${figure(interval[0])} to ${figure(interval[1])}. ` : ''
-  const compared = gap === 0 ? 'the same' : `${figure(Math.abs(gap))} ${gap > 0 ? 'better' : 'worse'}`
-  return `${spread}On validation the winner scored ${figure(best)}, which is ${compared}, and the baseline ${figure(baseline.score)}.`
+function inWords({ interval, gap }: Holdout, best: number, baseline: Baseline): Markup {
+  const compared = gap === 0 ? 'the same' : `${figure(Math.abs(gap))} ${gap > 0 ? 'worse' : 'better'}`
+  return html`${interval && html`<p>95% bootstrap interval: ${figure(interval[0])} to ${figure(interval[1])}</p>`}
+    <p>
+      Validation went from ${figure(baseline.score)} to ${figure(best)}. On the test set the winner did ${compared}.
+    </p>`
 }
 
 /** Every reason not to take the headline at its word. */
@@ -99,21 +101,23 @@ function facts(account: Account, { runId, branch }: Origin): [string, string][] 
     ['Experiments', stoppedBy ? `${tally} ${ENDINGS[stoppedBy]}` : tally],
     ['Least gain kept', baseline && `${figure(baseline.minGain)}, ${source}`],
     ['Rows', rows && `${rows.train} train, ${rows.validation} validation, ${rows.test} test`],
-    ['Cost', `${costOf(spend)}, and ${commandSeconds.toFixed(1)} s of training and checks`],
+    ['Cost', `${costOf(spend)} · ${commandSeconds.toFixed(1)} s of training and checks`],
     ['Best commit', `${(baseline ? bestOf(baseline, experiments) : setup).commit.slice(0, 10)} on ${branch}`],
     ['Run', runId],
   ]
   return known.filter((fact): fact is [string, string] => fact[1] !== undefined)
 }
 
-function entry({ number, title, plan, status, reason, score, diff, spend }: Account['experiments'][number]): Markup {
-  const [verdict, ...output] = reason.split('\n')
+function entry(experiment: Account['experiments'][number]): Markup {
+  const { number, title, plan, status, reason, score, diff, spend, refusals } = experiment
+  const [verdict = '', ...output] = reason.split('\n')
   return html`<article id="experiment-${number}">
     <header>
       <h3>${number}. ${title}</h3>
       <span>${score !== undefined && figure(score)}</span> <span class="${status}">${status}</span>
     </header>
-    <p>${verdict}</p>
+    <p>${verdict.split('`').map((words, index) => (index % 2 === 0 ? words : html`<code>${words}</code>`))}</p>
+    ${refusals.map((refusal) => html`<p class="note">Refused: ${refusal}</p>`)}
     ${output.length > 0 && html`<pre>${output.join('\n')}</pre>`}
     <details ${status === 'kept' && html`open`}>
       <summary>${diff ? 'Plan and diff' : 'Plan'} · ${costOf(spend)}</summary>
@@ -130,6 +134,6 @@ function diffLine(line: string): Markup {
 }
 
 function costOf({ usd, rounds, input_tokens, output_tokens }: Spend): string {
-  const dollars = usd === null ? 'An unknown price' : `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`
-  return `${dollars} for ${rounds} model calls of ${(input_tokens + output_tokens).toLocaleString('en-US')} tokens in all`
+  const dollars = usd === null ? 'Price unknown' : `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`
+  return `${dollars} · ${rounds} model call${rounds === 1 ? '' : 's'} · ${(input_tokens + output_tokens).toLocaleString('en-US')} tokens`
 }
