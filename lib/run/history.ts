@@ -118,6 +118,8 @@ export class History {
     step.result = record
     this.latestResult = record.seq
     step.answer = undefined
+    // This record has the input that the step was last asked for with, so it needs no excuse.
+    step.kept = false
     if (step.failed) step.attempts++
     step.seconds += record.ms / 1000
     this.open.delete(step)

@@ -18,26 +18,48 @@ type Outcome = { output: unknown } | { error: string }
 export class Referee implements Director {
   /** The `end` of a run whose flow ran to its end. One that was stopped short says nothing of what would have followed. */
   private readonly end: EndEntry | undefined
+  /** Steps whose results a person gave, so that their bodies would not give them again. */
+  private readonly answered: Set<string>
+  /** The steps that a run was stopped short in, and that the flow has yet to come to. */
+  private readonly unreached = new Set<PastStep>()
 
   constructor(
     private readonly recording: Recording,
     private readonly liveTools: boolean,
   ) {
-    const { end } = recording.history
+    const { end, root } = recording.history
     this.end = end?.output !== undefined || end?.error !== undefined ? end : undefined
+    this.answered = new Set(
+      recording.records.flatMap((record) => (record.type === 'resume' ? Object.keys(record.answers ?? {}) : [])),
+    )
+    for (const step of root.descendants()) if (!step.result && !this.isGroup(step)) passOver(step)
+    for (const step of root.descendants(({ result }) => !result)) {
+      if (!this.end && !step.result && !step.optional) this.unreached.add(step)
+    }
   }
 
-  mayRun<Input, Output>(scope: Scope, { input }: StepSpec<Input, Output>): boolean {
-    const { past, parent, id } = scope
-    if (past) return this.isGroup(past) && past.children.length > 0
+  mayRun<Input, Output>(scope: Scope, spec: StepSpec<Input, Output>): boolean {
+    const { run, past, parent, id } = scope
     const isAllRecorded = parent?.past ? parent.past.result !== undefined : this.end !== undefined
-    if (isAllRecorded) void scope.refuse(this.unexpected(scope.run, id, input))
+    if (!past && isAllRecorded) void scope.refuse(this.unexpected(run, id, spec.input))
+    if (past && this.unreached.delete(past) && !past.kept && !spec.childrenHoldInput) {
+      const [recorded, now] = [this.recording.read(past.input), run.values.read(encode(spec.input, 'input', id))]
+      if (run.fingerprint(recorded) !== run.fingerprint(now)) {
+        void scope.refuse(new Difference(id, 'is asked for with another input', recorded, now))
+        return false
+      }
+    }
+    if (past && this.isGroup(past) && past.children.length > 0) return true
+    // The queue gives up on a missing caller only while somebody waits on it, and a halted branch never would.
+    void run.replay.drained()
     return false
   }
 
   readonly rerun = {
     includes: (past: PastStep): boolean => {
-      if (past.kind === 'tool') return this.liveTools && !past.once
+      if (past.kept || this.answered.has(past.id)) return false
+      // A call that was never charged is one that `limits` turned down.
+      if (past.kind === 'tool') return this.liveTools && !past.once && past.spent.tool_calls > 0
       // A group that ran out of time would now wait for a child that has no result.
       return this.isGroup(past) && !(past.failed && past.children.some(({ result }) => !result) && this.timedOut(past))
     },
@@ -45,6 +67,7 @@ export class Referee implements Director {
     run: async <Input, Output>(scope: Scope, spec: StepSpec<Input, Output>, input: Encoded): Promise<void> => {
       const { run, past, id } = scope
       if (!past?.result) return
+      if (past.kind === 'tool' && spec.once) return passOver(past)
       const tries = new Tries(scope, spec, input, () => undefined)
       if (past.failed) tries.attempt--
       let now: Outcome
@@ -90,7 +113,9 @@ export class Referee implements Director {
   }
 
   private missing(run: Run, within?: PastStep): Difference | undefined {
-    const step = run.replay.unasked().find(({ id }) => !within || id.startsWith(`${within.id}/`))
+    const step = [...run.replay.unasked(), ...this.unreached].find(
+      ({ id, optional }) => !optional && (!within || id.startsWith(`${within.id}/`)),
+    )
     return step && new Difference(step.id, 'is recorded, but is no longer asked for', this.callOf(step), undefined)
   }
 
@@ -102,4 +127,9 @@ export class Referee implements Director {
   private callOf({ id, input }: PastStep): object {
     return { step: id, input: this.recording.read(input) }
   }
+}
+
+/** A step that is not entered will not ask for its children. */
+function passOver(step: PastStep): void {
+  for (const inner of step.descendants()) inner.optional = true
 }

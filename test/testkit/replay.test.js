@@ -1,9 +1,9 @@
 import { setTimeout as wait } from 'node:timers/promises'
-import { agent, mapSteps, retryUntil, step } from 'stepbook'
+import { agent, ask, mapSteps, retryUntil, step } from 'stepbook'
 import { assertReplays, scriptedModel, testFlow } from 'stepbook/testkit'
 import t from 'tap'
 import { echo, echoTool } from '../support/agents.js'
-import { untilAborted } from '../support/run.js'
+import { harness, untilAborted } from '../support/run.js'
 
 t.jobs = 8
 const record = async (flow, turns, envelope) =>
@@ -66,6 +66,18 @@ for (const [what, flow, turns, envelope] of [
     () => Promise.race([30, 1].map((ms) => group('g', () => step('s', ms, () => wait(ms, ms))))),
   ],
   [
+    'a race that a plain parent lost',
+    () =>
+      Promise.race([
+        step('p', (...given) => step('a', () => 1).then(() => untilAborted(...given))),
+        step('q', () => wait(30)),
+      ]),
+  ],
+  [
+    'a run that waits inside a plain step',
+    () => step('p', () => step('a', () => 1).then(() => ask('q', '?'))).then(() => 1),
+  ],
+  [
     'a retried group',
     () =>
       group('g', (_, { attempt }) => step('s', () => (attempt < 2 ? Promise.reject(new Error()) : 1)), { retries: 1 }),
@@ -85,7 +97,7 @@ for (const [what, flow, turns, envelope] of [
     [echo('x')],
   ],
 ]) {
-  t.test(`${what} replays`, async (t) => t.ok((await assertReplays(flow, await record(flow, turns, envelope))) > 0))
+  t.test(`${what} replays`, async (t) => t.resolves(assertReplays(flow, await record(flow, turns, envelope))))
 }
 
 t.test('live tools are run and compared, but never a once tool', async (t) => {
@@ -99,6 +111,69 @@ t.test('live tools are run and compared, but never a once tool', async (t) => {
     diff: /-output: x\n\+output: X/,
   })
 
+  await assertReplays(flow({ once: true, run: () => t.fail('ran') }), folder, { liveTools: true })
   const once = await record(flow({ once: true }), [echo('x'), 'done'])
   await assertReplays(flow({ once: true, run: () => t.fail('ran') }), once, { liveTools: true })
+})
+
+t.test('a run that was stopped short must be followed to the step that it stopped in', async (t) => {
+  const flow = (rest) => () => step('a', () => 1).then(rest)
+  const folder = await record(flow(() => ask('q', 'Go?')))
+  await t.rejects(
+    assertReplays(
+      flow(() => Promise.reject(new Error('oops'))),
+      folder,
+    ),
+    { diff: /\+error: oops/ },
+  )
+  await t.rejects(
+    assertReplays(
+      flow(() => ask('q', 'Stay?')),
+      folder,
+    ),
+    { step: 'q', diff: /\+question: Stay/ },
+  )
+  await t.rejects(
+    assertReplays(
+      flow(() => ask('other', 'Go?')),
+      folder,
+    ),
+    { step: 'q', what: /no longer asked for/ },
+  )
+})
+
+t.test('a group whose result a person gave is not entered', async (t) => {
+  const flow = () => group('g', () => step('s', () => Promise.reject(new Error('oops'))))
+  const h = harness(t)
+  await h.run(flow)
+  await h.resume(flow, { answers: { g: 'given' } })
+  t.equal(await assertReplays(flow, h.folder), 1)
+})
+
+t.test('a kept record stands, but a step that finished after it was kept is checked', async (t) => {
+  const flow = (first, second) => async () => [
+    await step('done', first, async (n) => n + (await step('s', () => 1)), { group: true }),
+    await step('open', second, () => step('s', () => 1).then(() => ask('q', '?')), { group: true }),
+  ]
+  const h = harness(t)
+  await h.run(flow(1, 1))
+  await h.resume(flow(2, 2), { keep: ['done', 'open'], answers: { q: 1 } })
+  await assertReplays(flow(2, 2), h.folder)
+  await t.rejects(assertReplays(flow(2, 3), h.folder), { step: 'open', what: /another input/ })
+})
+
+t.test('a call that a limit turned down does not run as a live tool', async (t) => {
+  const flow = (run) => () =>
+    agent('a', { prompt: 'go', tools: [echoTool({ run })], limits: { max_tool_calls: 0 } }).catch(() => 0)
+  const folder = await record(
+    flow(() => 1),
+    [echo('x')],
+  )
+  await t.resolves(
+    assertReplays(
+      flow(() => t.fail('ran')),
+      folder,
+      { liveTools: true },
+    ),
+  )
 })
