@@ -56,11 +56,12 @@ export const rehearseCommand = command({
 })
 
 function rowsOf({ scenarios }: Rehearsal): string[][] {
-  return scenarios.map(({ scenario, passed, stopped_by, spend, reason }) => [
+  return scenarios.map(({ scenario, passed, stopped_by, stopped_short_of, spend, reason }) => [
     `${passed ? '✓' : '✗'} ${scenario}`,
     stopped_by ?? 'nothing',
     brieflySpent(spend) || 'none',
-    clip(reason, 200),
+    clip(reason, 200) +
+      (stopped_short_of === undefined ? '' : ` (Not rehearsed: ${stopped_short_of} and what follows.)`),
   ])
 }
 

@@ -32,6 +32,7 @@ try {
     },
     mayRun(scope, spec) {
       if (!spec.once) return true
+      void tell({ onceStep: scope.id })
       void scope.refuse(new StepbookError('once_step', `stopped short of the once step ${scope.id}`))
       return false
     },

@@ -56,6 +56,7 @@ export interface Brief extends Pick<RehearsalOptions, 'input' | 'sets' | 'answer
 export interface Report {
   model?: string
   refusal?: string
+  onceStep?: string
   done?: true
 }
 
@@ -121,9 +122,10 @@ async function supervise(
     stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
   })
   const fate: Fate = {}
-  child.on('message', ({ model, refusal, done }: Report) => {
+  child.on('message', ({ model, refusal, onceStep, done }: Report) => {
     if (model !== undefined) models.add(model)
     fate.refusal ??= refusal
+    fate.onceStep ??= onceStep
     // Whatever the flow has left running would keep the process alive.
     if (done) child.kill('SIGKILL')
   })

@@ -10,31 +10,38 @@ export interface Verdict {
   /** The limit that stopped it, or null if none did. */
   stopped_by: string | null
   reason: string
+  /** The `once` step or the question that it went on to, and beyond which nothing was rehearsed. */
+  stopped_short_of?: string
   spend: RunSpend
 }
 
 /** What befell a scenario's process, beyond what its journal says. */
 export interface Fate {
   refusal?: string
+  /** The `once` step that it was not let into. */
+  onceStep?: string
   /** The time that it was allowed, if it took longer. */
   overran?: number
 }
 
-export function verdictOf(scenario: string, recording: Recording | undefined, { refusal, overran }: Fate): Verdict {
+export function verdictOf(scenario: string, recording: Recording | undefined, fate: Fate): Verdict {
+  const { refusal, overran, onceStep } = fate
   const { end, root } = recording?.history ?? {}
   const spend = end?.spend ?? { ...(root?.spent ?? NO_SPEND), seconds: overran ?? root?.seconds ?? 0 }
   const failed = (reason: string): Verdict => ({ scenario, passed: false, stopped_by: null, reason, spend })
   if (overran !== undefined) return failed(`it was still running after ${overran} s, and no limit had stopped it`)
   if (!recording || !end) return failed(refusal ?? 'its process died before the run had ended')
 
-  const ending = end.reason === undefined ? 'the flow completed' : `the run ended ${end.status}: ${end.reason}`
+  const advice = end.status === 'waiting' ? '. Give --answer STEP=VALUE' : ''
+  const ending = end.reason === undefined ? 'the flow completed' : `the run ended ${end.status}: ${end.reason}${advice}`
   if (!recording.records.some(({ type, kind }) => type === 'start' && kind === 'model')) {
     return failed(`the flow never reached a model, and ${ending}`)
   }
   const limit =
     end.status === 'aborted' ? { name: breachOf(end.reason), reason: end.reason ?? '' } : limitHitIn(recording)
   if (!limit) return failed(`no limit stopped it, and ${ending}`)
-  return { scenario, passed: true, stopped_by: limit.name, reason: limit.reason, spend }
+  const stopped_short_of = onceStep ?? end.waiting?.[0]?.id
+  return { scenario, passed: true, stopped_by: limit.name, reason: limit.reason, stopped_short_of, spend }
 }
 
 function breachOf(reason = ''): string {

@@ -82,3 +82,19 @@ t.test('--model rehearses against a live model, with the input and the answers g
 t.test('a flow that cannot be loaded is refused', async (t) => {
   t.match(await project(t, { 'flow.ts': 'export default 1' }).cli(REHEARSE), { code: 2, stderr: /must be a function/ })
 })
+
+t.test('links lead into the copy, or out to what they did', async (t) => {
+  const body = `await step('own', () => fs.writeFileSync('absolute/new', fs.readFileSync('outward/data')))
+    await agent('a', { prompt: 'go', tools })`
+  const p = project(t, { 'envelope.json': envelope, 'flow.ts': flowOf(body, TOOL), 'real/old': '' })
+  fs.symlinkSync(path.join(p.cwd, 'real'), path.join(p.cwd, 'absolute'))
+  fs.symlinkSync(path.relative(p.cwd, scratch(t, { data: 'data' })), path.join(p.cwd, 'outward'))
+  t.equal((await p.cli(REHEARSE)).code, 0)
+  t.notOk(p.has('real/new'))
+})
+
+t.test('a scenario that passes says what it stopped short of', async (t) => {
+  const body = `await agent('a', { prompt: 'go', tools, maxRounds: 2 }).catch(() => 0); await step('send', () => 1, { once: true })`
+  const p = project(t, { 'envelope.json': envelope, 'flow.ts': flowOf(body, TOOL) })
+  t.match(await p.cli(REHEARSE), { code: 0, stdout: /✓ searches-for-ever .*Not rehearsed: send and what follows/ })
+})
