@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import fs from 'node:fs'
 import path from 'node:path'
-import { Refusal } from '../errors.js'
+import { messageOf, Refusal } from '../errors.js'
 import { writeDurably } from '../journal.js'
 import type { RunResult } from './drive.js'
 import type { Flow } from './flow.js'
@@ -12,7 +12,7 @@ import { locatedSettings, type Recording } from './recording.js'
 import type { ForkEntry, JournalRecord, OnceStep, Settings } from './records.js'
 import { resumeRun, type ResumeOptions } from './resume.js'
 import type { Run } from './run.js'
-import { settingsOnly } from './settings.js'
+import { existingWorkspace, settingsOnly } from './settings.js'
 import { markLatest, type Terminal } from './start.js'
 
 export interface ForkOptions extends Omit<Partial<ResumeOptions>, 'answers'> {
@@ -38,7 +38,9 @@ export async function forkRun(
     (record) => record.type !== 'run' && record.type !== 'warn' && record.id === from.id,
   )
   const kept = original.records.slice(0, cut)
-  const before = new History(kept)
+  // The first line of a fork is younger than the records that it copied, whose time counts all the same.
+  const began = kept[1] && kept[1].at < original.header.at ? kept[1].at : original.header.at
+  const before = new History([{ ...original.header, at: began }, ...kept.slice(1)])
 
   const once = onceStepsOf(original).filter((step) => !before.get(step.id)?.result)
   const retried = (options.retry ?? []).map((name) => findStep(name, once, 'a once step that the fork would repeat').id)
@@ -111,9 +113,18 @@ async function rewind(
     return { workspace, warning: message }
   }
   const { checkOutSnapshot, removeWorktree } = await import('./snapshots.js')
-  return {
-    workspace: await checkOutSnapshot(workspace, snapshot, worktree),
-    undo: () => removeWorktree(workspace, worktree),
+  // A fork's own worktree may have been cleared away, and its snapshots are still in the first run's repository.
+  const repository = !fs.existsSync(workspace) && kept[0]?.type === 'run' ? kept[0].workspace : workspace
+  try {
+    return {
+      workspace: await checkOutSnapshot(existingWorkspace(repository), snapshot, worktree),
+      undo: () => removeWorktree(repository, worktree),
+    }
+  } catch (error) {
+    const advice = 'To fork with the files as they are now, give --workspace.'
+    throw new Refusal('no_snapshot', `the files cannot be rewound: ${messageOf(error).trim()}\n${advice}`, {
+      cause: error,
+    })
   }
 }
 

@@ -119,8 +119,32 @@ t.test('replay exits 1 with a diff for a changed prompt, needs no key, and chang
   fs.writeFileSync(`${p.cwd}/flow.ts`, source('that'))
   t.match(await p.cli(['replay', 'kept.ndjson']), {
     code: 1,
-    stdout: /Step a is asked for with another input.*-  this\n\+  that/s,
+    stdout: /Step a is asked for with another input.*- {2}this\n\+ {2}that/s,
   })
   t.match((await p.cli(['replay', 'one', '--json'])).json, { same: false, step: 'a', now: { prompt: 'say\nthat' } })
   t.equal(p.read('kept.ndjson'), recorded)
+})
+
+t.test('a fork outlives its worktree, and a snapshot that is gone is refused with advice', needs('git'), async (t) => {
+  const p = project(t, { 'flow.ts': flowOf(`await step('a', () => 1); return step('b', () => 2)`) })
+  const git = (...args) => execFileSync('git', args, { cwd: p.cwd })
+  git('init', '-q')
+  await p.run(['--id', 'one', '--snapshots'])
+  await p.cli(['fork', 'one', '--from', 'b', '--id', 'two'])
+  git('worktree', 'remove', '--force', '.stepbook/worktrees/two')
+  t.match(await p.cli(['fork', 'two', '--from', 'b']), { code: 0 })
+
+  fs.rmSync(`${p.cwd}/.git`, { recursive: true })
+  git('init', '-q')
+  t.match(await p.cli(['fork', 'one', '--from', 'b']), { code: 2, stderr: /cannot be rewound.*--workspace/s })
+})
+
+t.test('a fork of a fork keeps the time of the steps that it keeps', async (t) => {
+  const p = project(t, {
+    'flow.ts': flowOf(`await step('a', () => wait(200)); await step('b', () => 1); await step('c', () => 2)`),
+  })
+  await p.run(['--id', 'one'])
+  await p.cli(['fork', 'one', '--from', 'c', '--id', 'two'])
+  await p.cli(['fork', 'two', '--from', 'b', '--id', 'three'])
+  t.ok((await p.records('fork'))[0].seconds > 0)
 })
