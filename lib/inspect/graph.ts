@@ -2,6 +2,9 @@ import type { PastStep } from '../run/past-step.js'
 import type { Recording } from '../run/recording.js'
 import { childrenOf, currentStep } from './tree.js'
 
+/** More names than this that differ only in their numbers are a loop's counter, and not states of their own. */
+const MOST_NUMBERED = 10
+
 /** All the steps that have one name in one place, and the states inside them. */
 export interface State {
   name: string
@@ -26,13 +29,14 @@ export function graphOf({ history, header, status }: Recording): State {
 function fold(name: string, steps: PastStep[], current: string | undefined): State {
   const byName = new Map<string, PastStep[]>()
   const edges = new Map<string, State['edges'][number]>()
+  const nameOf = namerOf(steps.flatMap(childrenOf))
   for (const children of steps.map(childrenOf)) {
     for (const child of children) {
       const namesakes = byName.get(nameOf(child)) ?? []
       byName.set(nameOf(child), namesakes)
       namesakes.push(child)
     }
-    for (const [from, to] of successions(children)) {
+    for (const [from, to] of successions(children, nameOf)) {
       const key = JSON.stringify([from, to])
       edges.set(key, { from, to, count: (edges.get(key)?.count ?? 0) + 1 })
     }
@@ -51,15 +55,23 @@ function fold(name: string, steps: PastStep[], current: string | undefined): Sta
 }
 
 /** The items of a list differ in name, and are one state all the same. */
-function nameOf({ kind, name }: PastStep): string {
-  return kind === 'item' && name !== 'iteration' ? 'item' : name
+function namerOf(steps: PastStep[]): (step: PastStep) => string {
+  const shapeOf = (name: string): string => name.replace(/\d+/g, 'N')
+  const counts = new Map<string, number>()
+  for (const name of new Set(steps.map(({ name }) => name))) {
+    counts.set(shapeOf(name), (counts.get(shapeOf(name)) ?? 0) + 1)
+  }
+  return ({ kind, name }) => {
+    if (kind === 'item' && name !== 'iteration') return 'item'
+    return (counts.get(shapeOf(name)) ?? 0) > MOST_NUMBERED ? shapeOf(name) : name
+  }
 }
 
 /**
  * Pairs each step with those that it came straight after: siblings whose results were known at its call, and were not
  * already known at the call of another such. So steps that ran side by side are not joined.
  */
-function* successions(siblings: PastStep[]): Generator<[string, string]> {
+function* successions(siblings: PastStep[], nameOf: (step: PastStep) => string): Generator<[string, string]> {
   const endOf = (step: PastStep): number => step.result?.seq ?? Infinity
   const byEnd = siblings.toSorted((a, b) => endOf(a) - endOf(b))
   let latest = new Map<string, PastStep>()

@@ -45,6 +45,6 @@ function labelOf({ name, count, failed }: State): string {
 /** A name may come from a model, so all but letters, digits and a few marks is written as an entity. */
 function escape(text: string): string {
   const entity = (character: string): string => `#${/\p{C}/u.test(character) ? 0xfffd : character.codePointAt(0)};`
-  // Mermaid looks for this keyword even inside quotes.
-  return text.replace(/[^\p{L}\p{N} .-]|(?<=direction) /gu, entity)
+  // Even inside quotes, Mermaid looks for `direction`, and version 11 for Markdown's lists, rules and links.
+  return text.replace(/[^\p{L}\p{N} .-]|(?<=direction) |(?<=^ *)-|(?<=^ *\d+|www)\./giu, entity)
 }

@@ -31,7 +31,7 @@ export function nodeOf(recording: Recording, step: PastStep): StepNode {
     name,
     kind,
     status: statusOf(recording, step),
-    started_at: new Date(step.startedAt ?? Date.parse(result?.at ?? '') - (result?.ms ?? 0)).toJSON(),
+    started_at: new Date(startOf(recording, step)).toJSON(),
     seconds: Math.round(seconds * 1000) / 1000,
     spend: spent,
     error: step.failed ? messageOf(recording.read(result?.error)) : undefined,
@@ -58,6 +58,11 @@ export function currentStep({ root }: History): string | undefined {
 
 export function totalSpend({ end, root }: History): RunSpend {
   return end?.spend ?? { ...root.spent, seconds: Math.round(root.seconds * 1000) / 1000 }
+}
+
+/** A quick step has no `start` record, and one that was reopened or forked may have no result either. */
+function startOf({ records, header }: Recording, { startedAt, result, calledAt }: PastStep): number {
+  return startedAt ?? Date.parse((result ?? records[calledAt - 1] ?? header).at) - (result?.ms ?? 0)
 }
 
 function statusOf({ history, status }: Recording, { id, result, failed, optional }: PastStep): StepNode['status'] {

@@ -171,3 +171,34 @@ t.test('the jq recipes in the docs work', needs('jq'), async (t) => {
     /^({"id":".*","ms":\d+}\n){3}$/,
   ])
 })
+
+t.test('graph folds many names that differ only in a number', async (t) => {
+  const body = `await step('phase1', () => 1); await step('phase2', () => 1); for (let n = 0; n < 600; n++) await step('page-' + n, () => n)`
+  const p = project(t, { 'flow.ts': flowOf(body) })
+  await p.run(['-q'])
+  t.same(
+    (await p.cli(['graph', '--json'])).json.states.map(({ name, count }) => [name, count]),
+    [
+      ['phase1', 1],
+      ['phase2', 1],
+      ['page-N', 600],
+    ],
+  )
+})
+
+t.test('a step that was reopened and never ran again has a start time', async (t) => {
+  const p = project(t, { 'flow.ts': flowOf(`await step('bad', () => Promise.reject(1))`) })
+  await p.run()
+  writeFiles(p.cwd, { 'flow.ts': flowOf('') })
+  await p.cli(['resume'])
+  t.match((await p.cli(['show', '--json'])).json.steps, [{ id: 'bad', started_at: /^20/ }])
+  t.notMatch((await p.cli(['show', '--otlp'])).stdout, /NaN/)
+})
+
+t.test('graph writes no name as a list, a rule or a link of Markdown', async (t) => {
+  const p = project(t, {
+    'flow.ts': flowOf(`for (const name of ['1. plan', '---', 'www.a.b']) await step(name, () => 1)`),
+  })
+  await p.run()
+  t.match((await p.cli(['graph'])).stdout, /"1#46; plan".*"#45;--".*"www#46;a.b"/s)
+})
