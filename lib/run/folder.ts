@@ -62,7 +62,12 @@ export function linkLatest(dir: string, id: string): void {
 export function runIds(dir: string): string[] {
   const runs = path.join(dir, 'runs')
   if (!fs.existsSync(runs)) return []
-  return fs.readdirSync(runs).filter((id) => fs.existsSync(journalOf(runFolder(dir, id))))
+  const hasJournal = ({ name }: fs.Dirent): boolean =>
+    fs.statSync(journalOf(runFolder(dir, name)), { throwIfNoEntry: false })?.isFile() ?? false
+  return fs
+    .readdirSync(runs, { withFileTypes: true })
+    .filter((entry) => !entry.isFile() && hasJournal(entry))
+    .map(({ name }) => name)
 }
 
 /** The id of the run that has this id, or of the only one whose id begins so. */

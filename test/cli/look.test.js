@@ -30,7 +30,11 @@ t.test('ls gives each status with its step, newest first, and a damaged run hide
       (await p.records('start')).some(({ id }) => id === 'held') &&
       p.read('.stepbook/latest/journal.ndjson').includes('"live"'),
   )
-  writeFiles(p.cwd, { '.stepbook/runs/broken/journal.ndjson': 'not JSON\n' })
+  writeFiles(p.cwd, {
+    '.stepbook/runs/broken/journal.ndjson': 'not JSON\n',
+    '.stepbook/runs/.DS_Store': '',
+    '.stepbook/runs/odd/journal.ndjson/x': '',
+  })
 
   const listed = async () => (await p.cli(['ls', '--json'])).json.map(({ id, status, step }) => [id, status, step])
   t.same(await listed(), [
