@@ -1,3 +1,4 @@
+import fs from 'node:fs'
 import path from 'node:path'
 import { isObject } from '../formats/json.js'
 import { listOf, shellWord } from '../formats/phrases.js'
@@ -18,11 +19,12 @@ export function verdictOf({ id, status, reason, error }: RunResult, verbose: boo
 
 /** What a run spent and left behind. */
 export function accountOf(run: Run, { spend }: RunResult, wrote: ReadonlySet<string>): Line[] {
+  const written = [...wrote].filter((file) => fs.existsSync(file))
   const scripted = run.settings.model?.startsWith('scripted:') ? ' (scripted model)' : ''
   return [
     row('spent', gauges(spend, run.envelope, run.budget.steps) + scripted),
     ...(run.settings.workspace === process.cwd() ? [] : [row('in', nearby(run.settings.workspace))]),
-    ...(wrote.size > 0 ? [row('wrote', listOf([...wrote].map(nearby), 20))] : []),
+    ...(written.length > 0 ? [row('wrote', listOf(written.map(nearby), 20))] : []),
     row('journal', nearby(journalOf(run.folder))),
   ]
 }

@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process'
 import { promisify } from 'node:util'
-import { delay } from '../run/timers.js'
+import { delay } from '../timers.js'
 
 const QUERY = ['--query-gpu=index,utilization.gpu,memory.used', '--format=csv,noheader,nounits']
 const SECONDS_BETWEEN_SAMPLES = 2

@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises'
 import { inspect } from 'node:util'
 import { Breach, Budget, NO_SPEND } from '../envelope.js'
 import { StepbookError } from '../errors.js'
+import { never } from '../timers.js'
 import { Contradiction } from './contradiction.js'
 import { encode, type Encoded } from './encode.js'
 import { Execution, type Stored } from './execution.js'
@@ -10,7 +11,6 @@ import type { StepSpec } from './options.js'
 import { currentScope, Scope, type Surroundings } from './scope.js'
 import { isBinding, type Place } from './siblings.js'
 import { rebuildThrown } from './thrown.js'
-import { never } from './timers.js'
 
 type Outcome = { output: unknown } | { error: unknown }
 

@@ -1,9 +1,9 @@
 import type { StandIn } from '../providers/resolve.js'
+import { delay } from '../timers.js'
 import type { Encoded } from './encode.js'
-import type { PastStep } from './past-step.js'
 import type { StepSpec } from './options.js'
+import type { PastStep } from './past-step.js'
 import type { Scope } from './scope.js'
-import { delay } from './timers.js'
 
 /** How a test, a rehearsal or a replay bends a run. An ordinary run has no director. */
 export interface Director {

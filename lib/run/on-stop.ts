@@ -1,10 +1,10 @@
 import { z } from 'zod'
 import { Budget, NO_SPEND } from '../envelope.js'
+import { endsWithin } from '../timers.js'
 import { runStep } from './call.js'
 import { callback, checkOptions, seconds, type StepContext } from './options.js'
 import type { Run } from './run.js'
 import { currentScope, Scope, type StopHandler } from './scope.js'
-import { endsWithin } from './timers.js'
 
 const DEFAULT_SECONDS = 1
 const optionsSchema = z.strictObject({ fn: callback, timeoutSeconds: seconds })

@@ -1,9 +1,9 @@
 import path from 'node:path'
 import type { Json } from '../formats/json.js'
 import { Journal, type Owner, type Recovered } from '../journal.js'
+import { never } from '../timers.js'
 import type { Encoded } from './encode.js'
 import { JOURNAL_FILE, type Entry, type JournalRecord, type WarnEntry } from './records.js'
-import { never } from './timers.js'
 import type { ValueStore } from './values.js'
 
 export interface RecorderListener {

@@ -4,14 +4,14 @@ import path from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Budget, SandboxSettings } from '../envelope.js'
 import { StepbookError } from '../errors.js'
-import type { PastStep } from './past-step.js'
+import { never } from '../timers.js'
 import { baseId } from './ids.js'
 import type { StepContext } from './options.js'
+import type { PastStep } from './past-step.js'
 import type { Details, Waiting } from './records.js'
 import type { Run } from './run.js'
 import { Siblings } from './siblings.js'
 import { WaitingRoom } from './standstill.js'
-import { never } from './timers.js'
 
 const storage = new AsyncLocalStorage<Scope>()
 

@@ -1,13 +1,13 @@
 import pRetry from 'p-retry'
 import { Breach, NO_SPEND, type Reservation, type Spend } from '../envelope.js'
 import { StepbookError } from '../errors.js'
+import { after, endsWithin } from '../timers.js'
 import { backoffSeconds, retryCount } from './backoff.js'
 import type { Encoded } from './encode.js'
 import type { StepContext, StepSpec } from './options.js'
 import type { Details } from './records.js'
 import { Scope } from './scope.js'
 import { encodeThrown } from './thrown.js'
-import { after, endsWithin } from './timers.js'
 
 /** How long a failed try and its children have to wind up before the next try begins. */
 const GRACE_SECONDS = 1.5

@@ -6,7 +6,7 @@ import { encode } from '../run/encode.js'
 import { checkOptions, seconds } from '../run/options.js'
 import type { Waiting } from '../run/records.js'
 import type { Scope } from '../run/scope.js'
-import { after, never } from '../run/timers.js'
+import { after, never } from '../timers.js'
 import { countdown } from './deadline.js'
 
 export interface AskOptions<Answer> {
