@@ -3,8 +3,8 @@ import { writeAtomically } from '../atomic-write.js'
 import { codeOf, StepbookError } from '../errors.js'
 import { clip } from '../formats/phrases.js'
 import { onStop, readJournal, step, type StepContext } from '../index.js'
-import { freshCheckout, removeCheckouts } from './climb/checkouts.js'
-import { experiment, limitsOf, SEED, type Climb } from './climb/experiment.js'
+import { removeCheckouts } from './climb/checkouts.js'
+import { experiment, limitsOf } from './climb/experiment.js'
 import { checkLabels, harnessFor } from './climb/harness.js'
 import { scoreHoldout } from './climb/holdout.js'
 import { checkClimbOptions, type ClimbOptions } from './climb/options.js'
@@ -12,6 +12,8 @@ import { accountOf, type Baseline, type Experiment, type Holdout } from './climb
 import type { Setup, Standing, StoppedBy } from './climb/records.js'
 import { advance, assertUncommitted, startingCommit } from './climb/repository.js'
 import { bestOf, whyStop } from './climb/rules.js'
+import { acrossSeeds, evaluate, type Climb } from './climb/trials.js'
+import type { Outcome } from './contract/violation.js'
 import { reportPage } from './report/page.js'
 import { noiseOf } from './statistics.js'
 
@@ -47,6 +49,8 @@ export function hillClimb(name: string, options: ClimbOptions): Promise<ClimbRes
 async function conduct(climb: Climb): Promise<ClimbResult> {
   const { commit } = await step('setup', (_input, context) => setUp(climb, context))
   onStop('publish', (context) => publish(climb, context), { timeoutSeconds: 5 })
+  // A branch that cannot be made should say so before anything is spent.
+  await step('publish', (_input, context) => publish(climb, context))
 
   const baseline = await step('baseline', commit, () => measureBaseline(climb, commit), { group: true })
   const stoppedBy = await ascend(climb, baseline)
@@ -79,24 +83,16 @@ async function setUp({ options, harness }: Climb, { workspace, runFolder }: Step
   return { goal: clip(options.goal, 2000), metric, direction, commit, data: sets }
 }
 
-async function measureBaseline({ id, options, harness }: Climb, commit: string): Promise<Baseline> {
-  const { minGain = { seeds: 5 } } = options
-  const scoreWith = async (seed: number): Promise<number> => {
-    const outcome = await harness.measure(
-      await freshCheckout(id, commit, 'validation', harness.data),
-      'validation',
-      seed,
-    )
-    if (outcome.ok) return outcome.value.score
-    const what = 'the project breaks its contract before any change. Mend it, commit, and start a new run.'
-    throw new StepbookError('baseline_failed', `${what}\n${outcome.violation.message}\n\n${harness.contractText}`)
+async function measureBaseline(climb: Climb, commit: string): Promise<Baseline> {
+  const valueOf = <Value>(outcome: Outcome<Value>): Value => {
+    if (outcome.ok) return outcome.value
+    const what = 'the project breaks its contract or its check before any change. Mend it, commit, and start a new run.'
+    throw new StepbookError('baseline_failed', `${what}\n${outcome.violation.message}\n\n${climb.harness.contractText}`)
   }
-
-  const score = await scoreWith(SEED)
-  const seeds = [score]
-  if (typeof minGain === 'number') return { score, commit, seeds, minGain }
-  while (seeds.length < minGain.seeds) seeds.push(await scoreWith(SEED + seeds.length))
-  return { score, commit, seeds, minGain: noiseOf(seeds) }
+  const { minGain } = climb.options
+  const { score } = valueOf(await evaluate(climb, commit))
+  const seeds = valueOf(await acrossSeeds(climb, commit, score))
+  return { score, commit, seeds, minGain: typeof minGain === 'number' ? minGain : noiseOf(seeds) }
 }
 
 async function ascend(climb: Climb, baseline: Baseline): Promise<StoppedBy> {
@@ -108,7 +104,10 @@ async function ascend(climb: Climb, baseline: Baseline): Promise<StoppedBy> {
       const reason = whyStop(rules, bestOf(baseline, history), history)
       if (reason) return reason
       history.push(await experiment(climb, baseline, history))
-      await step('publish', (_input, context) => publish(climb, context))
+      // A user who has checked the branch out to look at it must not end the climb. The last publishing insists.
+      await step('publish', (_input, context) => publish(climb, context)).catch((error: unknown) => {
+        if (codeOf(error) !== 'branch_blocked') throw error
+      })
     }
   }
   try {

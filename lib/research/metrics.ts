@@ -55,8 +55,9 @@ const auc: Metric<number> = { name: 'AUC', direction: 'maximize', ...binary, sco
 /** The metrics that Stepbook ships. `logLoss` and `auc` are for labels of 0 and 1. */
 export const metrics = { accuracy, logLoss, rmse, auc }
 
-/** Numeric libraries write the class 7 as `7.0`. */
+/** Numeric libraries write the class 7 as `7.0`, and Python writes JSON's `true` as `True`. */
 function classOf(text: string): string | number {
+  if (/^(true|false)$/i.test(text)) return text.toLowerCase()
   const number = numberIn(text)
   return number !== undefined && Number.isSafeInteger(number) ? number : text
 }

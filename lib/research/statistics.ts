@@ -15,6 +15,8 @@ export function mean(values: readonly number[]): number {
  * spread may be small by luck.
  */
 export function noiseOf(scores: readonly number[]): number {
+  // The mean of equal scores can be off by a rounding error, which is not noise.
+  if (scores.every((score) => score === scores[0])) return 0
   const centre = mean(scores)
   const variance = scores.reduce((sum, score) => sum + (score - centre) ** 2, 0) / (scores.length - 1)
   return Math.min(...STUDENT_T.slice(0, scores.length - 1)) * Math.sqrt(2 * variance)

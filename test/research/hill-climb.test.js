@@ -51,7 +51,7 @@ t.test('a veto, no change and a change to what is protected are all rejected bef
     approved(cutAt(10), write('predictions.csv', 'left over'), write('stepbook-data/train.jsonl', '')),
     approved(cutAt(100), write('tests/.new', '')),
   ]
-  const c = climbing(t, { turns, options: { critic: {}, protect: ['tests'] } })
+  const c = climbing(t, { turns, options: { critic: {}, protect: ['/tests'] } })
   await c.run()
   t.match(await c.experiments(), [
     { status: 'rejected', reason: /critic.*Too vague/ },
@@ -153,6 +153,8 @@ t.test('what would make a climb meaningless is refused before any model is calle
     [{ files: { '.gitignore': '' } }, 'data_in_git', /data.jsonl/],
     [{ files: { 'train.js': '' } }, 'baseline_failed', /without writing predictions.csv.*Script contract/s],
     [{ metric: metrics.auc, split: { label: 'x' } }, 'bad_labels', /line \d+: AUC cannot score the label/],
+    [{ options: { check: ['false'] } }, 'baseline_failed', /`false` exited with 1/],
+    [{ options: { limits: { max_dollars: 3 } } }, 'bad_option', /max_dollars/],
     [{ options: { patients: 3 } }, 'bad_option', /Did you mean "patience"/],
   ]) {
     const c = climbing(t, setting)

@@ -83,6 +83,7 @@ export function climbing(t, { turns = [], metric = metrics.accuracy, options, sp
     git,
     model,
     flow,
+    start: (other) => h.run(other, { model }),
     run: (more) => h.run(flow, { model, ...more }),
     resume: (more) => h.resume(flow, { model, ...more }),
     report: (file = `${h.folder}/tune.html`) => fs.readFileSync(file, 'utf8').replace(/\s+/g, ' '),

@@ -8,6 +8,8 @@ import { copySets, type DataSplit, type HeldOut } from '../data/store.js'
 import { checkOut, commitFolder, type Change } from './repository.js'
 
 const CHECKOUTS = '.stepbook/checkouts'
+/** A file beside a checkout. A tool can make the folder anew by writing in it, but with none of its other files. */
+const WHOLE = '.whole'
 const LONGEST_DIFF = 20_000
 
 /** Where a checkout has its data. */
@@ -30,6 +32,7 @@ export function freshCheckout(climbId: string, commit: string, set: HeldOut, dat
       remove(path.join(folder, DATA_FOLDER))
       copySets(runFolder, data, set, path.join(folder, DATA_FOLDER))
     }
+    fs.writeFileSync(`${folder}${WHOLE}`, '')
     return relative
   })
 }
@@ -38,7 +41,7 @@ export function freshCheckout(climbId: string, commit: string, set: HeldOut, dat
 export function commitCheckout(folder: string, parent: string, message: string, resultFile: string): Promise<Change> {
   return step('commit', { parent, message }, async (input, { workspace }) => {
     const place = path.join(workspace, folder)
-    if (!fs.existsSync(place)) {
+    if (!fs.existsSync(`${place}${WHOLE}`)) {
       const advice = 'Fork from the start of this experiment, which makes it anew.'
       throw new StepbookError('checkout_missing', `the experiment's files in ${folder} are gone. ${advice}`)
     }

@@ -2,18 +2,16 @@ import path from 'node:path'
 import { codeOf, messageOf } from '../../errors.js'
 import { isObject } from '../../formats/json.js'
 import { clip, listOf } from '../../formats/phrases.js'
-import { agent, exec, step, type ExecResult, type StepContext } from '../../index.js'
+import { agent, step, type StepContext } from '../../index.js'
 import { repo } from '../../tools/index.js'
-import { failureOf, type Outcome, type Violation } from '../contract/violation.js'
+import type { Outcome, Violation } from '../contract/violation.js'
+import { noiseOf } from '../statistics.js'
 import { commitCheckout, freshCheckout, withoutCheckoutPaths } from './checkouts.js'
-import type { Harness, Measurement } from './harness.js'
 import type { ClimbOptions } from './options.js'
 import * as prompts from './prompts.js'
 import type { Baseline, Experiment } from './records.js'
-import { bestOf, gainOf, verdictOn } from './rules.js'
-
-/** Every experiment and the held-out run use this seed, so that they differ in their code alone. */
-export const SEED = 1
+import { bestOf, gainOf, minGainOf, verdictOn } from './rules.js'
+import { acrossSeeds, evaluate, type Climb } from './trials.js'
 
 const LONGEST_REASON = 4000
 
@@ -21,14 +19,7 @@ const READING = [repo.list, repo.read, repo.search]
 const WRITING = [...READING, repo.edit, repo.write, repo.delete]
 
 /** The ways in which one agent can fail while the next may yet do well. */
-const SETBACKS = new Set(['limit', 'refusal', 'truncated', 'context_overflow'])
-
-/** What stays the same throughout a climb. */
-export interface Climb {
-  id: string
-  options: ClimbOptions
-  harness: Harness
-}
+const SETBACKS = new Set(['limit', 'refusal', 'truncated', 'context_overflow', 'uncommittable'])
 
 type Ending = Omit<Experiment, 'number' | 'title' | 'plan'>
 
@@ -104,37 +95,37 @@ async function attempt(
     const objection = await objectionTo(files, situation.protect)
     if (objection) return { status: 'rejected', reason: objection, diff }
 
-    const outcome = await evaluate(climb, commit)
-    if (outcome.ok) {
-      const { score } = outcome.value
-      const verdict = verdictOn(gainOf(harness.direction, best.score, score), situation.baseline.minGain)
-      return { ...verdict, score, commit, diff }
-    }
+    const outcome = await judge(climb, situation, commit)
+    if (outcome.ok) return { ...outcome.value, commit, diff }
     violation = { ...outcome.violation, message: withoutCheckoutPaths(outcome.violation.message) }
     if (repair === repairs) return { status: 'failed', reason: violation.message, commit, diff }
     workspace = await freshCheckout(climb.id, commit, 'validation', harness.data)
   }
 }
 
-/** Scores a commit from a checkout of its own, so that nothing which an agent or the check left behind has a part in it. */
-async function evaluate({ id, options, harness }: Climb, commit: string): Promise<Outcome<Measurement>> {
-  const { check, contract } = options
-  const { timeoutSeconds } = contract
-  const checkout = (): Promise<string> => freshCheckout(id, commit, 'validation', harness.data)
-  if (check) {
-    const run = (): Promise<ExecResult> => exec('command', check, { sandbox: true, timeoutSeconds })
-    const ended = await step('check', run, { group: true, workspace: await checkout() })
-    const failure = failureOf(check, ended, timeoutSeconds)
-    if (failure) return failure
+/**
+ * Trains a commit and gives the verdict. While no seed has been seen to matter, a gain is also measured across seeds,
+ * since this may be the commit that brings chance in.
+ */
+async function judge(climb: Climb, { baseline, history }: prompts.Situation, commit: string): Promise<Outcome<Ending>> {
+  const outcome = await evaluate(climb, commit)
+  if (!outcome.ok) return outcome
+  const { score } = outcome.value
+  const gain = gainOf(climb.harness.direction, bestOf(baseline, history).score, score)
+  let minGain = minGainOf(baseline, history)
+  if (gain > 0 && minGain === 0 && baseline.seeds.length > 1) {
+    const seeds = await acrossSeeds(climb, commit, score)
+    if (!seeds.ok) return seeds
+    minGain = noiseOf(seeds.value)
   }
-  return harness.measure(await checkout(), 'validation', SEED)
+  return { ok: true, value: { ...verdictOn(gain, minGain), score, minGain } }
 }
 
 async function objectionTo(files: readonly string[], protect: readonly string[]): Promise<string | undefined> {
-  if (files.length === 0) return 'It changed nothing.'
+  if (files.length === 0) return 'It changed nothing, or only files that git ignores.'
   const { default: picomatch } = await import('picomatch')
   // The name of a folder stands for all that is in it.
-  const globs = protect.flatMap((glob) => (picomatch.scan(glob).isGlob ? glob : [glob, path.posix.join(glob, '**')]))
+  const globs = protect.map((glob) => glob.replace(/^\.?\//, '')).flatMap((glob) => (picomatch.scan(glob).isGlob ? glob : [glob, path.posix.join(glob, '**')]))
   const touched = files.filter((file) => picomatch.isMatch(file, globs, { dot: true }))
   return touched.length > 0 ? `It touched what is protected: ${listOf(touched)}.` : undefined
 }

@@ -1,6 +1,6 @@
 import { StepbookError } from '../../errors.js'
 import { listOf } from '../../formats/phrases.js'
-import { step, z } from '../../index.js'
+import { readJournal, step, z, type StepContext } from '../../index.js'
 import { violated, type Outcome } from '../contract/violation.js'
 import { cellReader } from '../data/cells.js'
 import { readAnswers, ROW_ID, type Answer, type DataSplit, type HeldOut } from '../data/store.js'
@@ -15,9 +15,12 @@ const FLAGS = {
   split: { about: 'The held-out set to evaluate: `validation`, or once at the end `test`.' },
 }
 
+/** Resampling fewer rows or groups than this gives an interval that is far too narrow. */
+const FEWEST_CLUSTERS = 8
+
 export interface Measurement {
   score: number
-  /** Only for the test set, and only if the harness did the scoring. */
+  /** Only for the test set, and only if the harness did the scoring and had enough to resample. */
   interval?: [number, number]
 }
 
@@ -28,8 +31,8 @@ export interface Harness {
   data?: DataSplit
   resultFile: string
   contractText: string
-  /** Runs the scripts of a checkout and scores them, in steps. */
-  measure(checkout: string, split: HeldOut, seed: number): Promise<Outcome<Measurement>>
+  /** Runs the scripts in a checkout that it asks for, and scores them, in steps. */
+  measure(checkout: () => Promise<string>, split: HeldOut, seed: number): Promise<Outcome<Measurement>>
 }
 
 type Scripts = ClimbOptions['contract']
@@ -61,8 +64,8 @@ function measuring(scripts: Scripts, { data, metric }: Measured): Harness {
     data,
     resultFile,
     contractText: contractFor('validation').text,
-    async measure(workspace, split, seed) {
-      const ran = await contractFor(split).run('run', { seed, split }, { workspace })
+    async measure(checkout, split, seed) {
+      const ran = await runUnbroken(contractFor(split), checkout, { seed, split })
       if (!ran.ok) return ran
       const input = { split, testDigest: split === 'test' ? data.testDigest : undefined }
       const value = await step('score', input, (_input, { runFolder }) =>
@@ -84,8 +87,29 @@ function trusting(scripts: Scripts, { selfReported, direction, range }: SelfRepo
     direction,
     resultFile,
     contractText: contract.text,
-    measure: (workspace, split, seed) => contract.run('run', { seed, split }, { workspace }),
+    measure: (checkout, split, seed) => runUnbroken(contract, checkout, { seed, split }),
   }
+}
+
+/** A script that was cut off runs again among what it left, such as a checkpoint. That result is not the commit's. */
+async function runUnbroken<Value>(
+  contract: Contract<Value>,
+  checkout: () => Promise<string>,
+  flags: { seed: number; split: HeldOut },
+): Promise<Outcome<Value>> {
+  for (;;) {
+    const outcome = await contract.run('run', flags, { workspace: await checkout() })
+    if (!(await step('was-cut-off', wasCutOff))) return outcome
+  }
+}
+
+/** Whether a script of the run that came just before this step was started twice. */
+async function wasCutOff(_input: null, { id, runFolder }: StepContext): Promise<boolean> {
+  const run = id.replace(/was-cut-off(?=(#\d+)?$)/, 'run')
+  const started = (await readJournal(runFolder)).flatMap((record) =>
+    record.type === 'start' && record.kind === 'exec' && record.id.startsWith(`${run}/`) ? record.id : [],
+  )
+  return new Set(started).size < started.length
 }
 
 function contractOf<Value>(
@@ -131,6 +155,7 @@ async function score(
   const score = metric.score(pairs)
   if (split === 'validation') return { score }
   const clusters = groupsOf(pairs, (_pair, id) => answers[id]?.group ?? id)
+  if (clusters.length < FEWEST_CLUSTERS) return { score }
   return { score, interval: await bootstrap(clusters, (sample) => metric.score(sample)) }
 }
 

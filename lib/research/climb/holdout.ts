@@ -3,17 +3,17 @@ import path from 'node:path'
 import { StepbookError } from '../../errors.js'
 import { isObject } from '../../formats/json.js'
 import { readJournal, step, type JournalRecord, type StepContext } from '../../index.js'
-import { freshCheckout } from './checkouts.js'
-import { SEED, type Climb } from './experiment.js'
-import { wasSandboxed, type Holdout, type Standing } from './records.js'
+import { hadToolsOutside, wasSandboxed, type Holdout, type Standing } from './records.js'
 import { gainOf } from './rules.js'
+import { measure, type Climb } from './trials.js'
 
 /** Runs the winner on the test set, as a step. No agent runs after it, and no resume repeats it. */
-export function scoreHoldout({ id, harness }: Climb, best: Standing): Promise<Holdout> {
+export function scoreHoldout(climb: Climb, best: Standing): Promise<Holdout> {
+  const { id, harness } = climb
   const { data, direction } = harness
 
   async function body({ commit }: Standing): Promise<Holdout> {
-    const outcome = await harness.measure(await freshCheckout(id, commit, 'test', data), 'test', SEED)
+    const outcome = await measure(climb, commit, 'test')
     if (!outcome.ok) {
       const advice = 'If the cause lies outside the commit, mend it and fork from the step "holdout".'
       const what = `the best commit, ${commit}, broke its contract on the test set, so there is no held-out score.`
@@ -36,7 +36,7 @@ async function audit(
     testDigest === undefined
       ? await originalsThatScored(runFolder, records, climbId)
       : await runsThatScored(runFolder, testDigest, climbId)
-  return { protected: testDigest !== undefined && wasSandboxed(records), scoredBefore: earlier }
+  return { protected: testDigest !== undefined && wasSandboxed(records) && !hadToolsOutside(records), scoredBefore: earlier }
 }
 
 /** The runs beside this one that scored the same rows, be they forks or not, and this one if another climb in it did. */

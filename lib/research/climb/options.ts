@@ -1,3 +1,4 @@
+import { limitsSchema } from '../../envelope.js'
 import { isObject } from '../../formats/json.js'
 import { validate } from '../../formats/validate.js'
 import { z, type AgentOptions, type Limits } from '../../index.js'
@@ -88,7 +89,7 @@ const optionsSchema = z.strictObject({
   proposer: passedOn.optional(),
   critic: passedOn.optional(),
   implementer: passedOn.optional(),
-  limits: passedOn.optional(),
+  limits: limitsSchema.optional(),
   workspace: z.string().optional(),
   hide: words.optional(),
 })

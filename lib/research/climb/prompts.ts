@@ -3,7 +3,7 @@ import { z } from '../../index.js'
 import type { Violation } from '../contract/violation.js'
 import type { Harness } from './harness.js'
 import type { Baseline, Experiment } from './records.js'
-import { bestOf, figure, isKept } from './rules.js'
+import { bestOf, figure, isKept, minGainOf } from './rules.js'
 
 /** The history stays short however long the climb: so many of the latest experiments, and so many that were kept. */
 const REMEMBERED = 12
@@ -42,10 +42,11 @@ export function implementationPrompt(situation: Situation, proposal: Proposal, v
   return sections(briefing(situation), described(proposal), task)
 }
 
-function briefing({ goal, protect, harness, baseline }: Situation): string {
+function briefing({ goal, protect, harness, baseline, history }: Situation): string {
+  const minGain = minGainOf(baseline, history)
   const rules =
     `The aim is to ${harness.direction} ${harness.metric} on the validation set. A change is kept only if it ` +
-    `gains${baseline.minGain > 0 ? ` ${figure(baseline.minGain)} or more` : ''}.`
+    `gains${minGain > 0 ? ` ${figure(minGain)} or more` : ''}.`
   const guarded = protect.length > 0 ? `A change to any of these is rejected: ${listOf(protect, 40)}.` : ''
   return sections(goal, rules, guarded, harness.contractText)
 }

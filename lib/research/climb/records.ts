@@ -35,18 +35,20 @@ const experimentSchema = z.object({
   status: z.enum(['kept', 'reverted', 'rejected', 'failed']),
   reason: z.string(),
   score: number.optional(),
+  /** The least gain that it was held to. */
+  minGain: number.optional(),
   commit: z.string().optional(),
   diff: z.string().optional(),
 })
 
 const holdoutSchema = z.object({
   score: number,
-  /** A 95% bootstrap interval. A self-reported score has none. */
+  /** A 95% bootstrap interval. A self-reported score has none, and nor has a test set of very few groups. */
   interval: z.tuple([number, number]).nullable(),
   /** How much better validation looked: above 0, selection flattered the winner. */
   gap: number,
   selfReported: z.boolean(),
-  /** False if any command of the run had no sandbox, or if the score is self-reported. */
+  /** False if a command had no sandbox, a tool ran outside a climb, or the score is self-reported. */
   protected: z.boolean(),
   /** The runs that had already scored this test set, such as the original of a fork. */
   scoredBefore: z.array(z.string()),
@@ -81,6 +83,7 @@ export interface Account {
   spend: Spend
   commandSeconds: number
   sandboxed: boolean
+  toolsOutside: boolean
 }
 
 export function accountOf(records: readonly JournalRecord[], climbId: string): Account {
@@ -106,12 +109,18 @@ export function accountOf(records: readonly JournalRecord[], climbId: string): A
     spend: spendWithin(records, climbId),
     commandSeconds: commands.reduce((sum, { ms }) => sum + ms, 0) / 1000,
     sandboxed: wasSandboxed(records),
+    toolsOutside: hadToolsOutside(records),
   }
 }
 
 /** The whole run counts, since one command with no sandbox could have copied the labels for any later one. */
 export function wasSandboxed(records: readonly JournalRecord[]): boolean {
   return !records.some((record) => record.type === 'warn' && /^sandbox_(off|unavailable)$/.test(record.code))
+}
+
+/** The source of the data is hidden only inside a climb, so any other agent could have read the labels there. */
+export function hadToolsOutside(records: readonly JournalRecord[]): boolean {
+  return records.some((record) => record.type === 'start' && record.kind === 'tool' && !record.id.includes('/climb/experiment'))
 }
 
 function spendWithin(records: readonly JournalRecord[], parent: string): Spend {

@@ -70,7 +70,9 @@ export async function commitFolder(
   const date = `@${time} +0000`
   const git = await gitOver(repository, folder, { GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date })
   await git(['read-tree', parent])
-  await git(['add', '--all'])
+  await git(['add', '--all']).catch((error: unknown) => {
+    throw new StepbookError('uncommittable', `Its files cannot be committed: ${messageOf(error)}`)
+  })
   await git(['reset', '--quiet', parent, '--', except])
   const tree = (await git(['write-tree'])).trim()
   const commit = (await git(['commit-tree', '-p', parent, tree], message)).trim()
@@ -93,7 +95,10 @@ export async function advance(repository: string, branch: string, commit: string
       `the branch ${branch} has commits of someone else's. Rename it, and resume.`,
     )
   }
-  await git(['branch', '--force', branch, commit])
+  await git(['branch', '--force', branch, commit]).catch((error: unknown) => {
+    const advice = 'Switch to another branch, or rename the one that is in the way, and resume.'
+    throw new StepbookError('branch_blocked', `the branch ${branch} cannot be moved. ${advice}\n${messageOf(error)}`)
+  })
 }
 
 async function gitOver(repository: string, folder: string, env: Record<string, string> = {}): Promise<Git> {

@@ -30,6 +30,11 @@ export function bestOf(baseline: Baseline, history: readonly Experiment[]): Stan
   return { score, commit, experiment: number }
 }
 
+/** The least gain that counts now: the one that the best so far was held to. */
+export function minGainOf(baseline: Baseline, history: readonly Experiment[]): number {
+  return history.findLast(isKept)?.minGain ?? baseline.minGain
+}
+
 export function whyStop(rules: Rules, best: Standing, history: readonly Experiment[]): StoppedBy | undefined {
   const { direction, experiments, patience = Infinity, target } = rules
   if (target !== undefined && gainOf(direction, target, best.score) >= 0) return 'target'

@@ -81,7 +81,8 @@ function flawOf({ line: top, fields: columns }: Line, body: readonly Line[]): st
     const unnamed = fields.findIndex((field, index) => field !== '' && !columns[index])
     if (unnamed !== -1) {
       const advice = width === 1 ? TITLE_ADVICE : 'Name the column, or quote the value that holds the delimiter.'
-      return `line ${line}: column ${unnamed + 1} has a value, but no name on line ${top}. ${advice}`
+      const index = unnamed === 0 ? ' If it is an index from pandas or R, save the table without it.' : ''
+      return `line ${line}: column ${unnamed + 1} has a value, but no name on line ${top}. ${advice}${index}`
     }
     if (fields.length < width) {
       return `line ${line}: it has no value for ${listOf(columns.slice(fields.length, width))}. Complete or remove it.`

@@ -15,6 +15,9 @@ const SPELLINGS: Record<SetName, RegExp> = {
   test: /^test(ing)?$/i,
 }
 
+/** Its multiples spread evenly between whole numbers. */
+const GOLDEN_RATIO = (1 + Math.sqrt(5)) / 2
+
 export interface Plan {
   seed: number
   validation: number
@@ -39,9 +42,9 @@ export function partition(rows: readonly Row[], plan: Plan, file: string): Sets 
   if (key !== undefined) {
     for (const row of rows) sets[setNamedIn(row, key, file)].push(row)
   } else {
-    for (const members of groupsOf(rows, ({ cells }) => stratum && textOf(cells[stratum]))) {
+    for (const [index, members] of groupsOf(rows, ({ cells }) => stratum && textOf(cells[stratum])).entries()) {
       const units = groupsOf(members, ({ cells }, index) => (group === undefined ? index : textOf(cells[group])))
-      deal(shuffled(units, random), members.length, plan, sets)
+      deal(shuffled(units, random), members.length, (0.5 + index * GOLDEN_RATIO) % 1, plan, sets)
     }
   }
   return {
@@ -59,12 +62,15 @@ export function crossingDuplicates(sets: Sets, features: readonly string[]): Dup
   return { count: crossing.flat().length, lines: crossing.slice(0, 5).map((lines) => lines.slice(0, 5)) }
 }
 
-/** Lays the units end to end, and gives each to the set in whose share its middle falls. */
-function deal(units: readonly Row[][], total: number, { validation, test }: Plan, sets: Sets): void {
+/**
+ * Lays the units end to end, and gives each to the set in whose share a point of it falls. The point differs between
+ * strata, or all the small ones would round the same way and be missing from a set.
+ */
+function deal(units: readonly Row[][], total: number, point: number, { validation, test }: Plan, sets: Sets): void {
   let dealt = 0
   for (const unit of units) {
-    const middle = (dealt + unit.length / 2) / total
-    const set = middle < test ? 'test' : middle < test + validation ? 'validation' : 'train'
+    const at = (dealt + unit.length * point) / total
+    const set = at < test ? 'test' : at < test + validation ? 'validation' : 'train'
     for (const row of unit) sets[set].push(row)
     dealt += unit.length
   }

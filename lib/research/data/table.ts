@@ -57,8 +57,12 @@ function objectIn(json: string, place: string): Row['cells'] {
   try {
     value = JSON.parse(json)
   } catch (error) {
-    throw badTable(`${place}: this is not JSON (${messageOf(error)}). ${advice}`)
+    const fix = /[:[,]\s*-?(NaN|Infinity)\b/.test(json) ? 'JSON has no NaN or Infinity. Write null.' : advice
+    throw badTable(`${place}: this is not JSON (${messageOf(error)}). ${fix}`)
   }
   if (!isObject(value)) throw badTable(`${place}: this is not an object. ${advice}`)
+  // A float that large is written with a point or an exponent, and loses nothing.
+  const huge = json.replace(/"(\\.|[^"\\])*"/g, '').match(/(?<![\d.])\d{16,}(?![\d.e])/gi)?.find((digits) => !Number.isSafeInteger(Number(digits)))
+  if (huge) throw badTable(`${place}: ${huge} is too large to be read exactly. Put it in quotes.`)
   return value
 }

@@ -1,7 +1,7 @@
 import { listOf } from '../../formats/phrases.js'
 import type { Spend } from '../../index.js'
 import type { Account, Baseline, Holdout, StoppedBy } from '../climb/records.js'
-import { bestOf, figure, isKept } from '../climb/rules.js'
+import { bestOf, figure, isKept, minGainOf } from '../climb/rules.js'
 import { chart } from './chart.js'
 import { html, type Markup } from './html.js'
 import { STYLE } from './style.js'
@@ -76,13 +76,15 @@ function inWords({ interval, gap }: Holdout, best: number, baseline: Baseline): 
 }
 
 /** Every reason not to take the headline at its word. */
-function cautions({ setup: { data }, holdout, sandboxed }: Account): string[] {
+function cautions({ setup: { data }, holdout, sandboxed, toolsOutside }: Account): string[] {
   const { count = 0, lines = [] } = data?.duplicates ?? {}
   const earlier = holdout?.scoredBefore ?? []
   return [
     !data &&
       'These scores are self-reported: the code under test wrote them, and the harness held no data back from it.',
     !sandboxed && 'The holdout was not protected: commands ran with no sandbox, and could have read its labels.',
+    toolsOutside && 'The holdout was not protected: an agent outside the climb had tools, and could have read the data.',
+    holdout?.interval === null && !holdout.selfReported && 'The test set has too few rows or groups to give an interval.',
     earlier.length > 0 &&
       `This test set was scored before, in run ${listOf(earlier)}. Choosing between such runs selects on it.`,
     count > 0 &&
@@ -95,11 +97,11 @@ function facts(account: Account, { runId, branch }: Origin): [string, string][] 
   const rows = setup.data?.rows
   const tally = `${experiments.filter(isKept).length} kept of ${experiments.length}.`
   const source =
-    baseline && baseline.seeds.length > 1 ? `measured from ${baseline.seeds.length} baseline seeds` : 'as set'
+    baseline && baseline.seeds.length > 1 ? `measured from ${baseline.seeds.length} seeds` : 'as set'
   const known: [string, string | undefined][] = [
     ['Goal', setup.goal],
     ['Experiments', stoppedBy ? `${tally} ${ENDINGS[stoppedBy]}` : tally],
-    ['Least gain kept', baseline && `${figure(baseline.minGain)}, ${source}`],
+    ['Least gain kept', baseline && `${figure(minGainOf(baseline, experiments))}, ${source}`],
     ['Rows', rows && `${rows.train} train, ${rows.validation} validation, ${rows.test} test`],
     ['Cost', `${costOf(spend)} · ${commandSeconds.toFixed(1)} s of training and checks`],
     ['Best commit', `${(baseline ? bestOf(baseline, experiments) : setup).commit.slice(0, 10)} on ${branch}`],
