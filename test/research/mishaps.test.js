@@ -15,7 +15,10 @@ const GIT = needs('git')
 
 t.test('a lucky seed is not kept, though the baseline had no randomness to measure', GIT, async (t) => {
   const withOffset = (offset) => predictor(`Number(x >= 70 + ((seed + ${offset}) % 5) * 3)`)
-  const c = climbing(t, { turns: [trying('Real', withOffset(4)), trying('Seed', withOffset(1))], options: { minGain: { seeds: 5 } } })
+  const c = climbing(t, {
+    turns: [trying('Real', withOffset(4)), trying('Seed', withOffset(1))],
+    options: { minGain: { seeds: 5 } },
+  })
   t.equal((await c.run()).output.baseline.minGain, 0)
   t.match(await c.experiments(), [{ status: 'kept' }, { status: 'reverted', reason: /It gained .* under the/ }])
 })
@@ -49,44 +52,65 @@ t.test('a checkout that was lost under its implementer is not committed as a del
 t.test('files that git will not take fail only their experiment', GIT, async (t) => {
   const nest = echoTool({ run: (_, { workspace }) => gitIn(workspace)('init', 'scratch') })
   const turns = [[proposing('Nest'), { calls: [{ name: 'test.echo', input: { text: '' } }] }, 'Done.']]
-  const c = climbing(t, { turns, envelope: { allowed_tools: [...TOOLS, 'test.echo'] }, options: { implementer: { tools: [nest] } } })
+  const c = climbing(t, {
+    turns,
+    envelope: { allowed_tools: [...TOOLS, 'test.echo'] },
+    options: { implementer: { tools: [nest] } },
+  })
   t.equal((await c.run()).status, 'completed')
   t.match(await c.experiments(), [{ status: 'failed', reason: /cannot be committed/ }])
 })
 
-t.test('a branch that is in the way is found before anything is spent, and one that is checked out ends no climb', GIT, async (t) => {
-  const blocked = climbing(t)
-  blocked.git('branch', 'stepbook')
-  t.match([(await blocked.run()).error, blocked.model.requests.length], [{ code: 'branch_blocked' }, 0])
+t.test(
+  'a branch that is in the way is found before anything is spent, and one that is checked out ends no climb',
+  GIT,
+  async (t) => {
+    const blocked = climbing(t)
+    blocked.git('branch', 'stepbook')
+    t.match([(await blocked.run()).error, blocked.model.requests.length], [{ code: 'branch_blocked' }, 0])
 
-  const c = climbing(t, { turns: [trying('Better', cutAt(60)), trying('Best', cutAt(100))] })
-  const onRecord = ({ id, type }) => type === 'step' && id === 'tune/baseline' && c.git('checkout', 'stepbook/test/tune')
-  t.match((await c.run({ onRecord })).error, { code: 'branch_blocked' })
-  c.git('checkout', '--detach')
-  t.equal((await c.resume()).output.holdout.score, 1)
-  t.same(c.subjects(), ['Best', 'Better', 'Begin'])
-})
+    const c = climbing(t, { turns: [trying('Better', cutAt(60)), trying('Best', cutAt(100))] })
+    const onRecord = ({ id, type }) =>
+      type === 'step' && id === 'tune/baseline' && c.git('checkout', 'stepbook/test/tune')
+    t.match((await c.run({ onRecord })).error, { code: 'branch_blocked' })
+    c.git('checkout', '--detach')
+    t.equal((await c.resume()).output.holdout.score, 1)
+    t.same(c.subjects(), ['Best', 'Better', 'Begin'])
+  },
+)
 
-t.test('an agent with tools outside the climb, and a test set of few groups, are each said to weaken the result', GIT, async (t) => {
-  const peek = [{ agent: 'peek', calls: [{ name: 'repo.read', input: { path: 'data.jsonl' } }] }, { agent: 'peek', text: 'Seen.' }]
-  const files = { 'data.jsonl': jsonLines(200, (x) => ({ x, y: Number(x >= 100), site: x % 5 })) }
-  const c = climbing(t, { turns: [[...peek, ...trying('Best', cutAt(100))]], files, split: { group: 'site' } })
-  const flow = () => agent('peek', { prompt: 'Look.', tools: [repo.read] }).then(c.flow)
-  const { holdout } = (await c.start(flow)).output
-  t.same([holdout.protected, holdout.interval], [false, null])
-  t.match(c.report(), /outside the climb.*too few rows or groups/)
-})
+t.test(
+  'an agent with tools outside the climb, and a test set of few groups, are each said to weaken the result',
+  GIT,
+  async (t) => {
+    const peek = [
+      { agent: 'peek', calls: [{ name: 'repo.read', input: { path: 'data.jsonl' } }] },
+      { agent: 'peek', text: 'Seen.' },
+    ]
+    const files = { 'data.jsonl': jsonLines(200, (x) => ({ x, y: Number(x >= 100), site: x % 5 })) }
+    const c = climbing(t, { turns: [[...peek, ...trying('Best', cutAt(100))]], files, split: { group: 'site' } })
+    const flow = () => agent('peek', { prompt: 'Look.', tools: [repo.read] }).then(c.flow)
+    const { holdout } = (await c.start(flow)).output
+    t.same([holdout.protected, holdout.interval], [false, null])
+    t.match(c.report(), /outside the climb.*too few rows or groups/)
+  },
+)
 
 t.test('small strata have their share of every set', async (t) => {
   const files = { 'data.jsonl': jsonLines(300, (x) => ({ x, y: x % 100 })) }
-  const { rows } = (await testFlow(() => splitData('split', { file: 'data.jsonl', label: 'y', stratum: 'y' }), { files })).output
+  const { rows } = (
+    await testFlow(() => splitData('split', { file: 'data.jsonl', label: 'y', stratum: 'y' }), { files })
+  ).output
   t.ok(Math.abs(rows.test - 45) <= 3 && Math.abs(rows.validation - 45) <= 3, JSON.stringify(rows))
 })
 
-t.test('numbers that JSON cannot carry are refused with their fix, and Python may spell true its own way', async (t) => {
-  const read = (content) => readTable(path.join(scratch(t, { 'a.jsonl': content }), 'a.jsonl'))
-  await t.rejects(read('{"id": 9007199254740993}'), /9007199254740993 is too large.*quotes/)
-  await t.rejects(read('{"x": NaN}'), /Write null/)
-  t.equal((await read('{"id": "9007199254740993", "x": 0.12345678901234567}')).rows.length, 1)
-  t.equal(metrics.accuracy.score([{ label: 'true', prediction: 'True' }]), 1)
-})
+t.test(
+  'numbers that JSON cannot carry are refused with their fix, and Python may spell true its own way',
+  async (t) => {
+    const read = (content) => readTable(path.join(scratch(t, { 'a.jsonl': content }), 'a.jsonl'))
+    await t.rejects(read('{"id": 9007199254740993}'), /9007199254740993 is too large.*quotes/)
+    await t.rejects(read('{"x": NaN}'), /Write null/)
+    t.equal((await read('{"id": "9007199254740993", "x": 0.12345678901234567}')).rows.length, 1)
+    t.equal(metrics.accuracy.score([{ label: 'true', prediction: 'True' }]), 1)
+  },
+)

@@ -125,7 +125,9 @@ async function objectionTo(files: readonly string[], protect: readonly string[])
   if (files.length === 0) return 'It changed nothing, or only files that git ignores.'
   const { default: picomatch } = await import('picomatch')
   // The name of a folder stands for all that is in it.
-  const globs = protect.map((glob) => glob.replace(/^\.?\//, '')).flatMap((glob) => (picomatch.scan(glob).isGlob ? glob : [glob, path.posix.join(glob, '**')]))
+  const globs = protect
+    .map((glob) => glob.replace(/^\.?\//, ''))
+    .flatMap((glob) => (picomatch.scan(glob).isGlob ? glob : [glob, path.posix.join(glob, '**')]))
   const touched = files.filter((file) => picomatch.isMatch(file, globs, { dot: true }))
   return touched.length > 0 ? `It touched what is protected: ${listOf(touched)}.` : undefined
 }

@@ -36,7 +36,10 @@ async function audit(
     testDigest === undefined
       ? await originalsThatScored(runFolder, records, climbId)
       : await runsThatScored(runFolder, testDigest, climbId)
-  return { protected: testDigest !== undefined && wasSandboxed(records) && !hadToolsOutside(records), scoredBefore: earlier }
+  return {
+    protected: testDigest !== undefined && wasSandboxed(records) && !hadToolsOutside(records),
+    scoredBefore: earlier,
+  }
 }
 
 /** The runs beside this one that scored the same rows, be they forks or not, and this one if another climb in it did. */

@@ -120,7 +120,9 @@ export function wasSandboxed(records: readonly JournalRecord[]): boolean {
 
 /** The source of the data is hidden only inside a climb, so any other agent could have read the labels there. */
 export function hadToolsOutside(records: readonly JournalRecord[]): boolean {
-  return records.some((record) => record.type === 'start' && record.kind === 'tool' && !record.id.includes('/climb/experiment'))
+  return records.some(
+    (record) => record.type === 'start' && record.kind === 'tool' && !record.id.includes('/climb/experiment'),
+  )
 }
 
 function spendWithin(records: readonly JournalRecord[], parent: string): Spend {

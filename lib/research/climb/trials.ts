@@ -18,7 +18,12 @@ export interface Climb {
 }
 
 /** Scores a commit from a checkout of its own, so that nothing which an agent or the check left behind has a part in it. */
-export function measure({ id, harness }: Climb, commit: string, set: HeldOut, seed = SEED): Promise<Outcome<Measurement>> {
+export function measure(
+  { id, harness }: Climb,
+  commit: string,
+  set: HeldOut,
+  seed = SEED,
+): Promise<Outcome<Measurement>> {
   return harness.measure(() => freshCheckout(id, commit, set, harness.data), set, seed)
 }
 

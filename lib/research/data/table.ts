@@ -62,7 +62,10 @@ function objectIn(json: string, place: string): Row['cells'] {
   }
   if (!isObject(value)) throw badTable(`${place}: this is not an object. ${advice}`)
   // A float that large is written with a point or an exponent, and loses nothing.
-  const huge = json.replace(/"(\\.|[^"\\])*"/g, '').match(/(?<![\d.])\d{16,}(?![\d.e])/gi)?.find((digits) => !Number.isSafeInteger(Number(digits)))
+  const huge = json
+    .replace(/"(\\.|[^"\\])*"/g, '')
+    .match(/(?<![\d.])\d{16,}(?![\d.e])/gi)
+    ?.find((digits) => !Number.isSafeInteger(Number(digits)))
   if (huge) throw badTable(`${place}: ${huge} is too large to be read exactly. Put it in quotes.`)
   return value
 }

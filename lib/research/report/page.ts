@@ -83,8 +83,11 @@ function cautions({ setup: { data }, holdout, sandboxed, toolsOutside }: Account
     !data &&
       'These scores are self-reported: the code under test wrote them, and the harness held no data back from it.',
     !sandboxed && 'The holdout was not protected: commands ran with no sandbox, and could have read its labels.',
-    toolsOutside && 'The holdout was not protected: an agent outside the climb had tools, and could have read the data.',
-    holdout?.interval === null && !holdout.selfReported && 'The test set has too few rows or groups to give an interval.',
+    toolsOutside &&
+      'The holdout was not protected: an agent outside the climb had tools, and could have read the data.',
+    holdout?.interval === null &&
+      !holdout.selfReported &&
+      'The test set has too few rows or groups to give an interval.',
     earlier.length > 0 &&
       `This test set was scored before, in run ${listOf(earlier)}. Choosing between such runs selects on it.`,
     count > 0 &&
@@ -96,8 +99,7 @@ function facts(account: Account, { runId, branch }: Origin): [string, string][] 
   const { setup, baseline, experiments, stoppedBy, spend, commandSeconds } = account
   const rows = setup.data?.rows
   const tally = `${experiments.filter(isKept).length} kept of ${experiments.length}.`
-  const source =
-    baseline && baseline.seeds.length > 1 ? `measured from ${baseline.seeds.length} seeds` : 'as set'
+  const source = baseline && baseline.seeds.length > 1 ? `measured from ${baseline.seeds.length} seeds` : 'as set'
   const known: [string, string | undefined][] = [
     ['Goal', setup.goal],
     ['Experiments', stoppedBy ? `${tally} ${ENDINGS[stoppedBy]}` : tally],
