@@ -22,7 +22,7 @@ export default async function improveClassifier() {
     score: { data, metric: metrics.accuracy },
     experiments: 6,
     patience: 4,
-    minGain: { seeds: 3 },
+    minGain: { seeds: 5 },
     repairs: 0,
     protect: ['train.js'],
     limits: { max_rounds: 60 },

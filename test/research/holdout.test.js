@@ -14,17 +14,17 @@ const fork = async (c, id, from) =>
 t.test('on pure noise validation climbs, while the headline stays at chance', GIT, async (t) => {
   const coin = (x) => hash('sha256', `coin ${x}`, 'buffer')[0] % 2
   const files = { 'data.jsonl': jsonLines(2000, (x) => ({ x, y: coin(x) })), 'predict.js': predictor('0') }
-  // The proposer learns nothing but the scores: each experiment flips its guess for two more of the 16 validation rows.
+  // The proposer learns nothing but the scores: each experiment flips its guess for one more of the 16 validation rows.
   const flips = []
-  const flipping = (pair) => [
+  const flipping = (row) => [
     (request) => {
-      if (JSON.stringify(request.messages).includes(`Flip ${pair - 1} (kept`)) flips.push(pair - 1)
-      return trying(`Flip ${pair}`)[0]
+      if (JSON.stringify(request.messages).includes(`Flip ${row - 1} (kept`)) flips.push(row - 1)
+      return trying(`Flip ${row}`)[0]
     },
-    () => trying('', predictor(`Number(${JSON.stringify([...flips, pair])}.includes((row_id % 16) >> 1))`))[1],
+    () => trying('', predictor(`Number(${JSON.stringify([...flips, row])}.includes(row_id % 16))`))[1],
     'Done.',
   ]
-  const turns = Array.from({ length: 8 }, (_, pair) => flipping(pair))
+  const turns = Array.from({ length: 12 }, (_, row) => flipping(row))
   const c = climbing(t, { files, turns, split: { validation: 0.008, test: 0.8, stratum: 'y' } })
   const { baseline, best, holdout } = (await c.run()).output
 
