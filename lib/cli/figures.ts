@@ -10,6 +10,7 @@ import { paint, type Colour } from './screen.js'
 export const STATUS_COLOURS: Record<Status | 'damaged', Colour> = {
   completed: 'green',
   running: 'cyan',
+  remote: 'cyan',
   waiting: 'yellow',
   interrupted: 'yellow',
   failed: 'red',

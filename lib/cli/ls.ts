@@ -19,12 +19,12 @@ export const lsCommand = command({
   },
 })
 
-function rowOf({ id, flow, status, step, spend, started_at }: Overview): Cell[] {
+function rowOf({ id, flow, status, step, spend, started_at, target }: Overview): Cell[] {
   return [
     id,
     flow === null ? '' : nearby(flow),
     statusCell(status),
-    step ?? '',
+    target === undefined ? (step ?? '') : `on ${target}`,
     spend ? brieflySpent(spend) : '',
     age(started_at),
   ]

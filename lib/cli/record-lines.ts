@@ -20,6 +20,10 @@ export function linesOf(record: JournalRecord, verbose: boolean): Line[] {
       return [paint('cyan', ['Resumed', ...changesOf(record)].join('; '))]
     case 'fork':
       return [paint('cyan', `Forked from run ${record.run}, at ${record.step}`)]
+    case 'handoff': {
+      const move = record.target === null ? 'Brought home' : `Handed to ${record.target}`
+      return [paint('cyan', record.override === undefined ? move : `${move} from a lost machine: ${record.override}`)]
+    }
     case 'start':
       return [startLine(record.id)]
     case 'attempt': {

@@ -3,6 +3,7 @@ import { messageOf } from '../errors.js'
 import { damaged } from '../journal.js'
 import { parseRecords } from '../journal/parse.js'
 import { journalOf, runFolder, runIds } from '../run/folder.js'
+import { ownerElsewhere } from '../run/handoffs.js'
 import { History } from '../run/history.js'
 import { checkRecords, type JournalRecord, type RunSpend } from '../run/records.js'
 import { statusOf, type Status } from '../run/status.js'
@@ -20,6 +21,8 @@ export interface Overview {
   step: string | null
   spend: RunSpend | null
   started_at: string
+  /** The machine that has it, if it is `remote`. */
+  target?: string
   error?: string
 }
 
@@ -39,7 +42,9 @@ function overviewOf(id: string, folder: string): Overview {
     const history = new History(records)
     const status = statusOf(records, folder)
     const step = history.end ? history.end.step : currentStep(history)
-    return { id, flow: header.flow, status, step: step ?? null, spend: totalSpend(history), started_at: header.at }
+    const target = ownerElsewhere(records, folder)?.target ?? undefined
+    const spend = totalSpend(history)
+    return { id, flow: header.flow, status, step: step ?? null, spend, started_at: header.at, target }
   } catch (error) {
     const started_at = (fs.statSync(file, { throwIfNoEntry: false })?.mtime ?? new Date()).toISOString()
     return { id, flow: null, status: 'damaged', step: null, spend: null, started_at, error: messageOf(error) }

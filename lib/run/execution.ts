@@ -70,10 +70,16 @@ export class Execution<Input, Output> {
     return Boolean(this.spec.once && this.scope.past?.cutOff)
   }
 
+  /** Where this `once` step may have run already, though this journal has no record of it. */
+  private ranElsewhere(): string | undefined {
+    if (!this.spec.once || this.scope.past?.isCleared) return undefined
+    if (this.run.history.mayHaveLostOnce) return 'may have run on the machine that was lost'
+    return this.wouldRepeatOriginal() ? 'ran in the run that this one was forked from' : undefined
+  }
+
   /** A fork may take another path, so the same step is one with the same id, or the same name and input. */
   private wouldRepeatOriginal(): boolean {
     const { run, scope, spec } = this
-    if (!spec.once || scope.past?.isCleared) return false
     const print = (input: Encoded): string => run.fingerprint(run.values.read(input))
     return run.history.onceBeforeFork.some(
       ({ id, name, input }) => id === scope.id || (name === spec.name && print({ json: input }) === print(this.input)),
@@ -86,10 +92,13 @@ export class Execution<Input, Output> {
     if (!spec.admit) this.run.starts.add(scope, () => this.startEntry())
 
     if (scope.past?.answer && !spec.readsAnswer) return { output: { json: scope.past.answer.value } }
-    if (this.wouldRepeatOriginal()) {
+    const elsewhere = this.ranElsewhere()
+    if (elsewhere) {
       this.run.starts.add(scope, () => this.startEntry())
-      const message = 'This once step ran in the run that this one was forked from, and is not repeated without leave.'
-      return scope.park({ kind: 'decision', message })
+      return scope.park({
+        kind: 'decision',
+        message: `This once step ${elsewhere}, and is not repeated without leave.`,
+      })
     }
     const recovered = this.isInDoubt ? await this.lookUp('was cut off', 'run') : undefined
     if (recovered) return recovered

@@ -1,10 +1,11 @@
-import { addSpend, type Spend } from '../envelope.js'
+import { addSpend, NO_SPEND, type Spend } from '../envelope.js'
 import { isAside, parentId } from './ids.js'
 import { PastStep } from './past-step.js'
 import type {
   AttemptEntry,
   EndEntry,
   ForkEntry,
+  HandoffEntry,
   JournalRecord,
   OnceStep,
   Recorded,
@@ -27,6 +28,8 @@ export class History {
   latestResult = 0
   /** Once steps of the run that this one was forked from, which nobody has yet allowed it to repeat. */
   onceBeforeFork: OnceStep[] = []
+  /** Whether a machine that was lost may have run `once` steps of which the journal knows nothing. */
+  mayHaveLostOnce = false
 
   private readonly steps = new Map<string, PastStep>()
   /** Steps that the current process started and did not finish, with what each holds. */
@@ -44,6 +47,7 @@ export class History {
 
   apply(record: JournalRecord): void {
     if (record.type === 'run' || record.type === 'resume') this.openSitting(record.at)
+    if (record.type === 'handoff') this.closeSitting()
     if (this.sitting) this.sitting.until = record.at
 
     if (record.type === 'start') this.applyStart(record)
@@ -51,6 +55,7 @@ export class History {
     else if (record.type === 'step') this.applyResult(record)
     else if (record.type === 'resume') this.applyResume(record)
     else if (record.type === 'fork') this.applyFork(record)
+    else if (record.type === 'handoff') this.applyHandoff(record)
     else if (record.type === 'end') this.applyEnd(record)
   }
 
@@ -59,6 +64,8 @@ export class History {
     this.end = undefined
     this.fatal = []
     for (const step of this.known(reopened)) {
+      // Whoever retries it has found that the lost machine did not get this far, and so no further.
+      if (step.once && !step.result) this.mayHaveLostOnce = false
       reopen(step)
       step.undoneBy = undefined
     }
@@ -136,6 +143,13 @@ export class History {
       step.isCleared = false
       if (!step.result) step.startedAt = undefined
     }
+  }
+
+  private applyHandoff({ usd = 0, override }: Recorded<HandoffEntry>): void {
+    charge(this.root, { ...NO_SPEND, usd })
+    if (override === undefined) return
+    this.mayHaveLostOnce = true
+    for (const step of this.steps.values()) step.isCleared = false
   }
 
   private applyEnd(record: Recorded<EndEntry>): void {

@@ -29,7 +29,7 @@ export class PastStep {
   answer?: { value: Json }
   /** What `followedBy` gave, for a failure that a parent's retry has since reopened. */
   undoneBy?: PastStep
-  /** Whether a person has decided about it since the run was forked. */
+  /** Whether a person has decided about it since the run was forked, or taken from a lost machine. */
   isCleared = false
   /** What it and its descendants have used, and for how long it has run. */
   spent: Spend = NO_SPEND

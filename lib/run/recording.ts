@@ -4,6 +4,7 @@ import { Refusal } from '../errors.js'
 import type { Json } from '../formats/json.js'
 import { damaged } from '../journal.js'
 import { DEFAULT_DIR, findRun, runFolder } from './folder.js'
+import { settingsAtHome } from './handoffs.js'
 import { History } from './history.js'
 import { readJournal, type JournalRecord, type Recorded, type RunEntry, type Settings } from './records.js'
 import { followMove, settingsHistory } from './settings.js'
@@ -32,7 +33,8 @@ export function locateRun(given: string | undefined, dir = DEFAULT_DIR): string 
 }
 
 /** A run's settings, with the paths that have moved along with its folder. */
-export function locatedSettings({ settings, folder }: Recording): Settings {
+export function locatedSettings({ header, records, folder, status, settings: latest }: Recording): Settings {
+  const settings = status === 'remote' ? settingsAtHome(header, records) : latest
   const isInRuns = path.basename(path.dirname(folder)) === 'runs'
   return isInRuns ? followMove(settings, path.resolve(folder, '../..')) : settings
 }

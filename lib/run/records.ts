@@ -99,6 +99,29 @@ export interface ForkEntry extends Settings {
   once: OnceStep[]
 }
 
+/** The settings that depend on the machine. */
+export type Place = Pick<Settings, 'flow' | 'workspace' | 'dir' | 'model' | 'envelope_file'>
+
+/** Passes the run to another machine, or takes it back. Its settings are those that the run has from here on. */
+export interface HandoffEntry extends Place {
+  type: 'handoff'
+  /** The name of the machine that now owns the run, or null if the run has come home. */
+  target: string | null
+  /** Tells this owner from every other that the run has had. */
+  transfer: string
+  snapshots?: boolean
+  /** What the workspace has checked out there. */
+  commit?: string
+  /** The command that made the workspace ready, the names of the variables that travel, and the mirror's URL. */
+  setup?: string
+  env?: string[]
+  mirror?: string
+  /** Dollars that count against `max_usd` for a rented machine. A refund is negative. */
+  usd?: number
+  /** Why the run was taken from an owner that could not hand it over. What that one did last may happen again. */
+  override?: string
+}
+
 export interface WarnEntry {
   type: 'warn'
   code: string
@@ -136,7 +159,8 @@ export interface EndEntry {
   waiting?: Waiting[]
 }
 
-export type Entry = RunEntry | StartEntry | AttemptEntry | StepEntry | ResumeEntry | ForkEntry | WarnEntry | EndEntry
+export type Entry =
+  RunEntry | StartEntry | AttemptEntry | StepEntry | ResumeEntry | ForkEntry | HandoffEntry | WarnEntry | EndEntry
 
 /** A record as it stands in the journal. Later versions may add types and fields. */
 export type Recorded<Given extends Entry> = Given & Stamped & Record<string, unknown>
@@ -165,6 +189,7 @@ const NEEDED_FIELDS = new Map<string, Record<string, 'string' | 'number' | 'obje
   ['attempt', { id: 'string', spend: 'object' }],
   ['step', { id: 'string', name: 'string', spend: 'object' }],
   ['fork', { seconds: 'number', once: 'object' }],
+  ['handoff', { transfer: 'string', dir: 'string' }],
   ['end', { status: 'string', spend: 'object' }],
 ])
 

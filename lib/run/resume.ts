@@ -7,6 +7,7 @@ import { decide, type Decisions } from './decisions.js'
 import { drive, resultOf, type RunResult } from './drive.js'
 import { loadFlow, nameOf, recordedFlow, type Flow } from './flow.js'
 import { DEFAULT_DIR, findRun, journalOf, runFolder } from './folder.js'
+import { assertOwnedHere } from './handoffs.js'
 import { History } from './history.js'
 import { Lock } from './lock.js'
 import { prepareModels } from './models.js'
@@ -51,6 +52,8 @@ export async function resumeRun(
     const records = checkRecords(recovered.records, journalOf(folder))
     const [header] = records
     if (header?.type !== 'run') throw damaged(journalOf(folder), 1, 'the run record is missing or torn')
+
+    assertOwnedHere(records, folder)
 
     const history = new History(records)
     const values = new ValueStore(folder)
@@ -126,6 +129,7 @@ function resettle(
   return {
     ...before,
     ...loaded,
+    envelope_file: loaded?.envelope_file ?? before.envelope_file,
     flow: typeof flow === 'string' ? nameOf(flow) : before.flow,
     workspace: existingWorkspace(options.workspace ?? before.workspace),
     model,

@@ -10,7 +10,8 @@ import type { JournalRecord, ResumeEntry, RunEntry, Settings } from './records.j
 export function settingsHistory(header: RunEntry, records: readonly JournalRecord[]): Settings[] {
   const history: Settings[] = [header]
   for (const record of records) {
-    if (record.type === 'resume' || record.type === 'fork') history.push({ ...(history.at(-1) ?? header), ...record })
+    if (record.type !== 'resume' && record.type !== 'fork' && record.type !== 'handoff') continue
+    history.push({ ...(history.at(-1) ?? header), ...record })
   }
   return history
 }

@@ -4,7 +4,7 @@ import { loadEnvelope, type Envelope } from '../envelope.js'
 import { messageOf, Refusal } from '../errors.js'
 import { listOf } from '../formats/phrases.js'
 import { recover } from '../journal.js'
-import type { ModelChoice } from '../providers/resolve.js'
+import type { ModelChoice, Models } from '../providers/resolve.js'
 import type { Director } from './director.js'
 import { drive, type Outside, type RunResult } from './drive.js'
 import { encode, type Encoded } from './encode.js'
@@ -22,7 +22,7 @@ import {
 import { History } from './history.js'
 import { Lock } from './lock.js'
 import { prepareModels } from './models.js'
-import { FORMAT_VERSION, type Entry, type RunEntry, type Settings } from './records.js'
+import { FORMAT_VERSION, type Entry, type RunEntry, type Settings, type WarnEntry } from './records.js'
 import { Run, type Listeners, type Prompter } from './run.js'
 import { defaultFlow, defaultModel, existingWorkspace, modelSettings } from './settings.js'
 import type { Snapshots } from './snapshots.js'
@@ -71,11 +71,21 @@ export function runFlow<Input, Output>(
   return startRun(flow, options ?? {}) as Promise<RunResult<Output>>
 }
 
-export async function startRun(
+/** A new run that has passed every check, and of which nothing is written yet. */
+export interface Plan {
+  id: string
+  settings: Settings
+  models: Models
+  code: LoadedFlow
+  input?: Encoded
+  warnings: WarnEntry[]
+}
+
+export async function planRun(
   flow: Flow | undefined,
   options: Partial<RunOptions>,
   terminal: Terminal = {},
-): Promise<RunResult> {
+): Promise<Plan> {
   const loaded = await loadEnvelope(options.envelope)
   const { id = newRunId() } = options
   const settings: Settings = {
@@ -90,8 +100,24 @@ export async function startRun(
   const models = await prepareModels(settings, options.model, [], terminal.director)
   const code = await loadFlow(flow)
   const { input, dropped } = await parseInput(code, terminal.inputFor ? terminal.inputFor(code) : options.input)
-  const stored = input === undefined ? undefined : encodeInput(input)
+  const message = `The flow's input schema drops ${listOf(dropped)}.`
+  const warnings: WarnEntry[] = dropped.length > 0 ? [{ type: 'warn', code: 'input_dropped', message }] : []
+  return { id, settings, models, code, input: input === undefined ? undefined : encodeInput(input), warnings }
+}
 
+/** The first record of a run. This stores its input, if that is large. */
+export function headerOf({ id, input, settings }: Plan, values: ValueStore): RunEntry {
+  const nonce = randomBytes(8).toString('hex')
+  return { type: 'run', v: FORMAT_VERSION, id, input: input && values.save(input), ...settings, nonce }
+}
+
+export async function startRun(
+  flow: Flow | undefined,
+  options: Partial<RunOptions>,
+  terminal: Terminal = {},
+): Promise<RunResult> {
+  const plan = await planRun(flow, options, terminal)
+  const { id, settings, models, code, input } = plan
   const snapshots = await snapshotsOf(settings, id)
 
   const folder = createRunFolder(settings.dir, id)
@@ -101,17 +127,8 @@ export async function startRun(
     if (recovered.records.length > 0) throw runExists(settings.dir, id)
 
     const values = new ValueStore(folder)
-    const nonce = randomBytes(8).toString('hex')
-    const header: RunEntry = {
-      type: 'run',
-      v: FORMAT_VERSION,
-      id,
-      input: stored && values.save(stored),
-      ...settings,
-      nonce,
-      snapshot: await snapshots?.take(),
-    }
-    const opening: Entry[] = [header]
+    const header = { ...headerOf(plan, values), snapshot: await snapshots?.take() }
+    const opening: Entry[] = [header, ...plan.warnings]
     const parts = { header, settings, earlier: [], folder, lock, recovered, values, models, opening, snapshots }
     const run = new Run({
       ...parts,
@@ -120,10 +137,9 @@ export async function startRun(
       prompter: terminal.prompter,
       director: terminal.director,
     })
-    if (dropped.length > 0) run.warn('input_dropped', `The flow's input schema drops ${listOf(dropped)}.`)
     markLatest(run)
     terminal.onOpen?.(run)
-    return await drive(run, () => code.main(stored && values.read(stored)), { ...terminal, signal: options.signal })
+    return await drive(run, () => code.main(input && values.read(input)), { ...terminal, signal: options.signal })
   } finally {
     lock.release()
   }

@@ -1,13 +1,15 @@
 import fs from 'node:fs'
 import { Refusal } from '../errors.js'
 import { journalOf, runFolder, runIds } from './folder.js'
+import { ownerElsewhere } from './handoffs.js'
 import { holderOf } from './lock.js'
 import { readJournal, type EndStatus, type JournalRecord } from './records.js'
 
-export type Status = EndStatus | 'running' | 'crashed'
+export type Status = EndStatus | 'running' | 'crashed' | 'remote'
 
 /** A run's status is stored nowhere: it follows from its records and its lock. */
 export function statusOf(records: readonly JournalRecord[], folder: string): Status {
+  if (ownerElsewhere(records, folder)) return 'remote'
   const last = records.findLast(({ type }) => type === 'end' || type === 'resume')
   if (last?.type === 'end') return last.status
   return holderOf(folder) ? 'running' : 'crashed'
