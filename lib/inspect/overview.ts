@@ -23,6 +23,8 @@ export interface Overview {
   started_at: string
   /** The machine that has it, if it is `remote`. */
   target?: string
+  /** The name of the sweep that it is part of. */
+  sweep?: string
   error?: string
 }
 
@@ -44,7 +46,16 @@ function overviewOf(id: string, folder: string): Overview {
     const step = history.end ? history.end.step : currentStep(history)
     const target = ownerElsewhere(records, folder)?.target ?? undefined
     const spend = totalSpend(history)
-    return { id, flow: header.flow, status, step: step ?? null, spend, started_at: header.at, target }
+    return {
+      id,
+      flow: header.flow,
+      status,
+      step: step ?? null,
+      spend,
+      started_at: header.at,
+      target,
+      sweep: header.sweep,
+    }
   } catch (error) {
     const started_at = (fs.statSync(file, { throwIfNoEntry: false })?.mtime ?? new Date()).toISOString()
     return { id, flow: null, status: 'damaged', step: null, spend: null, started_at, error: messageOf(error) }

@@ -131,6 +131,6 @@ async function rewind(
 function journalText(id: string, [header, ...kept]: JournalRecord[], fork: ForkEntry): string {
   const at = new Date().toISOString()
   const stamped = Object.assign({ seq: kept.length + 2, type: fork.type, at }, fork)
-  const records = [{ ...header, at, id, nonce: randomBytes(8).toString('hex') }, ...kept, stamped]
+  const records = [{ ...header, at, id, nonce: randomBytes(8).toString('hex'), sweep: undefined }, ...kept, stamped]
   return records.map((record) => `${JSON.stringify(record)}\n`).join('')
 }

@@ -27,6 +27,8 @@ export interface RunEntry extends Settings {
   input?: Json
   /** Keeps step keys apart from those of another run with the same id. */
   nonce: string
+  /** The name of the sweep that started the run. */
+  sweep?: string
   snapshot?: string
 }
 

@@ -58,6 +58,8 @@ export interface Terminal extends Omit<Outside, 'signal'> {
   onOpen?: (run: Run) => void
   /** Gives the input once the flow's schema is known. */
   inputFor?: (flow: LoadedFlow) => unknown
+  /** The name of the sweep that a new run is part of. */
+  sweep?: string
 }
 
 /**
@@ -79,6 +81,7 @@ export interface Plan {
   code: LoadedFlow
   input?: Encoded
   warnings: WarnEntry[]
+  sweep?: string
 }
 
 export async function planRun(
@@ -102,13 +105,14 @@ export async function planRun(
   const { input, dropped } = await parseInput(code, terminal.inputFor ? terminal.inputFor(code) : options.input)
   const message = `The flow's input schema drops ${listOf(dropped)}.`
   const warnings: WarnEntry[] = dropped.length > 0 ? [{ type: 'warn', code: 'input_dropped', message }] : []
-  return { id, settings, models, code, input: input === undefined ? undefined : encodeInput(input), warnings }
+  const { sweep } = terminal
+  return { id, settings, models, code, input: input === undefined ? undefined : encodeInput(input), warnings, sweep }
 }
 
 /** The first record of a run. This stores its input, if that is large. */
-export function headerOf({ id, input, settings }: Plan, values: ValueStore): RunEntry {
+export function headerOf({ id, input, settings, sweep }: Plan, values: ValueStore): RunEntry {
   const nonce = randomBytes(8).toString('hex')
-  return { type: 'run', v: FORMAT_VERSION, id, input: input && values.save(input), ...settings, nonce }
+  return { type: 'run', v: FORMAT_VERSION, id, input: input && values.save(input), ...settings, nonce, sweep }
 }
 
 export async function startRun(
