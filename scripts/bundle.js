@@ -33,6 +33,7 @@ const { metafile } = await build({
     tools: 'lib/tools/index.ts',
     testkit: 'lib/testkit/index.ts',
     research: 'lib/research/index.ts',
+    remote: 'lib/remote/index.ts',
     hooks: 'lib/run/hooks.ts',
     'rehearsal-process': 'lib/testkit/rehearsal-process.ts',
   },

@@ -10,6 +10,7 @@ import { initCommand } from './init.js'
 import { logsCommand } from './logs.js'
 import { lsCommand } from './ls.js'
 import { rehearseCommand } from './rehearse.js'
+import { remoteCommand } from './remote/index.js'
 import { replayCommand } from './replay.js'
 import { exitCodeOf, explain } from './report.js'
 import { resumeCommand } from './resume.js'
@@ -39,6 +40,7 @@ export async function main(args: string[]): Promise<never> {
       .command(checkCommand)
       .command(initCommand)
       .command(doctorCommand)
+      .command(remoteCommand)
       .version(version())
       .alias('h', 'help')
       .strict()

@@ -34,7 +34,7 @@ export function terminalPrompter(screen: Screen, footer: Footer): Prompter | und
 }
 
 /** The terminal does the editing, so Ctrl-C is still a signal. Ctrl-D gives nothing. */
-function readLine(signal: AbortSignal): Promise<string | undefined> {
+export function readLine(signal: AbortSignal): Promise<string | undefined> {
   const { stdin } = process
   return new Promise((resolve) => {
     const finish = (chunk?: unknown): void => {

@@ -1,17 +1,35 @@
 import { isUtf8 } from 'node:buffer'
+import { readFileSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { codeOf, messageOf, Refusal } from '../errors.js'
 
 /** Reads a text file as editors save it: UTF-8 or UTF-16, with or without a BOM, with any line endings. */
 export async function readText(file: string, label: string = file): Promise<string> {
   const bytes = await readFile(file).catch((error: unknown) => {
-    throw new Refusal('unreadable_file', `${label}: ${whyUnreadable(error)}`, { cause: error })
+    throw unreadable(label, error)
   })
+  return decode(bytes, label)
+}
+
+/** The same, for small files of settings. */
+export function readTextSync(file: string): string {
+  try {
+    return decode(readFileSync(file), file)
+  } catch (error) {
+    throw error instanceof Refusal ? error : unreadable(file, error)
+  }
+}
+
+function decode(bytes: Buffer, label: string): string {
   const encoding = encodingOf(bytes)
   if (encoding === 'utf-8' && !isUtf8(bytes)) {
     throw new Refusal('unreadable_file', `${label}: this is neither UTF-8 nor UTF-16 text. Save it as UTF-8.`)
   }
   return new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, '\n')
+}
+
+function unreadable(label: string, cause: unknown): Refusal {
+  return new Refusal('unreadable_file', `${label}: ${whyUnreadable(cause)}`, { cause })
 }
 
 function whyUnreadable(error: unknown): string {
