@@ -16,6 +16,7 @@ import { exitCodeOf, explain } from './report.js'
 import { resumeCommand } from './resume.js'
 import { runCommand } from './run.js'
 import { showCommand } from './show.js'
+import { sweepCommand } from './sweep.js'
 import { exit, Screen } from './screen.js'
 
 /** Parses the command line, runs its command, and ends the process. */
@@ -37,6 +38,7 @@ export async function main(args: string[]): Promise<never> {
       .command(forkCommand)
       .command(replayCommand)
       .command(rehearseCommand)
+      .command(sweepCommand)
       .command(checkCommand)
       .command(initCommand)
       .command(doctorCommand)

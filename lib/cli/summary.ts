@@ -43,7 +43,7 @@ export function nextStepsOf(run: Run, { status, waiting = [] }: Pick<RunResult, 
   return [row('resume', 'change the envelope, then:'), row('', `${resume} --envelope ${file} --override REASON`)]
 }
 
-function choicesFor(waiting: Waiting[], resume: string): Line[] {
+export function choicesFor(waiting: Waiting[], resume: string): Line[] {
   const withEach = (steps: Waiting[], flag: (id: string) => string): string =>
     [resume, ...steps.map(({ id }) => flag(shellWord(id)))].join(' ')
   const answering = (steps: Waiting[]): string => withEach(steps, (id) => `--answer ${id}=VALUE`)

@@ -19,10 +19,10 @@ export function isObject(value: unknown): boolean {
 }
 
 /** Parses JSON that a person wrote. A mistake, a duplicate key among them, is refused with its place and its fix. */
-export function parseJson(text: string, label: string): JsonDocument {
+export function parseJson(text: string, label: string, firstLine = 1): JsonDocument {
   const place = (offset: number): string => {
     const lines = text.slice(0, offset).split('\n')
-    return `${label}:${lines.length}:${(lines.at(-1)?.length ?? 0) + 1}`
+    return `${label}:${firstLine + lines.length - 1}:${(lines.at(-1)?.length ?? 0) + 1}`
   }
   if (text.trim() === '') throw new Refusal('bad_json', `${label}: this is empty. It must hold JSON.`)
 

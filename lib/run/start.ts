@@ -58,8 +58,6 @@ export interface Terminal extends Omit<Outside, 'signal'> {
   onOpen?: (run: Run) => void
   /** Gives the input once the flow's schema is known. */
   inputFor?: (flow: LoadedFlow) => unknown
-  /** The name of the sweep that a new run is part of. */
-  sweep?: string
 }
 
 /**
@@ -89,6 +87,17 @@ export async function planRun(
   options: Partial<RunOptions>,
   terminal: Terminal = {},
 ): Promise<Plan> {
+  const plan = await planFlow(flow, options, terminal)
+  const given = terminal.inputFor ? terminal.inputFor(plan.code) : options.input
+  return { ...plan, ...(await planInput(plan.code, given)) }
+}
+
+/** The part of a plan that holds for any input. */
+export async function planFlow(
+  flow: Flow | undefined,
+  options: Partial<RunOptions>,
+  terminal: Terminal = {},
+): Promise<Omit<Plan, 'input' | 'warnings'>> {
   const loaded = await loadEnvelope(options.envelope)
   const { id = newRunId() } = options
   const settings: Settings = {
@@ -101,12 +110,14 @@ export async function planRun(
   }
   assertFreeId(settings.dir, id)
   const models = await prepareModels(settings, options.model, [], terminal.director)
-  const code = await loadFlow(flow)
-  const { input, dropped } = await parseInput(code, terminal.inputFor ? terminal.inputFor(code) : options.input)
+  return { id, settings, models, code: await loadFlow(flow) }
+}
+
+export async function planInput(code: LoadedFlow, given: unknown): Promise<Pick<Plan, 'input' | 'warnings'>> {
+  const { input, dropped } = await parseInput(code, given)
   const message = `The flow's input schema drops ${listOf(dropped)}.`
   const warnings: WarnEntry[] = dropped.length > 0 ? [{ type: 'warn', code: 'input_dropped', message }] : []
-  const { sweep } = terminal
-  return { id, settings, models, code, input: input === undefined ? undefined : encodeInput(input), warnings, sweep }
+  return { input: input === undefined ? undefined : encodeInput(input), warnings }
 }
 
 /** The first record of a run. This stores its input, if that is large. */

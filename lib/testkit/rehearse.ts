@@ -3,11 +3,11 @@ import { once } from 'node:events'
 import fs from 'node:fs'
 import { availableParallelism } from 'node:os'
 import path from 'node:path'
-import { loadEnvelope, roundUsd, type Envelope } from '../envelope.js'
+import { loadEnvelope } from '../envelope.js'
 import { Refusal } from '../errors.js'
-import { pricingFor } from '../providers/prices.js'
 import { anchorModel } from '../providers/resolve.js'
 import { KEY_VARIABLES } from '../providers/vendors.js'
+import { worstCase, type WorstCase } from '../providers/worst-case.js'
 import { DEFAULT_DIR, journalOf, runFolder } from '../run/folder.js'
 import { readRecording } from '../run/recording.js'
 import { defaultFlow, existingWorkspace } from '../run/settings.js'
@@ -41,8 +41,7 @@ export interface RehearsalOptions {
 export interface Rehearsal {
   passed: boolean
   scenarios: Verdict[]
-  /** The most that the envelope lets the dearest of the flow's models cost. It is null if that is unknown. */
-  worst_case: { model: string | null; usd: number | null }
+  worst_case: WorstCase
 }
 
 /** What a scenario's process is told, and what it tells. */
@@ -143,16 +142,4 @@ async function supervise(
   signal?.removeEventListener('abort', stop)
   signal?.throwIfAborted()
   return fate
-}
-
-async function worstCase(models: string[], envelope: Envelope): Promise<Rehearsal['worst_case']> {
-  const { max_input_tokens, max_output_tokens, max_usd = Infinity, prices } = envelope
-  const costs = await Promise.all(
-    models.map(async (model) => {
-      const ceiling = (await pricingFor(model, prices)).ceiling(max_input_tokens, max_output_tokens)
-      return { model, usd: Math.min(ceiling ?? Infinity, max_usd) }
-    }),
-  )
-  const { model = null, usd = max_usd } = costs.sort((a, b) => b.usd - a.usd)[0] ?? {}
-  return { model, usd: usd === Infinity ? null : roundUsd(usd) }
 }

@@ -1,0 +1,34 @@
+import { Refusal } from '../errors.js'
+import { command, runningFlags, splitPair, text } from './flags.js'
+import { inputFlags } from './input.js'
+
+const flags = {
+  envelope: text('envelope', 'The file that caps each run (required)'),
+  inputs: { ...text('inputs', 'A file with one JSON input on each line'), demandOption: true },
+  set: { ...inputFlags.set, describe: 'KEY=VALUE: one field of every input' },
+  jobs: text('jobs', 'How many runs may go at once [default: 4]'),
+  id: text('id', "The sweep's name, with which its runs' ids begin [default: from the flow's path]"),
+  snapshots: { type: 'boolean', describe: "Record each run's workspace as it changes, so that a fork can rewind it" },
+  ...runningFlags,
+  workspace: text('workspace', "The folder that each run's own workspace is made from"),
+  verbose: { ...runningFlags.verbose, describe: "Put inputs, outputs and the model's text in each run's output.log" },
+} as const
+
+export const sweepCommand = command({
+  command: 'sweep [flow]',
+  describe: 'Run a flow once for each of many inputs, or go on with those that are unfinished',
+  builder: (yargs) =>
+    yargs.positional('flow', { type: 'string', describe: 'A .ts or .js file [default: as for a run]' }).options(flags),
+
+  async handler(args) {
+    const { flow, envelope, inputs, id: name, dir, model, baseUrl, workspace, snapshots, quiet, verbose } = args
+    if (args.jobs !== undefined && !/^[1-9]\d*$/.test(args.jobs)) {
+      throw new Refusal('usage', '--jobs must be a whole number, 1 or more.')
+    }
+    const jobs = args.jobs === undefined ? undefined : Number(args.jobs)
+    const sets = (args.set ?? []).map((pair) => splitPair(pair, '--set KEY=VALUE'))
+    const { attendSweep } = await import('./sweep/attend.js')
+    const options = { flow, envelope, inputs, sets, name, dir, model, baseUrl, workspace, snapshots }
+    await attendSweep(options, { jobs, quiet, verbose })
+  },
+})

@@ -1,0 +1,117 @@
+import path from 'node:path'
+import { addSpend, NO_SPEND, type Spend } from '../../envelope.js'
+import { clip, listOf, shellWord } from '../../formats/phrases.js'
+import { toPlainJson } from '../../formats/plain-json.js'
+import { DEFAULT_DIR } from '../../run/folder.js'
+import type { Sweep } from '../../sweep/plan.js'
+import { canGoOn, type Standing } from '../../sweep/standing.js'
+import { brieflySpent, count, dollars, duration, modelName, nearby, statusCell } from '../figures.js'
+import { paint, type Line } from '../screen.js'
+import { choicesFor, program, row } from '../summary.js'
+import { table, type Cell } from '../table.js'
+
+/** What there is to do, and the most that it can cost. */
+export function openingLines({ name, settings }: Sweep, standings: Standing[], most: Spend): Line[] {
+  const unfinished = standings.filter(canGoOn)
+  const withModel = settings.model === null ? '' : ` with ${modelName(settings.model)}`
+  const title = [paint('bold', `Sweep ${name}`), ` of ${nearby(settings.flow)}${withModel}`]
+  const toRun = row('to run', `${count(unfinished.length)} of ${count(standings.length)}`)
+  if (unfinished.length === 0) return [title, toRun]
+
+  const isCapped = most.rounds === 0 || unfinished.every((each) => each.settings.envelope.max_usd !== undefined)
+  const price =
+    most.usd === null ? 'an unknown cost' : `${dollars(most.usd)}${isCapped ? '' : " at that model's price"}`
+  const amounts =
+    `${count(most.rounds)} rounds, ${count(most.tool_calls)} tool calls, ` +
+    `${count(most.input_tokens)} input and ${count(most.output_tokens)} output tokens`
+  const older = unfinished.filter((each) => each.settings.envelope_id !== settings.envelope_id).length
+  return [
+    title,
+    toRun,
+    row('at worst', `${price}: ${amounts}`),
+    ...warningsOf(unfinished),
+    ...(older > 0 ? [paint('yellow', `${count(older)} of them began under another envelope, and keep it.`)] : []),
+  ]
+}
+
+/** A key that is misspelt on every line should be seen before the runs have spent anything on its default. */
+function warningsOf(standings: Standing[]): Line[] {
+  const lines = new Map<string, string[]>()
+  for (const { member } of standings) {
+    for (const { message } of member.plan.warnings) {
+      if (!lines.get(message)?.push(String(member.line))) lines.set(message, [String(member.line)])
+    }
+  }
+  return [...lines].slice(0, 10).map(([message, where]) => paint('yellow', `Line ${listOf(where)}: ${message}`))
+}
+
+export function changeLine(standing: Standing): Line {
+  const { member, status } = standing
+  const { colour } = cellOf(status)
+  const news = status === 'running' ? brief(member.input, 60) : upshotOf(standing)
+  return [paint(colour, status.padEnd(12)), member.plan.id, paint('dim', `  ${news}`)]
+}
+
+/** How many there are of each status. */
+export function tally(statuses: string[]): string {
+  const counts = new Map<string, number>()
+  for (const status of statuses) counts.set(status, (counts.get(status) ?? 0) + 1)
+  return [...counts].map(([status, number]) => `${count(number)} ${status}`).join(', ')
+}
+
+/** The table of results, and what to do about the runs that did not complete. A quiet sweep shows only those. */
+export function closingLines(sweep: Sweep, standings: Standing[], quiet: boolean): Line[] {
+  const shown = standings.filter(({ status }) => !quiet || status !== 'completed')
+  if (shown.length === 0) return []
+  const spent = standings.reduce((total, { spend }) => addSpend(total, spend ?? {}), NO_SPEND)
+  const statuses = standings.map(({ status }) => status)
+  return [
+    '',
+    ...table(['LINE', 'RUN', 'INPUT', 'STATUS', 'TIME', 'COST', 'RESULT'], shown.map(rowOf)),
+    '',
+    [paint('bold', `Sweep ${sweep.name}`), `: ${tally(statuses)}`],
+    row('spent', brieflySpent(spent) || 'nothing'),
+    ...nextSteps(sweep, standings),
+  ]
+}
+
+/** One run, as it goes to stdout. */
+export function resultOf({ member, status, output, reason, waiting, spend, settings, target }: Standing): object {
+  const { line, input, plan } = member
+  const workspace = spend && settings.workspace
+  return { line, id: plan.id, input, status, output, reason, waiting, spend, workspace, target }
+}
+
+function nextSteps({ settings }: Sweep, standings: Standing[]): Line[] {
+  const dir = settings.dir === path.resolve(DEFAULT_DIR) ? '' : ` --dir ${shellWord(nearby(settings.dir))}`
+  const envelope = shellWord(nearby(settings.envelope_file ?? 'envelope.json'))
+  const resume = ({ member }: Standing): string => `${program()} resume ${member.plan.id}${dir}`
+  const aborted = standings.filter(({ status }) => status === 'aborted')
+  const targets = new Set(standings.flatMap(({ target }) => target ?? []))
+  return [
+    ...(standings.some((each) => canGoOn(each) && !each.target) ? [row('resume', 'run the same command again')] : []),
+    ...[...targets].map((target) => row('follow', `run it again with --target ${shellWord(target)}`)),
+    ...(aborted.length > 0 ? [row('aborted', 'to allow a run more, change the envelope, then:')] : []),
+    ...aborted.map((each) => row('', `${resume(each)} --envelope ${envelope} --override REASON`)),
+    ...standings.flatMap((each) => (each.status === 'waiting' ? choicesFor(each.waiting ?? [], resume(each)) : [])),
+  ]
+}
+
+function rowOf(standing: Standing): Cell[] {
+  const { member, status, spend } = standing
+  const figures = spend ? [duration(spend.seconds), spend.usd === null ? '?' : dollars(spend.usd)] : ['', '']
+  return [String(member.line), member.plan.id, brief(member.input, 30), cellOf(status), ...figures, upshotOf(standing)]
+}
+
+function cellOf(status: Standing['status']): ReturnType<typeof paint> {
+  return status === 'pending' ? paint('dim', status) : statusCell(status)
+}
+
+function upshotOf({ status, output, reason, target }: Standing): string {
+  if (status === 'completed') return brief(output, 60)
+  return clip((reason ?? (target === undefined ? '' : `on ${target}`)).replace(/\s+/g, ' '), 200)
+}
+
+function brief(value: unknown, most: number): string {
+  return clip(toPlainJson(value), most)
+}

@@ -1,0 +1,122 @@
+import { spawn } from 'node:child_process'
+import { addAbortListener, once, setMaxListeners } from 'node:events'
+import fs from 'node:fs'
+import path from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { fileURLToPath } from 'node:url'
+import { codeOf, messageOf } from '../errors.js'
+import { Custody } from '../run/custody.js'
+import { createRunFolder, journalOf } from '../run/folder.js'
+import { holderOf } from '../run/lock.js'
+import { headerOf } from '../run/start.js'
+import { ValueStore } from '../run/values.js'
+import type { Member, Sweep } from './plan.js'
+import { canGoOn, folderOf, standingOf, type Standing } from './standing.js'
+import { Workspaces } from './workspaces.js'
+
+const COMMAND = fileURLToPath(new URL('../../bin/run.js', import.meta.url))
+const POLL_MS = 250
+const TAIL_BYTES = 4000
+
+/** How a sweep talks to whoever called it. */
+export interface SweepListeners {
+  /** Aborting this starts no more runs, and interrupts those on this machine. */
+  signal: AbortSignal
+  onNote: (message: string) => void
+  /** Is told whenever a run's status has changed. */
+  onChange: (standing: Standing) => void
+}
+
+export interface LocalOptions extends SweepListeners {
+  jobs: number
+  verbose?: boolean
+  /** Aborting this kills the runs that have not stopped. */
+  kill: AbortSignal
+}
+
+/** Takes these runs as far as they go, each in a process of its own, and a few at a time. */
+export async function sweepLocally(sweep: Sweep, standings: Standing[], options: LocalOptions): Promise<void> {
+  const { signal, jobs, onNote, onChange } = options
+  const isNew = standings.some(({ status }) => status === 'pending')
+  const workspaces = isNew ? await Workspaces.of(sweep) : undefined
+  if (workspaces) onNote(workspaces.note)
+
+  setMaxListeners(0, signal, options.kill)
+  const queue = standings.filter(({ status }) => status !== 'remote').values()
+  const lane = async (): Promise<void> => {
+    for (const { member } of queue) {
+      if (signal.aborted) return
+      const trouble = await advance(member, workspaces, options).catch(messageOf)
+      const standing = await standingOf(member)
+      onChange({ ...standing, reason: (canGoOn(standing) && trouble) || standing.reason })
+    }
+  }
+  await Promise.all(Array.from({ length: Math.min(jobs, standings.length) }, lane))
+}
+
+/** Gives what went wrong, where the journal cannot say. */
+async function advance(
+  member: Member,
+  workspaces: Workspaces | undefined,
+  options: LocalOptions,
+): Promise<string | undefined> {
+  const { signal, onChange } = options
+  const folder = createRunFolder(member.plan.settings.dir, member.plan.id)
+  // Another call may have the run, or a process that has outlived one.
+  while (holderOf(folder) && !signal.aborted) await sleep(POLL_MS)
+  try {
+    if (workspaces && !signal.aborted && !fs.existsSync(journalOf(folder))) await create(member, workspaces)
+  } catch (error) {
+    if (codeOf(error) === 'locked') return advance(member, workspaces, options)
+    throw error
+  }
+  const standing = await standingOf(member)
+  if (signal.aborted || !canGoOn(standing)) return undefined
+  onChange({ ...standing, status: 'running' })
+  const trouble = await resume(standing, options)
+  while (holderOf(folder) && !signal.aborted) await sleep(POLL_MS)
+  return trouble
+}
+
+/** Writes a new run's first record, after which it is resumed as any other is. */
+function create(member: Member, workspaces: Workspaces): Promise<void> {
+  return Custody.of(folderOf(member), async (custody) => {
+    if (custody.records.length > 0) return
+    const { plan } = member
+    const settings = { ...plan.settings, workspace: await workspaces.make(plan.id) }
+    custody.append(headerOf({ ...plan, settings }, new ValueStore(custody.folder)), ...plan.warnings)
+  })
+}
+
+async function resume({ member, settings }: Standing, options: LocalOptions): Promise<string | undefined> {
+  const { signal, kill, verbose } = options
+  const cwd = fs.existsSync(settings.workspace) ? settings.workspace : process.cwd()
+  const log = fs.openSync(path.join(folderOf(member), 'output.log'), 'a+', 0o600)
+  const { size: from } = fs.fstatSync(log)
+  const args = [COMMAND, 'resume', member.plan.id, `--dir=${settings.dir}`, ...(verbose ? ['--verbose'] : [])]
+  // In a session of its own it gets Ctrl-C once, from here, and not a second time from the terminal.
+  const child = spawn(process.execPath, args, {
+    cwd,
+    env: { ...process.env, PWD: cwd },
+    stdio: ['ignore', 'ignore', log],
+    detached: true,
+  })
+  const relays = [
+    addAbortListener(signal, () => child.kill(signal.reason === 'SIGINT' ? 'SIGINT' : 'SIGTERM')),
+    addAbortListener(kill, () => child.kill('SIGKILL')),
+  ]
+  try {
+    await once(child, 'exit')
+    if (child.signalCode) return `its process was ended by ${child.signalCode}`
+    return /^error: (.+)/ms.exec(child.exitCode === 2 ? tailOf(log, from) : '')?.[1]?.trim()
+  } finally {
+    for (const relay of relays) relay[Symbol.dispose]()
+    fs.closeSync(log)
+  }
+}
+
+function tailOf(fd: number, from: number): string {
+  const bytes = Buffer.alloc(TAIL_BYTES)
+  const position = Math.max(from, fs.fstatSync(fd).size - TAIL_BYTES)
+  return bytes.toString('utf8', 0, fs.readSync(fd, bytes, { position }))
+}

@@ -1,0 +1,72 @@
+import fs from 'node:fs'
+import { messageOf, Refusal } from '../errors.js'
+import { totalSpend } from '../inspect/tree.js'
+import { journalOf, runFolder } from '../run/folder.js'
+import { ownerElsewhere } from '../run/handoffs.js'
+import { locatedSettings, readRecording } from '../run/recording.js'
+import type { RunSpend, Settings, Waiting } from '../run/records.js'
+import { settingsOnly } from '../run/settings.js'
+import type { Status } from '../run/status.js'
+import type { Member } from './plan.js'
+
+/** How one of a sweep's runs stands, by its journal. */
+export interface Standing {
+  member: Member
+  /** A `pending` run has no journal yet. */
+  status: Status | 'pending' | 'damaged'
+  settings: Settings
+  output?: unknown
+  reason?: string
+  waiting?: Waiting[]
+  spend?: RunSpend
+  /** The machine that has it, if it is `remote`. */
+  target?: string
+}
+
+export function folderOf({ plan }: Member): string {
+  return runFolder(plan.settings.dir, plan.id)
+}
+
+export async function standingOf(member: Member): Promise<Standing> {
+  const folder = folderOf(member)
+  const { settings } = member.plan
+  if (!fs.existsSync(journalOf(folder))) return { member, settings, status: 'pending' }
+  try {
+    const recording = await readRecording(folder)
+    const { status, history, records, read } = recording
+    const end = status === 'remote' ? undefined : history.end
+    return {
+      member,
+      status,
+      settings: settingsOnly(locatedSettings(recording)),
+      output: read(end?.output),
+      reason: end?.reason,
+      waiting: end?.waiting,
+      spend: totalSpend(history),
+      target: ownerElsewhere(records, folder)?.target ?? undefined,
+    }
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error
+    return { member, settings, status: 'damaged', reason: messageOf(error) }
+  }
+}
+
+/** Whether a sweep goes on with a run. One that was aborted or is waiting needs a person's word first. */
+export function canGoOn({ status }: Pick<Standing, 'status'>): boolean {
+  return !['completed', 'aborted', 'waiting', 'damaged'].includes(status)
+}
+
+/** Refuses to pass off the results of another flow or model as this call's. */
+export function assertSameSweep(name: string, standings: readonly Standing[]): void {
+  for (const what of ['flow', 'model'] as const) {
+    const begun = standings.filter(({ spend }) => spend)
+    const [first] = begun
+    // A person may have resumed some of the runs with another model.
+    if (!first || begun.some(({ settings, member }) => settings[what] === member.plan.settings[what])) continue
+    throw new Refusal(
+      'other_sweep',
+      `sweep ${name} has run with the ${what} ${first.settings[what] ?? 'left out'}. Go on with that one, or start ` +
+        'a new sweep with --id NAME.',
+    )
+  }
+}

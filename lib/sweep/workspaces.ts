@@ -1,0 +1,63 @@
+import path from 'node:path'
+import { listOf } from '../formats/phrases.js'
+import { DEFAULT_DIR } from '../run/folder.js'
+import { checkOutSnapshot, removeWorktree, Snapshots } from '../run/snapshots.js'
+import { inertGit, itemsOf } from '../sandbox/git.js'
+import { realPath } from '../sandbox/paths.js'
+import { scratchCopy } from '../testkit/scratch-copy.js'
+import { inTemporaryFolder, removeFolder } from '../testkit/temporary.js'
+import type { Sweep } from './plan.js'
+
+/** Gives each new run a workspace of its own: a git worktree with the files as they are now, or outside git a copy. */
+export class Workspaces {
+  private queue: Promise<unknown> = Promise.resolve()
+
+  private constructor(
+    private readonly source: string,
+    private readonly dir: string,
+    private readonly snapshot: string | undefined,
+    /** What a person should know of them. */
+    readonly note: string,
+  ) {}
+
+  static async of({ name, settings }: Sweep): Promise<Workspaces> {
+    const [source, dir] = [realPath(settings.workspace), realPath(settings.dir)]
+    const ignored = await ignoredIn(source)
+    if (!ignored) return new Workspaces(source, dir, undefined, 'Each run works in its own copy of the workspace.')
+
+    const snapshot = await inTemporaryFolder(async (folder) => (await Snapshots.open(source, name, folder)).take())
+    const missed = ignored.filter((file) => !`${path.resolve(source, file)}/`.startsWith(`${dir}/`))
+    const without = missed.length > 0 ? `, without what git ignores: ${listOf(missed)}` : ''
+    return new Workspaces(source, dir, snapshot, `Each run works in its own git worktree${without}.`)
+  }
+
+  /** Gives the workspace's path. They are made one at a time, since git does not guard its list of worktrees. */
+  make(id: string): Promise<string> {
+    const made = this.queue.then(() => this.fill(path.join(this.dir, 'worktrees', id)))
+    this.queue = made.catch(() => undefined)
+    return made
+  }
+
+  private async fill(place: string): Promise<string> {
+    const { source, dir, snapshot } = this
+    // The run has no journal, so what is here was left by a call that was cut off, or by a run that was deleted.
+    if (snapshot !== undefined) await removeWorktree(source, place).catch(() => undefined)
+    removeFolder(place)
+    if (snapshot !== undefined) return checkOutSnapshot(source, snapshot, place)
+    const ofRuns = ['.', 'runs', 'worktrees', 'latest'].map((name) => path.join(dir, name))
+    scratchCopy(source, place, [...ofRuns, path.join(source, DEFAULT_DIR)])
+    return place
+  }
+}
+
+/** The paths that git ignores in a folder. It gives nothing for a folder in which git tracks no file. */
+async function ignoredIn(folder: string): Promise<string[] | undefined> {
+  try {
+    const git = await inertGit(folder)
+    if ((await git(['ls-tree', '--name-only', 'HEAD'])) === '') return undefined
+    return itemsOf(await git(['ls-files', '-z', '--others', '--ignored', '--exclude-standard', '--directory']))
+  } catch {
+    // There is no git, no repository or no commit.
+    return undefined
+  }
+}
