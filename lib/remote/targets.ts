@@ -24,7 +24,10 @@ const settings = z.object({
     .optional(),
   port: z.int(PORT).min(1, PORT).max(65_535, PORT).optional(),
   /** The absolute path of a private key. */
-  key: z.string().refine(path.isAbsolute, 'give an absolute path').optional(),
+  key: z
+    .string()
+    .refine((file) => path.isAbsolute(file), 'give an absolute path')
+    .optional(),
   /** The folder there that holds everything of Stepbook's. */
   root: z.string().min(1, 'name a folder').optional(),
 })

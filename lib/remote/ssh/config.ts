@@ -1,4 +1,5 @@
 // Reads ~/.ssh/config. The library only parses here: its `compute` does not follow `Include`.
+import { spawnSync } from 'node:child_process'
 import fs from 'node:fs'
 import os from 'node:os'
 import path from 'node:path'
@@ -6,6 +7,7 @@ import SSHConfig, { LineType, type Line } from 'ssh-config'
 import { messageOf, Refusal } from '../../errors.js'
 import { readTextSync } from '../../formats/text.js'
 import { matches, matchesAny } from './patterns.js'
+import { expand, localUser, withHome } from './tokens.js'
 
 const KEYWORDS = [
   'connecttimeout',
@@ -28,6 +30,8 @@ const DEEPEST_INCLUDE = 16
 /** The words of each keyword that applies to a host. */
 export type HostConfig = Partial<Record<(typeof KEYWORDS)[number], string[]>>
 
+type Tokens = Record<'h' | 'p' | 'r' | 'n' | 'k', string>
+
 interface Directive {
   keyword: string
   words: string[]
@@ -36,14 +40,15 @@ interface Directive {
 }
 
 /** What the user's configuration says of a host. As in `ssh`, the first value wins, and identity files add up. */
-export function configFor(alias: string, user?: string): HostConfig {
-  const config: HostConfig = user === undefined ? {} : { user: [user] }
+export function configFor({ host: alias, user, port }: { host: string; user?: string; port?: number }): HostConfig {
+  const config: HostConfig = { ...(user && { user: [user] }), ...(port && { port: [String(port)] }) }
 
   function apply(directives: Directive[], file: string, depth: number): void {
     for (const { keyword, words, body } of directives) {
       if (body) {
-        const applies = (): boolean => (keyword === 'host' ? matchesAny(words, alias) : meets(words, file))
-        if (body.some(matters) && applies()) apply(body, file, depth)
+        if (!body.some(matters)) continue
+        const applies = keyword === 'host' ? matchesAny(words, alias) : meets(words, tokensOf(alias, config), file)
+        if (applies) apply(body, file, depth)
       } else if (keyword === 'include') {
         if (depth === DEEPEST_INCLUDE) throw new Refusal('ssh_config', `${file}: Include goes in a circle. Break it.`)
         for (const included of words.flatMap(filesMatching)) apply(read(included), included, depth + 1)
@@ -51,42 +56,37 @@ export function configFor(alias: string, user?: string): HostConfig {
     }
   }
 
-  function meets([word, ...rest]: string[], file: string): boolean {
-    if (word === undefined) return true
-    const criterion = word.replace(/^!/, '').toLowerCase()
-    const wanted = !word.startsWith('!')
-    if (['all', 'final', 'canonical'].includes(criterion)) {
-      return (criterion !== 'canonical') === wanted && meets(rest, file)
-    }
-    const subject = new Map([
-      ['host', config.hostname?.[0]?.replaceAll('%h', alias) ?? alias],
-      ['originalhost', alias],
-      ['user', config.user?.[0] ?? localUser()],
-      ['localuser', localUser()],
-    ]).get(criterion)
-    if (subject !== undefined) {
-      return matchesAny(rest[0]?.split(',') ?? [], subject) === wanted && meets(rest.slice(1), file)
-    }
-    if (!meets(rest.slice(1), file)) return false
-    const advice = `Put "originalhost !${alias},*" in that line, and the settings of ${alias} under "Host ${alias}".`
-    throw new Refusal('ssh_config', `${file}: Stepbook cannot tell whether "Match ${criterion}" holds. ${advice}`)
-  }
-
   for (const file of filesMatching('config')) apply(read(file), file, 0)
   return config
 }
 
-export function localUser(): string {
-  try {
-    return os.userInfo().username
-  } catch {
-    // A container may run as a user who has no entry in /etc/passwd.
-    return process.env.USER ?? ''
+/** What `%h`, `%p`, `%r`, `%n` and `%k` stand for: the host, port and user, and the two aliases. */
+export function tokensOf(alias: string, config: HostConfig): Tokens {
+  return {
+    h: (config.hostname?.[0]?.replaceAll('%h', alias) ?? alias).toLowerCase(),
+    p: config.port?.[0] ?? '22',
+    r: config.user?.[0] ?? localUser(),
+    n: alias,
+    k: config.hostkeyalias?.[0] ?? alias,
   }
 }
 
-export function withHome(file: string): string {
-  return file.replace(/^~(?=\/|$)/, () => os.homedir())
+/** Whether the criteria of a `Match` all hold. There is one pass, which counts as the final one. */
+function meets([word, ...rest]: string[], tokens: Tokens, file: string): boolean {
+  if (word === undefined) return true
+  const criterion = word.replace(/^!/, '').toLowerCase()
+  const isBare = ['all', 'final', 'canonical'].includes(criterion)
+  const [argument = ''] = rest
+  const holds = (): boolean => {
+    if (isBare) return criterion !== 'canonical'
+    if (criterion === 'exec') return spawnSync(expand(argument, tokens), { shell: true, stdio: 'ignore' }).status === 0
+    const subjects = { host: tokens.h, originalhost: tokens.n, user: tokens.r, localuser: localUser() }
+    const subject = new Map(Object.entries(subjects)).get(criterion)
+    if (subject !== undefined) return matchesAny(argument.split(','), subject)
+    const advice = 'Write that condition with "exec", or put its settings under "Host".'
+    throw new Refusal('ssh_config', `${file}: Stepbook cannot tell whether "Match ${criterion}" holds. ${advice}`)
+  }
+  return holds() !== word.startsWith('!') && meets(rest.slice(isBare ? 0 : 1), tokens, file)
 }
 
 function set(config: HostConfig, word: string, words: string[]): void {
@@ -120,9 +120,9 @@ function directivesOf(lines: Line[]): Directive[] {
 
 /** The files that a pattern names, in order. A relative one starts from ~/.ssh. */
 function filesMatching(pattern: string): string[] {
-  const expand = (full: string): string[] => {
+  const find = (full: string): string[] => {
     if (!/[*?]/.test(full)) return fs.existsSync(full) ? [full] : []
-    return expand(path.dirname(full))
+    return find(path.dirname(full))
       .filter((folder) => fs.statSync(folder).isDirectory())
       .flatMap((folder) =>
         fs
@@ -132,6 +132,6 @@ function filesMatching(pattern: string): string[] {
           .map((name) => path.join(folder, name)),
       )
   }
-  const files = expand(path.resolve(os.homedir(), '.ssh', withHome(pattern)))
+  const files = find(path.resolve(os.homedir(), '.ssh', withHome(pattern)))
   return files.filter((file) => fs.statSync(file, { throwIfNoEntry: false })?.isFile())
 }

@@ -3,8 +3,8 @@ import ssh2, { type AnyAuthMethod, type IdentityCallback, type ParsedKey } from 
 import { messageOf, Refusal } from '../../errors.js'
 import { shellWord } from '../../formats/phrases.js'
 import { readTextSync } from '../../formats/text.js'
-import { withHome } from './config.js'
 import type { Hop } from './route.js'
+import { withHome } from './tokens.js'
 
 const DEFAULT_FILES = ['~/.ssh/id_ed25519', '~/.ssh/id_ecdsa', '~/.ssh/id_rsa']
 
@@ -15,7 +15,7 @@ interface KeyFile {
   /** Why it cannot, and what to do about that. */
   problem?: string
   /** Whether a key of the agent's is this one. */
-  is(other: ParsedKey): boolean
+  is: (other: ParsedKey) => boolean
 }
 
 /** The keys to log in with, and the refusal for when none has worked. */

@@ -1,7 +1,7 @@
-import os from 'node:os'
 import { Refusal } from '../../errors.js'
 import type { Target } from '../targets.js'
-import { configFor, localUser, withHome, type HostConfig } from './config.js'
+import { configFor, tokensOf, type HostConfig } from './config.js'
+import { expand, withHome } from './tokens.js'
 
 const LONGEST_ROUTE = 10
 
@@ -38,12 +38,11 @@ function hopTo(address: Address, name: string, depth: number, earlierJumps?: str
     const advice = `Give ${address.host} "ProxyJump none".`
     throw new Refusal('ssh_config', `~/.ssh/config: ProxyJump goes in a circle through ${address.host}. ${advice}`)
   }
-  const config = configFor(address.host, address.user)
-  const host = (config.hostname?.[0]?.replaceAll('%h', address.host) ?? address.host).toLowerCase()
-  const port = address.port ?? portOf(config.port?.[0] ?? '22', address.host)
-  const user = config.user?.[0] ?? localUser()
+  const config = configFor(address)
+  const tokens = tokensOf(address.host, config)
+  const { h: host, r: user } = tokens
+  const port = portOf(tokens.p, address.host)
   const alias = config.hostkeyalias?.[0]?.toLowerCase()
-  const tokens = { h: host, p: String(port), r: user, n: address.host, k: alias ?? address.host }
   const paths = (words: string[] = []): string[] =>
     words.filter((word) => word !== 'none').map((word) => withHome(expand(word, tokens)))
 
@@ -93,16 +92,6 @@ function jumpsOf({ proxycommand, proxyjump = ['none'] }: HostConfig, host: strin
 
 function agentIn(variable = 'SSH_AUTH_SOCK'): string | undefined {
   return process.env[variable.replace('$', '')] || undefined
-}
-
-/** Fills in `%h` and its kind, and `${NAME}`. */
-function expand(text: string, tokens: Record<string, string>): string {
-  const all: Record<string, string> = { ...tokens, '%': '%', d: os.homedir(), u: localUser(), l: os.hostname() }
-  return text.replace(/%(.)|\$\{(\w+)\}/g, (whole, token?: string, variable?: string) => {
-    const value = token === undefined ? process.env[variable ?? ''] : all[token]
-    if (value !== undefined) return value
-    throw new Refusal('ssh_config', `~/.ssh/config: Stepbook has no value for ${whole} in "${text}". Write it out.`)
-  })
 }
 
 function portOf(text: string, host: string): number {
