@@ -35,6 +35,7 @@ const { metafile } = await build({
     research: 'lib/research/index.ts',
     remote: 'lib/remote/index.ts',
     hooks: 'lib/run/hooks.ts',
+    'rental-watchdog': 'lib/remote/lambda/rental-watchdog.ts',
     'rehearsal-process': 'lib/testkit/rehearsal-process.ts',
   },
   outdir,

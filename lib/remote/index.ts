@@ -1,2 +1,5 @@
 export type { RemoteOptions } from './options.js'
 export { addTarget, findTarget, listTargets, removeTarget, type Target } from './targets.js'
+export { listBills, type Bill } from './lambda/billing.js'
+export { reapMachines, terminateMachine, type Reaped } from './lambda/reap.js'
+export { spawnMachine, type Machine, type SpawnOptions } from './lambda/spawn.js'

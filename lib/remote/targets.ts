@@ -30,6 +30,11 @@ const settings = z.object({
     .optional(),
   /** The folder there that holds everything of Stepbook's. */
   root: z.string().min(1, 'name a folder').optional(),
+  /** The id of the rental, if the machine is rented from Lambda Cloud. */
+  rental: z
+    .string()
+    .regex(/^\w[\w-]*$/, "give a rental's id")
+    .optional(),
 })
 
 const stored = settings.extend({
@@ -59,10 +64,15 @@ export function addTarget(target: Target): Target {
     fs.writeFileSync(prepare(target.name), text, { mode: 0o600, flag: 'wx', flush: true })
   } catch (error) {
     if (codeOf(error) !== 'EEXIST') throw error
-    const advice = `Choose another name, or first run: stepbook remote remove ${target.name}`
-    throw new Refusal('target_exists', `There is already a target "${target.name}". ${advice}`)
+    throw targetExists(target.name)
   }
   return findTarget(target.name)
+}
+
+/** Refuses a name that `addTarget` would. */
+export function assertFreeName(name: string): void {
+  checkName(name)
+  if (names().includes(name)) throw targetExists(name)
 }
 
 /** Saves a target over any of its name, keeping the fields that this version does not know. */
@@ -127,11 +137,19 @@ function prepare(name: string): string {
   return targetFile(name)
 }
 
+function checkName(name: string): void {
+  if (NAME.test(name)) return
+  const rule = 'Use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or a digit.'
+  throw new Refusal('bad_target', `"${name}" cannot name a target. ${rule}`)
+}
+
+function targetExists(name: string): Refusal {
+  const advice = `Choose another name, or first run: stepbook remote remove ${name}`
+  return new Refusal('target_exists', `There is already a target "${name}". ${advice}`)
+}
+
 function textOf({ name, hostKey, ...rest }: Target, unknown: object = {}): string {
-  if (!NAME.test(name)) {
-    const rule = 'Use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or a digit.'
-    throw new Refusal('bad_target', `"${name}" cannot name a target. ${rule}`)
-  }
+  checkName(name)
   const placeOf = (): string => `Target ${name}`
   const { v, ...fields } = validate(stored, { ...rest, host_key: hostKey }, { code: 'bad_target', placeOf })
   return `${JSON.stringify({ v, ...fields, ...unknown }, null, 2)}\n`

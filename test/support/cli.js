@@ -16,14 +16,15 @@ export const SMALL_DISK = ['sh', '-c', 'ulimit -f 8; exec "$@"', 'sh']
 export function cleanEnv(extra = {}) {
   const isOurs = (name) =>
     KEY_VARIABLES.includes(name) ||
-    /^(_?TAP|NODE_OPTIONS|NODE_EXTRA_CA_CERTS|FORCE_COLOR)|_BASE_URL$|_proxy$/i.test(name)
+    /^(_?TAP|LAMBDA_|NODE_OPTIONS|NODE_EXTRA_CA_CERTS|FORCE_COLOR)|_BASE_URL$|_proxy$/i.test(name)
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !isOurs(name)))
   return { ...env, ...extra }
 }
 
-/** Starts the real command. `done` gives `{ code, signal, stdout, stderr, json }`. */
-export function launch(args, { cwd, env, wrapper = [] } = {}) {
-  const [command, ...rest] = [...wrapper, ...NODE, BIN, ...args]
+/** Starts the real command, with `nodeOptions` as NODE_OPTIONS. `done` gives `{ code, signal, stdout, stderr, json }`. */
+export function launch(args, { cwd, env, wrapper = [], nodeOptions } = {}) {
+  const node = nodeOptions ? ['env', `NODE_OPTIONS=${nodeOptions}`, process.execPath] : NODE
+  const [command, ...rest] = [...wrapper, ...node, BIN, ...args]
   const child = spawn(command, rest, { cwd, env: cleanEnv(env), stdio: ['ignore', 'pipe', 'pipe'] })
   const output = { stdout: '', stderr: '' }
   for (const name of ['stdout', 'stderr']) child[name].setEncoding('utf8').on('data', (text) => (output[name] += text))

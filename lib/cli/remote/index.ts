@@ -1,7 +1,10 @@
 import { command } from '../flags.js'
 import { addCommand } from './add.js'
 import { listCommand } from './list.js'
+import { reapCommand } from './reap.js'
 import { removeCommand } from './remove.js'
+import { spawnCommand } from './spawn.js'
+import { terminateCommand } from './terminate.js'
 
 export const remoteCommand = command({
   command: 'remote',
@@ -12,6 +15,9 @@ export const remoteCommand = command({
       .command(addCommand)
       .command(listCommand)
       .command(removeCommand)
+      .command(spawnCommand)
+      .command(terminateCommand)
+      .command(reapCommand)
       .demandCommand(1, 'Name a remote command, as in: stepbook remote list'),
   handler: () => undefined,
 })
