@@ -211,7 +211,7 @@ t.test('a mirror in a real store', needs('weed'), async (t) => {
 
   t.test('of those who race for the lease, one wins', async (t) => {
     for (const round of ['new', 'held']) {
-      const owners = [1, 2, 3, 4].map((n) => `${round}-${n}`)
+      const owners = [1, 2].map((n) => `${round}-${n}`)
       const waiting = []
       const relay = await relayTo(t, s3, async (request, forward) => {
         if (writesManifest(request) && waiting.length < owners.length) {

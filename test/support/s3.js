@@ -13,8 +13,9 @@ const KEYS = { accessKeyId: 'stepbook-test-key', secretAccessKey: 'stepbook-test
 const PORTS = ['s3', 'master', 'volume', 'filer'].flatMap((server) => [`${server}.port`, `${server}.port.grpc`])
 
 /**
- * Starts SeaweedFS on loopback with one bucket, until the test ends. It takes seconds, so share one in a file. Gives
- * the `url` of a mirror, the `env` that reaches it, its `port` and its `pid`.
+ * Starts SeaweedFS on loopback with one bucket, until the test ends. Gives the `url` of a mirror, the `env`
+ * that reaches it, its `port` and its `pid`. It holds writes back for its first 15 seconds or so, while it warms up, so
+ * start it early and share it in a file.
  */
 export async function startS3(t) {
   const home = fs.mkdtempSync(path.join(os.tmpdir(), 'stepbook-s3-'))
