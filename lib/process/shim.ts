@@ -4,7 +4,7 @@ const SCRIPT = `
 shift
 command -v -- "$1" >/dev/null || { echo missing >&3; exit 127; }
 echo started >&3
-trap : TERM
+trap 'echo term >&3' TERM
 (exec "$@") 3>&-
 status=$?
 times >&3
@@ -23,12 +23,13 @@ export function shimmed(argv: readonly string[], mark: string): string[] {
   return ['/bin/sh', '-c', SCRIPT, 'sh', mark, ...argv]
 }
 
-export function readReport(text: string): Report {
+export function readReport(text: string): Report & { gotTerm: boolean } {
   const times = [...text.matchAll(/(\d+)m([\d.,]+)s/g)].map(
     ([, minutes, seconds = '']) => Number(minutes) * 60 + Number(seconds.replace(',', '.')),
   )
   return {
     state: (['started', 'missing'] as const).find((word) => text.startsWith(word)) ?? 'unreached',
     cpuSeconds: times.reduce((sum, seconds) => sum + seconds, 0),
+    gotTerm: /^term$/m.test(text),
   }
 }

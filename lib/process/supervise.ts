@@ -5,7 +5,7 @@ import { Socket } from 'node:net'
 import os from 'node:os'
 import { Readable } from 'node:stream'
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import { after, endsWithin } from '../timers.js'
+import { after, delay, endsWithin } from '../timers.js'
 import { outputPipes } from './pipes.js'
 import { readReport, shimmed, type Report } from './shim.js'
 import { ProcessTree } from './tree.js'
@@ -14,6 +14,8 @@ import { ProcessTree } from './tree.js'
 export const GRACE_SECONDS = { timeout: 3, stop: 0.35 }
 /** How long output is still read after the command has exited, if a child of it keeps the pipes open. */
 const DRAIN_SECONDS = 0.25
+/** How long a stop may come after a TERM from elsewhere has ended the command, and still be taken for its cause. */
+const LAG_SECONDS = 0.5
 
 export interface Job {
   argv: readonly string[]
@@ -67,7 +69,10 @@ export async function supervise(job: Job): Promise<Exit> {
     cancelTimeout()
     if (!job.mayLeaveChildren && endings.length === 0) endings.push(tree.end(GRACE_SECONDS.stop))
     const [survivors = []] = await Promise.all(endings)
-    const { state, cpuSeconds } = readReport(await output.finish())
+    const { state, cpuSeconds, gotTerm } = readReport(await output.finish())
+    // A scheduler, or a system that shuts down, signals every process at once. What that cut short has no result.
+    const wasTerminated = gotTerm || exitCodeOf(child) === 128 + os.constants.signals.SIGTERM
+    if (wasTerminated && !timedOut && !failure) await delay(LAG_SECONDS, job.signal).catch(fail)
     await Promise.all(endings)
     if (failure) throw failure.error
     return { state, code: exitCodeOf(child), timedOut, survivors, cpuSeconds: Math.max(cpuSeconds, tree.cpuSeconds) }

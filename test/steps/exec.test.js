@@ -29,6 +29,20 @@ t.test('a command that a signal ends has the exit code that a shell gives', asyn
   t.match((await harness(t).run(() => sh('kill -9 $$'))).output, { exitCode: 137, timedOut: false })
 })
 
+t.test('a command that got TERM just before the run did has no result, whatever it exits with', async (t) => {
+  const h = harness(t)
+  const stop = new AbortController()
+  const script = `trap 'exit 0' TERM; echo $PPID > pids; while :; do sleep 0.05; done`
+  const running = h.run(() => sh(script), { signal: stop.signal })
+  const [leader] = await pidsIn(path.join(h.workspace, 'pids'), 1)
+  process.kill(-leader, 'SIGTERM')
+  // Without a turn of the event loop, so that the command has ended before the run hears of anything.
+  while (isRunning(leader));
+  setImmediate(() => setImmediate(() => stop.abort('SIGTERM')))
+  t.match(await running, { status: 'interrupted' })
+  t.same(await h.records('step'), [])
+})
+
 t.test('a missing program or cwd, or a command line in one string, is an error that names it', async (t) => {
   const failure = async (flow) => (await harness(t).run(flow)).error
   t.match(await failure(() => exec('a', ['no-such-program'])), {
