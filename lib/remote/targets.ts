@@ -8,6 +8,7 @@ import { isObject, parseJson } from '../formats/json.js'
 import { shellWord, suggest } from '../formats/phrases.js'
 import { readTextSync } from '../formats/text.js'
 import { validate } from '../formats/validate.js'
+import { slurmSchema } from './slurm/settings.js'
 import { parseHostKey } from './ssh/host-key.js'
 
 const NAME = /^[A-Za-z0-9][\w.-]{0,63}$/
@@ -35,6 +36,8 @@ const settings = z.object({
     .string()
     .regex(/^\w[\w-]*$/, "give a rental's id")
     .optional(),
+  /** Makes it the login node of a cluster, where each run is a job. */
+  slurm: slurmSchema.optional(),
 })
 
 const stored = settings.extend({

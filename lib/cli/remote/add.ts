@@ -1,6 +1,7 @@
 import { Refusal } from '../../errors.js'
 import { command, text } from '../flags.js'
 import { Screen } from '../screen.js'
+import { slurmFlags, slurmSettingsOf } from './slurm-flags.js'
 
 export const addCommand = command({
   command: 'add <name>',
@@ -13,13 +14,25 @@ export const addCommand = command({
       key: text('key', "A private key's file [default: the usual files, and the agent]"),
       'host-key': text('host-key', 'The only host key to accept, as "TYPE BASE64"'),
       root: text('root', "The folder there for Stepbook's files"),
+      ...slurmFlags,
     }),
 
-  async handler({ name, host, user, port, key, hostKey, root }) {
+  async handler(args) {
+    const { name, host, user, port, key, hostKey, root } = args
+    const slurm = slurmSettingsOf(args)
     if (port !== undefined && !/^\d+$/.test(port)) throw new Refusal('usage', `--port is "${port}". Give a number.`)
     const { addTarget, targetFile } = await import('../../remote/targets.js')
     const { fingerprintOf } = await import('../../remote/ssh/host-key.js')
-    const added = addTarget({ name, host, user, port: port === undefined ? port : Number(port), key, hostKey, root })
+    const added = addTarget({
+      name,
+      host,
+      user,
+      port: port === undefined ? port : Number(port),
+      key,
+      hostKey,
+      root,
+      slurm,
+    })
     new Screen().print(
       `Saved ${name} in ${targetFile(name)}.`,
       added.hostKey

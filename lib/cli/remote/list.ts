@@ -16,8 +16,8 @@ export const listCommand = command({
 
     if (json) printJson(targets.map(({ hostKey, ...rest }) => ({ ...rest, ...(hostKey && { host_key: hostKey }) })))
     else if (targets.length > 0) {
-      const rows = targets.map(({ name, host, user = '', port = '', hostKey, root = '' }) => {
-        return [name, host, user, String(port), hostKey ? 'pinned' : 'known_hosts', root]
+      const rows = targets.map(({ name, host, user = '', port = '', hostKey, root = '', slurm }) => {
+        return [name, slurm ? `${host} (Slurm)` : host, user, String(port), hostKey ? 'pinned' : 'known_hosts', root]
       })
       printResult(table(['NAME', 'HOST', 'USER', 'PORT', 'HOST KEY', 'ROOT'], rows))
     } else if (damaged.length === 0) {
