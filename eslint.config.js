@@ -6,9 +6,9 @@ export default ts.config(
   { ignores: ['dist', '.tap', '.stepbook', '.scratch', '**/node_modules'] },
   js.configs.recommended,
   { languageOptions: { globals: globals.node } },
-  { files: ['**/*.ts'], extends: [ts.configs.strict] },
+  { files: ['**/*.{ts,tsx}'], extends: [ts.configs.strict] },
   {
-    files: ['lib/**/*.ts'],
+    files: ['lib/**/*.{ts,tsx}'],
     extends: [ts.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {
@@ -19,7 +19,7 @@ export default ts.config(
     },
   },
   {
-    files: ['lib/**/*.ts'],
+    files: ['lib/**/*.{ts,tsx}'],
     ignores: ['lib/cli/**'],
     rules: { 'no-console': 'error', 'no-restricted-properties': ['error', { object: 'process', property: 'exit' }] },
   },

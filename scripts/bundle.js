@@ -26,7 +26,7 @@ const lazyStringWidth = {
 }
 
 fs.rmSync(outdir, { recursive: true, force: true })
-const { metafile } = await build({
+const command = build({
   entryPoints: {
     main: 'lib/cli/main.ts',
     index: 'lib/index.ts',
@@ -37,6 +37,7 @@ const { metafile } = await build({
     hooks: 'lib/run/hooks.ts',
     'rental-watchdog': 'lib/remote/lambda/rental-watchdog.ts',
     'rehearsal-process': 'lib/testkit/rehearsal-process.ts',
+    'schema-process': 'lib/viewer/schema-process.ts',
   },
   outdir,
   bundle: true,
@@ -56,9 +57,18 @@ const { metafile } = await build({
   },
 })
 
-const packages = new Set(
-  Object.keys(metafile.inputs).flatMap((file) => /^[^:]*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0] ?? []),
-)
+// What the viewer sends to the browser.
+const page = build({
+  entryPoints: { page: 'lib/viewer/page/main.tsx' },
+  outdir,
+  bundle: true,
+  minify: true,
+  metafile: true,
+  target: ['chrome120', 'firefox121', 'safari17.2'],
+})
+
+const inputs = (await Promise.all([command, page])).flatMap(({ metafile }) => Object.keys(metafile.inputs))
+const packages = new Set(inputs.flatMap((file) => /^[^:]*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0] ?? []))
 const notices = [...packages].sort().map((folder) => {
   const { name, license } = JSON.parse(fs.readFileSync(path.join(folder, 'package.json'), 'utf8'))
   const file = fs.readdirSync(folder).find((each) => /^licen[cs]e/i.test(each))

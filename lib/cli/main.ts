@@ -15,6 +15,7 @@ import { replayCommand } from './replay.js'
 import { exitCodeOf, explain } from './report.js'
 import { resumeCommand } from './resume.js'
 import { runCommand } from './run.js'
+import { serveCommand } from './serve.js'
 import { showCommand } from './show.js'
 import { sweepCommand } from './sweep.js'
 import { exit, Screen } from './screen.js'
@@ -35,6 +36,7 @@ export async function main(args: string[]): Promise<never> {
       .command(logsCommand)
       .command(graphCommand)
       .command(diffCommand)
+      .command(serveCommand)
       .command(forkCommand)
       .command(replayCommand)
       .command(rehearseCommand)

@@ -1,4 +1,5 @@
 import { styleText } from 'node:util'
+import { harmless } from '../formats/phrases.js'
 import { toPlainJson } from '../formats/plain-json.js'
 
 export type Colour = 'red' | 'green' | 'yellow' | 'cyan' | 'dim' | 'bold'
@@ -13,12 +14,6 @@ const writeErr = process.stderr.write.bind(process.stderr)
 
 export function paint(colour: Colour, text: string): { colour: Colour; text: string } {
   return { colour, text }
-}
-
-/** Shows control characters, and those that reverse the direction of text, instead of obeying them. */
-export function harmless(text: string): string {
-  const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`
-  return text.replaceAll('\r\n', '\n').replace(/[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu, escape)
 }
 
 /** Writes a command's result, the only thing that goes to stdout. */

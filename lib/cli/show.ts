@@ -1,7 +1,8 @@
 import { findStep } from '../run/ids.js'
 import { locateRun, readRecording } from '../run/recording.js'
-import { command, dirFlag, jsonFlag, runArgument } from './flags.js'
-import { printJson, printResult } from './screen.js'
+import { count } from './figures.js'
+import { command, dirFlag, jsonFlag, runArgument, text } from './flags.js'
+import { printJson, printResult, Screen } from './screen.js'
 
 export const showCommand = command({
   command: 'show [run] [step]',
@@ -11,9 +12,15 @@ export const showCommand = command({
       .positional('run', runArgument)
       .positional('step', { type: 'string', describe: "A step's id, or an ending of just one" })
       .options({ ...dirFlag, ...jsonFlag })
-      .option('otlp', { type: 'boolean', describe: 'Print OpenTelemetry spans', conflicts: ['json', 'step'] }),
+      .option('otlp', { type: 'boolean', describe: 'Print OpenTelemetry spans', conflicts: ['json', 'step'] })
+      .option('html', { ...text('html', "Write the run's page to this file"), conflicts: ['json', 'otlp', 'step'] }),
 
-  async handler({ run, step, dir, json, otlp }) {
+  async handler({ run, step, dir, json, otlp, html }) {
+    if (html !== undefined) {
+      const leftOut = await (await import('../viewer/export.js')).exportRun(locateRun(run, dir), html)
+      const note = leftOut > 0 ? ` To keep it small, ${count(leftOut)} steps have no input or output in it.` : ''
+      return new Screen().print(`Wrote ${html}.${note}`)
+    }
     const recording = await readRecording(locateRun(run, dir))
     if (otlp) return printJson((await import('../inspect/otlp.js')).toOtlp(recording))
 

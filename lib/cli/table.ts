@@ -1,4 +1,5 @@
-import { harmless, paint, type Colour, type Line } from './screen.js'
+import { harmless } from '../formats/phrases.js'
+import { paint, type Colour, type Line } from './screen.js'
 
 export type Cell = string | { colour: Colour; text: string }
 

@@ -1,6 +1,6 @@
 import type { PastStep } from '../run/past-step.js'
 import type { Recording } from '../run/recording.js'
-import { childrenOf, currentStep } from './tree.js'
+import { childrenOf, currentStep, nearestRecorded } from './tree.js'
 
 /** More names than this that differ only in their numbers are a loop's counter, and not states of their own. */
 const MOST_NUMBERED = 10
@@ -13,6 +13,10 @@ export interface State {
   failed: number
   /** Whether the run is here, or stopped here. */
   current: boolean
+  /** How many of them have no result yet. */
+  open: number
+  /** The id of the one that is current, or else of the latest. */
+  step: string
   states: State[]
   /** Which of those followed which, by their names, and how often. */
   edges: { from: string; to: string; count: number }[]
@@ -20,17 +24,18 @@ export interface State {
   last?: string
 }
 
-/** A flow as it really ran, with its repeats folded into counts. */
-export function graphOf({ history, header, status }: Recording): State {
-  const current = history.end ? history.end.step : currentStep(history)
-  return { ...fold(header.id, [history.root], current), kind: status }
+/** A flow as it really ran, with its repeats folded into counts. Names past the `most` of one place are one state. */
+export function graphOf({ history, header, status }: Recording, most = Infinity): State {
+  const current = history.end ? nearestRecorded(history, history.end.step) : currentStep(history)
+  return { ...fold(header.id, [history.root], current, most), kind: status }
 }
 
-function fold(name: string, steps: PastStep[], current: string | undefined): State {
+function fold(name: string, steps: PastStep[], current: string | undefined, most: number): State {
   const byName = new Map<string, PastStep[]>()
   const edges = new Map<string, State['edges'][number]>()
-  const nameOf = namerOf(steps.flatMap(childrenOf))
-  for (const children of steps.map(childrenOf)) {
+  const families = steps.filter((step) => step.steps > 0).map(childrenOf)
+  const nameOf = namerOf(families.flat(), most)
+  for (const children of families) {
     for (const child of children) {
       const namesakes = byName.get(nameOf(child)) ?? []
       byName.set(nameOf(child), namesakes)
@@ -42,29 +47,37 @@ function fold(name: string, steps: PastStep[], current: string | undefined): Sta
     }
   }
   const last = steps.at(-1)?.children.at(-1)
+  const here = steps.find(({ id }) => id === current)
   return {
     name,
     kind: steps[0]?.kind ?? 'step',
     count: steps.length,
     failed: steps.filter(({ failed }) => failed).length,
-    current: steps.some(({ id }) => id === current),
-    states: [...byName].map(([each, namesakes]) => fold(each, namesakes, current)),
+    current: here !== undefined,
+    open: steps.filter(({ result, optional }) => !result && !optional).length,
+    step: (here ?? steps.at(-1))?.id ?? '',
+    states: [...byName].map(([each, namesakes]) => fold(each, namesakes, current, most)),
     edges: [...edges.values()],
     last: last && nameOf(last),
   }
 }
 
 /** The items of a list differ in name, and are one state all the same. */
-function namerOf(steps: PastStep[]): (step: PastStep) => string {
-  const shapeOf = (name: string): string => name.replace(/\d+/g, 'N')
+function namerOf(steps: PastStep[], most: number): (step: PastStep) => string {
+  const isItem = ({ kind, name }: PastStep): boolean => kind === 'item' && name !== 'iteration'
+  const names = new Set(steps.filter((step) => !isItem(step)).map(({ name }) => name))
+  const shapes = new Map([...names].map((name) => [name, name.replace(/\d+/g, 'N')]))
   const counts = new Map<string, number>()
-  for (const name of new Set(steps.map(({ name }) => name))) {
-    counts.set(shapeOf(name), (counts.get(shapeOf(name)) ?? 0) + 1)
+  for (const shape of shapes.values()) counts.set(shape, (counts.get(shape) ?? 0) + 1)
+
+  const labels = new Map<string, string>()
+  const used = new Set<string>()
+  for (const [name, shape] of shapes) {
+    const label = (counts.get(shape) ?? 0) > MOST_NUMBERED ? shape : name
+    if (used.size < most) used.add(label)
+    if (used.has(label)) labels.set(name, label)
   }
-  return ({ kind, name }) => {
-    if (kind === 'item' && name !== 'iteration') return 'item'
-    return (counts.get(shapeOf(name)) ?? 0) > MOST_NUMBERED ? shapeOf(name) : name
-  }
+  return (step) => (isItem(step) ? 'item' : (labels.get(step.name) ?? '(others)'))
 }
 
 /**

@@ -1,11 +1,14 @@
 import fs from 'node:fs'
+import type { Envelope, Limits } from '../envelope.js'
 import { messageOf } from '../errors.js'
 import { damaged } from '../journal.js'
 import { parseRecords } from '../journal/parse.js'
 import { journalOf, runFolder, runIds } from '../run/folder.js'
 import { ownerElsewhere } from '../run/handoffs.js'
 import { History } from '../run/history.js'
+import type { Recording } from '../run/recording.js'
 import { checkRecords, type JournalRecord, type RunSpend } from '../run/records.js'
+import { settingsHistory } from '../run/settings.js'
 import { statusOf, type Status } from '../run/status.js'
 import { currentStep, totalSpend } from './tree.js'
 
@@ -20,6 +23,7 @@ export interface Overview {
   /** Where it is, or where it stopped. */
   step: string | null
   spend: RunSpend | null
+  caps?: Limits
   started_at: string
   /** The machine that has it, if it is `remote`. */
   target?: string
@@ -35,31 +39,38 @@ export function overviews(dir: string): Overview[] {
     .sort((a, b) => Date.parse(b.started_at) - Date.parse(a.started_at))
 }
 
-function overviewOf(id: string, folder: string): Overview {
+export function overviewOf(id: string, folder: string): Overview {
   const file = journalOf(folder)
   try {
     const records = edgesOf(file) ?? wholeOf(file)
     const [header] = records
     if (header?.type !== 'run') throw damaged(file, 1, 'the run record is missing or torn')
+    const settings = settingsHistory(header, records).at(-1) ?? header
     const history = new History(records)
-    const status = statusOf(records, folder)
-    const step = history.end ? history.end.step : currentStep(history)
-    const target = ownerElsewhere(records, folder)?.target ?? undefined
-    const spend = totalSpend(history)
-    return {
-      id,
-      flow: header.flow,
-      status,
-      step: step ?? null,
-      spend,
-      started_at: header.at,
-      target,
-      sweep: header.sweep,
-    }
+    return overviewFrom(id, { folder, header, records, history, settings, status: statusOf(records, folder) })
   } catch (error) {
     const started_at = (fs.statSync(file, { throwIfNoEntry: false })?.mtime ?? new Date()).toISOString()
     return { id, flow: null, status: 'damaged', step: null, spend: null, started_at, error: messageOf(error) }
   }
+}
+
+export function overviewFrom(id: string, recording: Omit<Recording, 'read'>): Overview {
+  const { folder, header, records, history, settings, status } = recording
+  return {
+    id,
+    flow: header.flow,
+    status,
+    step: (history.end ? history.end.step : currentStep(history)) ?? null,
+    spend: totalSpend(history),
+    caps: capsOf(settings.envelope),
+    started_at: header.at,
+    target: ownerElsewhere(records, folder)?.target ?? undefined,
+    sweep: header.sweep,
+  }
+}
+
+export function capsOf(envelope: Envelope): Limits {
+  return Object.fromEntries(Object.entries(envelope).filter(([key]) => key.startsWith('max_')))
 }
 
 function wholeOf(file: string): JournalRecord[] {
@@ -68,7 +79,7 @@ function wholeOf(file: string): JournalRecord[] {
   return checkRecords(records, file)
 }
 
-/** The first and the last record, if the last is an `end`, which then says all that there is to say. */
+/** The first and the last record, if the last is an `end` under the same envelope, which then says all there is. */
 function edgesOf(file: string): JournalRecord[] | undefined {
   const fd = fs.openSync(file, 'r')
   try {
@@ -83,8 +94,9 @@ function edgesOf(file: string): JournalRecord[] | undefined {
     const seq = /^{"seq":(\d+),"type":"end"/.exec(lastLine?.toString('latin1', 0, 40) ?? '')?.[1]
     if (!head || !lastLine || seq === undefined) return undefined
     const edges = [parseRecords(head.subarray(0, head.indexOf('\n') + 1)), parseRecords(lastLine, Number(seq) - 1)]
-    const records = edges.flatMap((edge) => edge.records)
-    return records.length === 2 ? checkRecords(records, file) : undefined
+    const stamped = edges.flatMap((edge) => edge.records)
+    const [first, last] = stamped.length === 2 ? checkRecords(stamped, file) : []
+    return first && last && first.envelope_id === last.envelope_id ? [first, last] : undefined
   } finally {
     fs.closeSync(fd)
   }

@@ -18,12 +18,16 @@ export interface Utterance {
 
 /** An agent's own part of its conversation, from its children's records. */
 export function transcriptOf(recording: Recording, agent: PastStep): Utterance[] {
+  return [...openingOf(recording, agent), ...childrenOf(agent).flatMap((step) => saidIn(recording, step))]
+}
+
+/** An agent's system prompt and its task. */
+export function openingOf(recording: Recording, agent: PastStep): Utterance[] {
   const input = recording.read(agent.input)
   const system = isObject(input) && typeof input.system === 'string' ? [input.system] : []
   return [
     ...system.map((text): Utterance => ({ role: 'system', step: agent.id, text })),
     ...fromPrompt(agent.id, (input as News).prompt),
-    ...childrenOf(agent).flatMap((step) => fromChild(recording, step)),
   ]
 }
 
@@ -32,7 +36,8 @@ function fromPrompt(step: string, prompt: Prompt = []): Utterance[] {
   return prompt.map(({ role, content }) => ({ role, step, text: shown(render({ step, output: content })) }))
 }
 
-function fromChild({ read }: Recording, { id: step, kind, result }: PastStep): Utterance[] {
+/** What one step of an agent adds to its conversation. */
+export function saidIn({ read }: Recording, { id: step, kind, result }: PastStep): Utterance[] {
   if (!result) return []
   if (result.error !== undefined)
     return [{ role: 'error', step, text: render({ step, error: read(result.error) }).text }]

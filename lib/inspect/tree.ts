@@ -1,6 +1,7 @@
 import type { Spend } from '../envelope.js'
 import { messageOf } from '../errors.js'
 import type { History } from '../run/history.js'
+import { parentId } from '../run/ids.js'
 import type { PastStep } from '../run/past-step.js'
 import type { Recording } from '../run/recording.js'
 import type { RunSpend } from '../run/records.js'
@@ -25,17 +26,20 @@ export function treeOf(recording: Recording, parent: PastStep = recording.histor
 }
 
 export function nodeOf(recording: Recording, step: PastStep): StepNode {
+  return { ...factsOf(recording, step), children: treeOf(recording, step) }
+}
+
+export function factsOf(recording: Recording, step: PastStep): Omit<StepNode, 'children'> {
   const { id, name, kind, result, seconds, spent } = step
   return {
     id,
     name,
     kind,
-    status: statusOf(recording, step),
+    status: stepStatus(recording, step),
     started_at: new Date(startOf(recording, step)).toJSON(),
     seconds: Math.round(seconds * 1000) / 1000,
     spend: spent,
     error: step.failed ? messageOf(recording.read(result?.error)) : undefined,
-    children: treeOf(recording, step),
   }
 }
 
@@ -56,16 +60,24 @@ export function currentStep({ root }: History): string | undefined {
   return unfinished.sort((a, b) => a.calledAt - b.calledAt).at(-1)?.id
 }
 
+/** This step, or else the nearest around it that has a record. A step that the envelope turned down has none. */
+export function nearestRecorded(history: History, id: string | undefined): string | undefined {
+  return id ? (history.get(id)?.id ?? nearestRecorded(history, parentId(id))) : undefined
+}
+
 export function totalSpend({ end, root }: History): RunSpend {
   return end?.spend ?? { ...root.spent, seconds: Math.round(root.seconds * 1000) / 1000 }
 }
 
 /** A quick step has no `start` record, and one that was reopened or forked may have no result either. */
-function startOf({ records, header }: Recording, { startedAt, result, calledAt }: PastStep): number {
+export function startOf({ records, header }: Recording, { startedAt, result, calledAt }: PastStep): number {
   return startedAt ?? Date.parse((result ?? records[calledAt - 1] ?? header).at) - (result?.ms ?? 0)
 }
 
-function statusOf({ history, status }: Recording, { id, result, failed, optional }: PastStep): StepNode['status'] {
+export function stepStatus(
+  { history, status }: Recording,
+  { id, result, failed, optional }: PastStep,
+): StepNode['status'] {
   if (result) return failed ? 'failed' : 'completed'
   if (history.end?.waiting?.some((each) => each.id === id)) return 'waiting'
   return status === 'running' && !optional ? 'running' : 'unfinished'

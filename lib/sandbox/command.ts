@@ -66,7 +66,7 @@ export async function runCommand(scope: Scope, launch: Launch, command: Command)
 }
 
 /** The log of a step's command. Every try adds to the same one. */
-export function logOf({ run, id }: Scope): string {
+export function logOf({ run, id }: { run: { folder: string }; id: string }): string {
   const name = id.replace(/[^\w.]+/g, '-').slice(-100)
   return path.join(run.folder, 'logs', `${name}-${sha256(id).slice(0, 8)}.log`)
 }

@@ -56,7 +56,8 @@ async function checkModel(model: string | undefined): Promise<void> {
   }
 }
 
-function envelopesIn(folder: string): string[] {
+/** The envelopes in a folder and those under it, except for hidden folders and installed packages. */
+export function envelopesIn(folder: string): string[] {
   return fs
     .readdirSync(folder, { withFileTypes: true })
     .filter(({ name }) => !name.startsWith('.') && name !== 'node_modules')

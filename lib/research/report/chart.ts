@@ -1,6 +1,7 @@
 import type { Account, Baseline } from '../climb/records.js'
 import { bestOf, figure, isKept } from '../climb/rules.js'
 import { html, type Markup } from './html.js'
+import { STYLE } from './style.js'
 
 const [WIDTH, HEIGHT] = [840, 330]
 const PLOT = { left: 72, right: 730, top: 14, bottom: 262 }
@@ -8,7 +9,23 @@ const PLOT = { left: 72, right: 730, top: 14, bottom: 262 }
 const [UNSCORED_Y, AXIS_Y, HOLDOUT_X] = [286, 318, 790]
 
 /** The validation score of each experiment, the best so far as a line, and the held-out score with its interval. */
-export function chart({ experiments, holdout, setup }: Account, baseline: Baseline): Markup {
+export function chart(account: Account, baseline: Baseline): Markup {
+  return html`<figure>
+    ${plot(account, baseline)}
+    <figcaption>
+      <span><b class="kept">●</b> kept</span> <span><b class="reverted">○</b> reverted</span>
+      <span><b class="rejected">✕</b> rejected before training</span> <span><b class="failed">✕</b> failed</span>
+      <span><b class="reverted">•</b> baseline seeds</span> <span><b class="kept">―</b> best so far</span>
+    </figcaption>
+  </figure>`
+}
+
+/** The same, without its legend, as an SVG file. */
+export function chartImage(account: Account, baseline: Baseline): string {
+  return plot(account, baseline, STYLE).source
+}
+
+function plot({ experiments, holdout, setup }: Account, baseline: Baseline, style?: Markup): Markup {
   const scores = [...baseline.seeds, ...experiments.flatMap(({ score }) => score ?? [])]
   const ticks = ticksAround([...scores, ...(holdout ? [holdout.score, ...(holdout.interval ?? [])] : [])])
   const y = scale([Math.min(...ticks), Math.max(...ticks)], [PLOT.bottom, PLOT.top])
@@ -28,36 +45,36 @@ export function chart({ experiments, holdout, setup }: Account, baseline: Baseli
   })
   const summary = `Validation ${setup.metric} went from ${figure(baseline.score)} to ${figure(bestOf(baseline, experiments).score)}.`
 
-  return html`<figure>
-    <svg viewBox="0 0 ${WIDTH} ${HEIGHT}" role="img" aria-label="${summary}">
-      ${ticks.map(
-        (tick) =>
-          html`<path class="grid" d="M${PLOT.left} ${y(tick)}H${WIDTH}" />
-            <text class="end" x="${PLOT.left - 8}" y="${y(tick) + 4}">${figure(tick)}</text>`,
-      )}
-      <text class="end" x="${PLOT.left - 8}" y="${UNSCORED_Y + 4}">no score</text>
-      <text x="${x(0)}" y="${AXIS_Y}">baseline</text>
-      <path class="best" d="${line}" />
-      ${baseline.seeds.map((score) => html`<circle class="seed" cx="${x(0)}" cy="${y(score)}" r="3.5" />`)} ${marks}
-      ${
-        holdout?.interval &&
-        html`<path
-          class="holdout"
-          d="M${HOLDOUT_X - 6} ${y(holdout.interval[0])}h12h-6V${y(holdout.interval[1])}h-6h12"
-        />`
-      }
-      ${
-        holdout &&
-        html`<circle class="holdout" cx="${HOLDOUT_X}" cy="${y(holdout.score)}" r="5" />
-          <text x="${HOLDOUT_X}" y="${AXIS_Y}">held out</text>`
-      }
-    </svg>
-    <figcaption>
-      <span><b class="kept">●</b> kept</span> <span><b class="reverted">○</b> reverted</span>
-      <span><b class="rejected">✕</b> rejected before training</span> <span><b class="failed">✕</b> failed</span>
-      <span><b class="reverted">•</b> baseline seeds</span> <span><b class="kept">―</b> best so far</span>
-    </figcaption>
-  </figure>`
+  return html`<svg
+    xmlns="http://www.w3.org/2000/svg"
+    viewBox="0 0 ${WIDTH} ${HEIGHT}"
+    role="img"
+    aria-label="${summary}"
+    font-family="system-ui, sans-serif"
+  >
+    ${style}
+    ${ticks.map(
+      (tick) =>
+        html`<path class="grid" d="M${PLOT.left} ${y(tick)}H${WIDTH}" />
+          <text class="end" x="${PLOT.left - 8}" y="${y(tick) + 4}">${figure(tick)}</text>`,
+    )}
+    <text class="end" x="${PLOT.left - 8}" y="${UNSCORED_Y + 4}">no score</text>
+    <text x="${x(0)}" y="${AXIS_Y}">baseline</text>
+    <path class="best" d="${line}" />
+    ${baseline.seeds.map((score) => html`<circle class="seed" cx="${x(0)}" cy="${y(score)}" r="3.5" />`)} ${marks}
+    ${
+      holdout?.interval &&
+      html`<path
+        class="holdout"
+        d="M${HOLDOUT_X - 6} ${y(holdout.interval[0])}h12h-6V${y(holdout.interval[1])}h-6h12"
+      />`
+    }
+    ${
+      holdout &&
+      html`<circle class="holdout" cx="${HOLDOUT_X}" cy="${y(holdout.score)}" r="5" />
+        <text x="${HOLDOUT_X}" y="${AXIS_Y}">held out</text>`
+    }
+  </svg>`
 }
 
 /** Round numbers, evenly spaced, from below the least value to above the greatest. */

@@ -76,7 +76,7 @@ function inWords({ interval, gap }: Holdout, best: number, baseline: Baseline): 
 }
 
 /** Every reason not to take the headline at its word. */
-function cautions({ setup: { data }, holdout, sandboxed, toolsOutside }: Account): string[] {
+export function cautions({ setup: { data }, holdout, sandboxed, toolsOutside }: Account): string[] {
   const { count = 0, lines = [] } = data?.duplicates ?? {}
   const earlier = holdout?.scoredBefore ?? []
   return [

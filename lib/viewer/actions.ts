@@ -1,0 +1,99 @@
+// What the page can do. Each action is a command that a person could have typed, and no request names a file.
+import fs from 'node:fs'
+import path from 'node:path'
+import { z } from 'zod'
+import { Refusal } from '../errors.js'
+import { validate } from '../formats/validate.js'
+import { createRunFolder, journalOf, newRunId } from '../run/folder.js'
+import { assertOwnedHere } from '../run/handoffs.js'
+import { holderOf } from '../run/lock.js'
+import { isAlive } from '../run/owner.js'
+import { locatedSettings } from '../run/recording.js'
+import { detach } from './detached.js'
+import type { Flows } from './flows.js'
+import type { Runs } from './runs.js'
+
+const text = z.string('it must be text').min(1, 'it must not be empty')
+const steps = z.array(text, "it must be a list of steps' ids").default([])
+const model = text.refine((name) => !/^scripted:/i.test(name), 'only an envelope may name a script').optional()
+const object = { error: 'it must be a JSON object' }
+
+const launchSchema = z.strictObject({ flow: text, input: z.json().optional(), model }, object)
+const forkSchema = z.strictObject({ from: text, model }, object)
+const resumeSchema = z.strictObject(
+  { answers: z.record(text, z.json(), object).default({}), retry: steps, keep: steps, override: text.optional() },
+  object,
+)
+
+/** Gives the new run's id. */
+export async function launch(runs: Runs, flows: Flows, request: unknown): Promise<string> {
+  const { flow: name, input, model } = checked(launchSchema, request)
+  const { flow, envelope } = await flows.find(name)
+  return newRun(runs, async (id, folder) => {
+    // A command line is short, and other users can read it.
+    const file = path.join(folder, 'input.json')
+    if (input !== undefined) fs.writeFileSync(file, JSON.stringify(input), { mode: 0o600 })
+    const given = input === undefined ? undefined : `@${file}`
+    await detach(runs, id, [flow, ...flags({ envelope, id, model, input: given })])
+    fs.rmSync(file, { force: true })
+  })
+}
+
+/** Gives the new run's id. */
+export async function fork(runs: Runs, original: string, request: unknown): Promise<string> {
+  const { from, model } = checked(forkSchema, request)
+  const { folder } = await runs.read(original)
+  return newRun(runs, (id) => detach(runs, id, ['fork', folder, ...flags({ from, id, model })]))
+}
+
+/** With an `override`, the run goes on under its own envelope's file as that now stands. */
+export async function resume(runs: Runs, id: string, request: unknown): Promise<void> {
+  const { answers, retry, keep, override } = checked(resumeSchema, request)
+  const envelope = override === undefined ? undefined : locatedSettings(await runs.read(id)).envelope_file
+  if (envelope === null) {
+    const advice = 'Resume it with --envelope FILE --override REASON.'
+    throw new Refusal('no_envelope', `the envelope of run ${id} came from a program, and has no file. ${advice}`)
+  }
+  await runs.read(id)
+  const answer = Object.entries(answers).map(
+    ([step, value]) => `${step}=${typeof value === 'string' ? value : JSON.stringify(value)}`,
+  )
+  await detach(runs, id, ['resume', id, ...flags({ answer, retry, keep, envelope, override })])
+}
+
+/** Does what Ctrl-C would in the run's terminal. */
+export async function interrupt(runs: Runs, id: string): Promise<void> {
+  const { folder, landmarks, settings, status } = await runs.read(id)
+  assertOwnedHere(landmarks, folder)
+  const holder = holderOf(folder)
+  if (!holder || status !== 'running') throw new Refusal('not_running', `run ${id} is not running: it is ${status}.`)
+  const who = `process ${holder.pid} on ${holder.host}`
+  if (!isAlive(holder)) throw new Refusal('out_of_reach', `run ${id} is held by ${who}. Interrupt it there.`)
+  if (!path.isAbsolute(settings.flow) || holder.pid === process.pid) {
+    const why = 'which a signal would stop as a whole. Stop the run from that program.'
+    throw new Refusal('out_of_reach', `run ${id} is part of a program, ${who}, ${why}`)
+  }
+  process.kill(holder.pid, 'SIGINT')
+}
+
+/** A run that is refused leaves no folder behind. */
+async function newRun(runs: Runs, start: (id: string, folder: string) => Promise<void>): Promise<string> {
+  const id = newRunId()
+  const folder = createRunFolder(runs.dir, id)
+  try {
+    await start(id, folder)
+    return id
+  } catch (error) {
+    if (!fs.existsSync(journalOf(folder))) fs.rmSync(folder, { recursive: true, force: true })
+    throw error
+  }
+}
+
+/** A flag and its value are one word, so that no value can be taken for a flag. */
+function flags(given: Record<string, string | string[] | undefined>): string[] {
+  return Object.entries(given).flatMap(([name, values = []]) => [values].flat().map((value) => `--${name}=${value}`))
+}
+
+function checked<Schema extends z.ZodType>(schema: Schema, request: unknown): z.output<Schema> {
+  return validate(schema, request, { code: 'bad_request', placeOf: () => 'the request' })
+}

@@ -1,0 +1,68 @@
+import { spawn } from 'node:child_process'
+import fs from 'node:fs'
+import path from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { fileURLToPath } from 'node:url'
+import { messageOf, Refusal, StepbookError } from '../errors.js'
+import { runFolder } from '../run/folder.js'
+import { holderOf } from '../run/lock.js'
+import type { Runs } from './runs.js'
+
+const BIN = fileURLToPath(new URL('../../bin/run.js', import.meta.url))
+const POLL_MS = 50
+const MESSAGE_BYTES = 16_384
+const { O_APPEND, O_CREAT, O_NOFOLLOW, O_RDWR } = fs.constants
+
+/**
+ * Runs the command on a run, in a process that outlives this one, and resolves once the journal shows that it has
+ * begun. If it is refused instead, this throws what it said. What it prints goes to `printed.log` in the run's folder.
+ */
+export async function detach(runs: Runs, id: string, args: string[]): Promise<void> {
+  const folder = runFolder(runs.dir, id)
+  const before = await latestOpening(runs, id)
+  const hasOpened = async (): Promise<boolean> => (await latestOpening(runs, id)) > before
+  const fd = fs.openSync(path.join(folder, 'printed.log'), O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW, 0o600)
+  try {
+    const { size } = fs.fstatSync(fd)
+    const child = await started([...args, `--dir=${runs.dir}`, '--quiet'], fd)
+    while (child.exitCode === null && child.signalCode === null) {
+      if (holderOf(folder)?.pid === child.pid && (await hasOpened())) return
+      await sleep(POLL_MS)
+    }
+    if (child.exitCode === 2) throw new Refusal('refused', lastWords(fd, size))
+    if (child.exitCode === 0 || (await hasOpened())) return
+    const ending = child.signalCode ?? `exit code ${child.exitCode}`
+    throw new StepbookError(
+      'not_started',
+      `the run ended with ${ending} before it began.\n${lastWords(fd, size)}`.trim(),
+    )
+  } finally {
+    fs.closeSync(fd)
+  }
+}
+
+function started(args: string[], output: number): Promise<ReturnType<typeof spawn>> {
+  return new Promise<ReturnType<typeof spawn>>((resolve, reject) => {
+    const child = spawn(process.execPath, [BIN, ...args], { detached: true, stdio: ['ignore', output, output] })
+    child.on('spawn', () => resolve(child)).on('error', reject)
+    child.unref()
+  }).catch((error: unknown) => {
+    const advice = 'An answer may be too long for a command line, or hold a NUL.'
+    throw new Refusal('not_started', `the run's process could not be started: ${messageOf(error)}. ${advice}`)
+  })
+}
+
+/** The `seq` of the record with which a process last began. A fork has not begun while its journal is only a copy. */
+async function latestOpening(runs: Runs, id: string): Promise<number> {
+  const reading = await runs.read(id).catch(() => undefined)
+  const opening = reading?.landmarks.findLast(({ type }) => type === 'run' || type === 'resume' || type === 'fork')
+  return opening && opening.type !== 'fork' ? opening.seq : 0
+}
+
+/** The command's error, without what the flow printed before it. */
+function lastWords(fd: number, since: number): string {
+  const position = Math.max(since, fs.fstatSync(fd).size - MESSAGE_BYTES)
+  const buffer = Buffer.alloc(MESSAGE_BYTES)
+  const text = buffer.toString('utf8', 0, fs.readSync(fd, buffer, { position }))
+  return (text.split(/^error: /m).at(-1) ?? '').trim()
+}

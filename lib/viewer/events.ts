@@ -1,0 +1,40 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { Runs } from './runs.js'
+import type { RunEvent } from './shapes.js'
+import { RowChanges } from './views/rows.js'
+import { graphView, runView } from './views/run.js'
+
+const POLL_MS = 80
+const ROWS_AN_EVENT = 2000
+/** A graph is folded from every step, so a big one is redrawn less often: in a fifth of the time at most. */
+const GRAPH_REST = 4
+
+/** All of a run, and then each change. It ends if the journal is replaced, and the reader should then start again. */
+export async function* eventsOf(runs: Runs, id: string, isWanted: () => boolean): AsyncGenerator<RunEvent> {
+  const changes = new RowChanges()
+  const sent = { run: '', graph: '' }
+  let graphDue = 0
+  for (let first; isWanted(); await sleep(POLL_MS)) {
+    const reading = await runs.read(id)
+    if (reading.records !== (first ??= reading.records)) return
+    const version = `${reading.records.length} ${reading.status} ${reading.damage}`
+
+    if (sent.run !== version) {
+      sent.run = version
+      const [rows, run] = [changes.next(reading), runView(reading)]
+      for (let at = 0; at < rows.length; at += ROWS_AN_EVENT) {
+        yield { event: 'rows', data: rows.slice(at, at + ROWS_AN_EVENT) }
+      }
+      yield { event: 'run', data: run }
+      // Let that reach the page before the graph holds up the thread.
+      await sleep(1)
+    }
+    if (sent.graph !== version && performance.now() >= graphDue) {
+      sent.graph = version
+      const began = performance.now()
+      const data = graphView(reading)
+      graphDue = performance.now() + (performance.now() - began) * GRAPH_REST
+      yield { event: 'graph', data }
+    }
+  }
+}

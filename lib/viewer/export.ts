@@ -1,0 +1,54 @@
+import fs from 'node:fs'
+import { writeAtomically } from '../atomic-write.js'
+import { messageOf, Refusal } from '../errors.js'
+import { LiveJournal } from '../inspect/live.js'
+import { journalOf } from '../run/folder.js'
+import { ROOT } from '../run/ids.js'
+import { pageDocument } from './document.js'
+import type { Row, Snapshot } from './shapes.js'
+import { readLog } from './views/log.js'
+import { RowChanges } from './views/rows.js'
+import { graphView, runView } from './views/run.js'
+import { stepView } from './views/step.js'
+
+/** For the inputs, outputs and logs of steps. GitHub takes attachments of up to 25 MB. */
+const DETAIL_CHARACTERS = 12_000_000
+
+/** Writes a run's page as one file. Gives the number of steps that are in its timeline, but had no room for more. */
+export async function exportRun(journalOrFolder: string, file: string): Promise<number> {
+  const journal = journalAt(journalOrFolder)
+  if (fs.existsSync(file) && fs.realpathSync(file) === journal) {
+    throw new Refusal('usage', `${file} is the run's journal. Name another file for the page.`)
+  }
+  const reading = await new LiveJournal(journal).read()
+  const rows = new RowChanges().next(reading)
+  const snapshot: Snapshot = { run: runView(reading), rows, graph: graphView(reading), steps: [], logs: [] }
+
+  let room = DETAIL_CHARACTERS
+  for (const id of [ROOT, ...rows.toSorted((a, b) => interestOf(b) - interestOf(a)).map((row) => row.id)]) {
+    const step = stepView(reading, id)
+    const log = step.has_log ? readLog(reading.folder, id) : undefined
+    room -= JSON.stringify([step, log]).length
+    if (room < 0) break
+    snapshot.steps.push(step)
+    if (log) snapshot.logs.push([id, log])
+  }
+  try {
+    writeAtomically(file, pageDocument(snapshot).html)
+  } catch (error) {
+    throw new Refusal('write_failed', `cannot write ${file}: ${messageOf(error)}. Name a file in a folder that exists.`)
+  }
+  return rows.length + 1 - snapshot.steps.length
+}
+
+/** What went wrong comes first, and an agent before the calls that it shows anyway. */
+function interestOf({ status, kind }: Row): number {
+  if (status !== 'completed') return 2
+  return kind === 'agent' ? 1 : kind === 'model' || kind === 'tool' ? -1 : 0
+}
+
+function journalAt(place: string): string {
+  const file = fs.statSync(place, { throwIfNoEntry: false })?.isDirectory() ? journalOf(place) : place
+  if (!fs.existsSync(file)) throw new Refusal('no_such_run', `${place}: there is no journal here.`)
+  return fs.realpathSync(file)
+}

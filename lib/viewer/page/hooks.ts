@@ -1,0 +1,86 @@
+import { useEffect, useRef, useState } from 'preact/hooks'
+
+const REST_MS = 100
+
+export interface Loaded<Value> {
+  value?: Value
+  error?: unknown
+}
+
+/**
+ * Loads a value, and again when `version` changes. The last value stays meanwhile, and one load runs at a time. To
+ * start from nothing, give the component another key.
+ */
+export function useLoaded<Value>(load: () => Promise<Value>, version?: unknown): Loaded<Value> {
+  const [loaded, setLoaded] = useState<Loaded<Value>>({})
+  const queue = useRef<{ next?: typeof load; isBusy?: boolean }>({}).current
+  useEffect(() => {
+    queue.next = load
+    if (!queue.isBusy) void drain()
+    return () => (queue.next = undefined)
+  }, [version])
+
+  async function drain(): Promise<void> {
+    queue.isBusy = true
+    for (let next; (next = queue.next); await pause(REST_MS)) {
+      queue.next = undefined
+      await next().then(
+        (value) => setLoaded({ value }),
+        (error: unknown) => setLoaded(({ value }) => ({ value, error })),
+      )
+    }
+    queue.isBusy = false
+  }
+  return loaded
+}
+
+export interface Action {
+  start: (work: () => Promise<unknown>) => void
+  isBusy: boolean
+  error?: unknown
+}
+
+/** Something that a person asks for, which takes a moment and may be refused. */
+export function useAction(): Action {
+  const [state, setState] = useState<Omit<Action, 'start'>>({ isBusy: false })
+  const start = (work: () => Promise<unknown>): void => {
+    setState({ isBusy: true })
+    Promise.resolve()
+      .then(work)
+      .then(
+        () => setState({ isBusy: false }),
+        (error: unknown) => setState({ isBusy: false, error }),
+      )
+  }
+  return { ...state, start }
+}
+
+/** A number that goes up this often, while the page can be seen. */
+export function useTick(ms: number, isOn = true): number {
+  const [tick, setTick] = useState(0)
+  const isVisible = useVisible()
+  useEffect(() => {
+    const timer = isOn && isVisible ? setInterval(() => setTick((last) => last + 1), ms) : undefined
+    return () => clearInterval(timer)
+  }, [ms, isOn, isVisible])
+  return tick
+}
+
+export function useVisible(): boolean {
+  const [isVisible, setVisible] = useState(!document.hidden)
+  useEffect(() => {
+    const update = (): void => setVisible(!document.hidden)
+    update()
+    document.addEventListener('visibilitychange', update)
+    return () => document.removeEventListener('visibilitychange', update)
+  }, [])
+  return isVisible
+}
+
+export function useTitle(title: string): void {
+  useEffect(() => void (document.title = `${title} · Stepbook`), [title])
+}
+
+export function pause(ms: number): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, ms))
+}

@@ -1,0 +1,87 @@
+import type { VNode } from 'preact'
+import type { FlowForm } from '../shapes.js'
+import { get, post } from './api.js'
+import { useLoaded, useTitle } from './hooks.js'
+import { fieldOf, textIn, valueOf } from './parts/fields.js'
+import { Fields, Form, ModelField } from './parts/form.js'
+import { readingsOf } from './parts/gauges.js'
+import { Empty, Problem } from './parts/notice.js'
+import { TopBar } from './parts/top-bar.js'
+import { go, linkWith, runLink } from './route.js'
+import { flowName, modelName } from './words.js'
+
+const NOTHING_SPENT = { rounds: 0, tool_calls: 0, input_tokens: 0, output_tokens: 0, usd: 0, seconds: 0, steps: 0 }
+
+export function LaunchPage({ name }: { name: string | null }): VNode {
+  const { value, error } = useLoaded(() => get<{ folder: string | null; flows: string[] }>('/api/flows'))
+  const chosen = name ?? (value?.flows.length === 1 ? value.flows[0] : undefined)
+  useTitle('Launch a flow')
+  return (
+    <>
+      <TopBar />
+      <main class="sheet">
+        <h1>
+          Launch a flow <small>{value?.folder}</small>
+        </h1>
+        <Problem error={error} />
+        {value?.flows.length === 0 && <NoFlows folder={value.folder} />}
+        {value && value.flows.length > 0 && (
+          <div class="launch">
+            <nav aria-label="Flows">
+              {value.flows.map((flow) => (
+                <a key={flow} href={linkWith('launch', { flow })} aria-current={flow === chosen}>
+                  <b>{flowName(`${value.folder}/${flow}`)}</b> <small>{flow}</small>
+                </a>
+              ))}
+            </nav>
+            <section class="card">
+              {chosen === undefined ? (
+                <Empty title="Choose a flow">
+                  <p>Its form is made from the schema that it exports as “input”.</p>
+                </Empty>
+              ) : (
+                <LaunchForm key={chosen} name={chosen} />
+              )}
+            </section>
+          </div>
+        )}
+      </main>
+    </>
+  )
+}
+
+function NoFlows({ folder }: { folder: string | null }): VNode {
+  return folder === null ? (
+    <Empty title="Launching is off">
+      <p>The page launches only flows in a folder that you name. Start the server again with one:</p>
+      <pre>stepbook serve --flows flows</pre>
+    </Empty>
+  ) : (
+    <Empty title="No flows here">
+      <p>A flow is listed by its envelope.json, and there is none under {folder}. This writes a first one:</p>
+      <pre>stepbook init {folder}/starter</pre>
+    </Empty>
+  )
+}
+
+function LaunchForm({ name }: { name: string }): VNode {
+  const { value: form, error } = useLoaded(() => get<FlowForm>('/api/flow', { name }))
+  if (!form) return error === undefined ? <p class="hint">Loading the flow…</p> : <Problem error={error} />
+
+  const field = fieldOf(form.schema, 'Input', form.schema !== undefined)
+  const caps = readingsOf(NOTHING_SPENT, form.caps).flatMap(({ label, most }) => (most ? `${label} ${most}` : []))
+  const submit = async (data: FormData): Promise<void> => {
+    const model = textIn(data, 'model').trim() || undefined
+    go(runLink((await post('/api/runs', { flow: name, input: valueOf(field, data), model })).id))
+  }
+  return (
+    <Form label="Launch" onSubmit={submit}>
+      <Fields field={field} />
+      <ModelField usual={form.model && modelName(form.model)} />
+      <p class="hint">Its envelope caps it at: {caps.join(' · ')}</p>
+      <div class="buttons">
+        <button class="primary">Launch</button>
+      </div>
+    </Form>
+  )
+}

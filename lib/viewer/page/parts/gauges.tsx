@@ -1,0 +1,60 @@
+import type { VNode } from 'preact'
+import { count, dollars, duration } from '../../../formats/figures.js'
+import type { Limits, RunSpend } from '../../shapes.js'
+
+const NEARLY = 0.8
+
+export interface Reading {
+  cap: keyof Limits
+  label: string
+  used: string
+  most?: string
+  /** Of the cap, if there is one. */
+  share?: number
+}
+
+/** A reading for each cap. Cost and time are there with or without one. */
+export function readingsOf(spend: Partial<RunSpend> & { steps?: number }, caps: Limits): Reading[] {
+  const measures: [keyof Limits, string, number | null | undefined, (value: number) => string][] = [
+    ['max_rounds', 'rounds', spend.rounds, count],
+    ['max_tool_calls', 'tool calls', spend.tool_calls, count],
+    ['max_input_tokens', 'input tokens', spend.input_tokens, count],
+    ['max_output_tokens', 'output tokens', spend.output_tokens, count],
+    ['max_steps', 'steps', caps.max_steps === undefined ? undefined : spend.steps, count],
+    ['max_usd', 'cost', spend.usd, dollars],
+    ['max_seconds', 'time', spend.seconds, duration],
+  ]
+  return measures.flatMap(([cap, label, used, format]): Reading | [] => {
+    const most = caps[cap]
+    if (used === undefined) return []
+    if (used === null) return { cap, label, used: 'unknown' }
+    if (most === undefined) return { cap, label, used: format(used) }
+    return { cap, label, used: format(used), most: format(most), share: used === 0 ? 0 : Math.min(1, used / most) }
+  })
+}
+
+export function Gauge({ reading, isBreached }: { reading: Reading; isBreached?: boolean }): VNode {
+  const { label, used, most, share } = reading
+  const tone = isBreached ? 'bad' : (share ?? 0) >= NEARLY ? 'attention' : 'live'
+  return (
+    <div class={`gauge ${tone}`}>
+      <span class="label">{label}</span>
+      <span class="figures">
+        <b>{used}</b> {most === undefined ? '· no cap' : `/ ${most}`}
+      </span>
+      {share === undefined ? (
+        <span class="meter uncapped" />
+      ) : (
+        <span
+          class="meter"
+          role="meter"
+          aria-label={label}
+          aria-valuenow={Math.round(share * 100)}
+          aria-valuetext={`${used} of ${most}`}
+        >
+          <span style={{ width: share === 0 ? '0' : `max(3px, ${share * 100}%)` }} />
+        </span>
+      )}
+    </div>
+  )
+}

@@ -1,0 +1,51 @@
+// Every place has an address after the `#`, so links and the back button work, also in an exported file.
+import { useEffect, useState } from 'preact/hooks'
+
+export interface Route {
+  page?: string
+  run?: string
+  /** Empty for the flow itself. */
+  step: string
+  query: URLSearchParams
+}
+
+export function runLink(run: string, step = ''): string {
+  const path = step === '' ? [run] : [run, 'steps', ...step.split('/')]
+  return `#/runs/${path.map((part) => encodeURIComponent(part)).join('/')}`
+}
+
+export function linkWith(path: string, query: Record<string, string>): string {
+  const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value !== '')).toString()
+  return `#/${path}${search && `?${search}`}`
+}
+
+export function go(link: string): void {
+  location.hash = link
+}
+
+/** Goes there at once, and adds nothing to the browser's history. */
+export function replace(link: string): void {
+  history.replaceState(null, '', link)
+  dispatchEvent(new HashChangeEvent('hashchange'))
+}
+
+export function useRoute(): Route {
+  const [hash, setHash] = useState(location.hash)
+  useEffect(() => {
+    const update = (): void => setHash(location.hash)
+    update()
+    addEventListener('hashchange', update)
+    return () => removeEventListener('hashchange', update)
+  }, [])
+  const [path = '', search] = hash.split('?')
+  const [, page, run, , ...step] = path.split('/').map(decoded)
+  return { page, run: (page === 'runs' && run) || undefined, step: step.join('/'), query: new URLSearchParams(search) }
+}
+
+function decoded(part: string): string {
+  try {
+    return decodeURIComponent(part)
+  } catch {
+    return part
+  }
+}

@@ -1,0 +1,47 @@
+import type { VNode } from 'preact'
+import { useContext } from 'preact/hooks'
+import { brieflySpent, duration } from '../../../formats/figures.js'
+import { harmless } from '../../../formats/phrases.js'
+import type { RemoteView, RunView } from '../../shapes.js'
+import { get, runPath } from '../api.js'
+import { useLoaded, useTick } from '../hooks.js'
+import { Notice, Problem, sentence } from '../parts/notice.js'
+import { Badge } from '../parts/status.js'
+import { SourceContext } from '../source.js'
+
+/** Each asking is an SSH connection. */
+const ASK_MS = 30_000
+
+/** Where a run has gone, how it stands there, and how to get it back. */
+export function Elsewhere({ run: { id, target } }: { run: RunView }): VNode {
+  const { isLive } = useContext(SourceContext)
+  return (
+    <Notice tone="live" title={target ? `This run is on ${target}` : 'This run has left this machine'}>
+      {isLive && target && <There id={id} />}
+      <p>
+        Below is the last copy that this machine has. Once it has stopped, <code>stepbook remote fetch {id}</code>{' '}
+        brings it home.
+      </p>
+    </Notice>
+  )
+}
+
+function There({ id }: { id: string }): VNode {
+  const { value, error } = useLoaded(() => get<RemoteView>(runPath(id, '/remote')), useTick(ASK_MS))
+  if (error !== undefined) return <Problem error={error} />
+  if (!value) return <p class="hint">Asking how it stands there…</p>
+  const { status, step, spend, reason, deadline } = value
+  const facts = [
+    step && `at ${step}`,
+    spend && brieflySpent(spend),
+    spend && duration(spend.seconds),
+    deadline && `deadline ${new Date(deadline).toLocaleString()}`,
+    reason && sentence(reason),
+  ]
+  return (
+    <p class="facts">
+      <Badge status={status} />
+      {facts.map((fact) => fact && <span>{harmless(fact)}</span>)}
+    </p>
+  )
+}

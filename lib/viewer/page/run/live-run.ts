@@ -1,0 +1,43 @@
+import { useContext, useEffect, useState } from 'preact/hooks'
+import { StepbookError } from '../../../errors.js'
+import type { Row, RunEvent, RunView, State } from '../../shapes.js'
+import { pause, useVisible } from '../hooks.js'
+import { SourceContext } from '../source.js'
+
+const RETRY_MS = 1000
+
+export interface LiveRun {
+  run?: RunView
+  /** By id, in the order of their calls. It changes in place, and `run` is then a new object. */
+  rows: ReadonlyMap<string, Row>
+  graph?: State
+  error?: unknown
+}
+
+/** Follows a run while the page can be seen. A browser allows one server six streams, which hidden tabs must not use up. */
+export function useLiveRun(id: string): LiveRun {
+  const source = useContext(SourceContext)
+  const [state, setState] = useState<LiveRun>({ rows: new Map() })
+  const isWanted = useVisible() || !source.isLive
+
+  async function follow(signal: AbortSignal): Promise<void> {
+    const update = (change: Partial<LiveRun>): void => setState((last) => ({ ...last, ...change }))
+    for (; !signal.aborted; await pause(RETRY_MS)) {
+      const rows = new Map<string, Row>()
+      const onEvent = ({ event, data }: RunEvent): void => {
+        if (event === 'rows') for (const row of data) rows.set(row.id, row)
+        if (event === 'run') update({ run: data, rows, error: undefined })
+        if (event === 'graph') update({ graph: data })
+        if (event === 'fault') throw new StepbookError(data.code, data.message)
+      }
+      await source.watch(id, onEvent, signal).catch((error: unknown) => signal.aborted || update({ error }))
+    }
+  }
+
+  useEffect(() => {
+    const leaving = new AbortController()
+    if (isWanted) void follow(leaving.signal)
+    return () => leaving.abort()
+  }, [id, isWanted])
+  return state
+}

@@ -1,0 +1,110 @@
+import type { VNode } from 'preact'
+import { useContext } from 'preact/hooks'
+import { clip, harmless } from '../../../formats/phrases.js'
+import type { RunView } from '../../shapes.js'
+import { post, runPath } from '../api.js'
+import { textIn } from '../parts/fields.js'
+import { Form } from '../parts/form.js'
+import { Notice, sentence } from '../parts/notice.js'
+import { Prose } from '../parts/value.js'
+import { runLink } from '../route.js'
+import { SourceContext } from '../source.js'
+import { some } from '../words.js'
+import { Elsewhere } from './elsewhere.js'
+
+/** What a person should know before they read on: why the run stopped, and what it warned of. */
+export function Notices({ run }: { run: RunView }): VNode {
+  return (
+    <>
+      {run.damage !== undefined && (
+        <Notice tone="bad" title="The journal is damaged, so only its first part is shown">
+          <Prose text={run.damage} />
+        </Notice>
+      )}
+      {run.damage === undefined && <Stop run={run} />}
+      {run.status === 'remote' && <Elsewhere run={run} />}
+      {run.warning_count + run.overrides.length > 0 && <Warnings run={run} />}
+    </>
+  )
+}
+
+function Stop({ run }: { run: RunView }): VNode | null {
+  const { isLive } = useContext(SourceContext)
+  const { id, status, step, reason } = run
+  const titled = (what: string): VNode => (
+    <>
+      {what}{' '}
+      {step && (
+        <>
+          at <a href={runLink(id, run.recorded_step)}>{harmless(step)}</a>
+        </>
+      )}
+    </>
+  )
+  const why = <Prose text={sentence(clip(reason ?? '', 400))} />
+  switch (status) {
+    case 'crashed':
+      return (
+        <Notice tone="bad" title={titled('Crashed')}>
+          <p>Its process ended with no last word. A resume goes on from the journal, and repeats no finished step.</p>
+        </Notice>
+      )
+    case 'failed':
+      return (
+        <Notice tone="bad" title={titled('Failed')}>
+          {why}
+        </Notice>
+      )
+    case 'aborted':
+      return (
+        <Notice tone="bad" title={titled('The envelope stopped it')}>
+          {why}
+          {isLive && run.envelope_file !== null && <Override run={id} file={run.envelope_file} />}
+        </Notice>
+      )
+    default:
+      return null
+  }
+}
+
+function Override({ run, file }: { run: string; file: string }): VNode {
+  const submit = (data: FormData): Promise<unknown> =>
+    post(runPath(run, '/resume'), { override: textIn(data, 'reason') })
+  return (
+    <details>
+      <summary>Go on under a changed envelope</summary>
+      <Form label="Resume under a changed envelope" onSubmit={submit}>
+        <label class="field">
+          <span>
+            Change <code>{file}</code>, then say why. The journal keeps the reason.
+          </span>
+          <input name="reason" required />
+        </label>
+        <div class="buttons">
+          <button class="primary">Resume</button>
+        </div>
+      </Form>
+    </details>
+  )
+}
+
+function Warnings({ run: { id, warnings, warning_count, overrides } }: { run: RunView }): VNode {
+  const messages = [...overrides.map((why) => ({ message: `The envelope was changed: ${why}`, step: '' })), ...warnings]
+  const leftOut = warning_count - warnings.length
+  return (
+    <details class="notice attention warnings">
+      <summary>
+        <b>{some(warning_count + overrides.length, 'warning')}</b>{' '}
+        <span>{harmless(messages.at(-1)?.message ?? '')}</span>
+      </summary>
+      <ul>
+        {leftOut > 0 && <li>“stepbook logs” also has the {some(leftOut, 'warning')} before these.</li>}
+        {messages.map(({ message, step }) => (
+          <li>
+            {harmless(message)} {step && <a href={runLink(id, step)}>{harmless(step)}</a>}
+          </li>
+        ))}
+      </ul>
+    </details>
+  )
+}

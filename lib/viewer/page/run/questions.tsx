@@ -1,0 +1,118 @@
+import type { VNode } from 'preact'
+import { useContext } from 'preact/hooks'
+import { harmless } from '../../../formats/phrases.js'
+import type { Question, RunView } from '../../shapes.js'
+import { post, runPath } from '../api.js'
+import { choiceName, fieldOf, textIn, valueOf, type Field } from '../parts/fields.js'
+import { Fields, Form } from '../parts/form.js'
+import { CallInput, Prose } from '../parts/value.js'
+import { runLink } from '../route.js'
+import { SourceContext } from '../source.js'
+
+const MOST_CHOICE_BUTTONS = 5
+const MOST_SHOWN = 50
+
+/** What the run needs from a person. Every answer is a resume. */
+export function Questions({ run }: { run: RunView }): VNode {
+  const questions = run.questions.filter(({ kind }) => kind === 'question')
+  const decisions = run.questions.filter(({ kind }) => kind === 'decision')
+  return (
+    <>
+      {questions.slice(0, MOST_SHOWN).map((question) => (
+        <Asked key={question.id} run={run} question={question} />
+      ))}
+      {questions.length > MOST_SHOWN && (
+        <p class="hint">{questions.length - MOST_SHOWN} more questions follow these.</p>
+      )}
+      {decisions.length > 0 && <Decisions run={run} decisions={decisions} />}
+    </>
+  )
+}
+
+function Asked({ run, question: { id, message, schema, call } }: { run: RunView; question: Question }): VNode {
+  const { isLive } = useContext(SourceContext)
+  // With no schema, what is typed is read as it would be on the command line.
+  const field = fieldOf(schema ?? { type: 'string' }, 'Answer', true)
+  const submit = (data: FormData): Promise<unknown> =>
+    post(runPath(run.id, '/resume'), { answers: { [id]: valueOf(field, data) } })
+  return (
+    <section class="card question">
+      <Asker run={run.id} step={id} />
+      {call ? (
+        <>
+          <h2>
+            Allow <code>{harmless(call.name)}</code>?
+          </h2>
+          <CallInput call={call} />
+        </>
+      ) : (
+        <Prose text={message} />
+      )}
+      {isLive && run.status !== 'remote' && (
+        <Form label={`Answer ${id}`} onSubmit={submit}>
+          <Answer field={field} isCall={call !== undefined} isEarly={run.status === 'running'} />
+        </Form>
+      )}
+    </section>
+  )
+}
+
+function Answer({ field, isCall, isEarly }: { field: Field; isCall: boolean; isEarly: boolean }): VNode {
+  const hasButtons = field.kind === 'choice' && field.choices.length <= MOST_CHOICE_BUTTONS
+  return (
+    <>
+      {!hasButtons && <Fields field={field} />}
+      <fieldset class="buttons" disabled={isEarly}>
+        {!hasButtons && <button class="primary">Answer</button>}
+        {(hasButtons ? field.choices : []).map((choice) => (
+          <button class={choice === true ? 'primary' : ''} name={field.name} value={JSON.stringify(choice)}>
+            {isCall ? (choice ? 'Approve' : 'Deny') : choiceName(choice)}
+          </button>
+        ))}
+        {isEarly && <small>Answer once the run waits, or in its terminal if it has one.</small>}
+      </fieldset>
+    </>
+  )
+}
+
+/** A resume takes the decisions about one failure together. */
+function Decisions({ run, decisions }: { run: RunView; decisions: Question[] }): VNode {
+  const { isLive } = useContext(SourceContext)
+  const submit = (data: FormData): Promise<unknown> => {
+    const given = decisions.map(({ id }) => [id, textIn(data, id)] as const)
+    const answers = Object.fromEntries(given.filter(([, result]) => result !== ''))
+    return post(runPath(run.id, '/resume'), { answers, retry: given.flatMap(([id, result]) => (result ? [] : id)) })
+  }
+  return (
+    <section class="card question">
+      <Form label="Decide" onSubmit={submit}>
+        {decisions.map(({ id, message }) => (
+          <div key={id} class="stack">
+            <Asker run={run.id} step={id} />
+            <Prose text={message} />
+            {isLive && (
+              <label class="field">
+                <span>Its result, if it did take effect</span>
+                <textarea name={id} rows={1} placeholder="JSON or text. Left empty, the step runs again." />
+              </label>
+            )}
+          </div>
+        ))}
+        {isLive && (
+          <div class="buttons">
+            <button class="primary">Use the result, or else run it again</button>
+          </div>
+        )}
+      </Form>
+    </section>
+  )
+}
+
+function Asker({ run, step }: { run: string; step: string }): VNode {
+  return (
+    <p class="facts">
+      <b>Needs you</b>
+      <a href={runLink(run, step)}>{harmless(step)}</a>
+    </p>
+  )
+}

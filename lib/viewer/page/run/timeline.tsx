@@ -1,0 +1,192 @@
+import type { VNode } from 'preact'
+import { useLayoutEffect, useMemo, useState } from 'preact/hooks'
+import { count, duration } from '../../../formats/figures.js'
+import { harmless } from '../../../formats/phrases.js'
+import type { Row, RunView, Sitting } from '../../shapes.js'
+import { Empty } from '../parts/notice.js'
+import { Mark, toneOf } from '../parts/status.js'
+import { go, replace, runLink } from '../route.js'
+import { some, stepName } from '../words.js'
+import { axisOf } from './axis.js'
+import { foundLines, parentOf, treeLines, type Line } from './lines.js'
+import { LINE_HEIGHT, useWindow } from './window.js'
+
+const PAGE = 15
+
+interface TimelineProps {
+  run: RunView
+  rows: ReadonlyMap<string, Row>
+  selected: string
+  now: number
+}
+
+type Axis = ReturnType<typeof axisOf>
+
+/** Every step as a line of a tree, with a bar for when it ran. Only the lines in sight are drawn. */
+export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
+  const [search, setSearch] = useState('')
+  const [shut, setShut] = useState<ReadonlySet<string>>(new Set())
+  const isSearch = search.trim() !== ''
+  const lines = useMemo(() => (isSearch ? foundLines(rows, search) : treeLines(rows, shut)), [run.now, search, shut])
+  const at = useMemo(
+    () => (selected === '' ? -1 : lines.findIndex(({ row }) => row.id === selected)),
+    [lines, selected],
+  )
+  const { frame, first, last, onScroll, reveal } = useWindow(lines.length, run.status === 'running' && selected === '')
+  useLayoutEffect(() => setShut(new Set([...shut].filter((id) => !selected.startsWith(`${id}/`)))), [selected])
+  useLayoutEffect(() => reveal(at), [selected, at >= 0, isSearch])
+
+  const sittings = run.sittings.map((each) =>
+    each.ending === 'running' ? { ...each, to: Math.max(now, each.to) } : each,
+  )
+  const axis = axisOf(sittings)
+  const toggle = (id: string): void =>
+    setShut(new Set(shut.has(id) ? [...shut].filter((each) => each !== id) : [...shut, id]))
+  const select = (id: string | undefined): void => replace(runLink(run.id, id ?? selected))
+
+  const onKeyDown = (event: KeyboardEvent): void => {
+    const to = (index: number) => () => select(lines[Math.max(0, Math.min(lines.length - 1, index))]?.row.id)
+    const { isOpen } = lines[at] ?? {}
+    const act = {
+      ArrowDown: to(at + 1),
+      ArrowUp: to(at - 1),
+      PageDown: to(at + PAGE),
+      PageUp: to(at - PAGE),
+      Home: to(0),
+      End: to(lines.length),
+      ArrowLeft: () => (isOpen ? toggle(selected) : select(parentOf(selected) || selected)),
+      ArrowRight: isOpen === false ? () => toggle(selected) : to(isOpen ? at + 1 : at),
+      Enter: () => document.querySelector<HTMLElement>('.step')?.focus(),
+    }[event.key]
+    if (!act || event.altKey || event.metaKey) return
+    event.preventDefault()
+    act()
+  }
+
+  return (
+    <section class="card timeline" aria-label="Timeline">
+      <header>
+        <div class="finder">
+          <h2>{isSearch ? `${count(lines.length)} found` : some(run.step_count, 'step')}</h2>
+          <input
+            type="search"
+            aria-label="Find steps"
+            placeholder="Find steps ( / )"
+            onInput={(event) => setSearch(event.currentTarget.value)}
+            onKeyDown={({ key }) => (key === 'Enter' || key === 'ArrowDown') && frame.current?.focus()}
+          />
+        </div>
+        <Sittings sittings={sittings} axis={axis} />
+      </header>
+      <div
+        class="frame"
+        ref={frame}
+        role="tree"
+        aria-label="Steps"
+        tabIndex={0}
+        aria-activedescendant={at >= first && at < last ? `line-${at}` : undefined}
+        onScroll={onScroll}
+        onKeyDown={onKeyDown}
+      >
+        {lines.length === 0 && <Empty title={isSearch ? 'No step matches' : 'No steps are recorded'} />}
+        <div class="lines" style={{ height: `${lines.length * LINE_HEIGHT}px` }}>
+          <Breaks sittings={sittings} axis={axis} />
+          {lines.slice(first, last).map((line, offset) => (
+            <div
+              key={line.row.id}
+              id={`line-${first + offset}`}
+              class="line"
+              role="treeitem"
+              aria-level={line.depth + 1}
+              aria-expanded={line.isOpen}
+              aria-selected={line.row.id === selected}
+              style={{ top: `${(first + offset) * LINE_HEIGHT}px` }}
+              onClick={() => go(runLink(run.id, line.row.id))}
+            >
+              <Label line={line} isWhole={isSearch} toggle={toggle} />
+              <Bar row={line.row} isParent={line.isOpen !== undefined} axis={axis} now={now} />
+            </div>
+          ))}
+        </div>
+      </div>
+    </section>
+  )
+}
+
+function Label({ line, isWhole, toggle }: { line: Line; isWhole: boolean; toggle: (id: string) => void }): VNode {
+  const { row, depth, isOpen } = line
+  const onClick = (event: Event): void => {
+    event.stopPropagation()
+    toggle(row.id)
+  }
+  return (
+    <span class="label" style={{ paddingLeft: `${Math.min(depth, 12) * 13}px` }} title={row.id}>
+      {isOpen === undefined ? (
+        <span class="twist" />
+      ) : (
+        <span class={`twist ${isOpen ? 'open' : 'shut'}`} onClick={onClick} />
+      )}
+      <Mark status={row.status} />
+      <span class="name">{isWhole ? harmless(row.id) : stepName(row.id)}</span>{' '}
+      <small class={row.status === 'failed' || (row.kind === 'exec' && row.note !== 'exit 0') ? 'bad' : ''}>
+        {harmless(row.note ?? '')}
+      </small>
+    </span>
+  )
+}
+
+function Bar({ row, isParent, axis, now }: { row: Row; isParent: boolean; axis: Axis; now: number }): VNode {
+  const { status, start, seconds, kind } = row
+  const end = row.end ?? (status === 'unfinished' ? start + seconds * 1000 : now)
+  const tone = status !== 'completed' ? toneOf(status) : isParent ? 'parent' : kind === 'model' ? 'model' : 'done'
+  return (
+    <>
+      <span class="track">
+        <span class={`bar ${tone} ${isParent ? 'thin' : ''}`} style={span(axis(start), axis(end))} />
+      </span>
+      <span class="number">{duration(status === 'running' ? Math.max(0, now - start) / 1000 : seconds)}</span>
+    </>
+  )
+}
+
+/** The processes that the run has had, and how each ended. */
+function Sittings({ sittings, axis }: { sittings: Sitting[]; axis: Axis }): VNode {
+  return (
+    <ol class="track sittings" aria-label="Processes">
+      {sittings.map(({ from, to, ending }, index) => {
+        const label = `${index === 0 ? 'started' : 'resumed'} → ${ending}`
+        const title = `${label}, ${duration((to - from) / 1000)} from ${new Date(from).toLocaleString()}`
+        return (
+          <li
+            class={toneOf(ending)}
+            style={span(axis(from), axis(Math.max(to, from + 1)))}
+            title={title}
+            aria-label={label}
+          >
+            <span>{ending}</span>
+            <Mark status={ending} isLabelled={false} />
+          </li>
+        )
+      })}
+    </ol>
+  )
+}
+
+/** A band across all lines for each time that no process had the run. */
+function Breaks({ sittings, axis }: { sittings: Sitting[]; axis: Axis }): VNode {
+  return (
+    <div class="line breaks" aria-hidden="true">
+      <span />
+      <span class="track">
+        {sittings.slice(1).map(({ from }, index) => {
+          const { to = from, ending = '' } = sittings[index] ?? {}
+          return <span class={toneOf(ending)} style={span(axis(to), axis(from))} />
+        })}
+      </span>
+    </div>
+  )
+}
+
+function span(from: number, to: number): { left: string; width: string } {
+  return { left: `${from}%`, width: `${Math.max(0, to - from)}%` }
+}

@@ -1,0 +1,47 @@
+import type { VNode } from 'preact'
+import { harmless } from '../../../formats/phrases.js'
+import type { ClimbView } from '../../shapes.js'
+import { runLink } from '../route.js'
+
+export function Climb({ run, climb }: { run: string; climb: ClimbView }): VNode {
+  const { metric, direction, chart, holdout, cautions, experiments } = climb
+  return (
+    <div class="climb stack">
+      {holdout ? (
+        <p>
+          Held-out {metric} <b>{holdout.score}</b>{' '}
+          {holdout.interval && <small>95% interval {holdout.interval.join(' to ')}</small>}
+        </p>
+      ) : (
+        <p class="hint">There is no held-out score. Those below are selected on, so none of them is a result.</p>
+      )}
+      {cautions.map((caution) => (
+        <p class="notice attention">{caution}</p>
+      ))}
+      {chart && (
+        <figure>
+          <figcaption>
+            Validation {metric} by experiment: {direction === 'maximize' ? 'higher' : 'lower'} is better
+          </figcaption>
+          {/* As an image, nothing in it can run. */}
+          <img
+            src={`data:image/svg+xml,${encodeURIComponent(chart.toWellFormed())}`}
+            alt={`Chart of validation ${metric}`}
+          />
+        </figure>
+      )}
+      <table>
+        {experiments.map(({ number, step, title, status, score }) => (
+          <tr key={number}>
+            <td class="number">{number}</td>
+            <th scope="row">
+              <a href={runLink(run, step)}>{harmless(title)}</a>
+            </th>
+            <td class="number">{score}</td>
+            <td class={status}>{status}</td>
+          </tr>
+        ))}
+      </table>
+    </div>
+  )
+}

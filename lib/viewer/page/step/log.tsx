@@ -1,0 +1,52 @@
+import type { VNode } from 'preact'
+import { useContext, useLayoutEffect, useRef } from 'preact/hooks'
+import type { LogPiece } from '../../shapes.js'
+import { useLoaded, useTick } from '../hooks.js'
+import { Problem } from '../parts/notice.js'
+import { Code } from '../parts/value.js'
+import { SourceContext } from '../source.js'
+
+const POLL_MS = 250
+const KEPT_CHARACTERS = 256 * 1024
+
+/** The end of a command's log, which grows as the command writes. It follows the end until a person scrolls away. */
+export function Log({ run, id, isGrowing }: { run: string; id: string; isGrowing: boolean }): VNode {
+  const source = useContext(SourceContext)
+  const sofar = useRef<LogPiece | undefined>(undefined)
+  const frame = useRef<HTMLDivElement>(null)
+  const isAtEnd = useRef(true)
+
+  async function readOn(): Promise<LogPiece> {
+    const before = sofar.current
+    const piece = await source.log(run, id, before?.to)
+    if (!before) return (sofar.current = piece)
+    // It has grown by more than is kept, so only its end matters.
+    if (piece.size - piece.to > 4) return (sofar.current = await source.log(run, id))
+    const text = before.text + piece.text
+    const from = text.length > KEPT_CHARACTERS ? piece.from : before.from
+    return (sofar.current = { ...piece, from, text: text.slice(-KEPT_CHARACTERS) })
+  }
+  const { value: log, error } = useLoaded(readOn, `${useTick(POLL_MS, isGrowing && source.isLive)} ${isGrowing}`)
+  useLayoutEffect(() => {
+    if (isAtEnd.current) frame.current?.scrollTo(0, frame.current.scrollHeight)
+  }, [log?.to])
+
+  if (!log) return <Problem error={error} />
+  if (log.size === 0) return <p class="hint">{isGrowing ? 'It has printed nothing yet.' : 'Nothing is in its log.'}</p>
+  return (
+    <>
+      {log.from > 0 && <p class="hint">This is the end of a longer log. The whole is in the run’s “logs” folder.</p>}
+      <div
+        class="log"
+        role="log"
+        tabIndex={0}
+        ref={frame}
+        onScroll={({ currentTarget: { scrollTop, clientHeight, scrollHeight } }) => {
+          isAtEnd.current = scrollTop + clientHeight >= scrollHeight - 20
+        }}
+      >
+        <Code text={log.text} />
+      </div>
+    </>
+  )
+}

@@ -1,0 +1,151 @@
+import type { ComponentChildren, VNode } from 'preact'
+import { useContext, useState } from 'preact/hooks'
+import { brieflySpent, duration } from '../../../formats/figures.js'
+import { harmless } from '../../../formats/phrases.js'
+import type { Row, RunView, Shown, StepView } from '../../shapes.js'
+import { useLoaded } from '../hooks.js'
+import { Problem } from '../parts/notice.js'
+import { Badge } from '../parts/status.js'
+import { Code, FileDiff, ShownValue } from '../parts/value.js'
+import { runLink } from '../route.js'
+import { SourceContext } from '../source.js'
+import { isRecord, stepName } from '../words.js'
+import { Climb } from './climb.js'
+import { Conversation } from './conversation.js'
+import { Log } from './log.js'
+import { Redo } from './redo.js'
+
+interface StepPanelProps {
+  run: RunView
+  /** Empty for the flow itself. */
+  id: string
+  row?: Row
+  now: number
+}
+
+export function StepPanel({ run, id, row, now }: StepPanelProps): VNode {
+  const source = useContext(SourceContext)
+  const [whole, setWhole] = useState(false)
+  // A round goes on after its model step has completed.
+  const isFinal = row?.status === 'completed' && row.kind !== 'model'
+  const version = `${whole} ${isFinal || `${run.records} ${run.status}`}`
+  const { value: step, error } = useLoaded(() => source.step(run.id, id, whole), version)
+  const seconds = row?.status === 'running' ? Math.max(0, now - row.start) / 1000 : row?.seconds
+  const facts = [row?.kind, seconds !== undefined && duration(seconds), row && step && brieflySpent(step.spend)]
+  return (
+    <section class="card step" aria-label={id === '' ? 'Flow' : 'Step'} tabIndex={-1}>
+      <header>
+        <Trail run={run.id} id={id} />
+        <p class="facts">
+          {row && <Badge status={row.status} />}
+          {facts.map((fact) => fact && <span>{fact}</span>)}
+          {id === '' && <span class="id">{run.flow}</span>}
+        </p>
+      </header>
+      <Problem error={error} />
+      {step && <Contents run={run} step={step} />}
+      {step?.is_cut && (
+        <p class="hint">
+          Long parts are cut short. {source.isLive && <button onClick={() => setWhole(true)}>Show everything</button>}
+        </p>
+      )}
+      {id === '' && run.recorded_step && (
+        <p>
+          {run.status === 'running' ? 'It is at' : 'It got to'}{' '}
+          <a href={runLink(run.id, run.recorded_step)}>{harmless(run.recorded_step)}</a>.
+        </p>
+      )}
+      {id === '' && run.step_count > 0 && <p class="hint">Choose a step in the graph or the timeline to read it.</p>}
+      {source.isLive && row && <Redo run={run} row={row} />}
+    </section>
+  )
+}
+
+function Trail({ run, id }: { run: string; id: string }): VNode {
+  const ids = id.split('/').map((_, index, parts) => parts.slice(0, index + 1).join('/'))
+  if (id === '') return <h2>The flow</h2>
+  return (
+    <h2>
+      {ids.slice(0, -1).map((outer) => (
+        <a href={runLink(run, outer)}>{stepName(outer)}</a>
+      ))}
+      <span>{stepName(id)}</span>
+      <a class="close" href={runLink(run)} aria-label="Close the step" title="Close (Esc)">
+        ×
+      </a>
+    </h2>
+  )
+}
+
+function Contents({ run, step }: { run: RunView; step: StepView }): VNode {
+  const { id, kind, status, input, output, error, attempts, conversation, diff, has_log, climb } = step
+  // These say it better than the records do, which are still there for whoever wants them.
+  const isRetold = Boolean(conversation ?? climb ?? diff)
+  const isText = output && 'value' in output && typeof output.value === 'string'
+  const given = input && !('value' in input && input.value === null) ? input : undefined
+  return (
+    <>
+      {error && (
+        <Part title="Error">
+          <Thrown error={error} />
+        </Part>
+      )}
+      {attempts.length > 0 && (
+        <Part title="Earlier tries">
+          <ol class="tries">
+            {attempts.map((message) => (
+              <li>{harmless(message)}</li>
+            ))}
+          </ol>
+        </Part>
+      )}
+      {climb && <Climb run={run.id} climb={climb} />}
+      {conversation && <Conversation run={run.id} {...conversation} />}
+      {diff && <FileDiff diff={diff} />}
+      {given && (
+        <Part title="Input" isShut={isRetold}>
+          <ShownValue shown={given} />
+        </Part>
+      )}
+      {has_log && (
+        <Part title="Log">
+          <Log run={run.id} id={id} isGrowing={status === 'running'} />
+        </Part>
+      )}
+      {output && (
+        <Part title="Output" isShut={kind === 'model' || (kind === 'agent' && isText) || Boolean(climb) || has_log}>
+          <ShownValue shown={output} />
+        </Part>
+      )}
+    </>
+  )
+}
+
+function Part({ title, isShut, children }: { title: string; isShut?: boolean; children: ComponentChildren }): VNode {
+  return (
+    <details class="part" open={!isShut}>
+      <summary>{title}</summary>
+      {children}
+    </details>
+  )
+}
+
+/** An error's stack begins with its message. Its cause, and anything else that it has, follows. */
+function Thrown({ error }: { error: Shown }): VNode {
+  if (!('value' in error) || !isRecord(error.value)) return <ShownValue shown={error} />
+  const { name, message, stack, cause, ...rest } = error.value
+  const headline = [name, message].filter((part) => typeof part === 'string').join(': ')
+  const frames = typeof stack === 'string' ? stack.split('\n').filter((line) => /^\s+at /.test(line)) : []
+  return (
+    <div class="stack">
+      <p class="problem">{harmless(headline)}</p>
+      {frames.length > 0 && <Code text={frames.map((frame) => frame.trim()).join('\n')} />}
+      {Object.keys(rest).length > 0 && <ShownValue shown={{ value: rest }} />}
+      {cause !== undefined && (
+        <Part title="Caused by">
+          <Thrown error={{ value: cause }} />
+        </Part>
+      )}
+    </div>
+  )
+}

@@ -1,0 +1,28 @@
+import { count } from '../../formats/figures.js'
+import { harmless } from '../../formats/phrases.js'
+import type { Json } from '../shapes.js'
+
+/** `flows/starter/flow.ts` is "starter", and `jobs/train.ts` is "train". */
+export function flowName(file: string): string {
+  const [name = '', folder] = file.split('/').reverse()
+  const stem = name.replace(/\.[cm]?[jt]s$|\.?envelope\.json$/, '')
+  return ((stem === 'flow' || stem === '') && folder) || stem || name
+}
+
+export function modelName(model: string): string {
+  return model.startsWith('scripted:') ? 'scripted model' : model
+}
+
+/** The last part of a step's id, as it was named. */
+export function stepName(id: string): string {
+  const part = id.slice(id.lastIndexOf('/') + 1)
+  return harmless(part.replace(/%(25|2F|23|3D)/g, (escape) => decodeURIComponent(escape)))
+}
+
+export function some(number: number, noun: string): string {
+  return `${count(number)} ${noun}${number === 1 ? '' : 's'}`
+}
+
+export function isRecord(value: Json | undefined): value is Record<string, Json> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value)
+}

@@ -1,0 +1,67 @@
+import fs from 'node:fs'
+import path from 'node:path'
+import { Refusal } from '../errors.js'
+import { LiveJournal, type Reading } from '../inspect/live.js'
+import { overviewFrom, overviewOf, type Overview } from '../inspect/overview.js'
+import { journalOf, runFolder, runIds } from '../run/folder.js'
+import { holderOf } from '../run/lock.js'
+import { realPathInside } from './inside.js'
+import { runView } from './views/run.js'
+
+/** A journal that nobody has asked for in this long is forgotten. */
+const KEPT_MS = 30_000
+
+/** The runs of one folder. What it remembers only saves reading: each answer is checked against the disk. */
+export class Runs {
+  private readonly journals = new Map<string, { journal: LiveJournal; expiry: NodeJS.Timeout }>()
+  private listed = new Map<string, { version: string; overview: Overview }>()
+
+  constructor(readonly dir: string) {}
+
+  async read(id: string): Promise<Reading> {
+    const file = this.journalInside(id)
+    if (file === undefined) throw new Refusal('no_such_run', `there is no run "${id}" in ${this.dir}.`)
+    const kept = this.journals.get(id) ?? {
+      journal: new LiveJournal(journalOf(runFolder(this.dir, id))),
+      expiry: setTimeout(() => this.journals.delete(id), KEPT_MS).unref(),
+    }
+    this.journals.set(id, kept)
+    kept.expiry.refresh()
+    return kept.journal.read()
+  }
+
+  /** Newest first. */
+  async list(): Promise<Overview[]> {
+    const listed: typeof this.listed = new Map()
+    for (const id of runIds(this.dir)) {
+      const file = this.journalInside(id)
+      const stats = file === undefined ? undefined : fs.statSync(file, { throwIfNoEntry: false })
+      if (!stats) continue
+      const folder = runFolder(this.dir, id)
+      const isHeld = holderOf(folder) !== undefined
+      const version = `${stats.size} ${stats.mtimeMs} ${isHeld}`
+      const known = this.listed.get(id)
+      const live = isHeld ? await this.liveOverview(id) : undefined
+      listed.set(id, {
+        version,
+        overview: live ?? (known?.version === version ? known.overview : overviewOf(id, folder)),
+      })
+    }
+    this.listed = listed
+    const overviews = [...listed.values()].map(({ overview }) => overview)
+    return overviews.sort((a, b) => Date.parse(b.started_at) - Date.parse(a.started_at))
+  }
+
+  /** Gives nothing for a damaged run, which the plain overview can describe. */
+  private async liveOverview(id: string): Promise<Overview | undefined> {
+    const reading = await this.read(id).catch(() => undefined)
+    return reading && !reading.damage ? { ...overviewFrom(id, reading), spend: runView(reading).spend } : undefined
+  }
+
+  /** Neither an id nor a link may lead out of the runs folder. */
+  private journalInside(id: string): string | undefined {
+    if (/^\.|[/\0]/.test(id)) return undefined
+    const [runs, folder] = [path.join(this.dir, 'runs'), runFolder(this.dir, id)]
+    return realPathInside(runs, folder) && realPathInside(runs, journalOf(folder))
+  }
+}

@@ -1,0 +1,54 @@
+import { randomBytes } from 'node:crypto'
+import { once } from 'node:events'
+import fs from 'node:fs'
+import http from 'node:http'
+import path from 'node:path'
+import { getRequestListener } from '@hono/node-server'
+import { codeOf, messageOf, Refusal } from '../errors.js'
+import { Flows } from './flows.js'
+import { routes } from './routes.js'
+import { Runs } from './runs.js'
+
+const HOST = '127.0.0.1'
+const USUAL_PORT = 4780
+
+export interface ViewerOptions {
+  /** The folder that holds `runs`. It need not exist yet. */
+  dir: string
+  /** The folder whose flows may be launched. */
+  flows?: string
+  /** 0 for any. Default: the usual one if it is free, and else any. */
+  port?: number
+}
+
+export interface Viewer {
+  /** The page's address, with the token. */
+  url: string
+  close: () => Promise<void>
+}
+
+export async function serve({ dir, flows, port }: ViewerOptions): Promise<Viewer> {
+  if (fs.statSync(dir, { throwIfNoEntry: false })?.isDirectory() === false) {
+    throw new Refusal('usage', `--dir: ${dir} is not a folder. Name the one that holds "runs".`)
+  }
+  const token = randomBytes(24).toString('hex')
+  const app = routes(new Runs(path.resolve(dir)), new Flows(flows), token)
+  const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false })
+  const server = http.createServer((request, response) => void listener(request, response))
+  const listen = (on: number): Promise<unknown> => once(server.listen(on, HOST), 'listening')
+
+  await listen(port ?? USUAL_PORT).catch((error: unknown) => {
+    if (port === undefined) return listen(0)
+    const why = codeOf(error) === 'EADDRINUSE' ? 'it is in use' : messageOf(error)
+    throw new Refusal('bad_port', `cannot listen on port ${port}: ${why}. Choose another, or --port 0 for any.`)
+  })
+  const address = server.address()
+  return {
+    url: `http://${HOST}:${typeof address === 'object' ? address?.port : port}/?token=${token}`,
+    async close() {
+      const closed = once(server.close(), 'close')
+      server.closeAllConnections()
+      await closed
+    },
+  }
+}

@@ -1,0 +1,153 @@
+// What the server sends and the page reads.
+import type { Figures, Limits, Spend } from '../envelope.js'
+import type { Json } from '../formats/json.js'
+import type { State } from '../inspect/graph.js'
+import type { Overview } from '../inspect/overview.js'
+import type { Sitting } from '../inspect/sittings.js'
+import type { Utterance } from '../inspect/transcript.js'
+import type { StepNode } from '../inspect/tree.js'
+import type { RunSpend, Waiting } from '../run/records.js'
+import type { Status } from '../run/status.js'
+
+export type { Json, Limits, Overview, RunSpend, Sitting, Spend, State }
+export type StepStatus = StepNode['status']
+
+/** A value as plain JSON, the start of one that is long, or why it cannot be read. */
+export type Shown = { value: Json } | { start: string; length: number } | { fault: string }
+
+export interface RunView {
+  id: string
+  flow: string
+  model: string | null
+  status: Status
+  /** How many records it has, and when this was true. */
+  records: number
+  now: number
+  started_at: string
+  /** Where it is, or where it stopped. */
+  step?: string
+  /** That step, or the nearest around it if the envelope let it have no record. */
+  recorded_step?: string
+  reason?: string
+  breach?: Figures
+  questions: Question[]
+  target?: string | null
+  sweep?: string
+  forked_from?: { run: string; step: string }
+  envelope_file: string | null
+  caps: Limits
+  spend: RunSpend
+  step_count: number
+  sittings: Sitting[]
+  overrides: string[]
+  /** The latest of `warning_count`. */
+  warnings: { code: string; message: string; step?: string }[]
+  warning_count: number
+  damage?: string
+}
+
+export interface Question extends Waiting {
+  /** The call that it asks leave for. */
+  call?: Call
+}
+
+/** A step as a line of the timeline. Times are in milliseconds since 1970. */
+export interface Row {
+  id: string
+  kind: string
+  status: StepStatus
+  start: number
+  end?: number
+  seconds: number
+  /** In a few words: its error, exit code or spend. */
+  note?: string
+}
+
+/** A step, or with an empty id the flow itself. */
+export interface StepView extends Omit<StepNode, 'children' | 'error'> {
+  input?: Shown
+  output?: Shown
+  error?: Shown
+  /** The messages of its earlier tries. */
+  attempts: string[]
+  /** For an agent or a model call: its turns, less this many at the start. */
+  conversation?: { turns: Turn[]; left_out: number }
+  diff?: Diff
+  has_log: boolean
+  climb?: ClimbView
+  /** Whether `whole` would give more. */
+  is_cut: boolean
+}
+
+export type Turn =
+  | { type: 'said'; role: Utterance['role']; text: string }
+  | { type: 'round'; step: string; number: number; status: StepStatus; model?: string; seconds: number; spend: Spend }
+  | { type: 'call'; step?: string; status?: StepStatus; call: Call; result?: string }
+  | { type: 'question'; step: string; status: StepStatus; text: string; answer?: string }
+
+export interface Call {
+  name: string
+  input: Shown
+  diff?: Diff
+}
+
+/** Each line begins with `+`, `-` or a space. */
+export interface Diff {
+  path: string
+  lines: string[]
+}
+
+export interface ClimbView {
+  metric: string
+  direction: 'maximize' | 'minimize'
+  /** An SVG file, once there is a baseline. */
+  chart?: string
+  holdout?: { score: string; interval?: string[] }
+  cautions: string[]
+  experiments: { number: number; step?: string; title: string; status: string; score?: string }[]
+}
+
+/** The text of a log between two offsets in bytes. */
+export interface LogPiece {
+  text: string
+  from: number
+  to: number
+  size: number
+}
+
+export interface FlowForm {
+  name: string
+  caps: Limits
+  model?: string
+  /** The JSON Schema of the flow's `input` export. */
+  schema?: Json
+}
+
+export interface RemoteView {
+  status: string
+  step?: string | null
+  spend?: RunSpend | null
+  reason?: string
+  deadline?: string | null
+}
+
+/** The events of a run's stream. Rows come before the `run` that they belong to. */
+export type RunEvent =
+  | { event: 'rows'; data: Row[] }
+  | { event: 'run'; data: RunView }
+  | { event: 'graph'; data: State }
+  | { event: 'fault'; data: Fault }
+
+export interface Fault {
+  code: string
+  message: string
+}
+
+/** All that an exported page holds. */
+export interface Snapshot {
+  run: RunView
+  rows: Row[]
+  graph: State
+  steps: StepView[]
+  logs: [string, LogPiece][]
+}

@@ -1,0 +1,56 @@
+import { messageOf } from '../../errors.js'
+import { brieflySpent, tokens } from '../../formats/figures.js'
+import { isObject } from '../../formats/json.js'
+import { clip } from '../../formats/phrases.js'
+import type { Reading } from '../../inspect/live.js'
+import { startOf, stepStatus } from '../../inspect/tree.js'
+import type { PastStep } from '../../run/past-step.js'
+import type { Row } from '../shapes.js'
+
+/** Gives each row once, and again whenever it has changed. A completed step never does, so it is not looked at again. */
+export class RowChanges {
+  private seen = 0
+  private readonly unsettled = new Map<string, string>()
+
+  next(reading: Reading): Row[] {
+    const ids = [...this.unsettled.keys(), ...reading.stepIds.slice(this.seen)]
+    this.seen = reading.stepIds.length
+    return ids.flatMap((id) => {
+      const step = reading.history.get(id)
+      const row = step && rowOf(reading, step)
+      return row && this.isNews(row) ? row : []
+    })
+  }
+
+  private isNews(row: Row): boolean {
+    if (row.status === 'completed') {
+      this.unsettled.delete(row.id)
+      return true
+    }
+    const [before, now] = [this.unsettled.get(row.id), JSON.stringify(row)]
+    this.unsettled.set(row.id, now)
+    return now !== before
+  }
+}
+
+function rowOf(reading: Reading, step: PastStep): Row {
+  const { id, kind, result, seconds } = step
+  return {
+    id,
+    kind,
+    status: stepStatus(reading, step),
+    start: Math.round(startOf(reading, step)),
+    end: result && Date.parse(result.at),
+    seconds: Math.round(seconds * 1000) / 1000,
+    note: noteOn(step) || undefined,
+  }
+}
+
+function noteOn({ kind, input, result, spent }: PastStep): string {
+  if (result?.error !== undefined) return clip(messageOf(result.error), 120)
+  const output = result?.output
+  if (kind === 'exec' && isObject(output)) return output.timedOut ? 'timed out' : `exit ${Number(output.exitCode)}`
+  if (kind !== 'tool') return kind === 'model' && spent.rounds === 1 ? tokens(spent) : brieflySpent(spent)
+  const subject = Object.values(isObject(input) ? input : {}).find((value) => typeof value === 'string')
+  return clip(subject ?? '', 80)
+}
