@@ -8,13 +8,14 @@ import { scale } from './benchmarks/scale.js'
 import { longer, sequential } from './benchmarks/sequential.js'
 import { startup } from './benchmarks/startup.js'
 import { syncs } from './benchmarks/syncs.js'
+import { viewer } from './benchmarks/viewer.js'
 import { Lab } from './harness/lab.js'
 import { describeMachine } from './harness/machine.js'
 import { installPeers } from './harness/packages.js'
 import { writePage } from './harness/page.js'
 import { renderTable } from './harness/table.js'
 
-const BENCHMARKS = { sequential, longer, syncs, scale, parallel, resume, startup, agent, listing }
+const BENCHMARKS = { sequential, longer, syncs, scale, parallel, resume, startup, agent, listing, viewer }
 const USAGE = `Usage: npm run bench -- [${Object.keys(BENCHMARKS).join('|')}]... [--no-peers] [--write]`
 
 // By default a signal ends the process without its exit handlers, which stop the servers and remove the folders.

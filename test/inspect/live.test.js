@@ -1,0 +1,87 @@
+import fs from 'node:fs'
+import t from 'tap'
+import { agent, ask, step } from 'stepbook'
+import { LiveJournal } from '#lib/inspect/live.js'
+import { sittingsOf } from '#lib/inspect/sittings.js'
+import { totalSpend } from '#lib/inspect/tree.js'
+import { readRecording } from '#lib/run/recording.js'
+import { harness } from '../support/run.js'
+
+const threeSteps = async () => {
+  for (const name of ['a', 'b', 'c']) await step(name, () => `${name} ✓`)
+}
+
+t.test('a journal that arrives a few bytes at a time reads as it does whole', async (t) => {
+  const h = harness(t)
+  await h.run(threeSteps)
+  const [whole, expected] = [fs.readFileSync(h.journal), await h.records()]
+  const firstLine = whole.indexOf('\n') + 1
+  fs.truncateSync(h.journal, firstLine)
+
+  const live = new LiveJournal(h.journal)
+  const { records } = await live.read()
+  for (let at = firstLine; at < whole.length; at += 37) {
+    fs.appendFileSync(h.journal, whole.subarray(at, at + 37))
+    await Promise.all([live.read(), live.read()])
+  }
+  t.strictSame(records, expected, 'into the same list')
+  t.hasStrict(await live.read(), { status: 'completed', stepIds: ['a', 'b', 'c'], damage: undefined })
+})
+
+t.test('a line that is longer than one read is read whole', async (t) => {
+  const h = harness(t)
+  await h.run(threeSteps)
+  await h.crashAfter()
+  const { length } = await h.records()
+  const warning = { seq: length + 1, type: 'warn', at: new Date(), code: 'long', message: 'x'.repeat(3_000_000) }
+  fs.appendFileSync(h.journal, `${JSON.stringify(warning)}\n`)
+  t.equal((await new LiveJournal(h.journal).read()).landmarks.at(-1).message.length, 3_000_000)
+})
+
+t.test('a journal that is cut, replaced or mended is read again', async (t) => {
+  const h = harness(t)
+  await h.run(threeSteps)
+  const live = new LiveJournal(h.journal)
+  await live.read()
+
+  await h.crashAfter(({ id }) => id === 'a')
+  t.strictSame((await live.read()).stepIds, ['a'])
+
+  fs.rmSync(h.folder, { recursive: true })
+  await h.run(() => step('other', () => 'long enough to pass the old end'.repeat(20)))
+  t.strictSame((await live.read()).stepIds, ['other'])
+
+  const whole = fs.readFileSync(h.journal)
+  fs.appendFileSync(h.journal, 'garbage\n')
+  t.match(await live.read(), { stepIds: ['other'], damage: /line \d is damaged: it is not a JSON record/ })
+  fs.writeFileSync(h.journal, whole)
+  t.equal((await live.read()).damage, undefined)
+
+  fs.writeFileSync(h.journal, 'garbage\n')
+  await t.rejects(live.read(), { code: 'damaged_journal', message: /line 1/ })
+})
+
+t.test('a crashed run is charged what it had reserved, as the command line has it', async (t) => {
+  const h = harness(t, { turns: [{ text: 'Hello.' }] })
+  await h.run(() => agent('greet', { prompt: 'Hi' }))
+  await h.crashAfter(({ type, kind }) => type === 'start' && kind === 'model')
+  const spend = totalSpend((await new LiveJournal(h.journal).read()).history)
+  t.equal(spend.rounds, 1)
+  t.strictSame(spend, totalSpend((await readRecording(h.journal)).history))
+})
+
+t.test('each process of a run is a sitting, with how it ended', async (t) => {
+  const h = harness(t)
+  const flow = () => threeSteps().then(() => ask('go', 'Go on?'))
+  await h.run(flow)
+  await h.crashAfter(({ id }) => id === 'b')
+  await h.resume(flow)
+  await h.resume(flow, { answers: { go: true } })
+  const sittings = sittingsOf(await new LiveJournal(h.journal).read())
+  t.strictSame(
+    sittings.map(({ ending }) => ending),
+    ['crashed', 'waiting', 'completed'],
+  )
+  const times = sittings.flatMap(({ from, to }) => [from, to])
+  t.strictSame(times, times.toSorted())
+})
