@@ -9,6 +9,7 @@ const { dependencies, peerDependencies } = JSON.parse(fs.readFileSync('package.j
 
 /** What every run loads. The other dependencies load only when they are used, from where they are installed. */
 const INLINED = ['jsonc-parser', 'ndjson', 'p-retry', 'sucrase', 'write-file-atomic', 'yargs', 'zod']
+const external = Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !INLINED.includes(name))
 
 /** yargs lays out its help at every start, and string-width loads Unicode tables that plain ASCII has no need of. */
 const lazyStringWidth = {
@@ -34,6 +35,7 @@ const command = build({
     testkit: 'lib/testkit/index.ts',
     research: 'lib/research/index.ts',
     remote: 'lib/remote/index.ts',
+    box: 'lib/cli/box.ts',
     hooks: 'lib/run/hooks.ts',
     'rental-watchdog': 'lib/remote/lambda/rental-watchdog.ts',
     'rehearsal-process': 'lib/testkit/rehearsal-process.ts',
@@ -50,7 +52,7 @@ const command = build({
   target: 'node20.19',
   mainFields: ['module', 'main'],
   minifyWhitespace: true,
-  external: Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !INLINED.includes(name)),
+  external,
   // Some of those are CommonJS, and ask for Node's own modules by require.
   banner: {
     js: "import { createRequire as makeRequire } from 'node:module'; const require = makeRequire(import.meta.url);",
@@ -66,6 +68,13 @@ const page = build({
   metafile: true,
   target: ['chrome120', 'firefox121', 'safari17.2'],
 })
+
+// A handoff sends these along with the bundle.
+const imported = Object.values((await command).metafile.outputs).flatMap(({ imports }) =>
+  imports.map(({ path: name }) => name),
+)
+const isImported = (name) => imported.some((each) => each === name || each.startsWith(`${name}/`))
+fs.writeFileSync(path.join(outdir, 'imports.json'), JSON.stringify(external.filter(isImported)))
 
 const inputs = (await Promise.all([command, page])).flatMap(({ metafile }) => Object.keys(metafile.inputs))
 const packages = new Set(inputs.flatMap((file) => /^[^:]*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0] ?? []))

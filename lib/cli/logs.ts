@@ -6,26 +6,36 @@ import { command, dirFlag, jsonFlag, runArgument } from './flags.js'
 import { endLine, linesOf } from './record-lines.js'
 import { printResult, Screen } from './screen.js'
 
+export const logFlags = {
+  verbose: { type: 'boolean', alias: 'v', describe: 'Also print inputs and outputs' },
+  ...dirFlag,
+  ...jsonFlag,
+} as const
+
+export function printRecords(
+  records: JournalRecord[],
+  { json, verbose = false }: { json?: boolean; verbose?: boolean },
+): void {
+  printResult(
+    records.flatMap((record) => {
+      if (json) return JSON.stringify(record)
+      return record.type === 'end' ? [endLine(record)] : linesOf(record, verbose)
+    }),
+  )
+}
+
 export const logsCommand = command({
   command: 'logs [run]',
   describe: "Print a run's records",
   builder: (yargs) =>
     yargs.positional('run', runArgument).options({
       follow: { type: 'boolean', alias: 'f', describe: 'Go on printing, across resumes, until the run has completed' },
-      verbose: { type: 'boolean', alias: 'v', describe: 'Also print inputs and outputs' },
-      ...dirFlag,
-      ...jsonFlag,
+      ...logFlags,
     }),
 
-  async handler({ run, dir, follow: follows, json, verbose = false }) {
+  async handler({ run, dir, follow: follows, json, verbose }) {
     const place = locateRun(run, dir)
-    const print = (records: JournalRecord[]): void =>
-      printResult(
-        records.flatMap((record) => {
-          if (json) return JSON.stringify(record)
-          return record.type === 'end' ? [endLine(record)] : linesOf(record, verbose)
-        }),
-      )
+    const print = (records: JournalRecord[]): void => printRecords(records, { json, verbose })
     const records = await readJournal(place)
     if (!follows) return print(records)
 

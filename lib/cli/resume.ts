@@ -12,11 +12,16 @@ export const revisingFlags = {
   flow: text('flow', "The flow's file, if it has moved"),
 }
 
-const flags = {
+export const answerFlag = {
   answer: repeated('STEP=VALUE: the answer to a question, or the result of a step that was cut off'),
-  ...revisingFlags,
-  ...runningFlags,
 }
+
+export function answersOf({ answer = [] }: { answer?: string[] }): Record<string, TypedAnswer> {
+  const pairs = answer.map((pair) => splitPair(pair, '--answer STEP=VALUE'))
+  return Object.fromEntries(pairs.map(([step, value]) => [step, new TypedAnswer(value)]))
+}
+
+const flags = { ...answerFlag, ...revisingFlags, ...runningFlags }
 
 export const resumeCommand = command({
   command: 'resume [run]',
@@ -27,9 +32,8 @@ export const resumeCommand = command({
       .options(flags),
 
   async handler(args) {
-    const { run: id, flow, retry, keep, envelope, override, dir, model, workspace, baseUrl, answer = [] } = args
-    const pairs = answer.map((pair) => splitPair(pair, '--answer STEP=VALUE'))
-    const answers = Object.fromEntries(pairs.map(([step, value]) => [step, new TypedAnswer(value)]))
+    const { run: id, flow, retry, keep, envelope, override, dir, model, workspace, baseUrl } = args
+    const answers = answersOf(args)
     await attend(args, (options, terminal) =>
       resumeRun(
         flow,

@@ -5,24 +5,22 @@ import { attend } from './attend.js'
 import { command, runningFlags, text } from './flags.js'
 import { inputFlags, readInput } from './input.js'
 
-const flags = {
+export const flowArgument = {
+  type: 'string',
+  describe: `A .ts or .js file [default: the envelope's "flow", or flow.ts beside it]`,
+} as const
+
+export const newRunFlags = {
   envelope: text('envelope', 'The file that caps the run (required)'),
   ...inputFlags,
   id: text('id', "The run's id [default: the time and a random part]"),
   snapshots: { type: 'boolean', describe: 'Record the git workspace as it changes, so that a fork can rewind it' },
-  ...runningFlags,
 } as const
 
 export const runCommand = command({
   command: '$0 [flow]',
   describe: 'Run a flow under an envelope',
-  builder: (yargs) =>
-    yargs
-      .positional('flow', {
-        type: 'string',
-        describe: `A .ts or .js file [default: the envelope's "flow", or flow.ts beside it]`,
-      })
-      .options(flags),
+  builder: (yargs) => yargs.positional('flow', flowArgument).options({ ...newRunFlags, ...runningFlags }),
 
   async handler(args) {
     const { flow, envelope, id, dir, model, workspace, baseUrl, snapshots } = args

@@ -43,7 +43,8 @@ export function nextStepsOf(run: Run, { status, waiting = [] }: Pick<RunResult, 
   return [row('resume', 'change the envelope, then:'), row('', `${resume} --envelope ${file} --override REASON`)]
 }
 
-export function choicesFor(waiting: Waiting[], resume: string): Line[] {
+export /** The questions and decisions that a run waits for, with the commands that settle them. */
+function choicesFor(waiting: Waiting[], resume: string): Line[] {
   const withEach = (steps: Waiting[], flag: (id: string) => string): string =>
     [resume, ...steps.map(({ id }) => flag(shellWord(id)))].join(' ')
   const answering = (steps: Waiting[]): string => withEach(steps, (id) => `--answer ${id}=VALUE`)

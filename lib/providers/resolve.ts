@@ -89,6 +89,11 @@ export function anchorModel(model: string, folder: string): string {
   return mapScriptPath(model, (file) => path.resolve(folder, file))
 }
 
+/** The file that a scripted model plays. */
+export function scriptOf(model: string): string | undefined {
+  return model.startsWith(SCRIPTED) ? model.slice(SCRIPTED.length) : undefined
+}
+
 export function mapScriptPath(model: string, change: (file: string) => string): string {
   return model.startsWith(SCRIPTED) ? SCRIPTED + change(model.slice(SCRIPTED.length)) : model
 }

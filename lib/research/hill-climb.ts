@@ -3,6 +3,7 @@ import { writeAtomically } from '../atomic-write.js'
 import { codeOf, StepbookError } from '../errors.js'
 import { clip } from '../formats/phrases.js'
 import { onStop, readJournal, step, type StepContext } from '../index.js'
+import { branchesOf, slugOf } from '../run/refs.js'
 import { removeCheckouts } from './climb/checkouts.js'
 import { experiment, limitsOf } from './climb/experiment.js'
 import { checkLabels, harnessFor } from './climb/harness.js'
@@ -123,13 +124,9 @@ async function publish({ id }: Climb, context: StepContext): Promise<Published> 
   const { runId, runFolder, workspace } = context
   const account = accountOf(await readJournal(runFolder), id)
   const { setup, baseline, experiments } = account
-  const branch = `stepbook/${slugOf(runId)}/${slugOf(id)}`
+  const branch = `${branchesOf(runId)}/${slugOf(id)}`
   const report = path.join(runFolder, `${slugOf(id)}.html`)
   writeAtomically(report, reportPage(account, { runId, branch }))
   await advance(workspace, branch, baseline ? bestOf(baseline, experiments).commit : setup.commit)
   return { branch, report }
-}
-
-function slugOf(name: string): string {
-  return name.replace(/[^\p{L}\p{N}_]+/gu, '-')
 }

@@ -88,7 +88,8 @@ export async function resumeRun(
   }
 }
 
-async function envelopeToResumeUnder(
+/** The changed envelope, if one is given. It refuses an aborted run that has none. */
+export async function envelopeToResumeUnder(
   before: Settings,
   { end, root }: History,
   { envelope, override }: Partial<ResumeOptions>,

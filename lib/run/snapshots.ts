@@ -2,6 +2,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { messageOf, Refusal } from '../errors.js'
 import { inertGit, type Git } from '../sandbox/git.js'
+import { pin } from './refs.js'
 import type { Run } from './run.js'
 import type { Scope } from './scope.js'
 
@@ -71,7 +72,7 @@ export class Snapshots {
 
     const parent = head === '' ? [] : ['-p', head]
     const commit = (await git(['commit-tree', ...parent, '-m', `Snapshot of run ${this.runId}`, tree])).trim()
-    await git(['update-ref', `refs/stepbook/${this.runId.replaceAll('.', '_')}/${commit}`, commit])
+    await pin(git, this.runId, commit)
     this.latest = `${head} ${tree}`
     return commit
   }

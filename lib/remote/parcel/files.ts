@@ -32,8 +32,12 @@ export function* namesIn(root: string, enter: (name: string) => boolean = () => 
   }
 }
 
-export function listFolder(root: string): Listed[] {
-  return [...namesIn(root)].map((name) => {
+export function listFolder(root: string, enter?: (name: string) => boolean): Listed[] {
+  return listFiles(root, [...namesIn(root, enter)])
+}
+
+export function listFiles(root: string, names: readonly string[]): Listed[] {
+  return names.map((name) => {
     const { size, mtimeMs, mode } = fs.lstatSync(path.join(root, name))
     return { name, size, changed: Math.round(mtimeMs), executable: (mode & 0o100) !== 0 }
   })

@@ -39,14 +39,14 @@ export function freshCheckout(climbId: string, commit: string, set: HeldOut, dat
 
 /** A step that commits a checkout as an agent left it, without the data and the scripts' result. */
 export function commitCheckout(folder: string, parent: string, message: string, resultFile: string): Promise<Change> {
-  return step('commit', { parent, message }, async (input, { workspace }) => {
+  return step('commit', { parent, message }, async (input, { workspace, runId }) => {
     const place = path.join(workspace, folder)
     if (!fs.existsSync(`${place}${WHOLE}`)) {
       const advice = 'Fork from the start of this experiment, which makes it anew.'
       throw new StepbookError('checkout_missing', `the experiment's files in ${folder} are gone. ${advice}`)
     }
     remove(path.join(place, DATA_FOLDER))
-    const change = await commitFolder(workspace, { ...input, folder: place, except: resultFile })
+    const change = await commitFolder(workspace, { ...input, runId, folder: place, except: resultFile })
     return { ...change, diff: clip(change.diff, LONGEST_DIFF) }
   })
 }

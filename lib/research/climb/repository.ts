@@ -4,6 +4,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { messageOf, StepbookError } from '../../errors.js'
 import { listOf } from '../../formats/phrases.js'
+import { pin } from '../../run/refs.js'
 import { inertGit, itemsOf, type Git } from '../../sandbox/git.js'
 
 const AUTHOR = ['user.name=Stepbook', 'user.email=stepbook@localhost']
@@ -59,12 +60,12 @@ export async function checkOut(repository: string, commit: string, folder: strin
 }
 
 /**
- * Commits a folder, but for one file, and moves no branch. The commit is dated a second after its parent, so a try that
- * repeats one which a crash cut off makes the very same commit.
+ * Commits a folder, but for one file, under a ref of the run's. The commit is dated a second after its parent, so a try
+ * that repeats one which a crash cut off makes the very same commit.
  */
 export async function commitFolder(
   repository: string,
-  { folder, parent, message, except }: { folder: string; parent: string; message: string; except: string },
+  { runId, folder, parent, message, except }: Record<'runId' | 'folder' | 'parent' | 'message' | 'except', string>,
 ): Promise<Change> {
   const time = Number(await (await inertGit(repository))(['show', '--no-patch', '--format=%ct', parent])) + 1
   const date = `@${time} +0000`
@@ -76,6 +77,7 @@ export async function commitFolder(
   await git(['reset', '--quiet', parent, '--', except])
   const tree = (await git(['write-tree'])).trim()
   const commit = (await git(['commit-tree', '-p', parent, tree], message)).trim()
+  await pin(git, runId, commit)
   const [names, diff] = await Promise.all([
     git(['diff-tree', '-r', '--name-only', '-z', parent, commit]),
     git(['diff-tree', '-r', '--patch', parent, commit]),

@@ -1,0 +1,84 @@
+import { Refusal } from '../../errors.js'
+import { applySets } from '../../run/input.js'
+import { command, dirFlag, repeated, runningFlags, text } from '../flags.js'
+import { readInput } from '../input.js'
+import { answerFlag, answersOf, revisingFlags } from '../resume.js'
+import { flowArgument, newRunFlags } from '../run.js'
+import { printJson, Screen } from '../screen.js'
+import { hoursOf, maxHoursFlag, standingLines } from './standing.js'
+import { remoteOptions } from './terminal.js'
+
+/** How a run is kept on a box. */
+export const termsFlags = {
+  setup: text('setup', 'A shell command that makes the workspace ready there, such as "npm ci"'),
+  env: repeated("A variable of this shell that the run needs, besides its model's key"),
+  'need-gpu': { type: 'boolean', describe: 'Refuse a machine that has no GPU' },
+  mirror: text('mirror', 's3://BUCKET/PREFIX, to which the run is copied as it goes'),
+  ...maxHoursFlag,
+} as const
+
+export const dirtyFlag = {
+  dirty: {
+    type: 'string',
+    choices: ['abort', 'snapshot', 'head'],
+    describe:
+      'With changes that are not committed: refuse, send them, or go without [default: abort, or snapshot with --run]',
+  },
+} as const
+
+const { model, 'base-url': baseUrl, workspace, quiet } = runningFlags
+const { retry, keep, override } = revisingFlags
+
+const flags = {
+  target: text('target', 'The machine to run on'),
+  run: text('run', 'A run that has stopped here, to go on with there'),
+  ...newRunFlags,
+  model,
+  'base-url': baseUrl,
+  workspace,
+  ...dirtyFlag,
+  ...termsFlags,
+  ...answerFlag,
+  retry,
+  keep,
+  override,
+  ...dirFlag,
+  quiet,
+} as const
+
+const FOR_NEW_RUNS = ['flow', 'input', 'set', 'id', 'workspace', 'snapshots'] as const
+const FOR_BEGUN_RUNS = ['answer', 'retry', 'keep', 'override'] as const
+
+export const handoffCommand = command({
+  command: 'handoff [flow]',
+  describe: 'Start a run on another machine, or move one there',
+  builder: (yargs) => yargs.positional('flow', flowArgument).options(flags),
+
+  async handler(args) {
+    const { target, run, dir, quiet } = args
+    const misplaced = (run === undefined ? FOR_BEGUN_RUNS : FOR_NEW_RUNS).find((name) => args[name] !== undefined)
+    if (misplaced) {
+      const given = misplaced === 'flow' ? 'a flow' : `--${misplaced}`
+      throw new Refusal('usage', `${given} is for a handoff ${run === undefined ? 'with' : 'without'} --run.`)
+    }
+    if (target === undefined) throw new Refusal('usage', 'name the machine with --target. "remote list" shows them.')
+
+    const screen = new Screen()
+    screen.captureOutput()
+    const { input, sets } = await readInput(args)
+    const { flow, envelope, id, model, baseUrl, workspace, snapshots, dirty, setup, env, needGpu, mirror } = args
+    const options = {
+      ...remoteOptions({ dir, quiet }),
+      ...{ run, flow, envelope, id, model, baseUrl, workspace, snapshots, dirty, setup, env, needGpu, mirror },
+      ...{ answers: answersOf(args), retry: args.retry, keep: args.keep, override: args.override },
+      maxHours: hoursOf(args.maxHours),
+    }
+    const { handOffRun } = await import('../../remote/hand-off.js')
+    const standing = await handOffRun(
+      { ...options, target },
+      { inputFor: ({ schema }) => applySets(input, sets, schema) },
+    )
+    if (!quiet) screen.print(...standingLines(standing, dir))
+    printJson(standing)
+  },
+})

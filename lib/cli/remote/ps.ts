@@ -1,0 +1,31 @@
+import type { RemoteRun } from '../../remote/ps.js'
+import { age, brieflySpent } from '../figures.js'
+import { command, dirFlag, jsonFlag } from '../flags.js'
+import { paint, printJson, printResult, Screen } from '../screen.js'
+import { table, type Cell } from '../table.js'
+import { remoteStatusCell } from './standing.js'
+import { remoteOptions } from './terminal.js'
+
+export const psCommand = command({
+  command: 'ps',
+  describe: 'Compare the runs on every target with those known here',
+  builder: (yargs) => yargs.options({ ...dirFlag, ...jsonFlag }),
+
+  async handler({ dir, json }) {
+    const { listRemote } = await import('../../remote/ps.js')
+    const runs = await listRemote(remoteOptions({ dir }))
+    if (json) return printJson({ runs })
+    const screen = new Screen()
+    if (runs.length === 0) return screen.print('No target has a run.')
+    printResult(table(['ID', 'TARGET', 'STATUS', 'STEP', 'SPEND', 'UPDATED', ''], runs.map(rowOf)))
+    if (!runs.some(({ orphan }) => orphan)) return
+    screen.print(
+      'An orphan was sent from another folder, or has been replaced. Stop one with "remote kill ID --target NAME".',
+    )
+  },
+})
+
+function rowOf({ id, target, status, step, spend, updated_at, orphan }: RemoteRun): Cell[] {
+  const note = orphan ? paint('yellow', 'orphan') : ''
+  return [id, target, remoteStatusCell(status), step ?? '', brieflySpent(spend), age(updated_at), note]
+}

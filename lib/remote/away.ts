@@ -1,0 +1,57 @@
+import path from 'node:path'
+import { Refusal } from '../errors.js'
+import { damaged } from '../journal.js'
+import { DEFAULT_DIR, findRun, journalOf, runFolder } from '../run/folder.js'
+import { handoffsOf, ownerElsewhere, settingsAtHome, type Handoff } from '../run/handoffs.js'
+import { readJournal, type JournalRecord, type Recorded, type RunEntry, type Settings } from '../run/records.js'
+import { followMove, settingsHistory } from '../run/settings.js'
+import { newestFirst } from '../run/status.js'
+import { Stay } from './box/stay.js'
+
+/** A run as this machine knows it. */
+export interface Known {
+  id: string
+  folder: string
+  header: Recorded<RunEntry>
+  records: readonly JournalRecord[]
+  /** Its latest settings, with the paths of this machine. */
+  settings: Settings
+  /** Where it is, unless it is here. */
+  away?: Away
+}
+
+export interface Away {
+  target: string
+  handoff: Handoff
+  stay: Stay
+}
+
+/** The folder of the run that has this id or prefix, or else of the newest that was ever handed off. */
+export async function folderOfRun(run: string | undefined, given = DEFAULT_DIR): Promise<string> {
+  const dir = path.resolve(given)
+  if (run !== undefined) return runFolder(dir, findRun(dir, run))
+  for (const id of newestFirst(dir)) {
+    const records = await readJournal(runFolder(dir, id)).catch(() => [])
+    if (handoffsOf(records).length > 0) return runFolder(dir, id)
+  }
+  throw new Refusal('no_such_run', `no run in ${dir} has been handed off. Check --dir, or try "remote ps".`)
+}
+
+export async function readKnown(run: string | undefined, dir?: string): Promise<Known> {
+  const folder = await folderOfRun(run, dir)
+  return knownFrom({ folder, records: await readJournal(folder) })
+}
+
+export function knownFrom({ folder, records }: Pick<Known, 'folder' | 'records'>): Known {
+  const [header] = records
+  if (header?.type !== 'run') throw damaged(journalOf(folder), 1, 'the run record is missing or torn')
+  const id = path.basename(folder)
+  const handoff = ownerElsewhere(records, folder)
+  const away = handoff?.target ? { target: handoff.target, handoff, stay: stayOf(id, handoff) } : undefined
+  const settings = away ? settingsAtHome(header, records) : (settingsHistory(header, records).at(-1) ?? header)
+  return { id, folder, header, records, settings: followMove(settings, path.resolve(folder, '../..')), away }
+}
+
+export function stayOf(id: string, { dir }: Handoff): Stay {
+  return new Stay({ id, home: path.dirname(dir) })
+}

@@ -1,0 +1,48 @@
+// A box keeps the commits of each project in one bare repository, so that a handoff sends only those that are new.
+import fs from 'node:fs'
+import path from 'node:path'
+import { StepbookError } from '../../errors.js'
+import { checkOut, commitsOf, type Code } from '../parcel/code.js'
+import { linkOrCopy } from '../parcel/files.js'
+import { Repository } from '../parcel/repository.js'
+
+const TIPS = 'refs/tips'
+
+/** The commits that were delivered whole. */
+export async function tipsOf(root: string, project: string): Promise<string[]> {
+  return Object.values(await (await cacheOf(root, project)).refsIn(TIPS))
+}
+
+/** Adds bundles to the cache, and makes a repository from it that stands alone, as a sandbox needs. */
+export async function checkOutFromCache(
+  root: string,
+  { project, code, runId }: { project: string; code: Code; runId: string },
+  bundles: readonly string[],
+  folder: string,
+): Promise<Repository> {
+  const cache = await cacheOf(root, project)
+  await cache.unbundle(bundles, commitsOf(code))
+  await cache.setRefs([...new Set([code.head, code.files])].map((commit) => [`${TIPS}/${commit}`, commit]))
+
+  const repository = await Repository.create(folder, project)
+  const [from = '', to = ''] = [cache.top, path.join(folder, '.git')].map((each) => path.join(each, 'objects/pack'))
+  // A pack has its index only once it is whole.
+  for (const index of fs.readdirSync(from).filter((name) => /^pack-\w+\.idx$/.test(name))) {
+    for (const name of [index.replace(/idx$/, 'pack'), index]) linkOrCopy(path.join(from, name), path.join(to, name))
+  }
+
+  const branches = Object.entries({ ...code.branches, ...(code.branch !== null && { [code.branch]: code.head }) })
+  await repository.pin(runId, commitsOf(code))
+  await repository.setRefs(branches.map(([name, commit]) => [`refs/heads/${name}`, commit]))
+  if (code.branch === null) await repository.git(['update-ref', '--no-deref', 'HEAD', code.head])
+  else await repository.git(['symbolic-ref', 'HEAD', `refs/heads/${code.branch}`])
+  await checkOut(repository.git, code)
+
+  const head = await repository.line('rev-parse', 'HEAD')
+  if (head !== code.head) throw new StepbookError('wrong_commit', `${folder} is at ${head}, not at ${code.head}.`)
+  return repository
+}
+
+function cacheOf(root: string, project: string): Promise<Repository> {
+  return Repository.create(path.join(root, 'repos', `${project}.git`), project, { bare: true })
+}

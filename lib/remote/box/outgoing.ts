@@ -1,0 +1,75 @@
+import fs from 'node:fs'
+import path from 'node:path'
+import type { JournalRecord } from '../../run/records.js'
+import { artifactsOf } from '../parcel/artifacts.js'
+import { changesIn, committedCode, withChanges, type Code } from '../parcel/code.js'
+import type { Listed } from '../parcel/files.js'
+import { Parcel } from '../parcel/parcel.js'
+import { Repository } from '../parcel/repository.js'
+import type { Logbook, Stay } from './stay.js'
+
+const MOST_TRIES = 3
+
+/** Packs a stay for the way home, whether or not its run is going. */
+export class Outgoing {
+  private constructor(
+    private readonly stay: Stay,
+    private readonly repository: Repository,
+    readonly parcel: Parcel,
+  ) {}
+
+  /** `known` names the commits that home has. */
+  static async of(stay: Stay, known: readonly string[]): Promise<Outgoing> {
+    const repository = await Repository.around(stay.workspace)
+    const { workspace } = stay.read().settings
+    return new Outgoing(
+      stay,
+      repository,
+      new Parcel({ id: stay.id, folder: stay.folder, workspace }, repository, known),
+    )
+  }
+
+  /**
+   * Files that are taken while no step ends are those that a crash would have left, and so they match the journal. If
+   * steps keep ending, the files may be a few steps ahead of it, unless the run takes snapshots.
+   */
+  async pack(isRunning: boolean): Promise<Listed[]> {
+    for (let tries = 1; ; tries++) {
+      const logbook = this.stay.read()
+      const artifacts = artifactsOf(this.stay.id, logbook.settings)
+      const files = this.parcel.addFiles(logbook.content, artifacts)
+      const snapshot = isRunning ? latestSnapshot(logbook) : undefined
+      const captured = snapshot === undefined ? await this.capture(logbook, artifacts) : undefined
+      if (tries < MOST_TRIES && this.hasMovedOn(logbook)) continue
+      return [...files, ...(await this.parcel.addCode(captured ?? (await this.asOf(snapshot ?? 'HEAD'))))]
+    }
+  }
+
+  private async capture({ settings }: Logbook, artifacts: readonly string[]): Promise<Code> {
+    const { repository } = this
+    const carried = artifacts.map((name) => path.relative(repository.top, path.join(settings.workspace, name)))
+    return withChanges(repository, await this.committed(), await changesIn(repository, new Set(carried)))
+  }
+
+  private async asOf(snapshot: string): Promise<Code> {
+    const head = await this.repository.line('rev-parse', `${snapshot}^`)
+    return { ...(await this.committed()), head, index: head, files: snapshot }
+  }
+
+  /** The repository was made for this run, so every branch in it is the run's. */
+  private async committed(): Promise<Code> {
+    const branches = await this.repository.refsIn('refs/heads')
+    return { ...(await committedCode(this.repository, [this.stay.id])), branches }
+  }
+
+  private hasMovedOn({ content, records }: Logbook): boolean {
+    const isResult = ({ type }: JournalRecord): boolean => type === 'step'
+    const hasGrown = fs.statSync(this.stay.journal).size > content.length
+    return hasGrown && this.stay.read().records.slice(records.length).some(isResult)
+  }
+}
+
+function latestSnapshot({ records, handoff }: Logbook): string | undefined {
+  const { snapshot } = records.slice(handoff.seq).findLast((record) => record.snapshot !== undefined) ?? {}
+  return typeof snapshot === 'string' ? snapshot : undefined
+}

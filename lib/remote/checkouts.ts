@@ -1,0 +1,111 @@
+// Decides what a handoff sends of the user's repositories, and says what it leaves behind.
+import fs from 'node:fs'
+import os from 'node:os'
+import path from 'node:path'
+import { Refusal } from '../errors.js'
+import { listOf } from '../formats/phrases.js'
+import { inertGit, itemsOf } from '../sandbox/git.js'
+import { isWithin } from '../sandbox/paths.js'
+import type { Requests } from './box/protocol.js'
+import { changesIn, committedCode, withChanges, type Change, type Code } from './parcel/code.js'
+import type { Repository } from './parcel/repository.js'
+
+/** What to do with changes that are not committed: refuse, send them too, or send HEAD without them. */
+export type Dirty = 'abort' | 'snapshot' | 'head'
+
+/** A repository as it will be on the box. */
+export interface Checkout {
+  repository: Repository
+  project: string
+  code: Code
+  /** The changes that stay behind. */
+  omitted: Change[]
+}
+
+export interface Selection {
+  dirty: Dirty
+  /** The run, and those that it was forked from. */
+  runIds: string[]
+  /** A new run finds a snapshot committed. One that has begun finds its changes as it left them. */
+  isNew: boolean
+  /** Absolute paths that travel beside git, and the folder of runs, which nobody expects to. */
+  artifacts: string[]
+  dir: string
+  note: (message: string) => void
+}
+
+export async function checkoutOf(repository: Repository, selection: Selection): Promise<Checkout> {
+  const { dirty, runIds, isNew, note } = selection
+  const { top } = repository
+  if ((await repository.line('rev-parse', '--is-shallow-repository')) === 'true') {
+    throw new Refusal(
+      'shallow_clone',
+      `${top} is a shallow clone, which cannot be bundled. Run "git fetch --unshallow".`,
+    )
+  }
+  const carried = new Set(selection.artifacts.map((file) => path.relative(top, file)))
+  const isOwn = (name: string): boolean => isWithin(selection.dir, path.resolve(top, name))
+  const changes = (await changesIn(repository, carried)).filter(({ name }) => !isOwn(name))
+  const names = listOf([...new Set(changes.map(({ name }) => name))], 20)
+  if (changes.length > 0 && dirty === 'abort') {
+    throw new Refusal(
+      'dirty_workspace',
+      `${top} has changes that are not committed: ${names}. Commit them, or give --dirty snapshot to send them ` +
+        'as they are, or --dirty head to go without them.',
+    )
+  }
+  if (changes.length > 0)
+    note(`Changes that are not committed ${dirty === 'head' ? 'stay here' : 'travel too'}: ${names}`)
+
+  const omitted = dirty === 'head' ? changes : []
+  const code = await withChanges(repository, await committedCode(repository, runIds), dirty === 'head' ? [] : changes)
+  const isCarried = (name: string): boolean => [...carried].some((each) => isWithin(name.replace(/\/$/, ''), each))
+  for (const [what, paths] of await leftBehind(repository, code)) {
+    const missed = paths.filter((name) => !isOwn(name) && !isCarried(name) && !name.startsWith('.stepbook/'))
+    if (missed.length > 0) note(`${what}: ${listOf(missed, 10)}`)
+  }
+  const project = await repository.project()
+  return { repository, project, omitted, code: isNew ? { ...code, head: code.files, index: code.files } : code }
+}
+
+/** Refuses a file that the run needs, and that would not arrive. */
+export async function assertTravels(what: string, file: string, checkout: Checkout | undefined): Promise<void> {
+  if (checkout) {
+    const { repository, code } = checkout
+    const name = `:(literal)${path.relative(repository.top, file)}`
+    if ((await repository.git(['ls-tree', '--name-only', code.files, '--', name])) !== '') return
+  }
+  const advice = checkout ? 'Commit it, and see that git does not ignore it' : "Put it in the flow's repository"
+  throw new Refusal('not_in_git', `${what} ${file} would not travel. ${advice}.`)
+}
+
+/** Who commits, and what is ignored without a .gitignore. */
+export async function habitsOf({ top }: Repository): Promise<Requests['deliver']['habits']> {
+  const git = await inertGit(top)
+  const setting = async (key: string, ...flags: string[]): Promise<string> =>
+    (await git(['config', ...flags, '--default', '', '--get', key])).trim()
+  const identity = await Promise.all(['user.name', 'user.email'].map(async (key) => [key, await setting(key)] as const))
+  const usual = path.join(process.env.XDG_CONFIG_HOME || path.join(os.homedir(), '.config'), 'git/ignore')
+  const lists = [
+    (await setting('core.excludesFile', '--path')) || usual,
+    await git(['rev-parse', '--git-path', 'info/exclude']),
+  ]
+  const files = lists.map((file) => path.resolve(top, file.trim())).filter((file) => fs.existsSync(file))
+  return {
+    config: Object.fromEntries(identity.filter(([, value]) => value !== '')),
+    exclude: files.map((file) => `${fs.readFileSync(file, 'utf8')}\n`).join(''),
+  }
+}
+
+async function leftBehind({ git }: Repository, { files }: Code): Promise<[what: string, paths: string[]][]> {
+  const others = (...flags: string[]): Promise<string[]> =>
+    git(['ls-files', '-z', '--others', '--exclude-standard', ...flags]).then(itemsOf)
+  const entries = itemsOf(await git(['ls-tree', '-r', '-z', files]))
+  const submodules = entries.filter((entry) => entry.startsWith('160000')).map((entry) => entry.replace(/^.*?\t/, ''))
+  const nested = (await others()).filter((name) => name.endsWith('/'))
+  return [
+    ['Ignored paths do not travel', await others('--ignored', '--directory', '--no-empty-directory')],
+    ['Submodules and nested repositories do not travel', [...submodules, ...nested]],
+    ['LFS files travel only as pointers', itemsOf(await git(['ls-files', '-z', '--', ':(attr:filter=lfs)']))],
+  ]
+}

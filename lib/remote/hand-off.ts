@@ -1,0 +1,74 @@
+import fs from 'node:fs'
+import { codeOf, messageOf, Refusal, StepbookError } from '../errors.js'
+import { DEFAULT_DIR, journalOf, linkLatest, runFolder } from '../run/folder.js'
+import type { Terminal } from '../run/start.js'
+import { knownFrom, readKnown, type Known } from './away.js'
+import { Box } from './box/client.js'
+import { deliver, reachMirror, withEarlierTerms, type Terms } from './deliver.js'
+import { departing, type Leaving } from './departure.js'
+import { launch, secondsOf, variablesOf, type Launching } from './launch.js'
+import type { RemoteStatus } from './status.js'
+import { findTarget } from './targets.js'
+
+export interface HandOffOptions extends Leaving, Terms, Launching {
+  /** A target's name, or a function that gives one. That is called only once the run is known to be fit to go. */
+  target: string | (() => Promise<string>)
+}
+
+/** Moves a new run, or one that has stopped here, to another machine. Resolves once it is running there. */
+export function handOff(options: HandOffOptions): Promise<RemoteStatus> {
+  return handOffRun(options)
+}
+
+export async function handOffRun(options: HandOffOptions, terminal: Terminal = {}): Promise<RemoteStatus> {
+  const { target } = options
+  secondsOf(options)
+  if (typeof target === 'string') findTarget(target)
+  // What describes a new run is in its first record, and is no change to it.
+  const launching = options.run === undefined ? { maxHours: options.maxHours } : options
+
+  const earlier = await earlierTry(options)
+  if (earlier?.away && earlier.away.target === target) {
+    return Box.visit(findTarget(earlier.away.target), options, (box) => begin(box, earlier, launching))
+  }
+
+  return departing(options, terminal, async (departure) => {
+    const terms = withEarlierTerms(departure, options)
+    variablesOf(terms.env)
+    const mirror = await reachMirror(departure, terms)
+    const name = typeof target === 'string' ? target : await target()
+    return Box.visit(findTarget(name), options, async (box) => {
+      await deliver(box, departure, terms, mirror)
+      if (departure.isNew) markLatest(departure)
+      return begin(box, knownFrom(departure.custody), launching)
+    })
+  })
+}
+
+/** The run as an earlier try at this handoff may have left it. */
+async function earlierTry({ run, id, dir = DEFAULT_DIR }: HandOffOptions): Promise<Known | undefined> {
+  const isThere = id !== undefined && fs.existsSync(journalOf(runFolder(dir, id)))
+  return run !== undefined || isThere ? readKnown(run ?? id, dir) : undefined
+}
+
+/** The run is the box's by now, whatever happens, and an error must say so. */
+async function begin(box: Box, known: Known, options: Launching): Promise<RemoteStatus> {
+  const { id, away } = known
+  if (!away) throw new StepbookError('not_handed_off', `run ${id} is still on this machine.`)
+  return launch(box, known, away, options, true).catch((error: unknown) => {
+    const message =
+      `${messageOf(error)}\nRun ${id} now belongs to ${away.target}. Start it there with "remote resume ${id}", or ` +
+      `take it back with "remote fetch ${id}".`
+    throw new (error instanceof Refusal ? Refusal : StepbookError)(codeOf(error) ?? 'not_started', message, {
+      cause: error,
+    })
+  })
+}
+
+function markLatest({ id, settings }: Known): void {
+  try {
+    linkLatest(settings.dir, id)
+  } catch {
+    // The link is a convenience, and the run has already moved.
+  }
+}

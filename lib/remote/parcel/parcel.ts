@@ -1,0 +1,108 @@
+// A parcel is all that a run needs to go on elsewhere. It is laid out like the run's folder, and adds:
+//   workspace.json   the state of the checkout, and the artifacts that are links
+//   artifacts/       the other artifacts
+//   bundles/         the commits that the receiver lacks
+import fs from 'node:fs'
+import path from 'node:path'
+import { z } from 'zod'
+import { JOURNAL_FILE } from '../../run/records.js'
+import { statsOf } from '../../sandbox/paths.js'
+import { codeSchema, commitsOf, type Code } from './code.js'
+import { keepOnly, linkOrCopy, listFolder, makeRoomFor, namesIn, safeName, type Listed } from './files.js'
+import type { Repository } from './repository.js'
+
+export const ARTIFACTS = 'artifacts'
+/** The part of a run's folder where parcels lie while they come and go. */
+export const TRANSIT = 'transit'
+/** The commits of the flow's repository, if that is not the workspace's. */
+export const FLOW_BUNDLE = 'flow.bundle'
+const BUNDLES = 'bundles'
+const STATE_FILE = 'workspace.json'
+
+/** What a run's folder has that belongs to a process or a machine, or to the making of a parcel. */
+const STAYS_BEHIND =
+  /^(\.twin-|\.link-|\.part-|lock-\w+\.json|snapshot-index|journal\.ndjson)|^(running|empty|transit|bundles|flow\.bundle)(\/|$)/i
+
+const stateSchema = z.object({ v: z.literal(1), code: codeSchema, links: z.record(safeName, z.string()) })
+
+export type WorkspaceState = z.infer<typeof stateSchema>
+
+/** Packs one run, as often as it is asked to. Files are linked, not copied, and each commit is bundled once. */
+export class Parcel {
+  readonly root: string
+  private readonly known: Set<string>
+  private links: Record<string, string> = {}
+
+  constructor(
+    private readonly run: { id: string; folder: string; workspace: string },
+    private readonly repository: Repository,
+    /** The commits that the receiver has. */
+    known: Iterable<string>,
+  ) {
+    fs.mkdirSync(path.join(run.folder, TRANSIT), { recursive: true })
+    this.root = fs.mkdtempSync(path.join(run.folder, TRANSIT, 'out-'))
+    fs.mkdirSync(path.join(this.root, BUNDLES))
+    this.known = new Set(known)
+  }
+
+  /** Puts in the files as they are at this moment, and lists them. The journal must have been read just before. */
+  addFiles(journal: Buffer, artifacts: readonly string[]): Listed[] {
+    const { root, run } = this
+    for (const name of fs.readdirSync(root)) if (name !== BUNDLES) fs.rmSync(path.join(root, name), { recursive: true })
+    fs.writeFileSync(path.join(root, JOURNAL_FILE), journal, { mode: 0o600 })
+    for (const name of namesIn(run.folder, (each) => isKept(each) && each !== ARTIFACTS && each !== STATE_FILE)) {
+      if (statsOf(path.join(run.folder, name))?.isFile()) linkOrCopy(path.join(run.folder, name), path.join(root, name))
+    }
+    this.links = {}
+    for (const name of artifacts) {
+      const file = path.join(run.workspace, name)
+      if (statsOf(file)?.isSymbolicLink()) this.links[name] = fs.readlinkSync(file)
+      else linkOrCopy(file, path.join(root, ARTIFACTS, name))
+    }
+    return listFolder(root, (name) => name !== BUNDLES)
+  }
+
+  /** Puts in the checkout, and lists what that takes. It completes the files that were last added. */
+  async addCode(code: Code): Promise<Listed[]> {
+    const number = String(bundlesIn(this.root).length + 1).padStart(6, '0')
+    const commits = commitsOf(code)
+    await this.repository.bundle(path.join(this.root, BUNDLES, `${number}.bundle`), this.run.id, commits, this.known)
+    for (const commit of commits) this.known.add(commit)
+    const state: WorkspaceState = { v: 1, code, links: this.links }
+    fs.writeFileSync(path.join(this.root, STATE_FILE), `${JSON.stringify(state)}\n`)
+    return listFolder(this.root, (name) => name === STATE_FILE || name.split('/')[0] === BUNDLES)
+  }
+
+  discard(): void {
+    fs.rmSync(this.root, { recursive: true, force: true })
+  }
+}
+
+/** The state of the workspace, from a parcel or from a run's folder that one was unpacked in. */
+export function stateIn(folder: string): WorkspaceState {
+  return stateSchema.parse(JSON.parse(fs.readFileSync(path.join(folder, STATE_FILE), 'utf8')))
+}
+
+/** A parcel's bundles, oldest first. */
+export function bundlesIn(root: string): string[] {
+  return [...namesIn(path.join(root, BUNDLES))].sort().map((name) => path.join(root, BUNDLES, name))
+}
+
+/** Begins a parcel with what earlier ones left in the run's folder, so that only what has changed need be carried. */
+export function seed(root: string, folder: string): void {
+  fs.mkdirSync(root, { recursive: true })
+  for (const name of namesIn(folder, isKept)) {
+    const [from, to] = [path.join(folder, name), path.join(root, name)]
+    if (statsOf(from)?.isFile() && !statsOf(to)) linkOrCopy(from, makeRoomFor(root, name))
+  }
+}
+
+/** Moves a parcel's files into a run's folder, but for the journal and the bundles. */
+export function unpack(root: string, folder: string): void {
+  keepOnly(path.join(folder, ARTIFACTS), listFolder(path.join(root, ARTIFACTS)))
+  for (const name of [...namesIn(root, isKept)]) fs.renameSync(path.join(root, name), makeRoomFor(folder, name))
+}
+
+function isKept(name: string): boolean {
+  return !STAYS_BEHIND.test(name)
+}

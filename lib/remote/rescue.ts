@@ -1,0 +1,66 @@
+// Takes a run from a machine that cannot give it up. This is the one way in which finished work can be done again.
+import { codeOf, messageOf } from '../errors.js'
+import type { Custody } from '../run/custody.js'
+import { JOURNAL_FILE } from '../run/records.js'
+import { knownFrom, type Away } from './away.js'
+import { newTransfer } from './deliver.js'
+import type { FetchOptions } from './fetch.js'
+import { placeAtHome, takeCopy } from './homecoming.js'
+import { mirrorAccess } from './mirror/location.js'
+
+/** A machine that was wiped may be gone, or may answer as a stranger. */
+const SIGNS_OF_LOSS = [
+  'unreachable',
+  'run_lost',
+  'unknown_target',
+  'host_key_changed',
+  'host_key_unknown',
+  'ssh_auth',
+  'unfit_box',
+]
+
+export function isLoss(error: unknown): boolean {
+  return SIGNS_OF_LOSS.includes(codeOf(error) ?? '')
+}
+
+export async function rescue(
+  custody: Custody,
+  away: Away,
+  loss: unknown,
+  options: FetchOptions & { override: string },
+): Promise<void> {
+  const { onNote, override, usd } = options
+  const transfer = newTransfer()
+  onNote?.(`${away.target} cannot hand the run over: ${messageOf(loss).replace(/ Go on from .*/, '')}`)
+  const source = (await copyFromMirror(custody, away, transfer, options)) ? 'its mirror' : 'its last copy here'
+  const { seq, at } = custody.records.at(-1) ?? away.handoff
+  const place = await placeAtHome(custody, away, options)
+  custody.append({ type: 'handoff', target: null, transfer, ...place, usd, override })
+
+  onNote?.(
+    `Run ${custody.id} goes on from ${source}, which ends at record ${seq} of ${at}. Steps and spend since then may ` +
+      'happen again, and the run waits before the first once steps that it meets.',
+  )
+  if (away.handoff.mirror !== undefined) return
+  onNote?.(`If ${away.target} comes back, stop the run there with "remote kill ${custody.id} --target ${away.target}".`)
+}
+
+/** Gives whether the mirror had more than this machine. The lease is taken first, so that the copy holds still. */
+async function copyFromMirror(
+  custody: Custody,
+  { handoff }: Away,
+  transfer: string,
+  options: FetchOptions,
+): Promise<boolean> {
+  if (handoff.mirror === undefined) return false
+  const { mirrorOf, noteSchema } = await import('./mirror/mirroring.js')
+  const store = mirrorOf(knownFrom(custody).header, mirrorAccess(handoff.mirror), options.signal)
+  await store.take(transfer)
+  const copy = await store.read()
+  const isThisStay = noteSchema.safeParse(copy?.note).data?.transfer === handoff.transfer
+  const size = copy?.files.find(({ name }) => name === JOURNAL_FILE)?.size ?? 0
+  if (!isThisStay || size < custody.content.length) return false
+  const onProgress = (done: number, total: number): void => options.onTransfer?.('Fetching the mirror', done, total)
+  await takeCopy(custody, (root) => store.download(root, onProgress), options)
+  return true
+}

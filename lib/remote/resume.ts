@@ -1,0 +1,70 @@
+import { codeOf, messageOf, Refusal } from '../errors.js'
+import type { JournalRecord } from '../run/records.js'
+import { readKnown, type Away, type Known } from './away.js'
+import { Box } from './box/client.js'
+import type { Terms } from './deliver.js'
+import { fetchRun } from './fetch.js'
+import { recordsFrom } from './follow.js'
+import { handOff } from './hand-off.js'
+import { launch, secondsOf, type Launching } from './launch.js'
+import type { RemoteOptions } from './options.js'
+import { isLoss } from './rescue.js'
+import type { RemoteStatus } from './status.js'
+import { findTarget } from './targets.js'
+
+export interface RemoteResumeOptions extends RemoteOptions, Launching, Omit<Terms, 'usd'> {
+  /** Another machine to go on with. Default: the one that has the run. */
+  target?: string
+  /** Why the envelope is changed, or why the run is taken from a machine that cannot hand it over. */
+  override?: string
+}
+
+/** Goes on with a run that has stopped on another machine, there or on a third. Resolves once it is running. */
+export async function resumeRemote(run?: string, options: RemoteResumeOptions = {}): Promise<RemoteStatus> {
+  const known = await readKnown(run, options.dir)
+  const { id, away } = known
+  const { target = away?.target } = options
+  if (target === undefined) {
+    throw new Refusal('not_remote', `run ${id} is on this machine. Go on with "resume ${id}", or give --target NAME.`)
+  }
+  secondsOf(options)
+  findTarget(target)
+
+  if (away?.target === target) {
+    try {
+      return await resumeThere(known, away, options)
+    } catch (error) {
+      // The target may have been wiped, or its name given to a new machine.
+      if (codeOf(error) !== 'run_lost' || options.target === undefined || !options.override) throw error
+    }
+  }
+  const fetched = away && (await takeBack(id, away, options))
+  if (fetched?.status === 'completed') return fetched
+  return handOff({ ...options, run: id, target })
+}
+
+function resumeThere(known: Known, away: Away, options: RemoteResumeOptions): Promise<RemoteStatus> {
+  if (options.setup !== undefined || options.mirror !== undefined) {
+    const advice = `Fetch run ${known.id} and hand it off again, or give another --target.`
+    throw new Refusal('usage', `--setup and --mirror take effect only when a run moves. ${advice}`)
+  }
+  return Box.visit(findTarget(away.target), options, async (box) => {
+    // The copy here may not know which model the run has by now, and so which key it needs.
+    const records: JournalRecord[] = []
+    for await (const record of recordsFrom(box, away, false)) records.push(record)
+    return launch(box, { ...known, records }, away, options)
+  })
+}
+
+async function takeBack(id: string, away: Away, options: RemoteResumeOptions): Promise<RemoteStatus> {
+  const fetched = await fetchRun(id, options).catch((error: unknown) => {
+    if (options.override || !isLoss(error)) throw error
+    throw new Refusal(
+      'override_needed',
+      `${away.target} cannot hand run ${id} over: ${messageOf(error).replace(/ Go on from .*/, '')}\nIf it is lost, go ` +
+        'on from the last copy with --override REASON. Steps and spend since that copy may then happen again.',
+    )
+  })
+  if (fetched.target === null) return fetched
+  throw new Refusal('locked', `run ${id} is still running on ${away.target}. Stop it first with "remote kill ${id}".`)
+}
