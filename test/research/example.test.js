@@ -20,7 +20,7 @@ t.test('the digits example is killed, resumes, keeps only its two real gains, an
   t.match(experimentsIn(await p.records('step')), [
     { status: 'kept' },
     { status: 'failed', reason: /model.js:\d+.*epoch is not defined/s },
-    { status: 'reverted', title: /seed/, reason: /gained .* under the .* that counts/ },
+    { status: 'reverted', title: /seed/, reason: /worse than the best/ },
     { status: 'rejected', title: /labels/ },
     { status: 'kept' },
     { status: 'rejected', reason: /protected: train.js/ },
