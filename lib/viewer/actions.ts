@@ -49,12 +49,12 @@ export async function fork(runs: Runs, original: string, request: unknown): Prom
 /** With an `override`, the run goes on under its own envelope's file as that now stands. */
 export async function resume(runs: Runs, id: string, request: unknown): Promise<void> {
   const { answers, retry, keep, override } = checked(resumeSchema, request)
-  const envelope = override === undefined ? undefined : locatedSettings(await runs.read(id)).envelope_file
+  const reading = await runs.read(id)
+  const envelope = override === undefined ? undefined : locatedSettings(reading).envelope_file
   if (envelope === null) {
     const advice = 'Resume it with --envelope FILE --override REASON.'
     throw new Refusal('no_envelope', `the envelope of run ${id} came from a program, and has no file. ${advice}`)
   }
-  await runs.read(id)
   const answer = Object.entries(answers).map(
     ([step, value]) => `${step}=${typeof value === 'string' ? value : JSON.stringify(value)}`,
   )

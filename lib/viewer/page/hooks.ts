@@ -40,9 +40,10 @@ export interface Action {
   error?: unknown
 }
 
-/** Something that a person asks for, which takes a moment and may be refused. */
-export function useAction(): Action {
+/** Something that a person asks for, which takes a moment and may be refused. A refusal stays until `version` changes. */
+export function useAction(version?: unknown): Action {
   const [state, setState] = useState<Omit<Action, 'start'>>({ isBusy: false })
+  useEffect(() => setState((last) => (last.error === undefined ? last : { isBusy: false })), [version])
   const start = (work: () => Promise<unknown>): void => {
     setState({ isBusy: true })
     Promise.resolve()

@@ -1,3 +1,4 @@
+import { NO_SPEND } from '../../envelope.js'
 import { messageOf } from '../../errors.js'
 import { brieflySpent, tokens } from '../../formats/figures.js'
 import { isObject } from '../../formats/json.js'
@@ -15,11 +16,8 @@ export class RowChanges {
   next(reading: Reading): Row[] {
     const ids = [...this.unsettled.keys(), ...reading.stepIds.slice(this.seen)]
     this.seen = reading.stepIds.length
-    return ids.flatMap((id) => {
-      const step = reading.history.get(id)
-      const row = step && rowOf(reading, step)
-      return row && this.isNews(row) ? row : []
-    })
+    const steps = ids.map((id) => reading.history.get(id)).filter((step) => step !== undefined)
+    return steps.map((step) => rowOf(reading, step)).filter((row) => this.isNews(row))
   }
 
   private isNews(row: Row): boolean {
@@ -50,6 +48,7 @@ function noteOn({ kind, input, result, spent }: PastStep): string {
   if (result?.error !== undefined) return clip(messageOf(result.error), 120)
   const output = result?.output
   if (kind === 'exec' && isObject(output)) return output.timedOut ? 'timed out' : `exit ${Number(output.exitCode)}`
+  if (kind !== 'tool' && spent === NO_SPEND) return ''
   if (kind !== 'tool') return kind === 'model' && spent.rounds === 1 ? tokens(spent) : brieflySpent(spent)
   const subject = Object.values(isObject(input) ? input : {}).find((value) => typeof value === 'string')
   return clip(subject ?? '', 80)

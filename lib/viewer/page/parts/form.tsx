@@ -82,9 +82,9 @@ export function ModelField({ usual }: { usual?: string | null }): VNode {
   return (
     <label class="field">
       <span>
-        Model <small>optional</small>
+        Another model <small>optional</small>
       </span>
-      <input name="model" placeholder={usual ? `PROVIDER:ID, in place of ${usual}` : 'PROVIDER:ID'} />
+      <input name="model" placeholder={usual ? `PROVIDER:ID (now: ${usual})` : 'PROVIDER:ID'} />
     </label>
   )
 }

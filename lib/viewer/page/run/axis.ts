@@ -1,4 +1,4 @@
-import type { Sitting } from '../../shapes.js'
+import type { Row, Sitting } from '../../shapes.js'
 
 /** Of the whole width: each gap between two sittings, and all of the gaps together at most. */
 const [GAP, ALL_GAPS] = [2.5, 30]
@@ -21,4 +21,10 @@ export function axisOf(sittings: readonly Sitting[]): (time: number) => number {
     const span = spans.findLast(({ from }) => from <= time)
     return span ? span.left + Math.min(time - span.from, span.length) * perMs : 0
   }
+}
+
+/** For how long a step has run. Its row counts only the processes that have ended, or that finished it. */
+export function secondsOf({ status, start, seconds }: Row, sittings: readonly Sitting[], now: number): number {
+  const since = Math.max(start, sittings.at(-1)?.from ?? start)
+  return seconds + (status === 'running' ? Math.max(0, now - since) / 1000 : 0)
 }

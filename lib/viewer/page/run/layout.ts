@@ -32,7 +32,10 @@ export function layOut(root: State, chosen: ReadonlyMap<string, boolean>): Box {
   function boxOf(state: State, key: string, depth: number): Box {
     const isOpen = state.states.length > 0 && (chosen.get(key) ?? (isSmall || depth < 2 || holdsCurrent(state)))
     const name = clip(harmless(state.name), 28)
-    const tally = [state.count > 1 && `×${count(state.count)}`, state.failed > 0 && `${count(state.failed)} failed`]
+    const tally = [
+      state.count > 1 && `×${count(state.count)}`,
+      state.failed > 0 && (state.count > 1 ? `(${count(state.failed)} failed)` : 'failed'),
+    ]
       .filter(Boolean)
       .join(' ')
     const labelWidth =
@@ -50,7 +53,6 @@ export function layOut(root: State, chosen: ReadonlyMap<string, boolean>): Box {
 
 function arrange({ edges }: State, boxes: Box[], origin: Point): Pick<Box, 'width' | 'height' | 'boxes' | 'arrows'> {
   const graph = new Graph<GraphLabel, NodeLabel, EdgeLabel>()
-  graph.setGraph({ rankdir: 'LR', nodesep: 10, edgesep: 10, ranksep: 40 })
   const ids = new Map(boxes.map(({ state }, index) => [state.name, `s${index}`]))
   for (const [index, { width, height }] of boxes.entries()) graph.setNode(`s${index}`, { width, height })
   // A state's own count says that it follows itself.
@@ -58,6 +60,8 @@ function arrange({ edges }: State, boxes: Box[], origin: Point): Pick<Box, 'widt
     .filter(({ from, to }) => from !== to)
     .map((edge): typeof edge & { label: EdgeLabel } => ({ ...edge, label: {} }))
   for (const { from, to, label } of links) graph.setEdge(ids.get(from) ?? '', ids.get(to) ?? '', label)
+  // Arrows that fan out or come back need more room than those of a plain chain.
+  graph.setGraph({ rankdir: 'LR', nodesep: 10, edgesep: 10, ranksep: links.length < boxes.length ? 24 : 40 })
   layout(graph)
 
   const moved = ({ x = 0, y = 0 }: Partial<Point>): Point => ({ x: x + origin.x, y: y + origin.y })

@@ -5,7 +5,7 @@ import type { RunView } from '../../shapes.js'
 import { post, runPath } from '../api.js'
 import { textIn } from '../parts/fields.js'
 import { Form } from '../parts/form.js'
-import { Notice, sentence } from '../parts/notice.js'
+import { Notice } from '../parts/notice.js'
 import { Prose } from '../parts/value.js'
 import { runLink } from '../route.js'
 import { SourceContext } from '../source.js'
@@ -41,7 +41,7 @@ function Stop({ run }: { run: RunView }): VNode | null {
       )}
     </>
   )
-  const why = <Prose text={sentence(clip(reason ?? '', 400))} />
+  const why = <Prose text={clip(reason ?? '', 400)} />
   switch (status) {
     case 'crashed':
       return (

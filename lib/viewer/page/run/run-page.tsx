@@ -23,7 +23,7 @@ const CLOCK_MS = 250
 export function RunPage({ id, step }: { id: string; step: string }): VNode {
   const { isLive } = useContext(SourceContext)
   const { run: view, rows, graph, error } = useLiveRun(id)
-  const action = useAction()
+  const action = useAction(view?.sittings.length)
   const isTicking = isLive && view?.status === 'running' && error === undefined
   useTick(isTicking ? CLOCK_MS : 10_000, isLive)
   useTitle(view ? `${view.status} · ${flowName(view.flow)}` : id)

@@ -1,13 +1,14 @@
 import type { VNode } from 'preact'
 import { useLayoutEffect, useMemo, useState } from 'preact/hooks'
-import { count, duration } from '../../../formats/figures.js'
+import { count } from '../../../formats/figures.js'
 import { harmless } from '../../../formats/phrases.js'
-import type { Row, RunView, Sitting } from '../../shapes.js'
+import type { Row, RunView } from '../../shapes.js'
 import { Empty } from '../parts/notice.js'
-import { Mark, toneOf } from '../parts/status.js'
+import { Mark } from '../parts/status.js'
 import { go, replace, runLink } from '../route.js'
 import { some, stepName } from '../words.js'
 import { axisOf } from './axis.js'
+import { Bar, Breaks, Sittings } from './bars.js'
 import { foundLines, parentOf, treeLines, type Line } from './lines.js'
 import { LINE_HEIGHT, useWindow } from './window.js'
 
@@ -19,8 +20,6 @@ interface TimelineProps {
   selected: string
   now: number
 }
-
-type Axis = ReturnType<typeof axisOf>
 
 /** Every step as a line of a tree, with a bar for when it ran. Only the lines in sight are drawn. */
 export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
@@ -104,7 +103,7 @@ export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
               onClick={() => go(runLink(run.id, line.row.id))}
             >
               <Label line={line} isWhole={isSearch} toggle={toggle} />
-              <Bar row={line.row} isParent={line.isOpen !== undefined} axis={axis} now={now} />
+              <Bar row={line.row} isParent={line.isOpen !== undefined} sittings={sittings} axis={axis} now={now} />
             </div>
           ))}
         </div>
@@ -133,60 +132,4 @@ function Label({ line, isWhole, toggle }: { line: Line; isWhole: boolean; toggle
       </small>
     </span>
   )
-}
-
-function Bar({ row, isParent, axis, now }: { row: Row; isParent: boolean; axis: Axis; now: number }): VNode {
-  const { status, start, seconds, kind } = row
-  const end = row.end ?? (status === 'unfinished' ? start + seconds * 1000 : now)
-  const tone = status !== 'completed' ? toneOf(status) : isParent ? 'parent' : kind === 'model' ? 'model' : 'done'
-  return (
-    <>
-      <span class="track">
-        <span class={`bar ${tone} ${isParent ? 'thin' : ''}`} style={span(axis(start), axis(end))} />
-      </span>
-      <span class="number">{duration(status === 'running' ? Math.max(0, now - start) / 1000 : seconds)}</span>
-    </>
-  )
-}
-
-/** The processes that the run has had, and how each ended. */
-function Sittings({ sittings, axis }: { sittings: Sitting[]; axis: Axis }): VNode {
-  return (
-    <ol class="track sittings" aria-label="Processes">
-      {sittings.map(({ from, to, ending }, index) => {
-        const label = `${index === 0 ? 'started' : 'resumed'} → ${ending}`
-        const title = `${label}, ${duration((to - from) / 1000)} from ${new Date(from).toLocaleString()}`
-        return (
-          <li
-            class={toneOf(ending)}
-            style={span(axis(from), axis(Math.max(to, from + 1)))}
-            title={title}
-            aria-label={label}
-          >
-            <span>{ending}</span>
-            <Mark status={ending} isLabelled={false} />
-          </li>
-        )
-      })}
-    </ol>
-  )
-}
-
-/** A band across all lines for each time that no process had the run. */
-function Breaks({ sittings, axis }: { sittings: Sitting[]; axis: Axis }): VNode {
-  return (
-    <div class="line breaks" aria-hidden="true">
-      <span />
-      <span class="track">
-        {sittings.slice(1).map(({ from }, index) => {
-          const { to = from, ending = '' } = sittings[index] ?? {}
-          return <span class={toneOf(ending)} style={span(axis(to), axis(from))} />
-        })}
-      </span>
-    </div>
-  )
-}
-
-function span(from: number, to: number): { left: string; width: string } {
-  return { left: `${from}%`, width: `${Math.max(0, to - from)}%` }
 }

@@ -1,19 +1,22 @@
-import type { ComponentChildren, VNode } from 'preact'
+import type { VNode } from 'preact'
 import { useContext, useState } from 'preact/hooks'
 import { brieflySpent, duration } from '../../../formats/figures.js'
-import { harmless } from '../../../formats/phrases.js'
+import { harmless, shellWord } from '../../../formats/phrases.js'
 import type { Row, RunView, Shown, StepView } from '../../shapes.js'
 import { useLoaded } from '../hooks.js'
 import { Problem } from '../parts/notice.js'
 import { Badge } from '../parts/status.js'
 import { Code, FileDiff, ShownValue } from '../parts/value.js'
 import { runLink } from '../route.js'
+import { secondsOf } from '../run/axis.js'
 import { SourceContext } from '../source.js'
 import { isRecord, stepName } from '../words.js'
 import { Climb } from './climb.js'
 import { Conversation } from './conversation.js'
 import { Log } from './log.js'
+import { Part } from './part.js'
 import { Redo } from './redo.js'
+import { Thrown } from './thrown.js'
 
 interface StepPanelProps {
   run: RunView
@@ -30,8 +33,8 @@ export function StepPanel({ run, id, row, now }: StepPanelProps): VNode {
   const isFinal = row?.status === 'completed' && row.kind !== 'model'
   const version = `${whole} ${isFinal || `${run.records} ${run.status}`}`
   const { value: step, error } = useLoaded(() => source.step(run.id, id, whole), version)
-  const seconds = row?.status === 'running' ? Math.max(0, now - row.start) / 1000 : row?.seconds
-  const facts = [row?.kind, seconds !== undefined && duration(seconds), row && step && brieflySpent(step.spend)]
+  const outcome = row?.kind === 'exec' && row.status === 'completed' ? row.note : step && brieflySpent(step.spend)
+  const facts = row ? [row.kind, duration(secondsOf(row, run.sittings, now)), outcome] : []
   return (
     <section class="card step" aria-label={id === '' ? 'Flow' : 'Step'} tabIndex={-1}>
       <header>
@@ -79,8 +82,9 @@ function Trail({ run, id }: { run: string; id: string }): VNode {
 
 function Contents({ run, step }: { run: RunView; step: StepView }): VNode {
   const { id, kind, status, input, output, error, attempts, conversation, diff, has_log, climb } = step
+  const command = kind === 'exec' ? commandIn(input) : undefined
   // These say it better than the records do, which are still there for whoever wants them.
-  const isRetold = Boolean(conversation ?? climb ?? diff)
+  const isRetold = Boolean(conversation ?? climb ?? diff ?? command)
   const isText = output && 'value' in output && typeof output.value === 'string'
   const given = input && !('value' in input && input.value === null) ? input : undefined
   return (
@@ -102,6 +106,7 @@ function Contents({ run, step }: { run: RunView; step: StepView }): VNode {
       {climb && <Climb run={run.id} climb={climb} />}
       {conversation && <Conversation run={run.id} {...conversation} />}
       {diff && <FileDiff diff={diff} />}
+      {command !== undefined && <pre>$ {harmless(command)}</pre>}
       {given && (
         <Part title="Input" isShut={isRetold}>
           <ShownValue shown={given} />
@@ -121,31 +126,9 @@ function Contents({ run, step }: { run: RunView; step: StepView }): VNode {
   )
 }
 
-function Part({ title, isShut, children }: { title: string; isShut?: boolean; children: ComponentChildren }): VNode {
-  return (
-    <details class="part" open={!isShut}>
-      <summary>{title}</summary>
-      {children}
-    </details>
-  )
-}
-
-/** An error's stack begins with its message. Its cause, and anything else that it has, follows. */
-function Thrown({ error }: { error: Shown }): VNode {
-  if (!('value' in error) || !isRecord(error.value)) return <ShownValue shown={error} />
-  const { name, message, stack, cause, ...rest } = error.value
-  const headline = [name, message].filter((part) => typeof part === 'string').join(': ')
-  const frames = typeof stack === 'string' ? stack.split('\n').filter((line) => /^\s+at /.test(line)) : []
-  return (
-    <div class="stack">
-      <p class="problem">{harmless(headline)}</p>
-      {frames.length > 0 && <Code text={frames.map((frame) => frame.trim()).join('\n')} />}
-      {Object.keys(rest).length > 0 && <ShownValue shown={{ value: rest }} />}
-      {cause !== undefined && (
-        <Part title="Caused by">
-          <Thrown error={{ value: cause }} />
-        </Part>
-      )}
-    </div>
-  )
+function commandIn(input: Shown | undefined): string | undefined {
+  const argv = input && 'value' in input && isRecord(input.value) ? input.value.argv : undefined
+  return Array.isArray(argv)
+    ? argv.map((word) => (typeof word === 'string' ? shellWord(word) : '')).join(' ')
+    : undefined
 }
