@@ -82,8 +82,10 @@ export class LiveJournal {
         const bytes = await bytesAt(part.length, Math.min(wanted, left))
         const lines = bytes.subarray(0, bytes.lastIndexOf('\n') + 1)
         if (lines.length > 0) part.take(lines, this.file)
-        else if (wanted >= left) break
-        else wanted *= 2
+        else if (wanted < left) wanted *= 2
+        // A last line that is a whole record counts, though an editor has taken its newline. A torn one does not.
+        else if (parseRecords(bytes, part.records.length).records.length === 0) break
+        else part.take(Buffer.concat([bytes, Buffer.from('\n')]), this.file)
       }
       this.part = Object.assign(part, { version })
       return true

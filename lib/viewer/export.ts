@@ -28,8 +28,9 @@ export async function exportRun(journalOrFolder: string, file: string): Promise<
   for (const id of [ROOT, ...rows.toSorted((a, b) => interestOf(b) - interestOf(a)).map((row) => row.id)]) {
     const step = stepView(reading, id)
     const log = step.has_log ? readLog(reading.folder, id) : undefined
-    room -= JSON.stringify([step, log]).length
-    if (room < 0) break
+    const { length } = JSON.stringify([step, log])
+    if (length > room) continue
+    room -= length
     snapshot.steps.push(step)
     if (log) snapshot.logs.push([id, log])
   }

@@ -28,6 +28,16 @@ t.test('a journal that arrives a few bytes at a time reads as it does whole', as
   t.hasStrict(await live.read(), { status: 'completed', stepIds: ['a', 'b', 'c'], damage: undefined })
 })
 
+t.test('a last record counts without its newline', async (t) => {
+  const h = harness(t)
+  await h.run(threeSteps)
+  fs.truncateSync(h.journal, fs.statSync(h.journal).size - 1)
+  const live = new LiveJournal(h.journal)
+  t.equal((await live.read()).status, 'completed')
+  fs.appendFileSync(h.journal, '\n')
+  t.hasStrict(await live.read(), { status: 'completed', damage: undefined })
+})
+
 t.test('a line that is longer than one read is read whole', async (t) => {
   const h = harness(t)
   await h.run(threeSteps)

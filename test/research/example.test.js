@@ -1,6 +1,8 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import t from 'tap'
+import { LiveJournal } from '#lib/inspect/live.js'
+import { stepView } from '#lib/viewer/views/step.js'
 import { CHECKOUT } from '../support/cli.js'
 import { needs } from '../support/programs.js'
 import { project } from '../support/project.js'
@@ -28,6 +30,14 @@ t.test('the digits example is killed, resumes, keeps only its two real gains, an
   t.ok(json.baseline.score < 0.8 && json.holdout.interval[0] > 0.9, `it went to ${json.holdout.score}`)
   t.equal(gitIn(path.join(p.cwd, '.scratch/r'))('rev-list', '--count', json.best.branch), '3')
   t.match(fs.readFileSync(json.report, 'utf8'), /Refused: .*digits.jsonl is outside the workspace/)
+  t.match(
+    stepView(await new LiveJournal(fs.realpathSync(p.journal)).read(), 'classifier').climb,
+    {
+      chart: /^<svg.*Validation accuracy went from/s,
+      experiments: [{ step: 'classifier/climb/experiment', status: 'kept' }],
+    },
+    'the viewer has its chart',
+  )
   t.equal(git('status', '--porcelain'), '?? envelope.json')
   t.equal((await p.cli(['replay', 'r'])).code, 0)
 })

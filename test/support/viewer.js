@@ -59,7 +59,9 @@ export async function servedProject(t, files, args = []) {
   const p = project(t, files)
   const runs = path.join(p.cwd, '.stepbook/runs')
   const pidOf = (run) => holderOf(path.join(runs, run))?.pid
-  const server = p.start(['serve', '--port', '0', ...args])
+  const server = p.start(['serve', '--port', '0', ...args], {
+    env: { HOME: p.cwd, XDG_CONFIG_HOME: path.join(p.cwd, '.config') },
+  })
   t.teardown(() => {
     for (const pid of (fs.existsSync(runs) ? fs.readdirSync(runs) : []).map(pidOf))
       if (pid) process.kill(pid, 'SIGKILL')

@@ -13,7 +13,7 @@ const MARKUP = '</script><script>document.title = "ran"</script><img src="/x" on
 
 const SHOP = flowOf(
   `await step('prepare', input, () => fs.appendFileSync('prepared', 'x'))
-  await stepbook.exec('build', ['sh', '-c', 'echo first; until [ -e more ]; do sleep 0.1; done; echo second; until [ -e go ]; do sleep 0.1; done'])
+  await stepbook.exec('build', ['sh', 'build.sh'])
   return agent('clerk', { prompt: 'Refund ' + input.order, tools: [refund] })`,
   `export const input = z.object({
     order: z.string().min(3),
@@ -28,11 +28,17 @@ const SHOP = flowOf(
   })`,
 )
 const FILES = {
+  'build.sh': `await() { until [ -e $1 ] || [ ! -e build.sh ]; do sleep 0.1; done; }
+    printf '0%%\\r\\033[32mfirst\\033[0m\\n'; await more; echo second; await go`,
+  'tight.json': { ...ROOMY, max_steps: 1 },
+  'pay.ts': flowOf(`const size = await ask('size', 'Which size?', { schema: z.object({ inches: z.int() }) })
+    const paid = await step('pay', size, () => Promise.reject(new Error('the line went dead')), { once: true })
+    return { size, paid }`),
   'flows/shop/flow.ts': SHOP,
   'flows/shop/envelope.json': { ...ROOMY, model: 'scripted:script.json', allowed_tools: ['shop.refund'] },
   'flows/shop/script.json': [
     { reasoning: 'It is owed.', calls: [{ name: 'shop.refund', input: { dollars: 340 } }] },
-    { calls: [{ name: 'shop.refund', input: { dollars: 999 } }] },
+    { calls: [{ name: 'shop.refund', input: { dollars: 999, memo: 'all of it\rnone\n\u202e' } }] },
     { text: `Refunded. ${MARKUP}` },
   ],
 }
@@ -112,6 +118,7 @@ t.test('in Chromium', needs('chromium'), async (t) => {
   await t.test('one call is approved and another denied', async (t) => {
     const question = (text) => page.locator('.question', { hasText: text })
     await question('340').getByRole('button', { name: 'Approve' }).click()
+    t.equal(await question('999').locator('pre').textContent(), 'all of it\\u000dnone\n\\u202e', 'nothing is hidden')
     await question('999').getByRole('button', { name: 'Deny' }).click()
     await status('completed')
     const calls = (await readJournal(path.join(p.runs, id))).filter(
@@ -144,6 +151,45 @@ t.test('in Chromium', needs('chromium'), async (t) => {
     t.match(await page.getByRole('banner').textContent(), `fork of ${id}`)
   })
 
+  await t.test('a run is taken through a question, a breach, an error and a decision', async (t) => {
+    await p.cli(['pay.ts', '--envelope', 'tight.json', '--id', 'pay'])
+    await page.goto(`${viewer.url}#/runs/pay`)
+    await page.getByLabel('inches').fill('27')
+    await button('Answer').click()
+    await page.getByRole('heading', { name: 'The envelope stopped it at pay' }).waitFor()
+    t.equal(await page.getByRole('meter', { name: 'steps' }).getAttribute('aria-valuetext'), '1 of 1')
+
+    writeFiles(p.cwd, { 'tight.json': ROOMY })
+    await page.getByText('Go on under a changed envelope').click()
+    await page.getByLabel('say why').fill('it must pay')
+    await page.keyboard.press('Enter')
+    await page.getByRole('heading', { name: 'Failed at pay' }).getByRole('link').click()
+    await panel.getByText('Error: the line went dead').waitFor()
+    t.match(await panel.locator('pre').first().textContent(), /^at .*pay\.ts:\d+/)
+
+    await button('Resume').click()
+    await page.getByLabel('Its result').fill('{"receipt": 7}')
+    await page.keyboard.press('Control+Enter')
+    await status('completed')
+    t.strictSame((await viewer.step('pay', '')).output.value, { size: { inches: 27 }, paid: { receipt: 7 } })
+  })
+
+  await t.test("a sweep's runs are listed together, and a run that is away says how to bring it home", async (t) => {
+    const [header] = await readJournal(path.join(p.runs, 'other'))
+    const handoff = { seq: 2, type: 'handoff', at: header.at, target: 'gpu', transfer: 'a1', dir: '/elsewhere' }
+    const journal = [{ ...header, id: 'away', sweep: 'rates' }, handoff].map((record) => `${JSON.stringify(record)}\n`)
+    writeFiles(p.runs, { 'away/journal.ndjson': journal.join('') })
+    await page.getByRole('link', { name: 'all runs' }).click()
+    await page.getByRole('link', { name: 'sweep rates' }).click()
+    const rows = page.locator('tbody tr')
+    await rows.nth(1).waitFor({ state: 'detached' })
+    t.match(await rows.textContent(), /away.*remote.*On gpu/)
+
+    await rows.getByRole('link').first().press('Enter')
+    await page.getByText('stepbook remote fetch away').waitFor()
+    t.equal(await button('Resume').count(), 0)
+  })
+
   await t.test('a long run draws only what is in sight, and is read from the keyboard', async (t) => {
     const names = Array.from({ length: 2000 }, (_, index) => `part-${index}`)
     const parts = () => Promise.all(names.map((name) => step(name, () => `made ${name}`)))
@@ -162,6 +208,8 @@ t.test('in Chromium', needs('chromium'), async (t) => {
     await press('ArrowLeft', 'all')
     await press('ArrowLeft', 'all')
     await press('ArrowDown', 'last')
+    await page.keyboard.press('Escape')
+    await panel.waitFor({ state: 'detached' })
     await page.keyboard.press('/')
     await page.keyboard.type('part-1234')
     await page.getByRole('heading', { name: '1 found' }).waitFor()

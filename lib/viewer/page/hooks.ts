@@ -78,6 +78,20 @@ export function useVisible(): boolean {
   return isVisible
 }
 
+/** A key that works anywhere on the page, except while a person is typing. */
+export function useKey(key: string, act: () => void): void {
+  useEffect(() => {
+    const onKeyDown = (event: KeyboardEvent): void => {
+      const isTyping = event.target instanceof Element && event.target.matches('input, textarea, select')
+      if (event.key !== key || isTyping || event.ctrlKey || event.metaKey) return
+      event.preventDefault()
+      act()
+    }
+    document.addEventListener('keydown', onKeyDown)
+    return () => document.removeEventListener('keydown', onKeyDown)
+  }, [key])
+}
+
 export function useTitle(title: string): void {
   useEffect(() => void (document.title = `${title} · Stepbook`), [title])
 }

@@ -1,6 +1,7 @@
 import { render, type VNode } from 'preact'
 import { useErrorBoundary } from 'preact/hooks'
 import type { Snapshot } from '../shapes.js'
+import { useKey } from './hooks.js'
 import { LaunchPage } from './launch-page.js'
 import { Failure } from './parts/notice.js'
 import { useRoute } from './route.js'
@@ -12,17 +13,11 @@ import './style/index.css'
 function App({ only }: { only?: string }): VNode {
   const { page, run = only, step, query } = useRoute()
   const boundary: [unknown, unknown] = useErrorBoundary()
+  useKey('/', () => document.querySelector<HTMLElement>('input[type=search]')?.focus())
   if (boundary[0]) return <Failure title="This page could not be drawn" error={boundary[0]} />
   if (run !== undefined) return <RunPage key={run} id={only ?? run} step={step} />
   return page === 'launch' ? <LaunchPage name={query.get('flow')} /> : <RunsPage query={query} />
 }
-
-document.addEventListener('keydown', (event) => {
-  const isTyping = event.target instanceof Element && event.target.matches('input, textarea, select')
-  if (event.key !== '/' || isTyping || event.ctrlKey || event.metaKey) return
-  event.preventDefault()
-  document.querySelector<HTMLElement>('input[type=search]')?.focus()
-})
 
 const embedded = document.getElementById('snapshot')?.textContent
 const snapshot = embedded ? (JSON.parse(embedded) as Snapshot) : undefined

@@ -16,17 +16,7 @@ export function Prose({ text }: { text: string }): VNode {
 
 export function Code({ text }: { text: string }): VNode {
   if (text.startsWith('diff --git ')) return <DiffLines lines={text.trimEnd().split('\n')} />
-  return <pre>{harmless(asOnTerminal(text)).trimEnd()}</pre>
-}
-
-/** Without colour codes, and with only the last of what was written over one line. */
-function asOnTerminal(text: string): string {
-  const [first, ...coded] = text.split('\x1b[')
-  const plain = first + coded.map((piece) => piece.replace(/^[0-?]*[ -/]*[@-~]/, '')).join('')
-  return plain
-    .split('\n')
-    .map((line) => line.split('\r').findLast(Boolean) ?? '')
-    .join('\n')
+  return <pre>{harmless(text).trimEnd()}</pre>
 }
 
 export function ShownValue({ shown }: { shown: Shown }): VNode {

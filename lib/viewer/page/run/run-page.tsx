@@ -3,7 +3,7 @@ import { useContext, useState } from 'preact/hooks'
 import { age } from '../../../formats/figures.js'
 import type { RunView } from '../../shapes.js'
 import { post, runPath } from '../api.js'
-import { useAction, useTick, useTitle, type Action } from '../hooks.js'
+import { useAction, useKey, useTick, useTitle, type Action } from '../hooks.js'
 import { Gauge, readingsOf } from '../parts/gauges.js'
 import { Failure, Problem } from '../parts/notice.js'
 import { Badge } from '../parts/status.js'
@@ -27,6 +27,7 @@ export function RunPage({ id, step }: { id: string; step: string }): VNode {
   const isTicking = isLive && view?.status === 'running' && error === undefined
   useTick(isTicking ? CLOCK_MS : 10_000, isLive)
   useTitle(view ? `${view.status} · ${flowName(view.flow)}` : id)
+  useKey('Escape', () => go(runLink(id)))
   if (!view) return <Absent error={error} />
 
   // A folder may have been renamed, and it is by the folder's name that the server knows a run.
@@ -34,12 +35,8 @@ export function RunPage({ id, step }: { id: string; step: string }): VNode {
   const now = isTicking ? Math.max(Date.now(), run.now) : run.now
   const spend = { ...run.spend, seconds: run.spend.seconds + (now - run.now) / 1000, steps: run.step_count }
   const row = rows.get(step)
-  const closeStep = ({ key, target }: KeyboardEvent): void => {
-    const isTyping = target instanceof Element && target.matches('input, textarea, select')
-    if (key === 'Escape' && !isTyping) go(runLink(id))
-  }
   return (
-    <div class="run-page" onKeyDown={closeStep}>
+    <div class="run-page">
       <TopBar>
         <h1>
           <a href={runLink(id)} title={run.flow}>

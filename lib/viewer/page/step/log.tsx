@@ -45,8 +45,18 @@ export function Log({ run, id, isGrowing }: { run: string; id: string; isGrowing
           isAtEnd.current = scrollTop + clientHeight >= scrollHeight - 20
         }}
       >
-        <Code text={log.text} />
+        <Code text={asOnTerminal(log.text)} />
       </div>
     </>
   )
+}
+
+/** Without colour codes, and with only the last of what was written over one line. */
+function asOnTerminal(text: string): string {
+  const [first, ...coded] = text.split('\x1b[')
+  const plain = first + coded.map((piece) => piece.replace(/^[0-?]*[ -/]*[@-~]/, '')).join('')
+  return plain
+    .split('\n')
+    .map((line) => line.split('\r').findLast(Boolean) ?? '')
+    .join('\n')
 }
