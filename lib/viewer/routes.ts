@@ -60,6 +60,12 @@ export function routes(runs: Runs, flows: Flows, token: string): Hono {
     const { folder } = await runs.read(c.req.param('id'))
     return c.json(readLog(folder, c.req.query('id') ?? '', offsetOf(c.req.query('from'))))
   })
+  app.get('/api/runs/:id/remote', async (c) => {
+    const id = c.req.param('id')
+    await runs.read(id)
+    const { remoteStatus } = await import('../remote/status.js')
+    return c.json<object>(await remoteStatus(id, { dir: runs.dir, signal: c.req.raw.signal }))
+  })
   app.get('/api/runs/:id/events', async (c) => {
     const id = c.req.param('id')
     await runs.read(id)

@@ -6,10 +6,11 @@ import type { Overview } from '../inspect/overview.js'
 import type { Sitting } from '../inspect/sittings.js'
 import type { Utterance } from '../inspect/transcript.js'
 import type { StepNode } from '../inspect/tree.js'
+import type { RemoteStatus } from '../remote/status.js'
 import type { RunSpend, Waiting } from '../run/records.js'
 import type { Status } from '../run/status.js'
 
-export type { Json, Limits, Overview, RunSpend, Sitting, Spend, State }
+export type { Json, Limits, Overview, RemoteStatus, RunSpend, Sitting, Spend, State }
 export type StepStatus = StepNode['status']
 
 /** A value as plain JSON, the start of one that is long, or why it cannot be read. */
@@ -121,14 +122,6 @@ export interface FlowForm {
   model?: string
   /** The JSON Schema of the flow's `input` export. */
   schema?: Json
-}
-
-export interface RemoteView {
-  status: string
-  step?: string | null
-  spend?: RunSpend | null
-  reason?: string
-  deadline?: string | null
 }
 
 /** The events of a run's stream. Rows come before the `run` that they belong to. */

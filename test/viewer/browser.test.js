@@ -187,6 +187,7 @@ t.test('in Chromium', needs('chromium'), async (t) => {
 
     await rows.getByRole('link').first().press('Enter')
     await page.getByText('stepbook remote fetch away').waitFor()
+    t.match(await page.getByRole('alert').textContent(), /no target.*gpu/i, 'and why it cannot be asked')
     t.equal(await button('Resume').count(), 0)
   })
 

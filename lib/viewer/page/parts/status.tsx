@@ -17,6 +17,8 @@ const LOOKS = new Map<string, [tone: string, path: string]>([
   ['aborted', ['bad', 'M8 3a5 5 0 1 0 0 10a5 5 0 0 0 0-10M4.5 11.5l7-7']],
   ['crashed', ['bad', 'M9 2.5l-4 6h6l-4 5']],
   ['damaged', ['bad', ALERT]],
+  ['lost', ['bad', ALERT]],
+  ['unreachable', ['attention', ALERT]],
 ])
 
 export function toneOf(status: string): string {

@@ -2,7 +2,7 @@ import type { VNode } from 'preact'
 import { useContext } from 'preact/hooks'
 import { brieflySpent, duration } from '../../../formats/figures.js'
 import { harmless } from '../../../formats/phrases.js'
-import type { RemoteView, RunView } from '../../shapes.js'
+import type { RemoteStatus, RunView } from '../../shapes.js'
 import { get, runPath } from '../api.js'
 import { useLoaded, useTick } from '../hooks.js'
 import { Notice, Problem, sentence } from '../parts/notice.js'
@@ -27,7 +27,7 @@ export function Elsewhere({ run: { id, target } }: { run: RunView }): VNode {
 }
 
 function There({ id }: { id: string }): VNode {
-  const { value, error } = useLoaded(() => get<RemoteView>(runPath(id, '/remote')), useTick(ASK_MS))
+  const { value, error } = useLoaded(() => get<RemoteStatus>(runPath(id, '/remote')), useTick(ASK_MS))
   if (error !== undefined) return <Problem error={error} />
   if (!value) return <p class="hint">Asking how it stands there…</p>
   const { status, step, spend, reason, deadline } = value
