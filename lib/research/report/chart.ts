@@ -20,9 +20,17 @@ export function chart(account: Account, baseline: Baseline): Markup {
   </figure>`
 }
 
-/** The same, without its legend, as an SVG file. */
+/** The same, without its legend, as an SVG file. Its text is larger, since it is shown small. */
 export function chartImage(account: Account, baseline: Baseline): string {
-  return plot(account, baseline, STYLE).source
+  return plot(
+    account,
+    baseline,
+    html`${STYLE}<style>
+        svg text {
+          font-size: 15px;
+        }
+      </style>`,
+  ).source
 }
 
 function plot({ experiments, holdout, setup }: Account, baseline: Baseline, style?: Markup): Markup {

@@ -113,7 +113,7 @@ function Filters({ filter, found, sweeps }: { filter: Filter; found: Overview[];
           value={filter.sweep}
           onChange={(event) => change({ sweep: event.currentTarget.value })}
         >
-          <option value="">In any sweep or none</option>
+          <option value="">Any sweep</option>
           {sweeps.map((sweep) => (
             <option key={sweep}>{sweep}</option>
           ))}
@@ -132,7 +132,7 @@ function Filters({ filter, found, sweeps }: { filter: Filter; found: Overview[];
 
 function Line({ run }: { run: Overview }): VNode {
   const { id, flow, status, step, spend, caps = {}, started_at, target, sweep, error } = run
-  const capped = readingsOf(spend ?? {}, caps).filter(({ share }) => share !== undefined)
+  const capped = readingsOf(spend ?? {}, caps).filter(({ cap }) => (caps[cap] ?? 0) > 0)
   const [nearest] = capped.sort((a, b) => (b.share ?? 0) - (a.share ?? 0))
   return (
     <tr class={status}>

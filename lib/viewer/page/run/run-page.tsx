@@ -44,7 +44,7 @@ export function RunPage({ id, step }: { id: string; step: string }): VNode {
           </a>
         </h1>
         <span role="status">
-          <Badge status={run.status} />
+          <Badge status={run.damage === undefined ? run.status : 'damaged'} />
         </span>
         <Origin run={run} />
         {isLive && <Controls key={run.sittings.length} run={run} action={action} />}
