@@ -35,7 +35,7 @@ export interface Selection {
 }
 
 export async function checkoutOf(repository: Repository, selection: Selection): Promise<Checkout> {
-  const { dirty, runIds, isNew, note } = selection
+  const { dirty, runIds, isNew, dir, note } = selection
   const { top } = repository
   if ((await repository.line('rev-parse', '--is-shallow-repository')) === 'true') {
     throw new Refusal(
@@ -44,7 +44,8 @@ export async function checkoutOf(repository: Repository, selection: Selection): 
     )
   }
   const carried = new Set(selection.artifacts.map((file) => path.relative(top, file)))
-  const isOwn = (name: string): boolean => isWithin(selection.dir, path.resolve(top, name))
+  // A run's own worktree lies in the folder of runs, and not the other way round.
+  const isOwn = (name: string): boolean => isWithin(top, dir) && isWithin(dir, path.resolve(top, name))
   const changes = (await changesIn(repository, carried)).filter(({ name }) => !isOwn(name))
   const names = listOf([...new Set(changes.map(({ name }) => name))], 20)
   if (changes.length > 0 && dirty === 'abort') {

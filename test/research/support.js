@@ -8,7 +8,7 @@ import { harness } from '../support/run.js'
 export const TOOLS = ['list', 'read', 'search', 'edit', 'write', 'delete'].map((name) => `repo.${name}`)
 
 /** Calls `predict.js` on each held-out row. */
-const TRAIN = `
+export const TRAIN = `
 import fs from 'node:fs'
 import predict from './predict.js'
 const flag = (name) => process.argv[process.argv.indexOf('--' + name) + 1]
