@@ -10,7 +10,7 @@ import { some, stepName } from '../words.js'
 import { axisOf } from './axis.js'
 import { Bar, Breaks, Sittings } from './bars.js'
 import { foundLines, parentOf, treeLines, type Line } from './lines.js'
-import { LINE_HEIGHT, useWindow } from './window.js'
+import { BLOCK, LINE_HEIGHT, useWindow } from './window.js'
 
 const PAGE = 15
 
@@ -31,7 +31,7 @@ export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
     () => (selected === '' ? -1 : lines.findIndex(({ row }) => row.id === selected)),
     [lines, selected],
   )
-  const { frame, first, last, onScroll, reveal } = useWindow(lines.length, run.status === 'running' && selected === '')
+  const { frame, blocks, onScroll, reveal } = useWindow(lines.length, run.status === 'running' && selected === '')
   useLayoutEffect(() => setShut(new Set([...shut].filter((id) => !selected.startsWith(`${id}/`)))), [selected])
   useLayoutEffect(() => reveal(at), [selected, at >= 0, isSearch])
 
@@ -62,6 +62,22 @@ export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
     act()
   }
 
+  const draw = (line: Line, index: number): VNode => (
+    <div
+      key={line.row.id}
+      id={`line-${index}`}
+      class="line"
+      role="treeitem"
+      aria-level={line.depth + 1}
+      aria-expanded={line.isOpen}
+      aria-selected={line.row.id === selected}
+      onClick={() => go(runLink(run.id, line.row.id))}
+    >
+      <Label line={line} isWhole={isSearch} toggle={toggle} />
+      <Bar row={line.row} isParent={line.isOpen !== undefined} sittings={sittings} axis={axis} now={now} />
+    </div>
+  )
+
   return (
     <section class="card timeline" aria-label="Timeline">
       <header>
@@ -83,32 +99,39 @@ export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
         role="tree"
         aria-label="Steps"
         tabIndex={0}
-        aria-activedescendant={at >= first && at < last ? `line-${at}` : undefined}
+        aria-activedescendant={blocks.includes(at - (at % BLOCK)) && at >= 0 ? `line-${at}` : undefined}
         onScroll={onScroll}
         onKeyDown={onKeyDown}
       >
         {lines.length === 0 && <Empty title={isSearch ? 'No step matches' : 'No steps are recorded'} />}
         <div class="lines" style={{ height: `${lines.length * LINE_HEIGHT}px` }}>
           <Breaks sittings={sittings} axis={axis} />
-          {lines.slice(first, last).map((line, offset) => (
-            <div
-              key={line.row.id}
-              id={`line-${first + offset}`}
-              class="line"
-              role="treeitem"
-              aria-level={line.depth + 1}
-              aria-expanded={line.isOpen}
-              aria-selected={line.row.id === selected}
-              style={{ top: `${(first + offset) * LINE_HEIGHT}px` }}
-              onClick={() => go(runLink(run.id, line.row.id))}
-            >
-              <Label line={line} isWhole={isSearch} toggle={toggle} />
-              <Bar row={line.row} isParent={line.isOpen !== undefined} sittings={sittings} axis={axis} now={now} />
-            </div>
+          {blocks.map((first) => (
+            <Block key={first} first={first} lines={lines} draw={draw} version={`${selected} ${now}`} />
           ))}
         </div>
       </div>
     </section>
+  )
+}
+
+interface BlockProps {
+  first: number
+  lines: Line[]
+  draw: (line: Line, index: number) => VNode
+  /** Changes whenever `draw` would draw the same lines otherwise. */
+  version: string
+}
+
+/** A scroll draws only the blocks that it brings in. */
+function Block({ first, lines, draw, version }: BlockProps): VNode {
+  return useMemo(
+    () => (
+      <div class="block" style={{ top: `${first * LINE_HEIGHT}px` }}>
+        {lines.slice(first, first + BLOCK).map((line, offset) => draw(line, first + offset))}
+      </div>
+    ),
+    [lines, version],
   )
 }
 

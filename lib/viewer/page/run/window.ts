@@ -2,13 +2,13 @@ import type { RefObject } from 'preact'
 import { useLayoutEffect, useRef, useState } from 'preact/hooks'
 
 export const LINE_HEIGHT = 26
-/** Lines drawn beyond each edge, so that a quick scroll finds them there. */
-const MARGIN = 20
+/** Lines are drawn in blocks of this many, with one more block beyond each edge for a quick scroll to find. */
+export const BLOCK = 12
 
 export interface Window {
   frame: RefObject<HTMLDivElement | null>
-  first: number
-  last: number
+  /** The index of the first line of each block to draw. */
+  blocks: number[]
   onScroll: () => void
   reveal: (index: number) => void
 }
@@ -17,12 +17,12 @@ export interface Window {
 export function useWindow(length: number, follows: boolean): Window {
   const frame = useRef<HTMLDivElement>(null)
   const wasAtEnd = useRef(follows)
-  const [first, setFirst] = useState(0)
+  const [top, setTop] = useState(0)
 
   const onScroll = (): void => {
     const { scrollTop = 0, clientHeight = 0, scrollHeight = 0 } = frame.current ?? {}
     wasAtEnd.current = scrollTop + clientHeight >= scrollHeight - LINE_HEIGHT
-    setFirst(Math.floor(scrollTop / LINE_HEIGHT))
+    setTop(Math.floor(scrollTop / LINE_HEIGHT / BLOCK))
   }
   useLayoutEffect(() => {
     if (frame.current && follows && wasAtEnd.current) frame.current.scrollTop = frame.current.scrollHeight
@@ -32,11 +32,12 @@ export function useWindow(length: number, follows: boolean): Window {
   const reveal = (index: number): void => {
     if (!frame.current || index < 0) return
     const { scrollTop, clientHeight } = frame.current
-    const [top, bottom] = [index * LINE_HEIGHT, (index + 1) * LINE_HEIGHT - clientHeight]
-    const isFar = top < scrollTop - 2 * LINE_HEIGHT || bottom > scrollTop + 2 * LINE_HEIGHT
-    frame.current.scrollTop = isFar ? (top + bottom) / 2 : Math.max(bottom, Math.min(top, scrollTop))
+    const [most, least] = [index * LINE_HEIGHT, (index + 1) * LINE_HEIGHT - clientHeight]
+    const isFar = most < scrollTop - 2 * LINE_HEIGHT || least > scrollTop + 2 * LINE_HEIGHT
+    frame.current.scrollTop = isFar ? (most + least) / 2 : Math.max(least, Math.min(most, scrollTop))
     onScroll()
   }
-  const last = first + Math.ceil(innerHeight / LINE_HEIGHT) + MARGIN
-  return { frame, first: Math.max(0, first - MARGIN), last, onScroll, reveal }
+  const around = Array.from({ length: Math.ceil(innerHeight / LINE_HEIGHT / BLOCK) + 2 }, (_, index) => top + index - 1)
+  const blocks = around.map((block) => block * BLOCK).filter((first) => first >= 0 && first < length)
+  return { frame, blocks, onScroll, reveal }
 }
