@@ -1,13 +1,15 @@
-// The entry point on a box, which is for Stepbook alone to call: `serve VERB`, `watch ID HOME` or `run ID HOME`.
+// The entry point on a box, which is for Stepbook alone to call: `serve VERB`, or `watch|job|run ID HOME`.
 import fs from 'node:fs'
 import { json } from 'node:stream/consumers'
 import { Refusal } from '../errors.js'
 import { isVerb, orderSchema } from '../remote/box/protocol.js'
+import { noteRefusal } from '../remote/box/refusal.js'
 import { serve } from '../remote/box/serve.js'
-import { noteRefusal } from '../remote/box/starting.js'
 import { Stay } from '../remote/box/stay.js'
 import { messageSchema, watch } from '../remote/box/watchdog.js'
 import { optionsOf } from '../remote/revisions.js'
+import { WARNING_SIGNAL } from '../remote/slurm/batch.js'
+import { serveJob } from '../remote/slurm/job.js'
 import { resumeRun } from '../run/resume.js'
 import { attend } from './attend.js'
 import { exitCodeOf, explain } from './report.js'
@@ -22,6 +24,13 @@ async function watchStay(stay: Stay): Promise<void> {
   process.on('SIGHUP', () => undefined)
   const order = orderSchema.parse(await json(process.stdin))
   await watch(stay, order, { signal: stop.signal, onBegun: () => fs.closeSync(READY) }).catch(noting(stay))
+}
+
+async function watchAsJob(stay: Stay): Promise<void> {
+  const [warning, end] = [new AbortController(), new AbortController()]
+  process.on(WARNING_SIGNAL, () => warning.abort()).on('SIGTERM', () => end.abort())
+  const isWell = await serveJob(stay, { warned: warning.signal, terminated: end.signal }).catch(noting(stay))
+  process.exitCode = isWell ? 0 : 1
 }
 
 async function runStay(stay: Stay): Promise<void> {
@@ -60,6 +69,7 @@ for (const stream of [process.stdout, process.stderr]) stream.on('error', () => 
 try {
   if (role === 'serve' && isVerb(subject)) await serve(subject, process.stdin, process.stdout)
   else if (role === 'watch') await watchStay(new Stay({ id: subject, home }))
+  else if (role === 'job') await watchAsJob(new Stay({ id: subject, home }))
   else if (role === 'run') await runStay(new Stay({ id: subject, home }))
   else throw new Refusal('usage', 'this is for "stepbook remote" to call.')
 } catch (error) {

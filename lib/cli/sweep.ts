@@ -1,18 +1,30 @@
 import { Refusal } from '../errors.js'
 import { command, runningFlags, splitPair, text } from './flags.js'
 import { inputFlags } from './input.js'
+import { dirtyFlag, termsFlags } from './remote/handoff.js'
+import { hoursOf } from './remote/standing.js'
 
 const flags = {
   envelope: text('envelope', 'The file that caps each run (required)'),
   inputs: { ...text('inputs', 'A file with one JSON input on each line'), demandOption: true },
   set: { ...inputFlags.set, describe: 'KEY=VALUE: one field of every input' },
-  jobs: text('jobs', 'How many runs may go at once [default: 4]'),
+  jobs: text('jobs', 'How many runs may go at once [default: 4, or on a cluster as many as it allows]'),
   id: text('id', "The sweep's name, with which its runs' ids begin [default: from the flow's path]"),
   snapshots: { type: 'boolean', describe: "Record each run's workspace as it changes, so that a fork can rewind it" },
   ...runningFlags,
   workspace: text('workspace', "The folder that each run's own workspace is made from"),
   verbose: { ...runningFlags.verbose, describe: "Put inputs, outputs and the model's text in each run's output.log" },
+  target: text('target', 'A Slurm cluster, to run them on as one job array'),
+  dirty: {
+    ...dirtyFlag.dirty,
+    describe: 'With --target: what to do with changes that are not committed [default: abort]',
+  },
+  setup: termsFlags.setup,
+  env: termsFlags.env,
+  'max-hours': termsFlags['max-hours'],
 } as const
+
+const FOR_CLUSTERS = ['dirty', 'setup', 'env', 'max-hours'] as const
 
 export const sweepCommand = command({
   command: 'sweep [flow]',
@@ -25,10 +37,15 @@ export const sweepCommand = command({
     if (args.jobs !== undefined && !/^[1-9]\d*$/.test(args.jobs)) {
       throw new Refusal('usage', '--jobs must be a whole number, 1 or more.')
     }
+    const { target, dirty, setup, env } = args
+    const stray = target === undefined && FOR_CLUSTERS.find((flag) => args[flag] !== undefined)
+    if (stray) throw new Refusal('usage', `--${stray} is for a sweep with --target.`)
     const jobs = args.jobs === undefined ? undefined : Number(args.jobs)
     const sets = (args.set ?? []).map((pair) => splitPair(pair, '--set KEY=VALUE'))
     const { attendSweep } = await import('./sweep/attend.js')
     const options = { flow, envelope, inputs, sets, name, dir, model, baseUrl, workspace, snapshots }
-    await attendSweep(options, { jobs, quiet, verbose })
+    const cluster =
+      target === undefined ? undefined : { target, dirty, setup, env, jobs, maxHours: hoursOf(args.maxHours) }
+    await attendSweep(options, { jobs, quiet, verbose, cluster })
   },
 })

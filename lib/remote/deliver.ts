@@ -7,6 +7,7 @@ import { linesOf, stamp } from '../run/custody.js'
 import { handoffsOf } from '../run/handoffs.js'
 import type { HandoffEntry } from '../run/records.js'
 import type { Box } from './box/client.js'
+import type { Replies } from './box/protocol.js'
 import { Stay } from './box/stay.js'
 import { meter } from './box/wire.js'
 import { habitsOf } from './checkouts.js'
@@ -61,11 +62,12 @@ export function newTransfer(): string {
 export async function deliver(
   box: Box,
   departure: Departure,
-  terms: Terms & RemoteOptions,
+  /** `found` is what a preflight has said, if one has been made for several runs. */
+  terms: Terms & RemoteOptions & { found?: Replies['preflight'] },
   mirror?: MirrorStore,
 ): Promise<void> {
   const { id, folder, settings, custody, workspace, flow } = departure
-  const { tips, freeBytes } = await preflight(box, departure, terms)
+  const { tips, freeBytes } = terms.found ?? (await preflight(box, departure, terms))
   const transfer = newTransfer()
   const stay = Stay.at(box.root, id, transfer)
   const handoff = handoffTo(stay, departure, { ...terms, target: box.target.name, transfer })

@@ -13,7 +13,7 @@ import { prepareModels } from '../run/models.js'
 import type { JournalRecord } from '../run/records.js'
 import { envelopeToResumeUnder } from '../run/resume.js'
 import { existingWorkspace } from '../run/settings.js'
-import { headerOf, planRun, type Terminal } from '../run/start.js'
+import { headerOf, planRun, type Plan, type Terminal } from '../run/start.js'
 import { ValueStore } from '../run/values.js'
 import { isWithin, realPath } from '../sandbox/paths.js'
 import { folderOfRun, knownFrom, type Known } from './away.js'
@@ -64,13 +64,23 @@ export async function departing<Result>(
     )
   }
 
-  const plan = await planRun(options.flow, options, { ...terminal, baseUrl: options.baseUrl })
+  return departingAs(await planRun(options.flow, options, { ...terminal, baseUrl: options.baseUrl }), options, work)
+}
+
+/** The same for a new run that has been planned. It takes the code of another new run of its flow, if one is given. */
+export function departingAs<Result>(
+  plan: Plan,
+  options: Leaving,
+  work: (departure: Departure) => Promise<Result>,
+  like?: Departure,
+): Promise<Result> {
   const folder = createRunFolder(plan.settings.dir, plan.id)
   return Custody.of(folder, async (custody) => {
     if (custody.records.length > 0) throw runExists(plan.settings.dir, plan.id)
     try {
       const records = stamp([headerOf(plan, new ValueStore(folder)), ...plan.warnings], 0)
-      return await work(await prepare(custody, records, options))
+      const alike = like && { ...like, ...knownFrom({ folder, records }), custody }
+      return await work(alike ?? (await prepare(custody, records, options)))
     } finally {
       if (!fs.existsSync(journalOf(folder))) fs.rmSync(folder, { recursive: true, force: true })
     }

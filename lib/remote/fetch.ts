@@ -10,7 +10,7 @@ import { commitsOf } from './parcel/code.js'
 import { keepOnly, lacking, listFolder, sizeOf, writeListed } from './parcel/files.js'
 import { stateIn } from './parcel/parcel.js'
 import { isLoss, rescue } from './rescue.js'
-import { statusAtHome, type RemoteStatus } from './status.js'
+import { statusAtHome, statusOn, type RemoteStatus } from './status.js'
 import { findTarget } from './targets.js'
 
 export interface FetchOptions extends RemoteOptions {
@@ -37,7 +37,7 @@ export async function fetchRun(run?: string, options: FetchOptions = {}): Promis
         if (override) await box.call('kill', { ...away.stay.address, reason: `it was taken away: ${override}` })
         return fetchFrom(box, custody, away, options)
       })
-      if (standing.status === 'running') return { id, target: away.target, ...standing }
+      if (standing.status === 'running') return statusOn(away.target, id, standing)
     } catch (error) {
       options.signal?.throwIfAborted()
       if (!override || !isLoss(error)) throw error

@@ -12,7 +12,7 @@ import { History } from '../run/history.js'
 import { checkRecords, type JournalRecord, type Place } from '../run/records.js'
 import { branchesOf, refsOf } from '../run/refs.js'
 import { inertGit } from '../sandbox/git.js'
-import { realPath } from '../sandbox/paths.js'
+import { isWithin, realPath } from '../sandbox/paths.js'
 import { knownFrom, type Away, type Known } from './away.js'
 import type { RemoteOptions } from './options.js'
 import { artifactsOf, placeArtifacts } from './parcel/artifacts.js'
@@ -68,7 +68,9 @@ export async function placeAtHome(
   if (new History(custody.records).end?.status === 'completed') return place
   const repository = await repositoryOf(known)
   const { code, links } = stateIn(custody.folder)
-  if (await isAsItLeft(known, repository, code)) return place
+  // The runs of a sweep must not come to share the checkout that they all left from.
+  const isShared = known.header.sweep !== undefined && !isWithin(realPath(dir), realPath(workspace))
+  if (!isShared && (await isAsItLeft(known, repository, code))) return place
 
   const worktree = path.join(dir, 'worktrees', `${known.id}-${handoff.transfer}`)
   // An earlier try may have got this far. The run was not yet home, so nothing has worked in it.

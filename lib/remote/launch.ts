@@ -9,7 +9,7 @@ import type { Box } from './box/client.js'
 import type { Requests } from './box/protocol.js'
 import { mirrorAccess } from './mirror/location.js'
 import { revisionsOf, type Revising } from './revisions.js'
-import type { RemoteStatus } from './status.js'
+import { statusOn, type RemoteStatus } from './status.js'
 
 const DEFAULT_HOURS = 72
 const MOST_HOURS = 24 * 365
@@ -28,8 +28,8 @@ export async function launch(
   options: Launching,
   onlyFirst = false,
 ): Promise<RemoteStatus> {
-  const standing = await box.call('start', await startRequest(known, away, options, onlyFirst))
-  return { id: known.id, target: away.target, ...standing }
+  const request = await startRequest(known, away, options, onlyFirst)
+  return statusOn(away.target, known.id, await box.call('start', { ...request, slurm: box.target.slurm }))
 }
 
 export async function startRequest(

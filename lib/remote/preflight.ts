@@ -15,9 +15,12 @@ export async function preflight(
   departure: Departure,
   { needGpu = false, onNote }: RemoteOptions & { needGpu?: boolean },
 ): Promise<Replies['preflight']> {
-  const { name } = box.target
+  const { name, slurm } = box.target
+  if (slurm && needGpu && !slurm.gpus && !slurm.sbatch?.some((option) => option.includes('gpu'))) {
+    throw new Refusal('no_gpu', `jobs on ${name} ask for no GPU. Add the target again, with --gpus.`)
+  }
   const projects = checkoutsOf(departure).map(({ project }) => project)
-  const found = await box.call('preflight', { root: box.root, projects, needsGpu: needGpu })
+  const found = await box.call('preflight', { root: box.root, projects, needsGpu: needGpu && !slurm, slurm })
   if (!found.git.ok) throw new Refusal('unfit_box', `${name} has no git that works. Install it there.`)
   if (found.gpu?.ok === false) throw new Refusal('no_gpu', `${name} has no GPU to be seen: ${found.gpu.detail}.`)
   if (found.gpu) onNote?.(`${name} has ${found.gpu.detail}.`)

@@ -5,7 +5,7 @@ import { DEFAULT_DIR } from '../run/folder.js'
 import { readKnown, type Known } from './away.js'
 import { Box } from './box/client.js'
 import type { RemoteOptions } from './options.js'
-import { lastKnown, type RemoteStatus } from './status.js'
+import { lastKnown, statusOn, type RemoteStatus } from './status.js'
 import { findTarget, listTargets } from './targets.js'
 
 /** A run that a target has, or should have. */
@@ -44,9 +44,8 @@ async function runsOn(target: string, all: readonly Known[], options: RemoteOpti
       box.call('list', { root: box.root, claimed: homes }),
     )
     const runs = stays.map(({ id, home, standing }) => ({
-      id,
+      ...statusOn(target, id, standing),
       target,
-      ...standing,
       orphan: !homes.includes(home),
       folder: home,
     }))

@@ -5,6 +5,7 @@ import { Box } from './box/client.js'
 import type { Standing } from './box/protocol.js'
 import { progressOf } from './box/standing.js'
 import type { RemoteOptions } from './options.js'
+import { isWaiting } from './slurm/queue.js'
 import { findTarget } from './targets.js'
 
 /** How a run that was handed off stands. If it is `unreachable` or `lost`, the figures are those of its last copy. */
@@ -12,7 +13,7 @@ export interface RemoteStatus extends Omit<Standing, 'status'> {
   id: string
   /** The machine that has it, or null once it is home. */
   target: string | null
-  status: Standing['status'] | 'unreachable' | 'lost'
+  status: Standing['status'] | 'queued' | 'unreachable' | 'lost'
 }
 
 /** Asks the machine that has a run how it stands. Default: the newest run that was handed off. */
@@ -22,13 +23,19 @@ export async function remoteStatus(run?: string, options: RemoteOptions = {}): P
   if (!away) return statusAtHome(known)
   try {
     const standing = await Box.visit(findTarget(away.target), options, (box) => box.call('status', away.stay.address))
-    return { id, target: away.target, ...standing }
+    return statusOn(away.target, id, standing)
   } catch (error) {
     options.signal?.throwIfAborted()
     if (codeOf(error) === 'unreachable') return lastKnown(known, away, 'unreachable', messageOf(error))
     if (codeOf(error) === 'run_lost') return lastKnown(known, away, 'lost', messageOf(error))
     throw error
   }
+}
+
+/** What a box has said of a run, as people are told it. */
+export function statusOn(target: string, id: string, standing: Standing): RemoteStatus {
+  const isQueued = standing.status === 'running' && isWaiting(standing.job)
+  return { id, target, ...standing, ...(isQueued && { status: 'queued' }) }
 }
 
 export function statusAtHome({ id, records, folder }: Known): RemoteStatus {

@@ -13,7 +13,7 @@ import type { Member } from './plan.js'
 export interface Standing {
   member: Member
   /** A `pending` run has no journal yet. */
-  status: Status | 'pending' | 'damaged'
+  status: Status | 'pending' | 'queued' | 'damaged'
   settings: Settings
   output?: unknown
   reason?: string

@@ -1,7 +1,10 @@
 import { spawnSync } from 'node:child_process'
 
 /** Programs that can be installed and still not work, with arguments that show whether they do. */
-const TRIALS = { bwrap: ['--unshare-all', '--ro-bind', '/', '/', '--proc', '/proc', '--dev', '/dev', 'true'] }
+const TRIALS = {
+  bwrap: ['--unshare-all', '--ro-bind', '/', '/', '--proc', '/proc', '--dev', '/dev', 'true'],
+  unshare: ['--map-root-user', '--net', '--uts', '--pid', '--mount-proc', '--fork', 'true'],
+}
 
 /**
  * Options for a test that needs system programs: `t.test('name', needs('bwrap', 'jq'), async (t) => …)`. Without one

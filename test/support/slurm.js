@@ -6,30 +6,42 @@ import os from 'node:os'
 import path from 'node:path'
 import { promisify } from 'node:util'
 import { shellWord } from '#lib/formats/phrases.js'
+import { needs } from './programs.js'
 import { until } from './run.js'
+import { startSshd } from './sshd.js'
 
-export const SLURM_PROGRAMS = ['slurmctld', 'slurmd', 'sbatch', 'munged', 'unshare', 'nsenter', 'setpriv', 'ip']
+export const CLUSTER_NEEDS = needs('slurmctld', 'slurmd', 'sbatch', 'munged', 'unshare', 'ip', 'git', 'ssh-keygen')
 
 const CLIENTS = ['sbatch', 'squeue', 'scontrol', 'scancel', 'sinfo']
 const NODES = ['node1', 'node2']
 const SYSTEM_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin'
 const IS_ROOT = process.getuid() === 0
 
+/** A cluster, and its login node behind a real sshd. */
+export async function startCluster(t) {
+  let sshd
+  // Teardowns run last first, and the jobs must have gone before their disk does.
+  t.teardown(() => sshd?.stop())
+  const slurm = await startSlurm(t)
+  sshd = await startSshd(undefined, { env: { PATH: `${slurm.bin}:${path.dirname(process.execPath)}:${SYSTEM_PATH}` } })
+  return { ...slurm, target: sshd.target }
+}
+
 /**
- * A real Slurm cluster of two nodes, each with a host name of its own and room for `cpus` jobs. It has namespaces to
+ * A real Slurm cluster of two nodes, each with a host name of its own and room for two jobs. It has namespaces to
  * itself, so its only network is its own loopback, and all its processes end with it. It shares this machine's disk.
  *
  * Jobs in the partition `urgent` preempt those in `main`, which are requeued, and those in `spot`, which are cancelled.
  * `bin` is a folder of Slurm's commands for this cluster, and `run(command, ...args)` calls one.
  */
-export async function startSlurm(t, { cpus = 2 } = {}) {
+async function startSlurm(t) {
   const folder = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'stepbook-slurm-')))
   const at = (name) => path.join(folder, name)
   // munged insists that anyone can reach its socket.
   fs.chmodSync(folder, 0o755)
   for (const name of ['bin', 'state', ...NODES]) fs.mkdirSync(at(name))
   fs.writeFileSync(at('munge.key'), randomBytes(128), { mode: 0o600 })
-  fs.writeFileSync(at('slurm.conf'), configOf(at, cpus))
+  fs.writeFileSync(at('slurm.conf'), configOf(at))
 
   const user = IS_ROOT ? [] : ['--user', '--map-current-user', '--keep-caps']
   const spaces = [...user, '--net', '--uts', '--pid', '--mount-proc', '--fork', '--kill-child']
@@ -87,7 +99,7 @@ exec nsenter --target ${pid} ${user} --net --uts "$real" "$@"
 `
 }
 
-function configOf(at, cpus) {
+function configOf(at) {
   const { username } = os.userInfo()
   return `ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
@@ -111,7 +123,7 @@ PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
 ReturnToService=2
 MessageTimeout=60
-${NODES.map((node, index) => `NodeName=${node} NodeAddr=127.0.0.1 Port=${6818 + index} CPUs=${cpus}`).join('\n')}
+${NODES.map((node, index) => `NodeName=${node} NodeAddr=127.0.0.1 Port=${6818 + index} CPUs=2`).join('\n')}
 PartitionName=main Nodes=ALL Default=YES
 PartitionName=spot Nodes=ALL PreemptMode=CANCEL
 PartitionName=urgent Nodes=ALL PriorityTier=2 PreemptMode=OFF

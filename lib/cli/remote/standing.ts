@@ -1,6 +1,7 @@
 // How the remote commands tell of a run.
 import path from 'node:path'
 import { shellWord } from '../../formats/phrases.js'
+import type { Job } from '../../remote/slurm/queue.js'
 import type { RemoteStatus } from '../../remote/status.js'
 import { DEFAULT_DIR } from '../../run/folder.js'
 import { age, brieflySpent, duration, statusCell } from '../figures.js'
@@ -24,17 +25,20 @@ export function hoursOf(maxHours: string | undefined): number | undefined {
 
 export function remoteStatusCell(status: RemoteStatus['status']): { colour: Colour; text: string } {
   if (status === 'lost') return paint('red', status)
-  return status === 'unreachable' || status === 'not_started' ? paint('yellow', status) : statusCell(status)
+  return status === 'unreachable' || status === 'not_started' || status === 'queued'
+    ? paint('yellow', status)
+    : statusCell(status)
 }
 
 /** Where a run is and how far it has got, with the commands that go on from there. */
 export function standingLines(standing: RemoteStatus, dir: string | undefined): Line[] {
-  const { id, target, status, step, spend, reason, deadline, warnings, updated_at } = standing
+  const { id, target, status, step, spend, reason, deadline, warnings, updated_at, job } = standing
   const isStale = status === 'unreachable' || status === 'lost'
   const spent = [brieflySpent(spend), duration(spend.seconds)].filter(Boolean).join(' · ')
   return [
     [paint('bold', `Run ${id}`), target === null ? ' is home, ' : ` on ${target}: `, remoteStatusCell(status)],
     ...(reason === undefined ? [] : [row('reason', reason)]),
+    ...(job ? [row('job', jobLine(job))] : []),
     ...(step === null ? [] : [row('step', step)]),
     row('spent', isStale ? `${spent}, as of the copy here` : spent),
     row('updated', `${age(updated_at)} ago`),
@@ -44,12 +48,18 @@ export function standingLines(standing: RemoteStatus, dir: string | undefined): 
   ]
 }
 
+function jobLine({ id, state, reason, node, requeues }: Job): string {
+  const parts = [id, state, reason && `(${reason})`, node && `on ${node}`, requeues > 0 && `after requeue ${requeues}`]
+  return parts.filter(Boolean).join(' ')
+}
+
 function nextSteps({ id, target, status, waiting = [] }: RemoteStatus, dir: string | undefined): Line[] {
   const isUsual = dir === undefined || path.resolve(dir) === path.resolve(DEFAULT_DIR)
   const call = (verb: string): string => `${program()} ${verb} ${id}${isUsual ? '' : ` --dir ${shellWord(dir)}`}`
   const resume = call(target === null ? 'resume' : 'remote resume')
   const fetch = target === null ? [] : [row('fetch', call('remote fetch'))]
   switch (status) {
+    case 'queued':
     case 'running':
       return target === null ? [] : [row('follow', `${call('remote logs')} -f`)]
     case 'completed':

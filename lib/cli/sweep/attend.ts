@@ -1,26 +1,33 @@
 import fs from 'node:fs'
 import { constants } from 'node:os'
-import { sweepLocally } from '../../sweep/local.js'
+import { clusterOf, sweepOnCluster, type ClusterTerms } from '../../sweep/cluster.js'
+import { sweepLocally, type SweepListeners } from '../../sweep/local.js'
 import { mostToSpend } from '../../sweep/outlook.js'
 import { planSweep, type SweepOptions } from '../../sweep/plan.js'
 import { assertSameSweep, canGoOn, standingOf, type Standing } from '../../sweep/standing.js'
+import { remoteOptions } from '../remote/terminal.js'
 import { paint, printJson, Screen, type Line } from '../screen.js'
 import { changeLine, closingLines, openingLines, resultOf, tally } from './lines.js'
 
 const DEFAULT_JOBS = 4
+/** On a terminal these are only counted. */
+const PASSING: Standing['status'][] = ['remote', 'queued', 'running']
 
 export interface Manner {
   jobs?: number
   quiet?: boolean
   verbose?: boolean
+  cluster?: ClusterTerms
 }
 
 /** Stays with a sweep: says what it may spend, shows its progress, passes on signals, and reports how it went. */
-export async function attendSweep(options: SweepOptions, { jobs, quiet = false, verbose }: Manner): Promise<void> {
+export async function attendSweep(options: SweepOptions, manner: Manner): Promise<void> {
+  const { jobs = DEFAULT_JOBS, quiet = false, verbose, cluster } = manner
   const screen = new Screen()
   screen.captureOutput()
   const say = (...lines: Line[]): void => screen.print(...(quiet ? [] : lines))
 
+  if (cluster) clusterOf(cluster)
   const sweep = await planSweep(options)
   const standings = new Map<string, Standing>()
   for (const member of sweep.members) standings.set(member.plan.id, await standingOf(member))
@@ -32,20 +39,22 @@ export async function attendSweep(options: SweepOptions, { jobs, quiet = false, 
   // Until a run has had its turn, how it stood before is no news.
   const turns = new Map(unfinished.map(({ member }): [string, string] => [member.plan.id, 'pending']))
   const { signal, kill, exitCode } = listenForSignals()
-  await sweepLocally(sweep, unfinished, {
-    jobs: jobs ?? DEFAULT_JOBS,
-    verbose,
+  const listeners: SweepListeners = {
     signal,
-    kill,
     onNote: (note) => say(paint('dim', note)),
     onChange(standing) {
-      standings.set(standing.member.plan.id, standing)
-      turns.set(standing.member.plan.id, standing.status)
+      const { member, status } = standing
+      standings.set(member.plan.id, standing)
+      turns.set(member.plan.id, status)
       if (quiet) return
-      if (standing.status !== 'running' || !screen.isTerminal) screen.print(changeLine(standing))
+      if (!screen.isTerminal || !PASSING.includes(status)) screen.print(changeLine(standing))
       screen.setFooter([paint('dim', tally([...turns.values()]))])
     },
-  }).finally(() => screen.setFooter([]))
+  }
+  const going = cluster
+    ? sweepOnCluster(sweep, unfinished, { confirm: remoteOptions({}).confirm, ...cluster, ...listeners })
+    : sweepLocally(sweep, unfinished, { jobs, verbose, kill, ...listeners })
+  await going.finally(() => screen.setFooter([]))
 
   screen.print(...closingLines(sweep, all(), quiet))
   printJson(all().map(resultOf))

@@ -78,7 +78,7 @@ export function closingLines(sweep: Sweep, standings: Standing[], quiet: boolean
 /** One run, as it goes to stdout. */
 export function resultOf({ member, status, output, reason, waiting, spend, settings, target }: Standing): object {
   const { line, input, plan } = member
-  const workspace = spend && settings.workspace
+  const workspace = settings.workspace === plan.settings.workspace ? undefined : settings.workspace
   return { line, id: plan.id, input, status, output, reason, waiting, spend, workspace, target }
 }
 
@@ -91,6 +91,7 @@ function nextSteps({ settings }: Sweep, standings: Standing[]): Line[] {
   return [
     ...(standings.some((each) => canGoOn(each) && !each.target) ? [row('resume', 'run the same command again')] : []),
     ...[...targets].map((target) => row('follow', `run it again with --target ${shellWord(target)}`)),
+    ...(targets.size > 0 ? [row('or stop', `${program()} remote kill RUN${dir}, or scancel the array`)] : []),
     ...(aborted.length > 0 ? [row('aborted', 'to allow a run more, change the envelope, then:')] : []),
     ...aborted.map((each) => row('', `${resume(each)} --envelope ${envelope} --override REASON`)),
     ...standings.flatMap((each) => (each.status === 'waiting' ? choicesFor(each.waiting ?? [], resume(each)) : [])),
@@ -104,7 +105,7 @@ function rowOf(standing: Standing): Cell[] {
 }
 
 function cellOf(status: Standing['status']): ReturnType<typeof paint> {
-  return status === 'pending' ? paint('dim', status) : statusCell(status)
+  return status === 'pending' || status === 'queued' ? paint('dim', status) : statusCell(status)
 }
 
 function upshotOf({ status, output, reason, target }: Standing): string {

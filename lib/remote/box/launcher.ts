@@ -4,8 +4,12 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { pipeline } from 'node:stream/promises'
 import { isAlive } from '../../run/owner.js'
+import { slurmLauncher } from '../slurm/launcher.js'
+import type { SlurmSettings } from '../slurm/settings.js'
+import { ticketOf } from '../slurm/ticket.js'
 import { halt, RUNNER_GRACE_SECONDS } from './halt.js'
 import type { Order } from './protocol.js'
+import { roleArgs } from './roles.js'
 import type { Stay } from './stay.js'
 import { until } from './until.js'
 
@@ -19,13 +23,9 @@ export interface Launcher {
   stop(stay: Stay, reason: string): Promise<void>
 }
 
-export function launcherOf(_stay: Stay): Launcher {
-  return DETACHED
-}
-
-/** The arguments for Node that start the box's side in another role. */
-export function roleArgs(role: 'watch' | 'run', { id, home }: Stay): string[] {
-  return [process.argv[1] ?? '', role, id, home]
+/** A stay that has had a job is on a cluster, whether or not the caller says so. */
+export function launcherOf(stay: Stay, slurm?: SlurmSettings): Launcher {
+  return slurm || ticketOf(stay) ? slurmLauncher(slurm) : DETACHED
 }
 
 /** Opens the runner's log for a process to write in, and closes it here once that has started. */

@@ -4,6 +4,8 @@ import { envelopeSchema } from '../../envelope.js'
 import { mirrorAccessSchema } from '../mirror/location.js'
 import { codeSchema, commitSchema } from '../parcel/code.js'
 import { listedSchema } from '../parcel/files.js'
+import { jobSchema } from '../slurm/queue.js'
+import { slurmSchema } from '../slurm/settings.js'
 
 /** Which stay is meant: the run, and the folder that it has on the box. */
 const address = { id: z.string(), home: z.string() }
@@ -58,13 +60,20 @@ const standingSchema = z.object({
   warnings: z.number(),
   /** The time of its last record. */
   updated_at: z.string(),
+  /** On a cluster, its latest job, for as long as Slurm remembers it. While that waits, the run counts as running. */
+  job: jobSchema.optional(),
 })
 
 const checkout = z.object({ project: commitSchema, code: codeSchema })
 
 const SCHEMAS = {
   preflight: {
-    request: z.object({ root: z.string(), projects: z.array(commitSchema), needsGpu: z.boolean() }),
+    request: z.object({
+      root: z.string(),
+      projects: z.array(commitSchema),
+      needsGpu: z.boolean(),
+      slurm: slurmSchema.optional(),
+    }),
     reply: z.object({
       git: finding,
       sandbox: finding,
@@ -98,8 +107,26 @@ const SCHEMAS = {
       env: variables,
       /** Leaves alone a run that has been started before. */
       onlyFirst: z.boolean(),
+      slurm: slurmSchema.optional(),
     }),
     reply: standingSchema,
+  },
+  /** Starts many runs on a cluster, but for those that are going, or that need a person. */
+  submit: {
+    request: z.object({
+      stays: z.array(z.object(address)),
+      slurm: slurmSchema,
+      title: z.string(),
+      seconds: z.number(),
+      env: variables,
+      atOnce: z.int().optional(),
+    }),
+    reply: z.object({ arrays: z.array(z.object({ id: z.string(), tasks: z.int() })), deadline: z.string() }),
+  },
+  /** It replies whenever one of the runs has changed its status, until all have stopped. */
+  survey: {
+    request: z.object({ stays: z.array(z.object(address)) }),
+    reply: z.object({ id: z.string(), standing: standingSchema }),
   },
   status: { request: z.object(address), reply: standingSchema },
   /** It replies for each batch of lines, which follow the reply, until the run has stopped. */

@@ -11,6 +11,8 @@ import { Custody } from '../../run/custody.js'
 import { holderOf, Lock } from '../../run/lock.js'
 import { examine } from '../../setup/doctor.js'
 import { bytesOf, lacking } from '../parcel/files.js'
+import { submitArray, survey } from '../slurm/array.js'
+import { assertAcceptable } from '../slurm/submit.js'
 import { tipsOf } from './cache.js'
 import { endProcesses } from './halt.js'
 import { launcherOf } from './launcher.js'
@@ -34,7 +36,8 @@ export interface Exchange<Reply> {
 }
 
 const HANDLERS: { [Each in Verb]: (request: Requests[Each], exchange: Exchange<Replies[Each]>) => Promise<void> } = {
-  async preflight({ root, projects, needsGpu }, { reply }) {
+  async preflight({ root, projects, needsGpu, slurm }, { reply }) {
+    if (slurm) await assertAcceptable(slurm)
     const { git, sandbox } = await examine()
     const { bavail, bsize } = fs.statfsSync(root)
     const tips = git.ok ? await Promise.all(projects.map((project) => tipsOf(root, project))) : []
@@ -58,6 +61,12 @@ const HANDLERS: { [Each in Verb]: (request: Requests[Each], exchange: Exchange<R
   },
 
   start: async (request, { reply }) => reply(await start(Stay.claimed(request), request)),
+
+  submit: async (request, { reply }) => reply(await submitArray(request)),
+
+  async survey({ stays }, { reply, hangUp }) {
+    for await (const news of survey(stays, hangUp())) await reply(news)
+  },
 
   status: async (address, { reply }) => reply(await standingOf(Stay.claimed(address))),
 

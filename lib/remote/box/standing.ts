@@ -2,8 +2,11 @@ import { currentStep, totalSpend } from '../../inspect/tree.js'
 import { History } from '../../run/history.js'
 import type { JournalRecord } from '../../run/records.js'
 import { statusOf } from '../../run/status.js'
+import { jobOf } from '../slurm/launcher.js'
+import { ticketOf } from '../slurm/ticket.js'
 import { launcherOf } from './launcher.js'
 import type { Standing } from './protocol.js'
+import { refusalOf } from './refusal.js'
 import type { Stay } from './stay.js'
 
 /** How a run stands on this box. It follows from the journal and the locks. */
@@ -12,13 +15,26 @@ export async function standingOf(stay: Stay): Promise<Standing> {
   const isWatched = await launcherOf(stay).isActive(stay)
   const { records } = stay.read()
   const { watch } = stay
-  const hasEnded = records.some(({ type, seq }) => type === 'end' && seq > (watch?.after ?? 0))
-  if (isWatched && !hasEnded) return { ...progressOf(records, true), status: 'running', deadline: watch?.deadline }
+  const ticket = ticketOf(stay)
+  const job = await jobOf(stay)
+  const since = records.slice(ticket?.after ?? watch?.after)
+  // A job that is still in the queue goes on with a run that was interrupted.
+  const hasEnded = since.some((record) => record.type === 'end' && !(ticket && record.status === 'interrupted'))
+  if (isWatched && !hasEnded) return { ...progressOf(records, true), status: 'running', deadline: watch?.deadline, job }
 
   const status = statusOf(records, stay.folder)
   const isNew = records.findLast(({ type }) => ['handoff', 'resume', 'end'].includes(type))?.type === 'handoff'
-  if (isNew || status === 'remote') return { ...progressOf(records, true), status: 'not_started' }
-  return { ...progressOf(records), status }
+  const whyNot = ticket && whyJobDidNothing(stay, since)
+  if (isNew || status === 'remote') return { ...progressOf(records, true), status: 'not_started', job, ...whyNot }
+  return { ...progressOf(records), status, job, ...whyNot }
+}
+
+/** Nobody waits for a job to begin, so it is here that they learn why it did not. */
+function whyJobDidNothing(stay: Stay, since: readonly JournalRecord[]): { reason: string } | undefined {
+  if (stay.noted('refusal') !== undefined) return { reason: refusalOf(stay).message }
+  if (since.length > 0) return undefined
+  const advice = `Unless it was cancelled, see ${stay.log}, and that the nodes share that disk.`
+  return { reason: `no job has gone on with it. ${advice}` }
 }
 
 /** What a journal says of how far its run has got. If the run is going on, its last ending is left out. */

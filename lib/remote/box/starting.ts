@@ -1,10 +1,11 @@
 import fs from 'node:fs'
-import { z } from 'zod'
-import { codeOf, messageOf, Refusal, StepbookError } from '../../errors.js'
+import { Refusal } from '../../errors.js'
 import { assertOwnedHere } from '../../run/handoffs.js'
 import { readJournal } from '../../run/records.js'
+import { ticketOf } from '../slurm/ticket.js'
 import { launcherOf } from './launcher.js'
 import type { Requests, Standing } from './protocol.js'
+import { refusalOf } from './refusal.js'
 import { standingOf } from './standing.js'
 import type { Stay } from './stay.js'
 import { until } from './until.js'
@@ -12,11 +13,9 @@ import { until } from './until.js'
 /** A runner that takes longer to load its flow and replay its journal is left to it. */
 const PATIENCE_SECONDS = 60
 
-const refusalSchema = z.object({ code: z.string(), message: z.string() })
-
 /** Starts a stay's run under a watchdog, and waits to see that it has not been turned down. */
 export async function start(stay: Stay, request: Requests['start']): Promise<Standing> {
-  const { seconds, revisions, mirror, env, onlyFirst } = request
+  const { seconds, revisions, mirror, env, onlyFirst, slurm } = request
   assertOwnedHere(await readJournal(stay.folder), stay.folder)
   const before = await settledStanding(stay)
   if (before.status === 'completed' || (onlyFirst && before.status !== 'not_started')) return before
@@ -24,11 +23,13 @@ export async function start(stay: Stay, request: Requests['start']): Promise<Sta
     throw new Refusal('locked', `run ${stay.id} is running. Let it end, or stop it with "remote kill ${stay.id}".`)
   }
 
-  const launcher = launcherOf(stay)
+  const launcher = launcherOf(stay, slurm)
   const size = (): number => fs.statSync(stay.journal).size
   const sizeBefore = size()
   const deadline = new Date(Date.now() + seconds * 1000).toISOString()
   await launcher.start(stay, { deadline, revisions, mirror }, env)
+  // A job may wait for days, so its status must tell of a refusal.
+  if (ticketOf(stay)) return { ...(await standingOf(stay)), deadline }
   const isDecided = await until(async () => size() > sizeBefore || !(await launcher.isActive(stay)), PATIENCE_SECONDS)
   if (isDecided && size() <= sizeBefore) throw refusalOf(stay)
   return { ...(await standingOf(stay)), deadline }
@@ -40,16 +41,4 @@ export async function settledStanding(stay: Stay): Promise<Standing> {
   if (standing.status === 'running') return standing
   await until(async () => !(await launcherOf(stay).isActive(stay)) || (await standingOf(stay)).status === 'running')
   return standingOf(stay)
-}
-
-/** Leaves word, for whoever is waiting, of why a run could not begin. */
-export function noteRefusal(stay: Stay, error: unknown): void {
-  stay.note('refusal', JSON.stringify({ code: codeOf(error) ?? 'not_started', message: messageOf(error) }))
-}
-
-function refusalOf(stay: Stay): StepbookError {
-  const noted = stay.noted('refusal')
-  if (noted === undefined) return new StepbookError('not_started', `the runner ended before it began. See ${stay.log}.`)
-  const { code, message } = refusalSchema.parse(JSON.parse(noted))
-  return new Refusal(code, message)
 }

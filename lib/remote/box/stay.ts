@@ -11,6 +11,7 @@ import { handoffsOf, type Handoff } from '../../run/handoffs.js'
 import { holderOf, type Holder } from '../../run/lock.js'
 import { checkRecords, type JournalRecord, type Recorded, type RunEntry, type Settings } from '../../run/records.js'
 import { settingsHistory } from '../../run/settings.js'
+import { Queue } from '../slurm/queue.js'
 import type { Address } from './protocol.js'
 
 const watchSchema = z.object({
@@ -19,6 +20,8 @@ const watchSchema = z.object({
   /** How many records the journal had when this watch began. */
   after: z.int(),
 })
+
+type Note = 'watch.json' | 'job.json' | 'stop' | 'refusal'
 
 export type Watch = z.infer<typeof watchSchema>
 
@@ -48,7 +51,11 @@ export class Stay {
   /** The journal, until the sender's own says that the run is here. */
   readonly arriving: string
 
-  constructor({ id, home }: Address) {
+  constructor(
+    { id, home }: Address,
+    /** On a cluster, where its job is looked up. Stays may share one. */
+    readonly queue = new Queue(),
+  ) {
     this.id = id
     this.home = home
     this.dir = path.join(home, 'state')
@@ -59,21 +66,22 @@ export class Stay {
     this.arriving = path.join(home, 'arriving.ndjson')
   }
 
-  static at(root: string, id: string, transfer: string): Stay {
-    return new Stay({ id, home: path.join(root, 'runs', `${id}-${transfer}`) })
+  static at(root: string, id: string, transfer: string, queue?: Queue): Stay {
+    return new Stay({ id, home: path.join(root, 'runs', `${id}-${transfer}`) }, queue)
   }
 
   static all(root: string): Stay[] {
     const names = fs.existsSync(path.join(root, 'runs')) ? fs.readdirSync(path.join(root, 'runs')) : []
+    const queue = new Queue()
     return names.flatMap((name) => {
       const [, id, transfer] = /^(.+)-([0-9a-f]+)$/.exec(name) ?? []
-      return id && transfer ? Stay.at(root, id, transfer) : []
+      return id && transfer ? Stay.at(root, id, transfer, queue) : []
     })
   }
 
   /** The stay that a caller's journal names. That it does is the proof that the run is now this machine's. */
-  static claimed(address: Address): Stay {
-    const stay = new Stay(address)
+  static claimed(address: Address, queue?: Queue): Stay {
+    const stay = new Stay(address, queue)
     try {
       fs.renameSync(stay.arriving, stay.journal)
       syncFolder(stay.folder)
@@ -147,12 +155,12 @@ export class Stay {
   }
 
   /** The processes of a watch tell each other why the run is being stopped, or why it could not begin. */
-  note(name: 'watch.json' | 'stop' | 'refusal', text: string): void {
+  note(name: Note, text: string): void {
     fs.mkdirSync(this.watchFolder, { recursive: true })
     writeAtomically(path.join(this.watchFolder, name), text)
   }
 
-  noted(name: 'watch.json' | 'stop' | 'refusal'): string | undefined {
+  noted(name: Note): string | undefined {
     const file = path.join(this.watchFolder, name)
     return fs.existsSync(file) ? fs.readFileSync(file, 'utf8') : undefined
   }

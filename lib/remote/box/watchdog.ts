@@ -8,8 +8,9 @@ import { Lock } from '../../run/lock.js'
 import type { WarnEntry } from '../../run/records.js'
 import { delay } from '../../timers.js'
 import { endProcesses, halt } from './halt.js'
-import { roleArgs, withLog } from './launcher.js'
+import { withLog } from './launcher.js'
 import { orderSchema, type Order } from './protocol.js'
+import { roleArgs } from './roles.js'
 import type { Stay } from './stay.js'
 
 /** What a watchdog sends its runner: first what to do, and then any warnings to journal. */

@@ -28,5 +28,9 @@ function failureOf(command: string, error: unknown, stderr: string): StepbookErr
     return new Refusal('no_slurm', `${command} is not on the PATH that a command gets over SSH. Is this a login node?`)
   }
   const said = stderr.replaceAll(`${command}: error: `, '').trim().replaceAll('\n', '. ')
-  return new StepbookError('slurm_failed', `${command} failed: ${clip(said || messageOf(error), 2000)}`)
+  // A controller that does not answer says nothing of a run, so whoever follows one calls again.
+  return new StepbookError(
+    command === 'squeue' ? 'unreachable' : 'slurm_failed',
+    `${command} failed: ${clip(said || messageOf(error), 2000)}`,
+  )
 }

@@ -51,6 +51,11 @@ export function isLive(job: Job | undefined): job is Job {
   return job !== undefined && !ENDED.test(job.state)
 }
 
+/** Whether a job has yet to be given a node, or has been put back in the queue. */
+export function isWaiting(job: Job | undefined): boolean {
+  return /^(PENDING|CONFIGURING|REQUEUE.*|SPECIAL_EXIT|RESV_DEL_HOLD)$/.test(job?.state ?? '')
+}
+
 async function jobsNamed(name: string): Promise<Job[]> {
   const format = `--Format=${FIELDS.map((field) => `${field}:|`).join()}`
   const whose = `--user=${process.getuid?.()}`

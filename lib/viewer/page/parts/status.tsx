@@ -14,6 +14,7 @@ const LOOKS = new Map<string, [tone: string, path: string]>([
   ['moved', ['quiet', AWAY]],
   ['copied', ['quiet', TICK]],
   ['waiting', ['attention', 'M5.5 5.8a2.5 2.4 0 1 1 3.7 2.1c-.8.5-1.2.9-1.2 1.7m0 3v.1']],
+  ['queued', ['quiet', PAUSE]],
   ['interrupted', ['quiet', PAUSE]],
   ['unfinished', ['quiet', PAUSE]],
   ['failed', ['bad', CROSS]],

@@ -1,0 +1,93 @@
+// A job's side, on whichever node it has got: the usual watchdog, and around it the matter of being requeued.
+import os from 'node:os'
+import pRetry from 'p-retry'
+import { messageOf } from '../../errors.js'
+import { Custody } from '../../run/custody.js'
+import { History } from '../../run/history.js'
+import { after } from '../../timers.js'
+import { RUNNER_GRACE_SECONDS } from '../box/halt.js'
+import { orderSchema } from '../box/protocol.js'
+import type { Stay } from '../box/stay.js'
+import { until } from '../box/until.js'
+import { watch } from '../box/watchdog.js'
+import { slurm } from './commands.js'
+import { recordEnd } from './ending.js'
+import { hasHeartbeat, jobOf } from './launcher.js'
+import { verdictOn, type Stop } from './requeue.js'
+import { ORDER_VARIABLE, ticketOf } from './ticket.js'
+
+/** Long enough for the locks of a node that has failed to go stale. */
+const TAKEOVER_SECONDS = 90
+
+export interface JobSignals {
+  /** Slurm has warned this process alone that the time limit is near. */
+  warned: AbortSignal
+  /** Slurm has sent TERM, which every process of a job gets. */
+  terminated: AbortSignal
+}
+
+/** Gives whether the run has completed, which is what the cluster's accounts should show of the job. */
+export async function serveJob(stay: Stay, signals: JobSignals): Promise<boolean> {
+  await goOn(stay, signals)
+  return new History(stay.read().records).end?.status === 'completed'
+}
+
+async function goOn(stay: Stay, { warned, terminated }: JobSignals): Promise<void> {
+  const order = orderSchema.parse(JSON.parse(process.env[ORDER_VARIABLE] ?? ''))
+  Reflect.deleteProperty(process.env, ORDER_VARIABLE)
+  const stop = stopFor({ warned, terminated })
+  await until(() => !hasHeartbeat(stay) || terminated.aborted, TAKEOVER_SECONDS)
+
+  const ticket = ticketOf(stay)
+  const { records, isReleased } = stay.read()
+  if (!ticket || ticket.name !== process.env.SLURM_JOB_NAME || isReleased) return
+  const since = records.slice(ticket.after)
+  if (since.some((record) => record.type === 'end' && record.status !== 'interrupted')) return
+
+  const counts = { requeues: Number(process.env.SLURM_RESTART_COUNT ?? 0), maxRequeues: ticket.max_requeues }
+  if (counts.requeues > counts.maxRequeues) return recordEnd(stay, `its job ${usedUp(counts)}`)
+  if (Date.now() >= Date.parse(order.deadline)) return recordEnd(stay, `the deadline of ${order.deadline} has passed`)
+
+  // An answer or a retry holds for one resume, and the journal has it from then on.
+  const revisions = since.some(({ type }) => type === 'resume') ? { answers: {} } : order.revisions
+  if (!warned.aborted && !terminated.aborted) await watch(stay, { ...order, revisions }, { signal: stop })
+  const { end } = new History(stay.read().records)
+  const hasOwnEnd = end && end.seq > ticket.after && end.status !== 'interrupted'
+  if (!hasOwnEnd) await requeueIfDue(stay, { ...counts, isWarned: warned.aborted })
+}
+
+/** A runner that gets a second TERM exits at once, so it is left to act on Slurm's before the watchdog steps in. */
+function stopFor({ warned, terminated }: JobSignals): AbortSignal {
+  const stop = new AbortController()
+  warned.addEventListener('abort', () => stop.abort("its job's time limit was near"))
+  terminated.addEventListener('abort', () => after(RUNNER_GRACE_SECONDS, () => stop.abort('Slurm ended its job')))
+  return stop.signal
+}
+
+async function requeueIfDue(stay: Stay, stop: Stop): Promise<void> {
+  // A busy controller lets calls time out, and the run's future hangs on this one.
+  const job = await pRetry(() => jobOf(stay), { retries: 5 })
+  if (!job) return
+  const verdict = verdictOn(job, stop)
+  if (!verdict) {
+    // Slurm forgets a job within minutes, and the journal would say only that a signal came.
+    if (job.state === 'COMPLETING') await recordEnd(stay, stay.noted('stop') ?? `job ${job.id} was cancelled`)
+    return
+  }
+  const what = `${job.id} ${verdict.cause} on ${os.hostname()}`
+  if (verdict.action === 'give_up') {
+    await recordEnd(stay, `job ${what}, and ${usedUp(stop)}`)
+    if (job.requeues > stop.requeues) await slurm('scancel', [job.id])
+    return
+  }
+  const message = `Job ${what}. This is requeue ${stop.requeues + 1} of at most ${stop.maxRequeues}.`
+  await Custody.of(stay.folder, (custody) => custody.append({ type: 'warn', code: 'job_requeued', message }))
+  if (verdict.action === 'wait') return
+  await slurm('scontrol', ['requeue', job.id]).catch((error: unknown) =>
+    recordEnd(stay, `job ${what}, and could not be requeued: ${messageOf(error)}`),
+  )
+}
+
+function usedUp({ maxRequeues }: Pick<Stop, 'maxRequeues'>): string {
+  return `has used up its requeues (${maxRequeues})`
+}
