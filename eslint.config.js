@@ -3,7 +3,7 @@ import globals from 'globals'
 import ts from 'typescript-eslint'
 
 export default ts.config(
-  { ignores: ['dist', '.tap', '.stepbook', '.scratch', '**/node_modules'] },
+  { ignores: ['dist', '.tap', '.coverage', '.stepbook', '.scratch', '**/node_modules'] },
   js.configs.recommended,
   { languageOptions: { globals: globals.node } },
   { files: ['**/*.{ts,tsx}'], extends: [ts.configs.strict] },

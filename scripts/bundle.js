@@ -26,6 +26,9 @@ const lazyStringWidth = {
   },
 }
 
+/** Only scripts/coverage.js reads these, so no file refers to them. */
+const maps = process.env.NODE_V8_COVERAGE ? { sourcemap: 'external', sourcesContent: false } : {}
+
 fs.rmSync(outdir, { recursive: true, force: true })
 const command = build({
   entryPoints: {
@@ -45,6 +48,7 @@ const command = build({
   bundle: true,
   splitting: true,
   metafile: true,
+  ...maps,
   plugins: [lazyStringWidth],
   define: { __filename: 'import.meta.filename' },
   format: 'esm',
@@ -66,6 +70,7 @@ const page = build({
   bundle: true,
   minify: true,
   metafile: true,
+  ...maps,
   target: ['chrome120', 'firefox121', 'safari17.2'],
 })
 

@@ -26,7 +26,7 @@ export interface OwnPackage {
 }
 
 export function ownPackage(): OwnPackage {
-  const own = ['package.json', 'bin/run.js', ...namesIn(ROOT, undefined, BUNDLE)].sort()
+  const own = ['package.json', 'bin/run.js', ...namesIn(ROOT, (name) => !NOT_RUN.test(name), BUNDLE)].sort()
   const dependencies = [...placeDependencies()]
   const versions = dependencies.map(([place, folder]) => `${place}@${manifestOf(folder).version}`)
   const contents = own.map((name) => sha256(fs.readFileSync(path.join(ROOT, name))))

@@ -9,6 +9,7 @@ import { until } from './run.js'
 
 const SSHD = ['/usr/sbin', ...process.env.PATH.split(':')].map((dir) => path.join(dir, 'sshd')).find(fs.existsSync)
 const PATH = `${path.dirname(process.execPath)}:/usr/local/bin:/usr/bin:/bin`
+const COVERAGE = process.env.NODE_V8_COVERAGE && { NODE_V8_COVERAGE: process.env.NODE_V8_COVERAGE }
 
 /** Makes a key pair in this file and its `.pub`, and gives the public key as `TYPE BASE64`. */
 export function makeKey(file, { type = 'ed25519', passphrase = '' } = {}) {
@@ -39,7 +40,7 @@ export async function startSshd(t, { hostKey, authorizedKeys = '', env = {}, wra
   else makeKey(at('host_key'))
   const shown = execFileSync('ssh-keygen', ['-y', '-f', at('host_key')], { encoding: 'utf8' })
   fs.writeFileSync(at('authorized_keys'), `${makeKey(at('key'))}\n${authorizedKeys}\n`)
-  fs.writeFileSync(at('session'), sessionScript({ PATH, ...env }, wrap))
+  fs.writeFileSync(at('session'), sessionScript({ PATH, ...COVERAGE, ...env }, wrap))
   fs.writeFileSync(at('sshd_config'), [...settings, ...configOf(at), ''].join('\n'))
 
   const log = () => fs.readFileSync(at('log'), 'utf8')

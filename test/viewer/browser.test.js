@@ -3,7 +3,7 @@ import path from 'node:path'
 import { pathToFileURL } from 'node:url'
 import t from 'tap'
 import { ask, readJournal, runFlow, step } from 'stepbook'
-import { openChromium } from '../support/browser.js'
+import { measureCoverage, openChromium } from '../support/browser.js'
 import { needs } from '../support/programs.js'
 import { flowOf } from '../support/project.js'
 import { ROOMY, scratch, writeFiles } from '../support/run.js'
@@ -49,6 +49,7 @@ t.test('in Chromium', needs('chromium'), async (t) => {
   t.teardown(() => browser.close())
   const page = await browser.newPage()
   page.setDefaultTimeout(120_000)
+  const saveCoverage = await measureCoverage(page)
   const [faults, requests] = [[], []]
   page.on('pageerror', ({ message }) => faults.push(message))
   page.on('console', (message) => /Content Security Policy|Trusted/.test(message.text()) && faults.push(message.text()))
@@ -242,4 +243,5 @@ t.test('in Chromium', needs('chromium'), async (t) => {
   })
 
   t.strictSame(faults, [], 'no script failed, and the policy blocked nothing')
+  await saveCoverage()
 })
