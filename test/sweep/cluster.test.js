@@ -29,7 +29,11 @@ await t.test('on a cluster', { ...CLUSTER_NEEDS, timeout: 900_000 }, async (t) =
     const link = await cuttableProxy(t, target.port)
     const all = { 'flow.ts': flowOf(body, GATE), 'in.ndjson': upTo(count).join('\n'), ...files }
     return {
-      ...laptop(t, all, { box: { ...target, port: link.port, slurm: {} }, plain: target }),
+      ...laptop(t, all, {
+        box: { ...target, port: link.port, slurm: {} },
+        held: { ...target, slurm: { sbatch: ['--hold'] } },
+        plain: target,
+      }),
       link,
       put: (name) => writeFiles(outside, { [name]: '' }),
       notes: () => [...fs.readFileSync(path.join(outside, 'notes'), 'utf8').matchAll(/(\d+) (\d+)/g)],
@@ -91,6 +95,19 @@ await t.test('on a cluster', { ...CLUSTER_NEEDS, timeout: 900_000 }, async (t) =
     const ended = await second.done
     t.same([ended.code, outputsOf(ended), p.notes().length], [0, [1, 2], 2])
     t.notMatch(ended.stderr, 'Submitted')
+  })
+
+  await t.test('an array that is cancelled in the queue comes home, and can be finished here', async (t) => {
+    const p = await sweepOf(t, 2, '')
+    const { output, done } = p.start(SWEEP.with(-1, 'held'))
+    const [, array] = await until(() => /job array (\d+)[^]*\nqueued .*JobHeldUser/.exec(output.stderr))
+    await run('scancel', array)
+    t.match(await done, {
+      code: 1,
+      json: Array(2).fill({ status: 'interrupted', reason: /cancelled while it waited/ }),
+    })
+    t.same(outputsOf(await p.must(SWEEP.slice(0, -2))), [1, 2])
+    t.equal(p.git('status', '--porcelain'), '', 'neither has worked in the checkout')
   })
 
   await t.test('a target with no scheduler, or changes that are not committed, stop it before it begins', async (t) => {

@@ -3,6 +3,7 @@ import { History } from '../../run/history.js'
 import type { JournalRecord } from '../../run/records.js'
 import { statusOf } from '../../run/status.js'
 import { jobOf } from '../slurm/launcher.js'
+import type { Job } from '../slurm/queue.js'
 import { ticketOf } from '../slurm/ticket.js'
 import { launcherOf } from './launcher.js'
 import type { Standing } from './protocol.js'
@@ -24,17 +25,21 @@ export async function standingOf(stay: Stay): Promise<Standing> {
 
   const status = statusOf(records, stay.folder)
   const isNew = records.findLast(({ type }) => ['handoff', 'resume', 'end'].includes(type))?.type === 'handoff'
-  const whyNot = ticket && whyJobDidNothing(stay, since)
+  const whyNot = ticket && whyJobDidNothing(stay, since, job)
   if (isNew || status === 'remote') return { ...progressOf(records, true), status: 'not_started', job, ...whyNot }
   return { ...progressOf(records), status, job, ...whyNot }
 }
 
 /** Nobody waits for a job to begin, so it is here that they learn why it did not. */
-function whyJobDidNothing(stay: Stay, since: readonly JournalRecord[]): { reason: string } | undefined {
+function whyJobDidNothing(
+  stay: Stay,
+  since: readonly JournalRecord[],
+  job: Job | undefined,
+): { reason: string } | undefined {
   if (stay.noted('refusal') !== undefined) return { reason: refusalOf(stay).message }
   if (since.length > 0) return undefined
-  const advice = `Unless it was cancelled, see ${stay.log}, and that the nodes share that disk.`
-  return { reason: `no job has gone on with it. ${advice}` }
+  if (job?.state === 'CANCELLED') return { reason: `job ${job.id} was cancelled while it waited` }
+  return { reason: `no job has gone on with it. Do the nodes share the root folder? See ${stay.log}.` }
 }
 
 /** What a journal says of how far its run has got. If the run is going on, its last ending is left out. */

@@ -7,6 +7,7 @@ import type { Address, Replies, Requests } from '../box/protocol.js'
 import { standingOf } from '../box/standing.js'
 import { settledStanding } from '../box/starting.js'
 import { Stay } from '../box/stay.js'
+import { recordEnd } from './ending.js'
 import { isWaiting, Queue } from './queue.js'
 import { largestArray, submit } from './submit.js'
 
@@ -44,6 +45,10 @@ export async function* survey(addresses: Address[], signal: AbortSignal): AsyncG
       if (hasStopped) going.delete(stay)
       else if (standing.status !== 'running' || waits === waited) continue
       else going.set(stay, waits)
+      // At home, a journal with no end would say that the run had crashed.
+      if (standing.status === 'not_started' && standing.reason && !stay.read().isReleased) {
+        await recordEnd(stay, standing.reason)
+      }
       yield { id: stay.id, standing }
     }
     if (going.size === 0) return

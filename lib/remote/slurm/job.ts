@@ -18,6 +18,7 @@ import { ORDER_VARIABLE, ticketOf } from './ticket.js'
 
 /** Long enough for the locks of a node that has failed to go stale. */
 const TAKEOVER_SECONDS = 90
+const REQUEUED = 'job_requeued'
 
 export interface JobSignals {
   /** Slurm has warned this process alone that the time limit is near. */
@@ -47,6 +48,11 @@ async function goOn(stay: Stay, { warned, terminated }: JobSignals): Promise<voi
   const counts = { requeues: Number(process.env.SLURM_RESTART_COUNT ?? 0), maxRequeues: ticket.max_requeues }
   if (counts.requeues > counts.maxRequeues) return recordEnd(stay, `its job ${usedUp(counts)}`)
   if (Date.now() >= Date.parse(order.deadline)) return recordEnd(stay, `the deadline of ${order.deadline} has passed`)
+
+  // A node that fails leaves its job no time to say so.
+  if (counts.requeues > 0 && since.length > 0 && since.at(-1)?.code !== REQUEUED) {
+    await noteRequeue(stay, `The job was cut off, and is now on ${os.hostname()}`, counts.requeues, counts.maxRequeues)
+  }
 
   // An answer or a retry holds for one resume, and the journal has it from then on.
   const revisions = since.some(({ type }) => type === 'resume') ? { answers: {} } : order.revisions
@@ -80,12 +86,16 @@ async function requeueIfDue(stay: Stay, stop: Stop): Promise<void> {
     if (job.requeues > stop.requeues) await slurm('scancel', [job.id])
     return
   }
-  const message = `Job ${what}. This is requeue ${stop.requeues + 1} of at most ${stop.maxRequeues}.`
-  await Custody.of(stay.folder, (custody) => custody.append({ type: 'warn', code: 'job_requeued', message }))
+  await noteRequeue(stay, `Job ${what}`, stop.requeues + 1, stop.maxRequeues)
   if (verdict.action === 'wait') return
   await slurm('scontrol', ['requeue', job.id]).catch((error: unknown) =>
     recordEnd(stay, `job ${what}, and could not be requeued: ${messageOf(error)}`),
   )
+}
+
+function noteRequeue(stay: Stay, what: string, number: number, most: number): Promise<void> {
+  const message = `${what}. This is requeue ${number} of at most ${most}.`
+  return Custody.of(stay.folder, (custody) => custody.append({ type: 'warn', code: REQUEUED, message }))
 }
 
 function usedUp({ maxRequeues }: Pick<Stop, 'maxRequeues'>): string {

@@ -3,12 +3,18 @@ import fs from 'node:fs'
 import path from 'node:path'
 import t from 'tap'
 import { flowOf } from '../../support/project.js'
-import { laptop, stepIds } from '../../support/remote.js'
+import { kill, laptop, stepIds } from '../../support/remote.js'
 import { ROOMY, scratch, until, writeFiles } from '../../support/run.js'
 import { CLUSTER_NEEDS, startCluster } from '../../support/slurm.js'
 
 const SECRET = 'hunter2-hunter2-hunter2'
 const ODD = `it's "$(touch pwned)" %j`
+
+/** The pids of the processes whose command line ends so. */
+function processesOf(ending) {
+  const lines = execFileSync('ps', ['-A', '-ww', '-o', 'pid=,args='], { encoding: 'utf8' }).split('\n')
+  return lines.filter((line) => line.endsWith(ending)).map((line) => parseInt(line))
+}
 
 t.setTimeout(900_000)
 
@@ -106,6 +112,26 @@ await t.test('on a cluster', { ...CLUSTER_NEEDS, timeout: 900_000 }, async (t) =
     await reaches(again, 'COMPLETED')
     t.match(await p.status('b'), { status: 'completed', job: { id: again, requeues: 0 } })
     t.match(p.notes(), { length: 4, 0: 'prepare' })
+  })
+
+  await t.test('a run whose node dies goes on once its lock has gone stale', async (t) => {
+    const p = training(t)
+    const { id: job } = (await p.handOff('lost')).json.job
+    await p.tries(1)
+    const { folder, dir } = await p.away('lost')
+    const pids = processesOf(`lost ${path.dirname(dir)}`)
+    for (const pid of pids) kill(pid, 'SIGSTOP')
+    await run('scontrol', 'requeue', job)
+    for (const pid of pids) kill(pid)
+    // This spares the test the half minute after which a heartbeat counts as stopped.
+    for (const place of [folder, path.join(dir, '../watch')]) {
+      for (const name of fs.readdirSync(place).filter((each) => each.startsWith('lock-')))
+        fs.utimesSync(path.join(place, name), 0, 0)
+    }
+    p.go()
+    await p.untilThere('lost', ({ status }) => status === 'completed')
+    t.match(await p.untilThere('lost', ({ type }) => type === 'warn'), { code: 'job_requeued', message: /cut off/ })
+    t.match(p.notes(), { length: 3, 0: 'prepare' })
   })
 
   await t.test('a cancelled job stays cancelled, whether it ran or waited', async (t) => {
