@@ -8,8 +8,14 @@ const outdir = 'dist/bundle'
 const { dependencies, peerDependencies } = JSON.parse(fs.readFileSync('package.json', 'utf8'))
 
 /** What every run loads. The other dependencies load only when they are used, from where they are installed. */
-const INLINED = ['jsonc-parser', 'ndjson', 'p-retry', 'sucrase', 'write-file-atomic', 'yargs', 'zod']
-const external = Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !INLINED.includes(name))
+const AT_START = ['jsonc-parser', 'ndjson', 'p-retry', 'write-file-atomic', 'zod']
+const external = Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !AT_START.includes(name))
+
+/**
+ * Each file of lib/inlined names the little that is used of a large library. That part ships once, in the bundle, and
+ * the plain modules take it from there, so the library need not be installed. None may hold state or appear in a type.
+ */
+const inlined = fs.readdirSync('lib/inlined').map((file) => path.basename(file, '.ts'))
 
 /** yargs lays out its help at every start, and string-width loads Unicode tables that plain ASCII has no need of. */
 const lazyStringWidth = {
@@ -43,6 +49,7 @@ const command = build({
     'rental-watchdog': 'lib/remote/lambda/rental-watchdog.ts',
     'rehearsal-process': 'lib/testkit/rehearsal-process.ts',
     'schema-process': 'lib/viewer/schema-process.ts',
+    ...Object.fromEntries(inlined.map((name) => [`inlined-${name}`, `lib/inlined/${name}.ts`])),
   },
   outdir,
   bundle: true,
@@ -62,6 +69,9 @@ const command = build({
     js: "import { createRequire as makeRequire } from 'node:module'; const require = makeRequire(import.meta.url);",
   },
 })
+
+for (const name of inlined)
+  fs.writeFileSync(`dist/inlined/${name}.js`, `export * from '../bundle/inlined-${name}.js'\n`)
 
 // What the viewer sends to the browser.
 const page = build({

@@ -1,4 +1,4 @@
-import { structuredPatch } from 'diff'
+import { structuredPatch } from '../inlined/diff.js'
 import { clip } from './phrases.js'
 import { readable } from './readable.js'
 

@@ -1,4 +1,4 @@
-import { stringify } from 'yaml'
+import { stringify } from '../inlined/yaml.js'
 import { sha256 } from './digest.js'
 import { toPlainJson } from './plain-json.js'
 

@@ -1,4 +1,4 @@
-import { calcPrice, type MatchLogic, type ModelPrice } from '@pydantic/genai-prices'
+import { calcPrice, type MatchLogic, type ModelPrice } from '../inlined/genai-prices.js'
 import type { Tier } from './prices.js'
 
 const SNAPSHOT_SUFFIX = /-(\d{8}|\d{4}-\d\d-\d\d|latest)$/

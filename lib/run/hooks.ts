@@ -1,7 +1,7 @@
 // Module hooks that let a flow live in any folder. They are synchronous, so they suit both of Node's hook interfaces.
 import fs from 'node:fs'
 import { fileURLToPath } from 'node:url'
-import { transform } from 'sucrase'
+import { transform } from '../inlined/sucrase.js'
 
 const OWN_CODE = new URL('..', import.meta.url).href
 const OWN_CONDITIONS = import.meta.url.startsWith(`${OWN_CODE}bundle/`) ? ['stepbook-bundle'] : []

@@ -66,7 +66,7 @@ async function split(text: string, file: string): Promise<{ fields: Record<strin
     throw badSkill(file, 'its front matter never ends. Add a line of ---.')
 
   // Text pasted from a web page has no-break spaces, which YAML does not take for spaces.
-  const document = (await import('yaml')).parseDocument(matter.replaceAll('\u00A0', ' '))
+  const document = (await import('../inlined/yaml.js')).parseDocument(matter.replaceAll('\u00A0', ' '))
   if (document.errors[0]) throw badSkill(file, `its front matter is not valid YAML. ${document.errors[0].message}`)
   const fields: unknown = document.toJS() ?? {}
   if (isObject(fields)) return { fields, body }

@@ -94,7 +94,7 @@ t.test('a model tells its limits, and not its key', async (t) => {
 
 t.test('connecting, estimating and pricing a local model load no package', async (t) => {
   const hook = `export function resolve(name, context, next) {
-    if (!/^(#lib|node:|\\.)/.test(name)) throw new Error('loaded ' + name)
+    if (!/^(#lib|node:|\\.)/.test(name) || name.includes('/inlined/')) throw new Error('loaded ' + name)
     return next(name, context)
   }`
   const script = `
@@ -107,5 +107,5 @@ t.test('connecting, estimating and pricing a local model load no package', async
     for (const name of ['local:a', 'ollama:a', 'scripted:a', 'mine:a']) await pricingFor(name)
     await pricingFor('openai:a').catch((error) => console.log(error.message))`
   const { stdout } = await promisify(execFile)(process.execPath, ['--input-type=module', '-e', script], { env: {} })
-  t.equal(stdout, 'loaded @pydantic/genai-prices\n')
+  t.equal(stdout, 'loaded ../inlined/genai-prices.js\n')
 })

@@ -21,10 +21,13 @@ export function cleanEnv(extra = {}) {
   return { ...env, ...extra }
 }
 
-/** Starts the real command, with `nodeOptions` as NODE_OPTIONS. `done` gives `{ code, signal, stdout, stderr, json }`. */
-export function launch(args, { cwd, env, wrapper = [], nodeOptions } = {}) {
+/**
+ * Starts the real command, or the installed one at `bin`, with `nodeOptions` as NODE_OPTIONS. `done` gives
+ * `{ code, signal, stdout, stderr, json }`.
+ */
+export function launch(args, { cwd, env, wrapper = [], nodeOptions, bin } = {}) {
   const node = nodeOptions ? ['env', `NODE_OPTIONS=${nodeOptions}`, process.execPath] : NODE
-  const [command, ...rest] = [...wrapper, ...node, BIN, ...args]
+  const [command, ...rest] = [...wrapper, ...(bin ? [bin] : [...node, BIN]), ...args]
   const child = spawn(command, rest, { cwd, env: cleanEnv(env), stdio: ['ignore', 'pipe', 'pipe'] })
   const output = { stdout: '', stderr: '' }
   for (const name of ['stdout', 'stderr']) child[name].setEncoding('utf8').on('data', (text) => (output[name] += text))

@@ -40,7 +40,7 @@ export function csvLine(fields: readonly string[]): string {
 }
 
 async function linesOf(text: string, delimiter: string, most?: number): Promise<Line[]> {
-  const { parse } = await import('csv-parse/sync')
+  const { parse } = await import('../../inlined/csv-parse.js')
   const lines: Line[] = []
   parse(text, {
     delimiter,

@@ -1,5 +1,5 @@
-import { diffLines } from 'diff'
 import { isObject } from '../../formats/json.js'
+import { diffLines } from '../../inlined/diff.js'
 import type { Call, Diff } from '../shapes.js'
 import type { Scissors } from './scissors.js'
 

@@ -1,0 +1,1 @@
+export { diffLines, structuredPatch } from 'diff'

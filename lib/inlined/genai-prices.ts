@@ -1,0 +1,1 @@
+export { calcPrice, type MatchLogic, type ModelPrice } from '@pydantic/genai-prices'
