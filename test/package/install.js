@@ -16,7 +16,7 @@ import { embed, useCommand } from './use.js'
 const LIMIT_MB = 30
 const NO_COMPILER = { CC: 'false', CXX: 'false', MAKE: 'false' }
 const PROJECT = { 'package.json': { private: true, type: 'module' }, '.gitignore': 'node_modules\n' }
-const UNTRACKED = /^(node_modules|dist|\.git|\.tap|\.stepbook|\.scratch)$/
+const UNTRACKED = /^(node_modules|dist|\.git|\.tap|\.coverage|\.stepbook|\.scratch)$/
 
 const manifest = JSON.parse(fs.readFileSync(path.join(CHECKOUT, 'package.json'), 'utf8'))
 
