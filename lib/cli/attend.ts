@@ -9,7 +9,13 @@ import { exitCodeOf, explain } from './report.js'
 import { paint, printJson, Screen } from './screen.js'
 import { accountOf, nextStepsOf, verdictOf } from './summary.js'
 
-const EXIT_CODES: Record<EndStatus, number> = { completed: 0, failed: 1, aborted: 3, waiting: 4, interrupted: 130 }
+export const EXIT_CODES: Record<EndStatus, number> = {
+  completed: 0,
+  failed: 1,
+  aborted: 3,
+  waiting: 4,
+  interrupted: 130,
+}
 
 /** Stays with a run from its start to its end: shows its progress, passes on signals, and reports how it went. */
 export async function attend(

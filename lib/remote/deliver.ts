@@ -12,6 +12,7 @@ import { Stay } from './box/stay.js'
 import { meter } from './box/wire.js'
 import { habitsOf } from './checkouts.js'
 import type { Departure } from './departure.js'
+import type { Booking } from './lambda/charges.js'
 import { variablesOf } from './launch.js'
 import type { MirrorStore } from './mirror/store.js'
 import type { RemoteOptions } from './options.js'
@@ -30,8 +31,6 @@ export interface Terms {
   mirror?: string
   /** Refuses a box that has no GPU. */
   needGpu?: boolean
-  /** Dollars that count against `max_usd`, for a machine that is rented. */
-  usd?: number
 }
 
 export function withEarlierTerms<Given extends Terms>({ records }: Departure, given: Given): Given {
@@ -63,7 +62,7 @@ export async function deliver(
   box: Box,
   departure: Departure,
   /** `found` is what a preflight has said, if one has been made for several runs. */
-  terms: Terms & RemoteOptions & { found?: Replies['preflight'] },
+  terms: Terms & Booking & RemoteOptions & { found?: Replies['preflight'] },
   mirror?: MirrorStore,
 ): Promise<void> {
   const { id, folder, settings, custody, workspace, flow } = departure
@@ -109,7 +108,7 @@ export async function deliver(
 function handoffTo(
   stay: Stay,
   { settings, workspace, placeOf }: Departure,
-  { target, transfer, setup, env, mirror, usd }: Terms & { target: string; transfer: string },
+  { target, transfer, setup, env, mirror, rental, usd }: Terms & Booking & { target: string; transfer: string },
 ): HandoffEntry {
   const onBox = (file: string): string => path.join(stay.home, placeOf(file) ?? '')
   const { envelope_file, model } = settings
@@ -128,6 +127,7 @@ function handoffTo(
     setup,
     env,
     mirror,
+    rental,
     usd,
   }
 }

@@ -5,6 +5,7 @@ import type { Standing } from './box/protocol.js'
 import { meter } from './box/wire.js'
 import { newTransfer } from './deliver.js'
 import { placeAtHome, repositoryOf, takeCopy } from './homecoming.js'
+import { refundOf } from './lambda/charges.js'
 import type { RemoteOptions } from './options.js'
 import { commitsOf } from './parcel/code.js'
 import { keepOnly, lacking, listFolder, sizeOf, writeListed } from './parcel/files.js'
@@ -19,8 +20,6 @@ export interface FetchOptions extends RemoteOptions {
    * taken from its mirror or its last copy. Only then can work be repeated.
    */
   override?: string
-  /** Dollars to add to what the run has spent on its machine. A refund is negative. */
-  usd?: number
 }
 
 /**
@@ -70,6 +69,6 @@ export async function fetchFrom(box: Box, custody: Custody, away: Away, options:
   const place = await placeAtHome(custody, away, options)
   const transfer = newTransfer()
   await box.call('release', { ...address, records: custody.records.length, transfer })
-  custody.append({ type: 'handoff', target: null, transfer, ...place, usd: options.usd })
+  custody.append({ type: 'handoff', target: null, transfer, ...place, usd: await refundOf(away.handoff) })
   return standing
 }

@@ -6,13 +6,14 @@ import { knownFrom, readKnown, type Known } from './away.js'
 import { Box } from './box/client.js'
 import { deliver, reachMirror, withEarlierTerms, type Terms } from './deliver.js'
 import { departing, type Leaving } from './departure.js'
+import { board, usdLeftFor } from './lambda/charges.js'
 import { launch, secondsOf, variablesOf, type Launching } from './launch.js'
 import type { RemoteStatus } from './status.js'
 import { findTarget } from './targets.js'
 
 export interface HandOffOptions extends Leaving, Terms, Launching {
   /** A target's name, or a function that gives one. That is called only once the run is known to be fit to go. */
-  target: string | (() => Promise<string>)
+  target: string | ((budget: { usdLeft?: number }) => Promise<string>)
 }
 
 /** Moves a new run, or one that has stopped here, to another machine. Resolves once it is running there. */
@@ -22,7 +23,7 @@ export function handOff(options: HandOffOptions): Promise<RemoteStatus> {
 
 export async function handOffRun(options: HandOffOptions, terminal: Terminal = {}): Promise<RemoteStatus> {
   const { target } = options
-  secondsOf(options)
+  const seconds = secondsOf(options)
   if (typeof target === 'string') findTarget(target)
   // What describes a new run is in its first record, and is no change to it.
   const launching = options.run === undefined ? { maxHours: options.maxHours } : options
@@ -36,9 +37,11 @@ export async function handOffRun(options: HandOffOptions, terminal: Terminal = {
     const terms = withEarlierTerms(departure, options)
     variablesOf(terms.env)
     const mirror = await reachMirror(departure, terms)
-    const name = typeof target === 'string' ? target : await target()
-    return Box.visit(findTarget(name), options, async (box) => {
-      await deliver(box, departure, terms, mirror)
+    const usdLeft = await usdLeftFor(departure, options)
+    const machine = findTarget(typeof target === 'string' ? target : await target({ usdLeft }))
+    const booking = await board(machine, { ...options, folder: departure.folder, seconds, usdLeft })
+    return Box.visit(machine, options, async (box) => {
+      await deliver(box, departure, { ...terms, ...booking }, mirror)
       if (departure.isNew) markLatest(departure)
       return begin(box, knownFrom(departure.custody), launching)
     })

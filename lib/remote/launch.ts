@@ -7,6 +7,7 @@ import { settingsHistory } from '../run/settings.js'
 import type { Away, Known } from './away.js'
 import type { Box } from './box/client.js'
 import type { Requests } from './box/protocol.js'
+import { secondsAllowed } from './lambda/charges.js'
 import { mirrorAccess } from './mirror/location.js'
 import { revisionsOf, type Revising } from './revisions.js'
 import { statusOn, type RemoteStatus } from './status.js'
@@ -45,7 +46,7 @@ export async function startRequest(
   const models = [revisions.model ?? history.at(-1)?.model, ...modelsOfAgents(history, records)]
   return {
     ...stay.address,
-    seconds: secondsOf(options),
+    seconds: await secondsAllowed(handoff, secondsOf(options)),
     revisions,
     mirror: handoff.mirror === undefined ? undefined : mirrorAccess(handoff.mirror),
     env: { ...keysOf(models), ...variablesOf([...(handoff.env ?? []), ...(options.env ?? [])]) },

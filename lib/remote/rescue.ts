@@ -6,6 +6,7 @@ import { knownFrom, type Away } from './away.js'
 import { newTransfer } from './deliver.js'
 import type { FetchOptions } from './fetch.js'
 import { placeAtHome, takeCopy } from './homecoming.js'
+import { refundOf } from './lambda/charges.js'
 import { mirrorAccess } from './mirror/location.js'
 
 /** A machine that was wiped may be gone, or may answer as a stranger. */
@@ -29,13 +30,13 @@ export async function rescue(
   loss: unknown,
   options: FetchOptions & { override: string },
 ): Promise<void> {
-  const { onNote, override, usd } = options
+  const { onNote, override } = options
   const transfer = newTransfer()
   onNote?.(`${away.target} cannot hand the run over: ${messageOf(loss).replace(/ Go on from .*/, '')}`)
   const source = (await copyFromMirror(custody, away, transfer, options)) ? 'its mirror' : 'its last copy here'
   const { seq, at } = custody.records.at(-1) ?? away.handoff
   const place = await placeAtHome(custody, away, options)
-  custody.append({ type: 'handoff', target: null, transfer, ...place, usd, override })
+  custody.append({ type: 'handoff', target: null, transfer, ...place, usd: await refundOf(away.handoff), override })
 
   onNote?.(
     `Run ${custody.id} goes on from ${source}, which ends at record ${seq} of ${at}. Steps and spend since then may ` +

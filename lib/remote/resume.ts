@@ -12,7 +12,7 @@ import { isLoss } from './rescue.js'
 import type { RemoteStatus } from './status.js'
 import { findTarget } from './targets.js'
 
-export interface RemoteResumeOptions extends RemoteOptions, Launching, Omit<Terms, 'usd'> {
+export interface RemoteResumeOptions extends RemoteOptions, Launching, Terms {
   /** Another machine to go on with. Default: the one that has the run. */
   target?: string
   /** Why the envelope is changed, or why the run is taken from a machine that cannot hand it over. */

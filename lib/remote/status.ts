@@ -28,6 +28,9 @@ export async function remoteStatus(run?: string, options: RemoteOptions = {}): P
     options.signal?.throwIfAborted()
     if (codeOf(error) === 'unreachable') return lastKnown(known, away, 'unreachable', messageOf(error))
     if (codeOf(error) === 'run_lost') return lastKnown(known, away, 'lost', messageOf(error))
+    if (codeOf(error) === 'unknown_target' && away.handoff.rental !== undefined) {
+      return lastKnown(known, away, 'lost', `${away.target} was rented, and has ended.`)
+    }
     throw error
   }
 }

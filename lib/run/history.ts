@@ -147,6 +147,8 @@ export class History {
 
   private applyHandoff({ usd = 0, override }: Recorded<HandoffEntry>): void {
     charge(this.root, { ...NO_SPEND, usd })
+    // A refund comes after the run has ended, and counts in what it has spent all the same.
+    if (this.end && usd !== 0) this.end = { ...this.end, spend: { ...this.end.spend, usd: this.root.spent.usd } }
     if (override === undefined) return
     this.mayHaveLostOnce = true
     for (const step of this.steps.values()) step.isCleared = false

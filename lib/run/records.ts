@@ -118,7 +118,8 @@ export interface HandoffEntry extends Place {
   setup?: string
   env?: string[]
   mirror?: string
-  /** Dollars that count against `max_usd` for a rented machine. A refund is negative. */
+  /** The id of a rented machine's rental, and the dollars that count against `max_usd` for it. A refund is negative. */
+  rental?: string
   usd?: number
   /** Why the run was taken from an owner that could not hand it over. What that one did last may happen again. */
   override?: string

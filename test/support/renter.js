@@ -25,8 +25,13 @@ export async function renter(t, { cloud: shared } = {}) {
   })
 
   if (!shared) {
-    writeFiles(home, { 'bin/date': `#!/bin/sh\necho $(($(/bin/date +%s) + $(cat ${clock})))\n` })
-    fs.chmodSync(path.join(home, 'bin/date'), 0o755)
+    // An instance's shell keeps the same clock, and its cloud-init has finished.
+    const programs = {
+      'bin/date': `#!/bin/sh\necho $(($(/bin/date +%s) + $(cat ${clock})))`,
+      'bin/cloud-init': '#!/bin/sh',
+    }
+    writeFiles(home, programs)
+    for (const name of Object.keys(programs)) fs.chmodSync(path.join(home, name), 0o755)
     cloud.boxEnv = { PATH: `${home}/bin:${path.dirname(process.execPath)}:/usr/local/bin:/usr/bin:/bin` }
   }
   const env = {

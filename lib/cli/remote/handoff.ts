@@ -1,10 +1,13 @@
 import { Refusal } from '../../errors.js'
 import { applySets } from '../../run/input.js'
+import type { Terminal } from '../../run/start.js'
 import { command, dirFlag, repeated, runningFlags, text } from '../flags.js'
 import { readInput } from '../input.js'
 import { answerFlag, answersOf, revisingFlags } from '../resume.js'
 import { flowArgument, newRunFlags } from '../run.js'
 import { printJson, Screen } from '../screen.js'
+import { attendRented } from './rented-run.js'
+import { GPU, rentingFlags } from './spawn.js'
 import { hoursOf, maxHoursFlag, standingLines } from './standing.js'
 import { remoteOptions } from './terminal.js'
 
@@ -31,6 +34,8 @@ const { retry, keep, override } = revisingFlags
 
 const flags = {
   target: text('target', 'The machine to run on'),
+  spawn: text('spawn', `Rent a machine from Lambda Cloud for this run, and end it afterwards: ${GPU}`),
+  ...rentingFlags,
   run: text('run', 'A run that has stopped here, to go on with there'),
   ...newRunFlags,
   model,
@@ -55,13 +60,18 @@ export const handoffCommand = command({
   builder: (yargs) => yargs.positional('flow', flowArgument).options(flags),
 
   async handler(args) {
-    const { target, run, dir, quiet } = args
+    const { target, spawn, selfTerminate, trustFirstKey, run, dir, quiet } = args
     const misplaced = (run === undefined ? FOR_BEGUN_RUNS : FOR_NEW_RUNS).find((name) => args[name] !== undefined)
     if (misplaced) {
       const given = misplaced === 'flow' ? 'a flow' : `--${misplaced}`
       throw new Refusal('usage', `${given} is for a handoff ${run === undefined ? 'with' : 'without'} --run.`)
     }
-    if (target === undefined) throw new Refusal('usage', 'name the machine with --target. "remote list" shows them.')
+    if (target !== undefined && (spawn ?? selfTerminate ?? trustFirstKey) !== undefined) {
+      throw new Refusal(
+        'usage',
+        '--spawn, --self-terminate and --trust-first-key are for a new machine, not a --target.',
+      )
+    }
 
     const screen = new Screen()
     screen.captureOutput()
@@ -73,11 +83,17 @@ export const handoffCommand = command({
       ...{ answers: answersOf(args), retry: args.retry, keep: args.keep, override: args.override },
       maxHours: hoursOf(args.maxHours),
     }
+    const terminal: Terminal = { inputFor: ({ schema }) => applySets(input, sets, schema) }
+    if (spawn !== undefined)
+      return attendRented({ ...options, gpu: spawn, selfTerminate, trustFirstKey }, terminal, quiet)
+    if (target === undefined) {
+      throw new Refusal(
+        'usage',
+        'name the machine with --target, or rent one with --spawn. "remote list" shows the targets.',
+      )
+    }
     const { handOffRun } = await import('../../remote/hand-off.js')
-    const standing = await handOffRun(
-      { ...options, target },
-      { inputFor: ({ schema }) => applySets(input, sets, schema) },
-    )
+    const standing = await handOffRun({ ...options, target }, terminal)
     if (!quiet) screen.print(...standingLines(standing, dir))
     printJson(standing)
   },

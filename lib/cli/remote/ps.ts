@@ -3,18 +3,22 @@ import { age, brieflySpent } from '../figures.js'
 import { command, dirFlag, jsonFlag } from '../flags.js'
 import { paint, printJson, printResult, Screen } from '../screen.js'
 import { table, type Cell } from '../table.js'
+import { billLines } from './bills.js'
 import { remoteStatusCell } from './standing.js'
 import { remoteOptions } from './terminal.js'
 
 export const psCommand = command({
   command: 'ps',
-  describe: 'Compare the runs on every target with those known here',
+  describe: 'Compare the runs on every target with those known here, and show what is billing',
   builder: (yargs) => yargs.options({ ...dirFlag, ...jsonFlag }),
 
   async handler({ dir, json }) {
     const { listRemote } = await import('../../remote/ps.js')
-    const runs = await listRemote(remoteOptions({ dir }))
-    if (json) return printJson({ runs })
+    const { listBills } = await import('../../remote/lambda/billing.js')
+    const options = remoteOptions({ dir })
+    const [runs, billing] = await Promise.all([listRemote(options), listBills(options)])
+    if (json) return printJson({ runs, billing })
+    if (billing.length > 0) printResult([...billLines(billing), ''])
     const screen = new Screen()
     if (runs.length === 0) return screen.print('No target has a run.')
     printResult(table(['ID', 'TARGET', 'STATUS', 'STEP', 'SPEND', 'UPDATED', ''], runs.map(rowOf)))

@@ -1,7 +1,7 @@
 import { messageOf } from '../../errors.js'
 import type { RemoteOptions } from '../options.js'
 import { hasAccount } from './account.js'
-import { Lambda, type Instance } from './api.js'
+import type { Instance } from './api.js'
 import { costOf } from './cost.js'
 import { has, openRentals, type Rental } from './rentals.js'
 import { claimOn, isInstanceOf } from './tags.js'
@@ -29,7 +29,7 @@ export async function listBills({ signal, onNote }: RemoteOptions = {}): Promise
 
   let listed: { account?: string; instances: Instance[] } = { instances: [] }
   try {
-    const lambda = new Lambda()
+    const lambda = new (await import('./api.js')).Lambda()
     listed = { account: lambda.account.digest, instances: await lambda.instances(signal) }
   } catch (error) {
     signal?.throwIfAborted()

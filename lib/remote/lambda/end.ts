@@ -74,7 +74,7 @@ async function lookUp(
 }
 
 /** Whether the instance has ended by other means, as from the console, and has taken its disk with it. */
-async function isGone(lambda: Lambda, { instance, account }: Rental, signal?: AbortSignal): Promise<boolean> {
+export async function isGone(lambda: Lambda, { instance, account }: Rental, signal?: AbortSignal): Promise<boolean> {
   const status = instance === undefined ? 'unknown' : await statusOf(lambda, instance, signal)
   if (status === 'absent') return account === lambda.account.digest
   return ['terminating', 'terminated', 'preempted'].includes(status)
@@ -83,7 +83,7 @@ async function isGone(lambda: Lambda, { instance, account }: Rental, signal?: Ab
 function unsaved({ name, instance, usdPerHour, deadline }: Rental, cause: unknown): StepbookError {
   return new StepbookError(
     'unsaved',
-    `${messageOf(cause)} So ${name} (instance ${instance}) is still billing ${money(usdPerHour)} an hour, until ` +
+    `${messageOf(cause)}\nSo ${name} (instance ${instance}) is still billing ${money(usdPerHour)} an hour, until ` +
       `${deadline} at most. Run "stepbook remote terminate ${name}" to try again, with --discard to do without.`,
     { cause },
   )

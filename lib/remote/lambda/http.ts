@@ -1,8 +1,9 @@
-import { EnvHttpProxyAgent, request } from 'undici'
+import { request } from 'undici'
 import { z } from 'zod'
 import { codeOf, messageOf, StepbookError } from '../../errors.js'
 import { clip } from '../../formats/phrases.js'
 import { version } from '../../formats/version.js'
+import { dispatcherFor } from '../dispatcher.js'
 import type { Account } from './account.js'
 
 const TIMEOUT_MS = 30_000
@@ -64,9 +65,10 @@ async function exchange(
   { path, body }: Call<unknown>,
   signal: AbortSignal | undefined,
 ): Promise<{ status: number; text: string; retryAfter: unknown }> {
-  const dispatcher = new EnvHttpProxyAgent()
   const headers = { authorization: `Bearer ${account.key}`, 'user-agent': userAgent(), accept: 'application/json' }
   const stop = new AbortController()
+  const either = AbortSignal.any([stop.signal, ...(signal ? [signal] : [])])
+  const dispatcher = dispatcherFor(either)
   const timer = setTimeout(() => stop.abort(new Error(`no answer in ${TIMEOUT_MS / 1000} s`)), TIMEOUT_MS)
   try {
     const response = await request(account.url + path, {
@@ -74,7 +76,7 @@ async function exchange(
       method: body ? 'POST' : 'GET',
       headers: body ? { ...headers, 'content-type': 'application/json' } : headers,
       body: body && JSON.stringify(body),
-      signal: signal ? AbortSignal.any([signal, stop.signal]) : stop.signal,
+      signal: either,
     })
     const text = await response.body.text()
     return { status: response.statusCode, text, retryAfter: response.headers['retry-after'] }

@@ -45,20 +45,6 @@ export async function registerKey(lambda: Lambda, key: string, signal: AbortSign
   }
 }
 
-/** The `user_data` that gives a new machine this host key and no other. */
-export function cloudInit(hostKey: KeyPair): string {
-  const lines = hostKey.private.trim().split('\n')
-  return [
-    '#cloud-config',
-    'ssh_deletekeys: true',
-    'ssh_keys:',
-    '  ed25519_private: |',
-    ...lines.map((line) => `    ${line}`),
-    `  ed25519_public: ${hostKey.public}`,
-    '',
-  ].join('\n')
-}
-
 /** A link never replaces a file, so two first uses end up with the same key. */
 function createKey(file: string): void {
   const temporary = `${file}.${randomBytes(4).toString('hex')}`

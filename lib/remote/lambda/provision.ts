@@ -6,7 +6,8 @@ import { pollUntil } from '../../steps/poll-until.js'
 import { connect, hostKeyOf } from '../ssh/connect.js'
 import { addTarget, type Target } from '../targets.js'
 import type { Lambda } from './api.js'
-import { cloudInit, loginKey, newKeyPair, registerKey } from './keys.js'
+import { awaitCloudInit, cloudInit } from './cloud-init.js'
+import { loginKey, newKeyPair, registerKey } from './keys.js'
 import { launch } from './launch.js'
 import { rentalsDir, type Intent } from './rentals.js'
 import { armSelfTermination } from './self-terminate.js'
@@ -44,6 +45,10 @@ export async function provision(intent: Intent, provisioning: Provisioning): Pro
       { retries: { count: 3, delaySeconds: 5 * lambda.account.pace }, timeoutSeconds: 120 },
     )
   }
+  // Whether the machine is fit for a run is for that run's preflight to say.
+  await step('cloud-init', (_, { signal }) => awaitCloudInit(target, signal), {
+    timeoutSeconds: secondsLeft(intent, SSH_SECONDS),
+  }).catch((error: unknown) => note(`Its set-up may not have finished: ${messageOf(error)}`))
   await step('add-target', target, (added) => void addTarget(added))
   return target
 }

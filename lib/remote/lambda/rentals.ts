@@ -87,6 +87,10 @@ export function hasEnded(id: string): boolean {
   return fs.existsSync(path.join(rentalFolder(id), 'ended.json'))
 }
 
+export function endTime({ folder }: Rental): number | undefined {
+  return fs.statSync(path.join(folder, 'ended.json'), { throwIfNoEntry: false })?.mtimeMs
+}
+
 export function markEnded({ folder }: Rental): void {
   writeDurably(path.join(folder, 'ended.json'), `${JSON.stringify({ v: 1, at: new Date().toISOString() })}\n`)
 }

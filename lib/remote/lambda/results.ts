@@ -1,29 +1,91 @@
-import { codeOf, StepbookError } from '../../errors.js'
-import { runFolder } from '../../run/folder.js'
-import { ownerElsewhere } from '../../run/handoffs.js'
-import { readJournal } from '../../run/records.js'
+import { codeOf, messageOf, StepbookError } from '../../errors.js'
+import { after, delay } from '../../timers.js'
+import { readKnown } from '../away.js'
+import { fetchRun } from '../fetch.js'
+import { killRemote } from '../kill.js'
 import type { RemoteOptions } from '../options.js'
+import { remoteStatus } from '../status.js'
 import { guestsOf, type Guest, type Rental } from './rentals.js'
 
-export async function saveResults(rental: Rental, _options: RemoteOptions): Promise<void> {
-  const [run] = await runsOn(rental)
-  if (run) throw new StepbookError('unsaved', `run ${run.id} has not come home.`)
+/** What a try has however late it begins, as when a laptop wakes after the deadline. */
+const LAST_TRY_SECONDS = 120
+const STATUS_SECONDS = 60
+
+/** Stops the runs that this computer handed to a machine, and brings them home. It gives up at the deadline. */
+export async function saveResults(rental: Rental, options: RemoteOptions): Promise<void> {
+  const seconds = Math.max((Date.parse(rental.deadline) - Date.now()) / 1000, LAST_TRY_SECONDS)
+  const failures: StepbookError[] = []
+  await within(seconds, options.signal, async (signal) => {
+    for (const { id, dir } of await runsOn(rental)) {
+      await bringHome(id, rental, { ...options, dir, signal }).catch((error: unknown) => {
+        const message = `run ${id} could not be brought home: ${messageOf(error)}`
+        failures.push(new StepbookError(codeOf(error) ?? 'unsaved', message))
+      })
+    }
+  })
+  if (failures[0]) throw new StepbookError(failures[0].code, failures.map(messageOf).join('\n'))
 }
 
+/** Whether a run may still be going there. A machine that does not say is taken to be busy. */
 export async function isBusy(rental: Rental): Promise<boolean> {
-  return (await runsOn(rental)).length > 0
+  const mayBeGoing = ({ id, dir }: Guest): Promise<boolean> =>
+    within(STATUS_SECONDS, undefined, (signal) => remoteStatus(id, { dir, signal })).then(
+      ({ status }) => status === 'running' || status === 'unreachable',
+      () => true,
+    )
+  return (await Promise.all((await runsOn(rental)).map(mayBeGoing))).includes(true)
+}
+
+async function bringHome(
+  id: string,
+  { name }: Rental,
+  options: RemoteOptions & { signal: AbortSignal },
+): Promise<void> {
+  options.onNote?.(`Bringing run ${id} home from ${name}.`)
+  // Of a run that cannot be stopped, a copy is still worth having.
+  const unstopped = await killRemote(id, { ...options, reason: `its rented machine, ${name}, was about to end` }).then(
+    () => 'it is still running.',
+    messageOf,
+  )
+  for (;;) {
+    try {
+      if ((await fetchRun(id, options)).target === null) return
+      throw new StepbookError('unsaved', unstopped)
+    } catch (error) {
+      // Another process is fetching it.
+      if (codeOf(error) !== 'locked') throw error
+      await delay(1, options.signal)
+    }
+  }
 }
 
 /** The runs that this computer handed to the machine, and that it still owns. */
 async function runsOn(rental: Rental): Promise<Guest[]> {
-  const away: Guest[] = []
-  for (const guest of guestsOf(rental)) {
-    const folder = runFolder(guest.dir, guest.id)
-    const records = await readJournal(folder).catch((error: unknown) => {
-      if (codeOf(error) === 'no_such_run') return []
-      throw error
+  const isThere = ({ id, dir }: Guest): Promise<boolean> =>
+    readKnown(id, dir).then(
+      ({ away }) => away?.handoff.rental === rental.id,
+      // One that cannot be read is left for the fetch to report.
+      (error: unknown) => codeOf(error) !== 'no_such_run',
+    )
+  const guests = guestsOf(rental)
+  const answers = await Promise.all(guests.map(isThere))
+  return guests.filter((_, index) => answers[index])
+}
+
+/** Gives some work a signal that aborts after this long, and does not wait for work that ignores it. */
+function within<Result>(
+  seconds: number,
+  outer: AbortSignal | undefined,
+  work: (signal: AbortSignal) => Promise<Result>,
+): Promise<Result> {
+  const timeout = new AbortController()
+  return new Promise((resolve, reject) => {
+    const cancel = after(seconds, () => {
+      timeout.abort(new StepbookError('timeout', 'there was no more time to bring its runs home.'))
+      reject(timeout.signal.reason)
     })
-    if (ownerElsewhere(records, folder)?.target === rental.name) away.push(guest)
-  }
-  return away
+    void work(AbortSignal.any([timeout.signal, ...(outer ? [outer] : [])]))
+      .then(resolve, reject)
+      .finally(cancel)
+  })
 }

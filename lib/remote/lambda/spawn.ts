@@ -38,6 +38,14 @@ export interface Quote extends Offer {
   usd: number
 }
 
+/** A rental that is ready. Until `leave` is called or this process dies, its watchdog acts only at the deadline. */
+export interface Lease {
+  lambda: Lambda
+  rental: Rental
+  target: Target
+  leave: () => void
+}
+
 /** A machine that is rented. */
 export interface Machine extends Pick<Intent, 'type' | 'usdPerHour' | 'deadline'> {
   target: Target
@@ -65,15 +73,12 @@ export async function quote({ gpu, maxHours, name = newName(), signal }: SpawnOp
   return { ...offer, lambda, name, usd: costOf(offer.usdPerHour, maxHours * HOUR_MS) }
 }
 
-/**
- * Provisions a machine, or else leaves none. Until the caller calls `leave`, or dies, the watchdog leaves it to the
- * caller to end the machine before its deadline.
- */
+/** Provisions a machine, or else leaves none. */
 export async function rent(
   { lambda, name, type, usdPerHour, regions, usd }: Quote,
   { maxHours, selfTerminate = false, trustFirstKey = false, signal, onNote }: SpawnOptions,
   forRun: boolean,
-): Promise<{ rental: Rental; target: Target; leave: () => void }> {
+): Promise<Lease> {
   const now = Date.now()
   const [since, deadline] = [new Date(now).toISOString(), new Date(now + maxHours * HOUR_MS).toISOString()]
   const [id, account] = [newRunId(), lambda.account.digest]
@@ -89,7 +94,8 @@ export async function rent(
       return provision(input, { lambda, regions, trustFirstKey, note })
     }
     const result = await runFlow(flow, { id, dir: rentalsDir(), workspace, envelope: NO_MODELS, input: intent, signal })
-    if (result.output) return { rental: await readRental(id), target: result.output, leave: () => role.release() }
+    if (result.output)
+      return { lambda, rental: await readRental(id), target: result.output, leave: () => role.release() }
     const code = result.status === 'interrupted' ? 'interrupted' : (codeOf(result.error) ?? 'spawn_failed')
     throw new StepbookError(code, code === 'interrupted' ? 'the set-up was interrupted.' : (result.reason ?? code))
   } catch (error) {

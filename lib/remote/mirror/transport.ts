@@ -1,9 +1,9 @@
 import { setMaxListeners } from 'node:events'
 import { Readable } from 'node:stream'
 import { AwsV4Signer } from 'aws4fetch'
-import { type Dispatcher, EnvHttpProxyAgent, request } from 'undici'
-import { Refusal } from '../../errors.js'
+import { type Dispatcher, request } from 'undici'
 import { sha256 } from '../../formats/digest.js'
+import { dispatcherFor } from '../dispatcher.js'
 import type { MirrorAccess } from './location.js'
 
 export interface Ask {
@@ -89,25 +89,5 @@ export class Transport {
       clearTimeout(timer)
       this.#signal.removeEventListener('abort', cancel)
     }
-  }
-}
-
-/** The proxy variables mean here what they mean for a model's requests. */
-function dispatcherFor(signal: AbortSignal): Dispatcher {
-  const proxyIn = (name: string): string => {
-    const proxy = process.env[name] ?? process.env[name.toUpperCase()] ?? ''
-    return proxy === '' || proxy.includes('://') ? proxy : `http://${proxy}`
-  }
-  try {
-    return new EnvHttpProxyAgent({
-      httpProxy: proxyIn('http_proxy'),
-      httpsProxy: proxyIn('https_proxy'),
-      proxyTunnel: false,
-      connect: { signal },
-      proxyTls: { signal, port: 0 },
-    })
-  } catch {
-    // The cause would quote the proxy's URL, password and all.
-    throw new Refusal('bad_proxy', 'HTTP_PROXY or HTTPS_PROXY is not the URL of a proxy. Write it as http://HOST:PORT.')
   }
 }
