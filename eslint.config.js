@@ -1,6 +1,37 @@
 import js from '@eslint/js'
+import { createNodeResolver, importX } from 'eslint-plugin-import-x'
 import globals from 'globals'
+import fs from 'node:fs'
 import ts from 'typescript-eslint'
+
+/** What is in lib/, from the top down. A file may import from its own layer and those below it. */
+const LAYERS = [
+  ['cli'],
+  ['viewer'],
+  ['sweep'],
+  ['remote', 'research', 'testkit'],
+  ['index', 'inspect', 'setup'],
+  ['tools'],
+  ['agent', 'steps'],
+  ['run', 'sandbox'],
+  ['providers', 'process'],
+  ['journal', 'envelope'],
+  ['formats'],
+  ['errors', 'timers', 'atomic-write', 'inlined'],
+]
+
+const pathsOf = (names) => names.flatMap((name) => [`lib/${name}`, `lib/${name}.ts`])
+const zones = LAYERS.slice(1).map((layer, index) => ({
+  target: pathsOf(layer),
+  from: pathsOf(LAYERS.slice(0, index + 1).flat()),
+  message: 'Imports point one way: see LAYERS in eslint.config.js.',
+}))
+
+for (const name of fs.readdirSync(new URL('lib', import.meta.url))) {
+  if (!name.startsWith('.') && !LAYERS.flat().includes(name.replace(/\.ts$/, ''))) {
+    throw new Error(`lib/${name} is in no layer. Add it to LAYERS in eslint.config.js.`)
+  }
+}
 
 export default ts.config(
   { ignores: ['dist', '.tap', '.coverage', '.stepbook', '.scratch', '**/node_modules'] },
@@ -22,5 +53,17 @@ export default ts.config(
     files: ['lib/**/*.{ts,tsx}'],
     ignores: ['lib/cli/**'],
     rules: { 'no-console': 'error', 'no-restricted-properties': ['error', { object: 'process', property: 'exit' }] },
+  },
+  {
+    files: ['lib/**/*.{ts,tsx}'],
+    plugins: { 'import-x': importX },
+    settings: {
+      'import-x/extensions': ['.ts', '.tsx'],
+      'import-x/resolver-next': [createNodeResolver({ extensionAlias: { '.js': ['.ts', '.tsx', '.js'] } })],
+    },
+    rules: {
+      'import-x/no-restricted-paths': ['error', { basePath: import.meta.dirname, zones }],
+      'import-x/no-cycle': ['error', { ignoreExternal: true }],
+    },
   },
 )

@@ -1,5 +1,3 @@
-import type { Spend } from '../envelope/spend.js'
-
 /** The time since then, in its largest unit. */
 export function age(since: string): string {
   const seconds = Math.max(0, (Date.now() - Date.parse(since)) / 1000)
@@ -28,23 +26,4 @@ export function dollars(usd: number | null): string {
 /** Digits in threes. `toLocaleString` would load locale data at every start. */
 export function count(number: number): string {
   return String(number).replace(/\B(?=(\d{3})+$)/g, ',')
-}
-
-/** The parts of a spend that are not nothing. */
-export function brieflySpent(spend: Spend): string {
-  const { rounds, tool_calls, usd } = spend
-  const some = (number: number, noun: string): string[] =>
-    number > 0 ? [`${count(number)} ${noun}${number > 1 ? 's' : ''}`] : []
-  const unknown = usd === null ? [dollars(usd)] : []
-  return [
-    ...some(rounds, 'round'),
-    ...some(tool_calls, 'call'),
-    ...(rounds > 0 ? [tokens(spend)] : []),
-    ...unknown,
-  ].join(', ')
-}
-
-/** What one model call cost. */
-export function tokens({ input_tokens, output_tokens, usd }: Spend): string {
-  return `${count(input_tokens)} in, ${count(output_tokens)} out${usd ? `, ${dollars(usd)}` : ''}`
 }

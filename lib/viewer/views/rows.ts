@@ -1,6 +1,6 @@
 import { NO_SPEND } from '../../envelope.js'
 import { messageOf } from '../../errors.js'
-import { brieflySpent, tokens } from '../../formats/figures.js'
+import { brieflySpent, tokens } from '../../inspect/spent.js'
 import { isObject } from '../../formats/json.js'
 import { clip } from '../../formats/phrases.js'
 import type { Reading } from '../../inspect/live.js'

@@ -1,6 +1,7 @@
 import type { VNode } from 'preact'
 import { useContext, useState } from 'preact/hooks'
-import { brieflySpent, duration } from '../../../formats/figures.js'
+import { duration } from '../../../formats/figures.js'
+import { brieflySpent } from '../../../inspect/spent.js'
 import { harmless, shellWord } from '../../../formats/phrases.js'
 import type { Row, RunView, Shown, StepView } from '../../shapes.js'
 import { useLoaded } from '../hooks.js'
