@@ -19,12 +19,14 @@ export const EXIT_CODES: Record<EndStatus, number> = {
 
 /** Stays with a run from its start to its end: shows its progress, passes on signals, and reports how it went. */
 export async function attend(
-  { quiet = false, verbose = false }: { quiet?: boolean; verbose?: boolean },
+  // Without `advises`, it names no command to go on with: on a box, none of them would be the right one.
+  { quiet = false, verbose = false, advises = true }: { quiet?: boolean; verbose?: boolean; advises?: boolean },
   start: (options: CommonOptions, terminal: Terminal) => Promise<RunResult>,
 ): Promise<void> {
   const screen = new Screen()
   const guards = new ProcessGuards()
   const wrote = new Set<string>()
+  const advice: typeof nextStepsOf = advises ? nextStepsOf : () => []
   let run: Run | undefined
   let progress: Progress | undefined
   screen.captureOutput()
@@ -55,7 +57,7 @@ export async function attend(
     progress?.hide()
     screen.print(
       paint('red', `The process exited in the middle of run ${run.id}.`),
-      ...nextStepsOf(run, { status: 'failed' }),
+      ...advice(run, { status: 'failed' }),
     )
     process.exitCode = code || 1
   }
@@ -68,11 +70,11 @@ export async function attend(
     })
     const { status, output } = result
     if (!quiet || status !== 'completed') screen.print(...(progress ? [''] : []), ...verdictOf(result, verbose))
-    if (run) screen.print(...(quiet ? [] : accountOf(run, result, wrote)), ...nextStepsOf(run, result))
+    if (run) screen.print(...(quiet ? [] : accountOf(run, result, wrote)), ...advice(run, result))
     if (status === 'completed') printJson(output)
     process.exitCode = (status === 'interrupted' && guards.signalCode) || EXIT_CODES[status]
   } catch (error) {
-    screen.print(...explain(error), ...(run ? nextStepsOf(run, { status: 'failed' }) : []))
+    screen.print(...explain(error), ...(run ? advice(run, { status: 'failed' }) : []))
     process.exitCode = exitCodeOf(error)
   }
 }

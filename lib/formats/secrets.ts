@@ -2,6 +2,8 @@ import { isObject } from './json.js'
 
 const SECRET_NAME = /(^|_)(KEYS?|TOKEN|SECRET|PASS|PAT|CREDENTIALS?)(_|$)|APIKEY|PASSW(OR)?D|PASSPHRASE/i
 const NAMES_A_PLACE = /_(FILE|PATH|DIR|URL|NAME)$/i
+/** The user comes with the password, which alone may be an ordinary word such as `postgres`. */
+const LOGIN_IN_URL = /^[\w+.-]+:\/\/([^/:@\s]*:[^/@\s]+)@/
 /** Shorter values are settings such as `true`, and masking them would mangle ordinary text. */
 const SHORTEST_SECRET = 8
 
@@ -11,11 +13,12 @@ export interface Secret {
   mask: string
 }
 
-/** The values of variables that are named like keys, tokens or passwords, longest first. */
+/** The values of variables that are named like keys, tokens or passwords, and the logins in URLs, longest first. */
 export function secretsOf(env: NodeJS.ProcessEnv = process.env): Secret[] {
+  const secretIn = (name: string, value = ''): string =>
+    SECRET_NAME.test(name) && !NAMES_A_PLACE.test(name) ? value.trim() : (LOGIN_IN_URL.exec(value)?.[1] ?? '')
   return Object.keys(env)
-    .filter((name) => SECRET_NAME.test(name) && !NAMES_A_PLACE.test(name))
-    .map((name) => ({ value: env[name]?.trim() ?? '', mask: `[masked ${name}]` }))
+    .map((name) => ({ value: secretIn(name, env[name]), mask: `[masked ${name}]` }))
     .filter(({ value }) => value.length >= SHORTEST_SECRET)
     .sort((a, b) => b.value.length - a.value.length)
 }

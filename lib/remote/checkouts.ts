@@ -4,10 +4,12 @@ import os from 'node:os'
 import path from 'node:path'
 import { Refusal } from '../errors.js'
 import { listOf } from '../formats/phrases.js'
-import { inertGit, itemsOf } from '../sandbox/git.js'
+import { storesIn } from '../run/folder.js'
+import { inertGit } from '../sandbox/git.js'
 import { isWithin } from '../sandbox/paths.js'
 import type { Requests } from './box/protocol.js'
 import { changesIn, committedCode, withChanges, type Change, type Code } from './parcel/code.js'
+import { leftBehind } from './parcel/left-behind.js'
 import type { Repository } from './parcel/repository.js'
 
 /** What to do with changes that are not committed: refuse, send them too, or send HEAD without them. */
@@ -45,7 +47,8 @@ export async function checkoutOf(repository: Repository, selection: Selection): 
   }
   const carried = new Set(selection.artifacts.map((file) => path.relative(top, file)))
   // A run's own worktree lies in the folder of runs, and not the other way round.
-  const isOwn = (name: string): boolean => isWithin(top, dir) && isWithin(dir, path.resolve(top, name))
+  const stores = storesIn(dir).filter((store) => isWithin(top, store))
+  const isOwn = (name: string): boolean => stores.some((store) => isWithin(store, path.resolve(top, name)))
   const changes = (await changesIn(repository, carried)).filter(({ name }) => !isOwn(name))
   const names = listOf([...new Set(changes.map(({ name }) => name))], 20)
   if (changes.length > 0 && dirty === 'abort') {
@@ -60,11 +63,7 @@ export async function checkoutOf(repository: Repository, selection: Selection): 
 
   const omitted = dirty === 'head' ? changes : []
   const code = await withChanges(repository, await committedCode(repository, runIds), dirty === 'head' ? [] : changes)
-  const isCarried = (name: string): boolean => [...carried].some((each) => isWithin(name.replace(/\/$/, ''), each))
-  for (const [what, paths] of await leftBehind(repository, code)) {
-    const missed = paths.filter((name) => !isOwn(name) && !isCarried(name) && !name.startsWith('.stepbook/'))
-    if (missed.length > 0) note(`${what}: ${listOf(missed, 10)}`)
-  }
+  for (const line of await leftBehind(repository, (name) => isOwn(name) || carried.has(name))) note(line)
   const project = await repository.project()
   return { repository, project, omitted, code: isNew ? { ...code, head: code.files, index: code.files } : code }
 }
@@ -96,17 +95,4 @@ export async function habitsOf({ top }: Repository): Promise<Requests['deliver']
     config: Object.fromEntries(identity.filter(([, value]) => value !== '')),
     exclude: files.map((file) => `${fs.readFileSync(file, 'utf8')}\n`).join(''),
   }
-}
-
-async function leftBehind({ git }: Repository, { files }: Code): Promise<[what: string, paths: string[]][]> {
-  const others = (...flags: string[]): Promise<string[]> =>
-    git(['ls-files', '-z', '--others', '--exclude-standard', ...flags]).then(itemsOf)
-  const entries = itemsOf(await git(['ls-tree', '-r', '-z', files]))
-  const submodules = entries.filter((entry) => entry.startsWith('160000')).map((entry) => entry.replace(/^.*?\t/, ''))
-  const nested = (await others()).filter((name) => name.endsWith('/'))
-  return [
-    ['Ignored paths do not travel', await others('--ignored', '--directory', '--no-empty-directory')],
-    ['Submodules and nested repositories do not travel', [...submodules, ...nested]],
-    ['LFS files travel only as pointers', itemsOf(await git(['ls-files', '-z', '--', ':(attr:filter=lfs)']))],
-  ]
 }

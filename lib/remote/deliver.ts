@@ -27,7 +27,7 @@ export interface Terms {
   setup?: string
   /** Variables of this process that the run needs, besides its model's key. */
   env?: string[]
-  /** `s3://BUCKET/PREFIX`, to which the run is copied as it goes. */
+  /** `s3://BUCKET/PREFIX`, to which the run is copied as it goes, or `none`. */
   mirror?: string
   /** Refuses a box that has no GPU. */
   needGpu?: boolean
@@ -36,7 +36,7 @@ export interface Terms {
 export function withEarlierTerms<Given extends Terms>({ records }: Departure, given: Given): Given {
   const earlier = handoffsOf(records).findLast(({ target }) => target !== null)
   const { setup = earlier?.setup, env = earlier?.env, mirror = earlier?.mirror } = given
-  return { ...given, setup, env, mirror }
+  return { ...given, setup, env, mirror: mirror === 'none' ? undefined : mirror }
 }
 
 /** The store of a run's mirror, once it has answered. */

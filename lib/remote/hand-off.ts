@@ -1,13 +1,13 @@
-import fs from 'node:fs'
 import { codeOf, messageOf, Refusal, StepbookError } from '../errors.js'
-import { DEFAULT_DIR, journalOf, linkLatest, runFolder } from '../run/folder.js'
+import { linkLatest } from '../run/folder.js'
 import type { Terminal } from '../run/start.js'
-import { knownFrom, readKnown, type Known } from './away.js'
+import { knownFrom, type Known } from './away.js'
 import { Box } from './box/client.js'
 import { deliver, reachMirror, withEarlierTerms, type Terms } from './deliver.js'
 import { departing, type Leaving } from './departure.js'
 import { board, usdLeftFor } from './lambda/charges.js'
 import { launch, secondsOf, variablesOf, type Launching } from './launch.js'
+import { earlierTry } from './repeat.js'
 import type { RemoteStatus } from './status.js'
 import { findTarget } from './targets.js'
 
@@ -28,8 +28,8 @@ export async function handOffRun(options: HandOffOptions, terminal: Terminal = {
   // What describes a new run is in its first record, and is no change to it.
   const launching = options.run === undefined ? { maxHours: options.maxHours } : options
 
-  const earlier = await earlierTry(options)
-  if (earlier?.away && earlier.away.target === target) {
+  const earlier = typeof target === 'string' ? await earlierTry(options, target, terminal) : undefined
+  if (earlier?.away) {
     return Box.visit(findTarget(earlier.away.target), options, (box) => begin(box, earlier, launching))
   }
 
@@ -46,12 +46,6 @@ export async function handOffRun(options: HandOffOptions, terminal: Terminal = {
       return begin(box, knownFrom(departure.custody), launching)
     })
   })
-}
-
-/** The run as an earlier try at this handoff may have left it. */
-async function earlierTry({ run, id, dir = DEFAULT_DIR }: HandOffOptions): Promise<Known | undefined> {
-  const isThere = id !== undefined && fs.existsSync(journalOf(runFolder(dir, id)))
-  return run !== undefined || isThere ? readKnown(run ?? id, dir) : undefined
 }
 
 /** The run is the box's by now, whatever happens, and an error must say so. */

@@ -8,17 +8,12 @@ import { parseRecords } from '../journal/parse.js'
 import { advance } from '../research/climb/repository.js'
 import type { Custody } from '../run/custody.js'
 import { journalOf } from '../run/folder.js'
-import { History } from '../run/history.js'
-import { checkRecords, type JournalRecord, type Place } from '../run/records.js'
+import { checkRecords, type JournalRecord } from '../run/records.js'
 import { branchesOf, refsOf } from '../run/refs.js'
-import { inertGit } from '../sandbox/git.js'
-import { isWithin, realPath } from '../sandbox/paths.js'
-import { knownFrom, type Away, type Known } from './away.js'
+import { knownFrom, type Known } from './away.js'
 import type { RemoteOptions } from './options.js'
-import { artifactsOf, placeArtifacts } from './parcel/artifacts.js'
-import { changesIn, checkOut, commitsOf, committedCode, isSameCheckout, withChanges, type Code } from './parcel/code.js'
-import { lacking, listFiles, listFolder } from './parcel/files.js'
-import { ARTIFACTS, bundlesIn, seed, stateIn, TRANSIT, unpack } from './parcel/parcel.js'
+import { commitsOf, type Code } from './parcel/code.js'
+import { bundlesIn, seed, stateIn, TRANSIT, unpack } from './parcel/parcel.js'
 import { Repository } from './parcel/repository.js'
 
 /** The repository that a run left from. A worktree of it may have been cleared away since. */
@@ -51,41 +46,6 @@ export async function takeCopy<Result>(
   custody.replace(content, records)
   fs.rmSync(path.join(custody.folder, TRANSIT), { recursive: true, force: true })
   return result
-}
-
-/**
- * Where the run goes on at home. The user's checkout is never written in: if the run is unfinished and its files are no
- * longer those, it gets a worktree of its own.
- */
-export async function placeAtHome(
-  custody: Custody,
-  { handoff, stay }: Away,
-  { onNote }: RemoteOptions,
-): Promise<Place> {
-  const known = knownFrom(custody)
-  const { flow, workspace, dir, model, envelope_file } = known.settings
-  const place = { flow, workspace, dir, model, envelope_file }
-  if (new History(custody.records).end?.status === 'completed') return place
-  const repository = await repositoryOf(known)
-  const { code, links } = stateIn(custody.folder)
-  // The runs of a sweep must not come to share the checkout that they all left from.
-  const isShared = known.header.sweep !== undefined && !isWithin(realPath(dir), realPath(workspace))
-  if (!isShared && (await isAsItLeft(known, repository, code))) return place
-
-  const worktree = path.join(dir, 'worktrees', `${known.id}-${handoff.transfer}`)
-  // An earlier try may have got this far. The run was not yet home, so nothing has worked in it.
-  fs.rmSync(worktree, { recursive: true, force: true })
-  await repository.git(['worktree', 'add', '--force', '--detach', '--no-checkout', '--', worktree, code.head])
-  await checkOut(await inertGit(worktree), code)
-  const own = path.join(worktree, path.relative(stay.workspace, handoff.workspace))
-  // The box may have made any folder on the way a link.
-  if (realPath(own) !== path.join(realPath(worktree), path.relative(worktree, own))) {
-    throw new StepbookError('bad_parcel', `the workspace of run ${known.id} has become a link, and was not restored.`)
-  }
-  fs.mkdirSync(own, { recursive: true })
-  placeArtifacts(path.join(custody.folder, ARTIFACTS), links, own)
-  onNote?.(`The run's files differ from those in ${workspace}, so it has a worktree of its own: ${own}`)
-  return { ...place, workspace: own }
 }
 
 function continuationOf({ id, content: ours, records: { length } }: Custody, content: Buffer): JournalRecord[] {
@@ -121,17 +81,4 @@ async function showCommits(
       note?.(`The run's commits are at ${refs}/branches/${name}, since ${messageOf(error)}`),
     )
   }
-}
-
-async function isAsItLeft({ id, folder, settings }: Known, repository: Repository, code: Code): Promise<boolean> {
-  if (!fs.existsSync(settings.workspace)) return false
-  const names = artifactsOf(id, settings)
-  const [ours, theirs] = [listFiles(settings.workspace, names), listFolder(path.join(folder, ARTIFACTS))]
-  const count = theirs.length + Object.keys(stateIn(folder).links).length
-  if (ours.length !== count || lacking(theirs, ours).length > 0) return false
-  const carried = new Set(
-    names.map((name) => path.relative(repository.top, path.join(realPath(settings.workspace), name))),
-  )
-  const here = await withChanges(repository, await committedCode(repository, []), await changesIn(repository, carried))
-  return isSameCheckout(repository, here, code)
 }

@@ -5,20 +5,13 @@ import { JOURNAL_FILE } from '../run/records.js'
 import { knownFrom, type Away } from './away.js'
 import { newTransfer } from './deliver.js'
 import type { FetchOptions } from './fetch.js'
-import { placeAtHome, takeCopy } from './homecoming.js'
+import { placeAtHome } from './home-place.js'
+import { takeCopy } from './homecoming.js'
 import { refundOf } from './lambda/charges.js'
 import { mirrorAccess } from './mirror/location.js'
 
-/** A machine that was wiped may be gone, or may answer as a stranger. */
-const SIGNS_OF_LOSS = [
-  'unreachable',
-  'run_lost',
-  'unknown_target',
-  'host_key_changed',
-  'host_key_unknown',
-  'ssh_auth',
-  'unfit_box',
-]
+/** A machine that was wiped may be gone, or may answer as a stranger. One that turns a login down is still there. */
+const SIGNS_OF_LOSS = ['unreachable', 'run_lost', 'unknown_target', 'host_key_changed', 'host_key_unknown']
 
 export function isLoss(error: unknown): boolean {
   return SIGNS_OF_LOSS.includes(codeOf(error) ?? '')
@@ -56,7 +49,14 @@ async function copyFromMirror(
   if (handoff.mirror === undefined) return false
   const { mirrorOf, noteSchema } = await import('./mirror/mirroring.js')
   const store = mirrorOf(knownFrom(custody).header, mirrorAccess(handoff.mirror), options.signal)
-  await store.take(transfer)
+  try {
+    await store.take(transfer)
+  } catch (error) {
+    // A store that does not answer may yet have the newer copy, and one that is gone has none.
+    if (codeOf(error) !== 'no_bucket') throw error
+    options.onNote?.(`The mirror is gone too: ${messageOf(error)}`)
+    return false
+  }
   const copy = await store.read()
   const isThisStay = noteSchema.safeParse(copy?.note).data?.transfer === handoff.transfer
   const size = copy?.files.find(({ name }) => name === JOURNAL_FILE)?.size ?? 0

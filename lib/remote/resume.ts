@@ -40,6 +40,7 @@ export async function resumeRemote(run?: string, options: RemoteResumeOptions = 
   }
   const fetched = away && (await takeBack(id, away, options))
   if (fetched?.status === 'completed') return fetched
+  if (fetched) options.onNote?.(`Run ${id} is on this machine, and stays here if it cannot be handed to ${target}.`)
   return handOff({ ...options, run: id, target })
 }
 
@@ -57,12 +58,15 @@ function resumeThere(known: Known, away: Away, options: RemoteResumeOptions): Pr
 }
 
 async function takeBack(id: string, away: Away, options: RemoteResumeOptions): Promise<RemoteStatus> {
-  const fetched = await fetchRun(id, options).catch((error: unknown) => {
-    if (options.override || !isLoss(error)) throw error
+  // A reason for changing the envelope is no leave to repeat work.
+  const override = options.envelope === undefined ? options.override : undefined
+  const fetched = await fetchRun(id, { ...options, override }).catch((error: unknown) => {
+    if (override || !isLoss(error)) throw error
+    const how = options.envelope === undefined ? '--override REASON' : `"remote fetch ${id} --override REASON" first`
     throw new Refusal(
       'override_needed',
       `${away.target} cannot hand run ${id} over: ${messageOf(error).replace(/ Go on from .*/, '')}\nIf it is lost, go ` +
-        'on from the last copy with --override REASON. Steps and spend since that copy may then happen again.',
+        `on from the last copy with ${how}. Steps and spend since that copy may then happen again.`,
     )
   })
   if (fetched.target === null) return fetched

@@ -13,6 +13,11 @@ export function runFolder(dir: string, id: string): string {
   return path.join(dir, 'runs', id)
 }
 
+/** What Stepbook keeps in a folder of runs, which may hold the user's own files too. */
+export function storesIn(dir: string): string[] {
+  return ['runs', 'worktrees', 'latest'].map((name) => path.join(dir, name))
+}
+
 export function journalOf(folder: string): string {
   return path.join(folder, JOURNAL_FILE)
 }

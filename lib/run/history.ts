@@ -61,11 +61,14 @@ export class History {
 
   /** Takes in the decisions of a resume. */
   applyResume({ reopened = [], kept = [], answers = {} }: ResumeEntry): void {
+    // Whoever retries a once step has found that a lost machine got no further than that, in that branch.
+    const frontier = this.end?.waiting?.map(({ id }) => this.get(id)) ?? []
+    const isRetried = (step?: PastStep): boolean => Boolean(step?.once && !step.result && reopened.includes(step.id))
+    if (frontier.length > 0 && frontier.every(isRetried)) this.mayHaveLostOnce = false
+
     this.end = undefined
     this.fatal = []
     for (const step of this.known(reopened)) {
-      // Whoever retries it has found that the lost machine did not get this far, and so no further.
-      if (step.once && !step.result) this.mayHaveLostOnce = false
       reopen(step)
       step.undoneBy = undefined
     }

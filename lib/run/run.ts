@@ -64,6 +64,7 @@ export class Run {
   readonly id: string
   readonly folder: string
   readonly settings: Settings
+  readonly earlier: readonly Settings[]
   readonly envelope: Envelope
   readonly history: History
   readonly models: Models
@@ -104,6 +105,7 @@ export class Run {
     this.nonce = header.nonce
     this.folder = folder
     this.settings = settings
+    this.earlier = parts.earlier
     this.envelope = settings.envelope
     this.history = history
     this.models = parts.models

@@ -2,6 +2,7 @@ import os from 'node:os'
 import path from 'node:path'
 import { folderOf, type SandboxSettings } from '../envelope.js'
 import { StepbookError } from '../errors.js'
+import type { Run } from '../run/run.js'
 import type { Scope } from '../run/scope.js'
 import { isWithin, realPath, trace, type Link } from './paths.js'
 import { policyOf, tighten, type Policy } from './policy.js'
@@ -19,10 +20,10 @@ export interface Bounds extends Policy {
 
 /** The bounds in a scope: the envelope's, tightened by each enclosing agent and then by a command's own settings. */
 export function boundsOf(scope: Scope, own?: SandboxSettings): Bounds {
-  const { settings, envelope } = scope.run
+  const { settings } = scope.run
   const workspace = realPath(scope.around.workspace)
   const workspaces = [workspace, realPath(settings.workspace)]
-  const outermost = anchored(envelope.sandbox ?? {}, folderOf(settings))
+  const outermost = followingWorkspace(scope.run)
   const tainted = [...workspaces, ...(outermost.write ?? []).map(realPath)]
 
   let policy = policyOf(workspace, resolved(outermost, tainted))
@@ -51,6 +52,21 @@ export function boundsOf(scope: Scope, own?: SandboxSettings): Bounds {
 export function isHidden({ workspace, hide }: Pick<Policy, 'workspace' | 'hide'>, file: string): boolean {
   const isSpared = (folder: string): boolean => isWithin(workspace, file) && !isWithin(workspace, folder)
   return hide.some((folder) => isWithin(folder, file) && !isSpared(folder))
+}
+
+/** The envelope's settings. A path in a workspace that the run has had also stands for its like in the present one. */
+function followingWorkspace({ envelope: { sandbox = {} }, settings, earlier }: Run): SandboxSettings {
+  const now = anchored(sandbox, folderOf(settings))
+  const others = earlier.filter(({ workspace }) => workspace !== settings.workspace)
+  const withLikes = (key: 'read' | 'write' | 'hide'): string[] | undefined => {
+    const likes = others.flatMap((then) =>
+      (anchored(sandbox, folderOf(then))[key] ?? [])
+        .filter((file) => isWithin(then.workspace, file))
+        .map((file) => path.join(settings.workspace, path.relative(then.workspace, file))),
+    )
+    return now[key] && [...new Set([...now[key], ...likes])]
+  }
+  return { ...now, read: withLikes('read'), write: withLikes('write'), hide: withLikes('hide') }
 }
 
 /** The settings of the enclosing agents, each with paths relative to the workspace that it was given in. */

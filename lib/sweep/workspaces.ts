@@ -1,6 +1,6 @@
 import path from 'node:path'
 import { listOf } from '../formats/phrases.js'
-import { DEFAULT_DIR } from '../run/folder.js'
+import { DEFAULT_DIR, storesIn } from '../run/folder.js'
 import { checkOutSnapshot, removeWorktree, Snapshots } from '../run/snapshots.js'
 import { inertGit, itemsOf } from '../sandbox/git.js'
 import { realPath } from '../sandbox/paths.js'
@@ -44,8 +44,7 @@ export class Workspaces {
     if (snapshot !== undefined) await removeWorktree(source, place).catch(() => undefined)
     removeFolder(place)
     if (snapshot !== undefined) return checkOutSnapshot(source, snapshot, place)
-    const ofRuns = ['.', 'runs', 'worktrees', 'latest'].map((name) => path.join(dir, name))
-    scratchCopy(source, place, [...ofRuns, path.join(source, DEFAULT_DIR)])
+    scratchCopy(source, place, [dir, ...storesIn(dir), path.join(source, DEFAULT_DIR)])
     return place
   }
 }

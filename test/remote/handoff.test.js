@@ -3,6 +3,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import t from 'tap'
 import { commitAll } from '../research/support.js'
+import { modelServer } from '../support/model-server.js'
 import { needs } from '../support/programs.js'
 import { flowOf } from '../support/project.js'
 import { GATE, laptop, startBox, stepIds } from '../support/remote.js'
@@ -38,13 +39,16 @@ await t.test('a handoff', needs('git', 'ssh-keygen'), async (t) => {
     ])
     t.match(sent.json, { id: 'a', target: 'box' })
     t.equal(Math.round((Date.parse(sent.json.deadline) - Date.now()) / 3.6e6), 72, 'the deadline is in 72 hours')
-    t.match(sent.stderr, /Ignored paths do not travel: data\/\n[^]*\n {2}set-up\n[^]*deadline/)
+    t.match(sent.stderr, /Ignored paths do not travel, or not whole: data\/\n[^]*\n {2}set-up\n[^]*deadline/)
     t.match(await p.cli(['resume', 'a']), { code: 2, stderr: /belongs to box/ })
     t.match((await p.must(['ls', '--json'])).json, [{ id: 'a', status: 'remote', target: 'box' }])
 
     await p.ended('a')
     t.match((await p.must(['remote', 'status', '--json'])).json, { id: 'a', target: 'box', status: 'completed' })
-    t.match((await p.must(['remote', 'fetch', 'a'])).json, { target: null, status: 'completed' })
+    const fetched = await p.must(['remote', 'fetch', 'a'])
+    t.match(fetched.json, { target: null, status: 'completed' })
+    t.match(fetched.stderr, /do not travel, or not whole: ready\nThey are still in /)
+    t.match(await p.cli(['remote', 'handoff', '--run', 'a', '--target', 'box']), { code: 2, stderr: /has completed/ })
     t.same((await p.must(['resume', 'a'])).json, [ODD, SECRET.length, false, (await p.away('a')).workspace])
     t.equal(p.read('.stepbook/runs/a/artifacts/out/model.bin'), 'set-up\n')
     t.match(p.read('.stepbook/runs/a/logs/runner.log'), /Run a completed/)
@@ -117,6 +121,7 @@ await t.test('a handoff', needs('git', 'ssh-keygen'), async (t) => {
   await t.test('is answered there, and goes on at home with the files that it left', async (t) => {
     const body = `
       await step('write', () => { fs.writeFileSync('made', 'there'); fs.writeFileSync('x.ckpt', 'weights') })
+      await stepbook.exec('branch', ['git', 'checkout', '-b', 'feature'])
       const answers = [await ask('first', 'One?', { schema: z.number() }), await ask('second', 'Two?')]
       return step('read', (_, { workspace }) => [...answers, ...['made', 'x.ckpt'].map((name) => fs.readFileSync(workspace + '/' + name, 'utf8'))])`
     const envelope = { ...ROOMY, artifacts: ['*.ckpt'] }
@@ -139,7 +144,29 @@ await t.test('a handoff', needs('git', 'ssh-keygen'), async (t) => {
     await p.must(['remote', 'fetch', 'c'])
 
     t.same((await p.must(['resume', 'c', '--answer', 'second=two'])).json, [1, 'two', 'there', 'weights'])
+    t.match(p.git('worktree', 'list'), /worktrees\/c-\w+ +\w+ \[feature\]/)
     t.equal(p.git('status', '--porcelain'), '')
+  })
+
+  await t.test('takes the key of its model, and a fix that is made at home', async (t) => {
+    const server = await modelServer(t, { protocol: 'anthropic', reply: [{ text: 'Hello.' }] })
+    const body = `
+      const said = await agent('greet', { prompt: 'Greet' })
+      return step('check', () => [said, JSON.parse(fs.readFileSync('config', 'utf8'))])`
+    const p = laptop(t, { 'flow.ts': flowOf(body), config: 'broken' }, plain, server.env)
+    const args = ['--dir', '.', '--model', server.model, '--base-url', server.url]
+    const ending = async () =>
+      (await p.must(['remote', 'logs', '-f', '--json', '--dir', '.'])).stdout.trim().split('\n').at(-1)
+    await p.handOff('fix', args)
+    t.match(await ending(), '"status":"failed"')
+    t.match((await p.handOff('fix', args)).stderr, 'already on box, so nothing is sent')
+    await t.rejects(p.handOff('fix', [...args, '--set', 'other=input']), /run fix already exists/)
+
+    writeFiles(p.cwd, { config: '"mended"' })
+    await p.must(['remote', 'fetch', '--dir', '.'])
+    await p.must(['remote', 'handoff', '--run', 'fix', '--target', 'box', '--dir', '.'])
+    t.same(JSON.parse(await ending()).output, ['Hello.', 'mended'])
+    t.same([server.tally.rounds, server.rejections], [1, []])
   })
 
   await t.test('refuses changes that are not committed, unless it is told what to do with them', async (t) => {

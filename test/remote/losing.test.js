@@ -44,6 +44,8 @@ await t.test('losing the box', needs('git', 'ssh-keygen', 'weed'), async (t) => 
     fs.writeFileSync(path.join(at, 'end'), '')
 
     t.match(await p.cli(['remote', 'resume', 'r', '--target', 'other']), { code: 2, stderr: /--override REASON/ })
+    const forEnvelope = ['--target', 'other', '--envelope', 'envelope.json', '--override', 'more budget']
+    t.match(await p.cli(['remote', 'resume', 'r', ...forEnvelope]), { code: 2, stderr: /remote fetch r --override/ })
     const { stderr } = await p.must(['remote', 'resume', 'r', '--target', 'other', '--override', 'it burned'])
     t.match(stderr, /from its last copy here.*Steps and spend since then may happen again/)
     t.match(await p.ended('r'), { status: 'waiting', waiting: [{ id: 'pay', message: /machine that was lost/ }] })

@@ -1,10 +1,11 @@
 import fs from 'node:fs'
 import path from 'node:path'
-import type { JournalRecord } from '../../run/records.js'
+import type { JournalRecord, Settings } from '../../run/records.js'
 import { artifactsOf } from '../parcel/artifacts.js'
 import { changesIn, committedCode, withChanges, type Code } from '../parcel/code.js'
 import type { Listed } from '../parcel/files.js'
-import { Parcel } from '../parcel/parcel.js'
+import { leftBehind } from '../parcel/left-behind.js'
+import { Parcel, stateIn } from '../parcel/parcel.js'
 import { Repository } from '../parcel/repository.js'
 import type { Logbook, Stay } from './stay.js'
 
@@ -25,7 +26,11 @@ export class Outgoing {
     return new Outgoing(
       stay,
       repository,
-      new Parcel({ id: stay.id, folder: stay.folder, workspace }, repository, known),
+      new Parcel(
+        { id: stay.id, folder: stay.folder, workspace, origin: stateIn(stay.folder).origin },
+        repository,
+        known,
+      ),
     )
   }
 
@@ -45,10 +50,30 @@ export class Outgoing {
     }
   }
 
+  /** What stays on the box, in lines for a person. */
+  async leftBehind(): Promise<string[]> {
+    const { settings } = this.stay.read()
+    const carried = this.fromTop(settings, artifactsOf(this.stay.id, settings))
+    const lines = await leftBehind(this.repository, (name) => carried.has(name))
+    return lines.length > 0
+      ? [
+          ...lines,
+          `They are still in ${this.stay.workspace} on the box. The envelope's "artifacts" names files to fetch.`,
+        ]
+      : []
+  }
+
+  private fromTop({ workspace }: Settings, artifacts: readonly string[]): Set<string> {
+    return new Set(artifacts.map((name) => path.relative(this.repository.top, path.join(workspace, name))))
+  }
+
   private async capture({ settings }: Logbook, artifacts: readonly string[]): Promise<Code> {
     const { repository } = this
-    const carried = artifacts.map((name) => path.relative(repository.top, path.join(settings.workspace, name)))
-    return withChanges(repository, await this.committed(), await changesIn(repository, new Set(carried)))
+    return withChanges(
+      repository,
+      await this.committed(),
+      await changesIn(repository, this.fromTop(settings, artifacts)),
+    )
   }
 
   private async asOf(snapshot: string): Promise<Code> {

@@ -82,7 +82,7 @@ const HANDLERS: { [Each in Verb]: (request: Requests[Each], exchange: Exchange<R
     }
   },
 
-  async pack({ atHand, known, ...address }, { reply }) {
+  async pack({ atHand, known, ...address }, { reply, note }) {
     const stay = Stay.claimed(address)
     const standing = await settledStanding(stay)
     const isRunning = standing.status === 'running'
@@ -94,6 +94,7 @@ const HANDLERS: { [Each in Verb]: (request: Requests[Each], exchange: Exchange<R
     const outgoing = await Outgoing.of(stay, known)
     try {
       const files = await outgoing.pack(isRunning)
+      if (!isRunning) for (const line of await outgoing.leftBehind()) note(line)
       await reply({ files, standing }, bytesOf(outgoing.parcel.root, lacking(files, atHand)))
     } finally {
       outgoing.parcel.discard()

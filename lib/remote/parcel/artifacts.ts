@@ -2,9 +2,10 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import picomatch from 'picomatch'
+import { storesIn } from '../../run/folder.js'
 import type { Settings } from '../../run/records.js'
-import { isWithin } from '../../sandbox/paths.js'
-import { copyFile, makeRoomFor, namesIn } from './files.js'
+import { isWithin, statsOf } from '../../sandbox/paths.js'
+import { copyFile, listedOf, makeRoomFor, namesIn, type Listed } from './files.js'
 
 const CHECKOUTS = '.stepbook/checkouts'
 
@@ -13,7 +14,7 @@ export function artifactsOf(id: string, { workspace, dir, envelope }: Settings):
   const globs = (envelope.artifacts ?? []).map((glob) => glob.replace(/^(!?)\.\//, '$1').replace(/\/+$/, ''))
   const unwanted = globs.filter((glob) => glob.startsWith('!')).map((glob) => glob.slice(1))
   const wanted = globs.filter((glob) => !glob.startsWith('!'))
-  const isOwn = (name: string): boolean => name === '.stepbook' || path.join(workspace, name) === dir
+  const isOwn = (name: string): boolean => name === '.stepbook' || storesIn(dir).includes(path.join(workspace, name))
   const named = matching(workspace, wanted, unwanted, (name) => !isOwn(name))
   const checkouts = matching(workspace, [`${CHECKOUTS}/${id}-*`], [])
   const marker = `${CHECKOUTS}/.gitignore`
@@ -22,6 +23,23 @@ export function artifactsOf(id: string, { workspace, dir, envelope }: Settings):
     ...checkouts,
     ...(checkouts.length > 0 && fs.existsSync(path.join(workspace, marker)) ? [marker] : []),
   ]
+}
+
+export interface Artifacts {
+  files: Listed[]
+  /** Where each link leads. */
+  links: Record<string, string>
+}
+
+/** Passes over any that a running flow has removed since it was named. */
+export function describeArtifacts(workspace: string, names: readonly string[]): Artifacts {
+  const artifacts: Artifacts = { files: [], links: {} }
+  for (const name of names.toSorted()) {
+    const stats = statsOf(path.join(workspace, name))
+    if (stats?.isSymbolicLink()) artifacts.links[name] = fs.readlinkSync(path.join(workspace, name))
+    else if (stats) artifacts.files.push(listedOf(name, stats))
+  }
+  return artifacts
 }
 
 /** Copies a folder of artifacts into a workspace. The links come last, so that nothing is written through one. */

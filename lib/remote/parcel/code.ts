@@ -92,11 +92,6 @@ export async function checkOut(git: Git, { index, files }: Code): Promise<void> 
   if (index !== files) await git(['read-tree', '--reset', index])
 }
 
-export async function isSameCheckout(repository: Repository, a: Code, b: Code): Promise<boolean> {
-  const treeOf = ({ files }: Code): Promise<string> => repository.line('rev-parse', `${files}^{tree}`)
-  return a.head === b.head && (await treeOf(a)) === (await treeOf(b))
-}
-
 async function commitIndex(git: Git, head: string): Promise<string> {
   const tree = await git(['write-tree'])
   if (tree === (await git(['rev-parse', `${head}^{tree}`]))) return head

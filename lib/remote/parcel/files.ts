@@ -33,14 +33,11 @@ export function* namesIn(root: string, enter: (name: string) => boolean = () => 
 }
 
 export function listFolder(root: string, enter?: (name: string) => boolean): Listed[] {
-  return listFiles(root, [...namesIn(root, enter)])
+  return [...namesIn(root, enter)].map((name) => listedOf(name, fs.lstatSync(path.join(root, name))))
 }
 
-export function listFiles(root: string, names: readonly string[]): Listed[] {
-  return names.map((name) => {
-    const { size, mtimeMs, mode } = fs.lstatSync(path.join(root, name))
-    return { name, size, changed: Math.round(mtimeMs), executable: (mode & 0o100) !== 0 }
-  })
+export function listedOf(name: string, { size, mtimeMs, mode }: fs.Stats): Listed {
+  return { name, size, changed: Math.round(mtimeMs), executable: (mode & 0o100) !== 0 }
 }
 
 /** The wanted files that are not among those at hand. */

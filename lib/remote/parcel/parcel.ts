@@ -5,10 +5,22 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { z } from 'zod'
+import { digestOf } from '../../formats/digest.js'
 import { JOURNAL_FILE } from '../../run/records.js'
 import { statsOf } from '../../sandbox/paths.js'
+import { describeArtifacts, type Artifacts } from './artifacts.js'
 import { codeSchema, commitsOf, type Code } from './code.js'
-import { keepOnly, linkOrCopy, listFolder, makeRoomFor, namesIn, safeName, type Listed } from './files.js'
+import {
+  copyFile,
+  keepOnly,
+  lacking,
+  linkOrCopy,
+  listFolder,
+  makeRoomFor,
+  namesIn,
+  safeName,
+  type Listed,
+} from './files.js'
 import type { Repository } from './repository.js'
 
 export const ARTIFACTS = 'artifacts'
@@ -23,7 +35,14 @@ const STATE_FILE = 'workspace.json'
 const STAYS_BEHIND =
   /^(\.twin-|\.link-|\.part-|lock-\w+\.json|snapshot-index|journal\.ndjson)|^(running|empty|transit|bundles|flow\.bundle)(\/|$)/i
 
-const stateSchema = z.object({ v: z.literal(1), code: codeSchema, links: z.record(safeName, z.string()) })
+const stateSchema = z.object({
+  v: z.literal(1),
+  code: codeSchema,
+  links: z.record(safeName, z.string()),
+  /** The print of this workspace, and of the one that left home. */
+  print: z.string(),
+  origin: z.string(),
+})
 
 export type WorkspaceState = z.infer<typeof stateSchema>
 
@@ -31,10 +50,10 @@ export type WorkspaceState = z.infer<typeof stateSchema>
 export class Parcel {
   readonly root: string
   private readonly known: Set<string>
-  private links: Record<string, string> = {}
+  private artifacts: Artifacts = { files: [], links: {} }
 
   constructor(
-    private readonly run: { id: string; folder: string; workspace: string },
+    private readonly run: { id: string; folder: string; workspace: string; origin?: string },
     private readonly repository: Repository,
     /** The commits that the receiver has. */
     known: Iterable<string>,
@@ -53,12 +72,9 @@ export class Parcel {
     for (const name of namesIn(run.folder, (each) => isKept(each) && each !== ARTIFACTS && each !== STATE_FILE)) {
       if (statsOf(path.join(run.folder, name))?.isFile()) linkOrCopy(path.join(run.folder, name), path.join(root, name))
     }
-    this.links = {}
-    for (const name of artifacts) {
-      const file = path.join(run.workspace, name)
-      if (statsOf(file)?.isSymbolicLink()) this.links[name] = fs.readlinkSync(file)
-      else linkOrCopy(file, path.join(root, ARTIFACTS, name))
-    }
+    this.artifacts = describeArtifacts(run.workspace, artifacts)
+    for (const { name } of this.artifacts.files)
+      linkOrCopy(path.join(run.workspace, name), path.join(root, ARTIFACTS, name))
     return listFolder(root, (name) => name !== BUNDLES)
   }
 
@@ -68,7 +84,8 @@ export class Parcel {
     const commits = commitsOf(code)
     await this.repository.bundle(path.join(this.root, BUNDLES, `${number}.bundle`), this.run.id, commits, this.known)
     for (const commit of commits) this.known.add(commit)
-    const state: WorkspaceState = { v: 1, code, links: this.links }
+    const print = await printOf(this.repository, code, this.artifacts)
+    const state: WorkspaceState = { v: 1, code, links: this.artifacts.links, print, origin: this.run.origin ?? print }
     fs.writeFileSync(path.join(this.root, STATE_FILE), `${JSON.stringify(state)}\n`)
     return listFolder(this.root, (name) => name === STATE_FILE || name.split('/')[0] === BUNDLES)
   }
@@ -76,6 +93,11 @@ export class Parcel {
   discard(): void {
     fs.rmSync(this.root, { recursive: true, force: true })
   }
+}
+
+/** A digest that two workspaces share if they have the same HEAD, files and artifacts. */
+export async function printOf(repository: Repository, { head, files }: Code, artifacts: Artifacts): Promise<string> {
+  return digestOf([head, await repository.line('rev-parse', `${files}^{tree}`), artifacts])
 }
 
 /** The state of the workspace, from a parcel or from a run's folder that one was unpacked in. */
@@ -100,7 +122,13 @@ export function seed(root: string, folder: string): void {
 /** Moves a parcel's files into a run's folder, but for the journal and the bundles. */
 export function unpack(root: string, folder: string): void {
   keepOnly(path.join(folder, ARTIFACTS), listFolder(path.join(root, ARTIFACTS)))
-  for (const name of [...namesIn(root, isKept)]) fs.renameSync(path.join(root, name), makeRoomFor(folder, name))
+  for (const { name } of lacking(listFolder(root, isKept), listFolder(folder, isKept))) {
+    const [from, to] = [path.join(root, name), makeRoomFor(folder, name)]
+    // A file with another name is one of the user's, and must not change when this one does.
+    const own = fs.statSync(from).nlink > 1 ? path.join(root, '.part-copy') : from
+    if (own !== from) copyFile(from, own)
+    fs.renameSync(own, to)
+  }
 }
 
 function isKept(name: string): boolean {

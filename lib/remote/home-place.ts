@@ -1,0 +1,94 @@
+// Where a run that comes home goes on. The user's checkout is never written in, so a run that has made files of its
+// own gets a worktree.
+import fs from 'node:fs'
+import path from 'node:path'
+import { StepbookError } from '../errors.js'
+import type { Custody } from '../run/custody.js'
+import { History } from '../run/history.js'
+import type { Place } from '../run/records.js'
+import { inertGit, type Git } from '../sandbox/git.js'
+import { isWithin, realPath } from '../sandbox/paths.js'
+import { knownFrom, type Away, type Known } from './away.js'
+import { repositoryOf } from './homecoming.js'
+import type { RemoteOptions } from './options.js'
+import { artifactsOf, describeArtifacts, placeArtifacts } from './parcel/artifacts.js'
+import { changesIn, checkOut, committedCode, withChanges, type Code } from './parcel/code.js'
+import { ARTIFACTS, printOf, stateIn } from './parcel/parcel.js'
+import type { Repository } from './parcel/repository.js'
+
+export async function placeAtHome(
+  custody: Custody,
+  { handoff, stay }: Away,
+  { onNote }: RemoteOptions,
+): Promise<Place> {
+  const known = knownFrom(custody)
+  const { flow, workspace, dir, model, envelope_file } = known.settings
+  const place = { flow, workspace, dir, model, envelope_file }
+  if (new History(custody.records).end?.status === 'completed') return place
+  const repository = await repositoryOf(known)
+  if (await canGoOnInPlace(known, repository)) return place
+
+  const { code, links } = stateIn(custody.folder)
+  const worktree = path.join(dir, 'worktrees', `${known.id}-${handoff.transfer}`)
+  // An earlier try may have got this far. The run was not yet home, so nothing has worked in what that made.
+  const usersBranches = await branchesOutside(repository, realPath(worktree))
+  fs.rmSync(worktree, { recursive: true, force: true })
+  await repository.git(['worktree', 'add', '--force', '--detach', '--no-checkout', '--', worktree, code.head])
+  const git = await inertGit(worktree)
+  await checkOut(git, code)
+  const isOnBranch = await restoreBranches(git, usersBranches, code)
+
+  const own = path.join(worktree, path.relative(stay.workspace, handoff.workspace))
+  // The box may have made any folder on the way a link.
+  if (realPath(own) !== path.join(realPath(worktree), path.relative(worktree, own))) {
+    throw new StepbookError('bad_parcel', `the workspace of run ${known.id} has become a link, and was not restored.`)
+  }
+  fs.mkdirSync(own, { recursive: true })
+  placeArtifacts(path.join(custody.folder, ARTIFACTS), links, own)
+  onNote?.(
+    `The run has changed its files, so it goes on in a worktree of its own${isOnBranch ? '' : ', on no branch'}: ${own}\n` +
+      `Make any fix to those files there. The flow is still read from ${flow}.`,
+  )
+  return { ...place, workspace: own }
+}
+
+/** It can if it has changed nothing, whatever the user has since, or if the user's files are now the same as its own. */
+async function canGoOnInPlace({ id, folder, header, settings }: Known, repository: Repository): Promise<boolean> {
+  if (!fs.existsSync(settings.workspace)) return false
+  const workspace = realPath(settings.workspace)
+  // The runs of a sweep must not come to share the checkout that they all left from.
+  if (header.sweep !== undefined && !isWithin(realPath(settings.dir), workspace)) return false
+  const { print, origin } = stateIn(folder)
+  if (print === origin) return true
+
+  const names = artifactsOf(id, settings)
+  const carried = new Set(names.map((name) => path.relative(repository.top, path.join(workspace, name))))
+  const code = await withChanges(repository, await committedCode(repository, []), await changesIn(repository, carried))
+  return print === (await printOf(repository, code, describeArtifacts(workspace, names)))
+}
+
+async function branchesOutside({ git }: Repository, worktree: string): Promise<Set<string>> {
+  const lines = (await git(['for-each-ref', '--format=%(refname:lstrip=2) %(worktreepath)', 'refs/heads'])).split('\n')
+  return new Set(lines.filter((line) => !line.endsWith(` ${worktree}`)).map((line) => line.replace(/ .*/, '')))
+}
+
+/**
+ * Makes those of the run's branches whose names are free, and gives whether the worktree is now on the one that it
+ * was. It is never put on one of the user's, which would then be closed to their own checkout.
+ */
+async function restoreBranches(git: Git, taken: ReadonlySet<string>, { branch, branches }: Code): Promise<boolean> {
+  const free = Object.entries(branches).filter(([name]) => !taken.has(name))
+  let isOnBranch = branch === null
+  for (const [name, commit] of free) {
+    try {
+      await git(['branch', '--force', '--', name, commit])
+    } catch {
+      // A branch of the user's is in its way as a folder. The commit is under the run's refs all the same.
+      continue
+    }
+    if (name !== branch) continue
+    await git(['symbolic-ref', 'HEAD', `refs/heads/${name}`])
+    isOnBranch = true
+  }
+  return isOnBranch
+}
