@@ -70,6 +70,11 @@ export class Execution<Input, Output> {
     return Boolean(this.spec.once && this.scope.past?.cutOff)
   }
 
+  /** Whether a person has let this `once` step run again. In a fork, they may mean it to take effect a second time. */
+  private get isRetried(): boolean {
+    return Boolean(this.spec.once && this.scope.past?.isCleared) && !this.wouldRepeatOriginal()
+  }
+
   /** Where this `once` step may have run already, though this journal has no record of it. */
   private ranElsewhere(): string | undefined {
     if (!this.spec.once || this.scope.past?.isCleared) return undefined
@@ -100,16 +105,37 @@ export class Execution<Input, Output> {
         message: `This once step ${elsewhere}, and is not repeated without leave.`,
       })
     }
-    const recovered = this.isInDoubt ? await this.lookUp('was cut off', 'run') : undefined
-    if (recovered) return recovered
+    if (this.isInDoubt || this.isRetried) {
+      const recovered = await (this.isInDoubt ? this.lookUp('was cut off', 'run') : this.foundEffect())
+      if (recovered) return recovered
+    }
 
     try {
       return { output: encode(await tries.untilSuccess(), 'output', scope.id) }
     } catch (error) {
       const isUnstorable = codeOf(error) === 'unstorable' && tries.current?.cancelled === undefined
-      if (!spec.once || scope.cancelled || !(tries.timedOut || isUnstorable)) throw error
-      return (await this.lookUp(`ended without a result (${messageOf(error)})`, 'wait')) ?? scope.halt()
+      if (!spec.once || scope.cancelled) throw error
+      if (tries.timedOut || isUnstorable) {
+        return (await this.lookUp(`ended without a result (${messageOf(error)})`, 'wait')) ?? scope.halt()
+      }
+      // A request may take effect and still fail, as when its reply is lost.
+      const found = tries.hasBegun ? await this.foundEffect() : undefined
+      if (found) return found
+      throw error
     }
+  }
+
+  /** The result of a `once` step, if it has a `recover` and that finds its effect. */
+  private async recover(): Promise<Stored | undefined> {
+    const { scope, spec, tries } = this
+    if (typeof spec.once !== 'object') return undefined
+    const found = await tries.aside(spec.once.recover, scope.run.newMark('recover'))
+    return found === undefined ? undefined : { output: encode(found, 'output', scope.id) }
+  }
+
+  /** The same, where a person has decided or will, so that a `recover` which fails changes nothing. */
+  private foundEffect(): Promise<Stored | undefined> {
+    return this.recover().catch(() => undefined)
   }
 
   /**
@@ -117,13 +143,12 @@ export class Execution<Input, Output> {
    * process gave up on may take effect yet, so "it did not" is enough to run it again only after a resume.
    */
   private async lookUp(what: string, ifNotFound: 'run' | 'wait'): Promise<Stored | undefined> {
-    const { scope, spec, tries } = this
+    const { scope, spec } = this
     let why = `it ${what}, and may or may not have taken effect`
     if (typeof spec.once === 'object') {
       try {
-        const found = await tries.aside(spec.once.recover, scope.run.newMark('recover'))
-        if (found !== undefined) return { output: encode(found, 'output', scope.id) }
-        if (ifNotFound === 'run') return undefined
+        const found = await this.recover()
+        if (found || ifNotFound === 'run') return found
         why = `it ${what}, and recover has not found its effect so far`
       } catch (error) {
         why = `it ${what}, and recover failed: ${messageOf(error)}`

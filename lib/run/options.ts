@@ -43,7 +43,7 @@ export interface StepOptions<Input = unknown, Output = unknown> extends ScopeOpt
   retries?: Retries
   /** For each try. A try that takes longer is signalled, and fails with the code `timeout`. */
   timeoutSeconds?: number
-  /** Never repeat this step on a guess. If it is cut off, `recover` looks it up, or else the run waits for a person. */
+  /** Never repeat this step on a guess. If it is cut off or fails, `recover` looks it up, or else a person decides. */
   once?: boolean | { recover: Recover<Input, Output> }
   /** Says that all of this step's effects are in its children. */
   group?: boolean

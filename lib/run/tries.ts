@@ -22,6 +22,8 @@ export class Tries<Input, Output> {
   spend: Spend = NO_SPEND
   /** Whether the latest try was given up on while its body may still have been running. */
   timedOut = false
+  /** Whether the body has been called. A try can fail before that, when it is not admitted. */
+  hasBegun = false
   /** The scope of the latest try. */
   current?: Scope
 
@@ -60,17 +62,20 @@ export class Tries<Input, Output> {
     })
   }
 
-  /** Runs a function as the body would be run, but with no reservation and no record. */
+  /** Runs a function as the body would be run, unreserved and unrecorded. Only a result makes it the latest try. */
   async aside<Result>(
     code: (input: Input, context: StepContext) => Result | Promise<Result>,
     mark = '',
   ): Promise<Result> {
+    const latest = this.current
     const scope = this.open()
     scope.mark = mark
+    let result: Result | undefined
     try {
-      return await this.timed(scope, code)
+      return (result = await this.timed(scope, code))
     } finally {
       scope.close()
+      if (result === undefined) this.current = latest ?? scope
     }
   }
 
@@ -90,6 +95,7 @@ export class Tries<Input, Output> {
         reservation?.settle(NO_SPEND)
         throw scope.cancelled.reason
       }
+      this.hasBegun = true
       const output = await this.timed(scope, (input, context) => this.spec.body(input, context, scope))
       scope.close()
       return output

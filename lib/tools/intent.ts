@@ -19,13 +19,9 @@ export class Intent {
     this.file = path.join(scope.run.folder, 'intents', digestOf([scope.id, input]))
   }
 
-  get declared(): boolean {
-    return fs.existsSync(this.file)
-  }
-
   /** What this call declared before it was cut off, if it got that far. */
   get earlier(): string | undefined {
-    return this.scope.past?.cutOff && this.declared ? fs.readFileSync(this.file, 'utf8') : undefined
+    return this.scope.past?.cutOff && fs.existsSync(this.file) ? fs.readFileSync(this.file, 'utf8') : undefined
   }
 
   declare(intent: string): void {

@@ -44,7 +44,7 @@ export const shell = {
 /** A call that was stopped before its command began, as for want of a sandbox, is free to run. */
 async function recover(input: object): Promise<string | undefined> {
   const scope = currentScope()
-  if (!new Intent(scope, input).declared) return undefined
+  if (new Intent(scope, input).earlier === undefined) return undefined
   await scope.run.attached(Running).endLeftovers()
   noteEdit(scope, [])
   scope.note({ log: logOf(scope) })

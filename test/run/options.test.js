@@ -139,6 +139,33 @@ for (const [what, recover, expected, runs] of [
   })
 }
 
+t.test('a once step that throws after it took effect has its result from recover', async (t) => {
+  const sent = []
+  const lossy = () => (sent.push('mail'), Promise.reject(new Error('reply lost')))
+  t.equal((await harness(t).run(() => step('send', lossy, { once: { recover: () => sent[0] } }))).output, 'mail')
+})
+
+t.test('a once step keeps its own error if recover finds nothing or fails, and a retry looks again', async (t) => {
+  for (const [atFirst, atRetry, output] of [
+    [() => undefined, () => 'landed late', 'landed late'],
+    [() => Promise.reject(new Error('down')), () => Promise.reject(new Error('down')), 'sent again'],
+  ]) {
+    const h = harness(t)
+    const flow = (body, recover) => () => step('send', body, { once: { recover } })
+    const failing = flow(() => Promise.reject(new Error('reply lost')), atFirst)
+    t.match(await h.run(failing), { status: 'failed', reason: 'reply lost' })
+    t.equal(
+      (
+        await h.resume(
+          flow(() => 'sent again', atRetry),
+          { retry: ['send'] },
+        )
+      ).output,
+      output,
+    )
+  }
+})
+
 for (const [what, body] of [
   ['timed out', untilAborted],
   ['returned an unstorable value', () => new URL('file:///')],
