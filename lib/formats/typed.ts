@@ -1,6 +1,7 @@
 import { z } from 'zod'
 import { isObject } from './json.js'
 
+const MOST_FAULTS = 20
 const YES_OR_NO = new Map([
   ['y', true],
   ['yes', true],
@@ -34,9 +35,12 @@ export function isZodSchema(value: unknown): value is z.core.$ZodType {
   return isObject(value) && '_zod' in value
 }
 
-/** What is wrong with a value, in a line for each fault. */
+/** What is wrong with a value, in a line for each of the first faults. */
 export function describeIssues({ issues }: z.core.$ZodError): string {
-  return issues.map(({ path, message }) => (path.length ? `${z.core.toDotPath(path)}: ${message}` : message)).join('\n')
+  const lines = issues
+    .slice(0, MOST_FAULTS)
+    .map(({ path, message }) => (path.length ? `${z.core.toDotPath(path)}: ${message}` : message))
+  return [...lines, ...(issues.length > MOST_FAULTS ? [`and ${issues.length - MOST_FAULTS} more`] : [])].join('\n')
 }
 
 function parsedOr(text: string): unknown {

@@ -54,9 +54,7 @@ export function runDetails(recording: Recording): RunDetails {
     spend: totalSpend(history),
     step_count: history.root.steps,
     overrides: records.flatMap((record) => (record.type === 'resume' && record.override) || []),
-    warnings: records.flatMap((record) =>
-      record.type === 'warn' ? { code: record.code, message: record.message } : [],
-    ),
+    warnings: warningsOf(records),
     steps: treeOf(recording),
   }
 }
@@ -73,4 +71,10 @@ export function stepDetails(recording: Recording, step: PastStep): StepDetails {
     ),
     conversation: step.kind === 'agent' ? transcriptOf(recording, step) : undefined,
   }
+}
+
+/** Each warning once, though every resume gives it again. */
+function warningsOf(records: Recording['records']): { code: string; message: string }[] {
+  const warnings = records.flatMap((record) => (record.type === 'warn' ? record : []))
+  return [...new Map(warnings.map(({ code, message }) => [message, { code, message }])).values()]
 }

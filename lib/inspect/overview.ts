@@ -7,7 +7,7 @@ import { journalOf, runFolder, runIds } from '../run/folder.js'
 import { ownerElsewhere } from '../run/handoffs.js'
 import { History } from '../run/history.js'
 import type { Recording } from '../run/recording.js'
-import { checkRecords, type JournalRecord, type RunSpend } from '../run/records.js'
+import { checkRecords, type JournalRecord, type RunSpend, type Waiting } from '../run/records.js'
 import { settingsHistory } from '../run/settings.js'
 import { statusOf, type Status } from '../run/status.js'
 import { currentStep, totalSpend } from './tree.js'
@@ -22,6 +22,8 @@ export interface Overview {
   status: Status | 'damaged'
   /** Where it is, or where it stopped. */
   step: string | null
+  /** The steps that need a person, if it is `waiting`. */
+  waiting?: Waiting[]
   spend: RunSpend | null
   caps?: Limits
   started_at: string
@@ -36,7 +38,11 @@ export interface Overview {
 export function overviews(dir: string): Overview[] {
   return runIds(dir)
     .map((id) => overviewOf(id, runFolder(dir, id)))
-    .sort((a, b) => Date.parse(b.started_at) - Date.parse(a.started_at))
+    .sort(byNewest)
+}
+
+export function byNewest(a: Overview, b: Overview): number {
+  return Date.parse(b.started_at) - Date.parse(a.started_at)
 }
 
 export function overviewOf(id: string, folder: string): Overview {
@@ -61,6 +67,7 @@ export function overviewFrom(id: string, recording: Omit<Recording, 'read'>): Ov
     flow: header.flow,
     status,
     step: (history.end ? history.end.step : currentStep(history)) ?? null,
+    waiting: status === 'waiting' ? history.end?.waiting : undefined,
     spend: totalSpend(history),
     caps: capsOf(settings.envelope),
     started_at: header.at,

@@ -4,7 +4,7 @@ import { clip, listOf } from '../formats/phrases.js'
 import { maskText } from '../formats/secrets.js'
 import { encode } from './encode.js'
 import { runStopHandlers } from './on-stop.js'
-import type { EndEntry, EndStatus, RunSpend, Waiting } from './records.js'
+import type { EndEntry, RunSpend, Waiting } from './records.js'
 import type { Ending, Run } from './run.js'
 import { encodeThrown, rebuildThrown } from './thrown.js'
 import type { ValueStore } from './values.js'
@@ -13,10 +13,16 @@ import type { ValueStore } from './values.js'
 const GRACE_SECONDS = 1.5
 const STOP_GRACE_SECONDS = 0.7
 
-/** How a run ended. */
-export interface RunResult<Output = unknown> {
+/** How a run ended. Its `status` says which of the other fields it has. */
+export type RunResult<Output = unknown> = AnyResult<Output> &
+  (
+    | { status: 'completed'; output: Output }
+    | { status: 'waiting'; reason: string; waiting: Waiting[] }
+    | { status: 'failed' | 'aborted' | 'interrupted'; reason: string }
+  )
+
+interface AnyResult<Output> {
   id: string
-  status: EndStatus
   /** The flow's result, if it completed. */
   output?: Output
   /** Why it did not complete. */
@@ -43,7 +49,7 @@ export async function drive(run: Run, flow: () => unknown, { signal, crash, befo
   const listening = new AbortController()
   // A server may give one signal to many runs, and Node would take their listeners on it for a leak.
   const own = signal && AbortSignal.any([signal])
-  whenAborted(own, listening.signal, (reason) => run.stop({ status: 'interrupted', reason: messageOf(reason) }))
+  whenAborted(own, listening.signal, (reason) => run.stop({ status: 'interrupted', reason: whyInterrupted(reason) }))
   whenAborted(crash, listening.signal, (error) => fail(run, error))
   run.enforceCaps()
   void call(run, flow)
@@ -73,16 +79,13 @@ export async function drive(run: Run, flow: () => unknown, { signal, crash, befo
 
 /** The result that an `end` record stands for. */
 export function resultOf(id: string, end: EndEntry, values: ValueStore): RunResult {
-  const { status, output, reason, error, waiting, spend } = end
-  return {
-    id,
-    status,
-    ...(output !== undefined && { output: values.read({ json: output }) }),
-    ...(reason !== undefined && { reason }),
-    ...(error !== undefined && { error: rebuildThrown(values.read({ json: error })) }),
-    ...(waiting && { waiting }),
-    spend,
+  const { status, output, reason = '', error, waiting = [], spend } = end
+  if (status === 'completed') {
+    return { id, status, output: output === undefined ? undefined : values.read({ json: output }), spend }
   }
+  if (status === 'waiting') return { id, status, reason, waiting, spend }
+  const thrown = error !== undefined && { error: rebuildThrown(values.read({ json: error })) }
+  return { id, status, reason, ...thrown, spend }
 }
 
 async function call(run: Run, flow: () => unknown): Promise<void> {
@@ -99,6 +102,11 @@ async function call(run: Run, flow: () => unknown): Promise<void> {
 
 function fail(run: Run, error: unknown): void {
   run.stop({ status: 'failed', error, causes: run.failures.causesOf(error, run.root) })
+}
+
+/** The reason that a bare `abort()` gives says "aborted", which here means a breach. */
+function whyInterrupted(reason: unknown): string {
+  return reason instanceof DOMException && reason.name === 'AbortError' ? 'its program stopped it' : messageOf(reason)
 }
 
 function whenAborted(signal: AbortSignal | undefined, until: AbortSignal, react: (reason: unknown) => void): void {

@@ -77,10 +77,22 @@ export function runIds(dir: string): string[] {
 
 /** The id of the run that has this id, or of the only one whose id begins so. */
 export function findRun(dir: string, idOrPrefix: string): string {
-  if (/^\w[^/]*$/.test(idOrPrefix) && fs.existsSync(journalOf(runFolder(dir, idOrPrefix)))) return idOrPrefix
+  if (hasRun(dir, idOrPrefix)) return idOrPrefix
   const [id, ...others] = runIds(dir).filter((each) => each.startsWith(idOrPrefix))
-  if (id === undefined)
-    throw new Refusal('no_such_run', `there is no run "${idOrPrefix}" in ${dir}. Check the id and --dir.`)
+  if (id === undefined) throw noSuchRun(dir, idOrPrefix)
   if (others.length === 0) return id
   throw new Refusal('no_such_run', `"${idOrPrefix}" could be run ${listOf([id, ...others])}. Give more of the id.`)
+}
+
+/** Refuses anything but the whole id of a run. */
+export function assertRunExists(dir: string, id: string): void {
+  if (!hasRun(dir, id)) throw noSuchRun(dir, id)
+}
+
+function hasRun(dir: string, id: string): boolean {
+  return /^\w[^/]*$/.test(id) && fs.existsSync(journalOf(runFolder(dir, id)))
+}
+
+function noSuchRun(dir: string, id: string): Refusal {
+  return new Refusal('no_such_run', `there is no run "${id}" in ${dir}. Check the id and --dir.`)
 }

@@ -6,7 +6,7 @@ import { providerOf } from '../providers/resolve.js'
 import { decide, type Decisions } from './decisions.js'
 import { drive, resultOf, type RunResult } from './drive.js'
 import { loadFlow, nameOf, recordedFlow, type Flow } from './flow.js'
-import { DEFAULT_DIR, findRun, journalOf, runFolder } from './folder.js'
+import { assertRunExists, DEFAULT_DIR, findRun, journalOf, runFolder } from './folder.js'
 import { assertOwnedHere } from './handoffs.js'
 import { History } from './history.js'
 import { Lock } from './lock.js'
@@ -26,7 +26,6 @@ import { newestUnfinished } from './status.js'
 import { ValueStore } from './values.js'
 
 export interface ResumeOptions extends CommonOptions, Decisions {
-  /** The run's id, or a prefix of just one. */
   id: string
   /** Another envelope. If it differs from the run's, `override` must say why. */
   envelope?: Envelope | string
@@ -34,9 +33,14 @@ export interface ResumeOptions extends CommonOptions, Decisions {
 }
 
 /** Goes on with a run from its journal. No finished step runs again, and a completed run just gives its result. */
-export function resumeFlow<Output>(flow: Flow<never, Output>, options: ResumeOptions): Promise<RunResult<Output>> {
-  if (!options?.id) return Promise.reject(new Refusal('no_such_run', 'resumeFlow needs the id of a run.'))
-  return resumeRun(flow, options) as Promise<RunResult<Output>>
+export async function resumeFlow<Output>(
+  flow: Flow<never, Output>,
+  options: ResumeOptions,
+): Promise<RunResult<Output>> {
+  if (!options?.id) throw new Refusal('no_such_run', 'resumeFlow needs the id of a run.')
+  // A program's id may come from a request, and `order-1` must not answer for `order-12`.
+  assertRunExists(path.resolve(options.dir ?? DEFAULT_DIR), options.id)
+  return (await resumeRun(flow, options)) as RunResult<Output>
 }
 
 export async function resumeRun(
@@ -58,6 +62,7 @@ export async function resumeRun(
     const history = new History(records)
     const values = new ValueStore(folder)
     if (history.end?.status === 'completed') {
+      assertUndecided(header.id, options)
       await Journal.tidy(journalOf(folder), lock, recovered)
       return resultOf(header.id, history.end, values)
     }
@@ -86,6 +91,16 @@ export async function resumeRun(
   } finally {
     lock.release()
   }
+}
+
+/** To give the old result for a new answer would look as if the answer had counted. */
+function assertUndecided(id: string, { answers = {}, retry = [] }: Decisions): void {
+  const [step] = [...Object.keys(answers), ...retry]
+  if (step === undefined) return
+  throw new Refusal(
+    'completed_run',
+    `run ${id} has completed, so ${step} can be neither answered nor retried. To redo it, fork the run from that step.`,
+  )
 }
 
 /** The changed envelope, if one is given. It refuses an aborted run that has none. */

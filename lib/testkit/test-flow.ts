@@ -38,7 +38,7 @@ export interface TestOptions {
   skipWaits?: boolean
 }
 
-export interface TestResult<Output> extends RunResult<Output> {
+export type TestResult<Output> = RunResult<Output> & {
   records: JournalRecord[]
   /** These two last until the process exits. */
   workspace: string
