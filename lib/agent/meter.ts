@@ -36,6 +36,7 @@ export class Meter {
       if (!budget.obstacleTo(need, scope.id)) {
         return new Meter(scope, priced, budget.reserve(need), budget.excessOver(needFor(allowance + 1), scope.id))
       }
+      if (budget.obstacleTo({ output_tokens: allowance, usd: need.usd }, scope.id)) warnOfWait(scope, allowance)
       await budget.nextSettlement(scope.signal)
     }
   }
@@ -79,6 +80,13 @@ export class Meter {
     scope.warn('over_reservation', `${priced.model.name} reported ${overruns.join(', and ')}.`)
     scope.run.checkSpend(scope.id)
   }
+}
+
+function warnOfWait({ run, id }: Scope, allowance: number): void {
+  const message =
+    `Model calls are waiting for each other: each reserves up to ${allowance} output tokens, and those in flight hold ` +
+    'what is left of a cap, which a crash would spend. Give the agent a smaller maxOutputTokens, or raise the cap.'
+  run.warnOnce('calls_held_back', message, id)
 }
 
 /** The largest whole number up to `most` that fits, given that all below a fitting one do. 0 if none does. */

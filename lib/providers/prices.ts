@@ -1,3 +1,4 @@
+import path from 'node:path'
 import type { Usage } from './model.js'
 import { splitModelName, VENDORS } from './vendors.js'
 
@@ -38,8 +39,7 @@ export async function pricingFor(modelName: string, own: Record<string, Price> |
   const contextTokens = listed?.contextTokens
 
   const prices = new Map(Object.entries(own ?? {}))
-  const price =
-    prices.get(modelName) ?? prices.get(id) ?? (provider === 'scripted' ? { input: 0, output: 0 } : undefined)
+  const price = prices.get(modelName) ?? prices.get(id) ?? (provider === 'scripted' ? ofScript(id, prices) : undefined)
   if (price) {
     const tier = {
       above: 0,
@@ -95,4 +95,10 @@ function belowList(modelName: string, price: Price, listed: Tier | undefined): P
   const figures = lower.map((rate) => `${rate} $${price[rate]} against $${listed[rate]}`).join(', ')
   const message = `The envelope prices ${modelName} below its listed price (${figures}, a million tokens), so the bill may pass max_usd.`
   return [{ code: 'price_below_list', message }]
+}
+
+/** A script's path has been made absolute, so it is known by its file's name. With no price, it is free. */
+function ofScript(file: string, prices: ReadonlyMap<string, Price>): Price {
+  const nameOf = (model: string): string => path.basename(model.replace(/^scripted:/, ''))
+  return [...prices].find(([model]) => nameOf(model) === nameOf(file))?.[1] ?? { input: 0, output: 0 }
 }

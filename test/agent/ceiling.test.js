@@ -256,3 +256,21 @@ t.test("a sub-agent's own tool limit is only an error result for the agent that 
   t.equal((await h.run(echoing({ tools: [delegate] }))).output, 'done')
   t.match(h.told(2).at(-1), /tool cap/)
 })
+
+t.test('calls that wait for each other under the output cap say so, and how to mend it', async (t) => {
+  const fanOut = (options) => () =>
+    Promise.all(Array.from({ length: 6 }, () => agent('a', { prompt: 'go', ...options })))
+  const warningsOf = async (options) => {
+    const h = harness(t, { envelope: { max_output_tokens: 4000 }, turns: [{ text: 'hi', repeat: true }] })
+    t.equal((await h.run(fanOut(options))).status, 'completed')
+    return h.records('warn')
+  }
+  t.match(await warningsOf({}), [{ code: 'calls_held_back', message: /1000 output tokens.*maxOutputTokens/ }])
+  t.same(await warningsOf({ maxOutputTokens: 100 }), [])
+})
+
+t.test('a script has the price that the envelope gives for its file', async (t) => {
+  const turns = [{ text: 'hi', usage: { input_tokens: 2, output_tokens: 1 } }]
+  const h = harness(t, { envelope: { prices: { 'scripted:script.json': { input: 1000, output: 1000 } } }, turns })
+  t.equal((await h.run(() => agent('a', { prompt: 'go' }))).spend.usd, 0.003)
+})
