@@ -38,6 +38,9 @@ for (const [mistake, from, to, message] of [
   ['a comment', '6,', '6, // few', /envelope.json:3:24: JSON has no comments. Remove/],
   ['a trailing comma', '"net.fetch"]', '"net.fetch"],', /envelope.json:8:49: JSON allows no trailing comma. Remove/],
   ['single quotes', '"abort"', "'abort'", /envelope.json:6:16: syntax error .* straight double quotes/],
+  ['a Markdown fence', '{', '```json\n{', /envelope.json:1:1: this is a Markdown fence/],
+  ['NaN', ': 6', ': NaN', /envelope.json:3:21: JSON has no NaN/],
+  ['a number that would be rounded', ': 6', ': 1234567890123456789', /:3:21: 1234567890123456789 is too large/],
   ['a no-break space', ': 6', ':\u00a06', /envelope.json:3:20: .*U\+00A0/],
   ['a duplicate key', '"on_breach": "abort"', '"max_rounds": 9', /envelope.json:6:3: duplicate key "max_rounds". Keep/],
   [

@@ -18,7 +18,7 @@ export function isObject(value: unknown): boolean {
   return typeof value === 'object' && value !== null && !Array.isArray(value)
 }
 
-/** Parses JSON that a person wrote. A mistake, a duplicate key among them, is refused with its place and its fix. */
+/** Parses JSON that a person wrote. A mistake, or what parsing would lose, is refused with its place and its fix. */
 export function parseJson(text: string, label: string, firstLine = 1): JsonDocument {
   const place = (offset: number): string => {
     const lines = text.slice(0, offset).split('\n')
@@ -28,7 +28,7 @@ export function parseJson(text: string, label: string, firstLine = 1): JsonDocum
 
   const errors: ParseError[] = []
   const tree = parseTree(text, errors, { disallowComments: true, allowTrailingComma: false })
-  const mistake = errors[0] ? explain(errors[0], text) : tree && duplicateKey(tree)
+  const mistake = errors[0] ? explain(errors[0], text) : tree && lossIn(tree, text)
   if (mistake) throw new Refusal('bad_json', `${place(mistake.offset)}: ${mistake.advice}`)
 
   return {
@@ -65,6 +65,8 @@ function explain({ error, offset, length }: ParseError, text: string): Mistake {
   if (/^[\]}]/.test(token) && before.endsWith(',')) {
     return { offset: before.length - 1, advice: 'JSON allows no trailing comma. Remove this comma.' }
   }
+  if (token.startsWith('```')) return { offset, advice: 'this is a Markdown fence. Remove the lines of ```.' }
+  if (/^(NaN|Infinity)$/.test(token)) return { offset, advice: `JSON has no ${token}. Write a number, or null.` }
   const invisible = /[^\S\t\n\r ]|\p{Cf}/u.exec(token)?.[0].codePointAt(0)
   if (invisible !== undefined && !token.startsWith('"')) {
     const code = invisible.toString(16).toUpperCase().padStart(4, '0')
@@ -75,7 +77,12 @@ function explain({ error, offset, length }: ParseError, text: string): Mistake {
   return { offset, advice: SYNTAX_ADVICE[kind] ?? fallback }
 }
 
-function duplicateKey(node: Node): Mistake | undefined {
+/** What `JSON.parse` would drop without a word: the first of two equal keys, or the last digits of a long id. */
+function lossIn(node: Node, text: string): Mistake | undefined {
+  const digits = node.type === 'number' ? text.slice(node.offset, node.offset + node.length) : ''
+  if (/^-?\d+$/.test(digits) && !Number.isSafeInteger(Number(digits))) {
+    return { offset: node.offset, advice: `${digits} is too large to be read exactly. Put it in quotes.` }
+  }
   const seen = new Set<unknown>()
   for (const child of node.children ?? []) {
     if (node.type === 'object') {
@@ -83,7 +90,7 @@ function duplicateKey(node: Node): Mistake | undefined {
       if (seen.has(key)) return { offset: child.offset, advice: `duplicate key ${JSON.stringify(key)}. Keep only one.` }
       seen.add(key)
     }
-    const nested = duplicateKey(child)
+    const nested = lossIn(child, text)
     if (nested) return nested
   }
   return undefined

@@ -42,11 +42,18 @@ t.test('a file that is no table is refused by its line and cause', async (t) => 
     ['x,x\n1,2\n', /two columns are named "x"/],
     ['x,y\n1,2\nx,y\n3,4\n', /line 3: it repeats the header/],
     ['x,y\n1,2\nTotal,2\n', /line 3: it holds totals/],
+    ['x,y\nkg,-\n1,2\n3,4\n5,6\n', /line 2: it holds units/],
     ['x,y\n1,"2\n', /Quote Not Closed/],
     [Buffer.from('x,y\nJosé,2\n', 'latin1'), /Save it as UTF-8/],
     ['{"x":1}\n[2]\n', /line 2: this is not an object/, 'a.jsonl'],
   ]) {
     await t.rejects(read(t, content, name), { code: 'bad_table', message })
+  }
+})
+
+t.test('a first row with missing or odd numbers is not taken for units', async (t) => {
+  for (const first of ['NA,NA', 'big,2', '1 kg,2 m']) {
+    t.equal((await read(t, `x,y\n${first}\n1,2\n3,4\n5,6\n`)).rows.length, 4)
   }
 })
 

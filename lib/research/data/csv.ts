@@ -7,6 +7,7 @@ const SAMPLED_LINES = 20
 /** Excel's way of naming the delimiter, on a first line of its own. */
 const DELIMITER_HINT = /^"?sep=(.)"?(?=\n)/i
 const TOTAL = /^(grand )?totals?:?$/i
+const MISSING = /^(na|n\/a|nan|null|none|\?)?$/i
 const TITLE_ADVICE = 'The first line must name the columns, so remove any title or note above it.'
 
 interface Line {
@@ -91,8 +92,17 @@ function flawOf({ line: top, fields: columns }: Line, body: readonly Line[]): st
       return `line ${line}: it repeats the header, as when files are joined. Remove it.`
     }
   }
+  if (body[0] && isUnits(body)) return `line ${body[0].line}: it holds units or notes, not data. Remove it.`
   const last = body.at(-1)
   return last && TOTAL.test(last.fields[0] ?? '')
     ? `line ${last.line}: it holds totals, not data. Remove it.`
     : undefined
+}
+
+/** Whether the first of these lines has words, and no number, in the columns where all the others have numbers. */
+function isUnits([first, ...rest]: readonly Line[]): boolean {
+  const isNumber = (field = ''): boolean => field !== '' && Number.isFinite(Number(field))
+  const above = first?.fields.filter((_field, index) => rest.every(({ fields }) => isNumber(fields[index]))) ?? []
+  const words = above.filter((field) => !MISSING.test(field))
+  return rest.length >= 3 && words.length >= 2 && !words.some((word) => /^[-+]?[\d.,]/.test(word))
 }
