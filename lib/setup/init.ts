@@ -9,15 +9,18 @@ import { listOf } from '../formats/phrases.js'
 
 const PACKAGE = fileURLToPath(new URL('../..', import.meta.url))
 const STARTER = path.join(PACKAGE, 'flows/starter')
+const GUIDE = path.join(PACKAGE, 'docs/agent-guide.md')
+const GUIDE_FILE = 'AGENTS.md'
 const SCHEMA_FILE = 'envelope.schema.json'
 
-/** Writes the starter flow into a folder, over nothing that is there. Gives the names of its files. */
+/** Writes the starter flow and the guide for coding agents into a folder, over nothing. Gives the files' names. */
 export function init(folder: string): string[] {
   const files = new Map(
     fs.readdirSync(STARTER).map((name) => [name, fs.readFileSync(path.join(STARTER, name), 'utf8')]),
   )
   files.set('envelope.json', files.get('envelope.json')?.replace('{', `{\n  "$schema": "./${SCHEMA_FILE}",`) ?? '')
   files.set(SCHEMA_FILE, `${JSON.stringify(z.toJSONSchema(envelopeSchema, { target: 'draft-7' }), null, 2)}\n`)
+  if (!fs.existsSync(path.join(folder, GUIDE_FILE))) files.set(GUIDE_FILE, fs.readFileSync(GUIDE, 'utf8'))
 
   const taken = [...files.keys()].filter((name) => fs.existsSync(path.join(folder, name)))
   if (taken.length > 0) throw new Refusal('files_exist', `${folder} already has ${listOf(taken)}. Name another folder.`)

@@ -22,6 +22,7 @@ t.test('init writes a flow, an envelope, its schema, a script and a test that al
     /# pass 2\n# fail 0/,
   )
 
+  t.match(p.read('my flow/AGENTS.md'), /^# Writing Stepbook flows/)
   const envelope = JSON.parse(p.read('my flow/envelope.json'))
   const schema = z.fromJSONSchema(JSON.parse(p.read(`my flow/${envelope.$schema}`)))
   t.same([schema.safeParse(envelope).success, schema.safeParse({ ...envelope, max_round: 1 }).success], [true, false])
@@ -31,6 +32,10 @@ t.test('init overwrites nothing', async (t) => {
   const p = project(t)
   t.match(await p.cli(['init']), { code: 2, stderr: /already has envelope.json/ })
   t.same(fs.readdirSync(p.cwd), ['envelope.json'])
+
+  const own = project(t, { 'app/AGENTS.md': 'Ours.' })
+  t.equal((await own.cli(['init', 'app'])).code, 0)
+  t.equal(own.read('app/AGENTS.md'), 'Ours.')
 })
 
 t.test('check reports every fault without calling a flow or wanting a key', async (t) => {
