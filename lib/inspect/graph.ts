@@ -19,10 +19,18 @@ export interface State {
   step: string
   states: State[]
   /** Which of those followed which, by their names, and how often. */
-  edges: { from: string; to: string; count: number }[]
+  edges: Edge[]
   /** The name of the one that was called last. */
   last?: string
 }
+
+interface Edge {
+  from: string
+  to: string
+  count: number
+}
+
+type Namer = (step: PastStep) => string
 
 /** A flow as it really ran, with its repeats folded into counts. Names past the `most` of one place are one state. */
 export function graphOf({ history, header, status }: Recording, most = Infinity): State {
@@ -31,20 +39,11 @@ export function graphOf({ history, header, status }: Recording, most = Infinity)
 }
 
 function fold(name: string, steps: PastStep[], current: string | undefined, most: number): State {
-  const byName = new Map<string, PastStep[]>()
-  const edges = new Map<string, State['edges'][number]>()
   const families = steps.filter((step) => step.steps > 0).map(childrenOf)
-  const nameOf = namerOf(families.flat(), most)
+  const nameOf = namerOf(families, most)
+  const byName = new Map<string, PastStep[]>()
   for (const children of families) {
-    for (const child of children) {
-      const namesakes = byName.get(nameOf(child)) ?? []
-      byName.set(nameOf(child), namesakes)
-      namesakes.push(child)
-    }
-    for (const [from, to] of successions(children, nameOf)) {
-      const key = JSON.stringify([from, to])
-      edges.set(key, { from, to, count: (edges.get(key)?.count ?? 0) + 1 })
-    }
+    for (const child of children) entryOf(byName, nameOf(child), () => []).push(child)
   }
   const last = steps.at(-1)?.children.at(-1)
   const here = steps.find(({ id }) => id === current)
@@ -57,15 +56,16 @@ function fold(name: string, steps: PastStep[], current: string | undefined, most
     open: steps.filter(({ result, optional }) => !result && !optional).length,
     step: (here ?? steps.at(-1))?.id ?? '',
     states: [...byName].map(([each, namesakes]) => fold(each, namesakes, current, most)),
-    edges: [...edges.values()],
+    edges: edgesOf(families, nameOf),
     last: last && nameOf(last),
   }
 }
 
 /** The items of a list differ in name, and are one state all the same. */
-function namerOf(steps: PastStep[], most: number): (step: PastStep) => string {
+function namerOf(families: PastStep[][], most: number): Namer {
   const isItem = ({ kind, name }: PastStep): boolean => kind === 'item' && name !== 'iteration'
-  const names = new Set(steps.filter((step) => !isItem(step)).map(({ name }) => name))
+  const names = new Set<string>()
+  for (const steps of families) for (const step of steps) if (!isItem(step)) names.add(step.name)
   const shapes = new Map([...names].map((name) => [name, name.replace(/\d+/g, 'N')]))
   const counts = new Map<string, number>()
   for (const shape of shapes.values()) counts.set(shape, (counts.get(shape) ?? 0) + 1)
@@ -80,21 +80,40 @@ function namerOf(steps: PastStep[], most: number): (step: PastStep) => string {
   return (step) => (isItem(step) ? 'item' : (labels.get(step.name) ?? '(others)'))
 }
 
+function edgesOf(families: PastStep[][], nameOf: Namer): Edge[] {
+  const edges: Edge[] = []
+  const bySource = new Map<string, Map<string, Edge>>()
+  const count = (from: string, to: string): void => {
+    const targets = entryOf(bySource, from, () => new Map<string, Edge>())
+    const edge = entryOf(targets, to, () => ({ from, to, count: 0 }))
+    if (edge.count++ === 0) edges.push(edge)
+  }
+  for (const siblings of families) eachSuccession(siblings, nameOf, count)
+  return edges
+}
+
 /**
  * Pairs each step with those that it came straight after: siblings whose results were known at its call, and were not
  * already known at the call of another such. So steps that ran side by side are not joined.
  */
-function* successions(siblings: PastStep[], nameOf: (step: PastStep) => string): Generator<[string, string]> {
+function eachSuccession(siblings: PastStep[], nameOf: Namer, visit: (from: string, to: string) => void): void {
   const endOf = (step: PastStep): number => step.result?.seq ?? Infinity
   const byEnd = siblings.toSorted((a, b) => endOf(a) - endOf(b))
-  let latest = new Map<string, PastStep>()
+  const latestEnds = new Map<string, number>()
   let ended = 0
   for (const step of siblings.toSorted((a, b) => a.knewUpTo - b.knewUpTo)) {
     for (let next; (next = byEnd[ended]) && endOf(next) <= step.knewUpTo; ended++) {
-      const { knewUpTo } = next
-      latest = new Map([...latest].filter(([, earlier]) => endOf(earlier) > knewUpTo)).set(nameOf(next), next)
+      for (const [name, end] of latestEnds) if (end <= next.knewUpTo) latestEnds.delete(name)
+      latestEnds.set(nameOf(next), endOf(next))
     }
+    const to = nameOf(step)
     // The items of a list only wait for room, and do not follow from one another.
-    if (nameOf(step) !== 'item') for (const name of latest.keys()) yield [name, nameOf(step)]
+    if (to !== 'item') for (const from of latestEnds.keys()) visit(from, to)
   }
+}
+
+function entryOf<Value>(map: Map<string, Value>, key: string, make: () => Value): Value {
+  let value = map.get(key)
+  if (value === undefined) map.set(key, (value = make()))
+  return value
 }

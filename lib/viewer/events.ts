@@ -1,11 +1,10 @@
-import { setTimeout as sleep } from 'node:timers/promises'
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
 import type { Runs } from './runs.js'
 import type { RunEvent } from './shapes.js'
 import { RowChanges } from './views/rows.js'
 import { graphView, runView } from './views/run.js'
 
 const POLL_MS = 80
-const ROWS_AN_EVENT = 2000
 /** A graph is folded from every step, so a big one is redrawn less often: in a fifth of the time at most. */
 const GRAPH_REST = 4
 
@@ -21,9 +20,11 @@ export async function* eventsOf(runs: Runs, id: string, isWanted: () => boolean)
 
     if (sent.run !== version) {
       sent.run = version
-      const [rows, run] = [changes.next(reading), runView(reading)]
-      for (let at = 0; at < rows.length; at += ROWS_AN_EVENT) {
-        yield { event: 'rows', data: rows.slice(at, at + ROWS_AN_EVENT) }
+      const run = runView(reading)
+      for (const rows of changes.batches(reading)) {
+        yield { event: 'rows', data: rows }
+        // The socket is written to only between turns.
+        await nextTurn()
       }
       yield { event: 'run', data: run }
       // Let that reach the page before the graph holds up the thread.

@@ -8,16 +8,27 @@ import { startOf, stepStatus } from '../../inspect/tree.js'
 import type { PastStep } from '../../run/past-step.js'
 import type { Row } from '../shapes.js'
 
+const BATCH = 2000
+
 /** Gives each row once, and again whenever it has changed. A completed step never does, so it is not looked at again. */
 export class RowChanges {
   private seen = 0
   private readonly unsettled = new Map<string, string>()
 
   next(reading: Reading): Row[] {
-    const ids = [...this.unsettled.keys(), ...reading.stepIds.slice(this.seen)]
+    return [...this.batches(reading)].flat()
+  }
+
+  /** Each batch is made only when it is asked for, so that the first can be on its way meanwhile. */
+  *batches(reading: Reading): Generator<Row[]> {
+    const ids = [...this.unsettled.keys()].concat(reading.stepIds.slice(this.seen))
     this.seen = reading.stepIds.length
-    const steps = ids.map((id) => reading.history.get(id)).filter((step) => step !== undefined)
-    return steps.map((step) => rowOf(reading, step)).filter((row) => this.isNews(row))
+    for (let at = 0; at < ids.length; at += BATCH) {
+      const steps = ids.slice(at, at + BATCH).map((id) => reading.history.get(id))
+      const rows = steps.filter((step) => step !== undefined).map((step) => rowOf(reading, step))
+      const news = rows.filter((row) => this.isNews(row))
+      if (news.length > 0) yield news
+    }
   }
 
   private isNews(row: Row): boolean {

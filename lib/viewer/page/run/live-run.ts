@@ -1,4 +1,4 @@
-import { useContext, useEffect, useState } from 'preact/hooks'
+import { useContext, useLayoutEffect, useState } from 'preact/hooks'
 import { StepbookError } from '../../../errors.js'
 import type { Row, RunEvent, RunView, State } from '../../shapes.js'
 import { pause, useVisible } from '../hooks.js'
@@ -34,7 +34,8 @@ export function useLiveRun(id: string): LiveRun {
     }
   }
 
-  useEffect(() => {
+  // A plain effect would wait for the first paint, while the server could be reading.
+  useLayoutEffect(() => {
     const leaving = new AbortController()
     if (isWanted) void follow(leaving.signal)
     return () => leaving.abort()

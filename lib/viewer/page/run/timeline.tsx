@@ -32,7 +32,10 @@ export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
     [lines, selected],
   )
   const { frame, blocks, onScroll, reveal } = useWindow(lines.length, run.status === 'running' && selected === '')
-  useLayoutEffect(() => setShut(new Set([...shut].filter((id) => !selected.startsWith(`${id}/`)))), [selected])
+  useLayoutEffect(() => {
+    const stillShut = [...shut].filter((id) => !selected.startsWith(`${id}/`))
+    if (stillShut.length < shut.size) setShut(new Set(stillShut))
+  }, [selected])
   useLayoutEffect(() => reveal(at), [selected, at >= 0, isSearch])
 
   const sittings = run.sittings.map((each) =>
