@@ -13,6 +13,7 @@ import { ValueStore } from '../run/values.js'
 const CHUNK_BYTES = 1 << 20
 /** Enough of a line to hold its `seq`, `type` and `at`. */
 const MARK_BYTES = 96
+const SEIZED_TWIN = /^\.twin-\w+-seized\d+$/
 
 /** A run as far as it has been read. Its lists and its history go on growing. */
 export interface Reading extends Recording {
@@ -43,6 +44,8 @@ export class LiveJournal {
     let status = statusOf(this.part.landmarks, folder)
     // A run that ended just after the reading has left no lock either.
     if (status === 'crashed' && (await this.readOn())) status = statusOf(this.part.landmarks, folder)
+    // A resume holds the lock while it replays, but until it writes, the last process in the journal is the dead one.
+    if (status === 'running' && isSeized(this.file)) status = 'crashed'
 
     const { records, landmarks, stepIds, damage } = this.part
     const [header] = records
@@ -95,6 +98,14 @@ export class LiveJournal {
   }
 }
 
+/** Whether a journal is still a link to a dead process's twin, which a resume has taken over and not yet replaced. */
+function isSeized(journal: string): boolean {
+  const folder = path.dirname(journal)
+  const inodeOf = (file: string): bigint | undefined => fs.statSync(file, { bigint: true, throwIfNoEntry: false })?.ino
+  const seized = fs.readdirSync(folder).filter((name) => SEIZED_TWIN.test(name))
+  return seized.some((name) => inodeOf(path.join(folder, name)) === inodeOf(journal))
+}
+
 /** The part of one journal that has been read. */
 class Part {
   readonly records: JournalRecord[] = []
@@ -129,11 +140,11 @@ class Part {
   }
 
   private add(record: JournalRecord): void {
-    if (record.type === 'start' || record.type === 'step') {
-      if (!this.history.get(record.id)) this.stepIds.push(record.id)
-    } else if (record.type !== 'attempt') this.landmarks.push(record)
     this.records.push(record)
     this.history.apply(record)
     this.settled = undefined
+    if (record.type === 'start' || record.type === 'step') {
+      if (this.history.root.steps > this.stepIds.length) this.stepIds.push(record.id)
+    } else if (record.type !== 'attempt') this.landmarks.push(record)
   }
 }

@@ -6,11 +6,11 @@ export interface Sitting {
   from: number
   /** The time of its last record. */
   to: number
-  /** `copied` is what a fork kept of its original, and `moved` ended with a handoff. */
-  ending: EndStatus | 'running' | 'crashed' | 'copied' | 'moved'
+  /** `copied` is what a fork kept of its original, `moved` ended with a handoff, and `damaged` cannot all be read. */
+  ending: EndStatus | 'running' | 'crashed' | 'copied' | 'moved' | 'damaged'
 }
 
-export function sittingsOf({ records, landmarks, status }: Reading): Sitting[] {
+export function sittingsOf({ records, landmarks, status, damage }: Reading): Sitting[] {
   const timeOf = (seq: number): number => Date.parse(records[seq - 1]?.at ?? '')
   const sittings: Sitting[] = []
   let began: number | undefined
@@ -28,6 +28,7 @@ export function sittingsOf({ records, landmarks, status }: Reading): Sitting[] {
     if (record.type === 'resume') close(record.seq - 1, 'crashed')
     if (record.type === 'run' || record.type === 'resume') began = record.seq
   }
+  if (damage !== undefined) close(records.length, 'damaged')
   close(records.length, status === 'running' ? 'running' : status === 'remote' ? 'moved' : 'crashed')
   return sittings
 }

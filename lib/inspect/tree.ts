@@ -69,16 +69,23 @@ export function totalSpend({ end, root }: History): RunSpend {
   return end?.spend ?? { ...root.spent, seconds: Math.round(root.seconds * 1000) / 1000 }
 }
 
-/** A quick step has no `start` record, and one that was reopened or forked may have no result either. */
+/**
+ * A `start` record is put off for a moment, and a quick step has none, so a result may know of an earlier start. A step
+ * that was reopened or forked may have neither.
+ */
 export function startOf({ records, header }: Recording, { startedAt, result, calledAt }: PastStep): number {
-  return startedAt ?? Date.parse((result ?? records[calledAt - 1] ?? header).at) - (result?.ms ?? 0)
+  if (result) return Math.min(startedAt ?? Infinity, Date.parse(result.at) - result.ms)
+  return startedAt ?? Date.parse((records[calledAt - 1] ?? header).at)
 }
 
-export function stepStatus(
-  { history, status }: Recording,
-  { id, result, failed, optional }: PastStep,
-): StepNode['status'] {
-  if (result) return failed ? 'failed' : 'completed'
-  if (history.end?.waiting?.some((each) => each.id === id)) return 'waiting'
-  return status === 'running' && !optional ? 'running' : 'unfinished'
+export function stepStatus({ history, status }: Recording, step: PastStep): StepNode['status'] {
+  if (step.result) return step.failed ? 'failed' : 'completed'
+  if (history.end?.waiting?.some(({ id }) => id === step.id)) return 'waiting'
+  if (status !== 'running' || step.optional) return 'unfinished'
+  return isOpenQuestion(step) ? 'waiting' : 'running'
+}
+
+/** A question is open from the moment that it is put, though the run ends `waiting` only when all else is done. */
+export function isOpenQuestion({ kind, result, answer, optional }: PastStep): boolean {
+  return kind === 'ask' && !result && !answer && !optional
 }

@@ -2,10 +2,11 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { Refusal } from '../errors.js'
 import { LiveJournal, type Reading } from '../inspect/live.js'
-import { overviewFrom, overviewOf, type Overview } from '../inspect/overview.js'
+import { overviewFrom, overviewOf } from '../inspect/overview.js'
 import { journalOf, runFolder, runIds } from '../run/folder.js'
 import { holderOf } from '../run/lock.js'
 import { realPathInside } from './inside.js'
+import type { ListedRun } from './shapes.js'
 import { runView } from './views/run.js'
 
 /** A journal that nobody has asked for in this long is forgotten. */
@@ -14,7 +15,7 @@ const KEPT_MS = 30_000
 /** The runs of one folder. What it remembers only saves reading: each answer is checked against the disk. */
 export class Runs {
   private readonly journals = new Map<string, { journal: LiveJournal; expiry: NodeJS.Timeout }>()
-  private listed = new Map<string, { version: string; overview: Overview }>()
+  private listed = new Map<string, { version: string; overview: ListedRun }>()
 
   constructor(readonly dir: string) {}
 
@@ -31,7 +32,7 @@ export class Runs {
   }
 
   /** Newest first. */
-  async list(): Promise<Overview[]> {
+  async list(): Promise<ListedRun[]> {
     const listed: typeof this.listed = new Map()
     for (const id of runIds(this.dir)) {
       const file = this.journalInside(id)
@@ -53,9 +54,11 @@ export class Runs {
   }
 
   /** Gives nothing for a damaged run, which the plain overview can describe. */
-  private async liveOverview(id: string): Promise<Overview | undefined> {
+  private async liveOverview(id: string): Promise<ListedRun | undefined> {
     const reading = await this.read(id).catch(() => undefined)
-    return reading && !reading.damage ? { ...overviewFrom(id, reading), spend: runView(reading).spend } : undefined
+    if (!reading || reading.damage) return undefined
+    const { spend, status, questions } = runView(reading)
+    return { ...overviewFrom(id, reading), spend, asking: status === 'running' ? questions[0]?.id : undefined }
   }
 
   /** Neither an id nor a link may lead out of the runs folder. */

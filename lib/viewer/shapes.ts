@@ -10,11 +10,17 @@ import type { RemoteStatus } from '../remote/status.js'
 import type { RunSpend, Waiting } from '../run/records.js'
 import type { Status } from '../run/status.js'
 
-export type { Json, Limits, Overview, RemoteStatus, RunSpend, Sitting, Spend, State }
+export type { Json, Limits, RemoteStatus, RunSpend, Sitting, Spend, State }
 export type StepStatus = StepNode['status']
 
 /** A value as plain JSON, the start of one that is long, or why it cannot be read. */
 export type Shown = { value: Json } | { start: string; length: number } | { fault: string }
+
+/** A run in the list. */
+export interface ListedRun extends Overview {
+  /** The step of a question that it has put, if it is running all the same. */
+  asking?: string
+}
 
 export interface RunView {
   id: string

@@ -3,9 +3,11 @@ import t from 'tap'
 import { agent, ask, step } from 'stepbook'
 import { LiveJournal } from '#lib/inspect/live.js'
 import { sittingsOf } from '#lib/inspect/sittings.js'
-import { totalSpend } from '#lib/inspect/tree.js'
+import { startOf, totalSpend } from '#lib/inspect/tree.js'
+import { Journal, recover } from '#lib/journal.js'
+import { Lock } from '#lib/run/lock.js'
 import { readRecording } from '#lib/run/recording.js'
-import { harness } from '../support/run.js'
+import { harness, until } from '../support/run.js'
 
 const threeSteps = async () => {
   for (const name of ['a', 'b', 'c']) await step(name, () => `${name} ✓`)
@@ -64,6 +66,8 @@ t.test('a journal that is cut, replaced or mended is read again', async (t) => {
   const whole = fs.readFileSync(h.journal)
   fs.appendFileSync(h.journal, 'garbage\n')
   t.match(await live.read(), { stepIds: ['other'], damage: /line \d is damaged: it is not a JSON record/ })
+  fs.writeFileSync(h.journal, whole.toString().replace('"type":"end"', 'garbage'))
+  t.hasStrict(sittingsOf(await live.read()), [{ ending: 'damaged' }], 'which is not called a crash')
   fs.writeFileSync(h.journal, whole)
   t.equal((await live.read()).damage, undefined)
 
@@ -78,6 +82,33 @@ t.test('a crashed run is charged what it had reserved, as the command line has i
   const spend = totalSpend((await new LiveJournal(h.journal).read()).history)
   t.equal(spend.rounds, 1)
   t.strictSame(spend, totalSpend((await readRecording(h.journal)).history))
+})
+
+t.test('a crashed run stays so while a resume replays it, so that the time between is not counted', async (t) => {
+  const h = harness(t)
+  await h.run(threeSteps)
+  await h.crashAfter(({ id }) => id === 'b')
+  fs.linkSync(h.journal, `${h.folder}/.twin-dead-a`)
+  const lock = await Lock.acquire(h.folder)
+  t.teardown(() => lock.release())
+  const live = new LiveJournal(h.journal)
+  const endings = async () => sittingsOf(await live.read()).map(({ ending }) => ending)
+
+  const journal = new Journal(h.journal, lock, recover(h.journal, lock.token), () => undefined)
+  t.strictSame(await endings(), ['crashed'])
+  journal.append({ type: 'resume' })
+  await journal.committed()
+  t.strictSame(await endings(), ['crashed', 'running'])
+  await journal.close()
+})
+
+t.test('a step starts when it was called, though its start record comes later', async (t) => {
+  const h = harness(t)
+  const isRecorded = async () => (await h.records()).some(({ type }) => type === 'start')
+  await h.run(() => step('slow', () => until(() => fs.existsSync(h.journal) && isRecorded())))
+  const reading = await new LiveJournal(h.journal).read()
+  const [, start] = reading.records
+  t.ok(startOf(reading, reading.history.get('slow')) < Date.parse(start.at))
 })
 
 t.test('each process of a run is a sitting, with how it ended', async (t) => {

@@ -6,7 +6,7 @@ import { ask, readJournal, runFlow, step } from 'stepbook'
 import { measureCoverage, openChromium } from '../support/browser.js'
 import { needs } from '../support/programs.js'
 import { flowOf } from '../support/project.js'
-import { ROOMY, scratch, writeFiles } from '../support/run.js'
+import { ROOMY, scratch, until, writeFiles } from '../support/run.js'
 import { servedProject } from '../support/viewer.js'
 
 const MARKUP = '</script><script>document.title = "ran"</script><img src="/x" onerror="document.title = 1"><b>bold</b>'
@@ -34,6 +34,9 @@ const FILES = {
   'pay.ts': flowOf(`const size = await ask('size', 'Which size?', { schema: z.object({ inches: z.int() }) })
     const paid = await step('pay', size, () => Promise.reject(new Error('the line went dead')), { once: true })
     return { size, paid }`),
+  'both.ts': flowOf(`await step('lookup', () => fs.readFileSync('table', 'utf8')).catch(() => undefined)
+    const train = async (_, { signal }) => { while (!fs.existsSync('trained')) await wait(20, null, { signal }) }
+    return Promise.all([ask('ship', 'Ship it?', { schema: z.boolean() }), step('train', train)])`),
   'flows/shop/flow.ts': SHOP,
   'flows/shop/envelope.json': { ...ROOMY, model: 'scripted:script.json', allowed_tools: ['shop.refund'] },
   'flows/shop/script.json': [
@@ -173,6 +176,34 @@ t.test('in Chromium', needs('chromium'), async (t) => {
     await page.keyboard.press('Control+Enter')
     await status('completed')
     t.strictSame((await viewer.step('pay', '')).output.value, { size: { inches: 27 }, paid: { receipt: 7 } })
+  })
+
+  await t.test('a question beside a running step is marked, and is answered after an interrupt', async (t) => {
+    p.start(['both.ts', '--envelope', 'flows/shop/envelope.json', '--id', 'both'])
+    await page.goto(`${viewer.url}#/?status=waiting`)
+    const row = page.locator('tbody tr', { hasText: 'both' })
+    t.match(await row.textContent(), /running.*Needs you.*ship/)
+    await row.getByRole('link').press('Enter')
+    await line('ship').getByRole('img', { name: 'waiting' }).waitFor()
+    await page.getByText('Let its other steps finish, or interrupt it').waitFor()
+    t.ok(await button('Yes').isDisabled())
+
+    await button('Interrupt').click()
+    await status('interrupted')
+    await until(() => pidOf('both') === undefined)
+    await button('Yes').click()
+    await line('ship').getByRole('img', { name: 'completed' }).waitFor()
+    await button('Interrupt').click()
+    await status('interrupted')
+    await until(() => pidOf('both') === undefined)
+  })
+
+  await t.test('a step whose failure was caught is retried', async (t) => {
+    writeFiles(p.cwd, { table: 'prices', trained: '' })
+    await line('lookup').click()
+    await button('Retry this step').click()
+    await status('completed')
+    t.equal((await viewer.step('both', 'lookup')).output.value, 'prices')
   })
 
   await t.test("a sweep's runs are listed together, and a run that is away says how to bring it home", async (t) => {

@@ -2,7 +2,7 @@ import type { VNode } from 'preact'
 import { useState } from 'preact/hooks'
 import { age, count, dollars } from '../../formats/figures.js'
 import { harmless } from '../../formats/phrases.js'
-import type { Overview } from '../shapes.js'
+import type { ListedRun } from '../shapes.js'
 import { get } from './api.js'
 import { useLoaded, useTick, useTitle } from './hooks.js'
 import { Gauge, readingsOf } from './parts/gauges.js'
@@ -19,9 +19,9 @@ const STATUSES = 'waiting running remote crashed failed aborted interrupted dama
 type Filter = Record<'q' | 'status' | 'sweep', string>
 
 export function RunsPage({ query }: { query: URLSearchParams }): VNode {
-  const { value, error } = useLoaded(() => get<{ dir: string; runs: Overview[] }>('/api/runs'), useTick(REFRESH_MS))
+  const { value, error } = useLoaded(() => get<{ dir: string; runs: ListedRun[] }>('/api/runs'), useTick(REFRESH_MS))
   const filter = { q: query.get('q') ?? '', status: query.get('status') ?? '', sweep: query.get('sweep') ?? '' }
-  const waiting = value?.runs.filter(({ status }) => status === 'waiting').length
+  const waiting = value?.runs.filter(needsPerson).length
   useTitle(waiting ? `(${waiting}) Runs` : 'Runs')
   return (
     <>
@@ -50,14 +50,14 @@ export function RunsPage({ query }: { query: URLSearchParams }): VNode {
   )
 }
 
-function Listing({ runs, filter }: { runs: Overview[]; filter: Filter }): VNode {
+function Listing({ runs, filter }: { runs: ListedRun[]; filter: Filter }): VNode {
   const [most, setMost] = useState(PAGE)
   const words = filter.q.toLowerCase().split(/\s+/)
   const found = runs.filter(({ id, flow, status, step, target, sweep }) => {
     const text = [id, flow && flowName(flow), status, step, target, sweep].join(' ').toLowerCase()
     return words.every((word) => text.includes(word)) && (filter.sweep === '' || sweep === filter.sweep)
   })
-  const shown = found.filter(({ status }) => filter.status === '' || status === filter.status)
+  const shown = found.filter((run) => isUnder(filter.status, run))
   return (
     <>
       <Filters filter={filter} found={found} sweeps={[...new Set(runs.flatMap(({ sweep }) => sweep ?? []))]} />
@@ -88,10 +88,10 @@ function Listing({ runs, filter }: { runs: Overview[]; filter: Filter }): VNode 
   )
 }
 
-function Filters({ filter, found, sweeps }: { filter: Filter; found: Overview[]; sweeps: string[] }): VNode {
+function Filters({ filter, found, sweeps }: { filter: Filter; found: ListedRun[]; sweeps: string[] }): VNode {
   const change = (to: Partial<Filter>): void => replace(linkWith('', { ...filter, ...to }))
   const tallies = ['', ...STATUSES]
-    .map((status) => ({ status, number: found.filter((run) => status === '' || run.status === status).length }))
+    .map((status) => ({ status, number: found.filter((run) => isUnder(status, run)).length }))
     .filter(({ status, number }) => number > 0 || status === '' || status === filter.status)
   return (
     <div class="filters">
@@ -130,12 +130,12 @@ function Filters({ filter, found, sweeps }: { filter: Filter; found: Overview[];
   )
 }
 
-function Line({ run }: { run: Overview }): VNode {
-  const { id, flow, status, step, spend, caps = {}, started_at, target, sweep, error } = run
+function Line({ run }: { run: ListedRun }): VNode {
+  const { id, flow, status, step, spend, caps = {}, started_at, target, sweep, error, asking } = run
   const capped = readingsOf(spend ?? {}, caps).filter(({ cap }) => (caps[cap] ?? 0) > 0)
   const [nearest] = capped.sort((a, b) => (b.share ?? 0) - (a.share ?? 0))
   return (
-    <tr class={status}>
+    <tr class={needsPerson(run) ? 'waiting' : ''}>
       <th scope="row">
         <a class="whole" href={runLink(id)}>
           <b>{flow === null ? 'Unreadable' : flowName(flow)}</b> <span class="id">{id}</span>
@@ -149,10 +149,10 @@ function Line({ run }: { run: Overview }): VNode {
       <td>
         <Badge status={status} />
       </td>
-      <td class="where" title={error ?? step ?? ''}>
-        {status === 'waiting' && <b>Needs you</b>}
+      <td class="where" title={error ?? asking ?? step ?? ''}>
+        {needsPerson(run) && <b>Needs you</b>}
         {target !== undefined && <b>On {target}</b>}
-        <span>{harmless(error?.replace(/^.*?ndjson: /, '') ?? step ?? '')}</span>
+        <span>{harmless(error?.replace(/^.*?ndjson: /, '') ?? asking ?? step ?? '')}</span>
       </td>
       <td>{nearest && <Gauge reading={nearest} />}</td>
       <td class="number">{spend?.usd === null ? 'unknown' : spend?.usd ? dollars(spend.usd) : '–'}</td>
@@ -163,6 +163,14 @@ function Line({ run }: { run: Overview }): VNode {
       </td>
     </tr>
   )
+}
+
+function needsPerson({ status, asking }: ListedRun): boolean {
+  return status === 'waiting' || asking !== undefined
+}
+
+function isUnder(chip: string, run: ListedRun): boolean {
+  return chip === '' || chip === run.status || (chip === 'waiting' && needsPerson(run))
 }
 
 function moveFocus(event: KeyboardEvent): void {

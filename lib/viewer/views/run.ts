@@ -3,7 +3,7 @@ import { graphOf, type State } from '../../inspect/graph.js'
 import type { Reading } from '../../inspect/live.js'
 import { capsOf } from '../../inspect/overview.js'
 import { sittingsOf } from '../../inspect/sittings.js'
-import { currentStep, nearestRecorded, totalSpend } from '../../inspect/tree.js'
+import { currentStep, isOpenQuestion, nearestRecorded, totalSpend } from '../../inspect/tree.js'
 import { ownerElsewhere } from '../../run/handoffs.js'
 import type { Waiting } from '../../run/records.js'
 import type { Call, Question, RunView } from '../shapes.js'
@@ -55,12 +55,12 @@ export function graphView(reading: Reading): State {
   return graphOf(reading, MOST_STATES)
 }
 
-/** A question is open from the moment that it is put, though the run ends `waiting` only when all else is done. */
-function openQuestions({ history, status, read }: Reading): Waiting[] {
+/** Of a damaged journal there are none, since the answers may lie in what cannot be read. */
+function openQuestions({ history, status, damage, read }: Reading): Waiting[] {
+  if (damage !== undefined || status === 'completed') return []
   if (history.end?.waiting) return history.end.waiting
-  if (status === 'completed' || status === 'failed' || status === 'aborted') return []
-  return [...history.root.descendants(({ result }) => !result)].flatMap(({ id, kind, input, result, optional }) => {
-    if (kind !== 'ask' || result || optional) return []
+  if (status === 'failed' || status === 'aborted') return []
+  return [...history.root.descendants(({ result }) => !result)].filter(isOpenQuestion).map(({ id, input }) => {
     const asked = read(input)
     const schema = isObject(input) ? input.schema : undefined
     return { id, kind: 'question', message: isObject(asked) ? String(asked.question) : '', schema }

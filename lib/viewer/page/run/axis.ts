@@ -25,6 +25,18 @@ export function axisOf(sittings: readonly Sitting[]): (time: number) => number {
 
 /** For how long a step has run. Its row counts only the processes that have ended, or that finished it. */
 export function secondsOf({ status, start, seconds }: Row, sittings: readonly Sitting[], now: number): number {
-  const since = Math.max(start, sittings.at(-1)?.from ?? start)
-  return seconds + (status === 'running' ? Math.max(0, now - since) / 1000 : 0)
+  const last = sittings.at(-1)
+  const isGoing = last?.ending === 'running' && (status === 'running' || status === 'waiting')
+  return seconds + (isGoing ? Math.max(0, now - Math.max(start, last.from)) / 1000 : 0)
+}
+
+/** The moment at which a step had run for this long, counting only the time in sittings. */
+export function momentAfter(start: number, seconds: number, sittings: readonly Sitting[]): number {
+  let left = seconds * 1000
+  for (const { from, to } of sittings) {
+    const since = Math.max(start, from)
+    if (since + left <= to) return since + left
+    left -= Math.max(0, to - since)
+  }
+  return sittings.at(-1)?.to ?? start
 }

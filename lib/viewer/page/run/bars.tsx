@@ -2,7 +2,7 @@ import type { VNode } from 'preact'
 import { duration } from '../../../formats/figures.js'
 import type { Row, Sitting } from '../../shapes.js'
 import { Mark, toneOf } from '../parts/status.js'
-import { secondsOf } from './axis.js'
+import { momentAfter, secondsOf } from './axis.js'
 
 interface Timed {
   sittings: Sitting[]
@@ -17,7 +17,7 @@ export function Bar({
   now,
 }: Timed & { row: Row; isParent: boolean; now: number }): VNode {
   const { status, start, seconds, kind } = row
-  const end = row.end ?? (status === 'unfinished' ? start + seconds * 1000 : now)
+  const end = row.end ?? (status === 'unfinished' ? momentAfter(start, seconds, sittings) : now)
   const tone = status !== 'completed' ? toneOf(status) : isParent ? 'parent' : kind === 'model' ? 'model' : 'done'
   return (
     <>

@@ -46,7 +46,10 @@ function Stop({ run }: { run: RunView }): VNode | null {
     case 'crashed':
       return (
         <Notice tone="bad" title={titled('Crashed')}>
-          <p>Its process ended with no last word. A resume goes on from the journal, and repeats no finished step.</p>
+          <p>
+            Its process ended with no last word, so its time counts up to its last record. A resume goes on from there,
+            and repeats no finished step.
+          </p>
         </Notice>
       )
     case 'failed':

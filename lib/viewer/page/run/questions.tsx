@@ -69,8 +69,13 @@ function Answer({ field, isCall, isEarly }: { field: Field; isCall: boolean; isE
             {isCall ? (choice ? 'Approve' : 'Deny') : choiceName(choice)}
           </button>
         ))}
-        {isEarly && <small>Answer once the run waits, or in its terminal if it has one.</small>}
       </fieldset>
+      {isEarly && (
+        <p class="hint">
+          The run is still going, and takes an answer from here only once it stops. Let its other steps finish, or
+          interrupt it. If it has a terminal, you can answer there now.
+        </p>
+      )}
     </>
   )
 }

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact'
-import { useContext, useState } from 'preact/hooks'
+import { useContext, useLayoutEffect, useRef, useState } from 'preact/hooks'
 import { duration } from '../../../formats/figures.js'
 import { brieflySpent } from '../../../inspect/spent.js'
 import { harmless, shellWord } from '../../../formats/phrases.js'
@@ -36,8 +36,13 @@ export function StepPanel({ run, id, row, now }: StepPanelProps): VNode {
   const { value: step, error } = useLoaded(() => source.step(run.id, id, whole), version)
   const outcome = row?.kind === 'exec' && row.status === 'completed' ? row.note : step && brieflySpent(step.spend)
   const facts = row ? [row.kind, duration(secondsOf(row, run.sittings, now)), outcome] : []
+  const card = useRef<HTMLElement>(null)
+  // Questions stand above it, and may have pushed it out of sight.
+  useLayoutEffect(() => {
+    if (id !== '') card.current?.parentElement?.scrollTo(0, card.current.offsetTop)
+  }, [])
   return (
-    <section class="card step" aria-label={id === '' ? 'Flow' : 'Step'} tabIndex={-1}>
+    <section class="card step" ref={card} aria-label={id === '' ? 'Flow' : 'Step'} tabIndex={-1}>
       <header>
         <Trail run={run.id} id={id} />
         <p class="facts">
@@ -60,7 +65,7 @@ export function StepPanel({ run, id, row, now }: StepPanelProps): VNode {
         </p>
       )}
       {id === '' && run.step_count > 0 && <p class="hint">Choose a step in the graph or the timeline to read it.</p>}
-      {source.isLive && row && <Redo run={run} row={row} />}
+      {source.isLive && row && run.damage === undefined && <Redo run={run} row={row} />}
     </section>
   )
 }
