@@ -1,6 +1,6 @@
+import { count, dollars, duration } from '../formats/figures.js'
 import type { Comparison, Parting } from '../inspect/compare.js'
 import { locateRun, readRecording } from '../run/recording.js'
-import { count, dollars, duration } from './figures.js'
 import { command, dirFlag, jsonFlag } from './flags.js'
 import { diffLines, printJson, printResult, type Line } from './screen.js'
 import { table } from './table.js'

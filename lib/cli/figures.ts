@@ -8,9 +8,6 @@ import type { RunSpend } from '../run/records.js'
 import type { Status } from '../run/status.js'
 import { paint, type Colour } from './screen.js'
 
-export { age, count, dollars, duration } from '../formats/figures.js'
-export { brieflySpent, tokens } from '../inspect/spent.js'
-
 export const STATUS_COLOURS: Record<Status | 'damaged', Colour> = {
   completed: 'green',
   running: 'cyan',

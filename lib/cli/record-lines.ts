@@ -1,7 +1,9 @@
+import { duration } from '../formats/figures.js'
 import { isObject, type Json } from '../formats/json.js'
 import { listOf } from '../formats/phrases.js'
+import { brieflySpent, tokens } from '../inspect/spent.js'
 import type { EndEntry, JournalRecord, Recorded, ResumeEntry, StepEntry } from '../run/records.js'
-import { brief, brieflySpent, duration, errorLine, modelName, nearby, statusCell, tokens } from './figures.js'
+import { brief, errorLine, modelName, nearby, statusCell } from './figures.js'
 import { paint, type Line } from './screen.js'
 
 /** A record as a person reads it in a log. */

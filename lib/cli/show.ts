@@ -1,6 +1,6 @@
+import { count } from '../formats/figures.js'
 import { findStep } from '../run/ids.js'
 import { locateRun, readRecording } from '../run/recording.js'
-import { count } from './figures.js'
 import { command, dirFlag, jsonFlag, runArgument, text } from './flags.js'
 import { printJson, printResult, Screen } from './screen.js'
 

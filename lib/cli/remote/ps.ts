@@ -1,5 +1,6 @@
+import { age } from '../../formats/figures.js'
+import { brieflySpent } from '../../inspect/spent.js'
 import type { RemoteRun } from '../../remote/ps.js'
-import { age, brieflySpent } from '../figures.js'
 import { command, dirFlag, jsonFlag } from '../flags.js'
 import { paint, printJson, printResult, Screen } from '../screen.js'
 import { table, type Cell } from '../table.js'

@@ -1,10 +1,12 @@
 // How the remote commands tell of a run.
 import path from 'node:path'
+import { age, duration } from '../../formats/figures.js'
 import { shellWord } from '../../formats/phrases.js'
+import { brieflySpent } from '../../inspect/spent.js'
 import type { Job } from '../../remote/slurm/queue.js'
 import type { RemoteStatus } from '../../remote/status.js'
 import { DEFAULT_DIR } from '../../run/folder.js'
-import { age, brieflySpent, duration, statusCell } from '../figures.js'
+import { statusCell } from '../figures.js'
 import { text } from '../flags.js'
 import { paint, type Colour, type Line } from '../screen.js'
 import { choicesFor, program, row } from '../summary.js'
