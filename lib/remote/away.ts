@@ -52,6 +52,6 @@ export function knownFrom({ folder, records }: Pick<Known, 'folder' | 'records'>
   return { id, folder, header, records, settings: followMove(settings, path.resolve(folder, '../..')), away }
 }
 
-export function stayOf(id: string, { dir }: Handoff): Stay {
+function stayOf(id: string, { dir }: Handoff): Stay {
   return new Stay({ id, home: path.dirname(dir) })
 }
