@@ -1,4 +1,4 @@
-import yargs from 'yargs'
+import yargs, { type Argv } from 'yargs'
 import { Refusal } from '../errors.js'
 import { version } from '../formats/version.js'
 import { checkCommand } from './check.js'
@@ -25,38 +25,41 @@ export async function main(args: string[]): Promise<never> {
   // A reader that has gone, such as `head`, is no reason to lose a run.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined)
   try {
-    await yargs(args)
-      .scriptName('stepbook')
-      .locale('en')
-      .parserConfiguration({ 'greedy-arrays': false, 'dot-notation': false, 'parse-positional-numbers': false })
-      .command(runCommand)
-      .command(resumeCommand)
-      .command(lsCommand)
-      .command(showCommand)
-      .command(logsCommand)
-      .command(graphCommand)
-      .command(diffCommand)
-      .command(serveCommand)
-      .command(forkCommand)
-      .command(replayCommand)
-      .command(rehearseCommand)
-      .command(sweepCommand)
-      .command(checkCommand)
-      .command(initCommand)
-      .command(doctorCommand)
-      .command(remoteCommand)
-      .version(version())
-      .alias('h', 'help')
-      .strict()
-      .wrap(Math.min(process.stdout.columns || 100, 120))
-      .exitProcess(false)
-      .fail((message: string | null, error: Error | undefined) => {
-        throw message === null && error ? error : new Refusal('usage', `${message}\nSee stepbook --help.`)
-      })
-      .parseAsync()
+    await parserOf(args).parseAsync()
   } catch (error) {
     new Screen().print(...explain(error))
     process.exitCode = exitCodeOf(error)
   }
   return exit()
+}
+
+export function parserOf(args: string[]): Argv {
+  return yargs(args)
+    .scriptName('stepbook')
+    .locale('en')
+    .parserConfiguration({ 'greedy-arrays': false, 'dot-notation': false, 'parse-positional-numbers': false })
+    .command(runCommand)
+    .command(resumeCommand)
+    .command(lsCommand)
+    .command(showCommand)
+    .command(logsCommand)
+    .command(graphCommand)
+    .command(diffCommand)
+    .command(serveCommand)
+    .command(forkCommand)
+    .command(replayCommand)
+    .command(rehearseCommand)
+    .command(sweepCommand)
+    .command(checkCommand)
+    .command(initCommand)
+    .command(doctorCommand)
+    .command(remoteCommand)
+    .version(version())
+    .alias('h', 'help')
+    .strict()
+    .wrap(Math.min(process.stdout.columns || 100, 120))
+    .exitProcess(false)
+    .fail((message: string | null, error: Error | undefined) => {
+      throw message === null && error ? error : new Refusal('usage', `${message}\nSee stepbook --help.`)
+    })
 }
