@@ -2,16 +2,27 @@ import { setTimeout as wait } from 'node:timers/promises'
 import { agent, step } from 'stepbook'
 import t from 'tap'
 import { echo, echoTool, served } from '../support/agents.js'
-import { harness, untilAborted } from '../support/run.js'
+import { harness, until, untilAborted } from '../support/run.js'
 
 t.jobs = 4
 const retried = (count, body, options) => () =>
   step('outer', body, { retries: { count, delaySeconds: 0.001 }, ...options })
 const fail = (message = 'no') => Promise.reject(new Error(message))
 
-t.test("model calls that a parent's timeout cut off stay charged, across its retries and a resume", async (t) => {
+/** A body that fails while its work is in flight, as soon as that has added to the list. */
+const cutOffAt =
+  (list, work) =>
+  (_input, { signal }) => {
+    const before = list.length
+    return Promise.race([work(), until(() => signal.aborted || list.length > before).then(() => fail('cut off'))])
+  }
+
+t.test("model calls that a parent's failure cut off stay charged, across its retries and a resume", async (t) => {
   const h = await served(t, () => ({ hang: true }), { envelope: { max_rounds: 4 } })
-  const flow = retried(2, () => agent('a', { prompt: 'go' }), { timeoutSeconds: 0.3 })
+  const flow = retried(
+    2,
+    cutOffAt(h.server.requests, () => agent('a', { prompt: 'go' })),
+  )
   t.match(await h.run(flow), { status: 'failed', spend: { rounds: 3 } })
   t.match(await h.resume(flow), { status: 'aborted', spend: { rounds: 4 } })
   t.ok(h.server.tally.rounds <= 4)
@@ -19,7 +30,10 @@ t.test("model calls that a parent's timeout cut off stay charged, across its ret
 
 t.test("an agent's limits count the calls of its parent's earlier tries", async (t) => {
   const h = await served(t, () => ({ hang: true }))
-  const flow = retried(3, () => agent('a', { prompt: 'go', limits: { max_rounds: 1 } }), { timeoutSeconds: 0.3 })
+  const flow = retried(
+    3,
+    cutOffAt(h.server.requests, () => agent('a', { prompt: 'go', limits: { max_rounds: 1 } })),
+  )
   t.match(await h.run(flow), { error: { code: 'limit' }, spend: { rounds: 1 } })
 })
 
@@ -34,8 +48,12 @@ t.test('a tool error that the model has answered is not run again by a retry', a
 
 t.test('a tool that is run again is charged again, though it has steps inside', async (t) => {
   const h = await served(t, [echo('x')], { envelope: { max_tool_calls: 1 } })
-  const slow = echoTool({ run: () => step('inner', untilAborted) })
-  const flow = retried(3, () => agent('a', { prompt: 'go', tools: [slow] }), { timeoutSeconds: 0.5 })
+  const begun = []
+  const slow = echoTool({ run: () => step('inner', (...args) => (begun.push('inner'), untilAborted(...args))) })
+  const flow = retried(
+    3,
+    cutOffAt(begun, () => agent('a', { prompt: 'go', tools: [slow] })),
+  )
   t.match(await h.run(flow), { status: 'aborted', reason: /^tool cap/ })
 })
 
