@@ -46,8 +46,8 @@ export function agent(name: string, options: AgentOptions): Promise<unknown> {
           await dialogue.answerCalls(reply)
         } else if (reply.stop !== 'pause') {
           const answer = await readAnswer(textOf(reply.parts), output?.validator)
-          if ('complaint' in answer) {
-            dialogue.tell(answer.complaint)
+          if ('fault' in answer) {
+            dialogue.turnDown(answer.fault)
             continue
           }
           if (thread !== undefined) scope.run.attached(Threads).save(thread, conversation)

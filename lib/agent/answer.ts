@@ -2,11 +2,11 @@ import { z } from 'zod'
 import { messageOf } from '../errors.js'
 import { describeIssues } from '../formats/typed.js'
 
-/** Reads a final answer as its schema asks, or gives the complaint to send back to the model. */
+/** Reads a final answer as its schema asks, or says what is wrong with it. */
 export async function readAnswer(
   text: string,
   schema: z.core.$ZodType | undefined,
-): Promise<{ value: unknown } | { complaint: string }> {
+): Promise<{ value: unknown } | { fault: string }> {
   if (!schema) return { value: text }
   const json = findJson(text)
   // A model that is asked for a bare string or one of a few words often leaves out the quotes.
@@ -14,7 +14,7 @@ export async function readAnswer(
   if (parsed.success) return { value: parsed.data }
   const fault =
     'value' in json ? `does not fit the schema:\n${describeIssues(parsed.error)}` : `is not JSON: ${json.error}`
-  return { complaint: `Your answer ${fault}\nReply again, with only the corrected JSON.` }
+  return { fault }
 }
 
 /** The text as JSON; else its last code block; else what stands between its outermost brackets. */

@@ -36,6 +36,8 @@ interface Offer {
 export class Dialogue {
   private rounds = 0
   private notices: string[] = []
+  /** What was wrong with the latest reply, if it was an answer that was turned down. */
+  private fault?: string
   private readonly seenCalls = new Set<string>()
   private readonly allowed: ReadyTool[]
   private offer?: Offer
@@ -53,9 +55,10 @@ export class Dialogue {
     })
   }
 
-  /** Tells the model something with its next round. */
-  tell(notice: string): void {
-    this.notices.push(notice)
+  /** Sends an answer back to the model with its next round. */
+  turnDown(fault: string): void {
+    this.fault = fault
+    this.notices.push(`Your answer ${fault}\nReply again, with only the corrected JSON.`)
   }
 
   /** The model's next reply. The conversation is compacted first if it no longer fits. */
@@ -91,7 +94,7 @@ export class Dialogue {
       this.seenCalls.add(key)
     }
     for (const name of repeated) {
-      this.tell(
+      this.notices.push(
         `You have repeated a call to ${name} with the same arguments, and got the same result. Try something else.`,
       )
     }
@@ -138,13 +141,15 @@ export class Dialogue {
 
   private take(exchange: Exchange, preamble?: number): void {
     this.rounds++
+    this.fault = undefined
     this.conversation.addExchange(exchange, preamble)
   }
 
   private assertRoundLeft(): void {
     if (this.rounds < this.maxRounds) return
     const { id, around } = this.scope
-    const message = `round cap: agent ${id} has not finished in its ${this.maxRounds} rounds. Raise its maxRounds.`
+    const advice = this.fault === undefined ? 'Raise its maxRounds.' : `Its last answer ${this.fault}`
+    const message = `round cap: agent ${id} has not finished in its ${this.maxRounds} rounds. ${advice}`
     throw around.budget.excessOver({ rounds: 1 }, id) ?? new StepbookError('limit', message)
   }
 }

@@ -304,3 +304,9 @@ t.test('a reply is not replayed to a tool result other than the one that it was 
   await t.rejects(h.resume(echoing(), { answers: { 'a/model#3': 'hi' } }), { code: 'unknown_step' })
   await t.rejects(h.resume(echoing(), { retry: ['a/test.echo'] }), { code: 'changed_step', message: /a\/model#2/ })
 })
+
+t.test('an agent that spends its rounds on answers that do not fit says what was wrong with the last', async (t) => {
+  const h = await served(t, () => ({ text: '{"n": "x"}' }))
+  const { error } = await h.run(() => agent('a', { prompt: 'go', output: z.object({ n: z.int() }), maxRounds: 2 }))
+  t.match(error, { code: 'limit', message: /Its last answer does not fit the schema:\nn: .*expected number/ })
+})
