@@ -15,7 +15,7 @@ export const initCommand = command({
     const inFolder = (name: string): string => shellWord(nearby(path.resolve(folder, name)))
     const envelope = `--envelope ${inFolder('envelope.json')}`
     printResult([
-      `Wrote ${files.join(', ')} in ${nearby(path.resolve(folder))}.`,
+      `Wrote in ${path.resolve(folder)}: ${files.join(', ')}.`,
       row('run', `${program()} ${envelope}`),
       row('live', `${program()} ${envelope} --model PROVIDER:ID`),
       row('rehearse', `${program()} rehearse ${envelope}`),
