@@ -70,12 +70,14 @@ export function totalSpend({ end, root }: History): RunSpend {
 }
 
 /**
- * A `start` record is put off for a moment, and a quick step has none, so a result may know of an earlier start. A step
- * that was reopened or forked may have neither.
+ * A `start` record is put off for a moment, and a quick step has none, so its result or its first child may know of an
+ * earlier start. A step that was reopened or forked may have neither record.
  */
-export function startOf({ records, header }: Recording, { startedAt, result, calledAt }: PastStep): number {
-  if (result) return Math.min(startedAt ?? Infinity, Date.parse(result.at) - result.ms)
-  return startedAt ?? Date.parse((records[calledAt - 1] ?? header).at)
+export function startOf(recording: Recording, { startedAt, result, calledAt, children }: PastStep): number {
+  const own = result
+    ? Math.min(startedAt ?? Infinity, Date.parse(result.at) - result.ms)
+    : (startedAt ?? Date.parse((recording.records[calledAt - 1] ?? recording.header).at))
+  return children[0] ? Math.min(own, startOf(recording, children[0])) : own
 }
 
 export function stepStatus({ history, status }: Recording, step: PastStep): StepNode['status'] {

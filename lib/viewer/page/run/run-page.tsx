@@ -27,7 +27,10 @@ export function RunPage({ id, step }: { id: string; step: string }): VNode {
   const isTicking = isLive && view?.status === 'running' && error === undefined
   useTick(isTicking ? CLOCK_MS : 10_000, isLive)
   useTitle(view ? `${view.status} · ${flowName(view.flow)}` : id)
-  useKey('Escape', () => go(runLink(id)))
+  useKey('Escape', () => {
+    if (document.activeElement?.closest('.step')) document.querySelector<HTMLElement>('[role=tree]')?.focus()
+    go(runLink(id))
+  })
   if (!view) return <Absent error={error} />
 
   // A folder may have been renamed, and it is by the folder's name that the server knows a run.

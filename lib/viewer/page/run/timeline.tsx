@@ -31,6 +31,9 @@ export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
     () => (selected === '' ? -1 : lines.findIndex(({ row }) => row.id === selected)),
     [lines, selected],
   )
+  // Once a step is closed, the arrow keys go on from where it was.
+  const cursor = useMemo(() => ({ current: -1 }), [search])
+  if (at >= 0) cursor.current = at
   const { frame, blocks, onScroll, reveal } = useWindow(lines.length, run.status === 'running' && selected === '')
   useLayoutEffect(() => {
     const stillShut = [...shut].filter((id) => !selected.startsWith(`${id}/`))
@@ -50,10 +53,10 @@ export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
     const to = (index: number) => () => select(lines[Math.max(0, Math.min(lines.length - 1, index))]?.row.id)
     const { isOpen } = lines[at] ?? {}
     const act = {
-      ArrowDown: to(at + 1),
-      ArrowUp: to(at - 1),
-      PageDown: to(at + PAGE),
-      PageUp: to(at - PAGE),
+      ArrowDown: to(cursor.current + 1),
+      ArrowUp: to(cursor.current - 1),
+      PageDown: to(cursor.current + PAGE),
+      PageUp: to(cursor.current - PAGE),
       Home: to(0),
       End: to(lines.length),
       ArrowLeft: () => (isOpen ? toggle(selected) : select(parentOf(selected) || selected)),

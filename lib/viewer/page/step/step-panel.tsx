@@ -38,9 +38,7 @@ export function StepPanel({ run, id, row, now }: StepPanelProps): VNode {
   const facts = row ? [row.kind, duration(secondsOf(row, run.sittings, now)), outcome] : []
   const card = useRef<HTMLElement>(null)
   // Questions stand above it, and may have pushed it out of sight.
-  useLayoutEffect(() => {
-    if (id !== '') card.current?.parentElement?.scrollTo(0, card.current.offsetTop)
-  }, [])
+  useLayoutEffect(() => void card.current?.parentElement?.scrollTo(0, id === '' ? 0 : card.current.offsetTop), [])
   return (
     <section class="card step" ref={card} aria-label={id === '' ? 'Flow' : 'Step'} tabIndex={-1}>
       <header>
