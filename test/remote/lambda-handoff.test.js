@@ -1,5 +1,7 @@
+import fs from 'node:fs'
+import path from 'node:path'
 import t from 'tap'
-import { COMPLETED, PROGRAMS, RENT, rentedProject, STOPPED } from '../support/rented-project.js'
+import { COMPLETED, HANDOFF, PROGRAMS, RENT, rentedProject, STOPPED } from '../support/rented-project.js'
 import { HOUR } from '../support/renter.js'
 import { until, writeFiles } from '../support/run.js'
 
@@ -23,6 +25,7 @@ t.test('--spawn rents, runs, fetches and terminates, and max_usd pays only for t
   const [, runEnds] = /until (\S+) at most\. Ctrl-C/.exec(stderr)
   const early = Date.parse(me.cloud.instances[0].tags[1].value) - Date.parse(runEnds)
   t.ok(early > 0 && early <= 12 * 60_000, "the run's own deadline leaves time to fetch it")
+  await until(() => !me.watchdog())
   t.notOk(me.written().includes(me.cloud.key))
 })
 
@@ -62,4 +65,33 @@ t.test('a machine that vanishes under its run is reported, with the way to go on
   t.match((await me.remote(['status', 'a', '--json'])).json, { status: 'lost', reason: /was rented, and has ended/ })
   const { target, spend } = (await me.remote(['fetch', 'a', '--override', 'preempted'])).json
   t.same([target, spend.usd < 0.5], [null, true])
+})
+
+t.test('a run is given up only by --discard or --force, and then goes on at another machine', PROGRAMS, async (t) => {
+  const me = await rentedProject(t, { max_usd: 3 })
+  const { cloud } = me
+  const spawn = (name) => me.remote(['spawn', '--gpu', 'a100', '--max-hours', '2', '--name', name])
+  await spawn('first')
+  const handoff = await me.running([...HANDOFF, '--target', 'first'])
+  await handoff.done
+
+  const [here, elsewhere] = [path.join(me.project.cwd, '.stepbook'), path.join(me.home, 'moved')]
+  fs.renameSync(here, elsewhere)
+  t.match(await me.remote(['terminate', 'first']), { code: 1, stderr: /run a could not be brought home[^]*--discard/ })
+  t.equal(cloud.count('terminate'), 0, 'a project that was moved still has a run there')
+  fs.renameSync(elsewhere, here)
+  t.equal((await me.remote(['terminate', 'first', '--discard'])).code, 0)
+  t.same([cloud.billing(), (await me.handoffs()).length], [[], 1])
+
+  await spawn('second')
+  const resume = ['resume', 'a', '--target', 'second']
+  t.match(await me.remote(resume), { code: 2, stderr: /--override REASON/ })
+  const resumed = await me.remote([...resume, '--override', 'discarded'])
+  t.equal(resumed.code, 0, resumed.stderr)
+  const [, refund, charge] = (await me.handoffs()).map(({ usd }) => usd)
+  t.ok(refund < -2 && charge > 2, 'max_usd has room for the second machine only since the first is refunded')
+
+  t.match(await me.remote(['remove', 'second', '--force']), { code: 0, stderr: /no longer has a watchdog[^]*: a\./ })
+  await until(() => !me.watchdog())
+  t.same(cloud.billing(), [cloud.instances[1]])
 })

@@ -123,9 +123,18 @@ t.test('a machine is rented, pinned, listed and terminated, through a bad day at
 })
 
 t.test('a launch whose answer is lost is looked up, and never sent again', SSHD, async (t) => {
-  for (const thrown of [CUT, BAD_GATEWAY, { status: 200, body: '{"data":' }]) {
+  const timers = t.capture(globalThis, 'setTimeout', setTimeout)
+  /** No answer comes, and the request's half minute is up at once. */
+  const hanging = (call) => {
+    if (call !== 'launch') return
+    const [timeOut] = timers().findLast(({ args }) => args[1] === 30_000).args
+    timeOut()
+    return new Promise(() => undefined)
+  }
+  const answers = [CUT, BAD_GATEWAY, { status: 200, body: '{"data":' }].map((thrown) => failing('launch', 1, thrown))
+  for (const after of [...answers, hanging]) {
     const { cloud } = await user(t)
-    Object.assign(cloud, { unlistedFor: 3, after: failing('launch', 1, thrown), before: failing('list', 5, CUT) })
+    Object.assign(cloud, { unlistedFor: 3, after, before: failing('list', 5, CUT) })
     const { instance } = await spawnMachine(ORDER)
     t.same([cloud.count('launch'), cloud.instances.map(({ id }) => id)], [1, [instance]])
     await terminateMachine(instance)
@@ -199,6 +208,15 @@ t.test('an instance that is unknown to another key is not taken for ended', SSHD
   t.same(listTargets(), [], 'its own watchdog notices when it is ended from the console')
 })
 
+t.test('an instance is not taken for gone while the list still shows it', SSHD, async (t) => {
+  const me = await user(t)
+  await spawnMachine(ORDER)
+  me.cloud.before = failing('get', Infinity, failure(404, 'global/not-found'))
+  t.same([await reapMachines(), me.cloud.count('terminate'), listTargets().length], [[], 0, 1])
+  await terminateMachine('box')
+  t.same(me.cloud.billing(), [])
+})
+
 t.test('the watchdog holds the deadline even if the records are deleted', SSHD, async (t) => {
   const me = await user(t)
   await spawnMachine(ORDER)
@@ -237,6 +255,7 @@ t.test('reap ends what is ours and overdue, from any computer, and nothing else'
 
   await t.rejects(terminateMachine(spared[1].id), { code: 'not_ours' })
   await t.rejects(terminateMachine('nothing'), { code: 'no_such_rental' })
-  await terminateMachine(spared[0].id)
+  await t.rejects(terminateMachine(spared[0].id), { code: 'rented_elsewhere', message: /--discard/ })
+  await terminateMachine(spared[0].id, { discard: true })
   t.same(cloud.billing(), [stuck, ...spared.slice(1)])
 })

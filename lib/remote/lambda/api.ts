@@ -62,9 +62,11 @@ export class Lambda {
     return this.retried({ path: '/instances', data: z.array(instanceSchema) }, signal)
   }
 
-  /** Gives nothing if the API knows of no such instance. */
-  instance(id: string, signal?: AbortSignal): Promise<Instance | undefined> {
-    return this.retried({ path: `/instances/${encodeURIComponent(id)}`, data: instanceSchema }, signal).catch(ifUnknown)
+  /** Gives nothing if the API knows of no such instance. That can close a rental's books, so the list must agree. */
+  async instance(id: string, signal?: AbortSignal): Promise<Instance | undefined> {
+    const call = { path: `/instances/${encodeURIComponent(id)}`, data: instanceSchema }
+    const found = await this.retried(call, signal).catch(ifUnknown)
+    return found ?? (await this.instances(signal)).find((each) => each.id === id)
   }
 
   keys(signal?: AbortSignal): Promise<SshKey[]> {

@@ -34,8 +34,16 @@ export async function terminateMachine(name: string, options: EndOptions = {}): 
     const known = [...rentals.map((each) => each.name), ...instances.filter(claimOn).map(({ id }) => id)]
     throw new Refusal('no_such_rental', `no machine "${name}" is rented now.${suggest(name, known)}`)
   }
-  if (!claimOn(instance)) {
+  const claim = claimOn(instance)
+  if (!claim) {
     throw new Refusal('not_ours', `Stepbook did not rent ${name}, and leaves it alone. Use the Lambda Cloud console.`)
+  }
+  if (!options.discard && !isOverdue(claim)) {
+    throw new Refusal(
+      'rented_elsewhere',
+      `${name} is rented until ${claim.deadline}, and this computer has no record of its runs. Terminate it from the ` +
+        'computer that rented it, which brings them home, or add --discard to do without.',
+    )
   }
   await endStranger(lambda, instance, options)
 }
@@ -54,8 +62,9 @@ export async function reapMachines(options: RemoteOptions = {}): Promise<Reaped[
     (rental) => rental.account === lambda.account.digest || instances.some((each) => isInstanceOf(rental, each)),
   )
   const reapRental = async (rental: Rental): Promise<Reaped[]> => {
-    const why = await whyDue(lambda, rental)
-    if (why === undefined) return []
+    // One whose records are damaged must not keep the others from ending. Its deadline needs none of them.
+    const why = await whyDue(lambda, rental).catch((error: unknown) => options.onNote?.(messageOf(error)))
+    if (!why) return []
     return outcome({ name: rental.name, instance: rental.instance, why }, endRental(lambda, rental, options))
   }
   const reapInstance = async (instance: Instance): Promise<Reaped[]> => {

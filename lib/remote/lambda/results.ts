@@ -1,4 +1,7 @@
+import fs from 'node:fs'
+import path from 'node:path'
 import { codeOf, messageOf, StepbookError } from '../../errors.js'
+import { journalOf, runFolder } from '../../run/folder.js'
 import { after, delay } from '../../timers.js'
 import { readKnown } from '../away.js'
 import { fetchRun } from '../fetch.js'
@@ -61,15 +64,21 @@ async function bringHome(
 
 /** The runs that this computer handed to the machine, and that it still owns. */
 async function runsOn(rental: Rental): Promise<Guest[]> {
-  const isThere = ({ id, dir }: Guest): Promise<boolean> =>
-    readKnown(id, dir).then(
-      ({ away }) => away?.handoff.rental === rental.id,
-      // One that cannot be read is left for the fetch to report.
-      (error: unknown) => codeOf(error) !== 'no_such_run',
-    )
   const guests = guestsOf(rental)
-  const answers = await Promise.all(guests.map(isThere))
+  const answers = await Promise.all(guests.map((guest) => mayBeOn(rental, guest)))
   return guests.filter((_, index) => answers[index])
+}
+
+/** A run that cannot be read is left for the fetch to report, as when its project has been moved or unmounted. */
+async function mayBeOn(rental: Rental, { id, dir }: Guest): Promise<boolean> {
+  const folder = runFolder(dir, id)
+  if (!fs.existsSync(path.dirname(folder))) return true
+  // A new run whose handoff failed has no journal.
+  if (!fs.existsSync(journalOf(folder))) return false
+  return readKnown(id, dir).then(
+    ({ away }) => away?.handoff.rental === rental.id,
+    () => true,
+  )
 }
 
 /** Gives some work a signal that aborts after this long, and does not wait for work that ignores it. */
