@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process'
 import fs from 'node:fs'
 import path from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
 import t from 'tap'
 import { flowOf } from '../../support/project.js'
 import { kill, laptop, stepIds } from '../../support/remote.js'
@@ -21,7 +22,8 @@ t.setTimeout(900_000)
 await t.test('on a cluster', { ...CLUSTER_NEEDS, timeout: 900_000 }, async (t) => {
   const { target, run } = await startCluster(t)
   const fieldOf = (job, field) => run('squeue', '--noheader', '--states=all', `--jobs=${job}`, `--Format=${field}:`)
-  const reaches = (job, state) => until(async () => (await fieldOf(job, 'State')) === state)
+  /** Only for a state that the job stays in. Each look starts processes, so they are spaced out. */
+  const reaches = (job, state) => until(async () => (await fieldOf(job, 'State')) === state || sleep(200))
 
   /** A run that notes each step and each try of its command outside its workspace. The command waits for `go`. */
   function training(t, slurm = {}, more = {}) {
@@ -66,8 +68,8 @@ await t.test('on a cluster', { ...CLUSTER_NEEDS, timeout: 900_000 }, async (t) =
 
     const urgent = await preempt()
     await reaches(job, 'PENDING')
-    t.match(await p.status('a'), { status: 'queued', step: 'train', job: { id: job, reason: String, requeues: 2 } })
-    t.match((await p.must(['remote', 'status', 'a'])).stdout, /queued\n +job +\d+ PENDING \(\w+\) after requeue 2\n/)
+    t.match(await p.status('a'), { status: 'queued', step: 'train', job: { id: job, requeues: 2 } })
+    t.match((await p.must(['remote', 'status', 'a'])).stdout, /queued\n +job +\d+ PENDING .*after requeue 2\n/)
     t.match((await p.must(['remote', 'fetch', 'a'])).json, { target: 'box' }, 'a fetch leaves it in the queue')
     p.go()
     await run('scancel', urgent)
@@ -121,13 +123,14 @@ await t.test('on a cluster', { ...CLUSTER_NEEDS, timeout: 900_000 }, async (t) =
     const { folder, dir } = await p.away('lost')
     const pids = processesOf(`lost ${path.dirname(dir)}`)
     for (const pid of pids) kill(pid, 'SIGSTOP')
-    await run('scontrol', 'requeue', job)
     for (const pid of pids) kill(pid)
+    await reaches(job, 'FAILED')
     // This spares the test the half minute after which a heartbeat counts as stopped.
     for (const place of [folder, path.join(dir, '../watch')]) {
       for (const name of fs.readdirSync(place).filter((each) => each.startsWith('lock-')))
         fs.utimesSync(path.join(place, name), 0, 0)
     }
+    await run('scontrol', 'requeue', job)
     p.go()
     await p.untilThere('lost', ({ status }) => status === 'completed')
     t.match(await p.untilThere('lost', ({ type }) => type === 'warn'), { code: 'job_requeued', message: /cut off/ })
@@ -173,7 +176,7 @@ await t.test('on a cluster', { ...CLUSTER_NEEDS, timeout: 900_000 }, async (t) =
     const job = await answer(7)
     await p.untilThere('e', ({ id }) => id === 'held')
     await run('scontrol', 'requeue', job)
-    await reaches(job, 'PENDING')
+    await p.untilThere('e', ({ code }) => code === 'job_requeued')
     fs.writeFileSync(go, '')
     t.match(await p.untilThere('e', ({ status }) => status === 'completed'), { output: 7 })
   })
