@@ -1,6 +1,7 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import t from 'tap'
+import { Lock } from '#lib/run/lock.js'
 import { CUT } from '../support/lambda-server.js'
 import { COMPLETED, HANDOFF, PROGRAMS, RENT, rentedProject, STOPPED } from '../support/rented-project.js'
 import { HOUR } from '../support/renter.js'
@@ -35,6 +36,21 @@ for (const [when, act, expected] of [
     t.same(await me.outcome(), expected)
   })
 }
+
+t.test('a fetch that is stuck does not keep a machine past its deadline while a laptop sleeps', PROGRAMS, async (t) => {
+  const me = await rentedProject(t)
+  const client = await me.running(RENT)
+  client.child.kill('SIGKILL')
+  await client.done
+  const lock = await Lock.acquire(path.join(me.project.cwd, '.stepbook/runs/a'))
+  t.teardown(() => lock.release())
+  me.open()
+  await until(() => fs.readFileSync(path.join(me.folder(), 'watchdog.log'), 'utf8').includes('Bringing run a home'))
+  t.equal(me.cloud.count('terminate'), 0)
+  me.skip(3 * HOUR)
+  await until(() => !me.watchdog())
+  t.same(me.cloud.billing(), [])
+})
 
 t.test('after a reboot, reap saves the results of an overdue machine before it terminates', PROGRAMS, async (t) => {
   const me = await rentedProject(t)

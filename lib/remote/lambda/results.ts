@@ -2,7 +2,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { codeOf, messageOf, StepbookError } from '../../errors.js'
 import { journalOf, runFolder } from '../../run/folder.js'
-import { after, delay } from '../../timers.js'
+import { delay } from '../../timers.js'
 import { readKnown } from '../away.js'
 import { fetchRun } from '../fetch.js'
 import { killRemote } from '../kill.js'
@@ -81,20 +81,26 @@ async function mayBeOn(rental: Rental, { id, dir }: Guest): Promise<boolean> {
   )
 }
 
-/** Gives some work a signal that aborts after this long, and does not wait for work that ignores it. */
+/**
+ * Gives some work a signal that aborts after this long, and does not wait for work that ignores it. It goes by the
+ * clock, since a timer stands still while a laptop sleeps and the bill does not.
+ */
 function within<Result>(
   seconds: number,
   outer: AbortSignal | undefined,
   work: (signal: AbortSignal) => Promise<Result>,
 ): Promise<Result> {
   const timeout = new AbortController()
+  const end = Date.now() + seconds * 1000
   return new Promise((resolve, reject) => {
-    const cancel = after(seconds, () => {
+    const looking = setInterval(() => {
+      if (Date.now() < end) return
+      clearInterval(looking)
       timeout.abort(new StepbookError('timeout', 'there was no more time to bring its runs home.'))
       reject(timeout.signal.reason)
-    })
+    }, 1000)
     void work(AbortSignal.any([timeout.signal, ...(outer ? [outer] : [])]))
       .then(resolve, reject)
-      .finally(cancel)
+      .finally(() => clearInterval(looking))
   })
 }
