@@ -1,5 +1,5 @@
 import path from 'node:path'
-import { Refusal } from '../errors.js'
+import { codeOf, Refusal } from '../errors.js'
 import { damaged } from '../journal.js'
 import { DEFAULT_DIR, findRun, journalOf, runFolder } from '../run/folder.js'
 import { handoffsOf, ownerElsewhere, settingsAtHome, type Handoff } from '../run/handoffs.js'
@@ -7,6 +7,7 @@ import { readJournal, type JournalRecord, type Recorded, type RunEntry, type Set
 import { followMove, settingsHistory } from '../run/settings.js'
 import { newestFirst } from '../run/status.js'
 import { Stay } from './box/stay.js'
+import { findTarget, type Target } from './targets.js'
 
 /** A run as this machine knows it. */
 export interface Known {
@@ -50,6 +51,20 @@ export function knownFrom({ folder, records }: Pick<Known, 'folder' | 'records'>
   const away = handoff?.target ? { target: handoff.target, handoff, stay: stayOf(id, handoff) } : undefined
   const settings = away ? settingsAtHome(header, records) : (settingsHistory(header, records).at(-1) ?? header)
   return { id, folder, header, records, settings: followMove(settings, path.resolve(folder, '../..')), away }
+}
+
+/** The target that has a run. It may have been removed, or been a rental that has ended. */
+export function machineOf({ target, stay }: Away): Target {
+  try {
+    return findTarget(target)
+  } catch (error) {
+    if (codeOf(error) !== 'unknown_target') throw error
+    throw new Refusal(
+      'unknown_target',
+      `run ${stay.id} is on ${target}, which is no longer a target. If the machine is still there, add it again. ` +
+        `Go on from the last copy with "remote fetch ${stay.id} --override REASON" if it is not.`,
+    )
+  }
 }
 
 function stayOf(id: string, { dir }: Handoff): Stay {

@@ -1,5 +1,5 @@
 import { Custody } from '../run/custody.js'
-import { folderOfRun, knownFrom, type Away } from './away.js'
+import { folderOfRun, knownFrom, machineOf, type Away } from './away.js'
 import { Box } from './box/client.js'
 import type { Standing } from './box/protocol.js'
 import { meter } from './box/wire.js'
@@ -13,7 +13,6 @@ import { keepOnly, lacking, listFolder, sizeOf, writeListed } from './parcel/fil
 import { stateIn } from './parcel/parcel.js'
 import { isLoss, rescue } from './rescue.js'
 import { statusAtHome, statusOn, type RemoteStatus } from './status.js'
-import { findTarget } from './targets.js'
 
 export interface FetchOptions extends RemoteOptions {
   /**
@@ -33,7 +32,7 @@ export async function fetchRun(run?: string, options: FetchOptions = {}): Promis
     if (!away) return statusAtHome(knownFrom(custody))
     const override = options.override?.trim()
     try {
-      const standing = await Box.visit(findTarget(away.target), options, async (box) => {
+      const standing = await Box.visit(machineOf(away), options, async (box) => {
         if (override) await box.call('kill', { ...away.stay.address, reason: `it was taken away: ${override}` })
         return fetchFrom(box, custody, away, options)
       })

@@ -4,10 +4,9 @@ import { damaged } from '../journal.js'
 import { parseRecords } from '../journal/parse.js'
 import { checkRecords, type JournalRecord } from '../run/records.js'
 import { delay } from '../timers.js'
-import { readKnown, type Away } from './away.js'
+import { machineOf, readKnown, type Away } from './away.js'
 import { Box } from './box/client.js'
 import type { RemoteOptions } from './options.js'
-import { findTarget } from './targets.js'
 
 const PAUSE_SECONDS = { first: 0.5, longest: 15 }
 
@@ -26,16 +25,20 @@ export async function* followRemote(
   { follow = true, ...options }: RemoteOptions & { follow?: boolean } = {},
 ): AsyncGenerator<JournalRecord> {
   const { away, records } = await readKnown(run, options.dir)
-  if (!away) return yield* records
+  if (!away) {
+    yield* records
+    return
+  }
   const { signal = new AbortController().signal } = options
   const place = { offset: 0, seq: 0 }
   for (let failures = 0; ; failures++) {
     let box: Box | undefined
     try {
-      box = await Box.open(findTarget(away.target), options)
+      box = await Box.open(machineOf(away), options)
       if (failures > 0) options.onNote?.(`${away.target} answers again.`)
       failures = 0
-      return yield* recordsFrom(box, away, follow, place)
+      yield* recordsFrom(box, away, follow, place)
+      return
     } catch (error) {
       signal.throwIfAborted()
       if (!follow || codeOf(error) !== 'unreachable') throw error

@@ -1,5 +1,5 @@
 import { Refusal } from '../errors.js'
-import { readKnown } from './away.js'
+import { machineOf, readKnown } from './away.js'
 import { Box } from './box/client.js'
 import type { RemoteOptions } from './options.js'
 import type { RemoteStatus } from './status.js'
@@ -25,7 +25,7 @@ export async function killRemote(run: string, options: KillOptions = {}): Promis
       `run ${id} is on this machine. To stop a copy that goes on elsewhere, give --target.`,
     )
   }
-  const standing = await Box.visit(findTarget(away.target), options, (box) =>
+  const standing = await Box.visit(machineOf(away), options, (box) =>
     box.call('kill', { ...away.stay.address, reason }),
   )
   return { id, target: away.target, ...standing }

@@ -22,7 +22,7 @@ export interface OwnPackage {
   /** Tells this build from every other. */
   digest: string
   /** The path of each file here, by its path in the package. */
-  files(): Map<string, string>
+  files: () => Map<string, string>
 }
 
 export function ownPackage(): OwnPackage {

@@ -1,6 +1,6 @@
 import { codeOf, messageOf, Refusal } from '../errors.js'
 import type { JournalRecord } from '../run/records.js'
-import { readKnown, type Away, type Known } from './away.js'
+import { machineOf, readKnown, type Away, type Known } from './away.js'
 import { Box } from './box/client.js'
 import type { Terms } from './deliver.js'
 import { fetchRun } from './fetch.js'
@@ -28,7 +28,7 @@ export async function resumeRemote(run?: string, options: RemoteResumeOptions = 
     throw new Refusal('not_remote', `run ${id} is on this machine. Go on with "resume ${id}", or give --target NAME.`)
   }
   secondsOf(options)
-  findTarget(target)
+  if (target !== away?.target) findTarget(target)
 
   if (away?.target === target) {
     try {
@@ -49,7 +49,7 @@ function resumeThere(known: Known, away: Away, options: RemoteResumeOptions): Pr
     const advice = `Fetch run ${known.id} and hand it off again, or give another --target.`
     throw new Refusal('usage', `--setup and --mirror take effect only when a run moves. ${advice}`)
   }
-  return Box.visit(findTarget(away.target), options, async (box) => {
+  return Box.visit(machineOf(away), options, async (box) => {
     // The copy here may not know which model the run has by now, and so which key it needs.
     const records: JournalRecord[] = []
     for await (const record of recordsFrom(box, away, false)) records.push(record)

@@ -6,7 +6,7 @@ import type { State } from '../../shapes.js'
 export const NODE_HEIGHT = 28
 const [PADDING, HEADING] = [10, 28]
 /** Labels are in a fixed-width font, so their width is known without measuring. */
-export const CHARACTER_WIDTH = 7.25
+const CHARACTER_WIDTH = 7.25
 /** A graph of more states than this starts with its boxes shut, except for those that the run is in. */
 const MOST_OPEN = 16
 
