@@ -30,7 +30,11 @@ t.test('only gains reach the branch, and the work that the user does meanwhile i
   t.equal(fs.readFileSync(path.join(c.workspace, 'predict.js'), 'utf8'), 'mine')
   t.match(await promptOf(c, 'experiment#3/propose'), /1\. Better \(kept, 0\.\d+\).*\n2\. .*\(reverted, .*worse/)
 
-  t.notMatch(c.report(), /<script|https?:/, "the report fetches nothing, and a model's markup is text in it")
+  t.notMatch(
+    c.report(),
+    /<script|(?<!xmlns=")https?:/,
+    "the report fetches nothing, and a model's markup is text in it",
+  )
   t.match(c.report(), /2\. &#60;script&#62;.*worse than the best.*class="added">\+\/\/ &#60;script/)
   t.ok(await assertReplays(c.flow, c.folder))
 })
