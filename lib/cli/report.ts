@@ -19,8 +19,7 @@ export function explain(error: unknown): Line[] {
 /** An error with its causes, and with only the user's own frames unless all are asked for. */
 export function traceOf(error: unknown, allFrames = false): Line[] {
   if (!(error instanceof Error)) return error === undefined ? [] : [inspect(error)]
-  const isOwn = (frame: string): boolean =>
-    frame.includes(OWN_CODE) || /\bnode:|\/p-retry\/|<anonymous>\)$/.test(frame)
+  const isOwn = (frame: string): boolean => frame.includes(OWN_CODE) || /\bnode:|\/p-retry\/|<anonymous>\)$/.test(frame)
   const frames = (error.stack ?? '').split('\n').filter((line) => /^\s+at /.test(line) && (allFrames || !isOwn(line)))
   const causes = error.cause === undefined ? [] : [paint('dim', 'caused by:'), ...traceOf(error.cause, allFrames)]
   return [`${error.name}: ${error.message}`, ...frames.map((frame) => paint('dim', frame)), ...causes]
