@@ -26,6 +26,11 @@ export async function readRecords(file: string): Promise<Stamped[]> {
   return records
 }
 
+/** Records as they stand in a journal. */
+export function linesOf(records: readonly object[]): Buffer {
+  return Buffer.from(records.map((record) => `${JSON.stringify(record)}\n`).join(''))
+}
+
 /** The error for a write that the disk turned down. */
 export function writeFailure(file: string, cause: unknown): StepbookError {
   const message = `cannot write ${file}: ${messageOf(cause)}. Free some space or make the folder writable, then resume.`
@@ -99,7 +104,7 @@ export class Journal<Entry extends { type: string }> {
     const records = this.batch
     this.batch = []
     try {
-      await this.writer.commit(Buffer.from(records.map((record) => `${JSON.stringify(record)}\n`).join('')))
+      await this.writer.commit(linesOf(records))
       if (this.leftovers.length > 0) this.removeLeftovers()
     } catch (error) {
       throw this.explain(error)

@@ -2,8 +2,9 @@
 // that it will not run. That line is one atomic write, so wherever a handoff dies, the run has one owner.
 import { randomBytes } from 'node:crypto'
 import path from 'node:path'
+import { linesOf } from '../journal.js'
 import { mapScriptPath } from '../providers/resolve.js'
-import { linesOf, stamp } from '../run/custody.js'
+import { stamp } from '../run/custody.js'
 import { handoffsOf } from '../run/handoffs.js'
 import type { HandoffEntry } from '../run/records.js'
 import type { Box } from './box/client.js'
@@ -14,6 +15,7 @@ import { habitsOf } from './checkouts.js'
 import type { Departure } from './departure.js'
 import type { Booking } from './lambda/charges.js'
 import { variablesOf } from './launch.js'
+import { mirrorAccess } from './mirror/location.js'
 import type { MirrorStore } from './mirror/store.js'
 import type { RemoteOptions } from './options.js'
 import { commitsOf } from './parcel/code.js'
@@ -45,10 +47,7 @@ export async function reachMirror(
   { mirror, signal }: Terms & RemoteOptions,
 ): Promise<MirrorStore | undefined> {
   if (mirror === undefined) return undefined
-  const [{ mirrorAccess }, { mirrorOf }] = await Promise.all([
-    import('./mirror/location.js'),
-    import('./mirror/mirroring.js'),
-  ])
+  const { mirrorOf } = await import('./mirror/mirroring.js')
   const store = mirrorOf(header, mirrorAccess(mirror), signal)
   await store.read()
   return store

@@ -46,8 +46,13 @@ export async function* followRemote(
     } finally {
       box?.close()
     }
-    await delay(Math.min(PAUSE_SECONDS.first * 2 ** failures, PAUSE_SECONDS.longest), signal)
+    await pauseBeforeCalling(failures, signal)
   }
+}
+
+/** Waits to call a machine again, the longer the more often it has not answered. */
+export function pauseBeforeCalling(failures: number, signal: AbortSignal): Promise<void> {
+  return delay(Math.min(PAUSE_SECONDS.first * 2 ** failures, PAUSE_SECONDS.longest), signal)
 }
 
 export async function* recordsFrom(

@@ -62,7 +62,7 @@ async function canGoOnInPlace({ id, folder, header, settings }: Known, repositor
   if (print === origin) return true
 
   const names = artifactsOf(id, settings)
-  const carried = new Set(names.map((name) => path.relative(repository.top, path.join(workspace, name))))
+  const carried = repository.fromTop(workspace, names)
   const code = await withChanges(repository, await committedCode(repository, []), await changesIn(repository, carried))
   return print === (await printOf(repository, code, describeArtifacts(workspace, names)))
 }

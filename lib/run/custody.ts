@@ -1,5 +1,5 @@
 import path from 'node:path'
-import { Journal, recover, writeDurably } from '../journal.js'
+import { Journal, linesOf, recover, writeDurably } from '../journal.js'
 import { journalOf } from './folder.js'
 import { Lock } from './lock.js'
 import { checkRecords, type Entry, type JournalRecord } from './records.js'
@@ -53,8 +53,4 @@ export class Custody {
 export function stamp(entries: readonly (Entry & { at?: string })[], after: number): JournalRecord[] {
   const at = new Date().toISOString()
   return entries.map((entry, index) => ({ ...{ seq: after + index + 1, type: entry.type, at }, ...entry }))
-}
-
-export function linesOf(records: readonly JournalRecord[]): Buffer {
-  return Buffer.from(records.map((record) => `${JSON.stringify(record)}\n`).join(''))
 }

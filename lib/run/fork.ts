@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto'
 import fs from 'node:fs'
 import path from 'node:path'
 import { messageOf, Refusal } from '../errors.js'
-import { writeDurably } from '../journal.js'
+import { linesOf, writeDurably } from '../journal.js'
 import type { RunResult } from './drive.js'
 import type { Flow } from './flow.js'
 import { assertFreeId, createRunFolder, DEFAULT_DIR, journalOf, newRunId } from './folder.js'
@@ -128,9 +128,9 @@ async function rewind(
   }
 }
 
-function journalText(id: string, [header, ...kept]: JournalRecord[], fork: ForkEntry): string {
+function journalText(id: string, [header, ...kept]: JournalRecord[], fork: ForkEntry): Buffer {
   const at = new Date().toISOString()
   const stamped = Object.assign({ seq: kept.length + 2, type: fork.type, at }, fork)
   const records = [{ ...header, at, id, nonce: randomBytes(8).toString('hex'), sweep: undefined }, ...kept, stamped]
-  return records.map((record) => `${JSON.stringify(record)}\n`).join('')
+  return linesOf(records)
 }

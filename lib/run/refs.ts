@@ -1,6 +1,9 @@
 // Where a run keeps things in the user's repository. All that is under these names goes with the run when it moves.
 import type { Git } from '../sandbox/git.js'
 
+/** The settings for a commit that Stepbook makes. */
+export const AUTHOR = ['user.name=Stepbook', 'user.email=stepbook@localhost']
+
 /** The folder of refs that is the run's own. */
 export function refsOf(runId: string): string {
   return `refs/stepbook/${runId.replaceAll('.', '_')}`

@@ -2,11 +2,9 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { messageOf, Refusal } from '../errors.js'
 import { inertGit, type Git } from '../sandbox/git.js'
-import { pin } from './refs.js'
+import { AUTHOR, pin } from './refs.js'
 import type { Run } from './run.js'
 import type { Scope } from './scope.js'
-
-const AUTHOR = ['user.name=Stepbook', 'user.email=stepbook@localhost']
 
 /** Records a git workspace under private refs. It has an index of its own, so HEAD, the index and branches stay as they are. */
 export class Snapshots {

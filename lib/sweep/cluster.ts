@@ -6,6 +6,7 @@ import type { Dirty } from '../remote/checkouts.js'
 import { deliver, withEarlierTerms } from '../remote/deliver.js'
 import { departing, departingAs, type Departure } from '../remote/departure.js'
 import { fetchFrom } from '../remote/fetch.js'
+import { pauseBeforeCalling } from '../remote/follow.js'
 import { secondsOf, startRequest, variablesOf } from '../remote/launch.js'
 import type { RemoteOptions } from '../remote/options.js'
 import { commitsOf } from '../remote/parcel/code.js'
@@ -14,12 +15,9 @@ import type { SlurmSettings } from '../remote/slurm/settings.js'
 import { statusOn } from '../remote/status.js'
 import { findTarget, type Target } from '../remote/targets.js'
 import { Custody } from '../run/custody.js'
-import { delay } from '../timers.js'
 import type { SweepListeners } from './local.js'
 import type { Member, Sweep } from './plan.js'
 import { folderOf, standingOf, type Standing } from './standing.js'
-
-const PAUSE_SECONDS = { first: 0.5, longest: 15 }
 
 /** Where a sweep is to run, and on what terms. */
 export interface ClusterTerms {
@@ -68,7 +66,7 @@ export async function sweepOnCluster(sweep: Sweep, standings: Standing[], given:
     for (let failures = 0; going.size > 0; failures++) {
       options.signal.throwIfAborted()
       if (failures === 0) given.onNote(`${target.name} is unreachable, retrying. Its runs go on.`)
-      await delay(Math.min(PAUSE_SECONDS.first * 2 ** failures, PAUSE_SECONDS.longest), options.signal)
+      await pauseBeforeCalling(failures, options.signal)
       await Box.visit(target, options, (box) => follow(box, going, options)).catch((error: unknown) => {
         if (codeOf(error) !== 'unreachable') throw error
       })

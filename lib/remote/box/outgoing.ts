@@ -1,6 +1,5 @@
 import fs from 'node:fs'
-import path from 'node:path'
-import type { JournalRecord, Settings } from '../../run/records.js'
+import type { JournalRecord } from '../../run/records.js'
 import { artifactsOf } from '../parcel/artifacts.js'
 import { changesIn, committedCode, withChanges, type Code } from '../parcel/code.js'
 import type { Listed } from '../parcel/files.js'
@@ -53,7 +52,7 @@ export class Outgoing {
   /** What stays on the box, in lines for a person. */
   async leftBehind(): Promise<string[]> {
     const { settings } = this.stay.read()
-    const carried = this.fromTop(settings, artifactsOf(this.stay.id, settings))
+    const carried = this.repository.fromTop(settings.workspace, artifactsOf(this.stay.id, settings))
     const lines = await leftBehind(this.repository, (name) => carried.has(name))
     return lines.length > 0
       ? [
@@ -63,16 +62,12 @@ export class Outgoing {
       : []
   }
 
-  private fromTop({ workspace }: Settings, artifacts: readonly string[]): Set<string> {
-    return new Set(artifacts.map((name) => path.relative(this.repository.top, path.join(workspace, name))))
-  }
-
   private async capture({ settings }: Logbook, artifacts: readonly string[]): Promise<Code> {
     const { repository } = this
     return withChanges(
       repository,
       await this.committed(),
-      await changesIn(repository, this.fromTop(settings, artifacts)),
+      await changesIn(repository, repository.fromTop(settings.workspace, artifacts)),
     )
   }
 

@@ -3,11 +3,9 @@ import fs from 'node:fs'
 import os from 'node:os'
 import path from 'node:path'
 import { z } from 'zod'
-import { branchesOf, refsOf } from '../../run/refs.js'
+import { AUTHOR, branchesOf, refsOf } from '../../run/refs.js'
 import { inertGit, itemsOf, type Git } from '../../sandbox/git.js'
 import type { Repository } from './repository.js'
-
-const AUTHOR = ['user.name=Stepbook', 'user.email=stepbook@localhost']
 
 export const commitSchema = z.string().regex(/^([0-9a-f]{40}|[0-9a-f]{64})$/)
 const branchSchema = z.string().regex(/^[^\s\0]+$/)

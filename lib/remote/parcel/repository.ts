@@ -1,4 +1,5 @@
 import fs from 'node:fs'
+import path from 'node:path'
 import { codeOf, messageOf, Refusal } from '../../errors.js'
 import { pinOf } from '../../run/refs.js'
 import { inertGit, type Git } from '../../sandbox/git.js'
@@ -35,6 +36,11 @@ export class Repository {
 
   async line(...args: string[]): Promise<string> {
     return (await this.git(args)).replace(/\n$/, '')
+  }
+
+  /** Paths in one of its folders, as git names them. */
+  fromTop(folder: string, names: readonly string[]): Set<string> {
+    return new Set(names.map((name) => path.relative(this.top, path.join(folder, name))))
   }
 
   /** The first commit, which names the project wherever it is cloned. */

@@ -4,10 +4,8 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { messageOf, StepbookError } from '../../errors.js'
 import { listOf } from '../../formats/phrases.js'
-import { pin } from '../../run/refs.js'
+import { AUTHOR, pin } from '../../run/refs.js'
 import { inertGit, itemsOf, type Git } from '../../sandbox/git.js'
-
-const AUTHOR = ['user.name=Stepbook', 'user.email=stepbook@localhost']
 
 /** What a folder holds that its parent commit does not. */
 export interface Change {
