@@ -3,7 +3,8 @@ import { buffer } from 'node:stream/consumers'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { damaged } from '../journal.js'
 import { parseRecords } from '../journal/parse.js'
-import { checkRecords, type JournalRecord } from '../run/records.js'
+import { checkRecords } from '../run/read.js'
+import type { JournalRecord } from '../run/records.js'
 
 const POLL_MS = 100
 

@@ -2,7 +2,7 @@ import path from 'node:path'
 import { codeOf } from '../errors.js'
 import { sha256 } from '../formats/digest.js'
 import { version } from '../formats/version.js'
-import { providerOf } from '../providers/resolve.js'
+import { providerOf } from '../providers/model-name.js'
 import type { Recording } from '../run/recording.js'
 import { totalSpend, treeOf, type StepNode } from './tree.js'
 

@@ -1,6 +1,7 @@
 import { Refusal } from '../errors.js'
 import type { Model, ModelConfig } from './model.js'
-import { splitModelName, type Vendor, VENDORS } from './vendors.js'
+import { splitModelName } from './model-name.js'
+import { type Vendor, VENDORS } from './vendors.js'
 
 type Env = Readonly<Record<string, string | undefined>>
 

@@ -1,6 +1,7 @@
 import path from 'node:path'
 import type { Usage } from './model.js'
-import { splitModelName, VENDORS } from './vendors.js'
+import { scriptOf, splitModelName } from './model-name.js'
+import { VENDORS } from './vendors.js'
 
 /** Dollars a million tokens. */
 export interface Price {
@@ -99,6 +100,6 @@ function belowList(modelName: string, price: Price, listed: Tier | undefined): P
 
 /** A script's path has been made absolute, so it is known by its file's name. With no price, it is free. */
 function ofScript(file: string, prices: ReadonlyMap<string, Price>): Price {
-  const nameOf = (model: string): string => path.basename(model.replace(/^scripted:/, ''))
+  const nameOf = (model: string): string => path.basename(scriptOf(model) ?? model)
   return [...prices].find(([model]) => nameOf(model) === nameOf(file))?.[1] ?? { input: 0, output: 0 }
 }

@@ -1,9 +1,8 @@
 import path from 'node:path'
 import { Refusal } from '../errors.js'
+import { anchorModel, providerOf, scriptOf } from './model-name.js'
 import type { Model, ModelConfig } from './model.js'
 import type { Price, Pricing } from './prices.js'
-
-const SCRIPTED = 'scripted:'
 
 /** `PROVIDER:ID` or `scripted:FILE`; a provider's model with settings of its own; or a model of your own. */
 export type ModelChoice = string | ModelConfig | Model
@@ -28,7 +27,7 @@ export interface ModelContext {
   played(): { model: string; turn: number }[]
 }
 
-/** The models of one run. Each is made once, so that agents share a script's place and a provider's connections. */
+/** The models of one run. Each is made once, so that agents share a script's place. */
 export class Models {
   private readonly made = new Map<ModelChoice | undefined, Promise<PricedModel>>()
 
@@ -56,16 +55,14 @@ export class Models {
     }
     if (typeof config.name !== 'string') throw new Refusal('bad_model', 'a model needs a name, as in PROVIDER:ID.')
     if ('generate' in config) return config
-    if (config.name.startsWith(SCRIPTED)) {
+    const name = anchorModel(config.name, this.context.folder)
+    const script = scriptOf(name)
+    if (script !== undefined) {
       const { loadScript, playScript } = await import('./scripted.js')
-      const name = anchorModel(config.name, this.context.folder)
       // A script is known by its file's name, so that it keeps its place when the run moves.
       const played = this.context.played().filter(({ model }) => path.basename(model) === path.basename(name))
-      return playScript(
-        name,
-        await loadScript(name.slice(SCRIPTED.length)),
-        played.map(({ turn }) => turn),
-      )
+      const turns = played.map(({ turn }) => turn)
+      return playScript(name, await loadScript(script), turns)
     }
     const { connect } = await import('./connect.js')
     return connect({ ...this.sharedWith(config), ...config })
@@ -78,22 +75,4 @@ export class Models {
     if (baseUrl !== undefined || providerOf(own.name) !== providerOf(name)) return {}
     return { baseUrl: this.context.baseUrl, apiKey: 'apiKey' in own ? own.apiKey : undefined }
   }
-}
-
-export function providerOf(model: string): string {
-  return model.split(':')[0] ?? ''
-}
-
-/** Makes a script's path absolute. Any other model's name is given back as it is. */
-export function anchorModel(model: string, folder: string): string {
-  return mapScriptPath(model, (file) => path.resolve(folder, file))
-}
-
-/** The file that a scripted model plays. */
-export function scriptOf(model: string): string | undefined {
-  return model.startsWith(SCRIPTED) ? model.slice(SCRIPTED.length) : undefined
-}
-
-export function mapScriptPath(model: string, change: (file: string) => string): string {
-  return model.startsWith(SCRIPTED) ? SCRIPTED + change(model.slice(SCRIPTED.length)) : model
 }

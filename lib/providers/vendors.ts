@@ -96,9 +96,3 @@ export const VENDORS: ReadonlyMap<string, Vendor> = new Map(
 
 /** Every environment variable from which a key is read. */
 export const KEY_VARIABLES: readonly string[] = [...VENDORS.values()].flatMap((vendor) => vendor.keyVariables)
-
-/** Splits `PROVIDER:ID` at its first colon, since an id may hold more. With no colon, the id is empty. */
-export function splitModelName(name: string): { provider: string; id: string } {
-  const [provider = '', ...rest] = name.split(':')
-  return { provider, id: rest.join(':') }
-}

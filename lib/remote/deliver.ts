@@ -3,7 +3,7 @@
 import { randomBytes } from 'node:crypto'
 import path from 'node:path'
 import { linesOf } from '../journal.js'
-import { mapScriptPath } from '../providers/resolve.js'
+import { mapScriptPath } from '../providers/model-name.js'
 import { stamp } from '../run/custody.js'
 import { handoffsOf } from '../run/handoffs.js'
 import type { HandoffEntry } from '../run/records.js'

@@ -2,7 +2,7 @@
 import { z } from 'zod'
 import { loadEnvelope, type Envelope } from '../envelope.js'
 import { Refusal } from '../errors.js'
-import { anchorModel, mapScriptPath } from '../providers/resolve.js'
+import { anchorModel, mapScriptPath } from '../providers/model-name.js'
 import { TypedAnswer, type Decisions } from '../run/decisions.js'
 import type { Settings } from '../run/records.js'
 import { defaultModel } from '../run/settings.js'

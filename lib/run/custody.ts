@@ -2,7 +2,8 @@ import path from 'node:path'
 import { Journal, linesOf, recover, writeDurably } from '../journal.js'
 import { journalOf } from './folder.js'
 import { Lock } from './lock.js'
-import { checkRecords, type Entry, type JournalRecord } from './records.js'
+import { checkRecords } from './read.js'
+import type { Entry, JournalRecord } from './records.js'
 
 /** A run that is held still without being run, so that it can be moved, or have something said of it. */
 export class Custody {

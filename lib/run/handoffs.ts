@@ -2,6 +2,7 @@
 // the transfer, so a copy of the journal tells by where it lies whether it is the one that may go on.
 import path from 'node:path'
 import { Refusal } from '../errors.js'
+import { scriptOf } from '../providers/model-name.js'
 import type { HandoffEntry, JournalRecord, Recorded, RunEntry, Settings } from './records.js'
 import { settingsHistory } from './settings.js'
 
@@ -41,6 +42,6 @@ export function settingsAtHome(header: RunEntry, records: readonly JournalRecord
   const before = settingsHistory(header, left < 0 ? records : records.slice(0, left)).at(-1) ?? header
   const latest = settingsHistory(header, records).at(-1) ?? header
   const { flow, workspace, dir, envelope_file } = before
-  const model = latest.model?.startsWith('scripted:') ? before.model : latest.model
+  const model = scriptOf(latest.model ?? '') ? before.model : latest.model
   return { ...latest, flow, workspace, dir, envelope_file, model }
 }

@@ -2,11 +2,11 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { Refusal } from '../errors.js'
 import type { Json } from '../formats/json.js'
-import { damaged } from '../journal.js'
 import { DEFAULT_DIR, findRun, runFolder } from './folder.js'
 import { settingsAtHome } from './handoffs.js'
 import { History } from './history.js'
-import { readJournal, type JournalRecord, type Recorded, type RunEntry, type Settings } from './records.js'
+import { headerIn, readJournal } from './read.js'
+import type { JournalRecord, Recorded, RunEntry, Settings } from './records.js'
 import { followMove, settingsHistory } from './settings.js'
 import { newestFirst, statusOf, type Status } from './status.js'
 import { ValueStore } from './values.js'
@@ -42,8 +42,7 @@ export function locatedSettings({ header, records, folder, status, settings: lat
 /** Reads a run from the path of its journal or its folder. */
 export async function readRecording(journalOrFolder: string): Promise<Recording> {
   const records = await readJournal(journalOrFolder)
-  const [header] = records
-  if (header?.type !== 'run') throw damaged(journalOrFolder, 1, 'the run record is missing or torn')
+  const header = headerIn(records, journalOrFolder)
 
   const real = fs.realpathSync(journalOrFolder)
   const folder = fs.statSync(real).isDirectory() ? real : path.dirname(real)

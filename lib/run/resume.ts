@@ -1,8 +1,8 @@
 import path from 'node:path'
 import { loadEnvelope, type Envelope, type LoadedEnvelope } from '../envelope.js'
 import { Refusal } from '../errors.js'
-import { damaged, Journal, recover } from '../journal.js'
-import { providerOf } from '../providers/resolve.js'
+import { Journal, recover } from '../journal.js'
+import { providerOf } from '../providers/model-name.js'
 import { decide, type Decisions } from './decisions.js'
 import { drive, resultOf, type RunResult } from './drive.js'
 import { loadFlow, nameOf, recordedFlow, type Flow } from './flow.js'
@@ -11,7 +11,8 @@ import { assertOwnedHere } from './handoffs.js'
 import { History } from './history.js'
 import { Lock } from './lock.js'
 import { prepareModels } from './models.js'
-import { checkRecords, type ResumeEntry, type Settings } from './records.js'
+import { checkRecords, headerIn } from './read.js'
+import type { ResumeEntry, Settings } from './records.js'
 import { Run } from './run.js'
 import {
   changesBetween,
@@ -54,9 +55,7 @@ export async function resumeRun(
   try {
     const recovered = recover(journalOf(folder), lock.token)
     const records = checkRecords(recovered.records, journalOf(folder))
-    const [header] = records
-    if (header?.type !== 'run') throw damaged(journalOf(folder), 1, 'the run record is missing or torn')
-
+    const header = headerIn(records, journalOf(folder))
     assertOwnedHere(records, folder)
 
     const history = new History(records)

@@ -3,7 +3,8 @@ import path from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
 import { folderOf, type LoadedEnvelope } from '../envelope.js'
 import { Refusal } from '../errors.js'
-import { anchorModel, mapScriptPath, type ModelChoice } from '../providers/resolve.js'
+import { anchorModel, mapScriptPath } from '../providers/model-name.js'
+import type { ModelChoice } from '../providers/resolve.js'
 import type { JournalRecord, ResumeEntry, RunEntry, Settings } from './records.js'
 
 /** The settings that each process of a run has had, the present ones last. */

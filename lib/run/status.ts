@@ -3,7 +3,8 @@ import { Refusal } from '../errors.js'
 import { journalOf, runFolder, runIds } from './folder.js'
 import { ownerElsewhere } from './handoffs.js'
 import { holderOf } from './lock.js'
-import { readJournal, type EndStatus, type JournalRecord } from './records.js'
+import { readJournal } from './read.js'
+import type { EndStatus, JournalRecord } from './records.js'
 
 export type Status = EndStatus | 'running' | 'crashed' | 'remote'
 

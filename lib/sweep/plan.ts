@@ -5,7 +5,7 @@ import { Refusal } from '../errors.js'
 import { digestOf } from '../formats/digest.js'
 import { applySets } from '../run/input.js'
 import type { Settings } from '../run/records.js'
-import { planFlow, planInput, type Plan } from '../run/start.js'
+import { planFlow, planInput, type Plan } from '../run/plan.js'
 import { readInputs } from './inputs.js'
 
 export interface SweepOptions {

@@ -1,7 +1,7 @@
 import fs from 'node:fs'
 import { Refusal } from '../../errors.js'
 import { assertOwnedHere } from '../../run/handoffs.js'
-import { readJournal } from '../../run/records.js'
+import { readJournal } from '../../run/read.js'
 import { ticketOf } from '../slurm/ticket.js'
 import { launcherOf } from './launcher.js'
 import type { Requests, Standing } from './protocol.js'

@@ -1,6 +1,6 @@
 // The login node's side of a sweep.
 import { assertOwnedHere } from '../../run/handoffs.js'
-import { readJournal } from '../../run/records.js'
+import { readJournal } from '../../run/read.js'
 import { delay } from '../../timers.js'
 import { launcherOf } from '../box/launcher.js'
 import type { Address, Replies, Requests } from '../box/protocol.js'

@@ -1,0 +1,30 @@
+import path from 'node:path'
+
+const SCRIPTED = 'scripted:'
+
+/** Splits `PROVIDER:ID` at its first colon, since an id may hold more. With no colon, the id is empty. */
+export function splitModelName(name: string): { provider: string; id: string } {
+  const [provider = '', ...rest] = name.split(':')
+  return { provider, id: rest.join(':') }
+}
+
+/** What comes before the colon. */
+export function providerOf(model: string): string {
+  return splitModelName(model).provider
+}
+
+/** The file that a model plays, if it is scripted. */
+export function scriptOf(model: string): string | undefined {
+  return model.startsWith(SCRIPTED) ? model.slice(SCRIPTED.length) : undefined
+}
+
+/** Changes a script's path. Any other model's name is given back as it is. */
+export function mapScriptPath(model: string, change: (file: string) => string): string {
+  const script = scriptOf(model)
+  return script === undefined ? model : SCRIPTED + change(script)
+}
+
+/** Makes a script's path absolute. */
+export function anchorModel(model: string, folder: string): string {
+  return mapScriptPath(model, (file) => path.resolve(folder, file))
+}
