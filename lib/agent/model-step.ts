@@ -1,6 +1,6 @@
 import { Refusal, StepbookError } from '../errors.js'
 import { clip } from '../formats/phrases.js'
-import { ModelError, type ModelRequest, type Reply } from '../providers/model.js'
+import { ModelError, type ModelRequest, type PlayedReply, type Reply } from '../providers/model.js'
 import type { PricedModel } from '../providers/resolve.js'
 import { runStep } from '../run/call.js'
 import { unknownPrice } from '../run/models.js'
@@ -20,6 +20,7 @@ export interface Plan extends Pick<Exchange, 'notices' | 'kept'> {
   inputTokens: number
 }
 
+/** Works out each try of a call, once its model and the longest reply that it may want are known. */
 export type Planner = (scope: Scope, model: PricedModel, outputTokens: number) => Plan
 
 /** Calls the model as a step: reserved before it is sent, retried if it may pass, and settled by the provider's figures. */
@@ -91,7 +92,7 @@ async function generate(
     onDelta,
   }
   try {
-    const reply = await unlessAborted(model.generate(request), signal)
+    const reply: PlayedReply = await unlessAborted(model.generate(request), signal)
     scope.note({ turn: reply.turn })
     for (const { code, message } of reply.warnings ?? []) scope.run.warnOnce(code, message, step, message)
     meter.settleReply(reply)

@@ -3,7 +3,14 @@ import { sandboxSchema, type SandboxSettings } from '../envelope.js'
 import { isObject } from '../formats/json.js'
 import type { Content, Effort, JsonSchema } from '../providers/model.js'
 import type { ModelChoice } from '../providers/resolve.js'
-import { positiveCount, retriesSchema, scopeOptions, type Retries, type ScopeOptions } from '../run/options.js'
+import {
+  modelSchema,
+  positiveCount,
+  retriesSchema,
+  scopeOptions,
+  type Retries,
+  type ScopeOptions,
+} from '../run/options.js'
 import { toolSchema, type Tool } from './tool.js'
 
 /** A message of a prompt. Only the user's may hold images. */
@@ -71,7 +78,7 @@ export const agentOptionsSchema = z.strictObject(
       .refine((tools) => new Set(tools.map(({ name }) => name)).size === tools.length, 'no two may share a name')
       .optional(),
     output: z.custom(isObject, 'it must be a zod schema or a JSON Schema').optional(),
-    model: z.union([text, z.custom(isObject)], 'it must be PROVIDER:ID, or a model').optional(),
+    model: modelSchema.optional(),
     thread: text.optional(),
     maxRounds: positiveCount.optional(),
     maxOutputTokens: positiveCount.optional(),

@@ -3,16 +3,23 @@ import { randomUUID } from 'node:crypto'
 /** Shorter texts cost less to encode again than to look up. */
 const LONG_TEXT = 512
 
-/** The encoded long texts of each conversation's last request. They go when the conversation does. */
-const remembered = new WeakMap<object, Map<string, Buffer>>()
+/** Gives a request's body as JSON. Half an emoji is replaced, as cutting a text can leave one and providers refuse it. */
+export type BodyEncoder = (body: object, conversation: object) => Buffer
 
-/**
- * A request's body as JSON. Every round sends the whole history again, so the long texts of a conversation are encoded
- * only once. Half an emoji is replaced, as cutting a text can leave one and providers refuse it.
- */
-export function encodeBody(body: object, conversation: object): Buffer {
-  const before = remembered.get(conversation)
-  const now = new Map<string, Buffer>()
+type EncodedTexts = Map<string, Buffer>
+
+/** Every round sends the whole history again, so an encoder remembers the long texts of a conversation while it lasts. */
+export function bodyEncoder(): BodyEncoder {
+  const remembered = new WeakMap<object, EncodedTexts>()
+  return (body, conversation) => {
+    const before = remembered.get(conversation)
+    const now: EncodedTexts = new Map()
+    remembered.set(conversation, now)
+    return encode(body, before, now)
+  }
+}
+
+function encode(body: object, before: EncodedTexts | undefined, now: EncodedTexts): Buffer {
   const gap = randomUUID()
   const texts: Buffer[] = []
 
@@ -24,7 +31,6 @@ export function encodeBody(body: object, conversation: object): Buffer {
     texts.push(encoded)
     return gap
   })
-  remembered.set(conversation, now)
   return Buffer.concat(
     skeleton.split(`"${gap}"`).flatMap((piece, index) => [Buffer.from(piece), ...texts.slice(index, index + 1)]),
   )

@@ -1,9 +1,13 @@
 import { Refusal } from '../errors.js'
+import { suggest } from '../formats/phrases.js'
+import { bodyEncoder } from './body.js'
 import type { Model, ModelConfig } from './model.js'
 import { splitModelName } from './model-name.js'
 import { type Vendor, VENDORS } from './vendors.js'
 
 type Env = Readonly<Record<string, string | undefined>>
+
+const SETTINGS = ['name', 'baseUrl', 'apiKey', 'contextTokens', 'firstByteSeconds', 'idleSeconds']
 
 /** All that is settled about a model before its first call. */
 export interface Endpoint {
@@ -23,6 +27,11 @@ export interface Endpoint {
 /** A built-in provider's model. It sends nothing yet, and throws a `Refusal` if no call could succeed. */
 export function connect(config: ModelConfig, env: Env = process.env): Model {
   const { name } = config
+  // A misspelt `baseUrl` would send the key and the prompt to the vendor's own address.
+  const unknown = Object.keys(config).find((key) => !SETTINGS.includes(key))
+  if (unknown !== undefined) {
+    throw new Refusal('bad_model', `The model "${name}" has the unknown key "${unknown}".${suggest(unknown, SETTINGS)}`)
+  }
   const { provider, id } = splitModelName(name)
   const vendor = VENDORS.get(provider)
   if (!vendor) {
@@ -48,6 +57,7 @@ export function connect(config: ModelConfig, env: Env = process.env): Model {
     firstByteSeconds: positive(config, 'firstByteSeconds') ?? 600,
     idleSeconds: positive(config, 'idleSeconds') ?? 300,
   }
+  const encodeBody = bodyEncoder()
   return {
     name,
     contextTokens: positive(config, 'contextTokens'),
@@ -55,7 +65,7 @@ export function connect(config: ModelConfig, env: Env = process.env): Model {
     async generate(request) {
       // Loaded on use, so that a run that calls no live model does not wait for the HTTP client.
       const { generate } = await import('./generate.js')
-      return generate(endpoint, request)
+      return generate(endpoint, request, encodeBody)
     },
   }
 }

@@ -1,5 +1,5 @@
 import { anthropic } from './anthropic.js'
-import { encodeBody } from './body.js'
+import type { BodyEncoder } from './body.js'
 import { chat } from './chat.js'
 import type { Endpoint } from './connect.js'
 import { readEvents } from './events.js'
@@ -14,18 +14,23 @@ import { responses } from './responses.js'
 import { toolSchema } from './schemas.js'
 
 /** One attempt at a reply from a built-in provider. */
-export function generate(endpoint: Endpoint, request: ModelRequest): Promise<Reply> {
+export function generate(endpoint: Endpoint, request: ModelRequest, encodeBody: BodyEncoder): Promise<Reply> {
   switch (endpoint.vendor.protocol) {
     case 'anthropic':
-      return exchange(anthropic, endpoint, request)
+      return exchange(anthropic, endpoint, request, encodeBody)
     case 'responses':
-      return exchange(responses, endpoint, request)
+      return exchange(responses, endpoint, request, encodeBody)
     case 'chat':
-      return exchange(chat, endpoint, request)
+      return exchange(chat, endpoint, request, encodeBody)
   }
 }
 
-async function exchange<Event>(protocol: Protocol<Event>, endpoint: Endpoint, request: ModelRequest): Promise<Reply> {
+async function exchange<Event>(
+  protocol: Protocol<Event>,
+  endpoint: Endpoint,
+  request: ModelRequest,
+  encodeBody: BodyEncoder,
+): Promise<Reply> {
   const names = toolNames(request.tools.map((tool) => tool.name))
   const prompt = toPrompt(request, endpoint, names)
   const encoded = protocol.encode(prompt, endpoint)

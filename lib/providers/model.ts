@@ -7,7 +7,7 @@ export type Content = { type: 'text'; text: string } | { type: 'image'; mediaTyp
  * What a protocol needs handed back with a part, such as a signature. It is plain JSON, never repeats the part's own
  * text or input, and is sent only to the model that made it.
  */
-export type Native = Record<string, unknown>
+type Native = Record<string, unknown>
 
 /** A request to run a tool. If its arguments were not JSON, `input` is `{}` and `malformed` holds their text. */
 export interface ToolCall {
@@ -44,8 +44,10 @@ export interface Delta {
   text: string
 }
 
+/** How much a model is to reason. Each model takes a subset. */
 export type Effort = 'none' | 'minimal' | 'low' | 'medium' | 'high' | 'xhigh' | 'max'
 
+/** What a model is asked, in no provider's format. */
 export interface ModelRequest {
   /** The id of the step that makes this call. */
   step: string
@@ -76,6 +78,7 @@ export interface Usage {
   usd?: number
 }
 
+/** A model's whole answer to one request. */
 export interface Reply {
   parts: Part[]
   /** `length`: cut off by the output cap. `pause`: send the conversation again to go on. Calls count as `end`. */
@@ -84,9 +87,10 @@ export interface Reply {
   usage?: Usage
   /** Oddities that should not pass in silence. Each is journaled. */
   warnings?: { code: string; message: string }[]
-  /** Which turn of its script a scripted model played. */
-  turn?: number
 }
+
+/** A script's reply also says which turn it was, so that a resume finds its place. */
+export type PlayedReply = Reply & { turn?: number }
 
 /** All that Stepbook needs of a model. `generate` makes one attempt: the runner does the retrying and the metering. */
 export interface Model {
@@ -112,6 +116,7 @@ export interface ModelConfig {
   idleSeconds?: number
 }
 
+/** What the runner must know of a failed call, to retry it and to charge for it. */
 export interface ModelFailure {
   /** Whether the same request might succeed later. */
   transient: boolean

@@ -2,6 +2,7 @@ import path from 'node:path'
 import { Refusal } from '../errors.js'
 import { anchorModel, providerOf, scriptOf } from './model-name.js'
 import type { Model, ModelConfig } from './model.js'
+import { withCheckedReplies } from './own-model.js'
 import type { Price, Pricing } from './prices.js'
 
 /** `PROVIDER:ID` or `scripted:FILE`; a provider's model with settings of its own; or a model of your own. */
@@ -53,8 +54,7 @@ export class Models {
       const advice = 'Give --model PROVIDER:ID, or set "model" in the envelope or on the agent.'
       throw new Refusal('no_model', `an agent needs a model, and the run has none. ${advice}`)
     }
-    if (typeof config.name !== 'string') throw new Refusal('bad_model', 'a model needs a name, as in PROVIDER:ID.')
-    if ('generate' in config) return config
+    if ('generate' in config) return withCheckedReplies(config)
     const name = anchorModel(config.name, this.context.folder)
     const script = scriptOf(name)
     if (script !== undefined) {
@@ -65,14 +65,15 @@ export class Models {
       return playScript(name, await loadScript(script), turns)
     }
     const { connect } = await import('./connect.js')
-    return connect({ ...this.sharedWith(config), ...config })
+    return connect(this.withShared(config))
   }
 
   /** A model of the same provider as the run's own is reached in the same way, unless it names a URL of its own. */
-  private sharedWith({ name, baseUrl }: ModelConfig): Partial<ModelConfig> {
+  private withShared(config: ModelConfig): ModelConfig {
     const { main = 'local:' } = this.context
     const own = typeof main === 'string' ? { name: main } : main
-    if (baseUrl !== undefined || providerOf(own.name) !== providerOf(name)) return {}
-    return { baseUrl: this.context.baseUrl, apiKey: 'apiKey' in own ? own.apiKey : undefined }
+    if (config.baseUrl !== undefined || providerOf(own.name) !== providerOf(config.name)) return config
+    const apiKey = config.apiKey ?? ('apiKey' in own ? own.apiKey : undefined)
+    return { ...config, baseUrl: this.context.baseUrl, apiKey }
   }
 }

@@ -4,7 +4,15 @@ import { parseJson } from '../formats/json.js'
 import { endsIn } from '../formats/step-ids.js'
 import { readText } from '../formats/text.js'
 import { validate } from '../formats/validate.js'
-import { ModelError, type Message, type Model, type ModelRequest, type Part, type Reply } from './model.js'
+import {
+  ModelError,
+  type Message,
+  type Model,
+  type ModelRequest,
+  type Part,
+  type PlayedReply,
+  type Reply,
+} from './model.js'
 
 const text = z.string('it must be text in quotes')
 const count = z.int('it must be a whole number, 0 or more').min(0, 'it must be a whole number, 0 or more')
@@ -28,12 +36,14 @@ const turnSchema = z
 /** One reply of a scripted model. */
 export type Turn = z.infer<typeof turnSchema>
 
+/** Reads a script's file, and refuses a mistake in it with its place. */
 export async function loadScript(file: string): Promise<Turn[]> {
   const document = parseJson(await readText(file), file)
   const schema = z.array(turnSchema, 'a script must be a list of turns')
   return validate(schema, document.value, { code: 'bad_script', placeOf: (path) => document.placeOf(path) })
 }
 
+/** The same check, for a turn that a test gives in code. */
 export function checkTurn(turn: unknown): Turn {
   return validate(turnSchema, turn, { code: 'bad_script', placeOf: () => 'scriptedModel' })
 }
@@ -43,7 +53,7 @@ export function playScript(name: string, turns: readonly Turn[], playedBefore: I
   const played = new Set(playedBefore)
   return {
     name,
-    async generate(request) {
+    async generate(request): Promise<PlayedReply> {
       const index = nextTurn(turns, played, request.step)
       const turn = turns[index]
       if (!turn) {
@@ -86,6 +96,7 @@ export async function play(turn: Turn, request: ModelRequest): Promise<Reply> {
   return { parts, stop: wanted > maxOutputTokens ? 'length' : 'end', usage }
 }
 
+/** What a scripted model reports for a request's input. */
 export function inputTokensOf({ system, tools, messages }: ModelRequest): number {
   return tokensIn([system, ...tools, ...messages.flatMap(wordsOf)])
 }

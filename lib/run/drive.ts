@@ -63,7 +63,10 @@ export async function drive(run: Run, flow: () => unknown, { signal, crash, befo
   if (isCutShort) await runStopHandlers(run)
 
   const ending = run.ending ?? first
-  if (ending.status === 'halted' && !run.recorder.hasWritten) throw ending.error
+  if (ending.status === 'halted' && !run.recorder.hasWritten) {
+    run.starts.discard()
+    throw ending.error
+  }
   if (ending.status === 'completed') {
     warnOfUnasked(run)
     warnOfCutOff(run)

@@ -88,10 +88,12 @@ class Encoder {
       return this.leaf(bytes.length, () => tag(Buffer.isBuffer(value) ? 'buffer' : 'bytes', bytes.toString('base64')))
     }
     if (value instanceof Promise) throw this.refuse('is a Promise', 'Await it first.')
-    // A plain object or array from another realm, as in a test runner's sandbox, has a prototype of its own.
-    if (value.constructor.name === 'Object' && Object.getPrototypeOf(prototype) === null) return this.plain(value)
-    if (value.constructor.name === 'Array' && Array.isArray(value)) return this.list(value)
-    throw this.refuse(`is an instance of ${value.constructor.name || 'a class'}, and class instances do not survive`)
+    // A plain object or array from another realm, as in a test runner's sandbox, has a prototype of its own. So has the
+    // result of many a query-string parser, which has no constructor at all.
+    const name = typeof value.constructor === 'function' ? value.constructor.name : 'Object'
+    if (name === 'Object' && Object.getPrototypeOf(prototype) === null) return this.plain(value)
+    if (name === 'Array' && Array.isArray(value)) return this.list(value)
+    throw this.refuse(`is an instance of ${name || 'a class'}, and class instances do not survive`)
   }
 
   private plain(value: object): Piece {

@@ -7,7 +7,7 @@ import type { Run } from './run.js'
 import { currentScope, Scope, type StopHandler } from './scope.js'
 
 const DEFAULT_SECONDS = 1
-const optionsSchema = z.strictObject({ fn: callback, timeoutSeconds: seconds })
+const optionsSchema = z.strictObject({ fn: callback, timeoutSeconds: seconds.optional() })
 
 /**
  * Registers clean-up for the enclosing step or flow, in case the run is interrupted or aborted inside it. It runs as a
@@ -16,9 +16,10 @@ const optionsSchema = z.strictObject({ fn: callback, timeoutSeconds: seconds })
 export function onStop(
   name: string,
   fn: (context: StepContext) => unknown,
-  { timeoutSeconds = DEFAULT_SECONDS }: { timeoutSeconds?: number } = {},
+  options: { timeoutSeconds?: number } = {},
 ): void {
-  checkOptions(optionsSchema, { fn, timeoutSeconds }, `onStop ${name}`)
+  checkOptions(optionsSchema, { ...options, fn }, `onStop ${name}`)
+  const { timeoutSeconds = DEFAULT_SECONDS } = options
   ;(currentScope().stopHandlers ??= []).push({ name, fn, timeoutSeconds })
 }
 

@@ -97,6 +97,12 @@ export const onceSchema = z.union(
   'it must be true, or { recover }',
 )
 
+/** Looks only at the name, so that no message can quote a key. */
+export const modelSchema = z.preprocess(
+  (model) => (typeof model === 'string' ? { name: model } : model),
+  z.object({ name: z.string('it must be PROVIDER:ID') }, 'it must be PROVIDER:ID, or a model'),
+)
+
 export const scopeOptions = {
   limits: limitsSchema.optional(),
   workspace: z.string('it must be the path of a folder').optional(),

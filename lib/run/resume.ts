@@ -1,4 +1,5 @@
 import path from 'node:path'
+import { z } from 'zod'
 import { loadEnvelope, type Envelope, type LoadedEnvelope } from '../envelope.js'
 import { Refusal } from '../errors.js'
 import { Journal, recover } from '../journal.js'
@@ -22,28 +23,40 @@ import {
   modelSettings,
   settingsHistory,
 } from './settings.js'
-import { snapshotsOf, type CommonOptions, type Terminal } from './start.js'
+import { optionsCheck, snapshotsOf, type CommonOptions, type Terminal } from './start.js'
 import { newestUnfinished } from './status.js'
 import { ValueStore } from './values.js'
 
+/** What `resumeFlow` takes. A setting that is left out stays as the journal has it. */
 export interface ResumeOptions extends CommonOptions, Decisions {
+  /** The whole id of the run. */
   id: string
   /** Another envelope. If it differs from the run's, `override` must say why. */
   envelope?: Envelope | string
   override?: string
 }
 
+const stepIds = z.array(z.string('it must be the id of a step'), 'it must be a list of steps')
+const checkResumeOptions = optionsCheck('resumeFlow', {
+  answers: z.record(z.string(), z.unknown(), 'it must be an object with a key for each step'),
+  retry: stepIds,
+  keep: stepIds,
+  override: z.string('it must be text that says why'),
+})
+
 /** Goes on with a run from its journal. No finished step runs again, and a completed run just gives its result. */
 export async function resumeFlow<Output>(
   flow: Flow<never, Output>,
   options: ResumeOptions,
 ): Promise<RunResult<Output>> {
-  if (!options?.id) throw new Refusal('no_such_run', 'resumeFlow needs the id of a run.')
+  checkResumeOptions(options)
+  if (!options.id) throw new Refusal('no_such_run', 'resumeFlow needs the id of a run.')
   // A program's id may come from a request, and `order-1` must not answer for `order-12`.
   assertRunExists(path.resolve(options.dir ?? DEFAULT_DIR), options.id)
   return (await resumeRun(flow, options)) as RunResult<Output>
 }
 
+/** `resumeFlow` for the command line: the flow defaults to the recorded one, and the id may be a prefix or missing. */
 export async function resumeRun(
   flow: Flow | undefined,
   options: Partial<ResumeOptions>,

@@ -40,7 +40,7 @@ export interface Listeners {
 /** Puts a question to a person who is there. It gives nothing if none is any longer. */
 export type Prompter = (waiting: Waiting, signal: AbortSignal) => Promise<string | undefined>
 
-export interface RunParts {
+interface RunParts {
   header: RunEntry
   settings: Settings
   /** The settings of earlier processes. */
@@ -233,11 +233,16 @@ export class Run {
   }
 
   /** A fault in the program's listener must not cost the run its work. */
-  private notify(listener: keyof Listeners, call: () => void): void {
-    try {
-      if (this.listeners[listener]) call()
-    } catch (error) {
+  private notify(listener: keyof Listeners, call: () => unknown): void {
+    if (!this.listeners[listener]) return
+    const warn = (error: unknown): void =>
       this.warnOnce('listener_failed', `${listener} threw: ${messageOf(error)}`, undefined, listener)
+    try {
+      const result = call()
+      // An async listener's rejection would otherwise end the process, with every run in it.
+      if (result instanceof Promise) result.catch(warn)
+    } catch (error) {
+      warn(error)
     }
   }
 }

@@ -1,5 +1,7 @@
+import { z } from 'zod'
 import type { Envelope } from '../envelope.js'
 import { messageOf } from '../errors.js'
+import { validate } from '../formats/validate.js'
 import { recover } from '../journal.js'
 import type { ModelChoice } from '../providers/resolve.js'
 import type { Director } from './director.js'
@@ -8,6 +10,7 @@ import type { Flow, LoadedFlow } from './flow.js'
 import { createRunFolder, journalOf, linkLatest, runExists, runFolder } from './folder.js'
 import { History } from './history.js'
 import { Lock } from './lock.js'
+import { callback, modelSchema } from './options.js'
 import { headerOf, planRun } from './plan.js'
 import type { Entry, Settings } from './records.js'
 import { Run, type Listeners, type Prompter } from './run.js'
@@ -26,10 +29,12 @@ export interface CommonOptions extends Listeners {
   signal?: AbortSignal
 }
 
+/** What `runFlow` takes. */
 export interface RunOptions<Input = unknown> extends CommonOptions {
   /** An envelope, or the path of its file. */
   envelope: Envelope | string
   input?: Input
+  /** An id that a run already has is refused. Default: the time and a random suffix. */
   id?: string
   /** Records the git workspace whenever a step has changed it, so that a fork can rewind the files. */
   snapshots?: boolean
@@ -46,17 +51,46 @@ export interface Terminal extends Omit<Outside, 'signal'> {
   inputFor?: (flow: LoadedFlow) => unknown
 }
 
+const folderPath = z.string('it must be the path of a folder')
+const commonSchema = z.strictObject(
+  {
+    id: z.string('it must be text'),
+    // `loadEnvelope` checks this one.
+    envelope: z.unknown(),
+    dir: folderPath,
+    model: modelSchema,
+    workspace: folderPath,
+    signal: z.instanceof(AbortSignal, { error: 'it must be an AbortSignal' }),
+    onRecord: callback,
+    onDelta: callback,
+  },
+  'it must be an object of options',
+)
+
+/** Makes a check that refuses any option but the common ones and these, since a misspelt one would be passed over. */
+export function optionsCheck(caller: string, own: z.core.$ZodShape): (options: unknown) => void {
+  const schema = commonSchema.extend(own).partial()
+  return (options) => void validate(schema, options, { code: 'bad_option', placeOf: () => caller })
+}
+
+const checkRunOptions = optionsCheck('runFlow', {
+  input: z.unknown(),
+  snapshots: z.boolean('it must be true or false'),
+})
+
 /**
  * Runs a flow under an envelope, and resolves with how it ended, whether well or not. It throws a `StepbookError` only
  * if the run is refused or its journal cannot be written.
  */
-export function runFlow<Input, Output>(
+export async function runFlow<Input, Output>(
   flow: Flow<Input, Output>,
   options: RunOptions<Partial<NoInfer<Input>> | NoInfer<Input>>,
 ): Promise<RunResult<Output>> {
-  return startRun(flow, options ?? {}) as Promise<RunResult<Output>>
+  checkRunOptions(options)
+  return (await startRun(flow, options)) as RunResult<Output>
 }
 
+/** `runFlow` for the command line and the testkit. With no flow, it runs the envelope's. */
 export async function startRun(
   flow: Flow | undefined,
   options: Partial<RunOptions>,
@@ -91,6 +125,7 @@ export async function startRun(
   }
 }
 
+/** Points the `latest` link at this run, or warns that it could not. */
 export function markLatest(run: Run): void {
   try {
     linkLatest(run.settings.dir, run.id)
@@ -99,6 +134,7 @@ export function markLatest(run: Run): void {
   }
 }
 
+/** Loads the code for git only if the run takes snapshots. */
 export async function snapshotsOf({ snapshots, workspace, dir }: Settings, id: string): Promise<Snapshots | undefined> {
   return snapshots ? (await import('./snapshots.js')).Snapshots.open(workspace, id, runFolder(dir, id)) : undefined
 }

@@ -58,6 +58,11 @@ export class Starts {
     this.writeWhile(() => true)
   }
 
+  /** For a run that will write nothing. The timer would go on for as long as the process, and keep the run in memory. */
+  discard(): void {
+    clearTimeout(this.timer)
+  }
+
   private writeSlow(): void {
     if (this.mayWrite()) this.writeWhile((_, { since }) => performance.now() - since >= MOMENT_MS - 2)
     this.timer = this.unwritten.size > 0 ? this.timer?.refresh() : undefined

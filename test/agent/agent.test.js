@@ -279,6 +279,13 @@ t.test("a user's own model needs only a name and generate", async (t) => {
   t.match(result, { output: 'hi low', spend: { input_tokens: 3, output_tokens: 2, usd: 0.25 } })
 })
 
+t.test("an agent's model is reached as the run's is, also if it gives its URL and key as undefined", async (t) => {
+  const h = await served(t, [{ text: 'done' }], { protocol: 'chat', config: { name: 'local:main', apiKey: 'shared' } })
+  const model = { name: 'local:other', baseUrl: undefined, apiKey: undefined }
+  t.equal((await h.run(() => agent('a', { prompt: 'go', model }))).output, 'done')
+  t.equal(h.server.requests[0].headers.authorization, 'Bearer shared')
+})
+
 t.test('a misspelt option or a malformed tool is refused', async (t) => {
   t.throws(() => agent('a', { prompt: 'x', maxRound: 3 }), /Did you mean "maxRounds"/)
   t.throws(() => agent('a', { prompt: 'x', tools: [echoTool(), echoTool()] }), /no two may share a name/)

@@ -21,6 +21,7 @@ t.test('a model that could never answer is refused, with what to do next', async
     [{ name: 'local:test' }, 'missing_base_url', /--base-url/],
     [{ name: 'local:test', baseUrl: 'localhost:8000' }, 'bad_base_url', /http:\/\/HOST/],
     [{ name: 'local:test', baseUrl: 'not a url' }, 'bad_base_url', /http:\/\/HOST/],
+    [{ name: 'ollama:test', baseURL: baseUrl }, 'bad_model', /unknown key "baseURL". Did you mean "baseUrl"/],
     [{ name: 'local:test', baseUrl, idleSeconds: 0 }, 'bad_model', /idleSeconds/],
   ]
   for (const [config, code, message] of cases) t.throws(() => connect(config, {}), { name: 'Refusal', code, message })

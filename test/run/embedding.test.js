@@ -1,3 +1,5 @@
+import { createHook } from 'node:async_hooks'
+import fs from 'node:fs'
 import { ask, listRuns, step, z } from 'stepbook'
 import t from 'tap'
 import { harness, until, untilAborted } from '../support/run.js'
@@ -44,4 +46,33 @@ t.test('one signal stops many runs, and the list tells which to resume', async (
 t.test('an input with many faults is refused with the first of them and a count', async (t) => {
   const flow = { default: () => t.fail('ran'), input: z.array(z.number()) }
   await t.rejects(harness(t).run(flow, { input: Array(500).fill('x') }), { message: /\[19\]: .*\nand 480 more$/ })
+})
+
+t.test('an option that is misspelt or of the wrong type is refused, not passed over', async (t) => {
+  const h = harness(t)
+  const refused = (result, message) => t.rejects(result, { name: 'Refusal', code: 'bad_option', message })
+  const flow = () => t.fail('ran')
+  await refused(h.run(flow, { workSpace: '.' }), /runFlow: unknown key "workSpace". Did you mean "workspace"/)
+  await refused(h.run(flow, { id: 17 }), /"id" is 17: it must be text/)
+  await refused(h.run(flow, { model: { apiKey: 'hunter2' } }), /^(?!.*hunter2).*"model.name" is missing/)
+  t.notOk(fs.existsSync(h.dir))
+
+  await h.run(() => 1)
+  await refused(h.resume(flow, { answer: { approve: true } }), /Did you mean "answers"/)
+  await refused(h.resume(flow, { retry: 'post' }), /"retry" is "post": it must be a list/)
+})
+
+t.test('a resume that is refused in mid-replay leaves no timer to keep it in memory', async (t) => {
+  const h = harness(t)
+  const flow = () => step('outer', () => step('large', () => 'x'.repeat(300_000)).then(() => step('next', () => 1)))
+  await h.run(flow)
+  await h.crashAfter(({ id }) => id === 'outer/next')
+  fs.rmSync(`${h.folder}/values`, { recursive: true })
+
+  const timers = []
+  const hook = createHook({ init: (_id, type, _cause, timer) => type === 'Timeout' && timers.push(timer) }).enable()
+  const error = await h.resume(flow).catch((error) => error)
+  hook.disable()
+  t.equal(error.code, 'damaged_journal')
+  t.ok(timers.length > 0 && timers.every((timer) => timer._destroyed))
 })

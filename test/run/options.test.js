@@ -240,13 +240,20 @@ t.test('onStop handlers do not run when a flow completes or fails', async (t) =>
   }
 })
 
-t.test('a listener that throws costs the run nothing but a warning', async (t) => {
-  const h = harness(t)
-  const onRecord = () => {
+t.test('a listener that throws or rejects costs the run nothing but a warning', async (t) => {
+  const fail = () => {
     throw new Error('my bug')
   }
-  t.equal((await h.run(() => step('a', () => 1), { onRecord })).output, 1)
-  t.same(await h.warnings(), ['listener_failed'])
+  for (const onRecord of [fail, async () => fail()]) {
+    const h = harness(t)
+    t.equal((await h.run(() => step('a', () => 1), { onRecord })).output, 1)
+    t.same(await h.warnings(), ['listener_failed'])
+  }
+})
+
+t.test('a misspelt option of onStop is refused, and does not leave its handler with the default time', async (t) => {
+  const { error } = await harness(t).run(() => onStop('cancel', () => {}, { timeoutSecs: 30 }))
+  t.match(error, { code: 'bad_option', message: /Did you mean "timeoutSeconds"/ })
 })
 
 t.test('the steps of a recover run anew at each look-up', async (t) => {

@@ -69,6 +69,11 @@ t.test('changing an input or a result afterwards changes nothing stored', async 
   t.strictSame(input, { list: [1, 3] })
 })
 
+t.test("an object whose prototype is empty, as a parser's may be, is plain data", async (t) => {
+  const query = Object.assign(Object.create(Object.create(null)), { page: '2' })
+  t.strictSame((await harness(t).run(() => step('a', query, (copy) => copy))).output, { page: '2' })
+})
+
 const cycle = { items: [] }
 cycle.items.push(cycle)
 const exploding = Array.from({ length: 40 }).reduce((inner) => [inner, inner], 'x')
