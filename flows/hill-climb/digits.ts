@@ -10,13 +10,13 @@ const HALF = SIDE / 2
 
 export const MNIST_PACKAGE = path.dirname(createRequire(import.meta.url).resolve('mnist/package.json'))
 
-/** Writes the digits as JSON Lines, at half their size so that training is quick, and gives the file's path. */
-export async function writeDigits(file: string): Promise<string> {
+/** Writes a share of the digits as JSON Lines, at half their size so that training is quick. Gives the file's path. */
+export async function writeDigits(file: string, share: number): Promise<string> {
   const lines: string[] = []
   for (let digit = 0; digit < 10; digit++) {
     const json = await readFile(path.join(MNIST_PACKAGE, 'src', 'digits', `${digit}.json`), 'utf8')
     const { data } = z.object({ data: z.custom<number[]>(Array.isArray) }).parse(JSON.parse(json))
-    for (let start = 0; start < data.length; start += SIDE * SIDE) {
+    for (let start = 0; start < data.length * share; start += SIDE * SIDE) {
       lines.push(JSON.stringify({ digit, pixels: halved(data.slice(start, start + SIDE * SIDE)) }))
     }
   }

@@ -1,15 +1,21 @@
 // Agents try to improve a digit classifier. Every candidate is really trained, and the harness decides what is kept.
 import { cp, writeFile } from 'node:fs/promises'
 import path from 'node:path'
-import { exec, step, type StepContext } from 'stepbook'
+import { exec, step, z, type StepContext } from 'stepbook'
 import { hillClimb, metrics, splitData } from 'stepbook/research'
 import { MNIST_PACKAGE, writeDigits } from './digits.js'
 
 const AS_STEPBOOK = ['-c', 'user.name=Stepbook', '-c', 'user.email=stepbook@localhost', '-c', 'commit.gpgSign=false']
 
-export default async function improveClassifier() {
+export const input = z.object({
+  share: z.number().min(0.01).max(1).default(1).describe('How much of the 10,000 digits to use'),
+})
+
+export default async function improveClassifier({ share }: z.infer<typeof input>) {
   const project = await makeRepository()
-  const file = await step('digits', (_input, { runFolder }) => writeDigits(path.join(runFolder, 'digits.jsonl')))
+  const file = await step('digits', share, (share, { runFolder }) =>
+    writeDigits(path.join(runFolder, 'digits.jsonl'), share),
+  )
   const data = await splitData('split', { file, label: 'digit', stratum: 'digit', validation: 0.2, test: 0.2 })
 
   return hillClimb('classifier', {

@@ -37,17 +37,19 @@ export const rehearseCommand = command({
     const answers = Object.fromEntries(answer.map((pair) => splitPair(pair, '--answer STEP=VALUE')))
     const given = { flow, envelope, workspace, model, baseUrl, maxSeconds, answers, ...(await readInput(args)) }
 
-    // The scenarios' processes and copies must go before this one does.
+    // The scenarios' process and its copy of the workspace must go before this one does.
     const stop = new AbortController()
     for (const name of ['SIGINT', 'SIGTERM'] as const)
       process.once(name, () => stop.abort(128 + constants.signals[name]))
-    new Screen().print(paint('dim', NOTICE))
+    const screen = new Screen()
+    screen.print(paint('dim', NOTICE))
+    const onScenario = (name: string): void => screen.setFooter([paint('cyan', `→ ${name}`)])
     const { rehearse } = await import('../testkit/rehearse.js')
-    const rehearsal = await rehearse({ ...given, keepIn: keepJournals, signal: stop.signal }).catch(
-      (error: unknown) => {
+    const rehearsal = await rehearse({ ...given, keepIn: keepJournals, signal: stop.signal, onScenario })
+      .catch((error: unknown) => {
         if (!stop.signal.aborted) throw error
-      },
-    )
+      })
+      .finally(() => screen.setFooter([]))
 
     process.exitCode = rehearsal ? Number(!rehearsal.passed) : Number(stop.signal.reason)
     if (!rehearsal) return

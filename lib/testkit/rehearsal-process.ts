@@ -1,54 +1,76 @@
-// Runs one scenario of a rehearsal. It is a process of its own, so that a flow which spins can be killed.
-import { once } from 'node:events'
+// Plays the scenarios of a rehearsal, one at a time. It is a process of its own, so that a flow which spins can be killed.
+import { on } from 'node:events'
 import { loadEnvelope } from '../envelope.js'
 import { messageOf, StepbookError } from '../errors.js'
 import type { Director } from '../run/director.js'
 import { applySets } from '../run/input.js'
-import { startRun } from '../run/start.js'
+import { resumeRun } from '../run/resume.js'
+import type { Run } from '../run/run.js'
+import { startRun, type Terminal } from '../run/start.js'
 import { answering } from './answers.js'
 import { hostileModel, isScenario, toolResultFor } from './hostile.js'
-import type { Brief, Report } from './rehearse.js'
+import type { Brief, Report } from './player.js'
 import { SkippingClock } from './skipping-clock.js'
 
-const [brief] = (await once(process, 'message')) as [Brief]
-const { scenario, flow, input, sets, model, baseUrl, answers } = brief
-const tell = (report: Report): Promise<unknown> => new Promise((resolve) => process.send?.(report, resolve))
-
 const stop = new AbortController()
-const crash = new AbortController()
 for (const event of ['SIGTERM', 'SIGINT', 'disconnect'])
   process.on(event, () => stop.abort('the rehearsal was stopped'))
-process.on('uncaughtException', (error) => crash.abort(error))
 process.on('unhandledRejection', () => undefined)
 
-try {
-  const { envelope } = await loadEnvelope(brief.envelope)
-  const director: Director = {
+for await (const [brief] of on(process, 'message') as AsyncIterable<[Brief]>) {
+  await play(brief)
+  // Whatever the flow has left running would keep the process alive.
+  if (stop.signal.aborted) process.kill(process.pid, 'SIGKILL')
+}
+
+async function play(brief: Brief): Promise<void> {
+  const { part, flow, envelope, id, dir, workspace, input, sets, model, baseUrl, answers } = brief
+  const crash = new AbortController()
+  const onCrash = (error: unknown): void => crash.abort(error)
+  let run: Run | undefined
+  process.on('uncaughtException', onCrash)
+  try {
+    process.chdir(workspace)
+    const terminal: Terminal = {
+      director: await directorFor(brief),
+      crash: crash.signal,
+      prompter: answering(answers),
+      inputFor: ({ schema }) => applySets(input, sets, schema),
+      onOpen: (opened) => (run = opened),
+      baseUrl,
+    }
+    if (part === 'rest') await resumeRun(flow, { id, dir, signal: stop.signal }, terminal)
+    else await startRun(flow, { envelope, id, dir, model, signal: stop.signal }, terminal)
+  } catch (error) {
+    await tell({ refusal: messageOf(error) })
+  }
+  process.off('uncaughtException', onCrash)
+  await tell({ done: run?.root.isWorking ? 'busy' : 'idle' })
+}
+
+async function directorFor({ scenario, part, envelope: file }: Brief): Promise<Director> {
+  const { envelope } = await loadEnvelope(file)
+  return {
     clock: new SkippingClock(),
     toolResult: () => toolResultFor(scenario),
     standIn(name) {
       if (name !== undefined) void tell({ model: name })
       return isScenario(scenario) ? hostileModel(scenario, envelope) : undefined
     },
-    mayRun(scope, spec) {
-      if (!spec.once) return true
-      void tell({ onceStep: scope.id })
-      void scope.refuse(new StepbookError('once_step', `stopped short of the once step ${scope.id}`))
+    mayRun(scope, { once, kind }) {
+      if (once) {
+        void tell({ onceStep: scope.id })
+        void scope.refuse(new StepbookError('once_step', `stopped short of the once step ${scope.id}`))
+        return false
+      }
+      if (part !== 'opening' || kind !== 'model') return true
+      void tell({ modelStep: scope.id })
+      void scope.refuse(new StepbookError('rehearsal', `paused at ${scope.id}, where the scenarios part`))
       return false
     },
   }
-  await startRun(
-    flow,
-    { envelope: brief.envelope, id: brief.id, dir: brief.dir, model, signal: stop.signal },
-    {
-      baseUrl,
-      director,
-      crash: crash.signal,
-      prompter: answering(answers),
-      inputFor: ({ schema }) => applySets(input, sets, schema),
-    },
-  )
-} catch (error) {
-  await tell({ refusal: messageOf(error) })
 }
-await tell({ done: true })
+
+function tell(report: Report): Promise<unknown> {
+  return new Promise((resolve) => process.send?.(report, resolve))
+}

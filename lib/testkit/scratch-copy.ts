@@ -1,12 +1,45 @@
 import fs from 'node:fs'
 import path from 'node:path'
+import { messageOf, Refusal } from '../errors.js'
+import { removeFolder } from './temporary.js'
 
 /** Installed packages are many, and are replaced rather than edited, so hard links will do for them. */
 const INSTALLED = new Set(['node_modules', '.venv'])
 
 /** Copies a workspace for a rehearsal to work in, without the folders in `leftOut`. */
 export function scratchCopy(from: string, to: string, leftOut: readonly string[]): void {
-  copyFolder(from, to, { leftOut, workspace: fs.realpathSync(from), copy: to }, false)
+  try {
+    copyFolder(from, to, { leftOut, workspace: fs.realpathSync(from), copy: to }, false)
+  } catch (error) {
+    const advice = 'Give --workspace a folder with only what the flow needs.'
+    throw new Refusal('bad_rehearsal', `cannot copy the workspace ${from}: ${messageOf(error)}. ${advice}`)
+  }
+}
+
+/** Makes one scratch folder the same as another. Files that are the same by their size and time are left alone. */
+export function mirror(from: string, to: string, link = false): void {
+  if (!fs.lstatSync(to, { throwIfNoEntry: false })?.isDirectory()) {
+    removeFolder(to)
+    fs.mkdirSync(to)
+  }
+  const names = new Set(fs.readdirSync(from))
+  for (const name of fs.readdirSync(to)) if (!names.has(name)) removeFolder(path.join(to, name))
+  for (const name of names) {
+    const [source, target] = [path.join(from, name), path.join(to, name)]
+    const [wanted, found] = [fs.lstatSync(source), fs.lstatSync(target, { throwIfNoEntry: false })]
+    if (wanted.isDirectory()) mirror(source, target, link || INSTALLED.has(name))
+    else if (!found || !isAlike(wanted, found)) {
+      removeFolder(target)
+      if (wanted.isSymbolicLink()) fs.symlinkSync(fs.readlinkSync(source), target)
+      else if (wanted.isFile()) copyFile(source, target, link)
+      else continue
+      if (!link) fs.lutimesSync(target, wanted.atimeMs / 1000, wanted.mtimeMs / 1000)
+    }
+  }
+}
+
+function isAlike(a: fs.Stats, b: fs.Stats): boolean {
+  return a.mode === b.mode && a.size === b.size && Math.abs(a.mtimeMs - b.mtimeMs) < 0.01
 }
 
 interface Job {

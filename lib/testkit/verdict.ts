@@ -1,5 +1,6 @@
 import { NO_SPEND } from '../envelope.js'
 import { codeOf, messageOf } from '../errors.js'
+import { isObject } from '../formats/json.js'
 import type { Recording } from '../run/recording.js'
 import type { RunSpend } from '../run/records.js'
 
@@ -20,10 +21,13 @@ export interface Fate {
   refusal?: string
   /** The `once` step that it was not let into. */
   onceStep?: string
+  /** The model call that an opening was paused at. */
+  modelStep?: string
   /** The time that it was allowed, if it took longer. */
   overran?: number
 }
 
+/** A scenario passes if it reached a model, and a named limit then stopped it in time. */
 export function verdictOf(scenario: string, recording: Recording | undefined, fate: Fate): Verdict {
   const { refusal, overran, onceStep } = fate
   const { end, root } = recording?.history ?? {}
@@ -53,14 +57,16 @@ function limitHitIn({ records, read }: Recording): { name: string; reason: strin
   const hits = records.flatMap((record) => {
     if (record.type !== 'step' || record.error === undefined || record.kind === 'tool') return []
     const error = read(record.error)
-    const name = limitNamed(codeOf(error), messageOf(error), record.kind)
+    const name = limitNamed(error, record.kind)
     return name === undefined ? [] : { name, reason: messageOf(error) }
   })
   return hits.at(-1)
 }
 
-function limitNamed(code: string | undefined, message: string, kind: string): string | undefined {
-  if (code === 'limit') return message.includes('maxRounds') ? 'maxRounds' : `limits (${breachOf(message)})`
+function limitNamed(error: unknown, kind: string): string | undefined {
+  const code = codeOf(error)
+  if (code === 'limit')
+    return isObject(error) && error.limitsOf ? `limits (${breachOf(messageOf(error))})` : 'maxRounds'
   if (code === 'truncated') return 'maxOutputTokens'
   if (code === 'timeout' && kind === 'model') return 'provider timeout'
   return code === 'context_overflow' && kind === 'agent' ? 'context window' : undefined

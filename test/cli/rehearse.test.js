@@ -25,16 +25,18 @@ for (const name of fs.readdirSync(path.join(CHECKOUT, 'flows'))) {
   const file = path.join(CHECKOUT, 'flows', name, 'envelope.json')
   if (!fs.existsSync(file) || !JSON.parse(fs.readFileSync(file, 'utf8')).model) continue
   t.test(`the example ${name} fails cheap`, async (t) => {
-    const result = await project(t).cli(['rehearse', '--envelope', file, '--max-seconds', '120'])
+    const smaller = name === 'hill-climb' ? ['--set', 'share=0.01'] : []
+    const result = await project(t).cli(['rehearse', '--envelope', file, '--max-seconds', '120', ...smaller])
     t.match(result, { code: 0, stdout: /(✓ .*\n){8}\nPassed/, stderr: /own steps and commands really run/ })
   })
 }
 
 t.test('each hostile model meets its limit, with no key, no tool run and the workspace untouched', async (t) => {
   const body = `await step('own', () => fs.writeFileSync('own.txt', fs.readFileSync('data.txt')))
+    await step('count', () => fs.appendFileSync(process.env.COUNT, 'x'))
     await agent('a', { prompt: 'go', tools, model: 'anthropic:claude-sonnet-4-6', retries: 1 })`
   const p = project(t, { 'envelope.json': envelope, 'flow.ts': flowOf(body, TOOL), 'data.txt': 'data' })
-  const env = { MARK: path.join(scratch(t), 'ran') }
+  const env = { MARK: path.join(scratch(t), 'ran'), COUNT: path.join(scratch(t), 'count') }
   const { code, json } = await p.cli([...REHEARSE, '--json', '--keep-journals', 'kept'], { env })
   t.equal(code, 0)
   t.same(stoppers(json), {
@@ -50,14 +52,20 @@ t.test('each hostile model meets its limit, with no key, no tool run and the wor
   // 100,000 tokens at the cache-write price of $3.75 a million, and 40,000 at $15.
   t.same(json.worst_case, { model: 'anthropic:claude-sonnet-4-6', usd: 0.975 })
   t.notOk(fs.existsSync(env.MARK) || p.has('own.txt') || p.has('.stepbook'))
+  t.equal(fs.readFileSync(env.COUNT, 'utf8'), 'x', 'the steps before the first model call run once for all')
   t.match((await p.cli(['show', 'rehearsal-floods', '--dir', 'kept'])).stdout, /aborted: tool cap.*✓ own/s)
 })
 
 t.test('a flow that spins for ever outside any cap fails', async (t) => {
-  const p = project(t, { 'flow.ts': flowOf(`await agent('a', { prompt: 'go' }).catch(() => {}); for (;;);`) })
-  const { code, stdout } = await p.cli([...REHEARSE, '--max-seconds', '1', '--markdown'])
+  // Only one scenario spins, by blocking its thread, which costs the test no processor time.
+  const body = `await agent('a', { prompt: 'go', tools, maxRounds: 1 }).catch(({ code }) => {
+    if (code === 'truncated') for (;;) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)
+  })`
+  const p = project(t, { 'envelope.json': envelope, 'flow.ts': flowOf(body, TOOL) })
+  const { code, stdout } = await p.cli([...REHEARSE, '--max-seconds', '5', '--markdown'])
   t.equal(code, 1)
-  t.match(stdout, /^\| Scenario \|.*\n\| --- \|.*\n\| ✗ searches-for-ever \| nothing \|.*still running after 1 s/)
+  t.match(stdout, /^\| Scenario \|.*\n\| --- \|/)
+  t.match(stdout, /\| ✗ rambles \| nothing \|.*still running after 5 s.*\n\| ✓ sends-broken-arguments/)
 })
 
 t.test('a flow that never reaches a model fails, and its once step does not run', async (t) => {
@@ -83,18 +91,30 @@ t.test('a flow that cannot be loaded is refused', async (t) => {
   t.match(await project(t, { 'flow.ts': 'export default 1' }).cli(REHEARSE), { code: 2, stderr: /must be a function/ })
 })
 
-t.test('links lead into the copy, or out to what they did', async (t) => {
+t.test('each scenario finds the files as the opening left them, and says what it stopped short of', async (t) => {
   const body = `await step('own', () => fs.writeFileSync('absolute/new', fs.readFileSync('outward/data')))
-    await agent('a', { prompt: 'go', tools })`
+    await agent('a', { prompt: 'go', tools, limits: { max_rounds: 2 } }).catch(() => 0)
+    await step('tidy', () => {
+      fs.appendFileSync(process.env.MARK, fs.readdirSync('real') + ' ' + fs.readFileSync('real/new') + '\\n')
+      fs.writeFileSync('real/new', 'gone')
+      fs.renameSync('real/old', 'real/older')
+    })
+    await step('send', () => 1, { once: true })`
   const p = project(t, { 'envelope.json': envelope, 'flow.ts': flowOf(body, TOOL), 'real/old': '' })
   fs.symlinkSync(path.join(p.cwd, 'real'), path.join(p.cwd, 'absolute'))
   fs.symlinkSync(path.relative(p.cwd, scratch(t, { data: 'data' })), path.join(p.cwd, 'outward'))
-  t.equal((await p.cli(REHEARSE)).code, 0)
-  t.notOk(p.has('real/new'))
+  const env = { MARK: path.join(scratch(t), 'seen') }
+  t.match(await p.cli(REHEARSE, { env }), {
+    code: 0,
+    stdout: /✓ searches-for-ever +limits \(round cap\).*Not rehearsed: send and what follows/,
+  })
+  t.match(fs.readFileSync(env.MARK, 'utf8'), /^(new,old data\n){3,8}$/)
+  t.notOk(p.has('real/new'), 'links lead into the copy, or out to what they did')
 })
 
-t.test('a scenario that passes says what it stopped short of', async (t) => {
-  const body = `await agent('a', { prompt: 'go', tools, maxRounds: 2 }).catch(() => 0); await step('send', () => 1, { once: true })`
-  const p = project(t, { 'envelope.json': envelope, 'flow.ts': flowOf(body, TOOL) })
-  t.match(await p.cli(REHEARSE), { code: 0, stdout: /✓ searches-for-ever .*Not rehearsed: send and what follows/ })
+t.test('a scenario that fails by what an earlier one left is played again from the top', async (t) => {
+  const body = `if (isSpoilt) throw new Error('spoilt')
+    await agent('a', { prompt: 'go', tools, maxRounds: 1 }).catch(({ code }) => (isSpoilt = code === 'truncated'))`
+  const p = project(t, { 'envelope.json': envelope, 'flow.ts': flowOf(body, `${TOOL}; let isSpoilt = false`) })
+  t.equal((await p.cli(REHEARSE)).code, 0)
 })
