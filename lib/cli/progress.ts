@@ -6,6 +6,7 @@ import type { Run } from '../run/run.js'
 import { gauges, modelName, nearby } from './figures.js'
 import { changesOf, linesOf, startLine } from './record-lines.js'
 import { paint, type Screen } from './screen.js'
+import { Tallies } from './tallies.js'
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏'
 const FRAME_MS = 100
@@ -14,6 +15,7 @@ const FEW = 20
 /** Shows a run as it goes: a line for each record, and on a terminal a spinner with the spend in place of the starts. */
 export class Progress {
   private readonly running = new Set<string>()
+  private readonly tallies: Tallies
   private timer?: NodeJS.Timeout
   private streaming?: string
 
@@ -23,6 +25,7 @@ export class Progress {
     private readonly verbose: boolean,
   ) {
     const { id, history, settings } = run
+    this.tallies = new Tallies(run)
     if (history.sittings > 0) {
       const finished = [...history.root.descendants()].filter(({ result }) => result).length
       const model = settings.model === null ? '' : ` with ${modelName(settings.model)}`
@@ -43,12 +46,13 @@ export class Progress {
   }
 
   onRecord(record: JournalRecord): void {
+    const tally = this.tallies.note(record)
     if (record.type === 'start') return
     if (record.type === 'step') this.running.delete(record.id)
     this.streaming = undefined
     // That the run is going on has been said already.
     const changes = record.type === 'resume' && changesOf(record).map((change) => paint('cyan', `  ${change}`))
-    this.screen.print(...(changes || linesOf(record, this.verbose)))
+    this.screen.print(...(changes || linesOf(record, this.verbose, tally)))
   }
 
   onDelta({ step, type, text }: Delta & { step: string }): void {
@@ -73,8 +77,9 @@ export class Progress {
     const { spend, envelope, budget } = this.run
     const parents = new Set([...this.running].map(parentId))
     const innermost = [...this.running].filter((id) => !parents.has(id))
+    const spinner = SPINNER.charAt((performance.now() / FRAME_MS) % SPINNER.length)
     this.screen.setFooter([
-      [paint('cyan', `${SPINNER.charAt((performance.now() / FRAME_MS) % SPINNER.length)} `), listOf(innermost, 3)],
+      [paint('cyan', `${spinner} `), [this.tallies.headline, listOf(innermost, 3)].filter(Boolean).join(' · ')],
       paint('dim', `  ${gauges(spend, envelope, budget.steps)}`),
     ])
   }

@@ -6,8 +6,8 @@ import type { EndEntry, JournalRecord, Recorded, ResumeEntry, StepEntry } from '
 import { brief, errorLine, modelName, nearby, statusCell } from './figures.js'
 import { paint, type Line } from './screen.js'
 
-/** A record as a person reads it in a log. */
-export function linesOf(record: JournalRecord, verbose: boolean): Line[] {
+/** A record as a person reads it in a log. `tally` says how far the list that it is an item of has got. */
+export function linesOf(record: JournalRecord, verbose: boolean, tally?: string): Line[] {
   const detail = (label: string, value: Json | undefined): Line[] =>
     verbose && value !== undefined ? [paint('dim', `    ${label} ${brief(value, 400)}`)] : []
   switch (record.type) {
@@ -34,7 +34,7 @@ export function linesOf(record: JournalRecord, verbose: boolean): Line[] {
       return [[paint('yellow', '↻ '), `${record.id}  ${what}: ${errorLine(record.error)}`]]
     }
     case 'step':
-      return [stepLine(record), ...detail('input', record.input), ...detail('output', record.output)]
+      return [stepLine(record, tally), ...detail('input', record.input), ...detail('output', record.output)]
     case 'warn':
       return [paint('yellow', `! warning: ${record.message}`)]
     default:
@@ -42,17 +42,19 @@ export function linesOf(record: JournalRecord, verbose: boolean): Line[] {
   }
 }
 
+/** The line for a step that has begun. */
 export function startLine(step: string): Line {
   return paint('dim', `→ ${step}`)
 }
 
+/** How one of a run's processes ended, with the spend so far. */
 export function endLine({ status, reason, spend }: EndEntry): Line {
   const facts = [brieflySpent(spend), duration(spend.seconds)].filter(Boolean).join(' · ')
   return ['Ended ', statusCell(status), reason === undefined ? '' : `: ${reason}`, paint('dim', `  ${facts}`)]
 }
 
-function stepLine(record: Recorded<StepEntry>): Line {
-  const facts = paint('dim', `  ${[duration(record.ms / 1000), ...factsOf(record)].join(' · ')}`)
+function stepLine(record: Recorded<StepEntry>, tally: string | undefined): Line {
+  const facts = paint('dim', `  ${[duration(record.ms / 1000), ...factsOf(record), tally].filter(Boolean).join(' · ')}`)
   if (record.error === undefined) return [paint('green', '✓ '), record.id, facts]
   return [paint('red', '✗ '), record.id, facts, `  ${errorLine(record.error)}`]
 }
@@ -66,6 +68,7 @@ function factsOf({ kind, input, output, spend, model, estimated }: Recorded<Step
   return [tokens(spend), ...(estimated ? ['estimated'] : []), ...(isScripted ? ['scripted'] : [])]
 }
 
+/** What a resume changed, as a phrase for each kind of change. */
 export function changesOf({ answers, reopened, kept, model, workspace, override }: ResumeEntry): string[] {
   return [
     answers && `answered: ${listOf(Object.keys(answers))}`,

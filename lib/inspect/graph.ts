@@ -1,6 +1,6 @@
 import type { PastStep } from '../run/past-step.js'
 import type { Recording } from '../run/recording.js'
-import { childrenOf, currentStep, nearestRecorded } from './tree.js'
+import { childrenOf, currentStep, isListItem, nearestRecorded } from './tree.js'
 
 /** More names than this that differ only in their numbers are a loop's counter, and not states of their own. */
 const MOST_NUMBERED = 10
@@ -63,9 +63,8 @@ function fold(name: string, steps: PastStep[], current: string | undefined, most
 
 /** The items of a list differ in name, and are one state all the same. */
 function namerOf(families: PastStep[][], most: number): Namer {
-  const isItem = ({ kind, name }: PastStep): boolean => kind === 'item' && name !== 'iteration'
   const names = new Set<string>()
-  for (const steps of families) for (const step of steps) if (!isItem(step)) names.add(step.name)
+  for (const steps of families) for (const step of steps) if (!isListItem(step)) names.add(step.name)
   const shapes = new Map([...names].map((name) => [name, name.replace(/\d+/g, 'N')]))
   const counts = new Map<string, number>()
   for (const shape of shapes.values()) counts.set(shape, (counts.get(shape) ?? 0) + 1)
@@ -77,7 +76,7 @@ function namerOf(families: PastStep[][], most: number): Namer {
     if (used.size < most) used.add(label)
     if (used.has(label)) labels.set(name, label)
   }
-  return (step) => (isItem(step) ? 'item' : (labels.get(step.name) ?? '(others)'))
+  return (step) => (isListItem(step) ? 'item' : (labels.get(step.name) ?? '(others)'))
 }
 
 function edgesOf(families: PastStep[][], nameOf: Namer): Edge[] {

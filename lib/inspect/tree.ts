@@ -6,6 +6,7 @@ import type { PastStep } from '../run/past-step.js'
 import type { Recording } from '../run/recording.js'
 import type { RunSpend } from '../run/records.js'
 
+/** A step as reports show it, without its input and output. */
 export interface StepNode {
   id: string
   name: string
@@ -25,10 +26,12 @@ export function treeOf(recording: Recording, parent: PastStep = recording.histor
   return childrenOf(parent).map((step) => nodeOf(recording, step))
 }
 
+/** A step with all that is inside it. */
 export function nodeOf(recording: Recording, step: PastStep): StepNode {
   return { ...factsOf(recording, step), children: treeOf(recording, step) }
 }
 
+/** A step by itself. */
 export function factsOf(recording: Recording, step: PastStep): Omit<StepNode, 'children'> {
   const { id, name, kind, result, seconds, spent } = step
   return {
@@ -43,8 +46,14 @@ export function factsOf(recording: Recording, step: PastStep): Omit<StepNode, 'c
   }
 }
 
+/** A step's children, `onStop` handlers and recoveries among them, in the order of their calls. */
 export function childrenOf({ children, asides }: PastStep): PastStep[] {
   return [...children, ...asides].sort((a, b) => a.calledAt - b.calledAt)
+}
+
+/** Whether a step is one of the items of a `mapSteps`, and not an iteration of a `repeatUntil`. */
+export function isListItem({ kind, name }: Pick<PastStep, 'kind' | 'name'>): boolean {
+  return kind === 'item' && name !== 'iteration'
 }
 
 /** Every step of a run, parents first. */
@@ -65,6 +74,7 @@ export function nearestRecorded(history: History, id: string | undefined): strin
   return id ? (history.get(id)?.id ?? nearestRecorded(history, parentId(id))) : undefined
 }
 
+/** What a run has spent, whether or not it has ended. */
 export function totalSpend({ end, root }: History): RunSpend {
   return end?.spend ?? { ...root.spent, seconds: Math.round(root.seconds * 1000) / 1000 }
 }
@@ -80,6 +90,7 @@ export function startOf(recording: Recording, { startedAt, result, calledAt, chi
   return children[0] ? Math.min(own, startOf(recording, children[0])) : own
 }
 
+/** A step with no result is `running` only while its run is. */
 export function stepStatus({ history, status }: Recording, step: PastStep): StepNode['status'] {
   if (step.result) return step.failed ? 'failed' : 'completed'
   if (history.end?.waiting?.some(({ id }) => id === step.id)) return 'waiting'

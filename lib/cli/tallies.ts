@@ -1,0 +1,39 @@
+import { count } from '../formats/figures.js'
+import { isListItem } from '../inspect/tree.js'
+import { parentId } from '../run/ids.js'
+import type { JournalRecord } from '../run/records.js'
+import type { Run } from '../run/run.js'
+
+/** Counts the items that each `mapSteps` in flight has finished, those of earlier processes among them. */
+export class Tallies {
+  private readonly lists = new Map<string, { length: number; done: Set<string> }>()
+
+  constructor(private readonly run: Run) {}
+
+  /** Gives the count of the list that this record finishes an item of, if it does. */
+  note(record: JournalRecord): string | undefined {
+    const { values, history } = this.run
+    if (record.type === 'start' && record.kind === 'loop') {
+      const items = values.read({ json: record.input })
+      const done = history.get(record.id)?.children.flatMap((step) => (step.result && isListItem(step) ? step.id : []))
+      if (Array.isArray(items)) this.lists.set(record.id, { length: items.length, done: new Set(done) })
+    }
+    if (record.type !== 'step') return undefined
+    this.lists.delete(record.id)
+    if (!isListItem(record)) return undefined
+    this.lists.get(parentId(record.id))?.done.add(record.id)
+    return this.countOf(parentId(record.id))
+  }
+
+  /** The first list in flight to have finished an item, with its count. */
+  get headline(): string | undefined {
+    const id = [...this.lists].find(([, { done }]) => done.size > 0)?.[0]
+    return id && `${id} ${this.countOf(id)}`
+  }
+
+  private countOf(id: string): string | undefined {
+    const list = this.lists.get(id)
+    // A resume may have dropped items that were done.
+    return list && `${count(Math.min(list.done.size, list.length))}/${count(list.length)} done`
+  }
+}

@@ -1,0 +1,28 @@
+import t from 'tap'
+import { mapSteps, repeatUntil } from 'stepbook'
+import { Tallies } from '#lib/cli/tallies.js'
+import { resumeRun } from '#lib/run/resume.js'
+import { harness } from '../support/run.js'
+
+t.test("a list's items are counted on from where a crash left them, and a loop's iterations are not", async (t) => {
+  const h = harness(t)
+  const flow = async () => {
+    await mapSteps('list', ['a', 'b', 'c', 'x'.repeat(400_000)], (item) => item.length, { concurrency: 1 })
+    await repeatUntil('again', { times: 2, state: [1, 2], action: (state) => state, until: () => false })
+  }
+  await h.run(flow)
+  await h.crashAfter(({ type, id }) => type === 'step' && id === 'list/1')
+
+  let tallies
+  const seen = []
+  const onRecord = (record) => seen.push([tallies.note(record), tallies.headline])
+  await resumeRun(flow, { id: 'test', dir: h.dir, onRecord }, { onOpen: (run) => (tallies = new Tallies(run)) })
+  t.strictSame(
+    seen.filter(([tally]) => tally),
+    [
+      ['3/4 done', 'list 3/4 done'],
+      ['4/4 done', 'list 4/4 done'],
+    ],
+  )
+  t.equal(tallies.headline, undefined)
+})
