@@ -9,6 +9,7 @@ import { exitCodeOf, explain } from './report.js'
 import { paint, printJson, Screen } from './screen.js'
 import { accountOf, nextStepsOf, verdictOf } from './summary.js'
 
+/** The exit code for each way that a run can end. */
 export const EXIT_CODES: Record<EndStatus, number> = {
   completed: 0,
   failed: 1,

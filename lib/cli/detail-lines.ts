@@ -20,6 +20,7 @@ const MARKS: Record<StepNode['status'], [Colour, string]> = {
   unfinished: ['yellow', '·'],
 }
 
+/** What `show RUN` prints. */
 export function runLines(run: RunDetails): Line[] {
   const { id, flow, model, status, reason, forked_from, waiting = [] } = run
   return [
@@ -36,6 +37,7 @@ export function runLines(run: RunDetails): Line[] {
   ]
 }
 
+/** What `show RUN STEP` prints. */
 export function stepLines(step: StepDetails): Line[] {
   const { id, kind, status, seconds, spend, error, conversation } = step
   const facts = [kind, status, duration(seconds), brieflySpent(spend)].filter(Boolean).join(' · ')

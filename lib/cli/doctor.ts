@@ -10,7 +10,10 @@ export const doctorCommand = command({
     const report = await (await import('../setup/doctor.js')).examine()
     if (json) return printJson(report)
     const { keys, ...parts } = report
-    const set = Object.keys(keys).filter((name) => keys[name])
+    const namesOf = (isSet: boolean): string =>
+      Object.keys(keys)
+        .filter((name) => keys[name] === isSet)
+        .join(', ') || 'none'
     const line = (ok: boolean, name: string, detail: string): Line => [
       ok ? paint('green', '✓ ') : paint('yellow', '! '),
       name.padEnd(9),
@@ -18,15 +21,8 @@ export const doctorCommand = command({
     ]
     printResult([
       ...Object.entries(parts).map(([name, { ok, detail }]) => line(ok, name, detail)),
-      line(set.length > 0, 'keys', `set: ${set.join(', ') || 'none'}`),
-      paint(
-        'dim',
-        `           not set: ${
-          Object.keys(keys)
-            .filter((name) => !keys[name])
-            .join(', ') || 'none'
-        }`,
-      ),
+      line(Object.values(keys).includes(true), 'keys', `set: ${namesOf(true)}`),
+      paint('dim', `           not set: ${namesOf(false)}`),
     ])
   },
 })

@@ -20,6 +20,7 @@ export const STATUS_COLOURS: Record<Status | 'damaged', Colour> = {
   damaged: 'red',
 }
 
+/** A status in its colour. */
 export function statusCell(status: Status | 'damaged'): { colour: Colour; text: string } {
   return paint(STATUS_COLOURS[status], status)
 }
@@ -44,6 +45,7 @@ export function nearby(file: string): string {
   return relative.split(path.sep)[0] === '..' ? file : relative || '.'
 }
 
+/** A model's name, with a script's path made short. */
 export function modelName(model: string): string {
   return mapScriptPath(model, nearby)
 }

@@ -7,6 +7,7 @@ export const inputFlags = {
   set: repeated('KEY=VALUE: one field of the input'),
 }
 
+/** Reads `--input`, from its file if it names one. The `--set` pairs are left for the flow's schema to type. */
 export async function readInput({
   input,
   set = [],

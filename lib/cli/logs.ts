@@ -13,6 +13,7 @@ export const logFlags = {
   ...jsonFlag,
 } as const
 
+/** Prints records as lines for a person, or as NDJSON. */
 export function printRecords(
   records: JournalRecord[],
   { json, verbose = false }: { json?: boolean; verbose?: boolean },

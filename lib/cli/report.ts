@@ -5,6 +5,7 @@ import { paint, type Line } from './screen.js'
 
 const OWN_CODE = new URL('..', import.meta.url).href
 
+/** The exit code of a command that threw this. */
 export function exitCodeOf(error: unknown): number {
   return error instanceof Refusal ? 2 : 1
 }

@@ -16,6 +16,7 @@ export const answerFlag = {
   answer: repeated('STEP=VALUE: the answer to a question, or the result of a step that was cut off'),
 }
 
+/** The `--answer` pairs, each to be read as its step's schema asks. */
 export function answersOf({ answer = [] }: { answer?: string[] }): Record<string, TypedAnswer> {
   const pairs = answer.map((pair) => splitPair(pair, '--answer STEP=VALUE'))
   return Object.fromEntries(pairs.map(([step, value]) => [step, new TypedAnswer(value)]))

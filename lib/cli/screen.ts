@@ -5,13 +5,14 @@ import { toPlainJson } from '../formats/plain-json.js'
 export type Colour = 'red' | 'green' | 'yellow' | 'cyan' | 'dim' | 'bold'
 
 /** Text for the screen. It may come from a model or a tool, so it is never trusted with control characters. */
-export type Span = string | { colour: Colour; text: string }
+type Span = string | { colour: Colour; text: string }
 export type Line = Span | Span[]
 
 // Taken before `captureOutput` replaces them.
 const writeOut = process.stdout.write.bind(process.stdout)
 const writeErr = process.stderr.write.bind(process.stderr)
 
+/** Text that is coloured wherever the stream allows it. */
 export function paint(colour: Colour, text: string): { colour: Colour; text: string } {
   return { colour, text }
 }
@@ -26,6 +27,7 @@ export function printJson(value: unknown): void {
   printResult([toPlainJson(value, { indent: process.stdout.isTTY ? 2 : 0 })])
 }
 
+/** A unified diff, in colour. */
 export function diffLines(diff: string): Line[] {
   return diff
     .split('\n')
@@ -38,6 +40,7 @@ export async function exit(): Promise<never> {
   return exitNow()
 }
 
+/** Ends the process without waiting for its output. */
 export function exitNow(): never {
   // An exit listener of the flow's that throws must end the process, as it does when nothing catches it.
   process.removeAllListeners('uncaughtException')

@@ -43,8 +43,8 @@ export function nextStepsOf(run: Run, { status, waiting = [] }: Pick<RunResult, 
   return [row('resume', 'change the envelope, then:'), row('', `${resume} --envelope ${file} --override REASON`)]
 }
 
-export /** The questions and decisions that a run waits for, with the commands that settle them. */
-function choicesFor(waiting: Waiting[], resume: string): Line[] {
+/** The questions and decisions that a run waits for, with the commands that settle them. */
+export function choicesFor(waiting: Waiting[], resume: string): Line[] {
   const withEach = (steps: Waiting[], flag: (id: string) => string): string =>
     [resume, ...steps.map(({ id }) => flag(shellWord(id)))].join(' ')
   const answering = (steps: Waiting[]): string => withEach(steps, (id) => `--answer ${id}=VALUE`)
@@ -86,6 +86,7 @@ export function program(): string {
   return script.includes('/node_modules/.bin/') ? 'npx stepbook' : 'stepbook'
 }
 
+/** An indented line of a summary, with its label in a column. */
 export function row(label: string, text: string): Line {
   return [paint('dim', `  ${label.padEnd(8)} `), text]
 }

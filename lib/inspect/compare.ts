@@ -15,6 +15,7 @@ export interface Parting {
   b: unknown
 }
 
+/** What `diff --json` prints. */
 export interface Comparison {
   runs: [string, string]
   parting: Parting | null
@@ -22,6 +23,7 @@ export interface Comparison {
   spend: { a: RunSpend; b: RunSpend; difference: RunSpend }
 }
 
+/** Finds where two runs first part, and how their spend differs. */
 export function compare(a: Recording, b: Recording): Comparison {
   const [first, second] = [totalSpend(a.history), totalSpend(b.history)]
   const seconds = Math.round((second.seconds - first.seconds) * 1000) / 1000

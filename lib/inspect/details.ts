@@ -6,6 +6,7 @@ import type { Status } from '../run/status.js'
 import { transcriptOf, type Utterance } from './transcript.js'
 import { nodeOf, totalSpend, treeOf, type StepNode } from './tree.js'
 
+/** What `show RUN --json` prints. */
 export interface RunDetails {
   id: string
   flow: string
@@ -26,6 +27,7 @@ export interface RunDetails {
   steps: StepNode[]
 }
 
+/** What `show RUN STEP --json` prints. */
 export interface StepDetails extends Omit<StepNode, 'error'> {
   input: unknown
   output: unknown
@@ -36,6 +38,7 @@ export interface StepDetails extends Omit<StepNode, 'error'> {
   conversation?: Utterance[]
 }
 
+/** A run with its tree of steps, but without their inputs and outputs. */
 export function runDetails(recording: Recording): RunDetails {
   const { header, records, history, settings, status, read } = recording
   const fork = records.findLast((record) => record.type === 'fork')
@@ -59,6 +62,7 @@ export function runDetails(recording: Recording): RunDetails {
   }
 }
 
+/** One step whole, with its values decoded. */
 export function stepDetails(recording: Recording, step: PastStep): StepDetails {
   const { records, read } = recording
   return {

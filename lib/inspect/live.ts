@@ -5,7 +5,7 @@ import { damaged } from '../journal.js'
 import { parseRecords } from '../journal/parse.js'
 import { History } from '../run/history.js'
 import type { Recording } from '../run/recording.js'
-import { checkRecords } from '../run/read.js'
+import { checkRecords, headerIn } from '../run/read.js'
 import type { JournalRecord } from '../run/records.js'
 import { settingsHistory } from '../run/settings.js'
 import { statusOf } from '../run/status.js'
@@ -49,8 +49,8 @@ export class LiveJournal {
     if (status === 'running' && isSeized(this.file)) status = 'crashed'
 
     const { records, landmarks, stepIds, damage } = this.part
-    const [header] = records
-    if (header?.type !== 'run') throw damage ?? damaged(this.file, 1, 'the run record is missing or torn')
+    if (damage && records.length === 0) throw damage
+    const header = headerIn(records, this.file)
     const values = new ValueStore(folder)
     return {
       folder,

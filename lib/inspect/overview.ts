@@ -7,7 +7,7 @@ import { journalOf, runFolder, runIds } from '../run/folder.js'
 import { ownerElsewhere } from '../run/handoffs.js'
 import { History } from '../run/history.js'
 import type { Recording } from '../run/recording.js'
-import { checkRecords } from '../run/read.js'
+import { checkRecords, headerIn } from '../run/read.js'
 import type { JournalRecord, RunSpend, Waiting } from '../run/records.js'
 import { settingsHistory } from '../run/settings.js'
 import { statusOf, type Status } from '../run/status.js'
@@ -42,16 +42,17 @@ export function overviews(dir: string): Overview[] {
     .sort(byNewest)
 }
 
+/** Orders runs by their starts, the latest first. */
 export function byNewest(a: Overview, b: Overview): number {
   return Date.parse(b.started_at) - Date.parse(a.started_at)
 }
 
+/** Reads as little of a run as will do. It gives a run that cannot be read as `damaged`, and does not throw. */
 export function overviewOf(id: string, folder: string): Overview {
   const file = journalOf(folder)
   try {
     const records = edgesOf(file) ?? wholeOf(file)
-    const [header] = records
-    if (header?.type !== 'run') throw damaged(file, 1, 'the run record is missing or torn')
+    const header = headerIn(records, file)
     const settings = settingsHistory(header, records).at(-1) ?? header
     const history = new History(records)
     return overviewFrom(id, { folder, header, records, history, settings, status: statusOf(records, folder) })
@@ -61,6 +62,7 @@ export function overviewOf(id: string, folder: string): Overview {
   }
 }
 
+/** The same, for a run that has been read already. */
 export function overviewFrom(id: string, recording: Omit<Recording, 'read'>): Overview {
   const { folder, header, records, history, settings, status } = recording
   return {
@@ -77,6 +79,7 @@ export function overviewFrom(id: string, recording: Omit<Recording, 'read'>): Ov
   }
 }
 
+/** Only the `max_` keys of an envelope. */
 export function capsOf(envelope: Envelope): Limits {
   return Object.fromEntries(Object.entries(envelope).filter(([key]) => key.startsWith('max_')))
 }

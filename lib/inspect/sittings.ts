@@ -10,6 +10,7 @@ export interface Sitting {
   ending: EndStatus | 'running' | 'crashed' | 'copied' | 'moved' | 'damaged'
 }
 
+/** The processes that a run has had, in order. */
 export function sittingsOf({ records, landmarks, status, damage }: Reading): Sitting[] {
   const timeOf = (seq: number): number => Date.parse(records[seq - 1]?.at ?? '')
   const sittings: Sitting[] = []

@@ -11,6 +11,7 @@ import { defaultFlow, defaultModel } from '../run/settings.js'
 
 const ENVELOPE_NAME = /^(.+\.)?envelope\.json$/
 
+/** How one envelope or flow fared. */
 export interface Finding {
   /** The envelope and its flow, as far as they are known. */
   files: string[]

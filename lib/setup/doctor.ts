@@ -8,7 +8,7 @@ interface Finding {
   detail: string
 }
 
-export interface Checkup {
+interface Checkup {
   node: Finding
   git: Finding
   sandbox: Finding
@@ -16,6 +16,7 @@ export interface Checkup {
   keys: Record<string, boolean>
 }
 
+/** Finds what this machine has of all that Stepbook can use. */
 export async function examine(): Promise<Checkup> {
   const keys = Object.fromEntries(KEY_VARIABLES.map((name) => [name, Boolean(process.env[name]?.trim())]))
   return { node: node(), git: await git(), sandbox: await sandbox(), keys }

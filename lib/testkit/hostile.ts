@@ -42,8 +42,9 @@ const BEHAVIOURS = {
   },
 } satisfies Record<string, Behaviour>
 
-export type Scenario = keyof typeof BEHAVIOURS
+type Scenario = keyof typeof BEHAVIOURS
 
+/** The names of the hostile models, in the order that they are played. */
 export const SCENARIOS = Object.keys(BEHAVIOURS).filter(isScenario)
 
 export function isScenario(name: string): name is Scenario {

@@ -1,4 +1,4 @@
-export { assertReplays, type ReplayOptions } from './replay.js'
+export { assertReplays } from './replay.js'
 export { assertResumable } from './resumable.js'
-export { scriptedModel, type ScriptedModel, type ScriptedTurn } from './scripted-model.js'
+export { scriptedModel, type ScriptedTurn } from './scripted-model.js'
 export { testFlow, type TestOptions, type TestResult } from './test-flow.js'

@@ -18,7 +18,7 @@ import { Difference } from './difference.js'
 import { Referee } from './referee.js'
 import { inTemporaryFolder } from './temporary.js'
 
-export interface ReplayOptions {
+interface ReplayOptions {
   /** Runs the real tools, except those that are `once`, and compares their results with the recorded ones. */
   liveTools?: boolean
   /** Default: the recorded one if it is still there, and else the current folder. */
@@ -33,6 +33,7 @@ export async function assertReplays(flow: Flow, journalOrFolder: string, options
   return replay(await readRecording(journalOrFolder), flow, options)
 }
 
+/** The same, for a run that has been read. With no flow, it loads the recorded one. */
 export function replay(recording: Recording, flow: Flow | undefined, options: ReplayOptions): Promise<number> {
   return inTemporaryFolder(async (folder) => {
     const { header, history, records } = recording

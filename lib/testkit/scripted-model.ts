@@ -5,6 +5,7 @@ import { checkTurn, nextTurn, play, type Turn } from '../providers/scripted.js'
 /** A turn as in a script's file, its text alone, or a function that looks at the request and gives either. */
 export type ScriptedTurn = Turn | string | ((request: ModelRequest) => Turn | string | Promise<Turn | string>)
 
+/** A model that remembers what it was sent, and which of its turns it has played. */
 export interface ScriptedModel extends Model {
   /** All that it was sent, in order. */
   readonly requests: ModelRequest[]

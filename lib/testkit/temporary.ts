@@ -7,10 +7,12 @@ function temporaryFolder(): string {
   return fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'stepbook-')))
 }
 
+/** Removes whatever is at this path, if anything is. */
 export function removeFolder(folder: string): void {
   fs.rmSync(folder, { recursive: true, force: true, maxRetries: 3 })
 }
 
+/** Gives the work a new folder, which is removed when it ends. */
 export async function inTemporaryFolder<Result>(work: (folder: string) => Promise<Result>): Promise<Result> {
   const folder = temporaryFolder()
   try {

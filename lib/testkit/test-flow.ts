@@ -25,6 +25,7 @@ export const ROOMY: Envelope = {
 
 export const TEST_RUN_ID = 'test'
 
+/** What `testFlow` and `assertResumable` run a flow with. */
 export interface TestOptions {
   input?: unknown
   /** Plays every model that the flow names. Without it, only a script's file is played, and no provider is ever called. */
@@ -39,6 +40,7 @@ export interface TestOptions {
   skipWaits?: boolean
 }
 
+/** How a test's run ended, with its records and its folders. */
 export type TestResult<Output> = RunResult<Output> & {
   records: JournalRecord[]
   /** These two last until the process exits. */
@@ -54,6 +56,7 @@ export async function testFlow<Output>(
   return (await runTest(flow, options, lastingFolder())) as TestResult<Output>
 }
 
+/** Runs a test with its workspace and its runs in `root`. */
 export async function runTest(
   flow: Flow,
   options: TestOptions,
@@ -75,6 +78,7 @@ export async function runTest(
   return { ...result, records: await readJournal(folder), workspace, folder }
 }
 
+/** The model, the person and the clock that a test stands in for. */
 export function stageFor({ model, answers = {}, skipWaits }: TestOptions): Terminal {
   const standIn = (name = ''): Model | undefined =>
     model ?? (providerOf(name) === 'scripted' ? undefined : scriptedModel([]))

@@ -14,14 +14,17 @@ import type { Flows } from './flows.js'
 import type { Runs } from './runs.js'
 
 const text = z.string('it must be text').min(1, 'it must not be empty')
-const steps = z.array(text, "it must be a list of steps' ids").default([])
 const model = text.refine((name) => !/^scripted:/i.test(name), 'only an envelope may name a script').optional()
 const object = { error: 'it must be a JSON object' }
 
 const launchSchema = z.strictObject({ flow: text, input: z.json().optional(), model }, object)
 const forkSchema = z.strictObject({ from: text, model }, object)
 const resumeSchema = z.strictObject(
-  { answers: z.record(text, z.json(), object).default({}), retry: steps, keep: steps, override: text.optional() },
+  {
+    answers: z.record(text, z.json(), object).default({}),
+    retry: z.array(text, "it must be a list of steps' ids").default([]),
+    override: text.optional(),
+  },
   object,
 )
 
@@ -48,7 +51,7 @@ export async function fork(runs: Runs, original: string, request: unknown): Prom
 
 /** With an `override`, the run goes on under its own envelope's file as that now stands. */
 export async function resume(runs: Runs, id: string, request: unknown): Promise<void> {
-  const { answers, retry, keep, override } = checked(resumeSchema, request)
+  const { answers, retry, override } = checked(resumeSchema, request)
   const reading = await runs.read(id)
   const envelope = override === undefined ? undefined : locatedSettings(reading).envelope_file
   if (envelope === null) {
@@ -58,7 +61,7 @@ export async function resume(runs: Runs, id: string, request: unknown): Promise<
   const answer = Object.entries(answers).map(
     ([step, value]) => `${step}=${typeof value === 'string' ? value : JSON.stringify(value)}`,
   )
-  await detach(runs, id, ['resume', id, ...flags({ answer, retry, keep, envelope, override })])
+  await detach(runs, id, ['resume', id, ...flags({ answer, retry, envelope, override })])
 }
 
 /** Does what Ctrl-C would in the run's terminal. */

@@ -12,8 +12,7 @@ import { guard } from './guard.js'
 import type { Runs } from './runs.js'
 import type { Fault } from './shapes.js'
 import { readLog } from './views/log.js'
-import { RowChanges } from './views/rows.js'
-import { graphView, runView } from './views/run.js'
+import { runView } from './views/run.js'
 import { stepView } from './views/step.js'
 
 const BODY_BYTES = 16 << 20
@@ -31,6 +30,7 @@ const STATUSES = new Map<string, ContentfulStatusCode>([
   ['too_large', 413],
 ])
 
+/** The page and its JSON routes, all behind the token. */
 export function routes(runs: Runs, flows: Flows, token: string): Hono {
   const { html, policy } = pageDocument()
   const app = new Hono()
@@ -50,8 +50,6 @@ export function routes(runs: Runs, flows: Flows, token: string): Hono {
   app.get('/api/flow', async (c) => c.json<object>(await flows.form(c.req.query('name') ?? '')))
   app.get('/api/runs', async (c) => c.json({ dir: runs.dir, runs: await runs.list() }))
   app.get('/api/runs/:id', async (c) => c.json<object>(runView(await runs.read(c.req.param('id')))))
-  app.get('/api/runs/:id/graph', async (c) => c.json<object>(graphView(await runs.read(c.req.param('id')))))
-  app.get('/api/runs/:id/steps', async (c) => c.json(new RowChanges().next(await runs.read(c.req.param('id')))))
   app.get('/api/runs/:id/step', async (c) => {
     const reading = await runs.read(c.req.param('id'))
     return c.json<object>(stepView(reading, c.req.query('id') ?? '', c.req.query('whole') !== undefined))

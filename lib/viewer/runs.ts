@@ -2,7 +2,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { Refusal } from '../errors.js'
 import { LiveJournal, type Reading } from '../inspect/live.js'
-import { overviewFrom, overviewOf } from '../inspect/overview.js'
+import { byNewest, overviewFrom, overviewOf } from '../inspect/overview.js'
 import { journalOf, runFolder, runIds } from '../run/folder.js'
 import { holderOf } from '../run/lock.js'
 import { realPathInside } from './inside.js'
@@ -49,8 +49,7 @@ export class Runs {
       })
     }
     this.listed = listed
-    const overviews = [...listed.values()].map(({ overview }) => overview)
-    return overviews.sort((a, b) => Date.parse(b.started_at) - Date.parse(a.started_at))
+    return [...listed.values()].map(({ overview }) => overview).sort(byNewest)
   }
 
   /** Gives nothing for a damaged run, which the plain overview can describe. */

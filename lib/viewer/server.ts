@@ -12,7 +12,7 @@ import { Runs } from './runs.js'
 const HOST = '127.0.0.1'
 const USUAL_PORT = 4780
 
-export interface ViewerOptions {
+interface ViewerOptions {
   /** The folder that holds `runs`. It need not exist yet. */
   dir: string
   /** The folder whose flows may be launched. */
@@ -21,12 +21,13 @@ export interface ViewerOptions {
   port?: number
 }
 
-export interface Viewer {
+interface Viewer {
   /** The page's address, with the token. */
   url: string
   close: () => Promise<void>
 }
 
+/** Starts the viewer on loopback, with a new token. */
 export async function serve({ dir, flows, port }: ViewerOptions): Promise<Viewer> {
   if (fs.statSync(dir, { throwIfNoEntry: false })?.isDirectory() === false) {
     throw new Refusal('usage', `--dir: ${dir} is not a folder. Name the one that holds "runs".`)

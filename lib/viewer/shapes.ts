@@ -11,7 +11,7 @@ import type { RunSpend, Waiting } from '../run/records.js'
 import type { Status } from '../run/status.js'
 
 export type { Json, Limits, RemoteStatus, RunSpend, Sitting, Spend, State }
-export type StepStatus = StepNode['status']
+type StepStatus = StepNode['status']
 
 /** A value as plain JSON, the start of one that is long, or why it cannot be read. */
 export type Shown = { value: Json } | { start: string; length: number } | { fault: string }
@@ -22,6 +22,7 @@ export interface ListedRun extends Overview {
   asking?: string
 }
 
+/** All that a run's page shows, except for its steps. */
 export interface RunView {
   id: string
   flow: string
@@ -53,6 +54,7 @@ export interface RunView {
   damage?: string
 }
 
+/** A question or a decision that a person has yet to settle. */
 export interface Question extends Waiting {
   /** The call that it asks leave for. */
   call?: Call
@@ -86,12 +88,14 @@ export interface StepView extends Omit<StepNode, 'children' | 'error'> {
   is_cut: boolean
 }
 
+/** One entry of an agent's conversation. */
 export type Turn =
   | { type: 'said'; role: Utterance['role']; text: string }
   | { type: 'round'; step: string; number: number; status: StepStatus; model?: string; seconds: number; spend: Spend }
   | { type: 'call'; step?: string; status?: StepStatus; call: Call; result?: string }
   | { type: 'question'; step: string; status: StepStatus; text: string; answer?: string }
 
+/** A call to a tool, with a diff if it edits or writes a file. */
 export interface Call {
   name: string
   input: Shown
@@ -104,6 +108,7 @@ export interface Diff {
   lines: string[]
 }
 
+/** How a hill-climb stands. */
 export interface ClimbView {
   metric: string
   direction: 'maximize' | 'minimize'
@@ -122,6 +127,7 @@ export interface LogPiece {
   size: number
 }
 
+/** What a flow's launch form is made from. */
 export interface FlowForm {
   name: string
   caps: Limits
@@ -137,6 +143,7 @@ export type RunEvent =
   | { event: 'graph'; data: State }
   | { event: 'fault'; data: Fault }
 
+/** Why a request failed. */
 export interface Fault {
   code: string
   message: string

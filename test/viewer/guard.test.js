@@ -27,7 +27,7 @@ const authorization = `Bearer ${viewer.token}`
 
 const ROUTES = [
   ...['/', '/nothing', '/api/flows', '/api/flow', '/api/runs', '/api/runs/test'].map((route) => ['GET', route]),
-  ...['graph', 'steps', 'step', 'log', 'events', 'remote'].map((route) => ['GET', `/api/runs/test/${route}`]),
+  ...['step', 'log', 'events', 'remote'].map((route) => ['GET', `/api/runs/test/${route}`]),
   ...['', '/test/resume', '/test/fork', '/test/interrupt'].map((route) => ['POST', `/api/runs${route}`]),
 ]
 

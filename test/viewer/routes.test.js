@@ -14,6 +14,11 @@ async function viewed(t, options) {
   return { ...h, viewer: clientOf(server.url) }
 }
 
+async function graphIn(t, viewer) {
+  const events = await viewer.watch(t, 'test')
+  return (await until(() => events.find(({ event }) => event === 'graph'))).data
+}
+
 const allowed_tools = ['repo.edit']
 const edit = { name: 'repo.edit', input: { path: 'a.txt', old_text: 'one\ntwo\n', new_text: 'one\n2\n' } }
 const editor = () => agent('fix', { system: 'Be brief.', prompt: 'Use digits.', tools: [repo.edit] })
@@ -101,7 +106,7 @@ t.test('an aborted run names its breach, and shows the call that never ran', asy
     step: 'fix/repo.edit',
     recorded_step: /^fix$/,
   })
-  t.hasStrict((await viewer.read('/api/runs/test/graph')).states, [{ name: 'fix', current: true }])
+  t.hasStrict((await graphIn(t, viewer)).states, [{ name: 'fix', current: true }])
   const last = (await viewer.step('test', 'fix')).conversation.turns.at(-1)
   t.strictSame([last.call.name, last.step], ['repo.edit', undefined])
 })
@@ -146,7 +151,7 @@ t.test('a log is read from an offset or by its end, and never in the middle of a
 t.test('a graph of very many names stays small', async (t) => {
   const { viewer, ...h } = await viewed(t)
   await h.run(() => Promise.all(Array.from({ length: 100 }, (_, index) => step('x'.repeat(index + 1), () => 1))))
-  const { states } = await viewer.read('/api/runs/test/graph')
+  const { states } = await graphIn(t, viewer)
   t.strictSame([states.length, states.at(-1).name, states.at(-1).count], [31, '(others)', 70])
 })
 

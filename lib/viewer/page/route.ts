@@ -1,7 +1,7 @@
 // Every place has an address after the `#`, so links and the back button work, also in an exported file.
 import { useEffect, useState } from 'preact/hooks'
 
-export interface Route {
+interface Route {
   page?: string
   run?: string
   /** Empty for the flow itself. */

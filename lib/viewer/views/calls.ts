@@ -3,6 +3,7 @@ import { diffLines } from '../../inlined/diff.js'
 import type { Call, Diff } from '../shapes.js'
 import type { Scissors } from './scissors.js'
 
+/** A call to a tool, as the page shows it. */
 export function callOf(name: string, input: unknown, scissors: Scissors): Call {
   const diff = diffOf(input, scissors)
   // The diff says what these do, and reads better.

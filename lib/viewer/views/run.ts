@@ -14,6 +14,7 @@ const MOST_WARNINGS = 100
 /** More states than this in one place make a picture that nobody can read. */
 const MOST_STATES = 30
 
+/** A run as it stands now. The time of one that is running counts up to this moment. */
 export function runView(reading: Reading): RunView {
   const { header, history, settings, status, landmarks, records, folder, damage } = reading
   const now = Date.now()
@@ -51,6 +52,7 @@ export function runView(reading: Reading): RunView {
   }
 }
 
+/** A run's graph, folded until it can be read. */
 export function graphView(reading: Reading): State {
   return graphOf(reading, MOST_STATES)
 }

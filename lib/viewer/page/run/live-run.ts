@@ -6,7 +6,7 @@ import { SourceContext } from '../source.js'
 
 const RETRY_MS = 1000
 
-export interface LiveRun {
+interface LiveRun {
   run?: RunView
   /** By id, in the order of their calls. It changes in place, and `run` is then a new object. */
   rows: ReadonlyMap<string, Row>

@@ -5,7 +5,7 @@ export const LINE_HEIGHT = 26
 /** Lines are drawn in blocks of this many, with one more block beyond each edge for a quick scroll to find. */
 export const BLOCK = 12
 
-export interface Window {
+interface Sight {
   frame: RefObject<HTMLDivElement | null>
   /** The index of the first line of each block to draw. */
   blocks: number[]
@@ -14,7 +14,7 @@ export interface Window {
 }
 
 /** Which lines of a long list are in sight. While it `follows`, a list that was scrolled to its end stays there. */
-export function useWindow(length: number, follows: boolean): Window {
+export function useWindow(length: number, follows: boolean): Sight {
   const frame = useRef<HTMLDivElement>(null)
   const wasAtEnd = useRef(follows)
   const [top, setTop] = useState(0)
