@@ -84,10 +84,13 @@ t.test('forbidden wins over allowed, takes wildcards, and knows both spellings',
   const objection = (name) => toolObjection(envelope, name, wireName)
   t.equal(objection('repo.read'), undefined)
   t.equal(objection('repo_read'), undefined)
-  t.equal(objection('git.commit'), 'forbidden tool: git.commit')
-  t.equal(objection('git_push'), 'forbidden tool: git.push')
-  t.equal(objection('shell_exec'), 'forbidden tool: shell.exec')
-  t.equal(objection('repo.write'), 'unnamed tool: repo.write')
-  t.equal(objection('repo'), 'unnamed tool: repo')
-  t.equal(toolObjection({ ...envelope, forbidden_tools: ['*'] }, 'repo.read', wireName), 'forbidden tool: repo.read')
+  t.same(objection('git.commit'), { rule: 'forbidden', tool: 'git.commit' })
+  t.same(objection('git_push'), { rule: 'forbidden', tool: 'git.push' })
+  t.same(objection('shell_exec'), { rule: 'forbidden', tool: 'shell.exec' })
+  t.same(objection('repo.write'), { rule: 'unnamed', tool: 'repo.write' })
+  t.same(objection('repo'), { rule: 'unnamed', tool: 'repo' })
+  t.same(toolObjection({ ...envelope, forbidden_tools: ['*'] }, 'repo.read', wireName), {
+    rule: 'forbidden',
+    tool: 'repo.read',
+  })
 })

@@ -105,12 +105,8 @@ export class Conversation {
 
   /** What a summary is to replace, and how many messages stay: the latest reply with its results, if that is small. */
   split(): { older: Message[]; kept: number } {
-    const tail = this.messages.slice(
-      Math.max(
-        0,
-        this.messages.findLastIndex(({ role }) => role === 'assistant'),
-      ),
-    )
+    const latestReply = this.messages.findLastIndex(({ role }) => role === 'assistant')
+    const tail = this.messages.slice(Math.max(0, latestReply))
     const staysWhole = tail.at(-1)?.role === 'tool' && estimateMessages(tail) < estimateMessages(this.messages) / 3
     const kept = staysWhole ? tail.length : 0
     return { older: this.messages.slice(0, this.messages.length - kept), kept }
@@ -139,6 +135,7 @@ export function callsIn(parts: readonly Part[]): ToolCall[] {
   return parts.filter((part) => part.type === 'call')
 }
 
+/** What a reply says, without its reasoning and its calls. */
 export function textOf(parts: readonly Part[]): string {
   return parts.map((part) => (part.type === 'text' ? part.text : '')).join('')
 }

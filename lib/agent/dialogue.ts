@@ -6,7 +6,7 @@ import type { Scope } from '../run/scope.js'
 import { runCalls } from './calls.js'
 import { summarize } from './compact.js'
 import { callsIn, userSays, type Conversation, type Exchange } from './conversation.js'
-import { objectionTo } from './gate.js'
+import { describeObjection, objectionTo } from './gate.js'
 import { modelStep, type Planner } from './model-step.js'
 import type { AgentOptions } from './options.js'
 import { readResultTool, render } from './results.js'
@@ -50,8 +50,10 @@ export class Dialogue {
     const { run } = scope
     this.allowed = setup.tools.filter(({ spec: { name } }) => {
       const objection = objectionTo(name, run.envelope)
-      if (objection) run.warnOnce('tool_withheld', `The model is not offered ${name}: ${objection}.`, scope.id, name)
-      return !objection
+      if (!objection) return true
+      const message = `The model is not offered the ${describeObjection(objection)}.`
+      run.warnOnce('tool_withheld', message, scope.id, name)
+      return false
     })
   }
 

@@ -1,4 +1,4 @@
-import { Breach, NO_SPEND, toolObjection, type Envelope, type Reservation } from '../envelope.js'
+import { Breach, NO_SPEND, toolObjection, type Envelope, type Reservation, type ToolObjection } from '../envelope.js'
 import { isObject } from '../formats/json.js'
 import { clip } from '../formats/phrases.js'
 import type { ToolCall } from '../providers/model.js'
@@ -7,8 +7,14 @@ import type { Scope } from '../run/scope.js'
 import { READ_RESULT } from './results.js'
 
 /** Why the envelope rules out this tool, if it does. The runner's own needs no naming, but can be forbidden. */
-export function objectionTo(name: string, envelope: Envelope): string | undefined {
+export function objectionTo(name: string, envelope: Envelope): ToolObjection | undefined {
   return toolObjection({ ...envelope, allowed_tools: [...envelope.allowed_tools, READ_RESULT] }, name, wireName)
+}
+
+/** An objection in words. */
+export function describeObjection({ rule, tool }: ToolObjection): string {
+  const why = rule === 'unnamed' ? 'allowed_tools does not name' : 'forbidden_tools rules out'
+  return `${clip(`${rule} tool: ${tool}`, 200)}, which ${why}`
 }
 
 /** Whether this is the error of this agent's reply whose calls did not fit under `limits`. It ends the agent. */
@@ -38,9 +44,8 @@ export class Gate {
     const { run, around, signal } = this.agent
     for (const call of this.unfinished) {
       const objection = objectionTo(call.name, run.envelope)
-      if (!objection || (call === this.cutOff && objection.startsWith('unnamed'))) continue
-      const why = objection.startsWith('unnamed') ? 'allowed_tools does not name' : 'forbidden_tools rules out'
-      throw new Breach(`${clip(objection, 200)}, which ${why}, at step ${step}`, step)
+      if (!objection || (call === this.cutOff && objection.rule === 'unnamed')) continue
+      throw new Breach(`${describeObjection(objection)}, at step ${step}`, step)
     }
     const obstacle = around.budget.obstacleTo({ tool_calls: this.unfinished.size }, step)
     if (obstacle) throw Object.assign(obstacle, { callsOf: this.agent.id })

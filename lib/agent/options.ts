@@ -14,10 +14,12 @@ import {
 import { toolSchema, type Tool } from './tool.js'
 
 /** A message of a prompt. Only the user's may hold images. */
-export type PromptMessage = { role: 'user'; content: string | Content[] } | { role: 'assistant'; content: string }
+type PromptMessage = { role: 'user'; content: string | Content[] } | { role: 'assistant'; content: string }
 
+/** The user's words, or a conversation that ends with them. */
 export type Prompt = string | PromptMessage[]
 
+/** What `agent()` takes. */
 export interface AgentOptions extends ScopeOptions {
   prompt: Prompt
   system?: string

@@ -7,6 +7,7 @@ import { builtInTool, type Tool } from './tool.js'
 
 /** A tool's result is shown to the model whole up to this many characters. */
 export const RESULT_CHARACTERS = 24_000
+/** The name of the runner's own tool, which reads the rest of a result that was cut. */
 export const READ_RESULT = 'result.read'
 
 /** How a tool's step ended. */
@@ -37,6 +38,7 @@ export function headAndTail(text: string, most: number, notice: (from: number, t
   return `${text.slice(0, from)}\n[${notice(from, to)}]\n${text.slice(to)}`.toWellFormed()
 }
 
+/** A result as the model is shown it: whole, or cut with a notice that says how to read the rest. */
 export function cutResult(text: string, step: string): string {
   return headAndTail(text, RESULT_CHARACTERS, (from, to) => {
     const call = JSON.stringify({ step, offset: from })

@@ -72,6 +72,7 @@ export interface ReadyTool {
   identity: unknown
 }
 
+/** Works out a tool's schemas. Throws `bad_option` if its input is not an object that can be checked. */
 export function ready(tool: Tool): ReadyTool {
   const { name, description, input } = tool
   const { json: schema, validator } = bothForms(input, `the input of tool ${name}`)

@@ -16,6 +16,7 @@ export class Breach extends StepbookError {
   }
 }
 
+/** A breach in numbers, as the `end` record holds it. */
 export interface Figures {
   cap: keyof Limits
   limit: number
@@ -23,7 +24,7 @@ export interface Figures {
   needed: number
 }
 
-export type Measure = keyof Spend | 'steps' | 'seconds'
+type Measure = keyof Spend | 'steps' | 'seconds'
 
 const NAMES: Record<Measure, string> = {
   rounds: 'round',

@@ -63,4 +63,5 @@ export type Envelope = z.infer<typeof envelopeSchema>
 /** Caps on one step and all that is inside it. They can only tighten the envelope's. */
 export type Limits = z.infer<typeof limitsSchema>
 
+/** The envelope's `sandbox`, or the part of it that a step tightens. */
 export type SandboxSettings = z.infer<typeof sandboxSchema>

@@ -15,6 +15,7 @@ export const NO_SPEND: Readonly<Spend> = Object.freeze({
   usd: 0,
 })
 
+/** The sum. One unknown cost makes the whole cost unknown. */
 export function addSpend(total: Spend, more: Partial<Spend>): Spend {
   return {
     rounds: total.rounds + (more.rounds ?? 0),

@@ -1,29 +1,28 @@
 import type { Envelope } from './schema.js'
 
-/**
- * Why the envelope rules out a call to this tool, if it does. `spell` gives a name as it travels to a model, which
- * may use either spelling.
- */
+/** Why the envelope rules out a tool. A breach's reason begins `RULE tool: TOOL`. */
+export interface ToolObjection {
+  rule: 'forbidden' | 'unnamed'
+  /** Spelt as the envelope has it, as far as that is known. */
+  tool: string
+}
+
+/** The objection to a call, if there is one. `spell` gives a name as it travels to a model, which may use either form. */
 export function toolObjection(
   { allowed_tools, forbidden_tools = [] }: Envelope,
   name: string,
   spell: (name: string) => string,
-): string | undefined {
+): ToolObjection | undefined {
   const allowed = allowed_tools.find((tool) => tool === name) ?? allowed_tools.find((tool) => spell(tool) === name)
-  for (const rule of forbidden_tools) {
-    const pieces = rule.split('*')
-    if (matches(pieces, allowed ?? name)) return `forbidden tool: ${allowed ?? name}`
-    if (
-      allowed === undefined &&
-      matches(
-        pieces.map((piece) => piece && spell(piece)),
-        name,
-      )
-    ) {
-      return `forbidden tool: ${pieces.length === 1 ? rule : withPrefix(pieces[0] ?? '', name)}`
+  for (const pattern of forbidden_tools) {
+    const pieces = pattern.split('*')
+    if (matches(pieces, allowed ?? name)) return { rule: 'forbidden', tool: allowed ?? name }
+    const spelt = pieces.map((piece) => piece && spell(piece))
+    if (allowed === undefined && matches(spelt, name)) {
+      return { rule: 'forbidden', tool: pieces.length === 1 ? pattern : withPrefix(pieces[0] ?? '', name) }
     }
   }
-  return allowed === undefined ? `unnamed tool: ${name}` : undefined
+  return allowed === undefined ? { rule: 'unnamed', tool: name } : undefined
 }
 
 function matches(pieces: string[], name: string): boolean {
@@ -31,7 +30,7 @@ function matches(pieces: string[], name: string): boolean {
   return new RegExp(`^${escaped.join('.*')}$`, 's').test(name)
 }
 
-/** Gives `shell_exec` back as `shell.exec`, when the rule that caught it is `shell.*`. */
+/** Gives `shell_exec` back as `shell.exec`, when the pattern that caught it is `shell.*`. */
 function withPrefix(prefix: string, name: string): string {
   return prefix + name.slice(prefix.length)
 }

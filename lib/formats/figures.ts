@@ -10,6 +10,7 @@ export function age(since: string): string {
   return `${Math.floor(seconds / size)} ${unit}`
 }
 
+/** Such as `250 ms`, `4.2 s` or `1 h 5 min`. */
 export function duration(seconds: number): string {
   if (seconds < 1) return `${Math.round(seconds * 1000)} ms`
   if (seconds < 60) return `${seconds.toFixed(1)} s`
@@ -19,6 +20,7 @@ export function duration(seconds: number): string {
     : `${Math.floor(minutes / 60)} h ${minutes % 60} min`
 }
 
+/** To the cent, and more finely below a dollar. */
 export function dollars(usd: number | null): string {
   return usd === null ? 'cost unknown' : `$${usd.toFixed(usd > 0 && usd < 1 ? 4 : 2)}`
 }

@@ -5,7 +5,7 @@ export type Json = null | boolean | number | string | Json[] | JsonObject
 export type JsonObject = { [key: string]: Json }
 
 /** Parsed JSON that can say where its parts stand. */
-export interface JsonDocument {
+interface JsonDocument {
   value: unknown
   /** `FILE:LINE:COLUMN` of the key or item at this path, or of the nearest one that exists. */
   placeOf(path: readonly PropertyKey[]): string
@@ -16,6 +16,15 @@ export function isObject(value: Json | undefined): value is JsonObject
 export function isObject(value: unknown): value is Record<string, unknown>
 export function isObject(value: unknown): boolean {
   return typeof value === 'object' && value !== null && !Array.isArray(value)
+}
+
+/** The value in a text that may or may not be JSON. */
+export function jsonIn(text: string): unknown {
+  try {
+    return JSON.parse(text)
+  } catch {
+    return undefined
+  }
 }
 
 /** Parses JSON that a person wrote. A mistake, or what parsing would lose, is refused with its place and its fix. */

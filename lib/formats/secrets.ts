@@ -23,6 +23,7 @@ export function secretsOf(env: NodeJS.ProcessEnv = process.env): Secret[] {
     .sort((a, b) => b.value.length - a.value.length)
 }
 
+/** Replaces each secret with its mask. By default they are those of this process's environment. */
 export function maskText(text: string, secrets: readonly Secret[] = secretsOf()): string {
   return secrets.reduce((masked, { value, mask }) => masked.replaceAll(value, () => mask), text)
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { isObject } from './json.js'
+import { isObject, jsonIn } from './json.js'
 
 const MOST_FAULTS = 20
 const YES_OR_NO = new Map([
@@ -13,7 +13,8 @@ const YES_OR_NO = new Map([
 
 /** Reads a value that a person typed as its schema asks. With no schema it is JSON if it parses, and text if not. */
 export function readTyped(text: string, schema?: z.core.$ZodType): unknown {
-  const json = parsedOr(text)
+  const parsed = jsonIn(text)
+  const json = parsed === undefined ? text : parsed
   // A schema that takes anything says nothing about how to read.
   if (!schema || z.safeParse(schema, Symbol()).success) return json
 
@@ -41,12 +42,4 @@ export function describeIssues({ issues }: z.core.$ZodError): string {
     .slice(0, MOST_FAULTS)
     .map(({ path, message }) => (path.length ? `${z.core.toDotPath(path)}: ${message}` : message))
   return [...lines, ...(issues.length > MOST_FAULTS ? [`and ${issues.length - MOST_FAULTS} more`] : [])].join('\n')
-}
-
-function parsedOr(text: string): unknown {
-  try {
-    return JSON.parse(text)
-  } catch {
-    return text
-  }
 }

@@ -9,7 +9,7 @@ export interface Stamped {
   at: string
 }
 
-export interface Parsed {
+interface Parsed {
   /** The records up to the first line that is not one. */
   records: Stamped[]
   /** How many bytes they take. */

@@ -1,6 +1,6 @@
 import { z } from 'zod'
-import { isObject } from '../formats/json.js'
-import { argumentText, inputFrom, type Json, lenient, maybeNumber, maybeText, parseJson } from './json.js'
+import { isObject, jsonIn } from '../formats/json.js'
+import { argumentText, inputFrom, type Json, lenient, maybeNumber, maybeText } from './json.js'
 import type { ToolCall } from './model.js'
 
 /** A fragment of a call in a Chat Completions stream. No field of it can be relied on to be there. */
@@ -52,7 +52,5 @@ function startsAnother(open: Call, next: Call): boolean {
   const differs = (field: 'id' | 'name'): boolean =>
     open[field] !== '' && next[field] !== '' && open[field] !== next[field]
   if (differs('id') || differs('name')) return true
-  return (
-    next.name !== '' && next.text.trim() !== '' && open.text.trimEnd().endsWith('}') && isObject(parseJson(open.text))
-  )
+  return next.name !== '' && next.text.trim() !== '' && open.text.trimEnd().endsWith('}') && isObject(jsonIn(open.text))
 }

@@ -1,8 +1,7 @@
 import { createParser } from 'eventsource-parser'
-import { isObject } from '../formats/json.js'
+import { isObject, jsonIn } from '../formats/json.js'
 import type { Endpoint } from './connect.js'
 import { excerpt, modelError, streamFailure } from './failures.js'
-import { parseJson } from './json.js'
 import type { Protocol } from './protocol.js'
 
 /**
@@ -38,14 +37,14 @@ export async function* readEvents<Event>(
     whole = whole === undefined || ready.length > 0 ? undefined : whole + chunk
     for (const data of ready.splice(0)) {
       if (data === '[DONE]') return
-      if (data !== '') yield parse(parseJson(data), data)
+      if (data !== '') yield parse(jsonIn(data), data)
     }
   }
 
   const text = whole?.trim() ?? ''
   if (text.startsWith('<')) throw unreadable(text, false)
   if (text.startsWith('{') || text.startsWith('[')) {
-    const body = parseJson(text)
+    const body = jsonIn(text)
     if (Array.isArray(body)) throw streamFailure(endpoint, body)
     if (!isObject(body)) throw unreadable(text, true)
     for (const event of protocol.unpack(body)) yield parse(event, text)
@@ -55,7 +54,7 @@ export async function* readEvents<Event>(
   // The last event may lack its blank line. If it is not whole, the stream was cut, which the caller will find.
   parser.feed('\n\n')
   for (const data of ready) {
-    const value = parseJson(data)
+    const value = jsonIn(data)
     if (value !== undefined) yield parse(value, data)
   }
 }

@@ -1,10 +1,10 @@
 import { z } from 'zod'
-import { isObject } from '../formats/json.js'
+import { isObject, jsonIn } from '../formats/json.js'
 import type { Endpoint } from './connect.js'
-import { lenient, maybeText, parseJson } from './json.js'
+import { lenient, maybeText } from './json.js'
 import { ModelError, type ModelFailure } from './model.js'
 
-export type Headers = Record<string, string | string[] | undefined>
+type Headers = Record<string, string | string[] | undefined>
 
 /** Each kind of failure that a provider reports: whether it passes with time, and else what the user can do. */
 const KINDS = {
@@ -89,7 +89,7 @@ export function excerpt(text: string, endpoint: Endpoint): string {
 
 /** The failure that an HTTP error status stands for. */
 export function httpFailure(endpoint: Endpoint, status: number, headers: Headers, body: string): ModelError {
-  const report = read(parseJson(body) ?? body)
+  const report = read(jsonIn(body) ?? body)
   const retryAfterSeconds = retryAfter(headers)
   // OpenRouter asks for a wait when calls in flight, and not the balance, have used the credit up.
   const kind = status === 402 && retryAfterSeconds !== undefined ? 'rate_limit' : kindOf(report, status)

@@ -1,5 +1,5 @@
-import { isObject } from '../formats/json.js'
-import { type Json, parseJson } from './json.js'
+import { isObject, jsonIn } from '../formats/json.js'
+import type { Json } from './json.js'
 import { ModelError } from './model.js'
 import type { Warning } from './protocol.js'
 
@@ -35,7 +35,7 @@ export function withProviderFields(
   cap: number,
 ): { body: Json; warnings: Warning[] } {
   // What is checked must be what is sent, whatever `toJSON` methods it has.
-  const fields = given && parseJson(JSON.stringify(given))
+  const fields = given && jsonIn(JSON.stringify(given))
   if (!isObject(fields)) return { body, warnings: [] }
   check(fields, [], cap)
   const warnings = REPRICES.filter((key) => fields[key]).map((key) => ({

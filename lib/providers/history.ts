@@ -9,6 +9,7 @@ export interface Result {
   isError: boolean
 }
 
+/** All that stands between two replies: the results of calls, then what the user says. */
 export interface UserTurn {
   role: 'user'
   results: Result[]

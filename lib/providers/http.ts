@@ -2,18 +2,18 @@ import { Readable } from 'node:stream'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { type Dispatcher, EnvHttpProxyAgent, request } from 'undici'
 import { codeOf, messageOf } from '../errors.js'
+import { after } from '../timers.js'
 import type { Endpoint } from './connect.js'
 import { excerpt, httpFailure, modelError } from './failures.js'
 import { ModelError } from './model.js'
 
-export interface Post {
+interface Post {
   path: string
   headers: Record<string, string>
   json: Buffer
   signal: AbortSignal
 }
 
-const LONGEST_TIMER_MS = 2 ** 31 - 1
 const POLL_MS = 500
 const ERROR_BODY_BYTES = 65_536
 const BAD_TLS = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|ERR_SSL_WRONG_VERSION_NUMBER/
@@ -30,7 +30,7 @@ export async function* post(endpoint: Endpoint, { path, headers, json, signal }:
   const stop = new AbortController()
   const dispatcher = dispatcherFor(endpoint, stop.signal)
   let sent = false
-  let timer: NodeJS.Timeout | undefined
+  let cancelTimer: (() => void) | undefined
 
   const cancel = (): void => stop.abort(signal.reason)
   const allow = (setting: 'firstByteSeconds' | 'idleSeconds'): void => {
@@ -39,8 +39,8 @@ export async function* post(endpoint: Endpoint, { path, headers, json, signal }:
       const message = `the server sent nothing for ${seconds} s. If it needs longer, raise ${setting}.`
       stop.abort(modelError(endpoint, 'timeout', message, { transient: true, billed: sent }))
     }
-    clearTimeout(timer)
-    timer = setTimeout(expire, Math.min(seconds * 1000, LONGEST_TIMER_MS))
+    cancelTimer?.()
+    cancelTimer = after(seconds, expire)
   }
   // undici reads the body only once it has a connection to write it to, so until then nothing can have been billed.
   function* body(): Generator<Buffer> {
@@ -75,7 +75,7 @@ export async function* post(endpoint: Endpoint, { path, headers, json, signal }:
     stop.signal.throwIfAborted()
     throw networkFailure(endpoint, error, sent)
   } finally {
-    clearTimeout(timer)
+    cancelTimer?.()
     signal.removeEventListener('abort', cancel)
     await dispatcher.destroy()
   }

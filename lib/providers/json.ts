@@ -1,16 +1,9 @@
 import { z } from 'zod'
+import { jsonIn } from '../formats/json.js'
 import type { ToolCall } from './model.js'
 
+/** An object in a request or a response. */
 export type Json = Record<string, unknown>
-
-/** The value in a JSON text, or undefined if it is not one. */
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text)
-  } catch {
-    return undefined
-  }
-}
 
 /** A field that counts as absent when it is null or of another type. */
 export function lenient<T>(schema: z.ZodType<T>): z.ZodOptional<z.ZodType<T | undefined>> {
@@ -31,6 +24,6 @@ export function argumentText(value: unknown): string {
 
 /** A call's input, from the text of its arguments. */
 export function inputFrom(text: string): Pick<ToolCall, 'input' | 'malformed'> {
-  const input = text.trim() === '' ? {} : parseJson(text)
+  const input = text.trim() === '' ? {} : jsonIn(text)
   return input === undefined ? { input: {}, malformed: text } : { input: input ?? {} }
 }

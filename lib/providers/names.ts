@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto'
+import { sha256 } from '../formats/digest.js'
 
 const MAX_NAME_LENGTH = 64
 const LEGAL_ID = /^[\w-]{1,40}$/
@@ -50,5 +50,5 @@ export function callIds(taken: Iterable<string> = []): (wanted: string) => strin
 
 /** Nine letters and digits, which is the only form of call id that Mistral's chat templates take. */
 export function shortHash(value: unknown): string {
-  return createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 9)
+  return sha256(JSON.stringify(value)).slice(0, 9)
 }

@@ -8,6 +8,7 @@ import type { Price, Pricing } from './prices.js'
 /** `PROVIDER:ID` or `scripted:FILE`; a provider's model with settings of its own; or a model of your own. */
 export type ModelChoice = string | ModelConfig | Model
 
+/** A model that is ready to call, with what its calls cost. */
 export interface PricedModel {
   model: Model
   pricing: Pricing
@@ -16,7 +17,7 @@ export interface PricedModel {
 /** Gives the model that plays the part of the named one, if any does. It is charged at that one's price. */
 export type StandIn = (name: string | undefined) => Model | undefined
 
-export interface ModelContext {
+interface ModelContext {
   /** The run's own model, and the URL that was named for its provider. */
   main: ModelChoice | undefined
   baseUrl: string | undefined

@@ -1,4 +1,4 @@
-import { parseJson } from './json.js'
+import { jsonIn } from '../formats/json.js'
 import type { Delta } from './model.js'
 
 const TAGS = ['think', 'thought']
@@ -18,7 +18,7 @@ function closesUnopened(content: string): boolean {
   const at = content.indexOf('</think>')
   if (at < 0) return false
   const before = content.slice(0, at)
-  return !before.includes('<think>') && !/[`'"]$/.test(before) && parseJson(content) === undefined
+  return !before.includes('<think>') && !/[`'"]$/.test(before) && jsonIn(content) === undefined
 }
 
 /** The same split for text that is still arriving. It holds back only what may turn out to be a tag. */

@@ -7,6 +7,7 @@ export interface WorstCase {
   usd: number | null
 }
 
+/** Prices the token caps as if they were spent in full, up to `max_usd`. */
 export async function worstCase(models: string[], envelope: Envelope): Promise<WorstCase> {
   const { max_input_tokens, max_output_tokens, max_usd = Infinity, prices } = envelope
   const costs = await Promise.all(

@@ -3,6 +3,7 @@ import { inspect } from 'node:util'
 import { Breach, Budget, NO_SPEND } from '../envelope.js'
 import { StepbookError } from '../errors.js'
 import { never } from '../timers.js'
+import { retryCount } from './backoff.js'
 import { Contradiction } from './contradiction.js'
 import { encode, type Encoded } from './encode.js'
 import { Execution, type Stored } from './execution.js'
@@ -26,7 +27,7 @@ async function perform<Input, Output>(parent: Scope, spec: StepSpec<Input, Outpu
   if (typeof spec.name !== 'string') {
     throw new StepbookError('bad_option', `a step's name must be a string, not ${inspect(spec.name)}.`)
   }
-  if (spec.once && (typeof spec.retries === 'object' ? spec.retries.count : spec.retries)) {
+  if (spec.once && retryCount(spec.retries) > 0) {
     throw new StepbookError('bad_option', `step ${spec.name}: a once step takes no retries. Drop one of the two.`)
   }
   if (parent.cancelled) return never()

@@ -5,7 +5,7 @@ import { clip } from '../formats/phrases.js'
 import { setOwn, TAG } from './encode.js'
 
 /** Gives the content of a large value's file. */
-export type LoadLarge = (hash: string) => Json
+type LoadLarge = (hash: string) => Json
 
 /** The value that `encode` was given, as a fresh copy. */
 export function decode(json: Json, load: LoadLarge): unknown {

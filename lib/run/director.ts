@@ -33,6 +33,7 @@ export interface Clock {
 /** A timer does not run while the machine is suspended, so a long wait looks at the clock now and then. */
 const LONGEST_NAP_SECONDS = 60
 
+/** The clock of a run that has no director. */
 export const WALL_CLOCK: Clock = {
   now: () => Date.now(),
   async wait(seconds, { signal }) {

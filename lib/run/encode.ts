@@ -3,6 +3,7 @@ import { sha256 } from '../formats/digest.js'
 import type { Json, JsonObject } from '../formats/json.js'
 import { clip } from '../formats/phrases.js'
 
+/** The key that marks a value which is not plain JSON. */
 export const TAG = '$stepbook'
 
 const MAX_BYTES = 256 * 1024 * 1024

@@ -1,6 +1,6 @@
 import { Breach, type Spend } from '../envelope.js'
-import { codeOf, messageOf } from '../errors.js'
 import { encode, type Encoded } from './encode.js'
+import { Once } from './once.js'
 import type { StepSpec } from './options.js'
 import type { Details, StartEntry, StepEntry } from './records.js'
 import type { Run } from './run.js'
@@ -18,6 +18,7 @@ const FILELESS_KINDS = new Set(['model', 'agent', 'sleep', 'ask'])
 export class Execution<Input, Output> {
   private readonly run: Run
   private readonly tries: Tries<Input, Output>
+  private readonly once: Once<Input, Output> | undefined
   private readonly calledAfter: number
 
   constructor(
@@ -28,13 +29,14 @@ export class Execution<Input, Output> {
     this.run = scope.run
     this.calledAfter = scope.run.order.latestGiven
     this.tries = new Tries(scope, spec, input, (reserved) => this.announce(reserved))
+    this.once = spec.once ? new Once(scope, spec, input, this.tries) : undefined
   }
 
   /** Resolves once the result is on disk. If a stop leaves the step unfinished, it never does. */
   async result(): Promise<{ stored: Stored; seq: number }> {
     const { scope, run } = this
     // A parent must run again for its children to be replayed. Any other step is new work, and waits its turn.
-    if (this.isReplaying && (!scope.past?.children.length || this.isInDoubt)) await run.replay.drained()
+    if (this.isReplaying && (!scope.past?.children.length || this.once?.wasCutOff)) await run.replay.drained()
     if (!scope.around.inCleanUp) run.checkClock()
     if (scope.cancelled) return scope.halt()
 
@@ -66,38 +68,13 @@ export class Execution<Input, Output> {
     return !this.run.replay.isDrained && !this.scope.around.inCleanUp
   }
 
-  private get isInDoubt(): boolean {
-    return Boolean(this.spec.once && this.scope.past?.cutOff)
-  }
-
-  /** Whether a person has let this `once` step run again. In a fork, they may mean it to take effect a second time. */
-  private get isRetried(): boolean {
-    return Boolean(this.spec.once && this.scope.past?.isCleared) && !this.wouldRepeatOriginal()
-  }
-
-  /** Where this `once` step may have run already, though this journal has no record of it. */
-  private ranElsewhere(): string | undefined {
-    if (!this.spec.once || this.scope.past?.isCleared) return undefined
-    if (this.run.history.mayHaveLostOnce) return 'may have run on the machine that was lost'
-    return this.wouldRepeatOriginal() ? 'ran in the run that this one was forked from' : undefined
-  }
-
-  /** A fork may take another path, so the same step is one with the same id, or the same name and input. */
-  private wouldRepeatOriginal(): boolean {
-    const { run, scope, spec } = this
-    const print = (input: Encoded): string => run.fingerprint(run.values.read(input))
-    return run.history.onceBeforeFork.some(
-      ({ id, name, input }) => id === scope.id || (name === spec.name && print({ json: input }) === print(this.input)),
-    )
-  }
-
   private async produce(): Promise<Stored> {
-    const { scope, spec, tries } = this
+    const { scope, spec, tries, once } = this
     // A step that waits for a reservation takes its place in the order only once it has one.
     if (!spec.admit) this.run.starts.add(scope, () => this.startEntry())
 
     if (scope.past?.answer && !spec.readsAnswer) return { output: { json: scope.past.answer.value } }
-    const elsewhere = this.ranElsewhere()
+    const elsewhere = once?.ranElsewhere()
     if (elsewhere) {
       this.run.starts.add(scope, () => this.startEntry())
       return scope.park({
@@ -105,56 +82,17 @@ export class Execution<Input, Output> {
         message: `This once step ${elsewhere}, and is not repeated without leave.`,
       })
     }
-    if (this.isInDoubt || this.isRetried) {
-      const recovered = await (this.isInDoubt ? this.lookUp('was cut off', 'run') : this.foundEffect())
-      if (recovered) return recovered
+    if (once?.mayHaveRun) {
+      const output = await once.earlierResult()
+      if (output) return { output }
     }
 
     try {
       return { output: encode(await tries.untilSuccess(), 'output', scope.id) }
     } catch (error) {
-      const isUnstorable = codeOf(error) === 'unstorable' && tries.current?.cancelled === undefined
-      if (!spec.once || scope.cancelled) throw error
-      if (tries.timedOut || isUnstorable) {
-        return (await this.lookUp(`ended without a result (${messageOf(error)})`, 'wait')) ?? scope.halt()
-      }
-      // A request may take effect and still fail, as when its reply is lost.
-      const found = tries.hasBegun ? await this.foundEffect() : undefined
-      if (found) return found
-      throw error
+      if (!once || scope.cancelled) throw error
+      return { output: await once.resultDespite(error) }
     }
-  }
-
-  /** The result of a `once` step, if it has a `recover` and that finds its effect. */
-  private async recover(): Promise<Stored | undefined> {
-    const { scope, spec, tries } = this
-    if (typeof spec.once !== 'object') return undefined
-    const found = await tries.aside(spec.once.recover, scope.run.newMark('recover'))
-    return found === undefined ? undefined : { output: encode(found, 'output', scope.id) }
-  }
-
-  /** The same, where a person has decided or will, so that a `recover` which fails changes nothing. */
-  private foundEffect(): Promise<Stored | undefined> {
-    return this.recover().catch(() => undefined)
-  }
-
-  /**
-   * Settles whether a `once` step took effect: by its `recover`, or else by waiting for a person. A body that this
-   * process gave up on may take effect yet, so "it did not" is enough to run it again only after a resume.
-   */
-  private async lookUp(what: string, ifNotFound: 'run' | 'wait'): Promise<Stored | undefined> {
-    const { scope, spec } = this
-    let why = `it ${what}, and may or may not have taken effect`
-    if (typeof spec.once === 'object') {
-      try {
-        const found = await this.recover()
-        if (found || ifNotFound === 'run') return found
-        why = `it ${what}, and recover has not found its effect so far`
-      } catch (error) {
-        why = `it ${what}, and recover failed: ${messageOf(error)}`
-      }
-    }
-    return scope.park({ kind: 'decision', message: `This once step is not repeated on a guess: ${why}.` })
   }
 
   private announce(reserved: Spend | undefined): Promise<void> | undefined {

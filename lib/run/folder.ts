@@ -22,7 +22,7 @@ export function journalOf(folder: string): string {
   return path.join(folder, JOURNAL_FILE)
 }
 
-/** An id such as `20260131-091500-3f9a1c`: the time in UTC, and enough chance to keep runs apart. */
+/** An id such as `20260131-091500-3f9a1c07`: the time in UTC, and enough chance to keep runs apart. */
 export function newRunId(): string {
   const time = new Date().toISOString().slice(0, 19).replace(/[-:]/g, '').replace('T', '-')
   return `${time}-${randomBytes(4).toString('hex')}`
@@ -36,10 +36,12 @@ export function assertFreeId(dir: string, id: string): void {
   if (fs.existsSync(journalOf(runFolder(dir, id)))) throw runExists(dir, id)
 }
 
+/** The refusal for an id that is taken. */
 export function runExists(dir: string, id: string): Refusal {
   return new Refusal('run_exists', `run ${id} already exists in ${dir}. Resume it, or choose another id.`)
 }
 
+/** Makes a private folder for a run, durably, and gives its path. */
 export function createRunFolder(dir: string, id: string): string {
   const folder = runFolder(dir, id)
   try {

@@ -1,13 +1,14 @@
-import { randomBytes } from 'node:crypto'
 import fs from 'node:fs'
 import path from 'node:path'
 import { messageOf, Refusal } from '../errors.js'
 import { linesOf, writeDurably } from '../journal.js'
+import { stamp } from './custody.js'
 import type { RunResult } from './drive.js'
 import type { Flow } from './flow.js'
 import { assertFreeId, createRunFolder, DEFAULT_DIR, journalOf, newRunId } from './folder.js'
 import { History } from './history.js'
 import { findStep } from './ids.js'
+import { newNonce } from './plan.js'
 import { locatedSettings, type Recording } from './recording.js'
 import type { ForkEntry, JournalRecord, OnceStep, Settings } from './records.js'
 import { resumeRun, type ResumeOptions } from './resume.js'
@@ -15,7 +16,7 @@ import type { Run } from './run.js'
 import { existingWorkspace, settingsOnly } from './settings.js'
 import { markLatest, type Terminal } from './start.js'
 
-export interface ForkOptions extends Omit<Partial<ResumeOptions>, 'answers'> {
+interface ForkOptions extends Omit<Partial<ResumeOptions>, 'answers'> {
   /** The first step to redo. */
   from: string
 }
@@ -130,7 +131,6 @@ async function rewind(
 
 function journalText(id: string, [header, ...kept]: JournalRecord[], fork: ForkEntry): Buffer {
   const at = new Date().toISOString()
-  const stamped = Object.assign({ seq: kept.length + 2, type: fork.type, at }, fork)
-  const records = [{ ...header, at, id, nonce: randomBytes(8).toString('hex'), sweep: undefined }, ...kept, stamped]
-  return linesOf(records)
+  const first = { ...header, at, id, nonce: newNonce(), sweep: undefined }
+  return linesOf([first, ...kept, ...stamp([{ ...fork, at }], kept.length + 1)])
 }

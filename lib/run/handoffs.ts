@@ -24,6 +24,7 @@ export function ownerElsewhere(records: readonly JournalRecord[], folder: string
   return isHere ? undefined : last
 }
 
+/** Refuses a run that another machine owns, and says how to reach it. */
 export function assertOwnedHere(records: readonly JournalRecord[], folder: string): void {
   const owner = ownerElsewhere(records, folder)
   if (!owner) return

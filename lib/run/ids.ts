@@ -11,6 +11,7 @@ export function baseId(parent: string, name: string): string {
   return parent === ROOT ? segment : `${parent}/${segment}`
 }
 
+/** The id of the nth step of a name, given that of the first. */
 export function numberedId(base: string, number: number): string {
   return number === 1 ? base : `${base}#${number}`
 }
@@ -20,10 +21,12 @@ export function asideMark(kind: 'stop' | 'recover', serial: string): string {
   return `#${kind}${serial}`
 }
 
+/** Whether this is a step of an `onStop` handler or a `recover`. */
 export function isAside(id: string): boolean {
   return /#[a-z][^/]*$/.test(id)
 }
 
+/** Gives `ROOT` for a step of the flow itself. */
 export function parentId(id: string): string {
   return id.slice(0, Math.max(0, id.lastIndexOf('/')))
 }

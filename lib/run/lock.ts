@@ -21,6 +21,7 @@ const identitySchema = z.object({
   started: z.string(),
 })
 
+/** A process that holds a lock, and the file of its claim. */
 export interface Holder extends ProcessIdentity {
   file: string
 }

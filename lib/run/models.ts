@@ -26,6 +26,7 @@ export async function prepareModels(
   return models
 }
 
+/** The refusal for `max_usd` with a model that has no price. */
 export function unknownPrice(model: string): Refusal {
   return new Refusal(
     'unknown_price',

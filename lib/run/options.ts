@@ -39,6 +39,7 @@ export interface ScopeOptions {
   workspace?: string
 }
 
+/** What `step()` takes after its function. */
 export interface StepOptions<Input = unknown, Output = unknown> extends ScopeOptions {
   retries?: Retries
   /** For each try. A try that takes longer is signalled, and fails with the code `timeout`. */
@@ -103,6 +104,7 @@ export const modelSchema = z.preprocess(
   z.object({ name: z.string('it must be PROVIDER:ID') }, 'it must be PROVIDER:ID, or a model'),
 )
 
+/** The fields of `ScopeOptions`, for the schema of any step with children. */
 export const scopeOptions = {
   limits: limitsSchema.optional(),
   workspace: z.string('it must be the path of a folder').optional(),

@@ -24,6 +24,7 @@ export interface Plan {
   sweep?: string
 }
 
+/** Makes every check that can refuse a new run, and loads its flow. */
 export async function planRun(
   flow: Flow | undefined,
   options: Partial<RunOptions>,
@@ -55,6 +56,7 @@ export async function planFlow(
   return { id, settings, models, code: await loadFlow(flow) }
 }
 
+/** Checks an input against the flow's schema, and warns of the keys that it drops. */
 export async function planInput(code: LoadedFlow, given: unknown): Promise<Pick<Plan, 'input' | 'warnings'>> {
   const { input, dropped } = await parseInput(code, given)
   const message = `The flow's input schema drops ${listOf(dropped)}.`
@@ -64,8 +66,20 @@ export async function planInput(code: LoadedFlow, given: unknown): Promise<Pick<
 
 /** The first record of a run. This stores its input, if that is large. */
 export function headerOf({ id, input, settings, sweep }: Plan, values: ValueStore): RunEntry {
-  const nonce = randomBytes(8).toString('hex')
-  return { type: 'run', v: FORMAT_VERSION, id, input: input && values.save(input), ...settings, nonce, sweep }
+  return {
+    type: 'run',
+    v: FORMAT_VERSION,
+    id,
+    input: input && values.save(input),
+    ...settings,
+    nonce: newNonce(),
+    sweep,
+  }
+}
+
+/** What keeps a run's step keys apart from those of any other run. */
+export function newNonce(): string {
+  return randomBytes(8).toString('hex')
 }
 
 function encodeInput(input: unknown): Encoded {

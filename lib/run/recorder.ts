@@ -6,7 +6,7 @@ import type { Encoded } from './encode.js'
 import { JOURNAL_FILE, type Entry, type JournalRecord, type WarnEntry } from './records.js'
 import type { ValueStore } from './values.js'
 
-export interface RecorderListener {
+interface RecorderListener {
   onRecord(record: JournalRecord): void
   /** A write has failed. Nothing more will be written, and nothing that waits for a write goes on. */
   onFault(error: unknown): void

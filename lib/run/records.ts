@@ -18,6 +18,7 @@ export interface Settings extends LoadedEnvelope {
   snapshots?: boolean
 }
 
+/** The first line of a journal. */
 export interface RunEntry extends Settings {
   type: 'run'
   v: number
@@ -33,6 +34,7 @@ export interface RunEntry extends Settings {
 /** Fields that only some kinds of step have, such as `model` or `log`. */
 export type Details = Record<string, Json | undefined>
 
+/** A try has begun. A quick step with no effects of its own gets none. */
 export interface StartEntry {
   type: 'start'
   id: string
@@ -47,6 +49,7 @@ export interface StartEntry {
   after?: number
 }
 
+/** A try has failed, or was cut short, and its step is not finished. */
 export interface AttemptEntry {
   type: 'attempt'
   id: string
@@ -57,6 +60,7 @@ export interface AttemptEntry {
   retry_in_seconds?: number
 }
 
+/** A step's result: its `output` or its `error`. */
 export interface StepEntry {
   type: 'step'
   id: string
@@ -75,6 +79,7 @@ export interface StepEntry {
   snapshot?: string
 }
 
+/** Another process takes the run up, with what a person has decided and the settings that have changed. */
 export interface ResumeEntry extends Partial<Settings> {
   type: 'resume'
   answers?: Record<string, Json>
@@ -85,6 +90,7 @@ export interface ResumeEntry extends Partial<Settings> {
   snapshot?: string
 }
 
+/** Enough of a `once` step to know it again in a fork. */
 export type OnceStep = Pick<StepEntry, 'id' | 'name' | 'input'>
 
 /** Ends the records that were copied from another run. */
@@ -123,6 +129,7 @@ export interface HandoffEntry extends Place {
   override?: string
 }
 
+/** Something that the run went on past, and that a person should know of. */
 export interface WarnEntry {
   type: 'warn'
   code: string
@@ -141,10 +148,12 @@ export interface Waiting {
 
 export type EndStatus = 'completed' | 'failed' | 'aborted' | 'waiting' | 'interrupted'
 
+/** A run's totals, with the time that it has spent running. */
 export interface RunSpend extends Spend {
   seconds: number
 }
 
+/** A process has ended the run. Unless it completed, a `resume` may follow. */
 export interface EndEntry {
   type: 'end'
   status: EndStatus
@@ -160,6 +169,7 @@ export interface EndEntry {
   waiting?: Waiting[]
 }
 
+/** A record before it is given its `seq` and `at`. */
 export type Entry =
   RunEntry | StartEntry | AttemptEntry | StepEntry | ResumeEntry | ForkEntry | HandoffEntry | WarnEntry | EndEntry
 

@@ -14,6 +14,7 @@ export function pinOf(runId: string, commit: string): string {
   return `${refsOf(runId)}/${commit}`
 }
 
+/** Keeps a commit for as long as the refs of the run are kept. */
 export async function pin(git: Git, runId: string, commit: string): Promise<void> {
   await git(['update-ref', pinOf(runId, commit), commit])
 }

@@ -11,7 +11,7 @@ interface Event {
   isResult: boolean
 }
 
-export interface ReplayListener {
+interface ReplayListener {
   /** Whether a finished step's body runs again, and so will ask for its children. */
   isRerun(step: PastStep): boolean
   /** No recorded event is left. New steps start once this has resolved. */

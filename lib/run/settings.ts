@@ -35,6 +35,7 @@ export function defaultFlow(loaded: LoadedEnvelope): string {
   return path.resolve(folderOf(loaded), loaded.envelope.flow ?? 'flow.ts')
 }
 
+/** The envelope's model, with a script's path made absolute. */
 export function defaultModel(loaded: LoadedEnvelope): string | undefined {
   const { model } = loaded.envelope
   return model === undefined ? undefined : anchorModel(model, folderOf(loaded))
@@ -49,6 +50,7 @@ export function modelSettings(choice: ModelChoice | undefined, baseUrl?: string)
   return { model: anchorModel(choice.name, process.cwd()), base_url: choice.baseUrl ?? baseUrl ?? null }
 }
 
+/** The absolute path of a workspace. One that is not a folder is refused. */
 export function existingWorkspace(workspace: string): string {
   const folder = path.resolve(workspace)
   if (fs.existsSync(folder) && fs.statSync(folder).isDirectory()) return folder

@@ -37,7 +37,10 @@ export class Siblings {
     return past.kept || (mayChange && !past.result) ? this.take(this.next) : undefined
   }
 
-  /** The first free place, for a call that matched no record. Results of a parent's earlier tries are passed over, unless they are `once`. */
+  /**
+   * The first free place, for a call that matched no record. Results of a parent's earlier tries are passed over,
+   * unless they are `once`.
+   */
   takeUnmatched(): Place {
     let number = this.next
     while (!this.isFree(number) || isFromEarlierTry(this.pastAt(number))) number++

@@ -3,7 +3,6 @@ import path from 'node:path'
 import { messageOf, Refusal } from '../errors.js'
 import { inertGit, type Git } from '../sandbox/git.js'
 import { AUTHOR, pin } from './refs.js'
-import type { Run } from './run.js'
 import type { Scope } from './scope.js'
 
 /** Records a git workspace under private refs. It has an index of its own, so HEAD, the index and branches stay as they are. */
@@ -45,7 +44,7 @@ export class Snapshots {
   }
 
   /** As `take`, but a failure is a warning: it should not cost a step its result. */
-  takeAfter({ run, id }: Pick<Scope, 'id'> & { run: Run }): Promise<string | undefined> {
+  takeAfter({ run, id }: Scope): Promise<string | undefined> {
     return this.take().catch((error: unknown) => {
       run.warn(
         'snapshot_failed',
@@ -89,7 +88,6 @@ export async function checkOutSnapshot(workspace: string, commit: string, worktr
 }
 
 export async function removeWorktree(workspace: string, worktree: string): Promise<void> {
-  await (
-    await inertGit(workspace)
-  )(['worktree', 'remove', '--force', '--', worktree])
+  const git = await inertGit(workspace)
+  await git(['worktree', 'remove', '--force', '--', worktree])
 }

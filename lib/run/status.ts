@@ -6,6 +6,7 @@ import { holderOf } from './lock.js'
 import { readJournal } from './read.js'
 import type { EndStatus, JournalRecord } from './records.js'
 
+/** How a run ended, or else where it stands. */
 export type Status = EndStatus | 'running' | 'crashed' | 'remote'
 
 /** A run's status is stored nowhere: it follows from its records and its lock. */

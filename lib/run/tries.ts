@@ -50,14 +50,14 @@ export class Tries<Input, Output> {
   untilSuccess(): Promise<Output> {
     let used = this.scope.past?.retriesUsed ?? 0
     const retries = retryCount(this.spec.retries) - used
-    if (retries <= 0) return this.once()
+    if (retries <= 0) return this.tryBody()
 
     // p-retry would give up on a TypeError, and replace what is not an Error.
     const wrap = (cause: unknown): never => {
       throw new Error('failed', { cause })
     }
     const shouldRetry = ({ error }: { error: Error }): Promise<boolean> => this.prepareRetry(error.cause, ++used)
-    return pRetry(() => this.once().catch(wrap), { retries, minTimeout: 0, shouldRetry }).catch((error: unknown) => {
+    return pRetry(() => this.tryBody().catch(wrap), { retries, minTimeout: 0, shouldRetry }).catch((error: unknown) => {
       throw error instanceof Error && 'cause' in error ? error.cause : error
     })
   }
@@ -85,7 +85,7 @@ export class Tries<Input, Output> {
     if (this.reservation && !this.scope.isSuperseded) this.recordAttempt(error)
   }
 
-  private async once(): Promise<Output> {
+  private async tryBody(): Promise<Output> {
     const scope = this.open()
     try {
       const reservation = (this.reservation = this.spec.admit && (await this.spec.admit(scope)))

@@ -9,7 +9,7 @@ import type { Scope } from '../run/scope.js'
 import { after, never } from '../timers.js'
 import { countdown } from './deadline.js'
 
-export interface AskOptions<Answer> {
+interface AskOptions<Answer> {
   /** An answer that does not fit is refused, and the question stays open. */
   schema?: z.core.$ZodType<Answer>
   /** Counted from when the question was first put, also while the run is stopped. */

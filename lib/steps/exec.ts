@@ -11,6 +11,7 @@ import { launchFor } from '../sandbox/launch.js'
 
 const OUTPUT = { keptBytes: 65_536, advice: 'The log has them.' }
 
+/** What `exec()` takes after its command. */
 export interface ExecOptions {
   /** Relative to the workspace, which is the default. */
   cwd?: string

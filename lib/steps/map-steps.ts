@@ -16,7 +16,7 @@ import type { Scope } from '../run/scope.js'
 const DEFAULT_CONCURRENCY = 4
 
 /** `retries` and `timeoutSeconds` are each item's, and `limits` are the whole list's. */
-export interface MapOptions<Item> extends ScopeOptions, Pick<StepOptions, 'retries' | 'timeoutSeconds'> {
+interface MapOptions<Item> extends ScopeOptions, Pick<StepOptions, 'retries' | 'timeoutSeconds'> {
   /** How many items are in flight at once. Default 4. */
   concurrency?: number
   /** Names an item's step. Default: its index. With keys, a resume may add, drop and reorder items. */
@@ -25,7 +25,7 @@ export interface MapOptions<Item> extends ScopeOptions, Pick<StepOptions, 'retri
   collect?: boolean
 }
 
-export type Collected<Value> = { ok: true; value: Value } | { ok: false; error: { message: string; code?: string } }
+type Collected<Value> = { ok: true; value: Value } | { ok: false; error: { message: string; code?: string } }
 
 type Mapper<Item, Value> = (item: Item, context: StepContext & { index: number }) => Value | Promise<Value>
 

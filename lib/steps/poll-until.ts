@@ -11,7 +11,7 @@ const LAST_POLL_SECONDS = 30
 
 type NoVerdict = undefined | null | false
 
-export interface PollUntilOptions<Value> extends ScopeOptions {
+interface PollUntilOptions<Value> extends ScopeOptions {
   /** Gives the verdict, or `undefined`, `null` or `false` for none yet. Each call is a step. */
   poll: (context: StepContext) => Value | NoVerdict | Promise<Value | NoVerdict>
   everySeconds: number

@@ -2,7 +2,7 @@ import { z } from 'zod'
 import { runStep } from '../run/call.js'
 import { callback, checkOptions, positiveCount, scopeOptions, type ScopeOptions } from '../run/options.js'
 
-export interface RepeatUntilOptions<State> extends ScopeOptions {
+interface RepeatUntilOptions<State> extends ScopeOptions {
   /** The most iterations. */
   times: number
   /** The state to begin with. */
@@ -13,7 +13,8 @@ export interface RepeatUntilOptions<State> extends ScopeOptions {
   until?: (state: State, iteration: number) => boolean | Promise<boolean>
 }
 
-export interface Repeated<State> {
+// An alias, not an interface: a user's declarations can then spell it out, where they could not import it.
+type Repeated<State> = {
   state: State
   iterations: number
   /** Which option ended the loop. */

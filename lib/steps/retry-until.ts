@@ -6,12 +6,12 @@ import { toPlainJson } from '../formats/plain-json.js'
 import { runStep } from '../run/call.js'
 import { callback, checkOptions, positiveCount, scopeOptions, type ScopeOptions } from '../run/options.js'
 
-export interface Verdict<Feedback> {
+interface Verdict<Feedback> {
   pass: boolean
   feedback?: Feedback
 }
 
-export interface RetryUntilOptions<Value, Feedback> extends ScopeOptions {
+interface RetryUntilOptions<Value, Feedback> extends ScopeOptions {
   attempts: number
   /** Gets the last check's feedback, if there has been one. It runs again on a resume, so its effects belong in steps. */
   action: (feedback: NoInfer<Feedback> | undefined, attempt: number) => Value | Promise<Value>
