@@ -3,6 +3,7 @@ import { codeOf, messageOf } from '../errors.js'
 import { isObject } from '../formats/json.js'
 import type { Recording } from '../run/recording.js'
 import type { RunSpend } from '../run/records.js'
+import { rebuildThrown } from '../run/thrown.js'
 
 /** How one scenario of a rehearsal went. */
 export interface Verdict {
@@ -56,7 +57,7 @@ function breachOf(reason = ''): string {
 function limitHitIn({ records, read }: Recording): { name: string; reason: string } | undefined {
   const hits = records.flatMap((record) => {
     if (record.type !== 'step' || record.error === undefined || record.kind === 'tool') return []
-    const error = read(record.error)
+    const error = rebuildThrown(read(record.error))
     const name = limitNamed(error, record.kind)
     return name === undefined ? [] : { name, reason: messageOf(error) }
   })
