@@ -16,7 +16,7 @@ const SHOP = flowOf(
   await stepbook.exec('build', ['sh', 'build.sh'])
   return agent('clerk', { prompt: 'Refund ' + input.order, tools: [refund] })`,
   `export const input = z.object({
-    order: z.string().min(3),
+    order: z.string().min(3).describe('Its number'),
     copies: z.int().default(2),
     urgent: z.boolean().optional(),
     address: z.object({ country: z.enum(['fr', 'no']) }),
@@ -50,7 +50,8 @@ t.test('in Chromium', needs('chromium'), async (t) => {
   const { viewer, server, pidOf, ...p } = await servedProject(t, FILES, ['--flows', 'flows'])
   const browser = await openChromium(scratch(t))
   t.teardown(() => browser.close())
-  const page = await browser.newPage()
+  // With no graphics card, a spinner that turns takes much of a core.
+  const page = await browser.newPage({ reducedMotion: 'reduce' })
   page.setDefaultTimeout(120_000)
   const saveCoverage = await measureCoverage(page)
   const [faults, requests] = [[], []]
@@ -69,11 +70,12 @@ t.test('in Chromium', needs('chromium'), async (t) => {
     await page.goto(viewer.url)
     await page.getByText('No runs yet').waitFor()
     await page.getByRole('link', { name: 'Launch a flow' }).first().click()
-    await page.getByLabel('order').fill('B')
+    await page.getByLabel('Its number').fill('B')
     await page.getByLabel('country').selectOption('no')
     await page.getByLabel('tags').fill('["desk"]')
     await button('Launch').click()
     t.match(await page.getByRole('alert').textContent(), /does not fit the flow:\norder: /)
+    t.strictSame(fs.readdirSync(p.runs), [], 'it leaves no run behind')
 
     await page.getByLabel('order').fill('007')
     await button('Launch').click()
@@ -153,6 +155,10 @@ t.test('in Chromium', needs('chromium'), async (t) => {
     await button('Fork').click()
     await status('waiting')
     t.match(await page.getByRole('banner').textContent(), `fork of ${id}`)
+    t.hasStrict(await viewer.read(`/api/runs/${page.url().split('/').at(-1)}`), {
+      forked_from: { run: id, step: 'clerk' },
+      sittings: [{ ending: 'crashed' }, { ending: 'copied' }, { ending: 'waiting' }],
+    })
   })
 
   await t.test('a run is taken through a question, a breach, an error and a decision', async (t) => {
@@ -165,7 +171,7 @@ t.test('in Chromium', needs('chromium'), async (t) => {
 
     writeFiles(p.cwd, { 'tight.json': ROOMY })
     await page.getByText('Go on under a changed envelope').click()
-    await page.getByLabel('say why').fill('it must pay')
+    await page.getByLabel('say why').fill('--it must pay')
     await page.keyboard.press('Enter')
     await page.getByRole('heading', { name: 'Failed at pay' }).getByRole('link').click()
     await panel.getByText('Error: the line went dead').waitFor()
@@ -176,6 +182,7 @@ t.test('in Chromium', needs('chromium'), async (t) => {
     await page.keyboard.press('Control+Enter')
     await status('completed')
     t.strictSame((await viewer.step('pay', '')).output.value, { size: { inches: 27 }, paid: { receipt: 7 } })
+    t.hasStrict(await viewer.read('/api/runs/pay'), { caps: { max_steps: undefined }, overrides: ['--it must pay'] })
   })
 
   await t.test('a question beside a running step is marked, and is answered after an interrupt', async (t) => {
