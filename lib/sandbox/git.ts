@@ -21,7 +21,7 @@ const INHERITED = /^(HOME|XDG_CONFIG_HOME|TZ|GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL)
 /** Runs git and gives what it prints. */
 export type Git = (args: readonly string[], stdin?: string) => Promise<string>
 
-export interface GitPlace {
+interface GitPlace {
   folder: string
   tainted: readonly string[]
   signal?: AbortSignal
@@ -52,21 +52,29 @@ export function gitIn({ folder, tainted, signal, env: own }: GitPlace, settings:
       allowEnvironment: Object.keys(env),
       unsafe: { allowUnsafeCustomBinary: true },
     })
-    return git
-      .env(env)
-      .raw([...args])
-      .catch((error: unknown) => {
-        signal?.throwIfAborted()
-        throw new StepbookError('git_failed', `git ${args[0]} failed: ${clip(messageOf(error).trim(), 2000)}`)
-      })
+    return (
+      git
+        .env(env)
+        // It waits 50 ms after a command that printed nothing, which is ten times as long as most of them take.
+        .outputHandler((_binary, stdout) => stdout.once('end', () => stdout.emit('data', Buffer.alloc(0))))
+        .raw([...args])
+        .catch((error: unknown) => {
+          signal?.throwIfAborted()
+          throw new StepbookError('git_failed', `git ${args[0]} failed: ${clip(messageOf(error).trim(), 2000)}`)
+        })
+    )
   }
 }
 
 /** Git in a folder that a model may have written in, with every filter and hook of its config turned off. */
 export async function inertGit(folder: string, settings: string[] = [], env?: Record<string, string>): Promise<Git> {
   const place = { folder, tainted: [folder], env }
-  const keys = itemsOf(await gitIn(place)(['config', '--list', '--name-only', '-z']))
-  return gitIn(place, [...disarm(keys), ...settings])
+  return gitIn(place, [...disarm(await configKeysOf(gitIn(place))), ...settings])
+}
+
+/** The names of all the settings that this git has. */
+export async function configKeysOf(git: Git): Promise<string[]> {
+  return itemsOf(await git(['config', '--list', '--name-only', '-z']))
 }
 
 /** The settings that turn off the filters and hooks which a config with these keys defines under names of its own. */

@@ -5,7 +5,7 @@ import path from 'node:path'
 import { messageOf, StepbookError } from '../../errors.js'
 import { listOf } from '../../formats/phrases.js'
 import { AUTHOR, pin } from '../../run/refs.js'
-import { inertGit, itemsOf, type Git } from '../../sandbox/git.js'
+import { gitIn, inertGit, itemsOf, type Git } from '../../sandbox/git.js'
 
 /** What a folder holds that its parent commit does not. */
 export interface Change {
@@ -36,7 +36,7 @@ export async function startingCommit(repository: string): Promise<string> {
 
 /** Refuses data that is in a commit, under its own name or as a copy, since every checkout would then hold its labels. */
 export async function assertUncommitted(repository: string, commit: string, source: string): Promise<void> {
-  const git = await inertGit(repository)
+  const git = reader(repository)
   const blob = (await git(['hash-object', '--no-filters', '--', source])).trim()
   const name = path.relative(fs.realpathSync(repository), fs.realpathSync(source))
   const entry = itemsOf(await git(['ls-tree', '-r', '-z', commit])).find(
@@ -52,9 +52,8 @@ export async function assertUncommitted(repository: string, commit: string, sour
 
 /** Fills an empty folder with the files of a commit. It gets no `.git`, and so no way to the history. */
 export async function checkOut(repository: string, commit: string, folder: string): Promise<void> {
-  await (
-    await gitOver(repository, folder)
-  )(['read-tree', '--reset', '-u', commit])
+  const git = await gitOver(repository, folder)
+  await git(['read-tree', '--reset', '-u', commit])
 }
 
 /**
@@ -65,7 +64,7 @@ export async function commitFolder(
   repository: string,
   { runId, folder, parent, message, except }: Record<'runId' | 'folder' | 'parent' | 'message' | 'except', string>,
 ): Promise<Change> {
-  const time = Number(await (await inertGit(repository))(['show', '--no-patch', '--format=%ct', parent])) + 1
+  const time = Number(await reader(repository)(['show', '--no-patch', '--format=%ct', parent])) + 1
   const date = `@${time} +0000`
   const git = await gitOver(repository, folder, { GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date })
   await git(['read-tree', parent])
@@ -76,18 +75,18 @@ export async function commitFolder(
   const tree = (await git(['write-tree'])).trim()
   const commit = (await git(['commit-tree', '-p', parent, tree], message)).trim()
   await pin(git, runId, commit)
-  const [names, diff] = await Promise.all([
-    git(['diff-tree', '-r', '--name-only', '-z', parent, commit]),
-    git(['diff-tree', '-r', '--patch', parent, commit]),
-  ])
-  return { commit, files: itemsOf(names), diff }
+  // Each file is a line of modes and a name. An empty item then parts them from the patch.
+  const changes = await git(['diff-tree', '-r', '-z', '--raw', '--patch', parent, commit])
+  const [listing = ''] = changes.split('\0\0', 1)
+  const files = listing.split('\0').filter((_item, index) => index % 2 === 1)
+  return { commit, files, diff: changes.slice(listing.length + 2) }
 }
 
 /** Makes a branch hold a commit. It only ever moves forward, so no commit of the user's on it is lost. */
 export async function advance(repository: string, branch: string, commit: string): Promise<void> {
-  const git = await inertGit(repository)
-  const tip = (await git(['for-each-ref', '--format=%(objectname)', `refs/heads/${branch}`])).trim()
-  const shared = tip === '' ? '' : (await git(['merge-base', tip, commit])).trim()
+  const read = reader(repository)
+  const tip = (await read(['for-each-ref', '--format=%(objectname)', `refs/heads/${branch}`])).trim()
+  const shared = tip === '' || tip === commit ? tip : (await read(['merge-base', tip, commit])).trim()
   if (shared === commit) return
   if (shared !== tip) {
     throw new StepbookError(
@@ -95,16 +94,22 @@ export async function advance(repository: string, branch: string, commit: string
       `the branch ${branch} has commits of someone else's. Rename it, and resume.`,
     )
   }
+  const git = await inertGit(repository)
   await git(['branch', '--force', branch, commit]).catch((error: unknown) => {
     const advice = 'Switch to another branch, or rename the one that is in the way, and resume.'
     throw new StepbookError('branch_blocked', `the branch ${branch} cannot be moved. ${advice}\n${messageOf(error)}`)
   })
 }
 
-async function gitOver(repository: string, folder: string, env: Record<string, string> = {}): Promise<Git> {
-  const gitDir = (await (await inertGit(repository))(['rev-parse', '--absolute-git-dir'])).replace(/\n$/, '')
+/** Git for reading refs and objects. That runs no filter or hook, so they need not be looked up and turned off. */
+function reader(repository: string): Git {
+  return gitIn({ folder: repository, tainted: [repository] })
+}
+
+/** The repository's git, with a checkout as its working tree and an empty index beside that. */
+function gitOver(repository: string, folder: string, env: Record<string, string> = {}): Promise<Git> {
   const index = `${folder}.index`
   for (const stale of [index, `${index}.lock`]) fs.rmSync(stale, { force: true })
-  const place = { GIT_DIR: gitDir, GIT_WORK_TREE: folder, GIT_INDEX_FILE: index }
-  return inertGit(folder, [...AUTHOR, 'core.sparseCheckout=false'], { ...place, ...env })
+  const place = { GIT_WORK_TREE: folder, GIT_INDEX_FILE: index }
+  return inertGit(repository, [...AUTHOR, 'core.sparseCheckout=false'], { ...place, ...env })
 }

@@ -3,7 +3,7 @@ import path from 'node:path'
 import { codeOf, messageOf, StepbookError } from '../../errors.js'
 import type { Scope } from '../../run/scope.js'
 import { boundsOf, type Bounds } from '../../sandbox/bounds.js'
-import { disarm, gitIn, itemsOf, type Git } from '../../sandbox/git.js'
+import { configKeysOf, disarm, gitIn, itemsOf, type Git } from '../../sandbox/git.js'
 import { isWithin, realPath, statsOf } from '../../sandbox/paths.js'
 import { entryAt, objectionTo, type Use } from '../files/access.js'
 import { LARGEST_BYTES, noSuchFile } from '../files/text-file.js'
@@ -15,7 +15,7 @@ export const NO_SUBMODULES = '--ignore-submodules=all'
 const DEFAULT_AUTHOR = { 'user.name': 'Stepbook', 'user.email': 'stepbook@localhost' }
 
 /** A file that differs, with the two letters of `git status`. Its name is git's: from the top of the repository. */
-export interface Change {
+interface Change {
   code: string
   name: string
 }
@@ -33,8 +33,9 @@ export class Repository {
   static async open(scope: Scope): Promise<Repository> {
     const bounds = boundsOf(scope)
     const place = { folder: bounds.workspace, tainted: bounds.tainted, signal: scope.signal }
-    const top = await topOf(gitIn(place), bounds.workspace)
-    const keys = itemsOf(await gitIn(place)(['config', '--list', '--name-only', '-z']))
+    const plain = gitIn(place)
+    const top = await topOf(plain, bounds.workspace)
+    const keys = await configKeysOf(plain)
     const author = Object.entries(DEFAULT_AUTHOR).flatMap(([key, value]) =>
       keys.includes(key) ? [] : `${key}=${value}`,
     )
