@@ -3,6 +3,8 @@ import fs from 'node:fs'
 
 /** The unit of times in /proc, which is the same on every architecture that Node runs on. */
 const TICKS_A_SECOND = 100
+/** The flag in /proc of the kernel's own threads, which no command can have started. */
+const KERNEL_THREAD = 0x200000
 
 /** A process that is alive. */
 export interface Process {
@@ -48,6 +50,7 @@ function fromProc(pid: number): Process[] {
   const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ')
   // A process whose first thread has ended shows as a zombie while its other threads still hold memory and devices.
   if (stat === '' || (fields[0] === 'Z' && Number(fields[17]) <= 1)) return []
+  if (Number(fields[6]) & KERNEL_THREAD) return []
   const ticks = fields.slice(11, 15).reduce((sum, field) => sum + Number(field), 0)
   return [
     {

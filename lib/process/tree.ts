@@ -11,6 +11,7 @@ export function newMark(): string {
   return `STEPBOOK_COMMAND_${randomBytes(12).toString('hex')}`
 }
 
+/** Whether `newMark` could have made this text. */
 export function isMark(text: string): boolean {
   return /^STEPBOOK_COMMAND_[0-9a-f]{24}$/.test(text)
 }
@@ -32,7 +33,8 @@ export class ProcessTree {
 
   /** Sends TERM, and KILL to what outlasts the grace. Gives the pids that survived even that. */
   async end(graceSeconds: number): Promise<number[]> {
-    for (const { pid } of this.find()) if (pid !== this.leader) send(pid, 'SIGTERM')
+    if (this.find().length === 0) return []
+    for (const { pid } of this.members) if (pid !== this.leader) send(pid, 'SIGTERM')
     const killAt = performance.now() + graceSeconds * 1000
     while (performance.now() < killAt && this.survivors().length > 0) await sleep(POLL_MS)
 

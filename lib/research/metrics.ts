@@ -5,9 +5,10 @@ import { groupsOf, mean } from './statistics.js'
 /** Keeps one confident mistake from making a log loss infinite. */
 const LEAST_PROBABILITY = 1e-15
 
+/** Which way a score gets better. */
 export type Direction = 'maximize' | 'minimize'
 
-export interface Pair<Value> {
+interface Pair<Value> {
   label: Value
   prediction: Value
 }
@@ -32,7 +33,7 @@ const accuracy: Metric<string> = {
   direction: 'maximize',
   label: z.string(),
   prediction: z.string().min(1).describe('the class, spelled as in the training labels'),
-  score: (pairs) => mean(pairs.map(({ label, prediction }) => Number(classOf(label) === classOf(prediction)))),
+  score: (pairs) => mean(pairs.map(({ label, prediction }) => Number(isSameClass(label, prediction)))),
 }
 
 const logLoss: Metric<number> = {
@@ -54,6 +55,10 @@ const auc: Metric<number> = { name: 'AUC', direction: 'maximize', ...binary, sco
 
 /** The metrics that Stepbook ships. `logLoss` and `auc` are for labels of 0 and 1. */
 export const metrics = { accuracy, logLoss, rmse, auc }
+
+function isSameClass(label: string, prediction: string): boolean {
+  return label === prediction || classOf(label) === classOf(prediction)
+}
 
 /** Numeric libraries write the class 7 as `7.0`, and Python writes JSON's `true` as `True`. */
 function classOf(text: string): string | number {

@@ -2,6 +2,8 @@ import { setImmediate as nextTurn } from 'node:timers/promises'
 import { seededRandom } from './random.js'
 
 const RESAMPLES = 1000
+/** So many items are resampled between turns of the event loop, so that a large test set does not delay a stop. */
+const ITEMS_A_TURN = 50_000
 
 /** The 97.5th percentile of Student's t, for 1 to 10 degrees of freedom. For more, the last errs on the safe side. */
 const STUDENT_T = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228]
@@ -41,14 +43,26 @@ export async function bootstrap<Item>(
 ): Promise<[number, number]> {
   const random = seededRandom(0)
   const values: number[] = []
+  let sinceTurn = 0
   for (let round = 0; round < RESAMPLES; round++) {
-    const value = statistic(clusters.flatMap(() => clusters[Math.floor(random() * clusters.length)] ?? []))
+    const sample = resampled(clusters, random)
+    const value = statistic(sample)
     // AUC has no value for a sample that happens to hold one class.
     if (Number.isFinite(value)) values.push(value)
-    // A large test set must not keep the run from hearing a stop.
+    if ((sinceTurn += sample.length) < ITEMS_A_TURN) continue
+    sinceTurn = 0
     await nextTurn()
   }
   values.sort((a, b) => a - b)
   const at = (share: number): number => values[Math.round(share * (values.length - 1))] ?? NaN
   return [at(0.025), at(0.975)]
+}
+
+/** `flatMap` would say the same, at several times the cost. */
+function resampled<Item>(clusters: readonly Item[][], random: () => number): Item[] {
+  const sample: Item[] = []
+  for (let drawn = 0; drawn < clusters.length; drawn++) {
+    for (const item of clusters[Math.floor(random() * clusters.length)] ?? []) sample.push(item)
+  }
+  return sample
 }
