@@ -4,6 +4,7 @@ import { StepbookError } from '../../errors.js'
 import { digestOf } from '../../formats/digest.js'
 import { clip } from '../../formats/phrases.js'
 import { step, type StepContext } from '../../index.js'
+import { statsOf } from '../../sandbox/paths.js'
 import { copySets, type DataSplit, type HeldOut } from '../data/store.js'
 import { checkOut, commitFolder, type Change } from './repository.js'
 
@@ -56,6 +57,7 @@ export function withoutCheckoutPaths(output: string): string {
   return output.replace(/(file:\/\/)?\/[^\s"'(]*\/\.stepbook\/checkouts\/[^/\s]+\/\w+\//g, '')
 }
 
+/** Deletes all of a climb's checkouts. */
 export function removeCheckouts(climbId: string, context: StepContext): void {
   remove(path.join(context.workspace, homeOf(climbId, context)))
 }
@@ -64,7 +66,19 @@ function homeOf(climbId: string, { runId }: StepContext): string {
   return path.join(CHECKOUTS, `${runId}-${digestOf(climbId).slice(0, 8)}`)
 }
 
-/** A command that a limit has just stopped may still be writing, hence the retries. */
 function remove(folder: string): void {
-  fs.rmSync(folder, { recursive: true, force: true, maxRetries: 5 })
+  try {
+    fs.rmSync(folder, { recursive: true, force: true })
+  } catch {
+    unlock(folder)
+    // A command that a limit has just stopped may still be writing, hence the retries.
+    fs.rmSync(folder, { recursive: true, force: true, maxRetries: 5 })
+  }
+}
+
+/** A script can leave a folder that its owner may not empty, as Go does with its cache. No link is followed. */
+function unlock(file: string): void {
+  if (!statsOf(file)?.isDirectory()) return
+  fs.chmodSync(file, 0o700)
+  for (const name of fs.readdirSync(file)) unlock(path.join(file, name))
 }
