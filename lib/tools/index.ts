@@ -7,5 +7,3 @@ export { skill } from './skill.js'
 export { user } from './user.js'
 
 export type { McpServer } from './mcp/server.js'
-export type { FetchOptions } from './net.js'
-export type { SkillOptions } from './skill.js'

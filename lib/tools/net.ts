@@ -7,11 +7,12 @@ import { maskText } from '../formats/secrets.js'
 import { checkOptions, positiveCount, seconds } from '../run/options.js'
 import { isListed, parseHost } from './hosts.js'
 import { PAGE_CHARACTERS } from './page.js'
+import { proxiedDispatcher } from './proxy.js'
 
 const MOST_REDIRECTS = 5
 const REDIRECTS = new Set([301, 302, 303, 307, 308])
 
-export interface FetchOptions {
+interface FetchOptions {
   /** Such as `example.com`, `*.example.com` or `localhost:8080`. Every redirect is held to this list too. */
   hosts: readonly string[]
   /** The most of a body that is read, once decompressed. Default 2,000,000. */
@@ -45,8 +46,8 @@ export const net = {
       readOnly: true,
       timeoutSeconds,
       async run({ url, offset = 0 }, { signal }) {
-        const { EnvHttpProxyAgent, fetch } = await import('undici')
-        const dispatcher = new EnvHttpProxyAgent({ proxyTunnel: false })
+        const { fetch } = await import('undici')
+        const dispatcher = await proxiedDispatcher()
         const get = (target: URL): Promise<Response> =>
           fetch(target, { dispatcher, signal, redirect: 'manual' }).catch(failureAt(target))
         try {
@@ -87,14 +88,8 @@ async function follow(
 
 function listedUrl(text: string, from: URL | undefined, hosts: readonly string[]): URL {
   const url = URL.canParse(text, from?.href) ? new URL(text, from) : undefined
-  if (
-    url &&
-    isListed(
-      url,
-      hosts.flatMap((host) => parseHost(host) ?? []),
-    )
-  )
-    return url
+  const listed = hosts.flatMap((host) => parseHost(host) ?? [])
+  if (url && isListed(url, listed)) return url
   const what = from ? `the redirect to ${clip(text, 200)}` : clip(text, 200)
   throw new StepbookError('host_refused', `${what} is refused. Use an http or https URL on: ${hosts.join(', ')}.`)
 }

@@ -99,3 +99,12 @@ t.test('a page may name its own charset, and a reply that breaks off says so', a
   })
   t.match(await fetchAll(t, host, ['/old', '/cut']), ['>café', `fetch_failed: ${host} could not be fetched`])
 })
+
+t.test('a proxy may be given with no scheme, and one that is no URL is an error that does not quote it', async (t) => {
+  const { host } = await serve(t, {})
+  const proxy = await serve(t, { [`http://${host}/`]: (response) => response.end('proxied') })
+  setEnv(t, { http_proxy: proxy.host, no_proxy: '' })
+  t.same(await fetchAll(t, host, ['/']), ['HTTP 200\nproxied'])
+  process.env.http_proxy = 'me:PLANTED@no such host'
+  t.match(await fetchAll(t, host, ['/']), [/^bad_proxy(?!.*PLANTED)/])
+})
