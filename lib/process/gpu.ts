@@ -6,8 +6,9 @@ const QUERY = ['--query-gpu=index,utilization.gpu,memory.used', '--format=csv,no
 const SECONDS_BETWEEN_SAMPLES = 2
 
 /** How busy one card was while a command ran, whoever kept it busy. */
-export type GpuUse = { index: number; samples: number; mean_percent: number; peak_mib: number }
+type GpuUse = { index: number; samples: number; mean_percent: number; peak_mib: number }
 
+/** A program that the runner itself starts, and the environment that is safe for it. */
 export interface Program {
   file: string
   env: NodeJS.ProcessEnv

@@ -4,7 +4,7 @@ import os from 'node:os'
 import path from 'node:path'
 
 /** The descriptors of a pipe's two ends. */
-export interface Pipe {
+interface Pipe {
   read: number
   write: number
 }

@@ -23,6 +23,7 @@ export function shimmed(argv: readonly string[], mark: string): string[] {
   return ['/bin/sh', '-c', SCRIPT, 'sh', mark, ...argv]
 }
 
+/** Reads what the script wrote on descriptor 3. */
 export function readReport(text: string): Report & { gotTerm: boolean } {
   const times = [...text.matchAll(/(\d+)m([\d.,]+)s/g)].map(
     ([, minutes, seconds = '']) => Number(minutes) * 60 + Number(seconds.replace(',', '.')),

@@ -17,6 +17,7 @@ const DRAIN_SECONDS = 0.25
 /** How long a stop may come after a TERM from elsewhere has ended the command, and still be taken for its cause. */
 const LAG_SECONDS = 0.5
 
+/** A command, and all that decides how it starts and ends. */
 export interface Job {
   argv: readonly string[]
   /** What the command runs under, such as bubblewrap and its options. */
@@ -32,6 +33,7 @@ export interface Job {
   onOutput(stream: 'stdout' | 'stderr', chunk: Buffer): void
 }
 
+/** How a job ended. */
 export interface Exit extends Report {
   /** As a shell gives it: 128 and the number of the signal, if one ended the command. */
   code: number

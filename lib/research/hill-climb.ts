@@ -6,18 +6,20 @@ import { onStop, readJournal, step, type StepContext } from '../index.js'
 import { branchesOf, slugOf } from '../run/refs.js'
 import { removeCheckouts } from './climb/checkouts.js'
 import { experiment, limitsOf } from './climb/experiment.js'
-import { checkLabels, harnessFor } from './climb/harness.js'
+import { harnessFor } from './climb/harness.js'
 import { scoreHoldout } from './climb/holdout.js'
 import { checkClimbOptions, type ClimbOptions } from './climb/options.js'
 import { accountOf, type Baseline, type Experiment, type Holdout } from './climb/records.js'
 import type { Setup, Standing, StoppedBy } from './climb/records.js'
 import { advance, assertUncommitted, startingCommit } from './climb/repository.js'
 import { bestOf, whyStop } from './climb/rules.js'
+import { checkLabels } from './climb/scoring.js'
 import { acrossSeeds, evaluate, type Climb } from './climb/trials.js'
 import type { Outcome } from './contract/violation.js'
 import { reportPage } from './report/page.js'
 import { noiseOf } from './statistics.js'
 
+/** What `hillClimb` gives. */
 export interface ClimbResult {
   /** The validation score of the commit that the climb began from. */
   baseline: Baseline

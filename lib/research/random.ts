@@ -11,6 +11,7 @@ export function seededRandom(seed: number): () => number {
   }
 }
 
+/** A copy in an order that depends on `random` alone. */
 export function shuffled<Item>(items: readonly Item[], random: () => number): Item[] {
   return items
     .map((item) => ({ item, rank: random() }))

@@ -18,6 +18,7 @@ const FORMATS: Record<string, string> = {
 
 type FlagValues = Record<string, string | number>
 
+/** How scripts are called, and what they must write. */
 export interface ContractDefinition<Value> {
   /** The entry points, by name, each a program and its arguments. They run in this order. */
   scripts: Record<string, readonly string[]>
@@ -28,6 +29,7 @@ export interface ContractDefinition<Value> {
   timeoutSeconds: number
 }
 
+/** What `scriptContract` gives. */
 export interface Contract<Value> {
   /** The contract in words, for every prompt that asks for code. */
   readonly text: string

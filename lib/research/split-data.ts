@@ -9,7 +9,7 @@ import { crossingDuplicates, partition, SETS } from './data/partition.js'
 import { ROW_ID, writeSets, type DataSplit } from './data/store.js'
 import { readTable, type Table } from './data/table.js'
 
-export interface SplitOptions {
+interface SplitOptions {
   /** CSV or JSON Lines, relative to the workspace. Keep it out of git. */
   file: string
   /** The column to predict. */

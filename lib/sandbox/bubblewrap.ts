@@ -24,10 +24,10 @@ const MOST_ARGUMENTS = 9000
 const GPU_DEVICE = /^(nvidia.*|dri|kfd|dxg)$/
 
 /** Where bubblewrap is, or why it cannot be used and what would mend that. */
-export type Availability = { program: string } | { obstacle: string }
+type Availability = { program: string } | { obstacle: string }
 
 /** What a sandbox is built from. */
-export interface Plan {
+interface Plan {
   mounts: Mount[]
   devices: string[]
   network: boolean
@@ -81,7 +81,7 @@ function warnIfNotOwner({ run, id }: Scope, workspace: string): void {
 }
 
 /** Bubblewrap's options for a plan, up to the command. */
-export function optionsOf({ mounts, devices, network, cwd, emptyFile }: Plan): string[] {
+function optionsOf({ mounts, devices, network, cwd, emptyFile }: Plan): string[] {
   const sealed = ['/', ...mounts.filter(({ kind }) => kind === 'empty-folder').map((mount) => mount.path)]
   return [
     ...ISOLATION,
@@ -137,6 +137,7 @@ async function layoutOf(scope: Scope, bounds: Bounds, PATH: string | undefined):
   }
 }
 
+/** Looks for a bubblewrap outside these folders, and tries it. */
 export async function probe(tainted: readonly string[]): Promise<Availability> {
   if (process.platform !== 'linux') {
     const system = process.platform === 'darwin' ? 'macOS' : process.platform

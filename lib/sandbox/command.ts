@@ -25,7 +25,7 @@ export interface ExecResult {
   log: string
 }
 
-export interface Command {
+interface Command {
   argv: readonly string[]
   timeoutSeconds?: number
   /** How much of each stream to give back, and what to advise a reader who misses the rest. */

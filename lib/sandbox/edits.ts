@@ -16,6 +16,7 @@ export function noteEdit(scope: Scope, files: string[]): void {
   scope.run.attached(Edits).any = true
 }
 
+/** Whether any tool of this run has noted an edit. */
 export function hasModelEdited(run: Run): boolean {
   return run.attached(Edits).any
 }

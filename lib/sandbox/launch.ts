@@ -12,7 +12,7 @@ import { grantAt } from './policy.js'
 import { trustedEnv, trustedProgram } from './programs.js'
 
 /** Where and how a command is asked to run. */
-export interface Placement {
+interface Placement {
   cwd?: string
   env?: NodeJS.ProcessEnv
   sandbox?: boolean | SandboxSettings

@@ -13,6 +13,7 @@ export function isSecretName(name: string): boolean {
   return SECRET_NAMES.some((pattern) => pattern.test(name))
 }
 
+/** Whether git would take this name for its own folder, also where the file system ignores case. */
 export function isGitName(name: string): boolean {
   return name.toLowerCase() === '.git'
 }

@@ -4,6 +4,7 @@ import { codeOf, StepbookError } from '../errors.js'
 
 const MOST_LINKS = 40
 
+/** A symbolic link, and its target as it is written. */
 export interface Link {
   path: string
   target: string
@@ -43,6 +44,7 @@ export function trace(file: string): { real: string; links: Link[] } {
   return { real, links }
 }
 
+/** Where an absolute path leads. Unlike `fs.realpath`, this needs nothing to be there. */
 export function realPath(file: string): string {
   return trace(file).real
 }

@@ -14,7 +14,7 @@ const UNSEARCHED = new Set(['node_modules', 'site-packages'])
 /** These are closed to every user but root, and a command that root runs is still their owner. */
 const SYSTEM_SECRETS = ['shadow', 'shadow-', 'gshadow', 'gshadow-', 'ssh', 'ssl/private'].map((name) => `/etc/${name}`)
 
-export interface Survey {
+interface Survey {
   /** What must be out of sight. */
   covers: Cover[]
   /** What must not be changed. */

@@ -4,7 +4,7 @@ const DEFAULT_PORTS = new Map([
 ])
 
 /** A host that a flow has listed. With no port it stands for the scheme's default. */
-export interface Host {
+interface Host {
   name: string
   port?: string
   /** Whether it stands for the names under it, instead of itself. */
@@ -18,6 +18,7 @@ export function parseHost(text: string): Host | undefined {
   return { name: new URL(`http://${name}`).hostname, port, isWildcard: Boolean(star) }
 }
 
+/** Whether this is an http or https URL on one of these hosts. */
 export function isListed({ protocol, hostname, port }: URL, hosts: readonly Host[]): boolean {
   const usual = DEFAULT_PORTS.get(protocol)
   if (usual === undefined) return false

@@ -7,6 +7,7 @@ export const PAGE_CHARACTERS = 19_000
 /** A whole number from 1. `z.int()` would put its upper bound in the schema, for every round to pay for. */
 export const ordinal = z.number().min(1).refine(Number.isInteger, 'it must be a whole number')
 
+/** Which lines a call asks for. */
 export interface Paging {
   /** The number of the first line, from 1. */
   offset?: number

@@ -18,7 +18,7 @@ import { user } from './user.js'
 const LABELS = ['name', 'description', 'license', 'compatibility', 'metadata']
 const TOOL_KEYS = ['tools', 'allowed-tools']
 
-export interface SkillOptions {
+interface SkillOptions {
   /** The values for each `{{name}}` in the instructions. */
   variables?: Record<string, string | number | boolean | undefined>
   /** Tools that the skill may name, besides the built-in ones. If it names none, it gets these. */

@@ -2,26 +2,16 @@ import { StepbookError } from '../../errors.js'
 import { listOf } from '../../formats/phrases.js'
 import { readJournal, step, z, type StepContext } from '../../index.js'
 import { violated, type Outcome } from '../contract/violation.js'
-import { cellReader } from '../data/cells.js'
-import { readAnswers, ROW_ID, type Answer, type DataSplit, type HeldOut } from '../data/store.js'
-import type { Direction, Metric } from '../metrics.js'
+import { readAnswers, ROW_ID, type DataSplit, type HeldOut } from '../data/store.js'
+import type { Direction } from '../metrics.js'
 import { scriptContract, type Contract, type ContractDefinition } from '../script-contract.js'
-import { bootstrap, groupsOf } from '../statistics.js'
 import { DATA_FOLDER } from './checkouts.js'
 import type { ClimbOptions, Measured, SelfReported } from './options.js'
+import { predictionsSchema, score, type Measurement, type Prediction } from './scoring.js'
 
 const FLAGS = {
   seed: { about: 'Take all randomness from it.' },
   split: { about: 'The held-out set to evaluate: `validation`, or once at the end `test`.' },
-}
-
-/** Resampling fewer rows or groups than this gives an interval that is far too narrow. */
-const FEWEST_CLUSTERS = 8
-
-export interface Measurement {
-  score: number
-  /** Only for the test set, and only if the harness did the scoring and had enough to resample. */
-  interval?: [number, number]
 }
 
 /** The fixed part of a climb, which no experiment can change. */
@@ -36,20 +26,10 @@ export interface Harness {
 }
 
 type Scripts = ClimbOptions['contract']
-type Prediction = { [ROW_ID]: number; prediction: unknown }
 
-export function harnessFor({ contract, score }: ClimbOptions): Harness {
-  return 'data' in score ? measuring(contract, score) : trusting(contract, score)
-}
-
-/** Refuses held-out labels that the metric cannot score, before anything is spent on them. */
-export function checkLabels(runFolder: string, { data, metric }: Measured): void {
-  for (const set of ['validation', 'test'] as const) {
-    const labels = labelsOf(readAnswers(runFolder, data, set), metric, data)
-    if (Number.isFinite(metric.score(labels.map((label) => ({ label, prediction: label }))))) continue
-    const advice = 'It may hold a single class: split by stratum, or add rows.'
-    throw new StepbookError('bad_labels', `${metric.name} has no value on the ${set} set of ${data.source}. ${advice}`)
-  }
+/** The harness that scores predictions, or for a self-reported score the one that takes the scripts at their word. */
+export function harnessFor({ contract, score: source }: ClimbOptions): Harness {
+  return 'data' in source ? measuring(contract, source) : trusting(contract, source)
 }
 
 function measuring(scripts: Scripts, { data, metric }: Measured): Harness {
@@ -130,41 +110,4 @@ function describe({ format, features, label, rows }: DataSplit): string {
     `A folder with \`train.${format}\` (${rows.train} rows) and \`SPLIT.${format}\`. Both have the columns ${ROW_ID}, ` +
     `${listOf(features, 40)}. Only the first has the label, ${label}. Predict it for every row of the second.`
   )
-}
-
-function predictionsSchema({ prediction }: Metric, count: number): z.ZodType<Prediction[]> {
-  return z.array(z.object({ [ROW_ID]: z.int(), prediction })).superRefine((rows, context) => {
-    const given = new Set(rows.map((row) => row[ROW_ID]))
-    const absent = Array.from({ length: count }, (_, id) => id).filter((id) => !given.has(id))
-    if (absent.length === 0 && rows.length === count) return
-    const found = absent.length > 0 ? `none for ${listOf(absent.map(String))}` : `${rows.length} rows`
-    context.addIssue(`It needs one row for each ${ROW_ID} from 0 to ${count - 1}, but has ${found}`)
-  })
-}
-
-async function score(
-  predictions: readonly Prediction[],
-  answers: readonly Answer[],
-  { data, metric }: Measured,
-  split: HeldOut,
-): Promise<Measurement> {
-  const labels = labelsOf(answers, metric, data)
-  const pairs = predictions
-    .toSorted((a, b) => a[ROW_ID] - b[ROW_ID])
-    .map(({ prediction }, id) => ({ label: labels[id], prediction }))
-  const score = metric.score(pairs)
-  if (split === 'validation') return { score }
-  const clusters = groupsOf(pairs, (_pair, id) => answers[id]?.group ?? id)
-  if (clusters.length < FEWEST_CLUSTERS) return { score }
-  return { score, interval: await bootstrap(clusters, (sample) => metric.score(sample)) }
-}
-
-function labelsOf(answers: readonly Answer[], metric: Metric, { source }: DataSplit): unknown[] {
-  const read = cellReader(metric.label)
-  return answers.map(({ line, label }) => {
-    const parsed = metric.label.safeParse(read(label))
-    if (parsed.success) return parsed.data
-    const why = `${metric.name} cannot score the label "${label}". ${parsed.error.issues[0]?.message}`
-    throw new StepbookError('bad_labels', `${source}, line ${line}: ${why}. Mend it, or choose another metric.`)
-  })
 }

@@ -24,6 +24,7 @@ export interface SelfReported {
   range?: [number, number]
 }
 
+/** What `hillClimb` improves, how that is scored, and when it stops. */
 export interface ClimbOptions {
   /** What the project does and what to improve, for the agents. */
   goal: string
@@ -94,6 +95,7 @@ const optionsSchema = z.strictObject({
   hide: words.optional(),
 })
 
+/** Throws `bad_option` at the first mistake. */
 export function checkClimbOptions(name: string, options: ClimbOptions): void {
   validate(optionsSchema, options, { code: 'bad_option', placeOf: () => `hillClimb ${name}` })
 }

@@ -8,15 +8,18 @@ import { bestOf, figure, isKept, minGainOf } from './rules.js'
 /** The history stays short however long the climb: so many of the latest experiments, and so many that were kept. */
 const REMEMBERED = 12
 
+/** What the proposer answers. */
 export const proposalSchema = z.object({
   title: z.string().min(1).describe('One line, as the subject of a commit'),
   plan: z.string().describe('What to change, and why it should help'),
 })
 
+/** What the critic answers. */
 export const critiqueSchema = z.object({ approve: z.boolean(), reason: z.string() })
 
 export type Proposal = z.infer<typeof proposalSchema>
 
+/** All that the agents of an experiment are told of the climb. */
 export interface Situation {
   goal: string
   protect: readonly string[]
@@ -25,16 +28,19 @@ export interface Situation {
   history: readonly Experiment[]
 }
 
+/** Asks for one change that has not been tried. */
 export function proposalPrompt(situation: Situation): string {
   const task = 'Read the code, and propose one experiment: a single change that the history has not tried.'
   return sections(briefing(situation), historyOf(situation), task)
 }
 
+/** Asks whether a proposal is worth a training. */
 export function critiquePrompt(situation: Situation, proposal: Proposal): string {
   const task = 'Approve this unless it repeats the history, cannot fit the budget, or games the score.'
   return sections(briefing(situation), historyOf(situation), described(proposal), task)
 }
 
+/** Asks for a proposal to be made or, given a violation, for the last try to be mended. */
 export function implementationPrompt(situation: Situation, proposal: Proposal, violation?: Violation): string {
   const task = violation
     ? `The files hold a try at this experiment, which failed (${violation.code}). Mend it.\n\n${violation.message}`

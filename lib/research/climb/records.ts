@@ -58,10 +58,15 @@ const errorSchema = z.object({ code: z.string().optional(), message: z.string() 
 
 const stoppedBySchema = z.enum(['target', 'patience', 'experiments', 'limits'])
 
+/** What a climb began from. */
 export type Setup = z.infer<typeof setupSchema>
+/** The validation score of the starting commit, and the least gain that counts. */
 export type Baseline = z.infer<typeof baselineSchema>
+/** One proposal and what came of it. */
 export type Experiment = z.infer<typeof experimentSchema>
+/** The winner's score on the test set, and the reasons to doubt it. */
 export type Holdout = z.infer<typeof holdoutSchema>
+/** The option that ended a climb. */
 export type StoppedBy = z.infer<typeof stoppedBySchema>
 
 /** The best so far, by validation. Experiment 0 is the baseline. */
@@ -86,6 +91,7 @@ export interface Account {
   toolsOutside: boolean
 }
 
+/** Reads a climb, finished or not, from the records of its run. */
 export function accountOf(records: readonly JournalRecord[], climbId: string): Account {
   const steps = records.filter((record) => record.type === 'step').filter(({ id }) => id.startsWith(`${climbId}/`))
   const at = (place: string): typeof steps =>

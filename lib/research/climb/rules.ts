@@ -4,7 +4,7 @@ import type { Baseline, Experiment, Standing, StoppedBy } from './records.js'
 /** Scores are sums of binary fractions, so a gain that equals the least on paper may fall short of it by this much. */
 const ROUNDING = 1e-9
 
-export interface Rules {
+interface Rules {
   direction: Direction
   experiments: number
   patience?: number
@@ -16,6 +16,7 @@ export function gainOf(direction: Direction, from: number, to: number): number {
   return direction === 'maximize' ? to - from : from - to
 }
 
+/** Whether a gain is kept, and why. */
 export function verdictOn(gain: number, minGain: number): Pick<Experiment, 'status' | 'reason'> {
   if (gain === 0) return { status: 'reverted', reason: 'It scored the same as the best.' }
   if (gain < 0) return { status: 'reverted', reason: `It was worse than the best by ${figure(-gain)}.` }
@@ -25,6 +26,7 @@ export function verdictOn(gain: number, minGain: number): Pick<Experiment, 'stat
     : { status: 'kept', reason: `${measured}.` }
 }
 
+/** The last experiment that was kept, or else the baseline. */
 export function bestOf(baseline: Baseline, history: readonly Experiment[]): Standing {
   const { score = baseline.score, commit = baseline.commit, number = 0 } = history.findLast(isKept) ?? {}
   return { score, commit, experiment: number }
@@ -35,6 +37,7 @@ export function minGainOf(baseline: Baseline, history: readonly Experiment[]): n
   return history.findLast(isKept)?.minGain ?? baseline.minGain
 }
 
+/** Why no further experiment is to be made, if none is. */
 export function whyStop(rules: Rules, best: Standing, history: readonly Experiment[]): StoppedBy | undefined {
   const { direction, experiments, patience = Infinity, target } = rules
   if (target !== undefined && gainOf(direction, target, best.score) >= 0) return 'target'

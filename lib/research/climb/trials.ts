@@ -2,11 +2,12 @@ import { exec, step, type ExecResult } from '../../index.js'
 import { failureOf, type Outcome } from '../contract/violation.js'
 import type { HeldOut } from '../data/store.js'
 import { freshCheckout } from './checkouts.js'
-import type { Harness, Measurement } from './harness.js'
+import type { Harness } from './harness.js'
 import type { ClimbOptions } from './options.js'
+import type { Measurement } from './scoring.js'
 
 /** Every experiment and the held-out run use this seed, so that they differ in their code alone. */
-export const SEED = 1
+const SEED = 1
 
 const DEFAULT_MIN_GAIN = { seeds: 5 }
 

@@ -13,6 +13,7 @@ const LARGEST_MIB = 64
 /** Python writes these where JSON has no word. The first branch passes over strings. */
 const BARE_NOT_FINITE = /"(?:[^"\\]|\\.)*"|(-?Infinity|NaN)/g
 
+/** The file that scripts must leave. */
 export interface ResultFile<Value> {
   /** Relative to the workspace. Its ending is `.json`, `.jsonl` or `.csv`. */
   file: string

@@ -9,12 +9,14 @@ export interface Violation {
   message: string
 }
 
+/** A result, or how the contract was broken. */
 export type Outcome<Value> = { ok: true; value: Value } | { ok: false; violation: Violation }
 
 export function violated(code: Violation['code'], message: string): Outcome<never> {
   return { ok: false, violation: { code, message } }
 }
 
+/** A command as a model is shown it, the same on any machine. */
 export function commandLine(argv: readonly string[]): string {
   return argv.map((word) => shellWord(word === process.execPath ? 'node' : word)).join(' ')
 }

@@ -20,6 +20,7 @@ export function cellReader(schema: z.core.$ZodType): (text: string) => string | 
   return type === 'number' || type === 'integer' ? (text) => numberIn(text) ?? text : (text) => text
 }
 
+/** The JSON Schema of what a zod schema takes, for a prompt. */
 export function jsonSchemaOf(schema: z.core.$ZodType): z.core.JSONSchema.BaseSchema {
   const { $schema, ...rest } = z.toJSONSchema(schema, {
     io: 'input',

@@ -19,6 +19,7 @@ export function badTable(message: string): StepbookError {
   return new StepbookError('bad_table', message)
 }
 
+/** Parses text with any usual delimiter, or throws `bad_table`. `name` is what its errors call the file. */
 export async function parseCsv(text: string, name: string): Promise<Table> {
   const delimiter = DELIMITER_HINT.exec(text)?.[1] ?? (await delimiterOf(text))
   const [header, ...body] = await linesOf(text.replace(DELIMITER_HINT, ''), delimiter).catch((error: unknown) => {
@@ -36,6 +37,7 @@ export async function parseCsv(text: string, name: string): Promise<Table> {
   return { format: 'csv', columns: named.map(([, column]) => column), rows }
 }
 
+/** Joins fields with commas, quoting those that need it. */
 export function csvLine(fields: readonly string[]): string {
   return fields.map((field) => (/[",\n\r]/.test(field) ? `"${field.replaceAll('"', '""')}"` : field)).join(',')
 }

@@ -18,7 +18,7 @@ const SPELLINGS: Record<SetName, RegExp> = {
 /** Its multiples spread evenly between whole numbers. */
 const GOLDEN_RATIO = (1 + Math.sqrt(5)) / 2
 
-export interface Plan {
+interface Plan {
   seed: number
   validation: number
   test: number
@@ -54,6 +54,7 @@ export function partition(rows: readonly Row[], plan: Plan, file: string): Sets 
   }
 }
 
+/** Finds the rows that are alike in these columns and lie in different sets. */
 export function crossingDuplicates(sets: Sets, features: readonly string[]): Duplicates {
   const placed = SETS.flatMap((set) => sets[set].map((row) => ({ set, ...row })))
   const crossing = groupsOf(placed, ({ cells }) => digestOf(features.map((column) => cells[column])))

@@ -10,6 +10,7 @@ import { tableText, type Format } from './table.js'
 /** The column that ties a prediction to its row. It counts from 0 in each set, and so tells nothing of the source. */
 export const ROW_ID = 'row_id'
 
+/** A set whose labels no script sees. */
 export type HeldOut = Exclude<SetName, 'train'>
 
 /** Describes three sets that lie in a run's folder, where no model can reach them. It holds no rows and no labels. */
@@ -32,6 +33,7 @@ const answersSchema = z.array(z.object({ line: z.int(), label: z.string(), group
 /** The label of a held-out row, whose id is its place in the list. */
 export type Answer = z.infer<typeof answersSchema>[number]
 
+/** Stores the sets, with the labels of the held-out ones in files of their own. */
 export function writeSets(runFolder: string, split: DataSplit, sets: Sets, group?: string): void {
   const { format, features, label } = split
   const folder = path.resolve(runFolder, '..', split.folder)
@@ -58,6 +60,7 @@ export function copySets(runFolder: string, split: DataSplit, heldOut: HeldOut, 
   }
 }
 
+/** The labels of a held-out set, in the order of its rows. */
 export function readAnswers(runFolder: string, split: DataSplit, set: HeldOut): Answer[] {
   return answersSchema.parse(JSON.parse(fs.readFileSync(fileOf(runFolder, split, `${set}.labels.json`), 'utf8')))
 }

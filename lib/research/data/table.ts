@@ -7,6 +7,7 @@ import { badTable, csvLine, parseCsv } from './csv.js'
 
 export type Format = 'csv' | 'jsonl'
 
+/** The rows of a file, in its order. */
 export interface Table {
   format: Format
   columns: string[]

@@ -30,12 +30,8 @@ export function entryAt(use: Use, given: string, bounds: Bounds): string {
   // As a shell reads it, this is home. Taken as it stands, it would make a folder that `rm -r ~` seems to remove.
   if (/^~(\/|$)/.test(given)) throw new StepbookError('path_refused', `${given} is outside the workspace.`)
   const named = path.resolve(bounds.workspace, given)
-  return allowed(
-    use,
-    given,
-    named === bounds.workspace ? named : path.join(realPath(path.dirname(named)), path.basename(named)),
-    bounds,
-  )
+  const entry = named === bounds.workspace ? named : path.join(realPath(path.dirname(named)), path.basename(named))
+  return allowed(use, given, entry, bounds)
 }
 
 function allowed(use: Use, given: string, file: string, bounds: Bounds): string {

@@ -4,7 +4,7 @@ import { codeOf, StepbookError } from '../../errors.js'
 const LIMIT_MS = 1000
 
 /** Runs some matching, and throws if it takes more than a second. */
-export type Bounded = <Result>(what: string, work: () => Result) => Result
+type Bounded = <Result>(what: string, work: () => Result) => Result
 
 /** A regular expression can backtrack for years, and no timer or signal stops it. The timeout of a script does. */
 export function boundedMatching(): Bounded {

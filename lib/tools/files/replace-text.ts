@@ -2,7 +2,7 @@ import { StepbookError } from '../../errors.js'
 import { maskText } from '../../formats/secrets.js'
 import { withEndingsOf } from './text-file.js'
 
-export interface Edit {
+interface Edit {
   path: string
   old_text: string
   new_text: string

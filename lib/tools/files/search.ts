@@ -14,7 +14,7 @@ import { walk } from './walk.js'
 /** How much of a long line is shown, around its first match. */
 const SHOWN_CHARACTERS = 300
 
-export interface Query {
+interface Query {
   pattern: string
   path?: string
   glob?: string

@@ -3,6 +3,7 @@ import fs from 'node:fs'
 import { StepbookError } from '../../errors.js'
 import { statsOf } from '../../sandbox/paths.js'
 
+/** The file tools hold a file whole, and take none that is larger. */
 export const LARGEST_BYTES = 10_000_000
 
 /** A file's text, with its line endings as they are, and what it takes to save it in the same form. */
@@ -49,6 +50,7 @@ export function decode(bytes: Buffer): TextFile | undefined {
   return { text: hasBom ? text.slice(1) : text, encoding, hasBom }
 }
 
+/** The bytes to save. Throws if the encoding cannot hold the text. */
 export function encode({ text, encoding, hasBom }: TextFile, label: string): Buffer {
   if (encoding === 'latin1' && /[\u0100-\uFFFF]/.test(text)) {
     throw new StepbookError(

@@ -17,12 +17,11 @@ export async function add(repository: Repository, { paths }: { paths: string[] }
   if (names.length > 0) {
     await repository.git(['update-index', '--add', '--remove', '--replace', '-z', '--stdin'], `${names.join('\0')}\0`)
   }
-  return `Staged ${listOf(
-    changes.map(({ name }) => repository.shown(name)),
-    20,
-  )}.`
+  const shown = changes.map(({ name }) => repository.shown(name))
+  return `Staged ${listOf(shown, 20)}.`
 }
 
+/** Commits what is staged, once for this call however often it is cut off. */
 export async function commit(repository: Repository, input: { message: string }): Promise<string> {
   const intent = new Intent(currentScope(), input)
   const made = intent.earlier && (await findCommit(repository, intent.earlier))
@@ -40,6 +39,7 @@ export async function commit(repository: Repository, input: { message: string })
   return `Committed ${(await repository.git(['rev-parse', '--short', 'HEAD'])).trim()}.`
 }
 
+/** Creates a branch at HEAD. A call that was cut off takes the branch that it finds for its own. */
 export async function createBranch(repository: Repository, name: string): Promise<string> {
   const intent = new Intent(currentScope(), { name })
   if (!(await repository.commitOf(`refs/heads/${name}`))) {
@@ -51,6 +51,7 @@ export async function createBranch(repository: Repository, name: string): Promis
   return `Created the branch ${name}. Call git.checkout to switch to it.`
 }
 
+/** Switches branch, unless that would change a file which the model may not write. */
 export async function checkout(repository: Repository, { branch }: { branch: string }): Promise<string> {
   const names = await repository.differing(['HEAD', await existingCommit(repository, `refs/heads/${branch}`), '--'])
   if (!names.every((name) => repository.allows('write', name))) {
@@ -58,11 +59,8 @@ export async function checkout(repository: Repository, { branch }: { branch: str
   }
   await repository.assertUnfiltered(names)
   await repository.git(['switch', '--quiet', '--no-guess', '--no-overwrite-ignore', '--', branch])
-  if (names.length > 0)
-    noteEdit(
-      currentScope(),
-      names.map((name) => repository.fileOf(name)),
-    )
+  const files = names.map((name) => repository.fileOf(name))
+  if (files.length > 0) noteEdit(currentScope(), files)
   return `On branch ${branch}.`
 }
 

@@ -4,6 +4,7 @@ import { NO_SUBMODULES, type Repository } from './repository.js'
 
 const DEFAULT_COMMITS = 20
 
+/** The branch, and the changes that the model may see. */
 export async function status(repository: Repository, { offset }: Paging): Promise<string> {
   const branch = (await repository.git(['branch', '--show-current'])).trim()
   const changes = await repository.changes([repository.pathspec()])
@@ -13,6 +14,7 @@ export async function status(repository: Repository, { offset }: Paging): Promis
   })
 }
 
+/** A page of a patch, without the files that the model may not read. */
 export async function diff(
   repository: Repository,
   { path, staged, ref, offset }: { path?: string; staged?: boolean; ref?: string; offset?: number },
@@ -30,6 +32,7 @@ export async function diff(
   return patch === '' ? 'No differences.' : pageOf(linesOf(patch), { offset })
 }
 
+/** A line for each of the latest commits that touch the workspace, or a path in it. */
 export async function log(
   repository: Repository,
   { path, offset = 1, limit = DEFAULT_COMMITS }: { path?: string } & Paging,
@@ -47,6 +50,7 @@ export async function branches(repository: Repository): Promise<string> {
   return lines.length > 0 ? pageOf(lines, {}) : 'No branches.'
 }
 
+/** The id of the commit that a revision names, or else the error `no_such_ref`. */
 export async function existingCommit(repository: Repository, revision: string): Promise<string> {
   const commit = await repository.commitOf(revision)
   if (commit) return commit

@@ -7,6 +7,7 @@ import { Refusal } from '../../errors.js'
 
 const PACKAGE = '@modelcontextprotocol/client'
 
+/** The client's exports, with its transport for programs. */
 export type Sdk = typeof Core & typeof Stdio
 
 /** Loads the official client, an optional peer: from beside Stepbook, or else from beside the flow. */
