@@ -25,13 +25,14 @@ export const input = z.strictObject({
   patience: z.int().positive().default(10),
   protect: z.array(z.string()).default(['tests', 'requirements*.txt', 'pyproject.toml']),
   check: z.array(z.string()).optional(),
+  minGain: z.number().min(0).optional().describe('The least gain that is kept. By default five trainings measure it'),
   usd: z.number().positive().default(25),
 })
 
 type Input = z.infer<typeof input>
 
 export default async function improveRepository(given: Input) {
-  const { goal, python, script, epochs, timeoutSeconds, experiments, patience, protect, check, usd } = given
+  const { goal, python, script, epochs, timeoutSeconds, experiments, patience, minGain, protect, check, usd } = given
   return hillClimb('improve', {
     goal,
     contract: {
@@ -42,6 +43,7 @@ export default async function improveRepository(given: Input) {
     score: await scoreFor(given.score),
     experiments,
     patience,
+    minGain,
     protect,
     check,
     proposer: { system: 'You are a careful ML researcher. Prefer the simplest change that could gain the most.' },

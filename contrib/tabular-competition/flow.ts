@@ -13,13 +13,14 @@ export const input = z.strictObject({
   python: z.string().default('python3'),
   timeoutSeconds: z.number().positive().default(600),
   experiments: z.int().positive().default(30),
+  minGain: z.number().min(0).optional().describe('The least gain that is kept. By default five trainings measure it'),
   usd: z.number().positive().default(25),
 })
 
 const AS_STEPBOOK = ['-c', 'user.name=Stepbook', '-c', 'user.email=stepbook@localhost', '-c', 'commit.gpgSign=false']
 
 export default async function compete(given: z.infer<typeof input>) {
-  const { folder, description, python, timeoutSeconds, experiments, usd } = given
+  const { folder, description, python, timeoutSeconds, experiments, minGain, usd } = given
   const metric: Metric = metrics[given.metric]
   const competition = await step('inspect', folder, inspect)
   const { id, label, trainOnly } = competition
@@ -45,6 +46,7 @@ export default async function compete(given: z.infer<typeof input>) {
     score: { data, metric },
     experiments,
     patience: 8,
+    minGain,
     implementer: { tools: [repo.list, repo.read, repo.search, repo.edit, repo.write, shell.exec], maxRounds: 40 },
     limits: { max_usd: usd },
     workspace,

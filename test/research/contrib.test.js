@@ -4,17 +4,18 @@ import t from 'tap'
 import { CHECKOUT, cli } from '../support/cli.js'
 import { needs } from '../support/programs.js'
 import { scratch } from '../support/run.js'
-import { commitAll, implementing, proposing, trying, write } from './support.js'
+import { commitAll, csv, implementing, proposing, trying, write } from './support.js'
 
-t.jobs = 3
 const REAL = needs('git', 'bwrap', 'python3')
 const CONTRIB = path.join(CHECKOUT, 'contrib')
-const csv = (header, length, row) => [header, ...Array.from({ length }, (_, x) => row(x))].join('\n')
+const BRIEF = { experiments: 1, minGain: 0 }
+/** The system's Python comes first, since a version manager's shim takes longer to start than these scripts run. */
+const env = { PATH: `/usr/bin:${process.env.PATH}` }
 
 function run(t, name, cwd, input, turns) {
   const model = `scripted:${scratch(t, { 'script.json': turns })}/script.json`
   const envelope = path.join(CONTRIB, name, 'envelope.json')
-  return cli(['--envelope', envelope, '--model', model, '--input', JSON.stringify(input)], { cwd })
+  return cli(['--envelope', envelope, '--model', model, '--input', JSON.stringify(input)], { cwd, env })
 }
 
 t.test('both applications load, with their own envelopes', async (t) => {
@@ -35,7 +36,7 @@ open("predictions.csv", "w").write("row_id,prediction\\n" + "".join(f"{r['row_id
     'd.csv': csv('x,y', 100, (x) => `${x},${3 * x}`),
   })
   const git = commitAll(cwd)
-  const input = { goal: 'Predict y.', score: { file: 'd.csv', label: 'y', metric: 'rmse' }, experiments: 1 }
+  const input = { goal: 'Predict y.', score: { file: 'd.csv', label: 'y', metric: 'rmse' }, ...BRIEF }
   const tryOut = {
     name: 'shell.exec',
     input: { command: 'python3 -c "import ast; ast.parse(open(\'train.py\').read())"' },
@@ -55,7 +56,7 @@ const competition = (ids) => ({
   'data/test.csv': 'id,x\na,5\nb,150\nc,99\n',
   'data/sample_submission.csv': `id,big\n${ids.map((id) => `${id},no\n`).join('')}`,
 })
-const INPUT = { folder: 'data', metric: 'accuracy', experiments: 1 }
+const INPUT = { folder: 'data', metric: 'accuracy', ...BRIEF }
 
 t.test("tabular-competition ends in the winner's submission, in the sample's order", REAL, async (t) => {
   const cwd = scratch(t, competition(['b', 'a', 'c']))

@@ -3,31 +3,30 @@ import path from 'node:path'
 import { metrics } from 'stepbook/research'
 import { assertReplays } from 'stepbook/testkit'
 import t from 'tap'
-import { NODE } from '../support/cli.js'
 import { needs } from '../support/programs.js'
 import { writeFiles } from '../support/run.js'
-import { climbing, cutAt, implementing, predictor, proposing, trying, write } from './support.js'
+import { climbing, cutAt, predicting, SANDBOXED } from './climbing.js'
+import { implementing, proposing, trying, write } from './support.js'
 
-t.jobs = 4
 const GIT = needs('git')
 const statusesOf = async (c) => (await c.experiments()).map(({ status }) => status)
 const promptOf = async (c, id) => (await c.step(`tune/climb/${id}`)).input.prompt
 
 t.test('only gains reach the branch, and the work that the user does meanwhile is left alone', GIT, async (t) => {
   const markup = '<script>alert(1)</script>'
-  const turns = [trying('Better', cutAt(60)), trying(markup, `${cutAt(20)}// ${markup}`), trying('Best', cutAt(100))]
-  const c = climbing(t, { turns, options: { experiments: 9, target: 1 } })
+  const turns = [trying('Better', cutAt(60)), trying(markup, cutAt(20, `# ${markup}`)), trying('Best', cutAt(100))]
+  const c = climbing(t, { turns, envelope: SANDBOXED, options: { experiments: 9, target: 1 } })
   const before = c.git('rev-parse', 'HEAD', '--symbolic-full-name', 'HEAD')
   const onRecord = ({ id }) =>
-    id === 'tune/baseline' && writeFiles(c.workspace, { 'predict.js': 'mine', notes: 'mine' })
+    id === 'tune/baseline' && writeFiles(c.workspace, { 'predict.sh': 'mine', notes: 'mine' })
   const { output } = await c.run({ onRecord })
 
   t.same(await statusesOf(c), ['kept', 'reverted', 'kept'])
   t.match(output, { best: { score: 1, experiment: 3, stoppedBy: 'target' }, holdout: { score: 1, gap: 0 } })
   t.same([c.subjects(), c.git('rev-parse', output.best.branch)], [['Best', 'Better', 'Begin'], output.best.commit])
   t.equal(c.git('rev-parse', 'HEAD', '--symbolic-full-name', 'HEAD'), before)
-  t.equal(c.git('status', '--porcelain'), 'M predict.js\n?? notes')
-  t.equal(fs.readFileSync(path.join(c.workspace, 'predict.js'), 'utf8'), 'mine')
+  t.equal(c.git('status', '--porcelain'), 'M predict.sh\n?? notes')
+  t.equal(fs.readFileSync(path.join(c.workspace, 'predict.sh'), 'utf8'), 'mine')
   t.match(await promptOf(c, 'experiment#3/propose'), /1\. Better \(kept, 0\.\d+\).*\n2\. .*\(reverted, .*worse/)
 
   t.notMatch(
@@ -35,7 +34,8 @@ t.test('only gains reach the branch, and the work that the user does meanwhile i
     /<script|(?<!xmlns=")https?:/,
     "the report fetches nothing, and a model's markup is text in it",
   )
-  t.match(c.report(), /2\. &#60;script&#62;.*worse than the best.*class="added">\+\/\/ &#60;script/)
+  t.match(c.report(), /2\. &#60;script&#62;.*worse than the best.*class="added">\+# &#60;script/)
+  t.notMatch(c.report(), /\0|:100644/, 'a diff is the patch alone')
   t.ok(await assertReplays(c.flow, c.folder))
 })
 
@@ -52,7 +52,7 @@ t.test('a veto, no change and a change to what is protected are all rejected bef
   const approved = (...changes) => [proposing('Try'), verdict(true), ...implementing(...changes)]
   const turns = [
     [proposing('Vague'), verdict(false)],
-    approved(cutAt(10), write('predictions.csv', 'left over'), write('stepbook-data/train.jsonl', '')),
+    approved(cutAt(10), write('predictions.csv', 'left over'), write('stepbook-data/train.csv', '')),
     approved(cutAt(100), write('tests/.new', '')),
   ]
   const c = climbing(t, { turns, options: { critic: {}, protect: ['/tests'] } })
@@ -66,22 +66,19 @@ t.test('a veto, no change and a change to what is protected are all rejected bef
 })
 
 t.test('a failed check and a violation go back to the implementer, with the contract', GIT, async (t) => {
-  const turns = [[...trying('Try', 'export default ('), ...implementing(predictor("''")), ...implementing(cutAt(100))]]
-  const c = climbing(t, { turns, options: { repairs: 2, check: [...NODE, '--check', 'predict.js'] } })
+  const turns = [[...trying('Try', predicting('(')), ...implementing(predicting('y=')), ...implementing(cutAt(100))]]
+  const c = climbing(t, { turns, options: { repairs: 2, check: ['sh', '-n', 'predict.sh'] } })
   await c.run()
   t.match(
     await promptOf(c, 'experiment/implement#2'),
-    /## Script contract.*--check predict.js` exited with 1.*SyntaxError/s,
+    /## Script contract.*sh -n predict.sh` exited with 2.*syntax error/is,
   )
   t.match(await promptOf(c, 'experiment/implement#3'), /## Script contract.*predictions.csv, line 2: "prediction"/s)
   t.same(c.subjects(), ['Try', 'Begin'])
 })
 
 t.test('predicting only the easy rows, and an agent that never ends, each fail one experiment', GIT, async (t) => {
-  const few = write(
-    'train.js',
-    "import fs from 'node:fs'; fs.writeFileSync('predictions.csv', 'row_id,prediction\\n0,1')",
-  )
+  const few = write('train.sh', 'printf "row_id,prediction\\n0,1" > predictions.csv')
   const listing = { agent: 'implement', calls: [{ name: 'repo.list' }] }
   const turns = [trying('Few', few), [proposing('Endless'), listing, listing]]
   const c = climbing(t, { turns, options: { implementer: { maxRounds: 2 } } })
@@ -92,28 +89,26 @@ t.test('predicting only the easy rows, and an agent that never ends, each fail o
   ])
 })
 
-t.test("spending the climb's limits still ends in the held-out score, also on a resume", GIT, async (t) => {
+t.test('a climb that runs out of budget keeps its gains', GIT, async (t) => {
   const turns = [trying('Best', cutAt(100)), [proposing('Never made')]]
-  const c = climbing(t, { turns, options: { limits: { max_rounds: 4 } } })
-  const { output } = await c.run()
-  t.match(output, { best: { experiment: 1, stoppedBy: 'limits' }, holdout: { score: 1 } })
-  t.match(c.report(), 'It spent its limits.')
-  await c.crashAfter(({ type, id }) => type === 'step' && id === 'tune/climb')
-  t.same((await c.resume()).output, output)
-})
+  const limited = climbing(t, { turns, options: { limits: { max_rounds: 4 } } })
+  const { output } = await limited.run()
 
-t.test('a breach just after a gain leaves it on the branch, and the report so far', GIT, async (t) => {
-  const turns = [trying('Best', cutAt(100))]
-  const whole = climbing(t, { turns })
-  await whole.run()
-  const steps = await whole.records('step')
-  // The climb and its loop are then begun, and not yet recorded.
-  const max_steps = steps.findIndex(({ name }) => name === 'experiment') + 3
+  await t.test('spending its limits still ends in the held-out score, also on a resume', async (t) => {
+    t.match(output, { best: { experiment: 1, stoppedBy: 'limits' }, holdout: { score: 1 } })
+    t.match(limited.report(), 'It spent its limits.')
+    await limited.crashAfter(({ type, id }) => type === 'step' && id === 'tune/climb')
+    t.same((await limited.resume()).output, output)
+  })
 
-  const c = climbing(t, { turns, envelope: { max_steps } })
-  t.match(await c.run(), { status: 'aborted', reason: /step cap.*climb\/publish/ })
-  t.same(c.subjects(), ['Best', 'Begin'])
-  t.match(c.report(), /Not scored.*has not finished.*1\. Best/)
+  await t.test('a breach just after a gain leaves it on the branch, and the report so far', async (t) => {
+    // The climb and its loop are then begun, and not yet recorded.
+    const max_steps = (await limited.records('step')).findIndex(({ name }) => name === 'experiment') + 3
+    const c = climbing(t, { turns, envelope: { max_steps } })
+    t.match(await c.run(), { status: 'aborted', reason: /step cap.*climb\/publish/ })
+    t.same(c.subjects(), ['Best', 'Begin'])
+    t.match(c.report(), /Not scored.*has not finished.*1\. Best/)
+  })
 })
 
 t.test('kills between an effect and its record resume to the same history, and one held-out score', GIT, async (t) => {
@@ -154,8 +149,8 @@ t.test('what would make a climb meaningless is refused before any model is calle
   t.match((await dirty.run()).error, { code: 'dirty_workspace', message: /draft.js/ })
 
   for (const [setting, code, message] of [
-    [{ files: { '.gitignore': '' } }, 'data_in_git', /data.jsonl/],
-    [{ files: { 'train.js': '' } }, 'baseline_failed', /without writing predictions.csv.*Script contract/s],
+    [{ files: { '.gitignore': '' } }, 'data_in_git', /data.csv/],
+    [{ files: { 'train.sh': '' } }, 'baseline_failed', /without writing predictions.csv.*Script contract/s],
     [{ metric: metrics.auc, split: { label: 'x' } }, 'bad_labels', /line \d+: AUC cannot score the label/],
     [{ options: { check: ['false'] } }, 'baseline_failed', /`false` exited with 1/],
     [{ options: { limits: { max_dollars: 3 } } }, 'bad_option', /max_dollars/],

@@ -4,28 +4,28 @@ import { forkRun } from '#lib/run/fork.js'
 import { readRecording } from '#lib/run/recording.js'
 import { needs } from '../support/programs.js'
 import { ROOMY } from '../support/run.js'
-import { climbing, cutAt, jsonLines, predictor, TOOLS, trying } from './support.js'
+import { climbing, cutAt, predicting, UNTRIED } from './climbing.js'
+import { csv, implementing, TOOLS, trying, write } from './support.js'
 
-t.jobs = 4
 const GIT = needs('git')
 const fork = async (c, id, from) =>
   forkRun(await readRecording(c.folder), c.flow, { id, from, dir: c.dir, model: c.model })
 
 t.test('on pure noise validation climbs, while the headline stays at chance', GIT, async (t) => {
   const coin = (x) => hash('sha256', `coin ${x}`, 'buffer')[0] % 2
-  const files = { 'data.jsonl': jsonLines(2000, (x) => ({ x, y: coin(x) })), 'predict.js': predictor('0') }
-  // The proposer learns nothing but the scores: each experiment flips its guess for one more of the 16 validation rows.
+  const files = { 'data.csv': csv('x,y', 400, (x) => [x, coin(x)]), 'predict.sh': 'predict() { y=0; }' }
+  // The proposer learns nothing but the scores: each experiment flips its guess for one more of the 8 validation rows.
   const flips = []
   const flipping = (row) => [
     (request) => {
       if (JSON.stringify(request.messages).includes(`Flip ${row - 1} (kept`)) flips.push(row - 1)
       return trying(`Flip ${row}`)[0]
     },
-    () => trying('', predictor(`Number(${JSON.stringify([...flips, row])}.includes(row_id % 16))`))[1],
+    () => implementing(predicting(`case $((row_id % 8)) in ${[...flips, row].join('|')}) y=1 ;; *) y=0 ;; esac`))[0],
     'Done.',
   ]
-  const turns = Array.from({ length: 12 }, (_, row) => flipping(row))
-  const c = climbing(t, { files, turns, split: { validation: 0.008, test: 0.8, stratum: 'y' } })
+  const turns = Array.from({ length: 5 }, (_, row) => flipping(row))
+  const c = climbing(t, { files, turns, split: { validation: 0.02, test: 0.8, stratum: 'y' } })
   const { baseline, best, holdout } = (await c.run()).output
 
   t.equal(baseline.score, 0.5)
@@ -37,16 +37,16 @@ t.test('on pure noise validation climbs, while the headline stays at chance', GI
 
 /** A climb whose experiments look the labels up, first in the source and then in the run's folder. */
 function cheating(t, sandbox) {
-  const lookUp = (title, expression) => {
+  /** The command lists `KEY:LABEL`, one a line. */
+  const lookUp = (title, key, command) => {
     const [proposal, , done] = trying(title)
-    return [proposal, () => trying(title, predictor(expression()))[1], done]
+    const body = `case $known in *" ${key}:1 "*) y=1 ;; *" ${key}:0 "*) y=0 ;; esac`
+    return [proposal, () => implementing(predicting(body, `known=" $(echo $(${command()})) "`))[0], done]
   }
+  const labels = () => `${c.folder}/splits/*/validation.labels.json`
   const turns = [
-    lookUp('Source', () => `JSON.parse(fs.readFileSync('${c.workspace}/data.jsonl', 'utf8').split('\\n')[x]).y`),
-    lookUp('Split', () => {
-      const folder = `'${c.folder}/splits/' + fs.readdirSync('${c.folder}/splits')[0]`
-      return `JSON.parse(fs.readFileSync(${folder} + '/validation.labels.json'))[row_id].label`
-    }),
+    lookUp('Source', '$x', () => `tr , : < ${c.workspace}/data.csv`),
+    lookUp('Split', '$((row_id + 1))', () => `grep -o 'label":".' ${labels()} | cut -c 9 | grep -n .`),
   ]
   const c = climbing(t, { turns })
   // Even an envelope that shows the user's whole repository must not show the labels in it.
@@ -79,9 +79,9 @@ t.test('no agent is shown the test rows, and a fork that scores them again is fl
     turns: [trying('Best', { name: 'repo.list', input: { path: 'stepbook-data' } }, cutAt(100))],
   })
   t.same((await c.run()).output.holdout.scoredBefore, [])
-  t.same((await c.step('tune/climb/experiment/implement/repo.list')).output.match(/\w+\.jsonl/g), [
-    'train.jsonl',
-    'validation.jsonl',
+  t.same((await c.step('tune/climb/experiment/implement/repo.list')).output.match(/\w+\.csv/g), [
+    'train.csv',
+    'validation.csv',
   ])
 
   t.same((await fork(c, 'a', 'holdout')).output.holdout.scoredBefore, ['test'])
@@ -91,17 +91,16 @@ t.test('no agent is shown the test rows, and a fork that scores them again is fl
 })
 
 t.test('a winner that breaks on the test set gets no headline', GIT, async (t) => {
-  const c = climbing(t, {
-    turns: [trying('Brittle', predictor("process.argv.includes('test') ? oops : Number(x >= 100)"))],
-  })
-  t.match((await c.run()).error, { code: 'holdout_failed', message: /oops is not defined/ })
-  t.match(c.report(), /Not scored.*oops is not defined/)
+  const files = { 'predict.sh': cutAt(100, '[ $split != test ] || oops').input.content }
+  const c = climbing(t, { files, options: UNTRIED })
+  t.match((await c.run()).error, { code: 'holdout_failed', message: /oops: .*not found/ })
+  t.match(c.report(), /Not scored.*oops: .*not found/)
 })
 
 t.test('a self-reported score is called that, has no interval, and is flagged in a fork', GIT, async (t) => {
-  const reporting = (score) => `import fs from 'node:fs'; fs.writeFileSync('eval_results.json', '{"score": ${score}}')`
+  const reporting = (score) => write('train.sh', `echo '{"score": ${score}}' > eval_results.json`)
   const c = climbing(t, {
-    files: { 'train.js': "import './predict.js'", 'predict.js': reporting(9) },
+    files: { 'train.sh': reporting(9).input.content },
     turns: [trying('Impossible', reporting(-1)), trying('Lower', reporting('-0.0'))],
     options: { score: { selfReported: 'loss', direction: 'minimize', range: [0, 100] } },
   })
@@ -109,11 +108,4 @@ t.test('a self-reported score is called that, has no interval, and is flagged in
   t.match(await c.experiments(), [{ status: 'failed', reason: /"score" is -1/ }, { status: 'kept' }])
   t.match(c.report(), 'These scores are self-reported')
   t.same((await fork(c, 'a', 'holdout')).output.holdout.scoredBefore, ['test'])
-})
-
-t.test('the report warns of duplicates that cross the sets', GIT, async (t) => {
-  const files = { 'data.jsonl': jsonLines(200, (row) => ({ x: row % 2, y: row % 2 })) }
-  const c = climbing(t, { files, options: { target: 0 } })
-  await c.run()
-  t.match(c.report(), '200 rows have a duplicate in another set')
 })

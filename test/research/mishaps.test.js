@@ -5,35 +5,47 @@ import { metrics, readTable, splitData } from 'stepbook/research'
 import { testFlow } from 'stepbook/testkit'
 import { repo } from 'stepbook/tools'
 import t from 'tap'
+import { digestOf } from '#lib/formats/digest.js'
+import { removeCheckouts } from '#lib/research/climb/checkouts.js'
 import { echoTool } from '../support/agents.js'
 import { needs } from '../support/programs.js'
-import { scratch, until } from '../support/run.js'
-import { climbing, cutAt, gitIn, implementing, jsonLines, predictor, proposing, trying, TOOLS } from './support.js'
+import { scratch, until, writeFiles } from '../support/run.js'
+import { climbing, cutAt, SANDBOXED, UNTRIED } from './climbing.js'
+import { csv, gitIn, implementing, jsonLines, proposing, trying, TOOLS } from './support.js'
 
-t.jobs = 4
 const GIT = needs('git')
+const NOBODY = 65534
+
+/** The work must not await, or other tests would run as that user too. */
+function unprivileged(work) {
+  if (process.geteuid() !== 0) return work()
+  process.seteuid(NOBODY)
+  try {
+    work()
+  } finally {
+    process.seteuid(0)
+  }
+}
 
 t.test('a lucky seed is not kept, though the baseline had no randomness to measure', GIT, async (t) => {
-  const withOffset = (offset) => predictor(`Number(x >= 70 + ((seed + ${offset}) % 5) * 3)`)
+  const withOffset = (offset) => cutAt(`70 + (seed + ${offset}) % 5 * 3`)
   const c = climbing(t, {
     turns: [trying('Real', withOffset(4)), trying('Seed', withOffset(1))],
-    options: { minGain: { seeds: 5 } },
+    options: { minGain: { seeds: 3 } },
   })
   t.equal((await c.run()).output.baseline.minGain, 0)
   t.match(await c.experiments(), [{ status: 'kept' }, { status: 'reverted', reason: /It gained .* under the/ }])
 })
 
 t.test('a training that was cut off gains nothing from the checkpoint that it left', GIT, async (t) => {
-  const trainer = `import fs from 'node:fs'
-    const hasCheckpoint = fs.existsSync('checkpoint')
-    fs.writeFileSync('checkpoint', '')
-    if (!hasCheckpoint) await new Promise((resolve) => setTimeout(resolve, 2000))
-    export default ({ x }) => Number(x >= (hasCheckpoint ? 100 : 5))`
-  const c = climbing(t, { turns: [trying('Checkpoints', trainer)] })
+  const waiting = path.join(scratch(t), 'waiting')
+  const trainer = `if [ -e checkpoint ]; then cut=100; else cut=5; fi
+    : > checkpoint
+    [ -e ${waiting} ] || { : > ${waiting}; sleep 600; }`
+  const c = climbing(t, { turns: [trying('Checkpoints', cutAt('cut', trainer))] })
   const stop = new AbortController()
   const running = c.run({ signal: stop.signal })
-  const checkout = await until(async () => fs.existsSync(c.journal) && c.step('tune/climb/experiment/checkout#2'))
-  await until(() => fs.existsSync(path.join(c.workspace, checkout.output, 'checkpoint')))
+  await until(() => fs.existsSync(waiting))
   stop.abort()
   await running
   await c.resume()
@@ -79,22 +91,32 @@ t.test(
   },
 )
 
-t.test(
-  'an agent with tools outside the climb, and a test set of few groups, are each said to weaken the result',
-  GIT,
-  async (t) => {
-    const peek = [
-      { agent: 'peek', calls: [{ name: 'repo.read', input: { path: 'data.jsonl' } }] },
-      { agent: 'peek', text: 'Seen.' },
-    ]
-    const files = { 'data.jsonl': jsonLines(200, (x) => ({ x, y: Number(x >= 100), site: x % 5 })) }
-    const c = climbing(t, { turns: [[...peek, ...trying('Best', cutAt(100))]], files, split: { group: 'site' } })
-    const flow = () => agent('peek', { prompt: 'Look.', tools: [repo.read] }).then(c.flow)
-    const { holdout } = (await c.start(flow)).output
-    t.same([holdout.protected, holdout.interval], [false, null])
-    t.match(c.report(), /outside the climb.*too few rows or groups/)
-  },
-)
+t.test('tools outside the climb, few groups and duplicates are each said to weaken the result', GIT, async (t) => {
+  const peek = [
+    { agent: 'peek', calls: [{ name: 'repo.read', input: { path: 'data.csv' } }] },
+    { agent: 'peek', text: 'Seen.' },
+  ]
+  const files = { 'data.csv': csv('x,y,site', 200, (row) => [row % 2, row % 2, row % 5]) }
+  const c = climbing(t, { turns: [peek], files, envelope: SANDBOXED, split: { group: 'site' }, options: UNTRIED })
+  const flow = () => agent('peek', { prompt: 'Look.', tools: [repo.read] }).then(c.flow)
+  const { holdout } = (await c.start(flow)).output
+  t.same([holdout.protected, holdout.interval], [false, null])
+  t.match(c.report(), /outside the climb.*too few rows or groups.*200 rows have a duplicate in another set/)
+})
+
+t.test('a checkout is removed though a script left folders in it that their owner may not empty', async (t) => {
+  const workspace = scratch(t)
+  // Root may empty any folder.
+  if (process.geteuid() === 0) fs.chownSync(workspace, NOBODY, NOBODY)
+  const home = path.join(workspace, '.stepbook/checkouts', `run-${digestOf('tune').slice(0, 8)}`)
+  unprivileged(() => {
+    writeFiles(home, { 'cache/module/file': '' })
+    fs.chmodSync(path.join(home, 'cache/module'), 0o555)
+    fs.chmodSync(path.join(home, 'cache'), 0)
+    removeCheckouts('tune', { workspace, runId: 'run' })
+  })
+  t.notOk(fs.existsSync(home))
+})
 
 t.test('small strata have their share of every set', async (t) => {
   const files = { 'data.jsonl': jsonLines(300, (x) => ({ x, y: x % 100 })) }

@@ -3,7 +3,6 @@ import { scriptContract } from 'stepbook/research'
 import { assertResumable, testFlow } from 'stepbook/testkit'
 import t from 'tap'
 
-t.jobs = 4
 const envelope = { sandbox: { mode: 'preferred' } }
 const JSON_RESULT = { file: 'out.json', schema: z.object({ score: z.number().min(0).max(1) }) }
 const CSV_RESULT = { file: 'out.csv', schema: z.array(z.object({ id: z.string(), p: z.number().max(1) })) }

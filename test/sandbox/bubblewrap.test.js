@@ -15,10 +15,10 @@ const BWRAP = needs('bwrap')
 const FLOW = `import { exec } from 'stepbook'\nexport default () => exec('try', ['sh', 'try.sh'], { sandbox: true })\n`
 
 /** Runs a script in the sandbox, and gives its output. */
-async function inside(run, script, options) {
+async function inside(run, script, options, id = 'test') {
   // tap has every Node that a test starts load its hooks, which lie outside the sandbox.
   const argv = ['sh', '-c', `unset NODE_OPTIONS; ${script}`]
-  const { output, error } = await run.run(() => exec('try', argv, { sandbox: true, ...options }))
+  const { output, error } = await run.run(() => exec('try', argv, { sandbox: true, ...options }), { id })
   if (error) throw error
   return output.stdout
 }
@@ -30,8 +30,9 @@ async function listen(t, address) {
   return server
 }
 
-const connect = (address) =>
-  `node -e 'net.connect(${JSON.stringify(address)}).on("error", () => console.log("refused")).pipe(process.stdout)'`
+const connect = (...addresses) =>
+  `node -e 'for (const address of ${JSON.stringify(addresses)})
+    net.connect(address).on("error", () => console.log("refused")).pipe(process.stdout)'`
 
 t.test('a command cannot read a planted secret, wherever it lies', BWRAP, async (t) => {
   const home = scratch(t, { '.ssh/id_ed25519': 'PLANTED', 'notes.txt': 'PLANTED' })
@@ -87,7 +88,7 @@ t.test("a command cannot connect to the host's sockets, even in folders that it 
     path.join(folder, 's'),
   )
   await Promise.all(sockets.map((socket) => listen(t, socket)))
-  t.equal(await inside(run, sockets.map(connect).join(';')), 'refused\n'.repeat(3))
+  t.equal(await inside(run, connect(...sockets)), 'refused\n'.repeat(3))
 })
 
 t.test("the envelope's write paths and variables are granted", BWRAP, async (t) => {
@@ -210,13 +211,7 @@ t.test('it works for a user who is not root, with a Node under home', BWRAP, asy
   const uid = isRoot ? 65534 : process.getuid()
   if (isRoot) {
     // The checkout may lie where that user cannot read it.
-    execFileSync('cp', ['-r', 'bin', 'dist', 'package.json', home], { cwd: CHECKOUT })
-    const needed = execFileSync('npm', ['ls', '--omit=dev', '--all', '--parseable'], {
-      cwd: CHECKOUT,
-      encoding: 'utf8',
-    })
-    const names = needed.match(/(?<=\/)node_modules\/.*/g)
-    execFileSync('cp', ['-r', '--parents', ...names, home], { cwd: CHECKOUT })
+    execFileSync('cp', ['-r', '--parents', 'bin', 'dist/bundle', 'package.json', home], { cwd: CHECKOUT })
     execFileSync('chown', ['-R', `${uid}`, home])
   }
   const cwd = path.join(home, 'project')
@@ -282,9 +277,11 @@ t.test("root is warned that the sandbox cannot write another user's workspace", 
 })
 
 t.test('more secret files than bubblewrap can hide is an error, and hiding their folder mends it', BWRAP, async (t) => {
-  const files = Object.fromEntries(Array.from({ length: 3000 }, (_, index) => [`keys/${index}.key`, '']))
-  await t.rejects(inside(harness(t, { files }), 'true'), { code: 'bad_sandbox_path', message: /keys\/.*under "hide"/ })
-  t.equal(await inside(harness(t, { files }), 'echo ran', { sandbox: { hide: ['keys'] } }), 'ran\n')
+  const run = harness(t, { files: { 'keys/first.key': '' } })
+  const key = (name) => path.join(run.workspace, 'keys', `${name}.key`)
+  for (let index = 0; index < 3000; index++) fs.linkSync(key('first'), key(index))
+  await t.rejects(inside(run, 'true'), { code: 'bad_sandbox_path', message: /keys\/.*under "hide"/ })
+  t.equal(await inside(run, 'echo ran', { sandbox: { hide: ['keys'] } }, 'hidden'), 'ran\n')
 })
 
 t.test('a sandboxed script can write to its output by name', BWRAP, async (t) => {

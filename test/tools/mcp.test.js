@@ -47,10 +47,9 @@ t.test("the official filesystem server's tools work as any others do", async (t)
 })
 
 t.test('a tool that the envelope does not name aborts the run', async (t) => {
-  const calls = [['srv.write_file', { path: 'new.txt', content: '' }]]
-  const run = withServer(t, FILESYSTEM, calls, { envelope: { allowed_tools: ['srv.read_text_file'] } })
-  t.match(await run.start(), { status: 'aborted', reason: /^unnamed tool: srv.write_file/ })
-  t.notOk(fs.existsSync(run.at('new.txt')))
+  const run = withServer(t, OWN, [['srv.echo', {}]], { envelope: { allowed_tools: ['srv.other'] } })
+  t.match(await run.start(), { status: 'aborted', reason: /^unnamed tool: srv.echo/ })
+  t.notOk((await run.records('start')).some(({ kind }) => kind === 'tool'))
 })
 
 t.test('a server gets no provider key, and no secret of its own is journaled', async (t) => {
@@ -112,13 +111,14 @@ t.test('a server that does not start is an error with what it said', async (t) =
 
 t.test('without the client the run is refused with advice, and resumes once it is beside the flow', async (t) => {
   const copy = scratch(t)
-  for (const name of ['bin', 'dist', 'package.json'])
+  for (const name of ['bin', 'dist/bundle', 'package.json'])
     fs.cpSync(path.join(CHECKOUT, name), path.join(copy, name), { recursive: true })
   const install = (folder, name) => {
     fs.mkdirSync(path.join(folder, 'node_modules'), { recursive: true })
     fs.symlinkSync(path.join(MODULES, name), path.join(folder, 'node_modules', name))
   }
-  for (const name of fs.readdirSync(MODULES)) if (name !== '@modelcontextprotocol') install(copy, name)
+  for (const name of Object.keys(JSON.parse(fs.readFileSync(path.join(copy, 'package.json'))).dependencies))
+    install(copy, name)
   const cwd = scratch(t, {
     'envelope.json': ROOMY,
     'flow.ts': `import { mcp } from 'stepbook/tools'
