@@ -1,14 +1,16 @@
 // What the libraries do that we work around, each under the file that does so. When one of these fails after an
 // upgrade, that workaround has become needless or wrong. The short write is in test/atomic-write.test.js.
-import { spawnSync } from 'node:child_process'
-import { once } from 'node:events'
+import { ChildProcess, spawnSync } from 'node:child_process'
+import { getMaxListeners, once, setMaxListeners } from 'node:events'
 import fs from 'node:fs'
+import http from 'node:http'
 import path from 'node:path'
 import { Readable } from 'node:stream'
 import { text } from 'node:stream/consumers'
 import { setImmediate as turn } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { DEFAULT_REQUEST_TIMEOUT_MSEC } from '@modelcontextprotocol/client'
+import { StdioClientTransport } from '@modelcontextprotocol/client/stdio'
 import { calcPrice } from '@pydantic/genai-prices'
 import ndjson from 'ndjson'
 import pRetry from 'p-retry'
@@ -16,7 +18,7 @@ import { simpleGit } from 'simple-git'
 import SSHConfig from 'ssh-config'
 import ssh2 from 'ssh2'
 import t from 'tap'
-import { Client } from 'undici'
+import { Client, EnvHttpProxyAgent, request } from 'undici'
 import { parse as parseYaml } from 'yaml'
 import { z } from 'zod'
 import { CHECKOUT, cleanEnv, NODE, SMALL_DISK } from '../support/cli.js'
@@ -82,6 +84,13 @@ t.test('lib/sandbox/git.ts: simple-git', needs('git'), async (t) => {
   fs.chmodSync(binary, 0o755)
   const git = simpleGit({ baseDir, binary, unsafe: { allowUnsafeCustomBinary: true } })
   t.equal(await git.raw(['status']), '', 'does not wait for the end of the output')
+
+  const timers = t.capture(globalThis, 'setTimeout', setTimeout)
+  const waitsAfter = async (args) => {
+    await simpleGit({ baseDir, completion: { onClose: true, onExit: false } }).raw(args)
+    return timers().some(({ args }) => args[1] === 50)
+  }
+  t.same([await waitsAfter(['version']), await waitsAfter(failing)], [false, true], 'waits after a silent command')
 })
 
 t.test('lib/providers/http.ts and lib/remote/mirror/transport.ts: undici', async (t) => {
@@ -96,7 +105,7 @@ t.test('lib/providers/http.ts and lib/remote/mirror/transport.ts: undici', async
     yield 'body'
   }
   const stop = new AbortController()
-  const request = client
+  const sent = client
     .request({ path: '/', method: 'POST', body: Readable.from(body()), signal: stop.signal })
     .catch(() => (seen.isSettled = true))
   while (connecting.length === 0) await turn()
@@ -106,9 +115,37 @@ t.test('lib/providers/http.ts and lib/remote/mirror/transport.ts: undici', async
   await turn()
   t.notOk(seen.isSettled, 'does not cancel a request that is still connecting')
   connecting[0](new Error('refused'))
-  await request
+  await sent
   await client.destroy()
 })
+
+t.test('wherever a proxy is used: undici', async (t) => {
+  const proxy = http.createServer((_request, response) => response.end('proxied'))
+  await once(proxy.listen(0, '127.0.0.1'), 'listening')
+  const httpProxy = `http://127.0.0.1:${proxy.address().port}`
+  const dispatcher = new EnvHttpProxyAgent({ httpProxy, noProxy: '', proxyTunnel: false, proxyTls: { port: 0 } })
+  t.teardown(() => dispatcher.destroy().then(() => proxy.close()))
+  t.equal(await (await request(httpProxy, { dispatcher })).body.text(), 'proxied', 'does not use the port in proxyTls')
+
+  const types = fs.readFileSync(path.join(CHECKOUT, 'node_modules/undici/types/connector.d.ts'), 'utf8')
+  t.match(
+    types,
+    /type BuildOptions = \(ConnectionOptions \| TcpNetConnectOpts \| IpcNetConnectOpts\)/,
+    'though its type demands one',
+  )
+  t.throws(() => new EnvHttpProxyAgent({ httpProxy: new URL(httpProxy).host }), 'takes no proxy without a scheme')
+})
+
+t.test(
+  "lib/run/scope.ts: undici's fetch asks for a signal's limit of listeners, and Node 20 cannot say 0",
+  async (t) => {
+    const source = fs.readFileSync(path.join(CHECKOUT, 'node_modules/undici/lib/web/fetch/request.js'), 'utf8')
+    t.match(source, 'getMaxListeners(signal)')
+    const { signal } = new AbortController()
+    setMaxListeners(0, signal)
+    if (process.version.startsWith('v20.')) t.throws(() => getMaxListeners(signal))
+  },
+)
 
 t.test('lib/remote/ssh: ssh2', needs('sshd', 'ssh-keygen'), async (t) => {
   const { target } = await startSshd(t)
@@ -133,6 +170,22 @@ t.test('lib/remote/ssh: ssh2', needs('sshd', 'ssh-keygen'), async (t) => {
 
   const cutShort = exec('cat', (raw) => (proxy.cut(), text(raw)))
   await t.resolves(cutShort, 'ends the output cleanly when the connection is cut')
+
+  const busy = new ssh2.Client()
+  t.teardown(() => busy.destroy())
+  const timers = t.capture(globalThis, 'setInterval', setInterval)
+  busy.connect({ ...login, port: target.port, keepaliveInterval: 600_000 })
+  await once(busy, 'ready')
+  const [tick] = timers().findLast(({ args }) => args[1] === 600_000).args
+  const errors = []
+  busy.on('error', ({ message }) => errors.push(message))
+  // No answer can come between these, as none can while they wait behind an upload.
+  for (let count = 0; count < 4; count++) tick()
+  t.same(
+    errors,
+    ['Keepalive timeout'],
+    'hangs up on a living server after three keepalives that are still on their way',
+  )
 })
 
 t.test('lib/remote/lambda/keys.ts: ssh2 now and then makes a key that it cannot read', async (t) => {
@@ -160,4 +213,18 @@ t.test('lib/tools/skill.ts: yaml does not take a no-break space for a space', as
 
 t.test('lib/tools/mcp.ts: the MCP client gives up after a minute', async (t) => {
   t.equal(DEFAULT_REQUEST_TIMEOUT_MSEC, 60_000)
+})
+
+t.test('lib/tools/mcp/connection.ts: the MCP client waits before it ends a server, and ends only that', async (t) => {
+  const transport = new StdioClientTransport({ command: 'sleep', args: ['600'] })
+  const ended = new Promise((resolve) => (transport.onclose = resolve))
+  await transport.start()
+  const timers = t.capture(globalThis, 'setTimeout', setTimeout)
+  const signalled = t.capture(ChildProcess.prototype, 'kill', ChildProcess.prototype.kill)
+  const closed = transport.close()
+  const [[endWait, ms]] = timers().map(({ args }) => args)
+  t.same([ms, signalled()], [2000, []])
+  endWait()
+  await Promise.all([closed, ended])
+  t.same(signalled()[0].args, ['SIGTERM'])
 })
