@@ -6,6 +6,7 @@ import { stepView } from '#lib/viewer/views/step.js'
 import { CHECKOUT } from '../support/cli.js'
 import { needs } from '../support/programs.js'
 import { project } from '../support/project.js'
+import { until } from '../support/run.js'
 import { experimentsIn, gitIn } from './support.js'
 
 t.test('the digits example is killed, resumes, keeps only its two real gains, and replays', needs('git'), async (t) => {
@@ -13,7 +14,9 @@ t.test('the digits example is killed, resumes, keeps only its two real gains, an
   const git = gitIn(p.cwd)
   git('init')
   const args = ['--envelope', path.join(CHECKOUT, 'flows/hill-climb/envelope.json'), '--id', 'r']
-  const { child, done } = await p.startUntil(args, ({ id }) => id?.endsWith('/experiment/commit'))
+  const { child, done } = p.start(args)
+  // This comes with the first experiment's commit, and is far cheaper to watch for than a record in so long a journal.
+  await until(() => p.has('.scratch/r/.git/refs/stepbook/r') || child.exitCode !== null)
   child.kill('SIGKILL')
   t.equal((await done).signal, 'SIGKILL')
 
