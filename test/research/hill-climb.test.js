@@ -3,10 +3,13 @@ import path from 'node:path'
 import { metrics } from 'stepbook/research'
 import { assertReplays } from 'stepbook/testkit'
 import t from 'tap'
+import { digestOf } from '#lib/formats/digest.js'
+import { removeCheckouts } from '#lib/research/climb/checkouts.js'
+import { echoTool } from '../support/agents.js'
 import { needs } from '../support/programs.js'
-import { writeFiles } from '../support/run.js'
+import { scratch, writeFiles } from '../support/run.js'
 import { climbing, cutAt, predicting, SANDBOXED } from './climbing.js'
-import { implementing, proposing, trying, write } from './support.js'
+import { gitIn, implementing, proposing, TOOLS, trying, write } from './support.js'
 
 const GIT = needs('git')
 const statusesOf = async (c) => (await c.experiments()).map(({ status }) => status)
@@ -160,4 +163,70 @@ t.test('what would make a climb meaningless is refused before any model is calle
     t.match((await c.run()).error, { code, message })
     t.same(c.model.requests, [])
   }
+})
+
+t.test('a checkout that was lost under its implementer is not committed as a deletion', GIT, async (t) => {
+  const loseIt = () => {
+    fs.rmSync(path.join(c.workspace, '.stepbook/checkouts'), { recursive: true })
+    return implementing(cutAt(100))[0]
+  }
+  const c = climbing(t, { turns: [[proposing('Try'), loseIt, 'Done.']] })
+  t.match((await c.run()).error, { code: 'checkout_missing' })
+})
+
+t.test('files that git will not take fail only their experiment', GIT, async (t) => {
+  const nest = echoTool({ run: (_, { workspace }) => gitIn(workspace)('init', 'scratch') })
+  const turns = [[proposing('Nest'), { calls: [{ name: 'test.echo', input: { text: '' } }] }, 'Done.']]
+  const c = climbing(t, {
+    turns,
+    envelope: { allowed_tools: [...TOOLS, 'test.echo'] },
+    options: { implementer: { tools: [nest] } },
+  })
+  t.equal((await c.run()).status, 'completed')
+  t.match(await c.experiments(), [{ status: 'failed', reason: /cannot be committed/ }])
+})
+
+t.test(
+  'a branch that is in the way is found before anything is spent, and one that is checked out ends no climb',
+  GIT,
+  async (t) => {
+    const blocked = climbing(t)
+    blocked.git('branch', 'stepbook')
+    t.match([(await blocked.run()).error, blocked.model.requests.length], [{ code: 'branch_blocked' }, 0])
+
+    const c = climbing(t, { turns: [trying('Better', cutAt(60)), trying('Best', cutAt(100))] })
+    const onRecord = ({ id, type }) =>
+      type === 'step' && id === 'tune/baseline' && c.git('checkout', 'stepbook/test/tune')
+    t.match((await c.run({ onRecord })).error, { code: 'branch_blocked' })
+    c.git('checkout', '--detach')
+    t.equal((await c.resume()).output.holdout.score, 1)
+    t.same(c.subjects(), ['Best', 'Better', 'Begin'])
+  },
+)
+
+const NOBODY = 65534
+
+/** The work must not await, or other tests would run as that user too. */
+function unprivileged(work) {
+  if (process.geteuid() !== 0) return work()
+  process.seteuid(NOBODY)
+  try {
+    work()
+  } finally {
+    process.seteuid(0)
+  }
+}
+
+t.test('a checkout is removed though a script left folders in it that their owner may not empty', async (t) => {
+  const workspace = scratch(t)
+  // Root may empty any folder.
+  if (process.geteuid() === 0) fs.chownSync(workspace, NOBODY, NOBODY)
+  const home = path.join(workspace, '.stepbook/checkouts', `run-${digestOf('tune').slice(0, 8)}`)
+  unprivileged(() => {
+    writeFiles(home, { 'cache/module/file': '' })
+    fs.chmodSync(path.join(home, 'cache/module'), 0o555)
+    fs.chmodSync(path.join(home, 'cache'), 0)
+    removeCheckouts('tune', { workspace, runId: 'run' })
+  })
+  t.notOk(fs.existsSync(home))
 })

@@ -1,10 +1,14 @@
 import { hash } from 'node:crypto'
+import fs from 'node:fs'
+import path from 'node:path'
+import { agent } from 'stepbook'
+import { repo } from 'stepbook/tools'
 import t from 'tap'
 import { forkRun } from '#lib/run/fork.js'
 import { readRecording } from '#lib/run/recording.js'
 import { needs } from '../support/programs.js'
-import { ROOMY } from '../support/run.js'
-import { climbing, cutAt, predicting, UNTRIED } from './climbing.js'
+import { ROOMY, scratch, until } from '../support/run.js'
+import { climbing, cutAt, predicting, SANDBOXED, UNTRIED } from './climbing.js'
 import { csv, implementing, TOOLS, trying, write } from './support.js'
 
 const GIT = needs('git')
@@ -108,4 +112,42 @@ t.test('a self-reported score is called that, has no interval, and is flagged in
   t.match(await c.experiments(), [{ status: 'failed', reason: /"score" is -1/ }, { status: 'kept' }])
   t.match(c.report(), 'These scores are self-reported')
   t.same((await fork(c, 'a', 'holdout')).output.holdout.scoredBefore, ['test'])
+})
+
+t.test('a lucky seed is not kept, though the baseline had no randomness to measure', GIT, async (t) => {
+  const withOffset = (offset) => cutAt(`70 + (seed + ${offset}) % 5 * 3`)
+  const c = climbing(t, {
+    turns: [trying('Real', withOffset(4)), trying('Seed', withOffset(1))],
+    options: { minGain: { seeds: 3 } },
+  })
+  t.equal((await c.run()).output.baseline.minGain, 0)
+  t.match(await c.experiments(), [{ status: 'kept' }, { status: 'reverted', reason: /It gained .* under the/ }])
+})
+
+t.test('a training that was cut off gains nothing from the checkpoint that it left', GIT, async (t) => {
+  const waiting = path.join(scratch(t), 'waiting')
+  const trainer = `if [ -e checkpoint ]; then cut=100; else cut=5; fi
+    : > checkpoint
+    [ -e ${waiting} ] || { : > ${waiting}; sleep 600; }`
+  const c = climbing(t, { turns: [trying('Checkpoints', cutAt('cut', trainer))] })
+  const stop = new AbortController()
+  const running = c.run({ signal: stop.signal })
+  await until(() => fs.existsSync(waiting))
+  stop.abort()
+  await running
+  await c.resume()
+  t.match(await c.experiments(), [{ status: 'reverted' }])
+})
+
+t.test('tools outside the climb, few groups and duplicates are each said to weaken the result', GIT, async (t) => {
+  const peek = [
+    { agent: 'peek', calls: [{ name: 'repo.read', input: { path: 'data.csv' } }] },
+    { agent: 'peek', text: 'Seen.' },
+  ]
+  const files = { 'data.csv': csv('x,y,site', 200, (row) => [row % 2, row % 2, row % 5]) }
+  const c = climbing(t, { turns: [peek], files, envelope: SANDBOXED, split: { group: 'site' }, options: UNTRIED })
+  const flow = () => agent('peek', { prompt: 'Look.', tools: [repo.read] }).then(c.flow)
+  const { holdout } = (await c.start(flow)).output
+  t.same([holdout.protected, holdout.interval], [false, null])
+  t.match(c.report(), /outside the climb.*too few rows or groups.*200 rows have a duplicate in another set/)
 })

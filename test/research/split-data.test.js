@@ -1,6 +1,6 @@
 import fs from 'node:fs'
 import path from 'node:path'
-import { readTable, splitData } from 'stepbook/research'
+import { metrics, readTable, splitData } from 'stepbook/research'
 import { testFlow } from 'stepbook/testkit'
 import t from 'tap'
 import { scratch } from '../support/run.js'
@@ -119,3 +119,21 @@ t.test('data that cannot be split is refused with the cause', async (t) => {
   t.match((await split({ key: 'y' })).reason, /line 1: "y" is "rare". Use train, validation or test/)
   t.match((await split({ group: 'patient', stratum: 'y' })).reason, /only one of key, group and stratum/)
 })
+
+t.test('small strata have their share of every set', async (t) => {
+  const files = { 'data.jsonl': jsonLines(300, (x) => ({ x, y: x % 100 })) }
+  const { rows } = (
+    await testFlow(() => splitData('split', { file: 'data.jsonl', label: 'y', stratum: 'y' }), { files })
+  ).output
+  t.ok(Math.abs(rows.test - 45) <= 3 && Math.abs(rows.validation - 45) <= 3, JSON.stringify(rows))
+})
+
+t.test(
+  'numbers that JSON cannot carry are refused with their fix, and Python may spell true its own way',
+  async (t) => {
+    await t.rejects(read(t, '{"id": 9007199254740993}', 'a.jsonl'), /9007199254740993 is too large.*quotes/)
+    await t.rejects(read(t, '{"x": NaN}', 'a.jsonl'), /Write null/)
+    t.equal((await read(t, '{"id": "9007199254740993", "x": 0.12345678901234567}', 'a.jsonl')).rows.length, 1)
+    t.equal(metrics.accuracy.score([{ label: 'true', prediction: 'True' }]), 1)
+  },
+)
