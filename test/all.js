@@ -6,6 +6,7 @@ import path from 'node:path'
 import t from 'tap'
 import { NODE } from './support/cli.js'
 
+const SECONDS_A_FILE = 900
 /** These take longest, so they go first, and the short ones fill in around them. */
 const LONG = [/cluster/, /remote\/(handoff|out-there|losing)/, /remote\/(lambda|mirror)/, /cli\/|research\/|viewer\//]
 
@@ -18,7 +19,8 @@ const files = places
 // Many tests spend most of their time waiting for a server or a signal.
 t.jobs = Math.min(2 * os.availableParallelism() + 1, 12)
 const [command, ...args] = NODE
-for (const file of files) t.spawn(command, [...args, file], { name: file, buffered: true, at: null, stack: '' })
+const options = { env: { ...process.env, TAP_TIMEOUT: String(SECONDS_A_FILE) }, buffered: true, at: null, stack: '' }
+for (const file of files) t.spawn(command, [...args, file], { ...options, name: file, timeout: SECONDS_A_FILE * 1000 })
 
 function testsIn(folder) {
   const names = fs.readdirSync(folder, { recursive: true }).filter((name) => name.endsWith('.test.js'))

@@ -6,7 +6,6 @@ import { HOUR } from '../support/renter.js'
 import { until, writeFiles } from '../support/run.js'
 
 t.jobs = 2
-t.setTimeout(600_000)
 
 t.test('--spawn rents, runs, fetches and terminates, and max_usd pays only for the time used', PROGRAMS, async (t) => {
   const me = await rentedProject(t, { max_usd: 3 })

@@ -11,7 +11,6 @@ const SSHD = needs('/usr/sbin/sshd', 'curl')
 const SPAWN = ['spawn', '--gpu', 'h100', '--max-hours', '2', '--name', 'box']
 
 t.jobs = 3
-t.setTimeout(600_000)
 
 /** Where the client is, as the server sees it, and how many instances it has made by then. */
 const STAGES = {

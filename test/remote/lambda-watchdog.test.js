@@ -8,7 +8,6 @@ import { HOUR } from '../support/renter.js'
 import { until } from '../support/run.js'
 
 t.jobs = 2
-t.setTimeout(600_000)
 
 t.test('if the client is killed while it sets up, the watchdog terminates', PROGRAMS, async (t) => {
   const me = await rentedProject(t)

@@ -11,9 +11,7 @@ import { cuttableProxy } from '../support/sshd.js'
 const SWEEP = ['sweep', '--envelope', 'envelope.json', '--inputs', 'in.ndjson', '--target', 'box']
 const upTo = (count) => Array.from({ length: count }, (_, index) => index + 1)
 
-t.setTimeout(900_000)
-
-await t.test('on a cluster', { ...CLUSTER_NEEDS, timeout: 900_000 }, async (t) => {
+await t.test('on a cluster', CLUSTER_NEEDS, async (t) => {
   const { target, run } = await startCluster(t)
 
   /** Each run notes its input and its job outside its workspace, and then does the rest. */

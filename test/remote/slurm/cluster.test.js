@@ -17,9 +17,7 @@ function processesOf(ending) {
   return lines.filter((line) => line.endsWith(ending)).map((line) => parseInt(line))
 }
 
-t.setTimeout(900_000)
-
-await t.test('on a cluster', { ...CLUSTER_NEEDS, timeout: 900_000 }, async (t) => {
+await t.test('on a cluster', CLUSTER_NEEDS, async (t) => {
   const { target, run } = await startCluster(t)
   const fieldOf = (job, field) => run('squeue', '--noheader', '--states=all', `--jobs=${job}`, `--Format=${field}:`)
   /** Only for a state that the job stays in. Each look starts processes, so they are spaced out. */
