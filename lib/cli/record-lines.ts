@@ -2,6 +2,7 @@ import { duration } from '../formats/figures.js'
 import { isObject, type Json } from '../formats/json.js'
 import { listOf } from '../formats/phrases.js'
 import { brieflySpent, tokens } from '../inspect/spent.js'
+import { scriptOf } from '../providers/model-name.js'
 import type { EndEntry, JournalRecord, Recorded, ResumeEntry, StepEntry } from '../run/records.js'
 import { brief, errorLine, modelName, nearby, statusCell } from './figures.js'
 import { paint, type Line } from './screen.js'
@@ -64,7 +65,7 @@ function factsOf({ kind, input, output, spend, model, estimated }: Recorded<Step
   if (kind === 'tool') return [brief(input, 60)]
   if (kind === 'exec' && isObject(output)) return [output.timedOut ? 'timed out' : `exit ${brief(output.exitCode, 9)}`]
   if (spend.rounds === 0) return []
-  const isScripted = typeof model === 'string' && model.startsWith('scripted:')
+  const isScripted = typeof model === 'string' && scriptOf(model) !== undefined
   return [tokens(spend), ...(estimated ? ['estimated'] : []), ...(isScripted ? ['scripted'] : [])]
 }
 

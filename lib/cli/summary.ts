@@ -2,6 +2,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { isObject } from '../formats/json.js'
 import { listOf, shellWord } from '../formats/phrases.js'
+import { scriptOf } from '../providers/model-name.js'
 import type { RunResult } from '../run/drive.js'
 import { DEFAULT_DIR, journalOf } from '../run/folder.js'
 import type { Waiting } from '../run/records.js'
@@ -20,7 +21,7 @@ export function verdictOf({ id, status, reason, error }: RunResult, verbose: boo
 /** What a run spent and left behind. */
 export function accountOf(run: Run, { spend }: RunResult, wrote: ReadonlySet<string>): Line[] {
   const written = [...wrote].filter((file) => fs.existsSync(file))
-  const scripted = run.settings.model?.startsWith('scripted:') ? ' (scripted model)' : ''
+  const scripted = scriptOf(run.settings.model ?? '') ? ' (scripted model)' : ''
   return [
     row('spent', gauges(spend, run.envelope, run.budget.steps) + scripted),
     ...(run.settings.workspace === process.cwd() ? [] : [row('in', nearby(run.settings.workspace))]),

@@ -3,6 +3,7 @@ import path from 'node:path'
 import { messageOf } from '../errors.js'
 import { damaged } from '../journal.js'
 import { parseRecords } from '../journal/parse.js'
+import { isSeized } from '../journal/twins.js'
 import { History } from '../run/history.js'
 import type { Recording } from '../run/recording.js'
 import { checkRecords, headerIn } from '../run/read.js'
@@ -14,7 +15,6 @@ import { ValueStore } from '../run/values.js'
 const CHUNK_BYTES = 1 << 20
 /** Enough of a line to hold its `seq`, `type` and `at`. */
 const MARK_BYTES = 96
-const SEIZED_TWIN = /^\.twin-\w+-seized\d+$/
 
 /** A run as far as it has been read. Its lists and its history go on growing. */
 export interface Reading extends Recording {
@@ -97,14 +97,6 @@ export class LiveJournal {
       await handle.close()
     }
   }
-}
-
-/** Whether a journal is still a link to a dead process's twin, which a resume has taken over and not yet replaced. */
-function isSeized(journal: string): boolean {
-  const folder = path.dirname(journal)
-  const inodeOf = (file: string): bigint | undefined => fs.statSync(file, { bigint: true, throwIfNoEntry: false })?.ino
-  const seized = fs.readdirSync(folder).filter((name) => SEIZED_TWIN.test(name))
-  return seized.some((name) => inodeOf(path.join(folder, name)) === inodeOf(journal))
 }
 
 /** The part of one journal that has been read. */

@@ -4,6 +4,7 @@ import { promisify } from 'node:util'
 import { codeOf } from '../errors.js'
 
 const TWIN = /^\.twin-(\w+)-\w+$/
+const SEIZED_TWIN = /^\.twin-\w+-seized\d+$/
 const NO_HARD_LINKS = new Set(['EPERM', 'ENOSYS', 'ENOTSUP', 'EOPNOTSUPP', 'EMLINK', 'EXDEV'])
 /** A sync quicker than this costs less than a trip to the thread pool. A slower one must not block the event loop. */
 const QUICK_SYNC_MS = 2
@@ -90,6 +91,14 @@ export function seizeTwins(folder: string, owner: string): string[] {
     fs.rmSync(linkOf(folder, earlierOwner), { force: true })
     return [seized]
   })
+}
+
+/** Whether a journal is still a link to a dead process's twin, which a resume has taken over and not yet replaced. */
+export function isSeized(journal: string): boolean {
+  const folder = path.dirname(journal)
+  const inodeOf = (file: string): bigint | undefined => fs.statSync(file, { bigint: true, throwIfNoEntry: false })?.ino
+  const seized = fs.readdirSync(folder).filter((name) => SEIZED_TWIN.test(name))
+  return seized.some((name) => inodeOf(path.join(folder, name)) === inodeOf(journal))
 }
 
 /** Makes the creations and renames in a folder durable, where the file system can. */

@@ -18,8 +18,7 @@ export interface Endpoint {
   /** With no trailing slash. */
   baseUrl: string
   key: string | undefined
-  /** An empty string stands for a variable that is not set. */
-  proxy: { httpProxy: string; httpsProxy: string; noProxy: string }
+  proxyVariables: Env
   firstByteSeconds: number
   idleSeconds: number
 }
@@ -49,11 +48,7 @@ export function connect(config: ModelConfig, env: Env = process.env): Model {
     vendor,
     baseUrl: baseUrlFor(config, vendor, env),
     key: keyFor(config, vendor, env),
-    proxy: {
-      httpProxy: env.http_proxy ?? env.HTTP_PROXY ?? '',
-      httpsProxy: env.https_proxy ?? env.HTTPS_PROXY ?? '',
-      noProxy: env.no_proxy ?? env.NO_PROXY ?? '',
-    },
+    proxyVariables: Object.fromEntries(Object.entries(env).filter(([variable]) => /_proxy$/i.test(variable))),
     firstByteSeconds: positive(config, 'firstByteSeconds') ?? 600,
     idleSeconds: positive(config, 'idleSeconds') ?? 300,
   }

@@ -1,11 +1,12 @@
 import { Readable } from 'node:stream'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { type Dispatcher, EnvHttpProxyAgent, request } from 'undici'
+import { type Dispatcher, request } from 'undici'
 import { codeOf, messageOf } from '../errors.js'
 import { after } from '../timers.js'
 import type { Endpoint } from './connect.js'
 import { excerpt, httpFailure, modelError } from './failures.js'
 import { ModelError } from './model.js'
+import { dispatcherFor } from './proxy.js'
 
 interface Post {
   path: string
@@ -28,7 +29,7 @@ const BAD_TLS = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|ERR_SSL_WRONG_VERSION_NUMBER/
 export async function* post(endpoint: Endpoint, { path, headers, json, signal }: Post): AsyncGenerator<string> {
   signal.throwIfAborted()
   const stop = new AbortController()
-  const dispatcher = dispatcherFor(endpoint, stop.signal)
+  const dispatcher = connectionTo(endpoint, stop.signal)
   let sent = false
   let cancelTimer: (() => void) | undefined
 
@@ -81,25 +82,11 @@ export async function* post(endpoint: Endpoint, { path, headers, json, signal }:
   }
 }
 
-/** The sockets get the signal too, since undici does not cancel a request that is still connecting. */
-function dispatcherFor(endpoint: Endpoint, signal: AbortSignal): Dispatcher {
-  const { httpProxy, httpsProxy, noProxy } = endpoint.proxy
-  const withScheme = (proxy: string): string => (proxy === '' || proxy.includes('://') ? proxy : `http://${proxy}`)
+function connectionTo(endpoint: Endpoint, signal: AbortSignal): Dispatcher {
   try {
-    return new EnvHttpProxyAgent({
-      httpProxy: withScheme(httpProxy),
-      httpsProxy: withScheme(httpsProxy),
-      noProxy,
-      // Many proxies open tunnels only to port 443, so plain HTTP is forwarded instead.
-      proxyTunnel: false,
-      connect: { signal },
-      // The type demands a port here, which undici replaces with the proxy's.
-      proxyTls: { signal, port: 0 },
-    })
-  } catch {
-    // The cause would quote the proxy's URL, password and all.
-    const message = 'HTTP_PROXY or HTTPS_PROXY is not the URL of a proxy. Write it as http://HOST:PORT.'
-    throw modelError(endpoint, 'bad_proxy', message, { transient: false, billed: false })
+    return dispatcherFor(signal, endpoint.proxyVariables)
+  } catch (error) {
+    throw modelError(endpoint, 'bad_proxy', messageOf(error), { transient: false, billed: false })
   }
 }
 
@@ -162,7 +149,7 @@ function networkFailure(endpoint: Endpoint, cause: unknown, sent: boolean): Mode
     const message = `no secure connection to ${endpoint.baseUrl} (${reason}). Check the URL, or name a private authority's certificate in NODE_EXTRA_CA_CERTS.`
     return modelError(endpoint, 'tls', message, { transient: false, billed: false, cause })
   }
-  const proxied = endpoint.proxy.httpProxy || endpoint.proxy.httpsProxy
-  const message = `cannot reach ${endpoint.baseUrl} (${reason}). Check the server${proxied && ', the proxy and NO_PROXY'}.`
+  const isProxied = Object.entries(endpoint.proxyVariables).some(([name, value]) => /^http/i.test(name) && value)
+  const message = `cannot reach ${endpoint.baseUrl} (${reason}). Check the server${isProxied ? ', the proxy and NO_PROXY' : ''}.`
   return modelError(endpoint, 'network', message, { transient: true, billed: false, cause })
 }

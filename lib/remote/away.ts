@@ -1,9 +1,8 @@
 import path from 'node:path'
 import { codeOf, Refusal } from '../errors.js'
-import { damaged } from '../journal.js'
 import { DEFAULT_DIR, findRun, journalOf, runFolder } from '../run/folder.js'
 import { handoffsOf, ownerElsewhere, settingsAtHome, type Handoff } from '../run/handoffs.js'
-import { readJournal } from '../run/read.js'
+import { headerIn, readJournal } from '../run/read.js'
 import type { JournalRecord, Recorded, RunEntry, Settings } from '../run/records.js'
 import { followMove, settingsHistory } from '../run/settings.js'
 import { newestFirst } from '../run/status.js'
@@ -45,8 +44,7 @@ export async function readKnown(run: string | undefined, dir?: string): Promise<
 }
 
 export function knownFrom({ folder, records }: Pick<Known, 'folder' | 'records'>): Known {
-  const [header] = records
-  if (header?.type !== 'run') throw damaged(journalOf(folder), 1, 'the run record is missing or torn')
+  const header = headerIn(records, journalOf(folder))
   const id = path.basename(folder)
   const handoff = ownerElsewhere(records, folder)
   const away = handoff?.target ? { target: handoff.target, handoff, stay: stayOf(id, handoff) } : undefined

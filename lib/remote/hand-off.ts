@@ -5,6 +5,7 @@ import { knownFrom, type Known } from './away.js'
 import { Box } from './box/client.js'
 import { deliver, reachMirror, withEarlierTerms, type Terms } from './deliver.js'
 import { departing, type Leaving } from './departure.js'
+import { assertKnown, LEAVING } from './known-options.js'
 import { board, usdLeftFor } from './lambda/charges.js'
 import { launch, secondsOf, variablesOf, type Launching } from './launch.js'
 import { earlierTry } from './repeat.js'
@@ -17,7 +18,8 @@ export interface HandOffOptions extends Leaving, Terms, Launching {
 }
 
 /** Moves a new run, or one that has stopped here, to another machine. Resolves once it is running there. */
-export function handOff(options: HandOffOptions): Promise<RemoteStatus> {
+export async function handOff(options: HandOffOptions): Promise<RemoteStatus> {
+  assertKnown('handOff', options, { ...LEAVING, target: true })
   return handOffRun(options)
 }
 
@@ -42,7 +44,7 @@ export async function handOffRun(options: HandOffOptions, terminal: Terminal = {
     const booking = await board(machine, { ...options, folder: departure.folder, seconds, usdLeft })
     return Box.visit(machine, options, async (box) => {
       await deliver(box, departure, { ...terms, ...booking }, mirror)
-      if (departure.isNew) markLatest(departure)
+      if (departure.isNew) markLatest(departure, options)
       return begin(box, knownFrom(departure.custody), launching)
     })
   })
@@ -62,10 +64,11 @@ async function begin(box: Box, known: Known, options: Launching): Promise<Remote
   })
 }
 
-function markLatest({ id, settings }: Known): void {
+/** The run has already moved, so its journal can take no warning. */
+function markLatest({ id, settings }: Known, { onNote }: Leaving): void {
   try {
     linkLatest(settings.dir, id)
-  } catch {
-    // The link is a convenience, and the run has already moved.
+  } catch (error) {
+    onNote?.(`The "latest" link was not updated: ${messageOf(error)}`)
   }
 }

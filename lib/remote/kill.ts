@@ -2,7 +2,7 @@ import { Refusal } from '../errors.js'
 import { machineOf, readKnown } from './away.js'
 import { Box } from './box/client.js'
 import type { RemoteOptions } from './options.js'
-import type { RemoteStatus } from './status.js'
+import { statusOn, type RemoteStatus } from './status.js'
 import { findTarget } from './targets.js'
 
 const REASON = 'it was stopped by "remote kill"'
@@ -28,7 +28,7 @@ export async function killRemote(run: string, options: KillOptions = {}): Promis
   const standing = await Box.visit(machineOf(away), options, (box) =>
     box.call('kill', { ...away.stay.address, reason }),
   )
-  return { id, target: away.target, ...standing }
+  return statusOn(away.target, id, standing)
 }
 
 async function killAny(box: Box, run: string, reason: string): Promise<RemoteStatus> {
@@ -41,5 +41,5 @@ async function killAny(box: Box, run: string, reason: string): Promise<RemoteSta
   if (others.length > 0) {
     throw new Refusal('no_such_run', `${name} runs several runs called ${run}. Stop each from the folder that sent it.`)
   }
-  return { id: run, target: name, ...(await box.call('kill', { id: stay.id, home: stay.home, reason })) }
+  return statusOn(name, run, await box.call('kill', { id: stay.id, home: stay.home, reason }))
 }

@@ -17,6 +17,11 @@ export function isLoss(error: unknown): boolean {
   return SIGNS_OF_LOSS.includes(codeOf(error) ?? '')
 }
 
+/** What a loss was. Its last sentence, on how to go on, is for someone who has not yet chosen to. */
+export function withoutAdvice(loss: unknown): string {
+  return messageOf(loss).replace(/ Go on from .*/, '')
+}
+
 export async function rescue(
   custody: Custody,
   away: Away,
@@ -25,7 +30,7 @@ export async function rescue(
 ): Promise<void> {
   const { onNote, override } = options
   const transfer = newTransfer()
-  onNote?.(`${away.target} cannot hand the run over: ${messageOf(loss).replace(/ Go on from .*/, '')}`)
+  onNote?.(`${away.target} cannot hand the run over: ${withoutAdvice(loss)}`)
   const source = (await copyFromMirror(custody, away, transfer, options)) ? 'its mirror' : 'its last copy here'
   const { seq, at } = custody.records.at(-1) ?? away.handoff
   const place = await placeAtHome(custody, away, options)

@@ -1,4 +1,4 @@
-import { codeOf, messageOf, Refusal } from '../errors.js'
+import { codeOf, Refusal } from '../errors.js'
 import type { JournalRecord } from '../run/records.js'
 import { machineOf, readKnown, type Away, type Known } from './away.js'
 import { Box } from './box/client.js'
@@ -6,9 +6,10 @@ import type { Terms } from './deliver.js'
 import { fetchRun } from './fetch.js'
 import { recordsFrom } from './follow.js'
 import { handOff } from './hand-off.js'
+import { assertKnown, GOING_ON } from './known-options.js'
 import { launch, secondsOf, type Launching } from './launch.js'
 import type { RemoteOptions } from './options.js'
-import { isLoss } from './rescue.js'
+import { isLoss, withoutAdvice } from './rescue.js'
 import type { RemoteStatus } from './status.js'
 import { findTarget } from './targets.js'
 
@@ -21,6 +22,7 @@ export interface RemoteResumeOptions extends RemoteOptions, Launching, Terms {
 
 /** Goes on with a run that has stopped on another machine, there or on a third. Resolves once it is running. */
 export async function resumeRemote(run?: string, options: RemoteResumeOptions = {}): Promise<RemoteStatus> {
+  assertKnown('resumeRemote', options, { ...GOING_ON, target: true })
   const known = await readKnown(run, options.dir)
   const { id, away } = known
   const { target = away?.target } = options
@@ -65,7 +67,7 @@ async function takeBack(id: string, away: Away, options: RemoteResumeOptions): P
     const how = options.envelope === undefined ? '--override REASON' : `"remote fetch ${id} --override REASON" first`
     throw new Refusal(
       'override_needed',
-      `${away.target} cannot hand run ${id} over: ${messageOf(error).replace(/ Go on from .*/, '')}\nIf it is lost, go ` +
+      `${away.target} cannot hand run ${id} over: ${withoutAdvice(error)}\nIf it is lost, go ` +
         `on from the last copy with ${how}. Steps and spend since that copy may then happen again.`,
     )
   })

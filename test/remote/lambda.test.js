@@ -2,7 +2,7 @@ import fs from 'node:fs'
 import os from 'node:os'
 import path from 'node:path'
 import t from 'tap'
-import { listBills, listTargets, reapMachines, spawnMachine, terminateMachine } from '#lib/remote/index.js'
+import { listBills, listTargets, reapMachines, runOnRental, spawnMachine, terminateMachine } from '#lib/remote/index.js'
 import { Lambda } from '#lib/remote/lambda/api.js'
 import { costOf } from '#lib/remote/lambda/cost.js'
 import { loginKey, registerKey } from '#lib/remote/lambda/keys.js'
@@ -58,6 +58,8 @@ t.test('bad settings are refused before anything is rented', async (t) => {
     await t.rejects(spawnMachine({ ...ORDER, ...order }), expected)
   }
   for (const maxHours of [0, NaN, Infinity]) await refused({}, { maxHours }, { code: 'usage' })
+  await refused({}, { selfterminate: true }, { code: 'bad_option', message: /Did you mean "selfTerminate"/ })
+  await t.rejects(runOnRental({ gpu: 'a100', maxHour: 2 }), { code: 'bad_option', message: /mean "maxHours"/ })
   await refused({}, { name: '../box' }, { code: 'bad_target' })
   await refused({ LAMBDA_API_KEY: ' ' }, {}, { code: 'no_key' })
   await refused({ LAMBDA_API_KEY: 'another-key' }, {}, { message: /HTTP 401.*Check LAMBDA_API_KEY/ })

@@ -13,10 +13,13 @@ const OFFLINE = [
   '--no-pings',
 ]
 
+/** Each of these would start a process that no page of ours uses. */
+const LEAN = ['--disable-gpu', '--disable-software-rasterizer']
+
 /** Starts the Chromium on the PATH, with this folder as its home. */
 export function openChromium(home) {
   const executablePath = execFileSync('/bin/sh', ['-c', 'command -v chromium'], { encoding: 'utf8' }).trim()
-  return chromium.launch({ executablePath, args: OFFLINE, env: { PATH: process.env.PATH, HOME: home } })
+  return chromium.launch({ executablePath, args: [...OFFLINE, ...LEAN], env: { PATH: process.env.PATH, HOME: home } })
 }
 
 /** When coverage is being measured, adds the page's to it. Call what this gives before the browser is closed. */

@@ -53,10 +53,10 @@ export function harness(t, { files = {}, envelope = {}, turns } = {}) {
 
 /** Resolves once the check gives something. The test's own timeout bounds it. */
 export async function until(check) {
-  for (;;) {
+  for (let pause = 10; ; pause = Math.min(pause * 1.1, 100)) {
     const found = await check()
     if (found) return found
-    await new Promise((resolve) => setTimeout(resolve, 10))
+    await new Promise((resolve) => setTimeout(resolve, pause))
   }
 }
 

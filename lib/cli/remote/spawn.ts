@@ -35,7 +35,7 @@ export const spawnCommand = command({
     const { spawnMachine } = await import('../../remote/lambda/spawn.js')
     await whileRenting(async (signal) => {
       const order = { gpu, maxHours: Number(maxHours), name, selfTerminate, trustFirstKey }
-      const { target, instance, type, usdPerHour, deadline } = await spawnMachine({
+      const { target, instance, type, usd_per_hour, deadline } = await spawnMachine({
         ...remoteOptions({}),
         ...order,
         signal,
@@ -47,7 +47,7 @@ export const spawnCommand = command({
         `  Log in:  ssh -i ${shellWord(key)} ${port === 22 ? '' : `-p ${port} `}${user}@${host}`,
         `  End it:  stepbook remote terminate ${target.name}`,
       )
-      printJson({ name: target.name, instance, type, host, usd_per_hour: usdPerHour, deadline })
+      printJson({ name: target.name, instance, type, host, usd_per_hour, deadline })
     })
   },
 })

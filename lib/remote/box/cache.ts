@@ -1,4 +1,5 @@
 // A box keeps the commits of each project in one bare repository, so that a handoff sends only those that are new.
+import { randomUUID } from 'node:crypto'
 import fs from 'node:fs'
 import path from 'node:path'
 import { StepbookError } from '../../errors.js'
@@ -43,6 +44,17 @@ export async function checkOutFromCache(
   return repository
 }
 
-function cacheOf(root: string, project: string): Promise<Repository> {
-  return Repository.create(path.join(root, 'repos', `${project}.git`), project, { bare: true })
+/** Several handoffs may come at once, and two of `git init` in one folder fail, so the cache appears whole. */
+async function cacheOf(root: string, project: string): Promise<Repository> {
+  const folder = path.join(root, 'repos', `${project}.git`)
+  if (!fs.existsSync(folder)) {
+    const { top: partial } = await Repository.create(`${folder}.${randomUUID()}`, project, { bare: true })
+    try {
+      fs.renameSync(partial, folder)
+    } catch (error) {
+      fs.rmSync(partial, { recursive: true })
+      if (!fs.existsSync(folder)) throw error
+    }
+  }
+  return Repository.at(folder)
 }

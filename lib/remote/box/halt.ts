@@ -1,13 +1,10 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { codeOf, StepbookError } from '../../errors.js'
-import { totalSpend } from '../../inspect/tree.js'
 import { isMark, ProcessTree } from '../../process/tree.js'
-import { Custody, stamp } from '../../run/custody.js'
-import { History } from '../../run/history.js'
 import { holderOf } from '../../run/lock.js'
 import { isAlive } from '../../run/owner.js'
-import type { WarnEntry } from '../../run/records.js'
+import { recordForcedEnd } from './ending.js'
 import type { Stay } from './stay.js'
 import { until } from './until.js'
 
@@ -23,7 +20,7 @@ export async function halt(stay: Stay, reason: string): Promise<void> {
     if (!(await until(() => !isAlive(runner), RUNNER_GRACE_SECONDS))) signal(runner.pid, 'SIGKILL')
   }
   await endProcesses(stay.folder, stay.mark)
-  if (runner) await recordForcedEnd(stay, reason)
+  if (runner) await recordForcedEnd(stay, reason, RUNNER_GRACE_SECONDS)
 }
 
 /** Ends the commands that a run has in flight, and whatever carries these other marks. */
@@ -34,20 +31,6 @@ export async function endProcesses(folder: string, ...others: string[]): Promise
   if (survivors.length === 0) return
   const pids = [...new Set(survivors)].join(', ')
   throw new StepbookError('command_survives', `run ${path.basename(folder)} left pid ${pids}, which KILL does not end.`)
-}
-
-/** Writes the end that a runner did not live to write. */
-async function recordForcedEnd(stay: Stay, reason: string): Promise<void> {
-  await Custody.of(stay.folder, (custody) => {
-    const { records } = custody
-    if (new History(records).end) return
-    const message = `The runner did not stop within ${RUNNER_GRACE_SECONDS} s, and was killed.`
-    const warning: WarnEntry = { type: 'warn', code: 'runner_killed', message }
-    // With the warning, the time up to now counts.
-    const spend = totalSpend(new History([...records, ...stamp([warning], records.length)]))
-    const { envelope_id } = stay.read().settings
-    custody.append(warning, { type: 'end', status: 'interrupted', spend, envelope_id, reason })
-  })
 }
 
 function signal(pid: number, name: NodeJS.Signals): void {

@@ -47,6 +47,11 @@ export interface LaunchRequest {
   tags: Instance['tags']
 }
 
+/** Whether an instance with this status has lost its disk, or is about to. */
+export function isEnding(status: string): boolean {
+  return ['terminating', 'terminated', 'preempted'].includes(status)
+}
+
 /** Lambda Cloud's API, called no faster than it allows. What is safe to repeat is retried for a few seconds. */
 export class Lambda {
   private nextTurn = 0

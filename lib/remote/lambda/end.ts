@@ -1,6 +1,6 @@
 import { messageOf, StepbookError } from '../../errors.js'
 import type { RemoteOptions } from '../options.js'
-import type { Lambda } from './api.js'
+import { isEnding, type Lambda } from './api.js'
 import { money } from './cost.js'
 import { forget } from './forget.js'
 import { APPEARS_WITHIN_SECONDS } from './launch.js'
@@ -77,7 +77,7 @@ async function lookUp(
 export async function isGone(lambda: Lambda, { instance, account }: Rental, signal?: AbortSignal): Promise<boolean> {
   const status = instance === undefined ? 'unknown' : await statusOf(lambda, instance, signal)
   if (status === 'absent') return account === lambda.account.digest
-  return ['terminating', 'terminated', 'preempted'].includes(status)
+  return isEnding(status)
 }
 
 function unsaved({ name, instance, usdPerHour, deadline }: Rental, cause: unknown): StepbookError {

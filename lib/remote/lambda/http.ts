@@ -1,9 +1,10 @@
 import { request } from 'undici'
 import { z } from 'zod'
 import { codeOf, messageOf, StepbookError } from '../../errors.js'
+import { jsonIn } from '../../formats/json.js'
 import { clip } from '../../formats/phrases.js'
 import { version } from '../../formats/version.js'
-import { dispatcherFor } from '../dispatcher.js'
+import { dispatcherFor } from '../../providers/proxy.js'
 import type { Account } from './account.js'
 
 const TIMEOUT_MS = 30_000
@@ -46,7 +47,7 @@ export function userAgent(): string {
 /** Sends one request, once. Throws the signal's reason or a `LambdaError`. */
 export async function send<Data>(account: Account, call: Call<Data>, signal?: AbortSignal): Promise<Data> {
   const { status, text, retryAfter } = await exchange(account, call, signal)
-  const json = parsed(text)
+  const json = jsonIn(text)
   if (status < 300) {
     const reply = z.object({ data: call.data }).safeParse(json)
     if (reply.success) return reply.data.data
@@ -95,14 +96,6 @@ function fateOf(status: number, code = ''): Fate {
   if (status === 429) return 'later'
   const isTheirFault = status >= 500 || code === 'global/internal-error' || code.startsWith('provider/')
   return isTheirFault || status === 408 ? 'unknown' : 'refused'
-}
-
-function parsed(text: string): unknown {
-  try {
-    return JSON.parse(text)
-  } catch {
-    return undefined
-  }
 }
 
 /** A complaint may quote the request, with its key and the private host key in its `user_data`. */

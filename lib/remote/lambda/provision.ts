@@ -5,7 +5,7 @@ import { step } from '../../run/step.js'
 import { pollUntil } from '../../steps/poll-until.js'
 import { connect, hostKeyOf } from '../ssh/connect.js'
 import { addTarget, type Target } from '../targets.js'
-import type { Lambda } from './api.js'
+import { isEnding, type Lambda } from './api.js'
 import { awaitCloudInit, cloudInit } from './cloud-init.js'
 import { loginKey, newKeyPair, registerKey } from './keys.js'
 import { launch } from './launch.js'
@@ -67,7 +67,7 @@ async function boot(intent: Intent, id: string, { lambda, note }: Provisioning):
       })
       const { status = 'unlisted', ip } = instance ?? {}
       last = status
-      if (['terminating', 'terminated', 'preempted'].includes(status)) return { status, ip: null }
+      if (isEnding(status)) return { status, ip: null }
       return status === 'active' && ip ? { status, ip } : undefined
     },
   }).catch((cause: unknown) => {

@@ -4,6 +4,7 @@ import type { Terminal } from '../../run/start.js'
 import { readKnown } from '../away.js'
 import { followRemote } from '../follow.js'
 import { handOffRun, type HandOffOptions } from '../hand-off.js'
+import { assertKnown, LEAVING } from '../known-options.js'
 import { secondsOf } from '../launch.js'
 import { statusAtHome, type RemoteStatus } from '../status.js'
 import type { Lambda } from './api.js'
@@ -11,7 +12,7 @@ import { assertFits } from './charges.js'
 import { endRental, isGone } from './end.js'
 import { closingTime, hasEnded, type Rental } from './rentals.js'
 import { isBusy } from './results.js'
-import { abandon, quote, rent, type Lease, type SpawnOptions } from './spawn.js'
+import { abandon, quote, rent, RENTING, type Lease, type SpawnOptions } from './spawn.js'
 
 const LOOK_SECONDS = 30
 
@@ -24,7 +25,8 @@ export interface RentedRunOptions extends Omit<HandOffOptions, 'target'>, Omit<S
 }
 
 /** Rents a machine for a run, and resolves once the run has stopped and come home and the machine has ended. */
-export function runOnRental(options: RentedRunOptions): Promise<RemoteStatus> {
+export async function runOnRental(options: RentedRunOptions): Promise<RemoteStatus> {
+  assertKnown('runOnRental', options, { ...LEAVING, ...RENTING, onStart: true, onRecord: true })
   return runRented(options)
 }
 

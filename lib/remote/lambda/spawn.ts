@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto'
 import { codeOf, messageOf, Refusal, StepbookError } from '../../errors.js'
 import { createRunFolder, newRunId } from '../../run/folder.js'
 import { runFlow } from '../../run/start.js'
+import { assertKnown, TALKING, type Names } from '../known-options.js'
 import type { RemoteOptions } from '../options.js'
 import { assertFreeName, type Target } from '../targets.js'
 import { Lambda } from './api.js'
@@ -30,6 +31,11 @@ export interface SpawnOptions extends RemoteOptions {
   signal?: AbortSignal
 }
 
+export const RENTING: Names<SpawnOptions> = {
+  ...TALKING,
+  ...{ gpu: true, maxHours: true, name: true, selfTerminate: true, trustFirstKey: true },
+}
+
 /** A rental that has been priced, and of which nothing is written or launched. */
 export interface Quote extends Offer {
   lambda: Lambda
@@ -47,17 +53,19 @@ export interface Lease {
 }
 
 /** A machine that is rented. */
-export interface Machine extends Pick<Intent, 'type' | 'usdPerHour' | 'deadline'> {
+export interface Machine extends Pick<Intent, 'type' | 'deadline'> {
   target: Target
   instance?: string
+  usd_per_hour: number
 }
 
 /** Rents a machine from Lambda Cloud, and adds it as a target. It bills until its deadline or `terminateMachine`. */
 export async function spawnMachine(options: SpawnOptions): Promise<Machine> {
+  assertKnown('spawnMachine', options, RENTING)
   const { rental, target, leave } = await rent(await quote(options), options, false)
   leave()
   const { instance, type, usdPerHour, deadline } = rental
-  return { target, instance, type, usdPerHour, deadline }
+  return { target, instance, type, usd_per_hour: usdPerHour, deadline }
 }
 
 export async function quote({ gpu, maxHours, name = newName(), signal }: SpawnOptions): Promise<Quote> {

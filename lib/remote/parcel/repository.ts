@@ -11,11 +11,15 @@ export class Repository {
     readonly git: Git,
   ) {}
 
+  static async at(top: string): Promise<Repository> {
+    return new Repository(top, await inertGit(top))
+  }
+
   /** The repository that a folder lies in. `what` names the folder, if there is none. */
   static async around(folder: string, what = 'the workspace'): Promise<Repository> {
     try {
       const [top = ''] = linesOf(await (await inertGit(folder))(['rev-parse', '--show-toplevel', 'HEAD']))
-      return new Repository(top, await inertGit(top))
+      return await Repository.at(top)
     } catch (error) {
       if (codeOf(error) === 'no_such_program') throw error
       throw new Refusal(
@@ -26,7 +30,7 @@ export class Repository {
     }
   }
 
-  /** Makes a repository that can hold this commit, unless one is there. */
+  /** Makes a repository that can hold this commit. */
   static async create(folder: string, commit: string, { bare = false } = {}): Promise<Repository> {
     fs.mkdirSync(folder, { recursive: true })
     const git = await inertGit(folder)

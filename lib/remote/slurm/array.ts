@@ -7,7 +7,7 @@ import type { Address, Replies, Requests } from '../box/protocol.js'
 import { standingOf } from '../box/standing.js'
 import { settledStanding } from '../box/starting.js'
 import { Stay } from '../box/stay.js'
-import { recordEnd } from './ending.js'
+import { recordEnd } from '../box/ending.js'
 import { isWaiting, Queue } from './queue.js'
 import { largestArray, submit } from './submit.js'
 
