@@ -7,22 +7,25 @@ import t from 'tap'
 import { NODE } from './support/cli.js'
 
 const SECONDS_A_FILE = 900
-/** These take longest, so they go first, and the short ones fill in around them. */
-const LONG = [/cluster/, /remote\/(handoff|out-there|losing)/, /remote\/(lambda|mirror)/, /cli\/|research\/|viewer\//]
+/** These run only when they are named. */
+const LONG = 'test/long/'
+/** The slowest go first, and the rest fill in around them. */
+const ORDER = [/handoff|slurm|sweep/, /remote\/[^/]+$/, /cli\/|viewer\/|research\//, /./]
 
-const rankOf = (file) => LONG.length - [...LONG, /./].findIndex((pattern) => pattern.test(file))
-const places = process.argv.length > 2 ? process.argv.slice(2) : ['test']
-const files = places
-  .flatMap((place) => (fs.statSync(place).isFile() ? place : testsIn(place)))
-  .sort((a, b) => rankOf(b) - rankOf(a))
+const named = process.argv.slice(2)
+const files = named.length > 0 ? named.flatMap(testsIn) : testsIn('test').filter((file) => !file.startsWith(LONG))
+const rankOf = (file) => ORDER.findIndex((pattern) => pattern.test(file))
 
 // Many tests spend most of their time waiting for a server or a signal.
 t.jobs = Math.min(2 * os.availableParallelism() + 1, 12)
 const [command, ...args] = NODE
-const options = { env: { ...process.env, TAP_TIMEOUT: String(SECONDS_A_FILE) }, buffered: true, at: null, stack: '' }
-for (const file of files) t.spawn(command, [...args, file], { ...options, name: file, timeout: SECONDS_A_FILE * 1000 })
+const env = { ...process.env, TAP_TIMEOUT: String(SECONDS_A_FILE) }
+for (const file of files.sort((a, b) => rankOf(a) - rankOf(b))) {
+  t.spawn(command, [...args, file], { name: file, env, timeout: SECONDS_A_FILE * 1000, buffered: true, at: null })
+}
 
-function testsIn(folder) {
-  const names = fs.readdirSync(folder, { recursive: true }).filter((name) => name.endsWith('.test.js'))
-  return names.map((name) => path.join(folder, name))
+function testsIn(place) {
+  if (fs.statSync(place).isFile()) return [place]
+  const names = fs.readdirSync(place, { recursive: true }).filter((name) => name.endsWith('.test.js'))
+  return names.map((name) => path.join(place, name))
 }

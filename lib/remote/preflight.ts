@@ -19,7 +19,7 @@ export async function preflight(
   if (slurm && needGpu && !slurm.gpus && !slurm.sbatch?.some((option) => option.includes('gpu'))) {
     throw new Refusal('no_gpu', `jobs on ${name} ask for no GPU. Add the target again, with --gpus.`)
   }
-  const projects = checkoutsOf(departure).map(({ project }) => project)
+  const projects = [...new Set(checkoutsOf(departure).map(({ project }) => project))]
   const found = await box.call('preflight', { root: box.root, projects, needsGpu: needGpu && !slurm, slurm })
   if (!found.git.ok) throw new Refusal('unfit_box', `${name} has no git that works. Install it there.`)
   if (found.gpu?.ok === false) throw new Refusal('no_gpu', `${name} has no GPU to be seen: ${found.gpu.detail}.`)

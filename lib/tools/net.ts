@@ -7,7 +7,6 @@ import { maskText } from '../formats/secrets.js'
 import { checkOptions, positiveCount, seconds } from '../run/options.js'
 import { isListed, parseHost } from './hosts.js'
 import { PAGE_CHARACTERS } from './page.js'
-import { proxiedDispatcher } from './proxy.js'
 
 const MOST_REDIRECTS = 5
 const REDIRECTS = new Set([301, 302, 303, 307, 308])
@@ -47,7 +46,7 @@ export const net = {
       timeoutSeconds,
       async run({ url, offset = 0 }, { signal }) {
         const { fetch } = await import('undici')
-        const dispatcher = await proxiedDispatcher()
+        const dispatcher = (await import('../providers/proxy.js')).dispatcherFor(signal)
         const get = (target: URL): Promise<Response> =>
           fetch(target, { dispatcher, signal, redirect: 'manual' }).catch(failureAt(target))
         try {

@@ -28,7 +28,7 @@ async function commandLines(words) {
   return [...flags, ...usages.map((usage) => `command ${name} ${usage}`), ...deeper.flat()]
 }
 
-/** From the declarations: every export with its fields, and every kind of record with its own. */
+/** From the declarations: every export with its fields and options, and every kind of record with its own. */
 function typeLines() {
   const { exports } = JSON.parse(fs.readFileSync(path.join(CHECKOUT, 'package.json'), 'utf8'))
   const entries = Object.entries(exports).filter(([, { types }]) => types)
@@ -45,6 +45,22 @@ function typeLines() {
       // A field whose key is a symbol is not for users.
       .filter(({ name }) => !name.startsWith('__@'))
       .map(({ name, flags }) => name + (flags & ts.SymbolFlags.Optional ? '?' : ''))
+  /** What a function takes and gives, whether or not those types have a name that is exported. */
+  const callLines = (type) =>
+    type
+      .getCallSignatures()
+      .flatMap((signature) => [
+        ...signature.parameters.flatMap((parameter, index) =>
+          fieldsOf(checker.getTypeOfSymbol(parameter)).map((field) => `(${index + 1}).${field}`),
+        ),
+        ...fieldsOf(itemOf(checker.getAwaitedType(signature.getReturnType()))).map((field) => `().${field}`),
+      ])
+  const itemOf = (type) => (checker.isArrayType(type) ? checker.getTypeArguments(type)[0] : type)
+  const methodLines = (type) =>
+    type
+      .getProperties()
+      .filter((member) => isOurs(member) && member.name !== 'run')
+      .flatMap((member) => callLines(checker.getTypeOfSymbol(member)).map((rest) => `.${member.name}${rest}`))
   const recordLines = (record) => {
     const { value } = checker.getTypeOfSymbol(record.getProperty('type'))
     return [`record ${value}`, ...fieldsOf(record).map((field) => `record ${value}.${field}`)]
@@ -58,7 +74,8 @@ function typeLines() {
       const type = isType ? checker.getDeclaredTypeOfSymbol(symbol) : checker.getTypeOfSymbol(symbol)
       const line = `${isValue ? 'export' : 'type'} stepbook${subpath.slice(1)} ${exported.name}`
       if (exported.name === 'JournalRecord') return [line, ...variantsOf(type).flatMap(recordLines)]
-      return [line, ...fieldsOf(type).map((field) => `${line}.${field}`)]
+      const calls = isType || exported.name === 'readJournal' ? [] : [...callLines(type), ...methodLines(type)]
+      return [line, ...[...fieldsOf(type).map((field) => `.${field}`), ...calls].map((rest) => line + rest)]
     }),
   )
 }

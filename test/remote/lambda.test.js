@@ -13,7 +13,6 @@ import { needs } from '../support/programs.js'
 import { HOUR, renter } from '../support/renter.js'
 import { until } from '../support/run.js'
 
-const SSHD = needs('/usr/sbin/sshd')
 const ORDER = { gpu: 'a100', maxHours: 2, name: 'box' }
 const BAD_GATEWAY = { status: 502, body: '<html>Bad gateway</html>' }
 
@@ -84,47 +83,51 @@ t.test("a key is found by its content, and another machine's is left alone", asy
   t.equal(cloud.keys.length, 2)
 })
 
-t.test('a machine is rented, pinned, listed and terminated, through a bad day at Lambda', SSHD, async (t) => {
-  const me = await user(t)
-  const { cloud } = me
-  const notes = []
-  const hooks = [
-    failing('types', 2, BAD_GATEWAY),
-    failing('launch', 2, failure(429, 'global/rate-limited', 'Slow down.', { 'retry-after': 20 })),
-    failing('get', 9, failure(500, 'global/internal-error')),
-    failing('terminate', 6, CUT),
-  ]
-  let atLaunch
-  cloud.full = ['us-east-1']
-  cloud.before = async (call) => {
-    if (call === 'launch')
-      atLaunch ??= { notes: notes.join('\n'), records: await me.records(), watchdog: me.watchdog() }
-    for (const hook of hooks) hook(call)
-  }
-  const { target, deadline } = await spawnMachine({ ...ORDER, onNote: (note) => notes.push(note) })
+t.test(
+  'a machine is rented, pinned, listed and terminated, through a bad day at Lambda',
+  needs('/usr/sbin/sshd'),
+  async (t) => {
+    const me = await user(t)
+    const { cloud } = me
+    const notes = []
+    const hooks = [
+      failing('types', 2, BAD_GATEWAY),
+      failing('launch', 2, failure(429, 'global/rate-limited', 'Slow down.', { 'retry-after': 20 })),
+      failing('get', 9, failure(500, 'global/internal-error')),
+      failing('terminate', 6, CUT),
+    ]
+    let atLaunch
+    cloud.full = ['us-east-1']
+    cloud.before = async (call) => {
+      if (call === 'launch')
+        atLaunch ??= { notes: notes.join('\n'), records: await me.records(), watchdog: me.watchdog() }
+      for (const hook of hooks) hook(call)
+    }
+    const { target, deadline } = await spawnMachine({ ...ORDER, onNote: (note) => notes.push(note) })
 
-  const [instance, ...others] = cloud.instances
-  t.match([instance.region, instance.status, others], ['us-west-1', 'active', { length: 0 }])
-  t.match(atLaunch.notes, /at \$1\.29 an hour until .*: at most \$2\.58\.\nGuard: a watchdog on this computer only/)
-  t.ok(atLaunch.watchdog, 'the watchdog was on watch before the launch')
-  t.match(atLaunch.records.at(-1), { type: 'start', once: true, input: { name: instance.name, tags: instance.tags } })
-  t.match(instance.tags, [{ key: 'stepbook-rental' }, { key: 'stepbook-deadline', value: deadline }])
-  t.same(listTargets(), [target])
-  t.equal(target.hostKey, instance.sshd.target.hostKey)
-  t.match(instance.userData, `ed25519_public: ${target.hostKey}\n`)
-  ;(await connect(target)).close()
+    const [instance, ...others] = cloud.instances
+    t.match([instance.region, instance.status, others], ['us-west-1', 'active', { length: 0 }])
+    t.match(atLaunch.notes, /at \$1\.29 an hour until .*: at most \$2\.58\.\nGuard: a watchdog on this computer only/)
+    t.ok(atLaunch.watchdog, 'the watchdog was on watch before the launch')
+    t.match(atLaunch.records.at(-1), { type: 'start', once: true, input: { name: instance.name, tags: instance.tags } })
+    t.match(instance.tags, [{ key: 'stepbook-rental' }, { key: 'stepbook-deadline', value: deadline }])
+    t.same(listTargets(), [target])
+    t.equal(target.hostKey, instance.sshd.target.hostKey)
+    t.match(instance.userData, `ed25519_public: ${target.hostKey}\n`)
+    ;(await connect(target)).close()
 
-  await t.rejects(spawnMachine(ORDER), { code: 'target_exists' })
-  t.match(await listBills(), [{ name: 'box', status: 'active', usd_per_hour: 1.29, deadline, guards: ['watchdog'] }])
+    await t.rejects(spawnMachine(ORDER), { code: 'target_exists' })
+    t.match(await listBills(), [{ name: 'box', status: 'active', usd_per_hour: 1.29, deadline, guards: ['watchdog'] }])
 
-  await terminateMachine('box')
-  t.same([cloud.billing(), listTargets(), await listBills()], [[], [], []])
-  await until(() => !me.watchdog())
-  const secrets = [cloud.key, JUPYTER_TOKEN, instance.userData.split('\n')[7].trim()]
-  for (const secret of secrets) t.notOk((me.written() + notes.join()).includes(secret))
-})
+    await terminateMachine('box')
+    t.same([cloud.billing(), listTargets(), await listBills()], [[], [], []])
+    await until(() => !me.watchdog())
+    const secrets = [cloud.key, JUPYTER_TOKEN, instance.userData.split('\n')[7].trim()]
+    for (const secret of secrets) t.notOk((me.written() + notes.join()).includes(secret))
+  },
+)
 
-t.test('a launch whose answer is lost is looked up, and never sent again', SSHD, async (t) => {
+t.test('a launch whose answer is lost is looked up, and never sent again', needs('/usr/sbin/sshd'), async (t) => {
   const timers = t.capture(globalThis, 'setTimeout', setTimeout)
   /** No answer comes, and the request's half minute is up at once. */
   const hanging = (call) => {
@@ -181,22 +184,26 @@ t.test('a machine that never boots is polled until the deadline, and terminated'
   t.same([cloud.instances.length, cloud.billing(), listTargets()], [1, [], []])
 })
 
-t.test('another host key is never accepted, unless the first one is to be trusted', SSHD, async (t) => {
-  const me = await user(t)
-  const { cloud } = me
-  let log
-  cloud.honoursHostKey = false
-  cloud.before = (call) => call === 'terminate' && (log ??= cloud.instances[0].sshd.log())
-  const onNote = (note) => /another host key/.test(note) && me.skip(HOUR)
-  await t.rejects(spawnMachine({ ...ORDER, onNote }), { code: 'host_key_mismatch', message: /--trust-first-key/ })
-  t.same(cloud.billing(), [])
-  t.notMatch(log, /Accepted/)
+t.test(
+  'another host key is never accepted, unless the first one is to be trusted',
+  needs('/usr/sbin/sshd'),
+  async (t) => {
+    const me = await user(t)
+    const { cloud } = me
+    let log
+    cloud.honoursHostKey = false
+    cloud.before = (call) => call === 'terminate' && (log ??= cloud.instances[0].sshd.log())
+    const onNote = (note) => /another host key/.test(note) && me.skip(HOUR)
+    await t.rejects(spawnMachine({ ...ORDER, onNote }), { code: 'host_key_mismatch', message: /--trust-first-key/ })
+    t.same(cloud.billing(), [])
+    t.notMatch(log, /Accepted/)
 
-  const { target } = await spawnMachine({ ...ORDER, trustFirstKey: true })
-  t.equal(target.hostKey, cloud.instances[1].sshd.target.hostKey)
-})
+    const { target } = await spawnMachine({ ...ORDER, trustFirstKey: true })
+    t.equal(target.hostKey, cloud.instances[1].sshd.target.hostKey)
+  },
+)
 
-t.test('an instance that is unknown to another key is not taken for ended', SSHD, async (t) => {
+t.test('an instance that is unknown to another key is not taken for ended', needs('/usr/sbin/sshd'), async (t) => {
   const me = await user(t)
   await spawnMachine(ORDER)
   const other = await renter(t)
@@ -210,7 +217,7 @@ t.test('an instance that is unknown to another key is not taken for ended', SSHD
   t.same(listTargets(), [], 'its own watchdog notices when it is ended from the console')
 })
 
-t.test('an instance is not taken for gone while the list still shows it', SSHD, async (t) => {
+t.test('an instance is not taken for gone while the list still shows it', needs('/usr/sbin/sshd'), async (t) => {
   const me = await user(t)
   await spawnMachine(ORDER)
   me.cloud.before = failing('get', Infinity, failure(404, 'global/not-found'))
@@ -219,7 +226,7 @@ t.test('an instance is not taken for gone while the list still shows it', SSHD, 
   t.same(me.cloud.billing(), [])
 })
 
-t.test('the watchdog holds the deadline even if the records are deleted', SSHD, async (t) => {
+t.test('the watchdog holds the deadline even if the records are deleted', needs('/usr/sbin/sshd'), async (t) => {
   const me = await user(t)
   await spawnMachine(ORDER)
   fs.rmSync(me.config, { recursive: true })

@@ -6,7 +6,6 @@ import { needs } from '../support/programs.js'
 import { scratch } from '../support/run.js'
 import { commitAll, csv, implementing, proposing, trying, write } from './support.js'
 
-const REAL = needs('git', 'bwrap', 'python3')
 const CONTRIB = path.join(CHECKOUT, 'contrib')
 const BRIEF = { experiments: 1, minGain: 0 }
 /** The system's Python comes first, since a version manager's shim takes longer to start than these scripts run. */
@@ -24,7 +23,7 @@ t.test('both applications load, with their own envelopes', async (t) => {
   t.match(stdout, /python-repo.*tabular-competition/s)
 })
 
-t.test("python-repo improves a user's repository", REAL, async (t) => {
+t.test("python-repo improves a user's repository", needs('git', 'bwrap', 'python3'), async (t) => {
   const script = (slope) => `import csv, sys
 flag = lambda name: sys.argv[sys.argv.index(name) + 1]
 rows = csv.DictReader(open(f"{flag('--data-path')}/{flag('--split')}.csv"))
@@ -58,17 +57,21 @@ const competition = (ids) => ({
 })
 const INPUT = { folder: 'data', metric: 'accuracy', ...BRIEF }
 
-t.test("tabular-competition ends in the winner's submission, in the sample's order", REAL, async (t) => {
-  const cwd = scratch(t, competition(['b', 'a', 'c']))
-  const edit = {
-    path: 'solve.py',
-    old_text: 'guess for _',
-    new_text: '"yes" if int(row["x"]) >= 100 else "no" for row',
-  }
-  const { json } = await run(t, 'tabular-competition', cwd, INPUT, trying('Cut', { name: 'repo.edit', input: edit }))
-  t.same([json.baseline.score, json.holdout.score], [0.5, 1])
-  t.equal(fs.readFileSync(path.join(cwd, json.submission.file), 'utf8'), 'id,big\nb,yes\na,no\nc,no\n')
-})
+t.test(
+  "tabular-competition ends in the winner's submission, in the sample's order",
+  needs('git', 'bwrap', 'python3'),
+  async (t) => {
+    const cwd = scratch(t, competition(['b', 'a', 'c']))
+    const edit = {
+      path: 'solve.py',
+      old_text: 'guess for _',
+      new_text: '"yes" if int(row["x"]) >= 100 else "no" for row',
+    }
+    const { json } = await run(t, 'tabular-competition', cwd, INPUT, trying('Cut', { name: 'repo.edit', input: edit }))
+    t.same([json.baseline.score, json.holdout.score], [0.5, 1])
+    t.equal(fs.readFileSync(path.join(cwd, json.submission.file), 'utf8'), 'id,big\nb,yes\na,no\nc,no\n')
+  },
+)
 
 t.test('tabular-competition refuses at once a sample that it could never fill', async (t) => {
   const { code, stderr } = await run(t, 'tabular-competition', scratch(t, competition(['a', 'z'])), INPUT, [])

@@ -11,11 +11,10 @@ import { ROOMY, scratch, until } from '../support/run.js'
 import { climbing, cutAt, predicting, SANDBOXED, UNTRIED } from './climbing.js'
 import { csv, implementing, TOOLS, trying, write } from './support.js'
 
-const GIT = needs('git')
 const fork = async (c, id, from) =>
   forkRun(await readRecording(c.folder), c.flow, { id, from, dir: c.dir, model: c.model })
 
-t.test('on pure noise validation climbs, while the headline stays at chance', GIT, async (t) => {
+t.test('on pure noise validation climbs, while the headline stays at chance', needs('git'), async (t) => {
   const coin = (x) => hash('sha256', `coin ${x}`, 'buffer')[0] % 2
   const files = { 'data.csv': csv('x,y', 400, (x) => [x, coin(x)]), 'predict.sh': 'predict() { y=0; }' }
   // The proposer learns nothing but the scores: each experiment flips its guess for one more of the 8 validation rows.
@@ -68,7 +67,7 @@ t.test('generated code cannot read the labels', needs('git', 'bwrap'), async (t)
   t.notMatch(c.report(), 'not protected')
 })
 
-t.test('with no sandbox the same code can, and the result and the report say so', GIT, async (t) => {
+t.test('with no sandbox the same code can, and the result and the report say so', needs('git'), async (t) => {
   const c = cheating(t, { mode: 'off' })
   t.equal((await c.run()).output.holdout.protected, false)
   t.same(
@@ -78,7 +77,7 @@ t.test('with no sandbox the same code can, and the result and the report say so'
   t.match(c.report(), 'The holdout was not protected')
 })
 
-t.test('no agent is shown the test rows, and a fork that scores them again is flagged', GIT, async (t) => {
+t.test('no agent is shown the test rows, and a fork that scores them again is flagged', needs('git'), async (t) => {
   const c = climbing(t, {
     turns: [trying('Best', { name: 'repo.list', input: { path: 'stepbook-data' } }, cutAt(100))],
   })
@@ -94,14 +93,14 @@ t.test('no agent is shown the test rows, and a fork that scores them again is fl
   t.match(c.report(output.report), 'scored before, in run a, test')
 })
 
-t.test('a winner that breaks on the test set gets no headline', GIT, async (t) => {
+t.test('a winner that breaks on the test set gets no headline', needs('git'), async (t) => {
   const files = { 'predict.sh': cutAt(100, '[ $split != test ] || oops').input.content }
   const c = climbing(t, { files, options: UNTRIED })
   t.match((await c.run()).error, { code: 'holdout_failed', message: /oops: .*not found/ })
   t.match(c.report(), /Not scored.*oops: .*not found/)
 })
 
-t.test('a self-reported score is called that, has no interval, and is flagged in a fork', GIT, async (t) => {
+t.test('a self-reported score is called that, has no interval, and is flagged in a fork', needs('git'), async (t) => {
   const reporting = (score) => write('train.sh', `echo '{"score": ${score}}' > eval_results.json`)
   const c = climbing(t, {
     files: { 'train.sh': reporting(9).input.content },
@@ -114,7 +113,7 @@ t.test('a self-reported score is called that, has no interval, and is flagged in
   t.same((await fork(c, 'a', 'holdout')).output.holdout.scoredBefore, ['test'])
 })
 
-t.test('a lucky seed is not kept, though the baseline had no randomness to measure', GIT, async (t) => {
+t.test('a lucky seed is not kept, though the baseline had no randomness to measure', needs('git'), async (t) => {
   const withOffset = (offset) => cutAt(`70 + (seed + ${offset}) % 5 * 3`)
   const c = climbing(t, {
     turns: [trying('Real', withOffset(4)), trying('Seed', withOffset(1))],
@@ -124,7 +123,7 @@ t.test('a lucky seed is not kept, though the baseline had no randomness to measu
   t.match(await c.experiments(), [{ status: 'kept' }, { status: 'reverted', reason: /It gained .* under the/ }])
 })
 
-t.test('a training that was cut off gains nothing from the checkpoint that it left', GIT, async (t) => {
+t.test('a training that was cut off gains nothing from the checkpoint that it left', needs('git'), async (t) => {
   const waiting = path.join(scratch(t), 'waiting')
   const trainer = `if [ -e checkpoint ]; then cut=100; else cut=5; fi
     : > checkpoint
@@ -139,15 +138,19 @@ t.test('a training that was cut off gains nothing from the checkpoint that it le
   t.match(await c.experiments(), [{ status: 'reverted' }])
 })
 
-t.test('tools outside the climb, few groups and duplicates are each said to weaken the result', GIT, async (t) => {
-  const peek = [
-    { agent: 'peek', calls: [{ name: 'repo.read', input: { path: 'data.csv' } }] },
-    { agent: 'peek', text: 'Seen.' },
-  ]
-  const files = { 'data.csv': csv('x,y,site', 200, (row) => [row % 2, row % 2, row % 5]) }
-  const c = climbing(t, { turns: [peek], files, envelope: SANDBOXED, split: { group: 'site' }, options: UNTRIED })
-  const flow = () => agent('peek', { prompt: 'Look.', tools: [repo.read] }).then(c.flow)
-  const { holdout } = (await c.start(flow)).output
-  t.same([holdout.protected, holdout.interval], [false, null])
-  t.match(c.report(), /outside the climb.*too few rows or groups.*200 rows have a duplicate in another set/)
-})
+t.test(
+  'tools outside the climb, few groups and duplicates are each said to weaken the result',
+  needs('git'),
+  async (t) => {
+    const peek = [
+      { agent: 'peek', calls: [{ name: 'repo.read', input: { path: 'data.csv' } }] },
+      { agent: 'peek', text: 'Seen.' },
+    ]
+    const files = { 'data.csv': csv('x,y,site', 200, (row) => [row % 2, row % 2, row % 5]) }
+    const c = climbing(t, { turns: [peek], files, envelope: SANDBOXED, split: { group: 'site' }, options: UNTRIED })
+    const flow = () => agent('peek', { prompt: 'Look.', tools: [repo.read] }).then(c.flow)
+    const { holdout } = (await c.start(flow)).output
+    t.same([holdout.protected, holdout.interval], [false, null])
+    t.match(c.report(), /outside the climb.*too few rows or groups.*200 rows have a duplicate in another set/)
+  },
+)

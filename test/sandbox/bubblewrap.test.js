@@ -11,7 +11,6 @@ import { needs } from '../support/programs.js'
 import { harness, ROOMY, scratch, until, writeFiles } from '../support/run.js'
 import { scripts, setEnv } from '../support/tools.js'
 
-const BWRAP = needs('bwrap')
 const FLOW = `import { exec } from 'stepbook'\nexport default () => exec('try', ['sh', 'try.sh'], { sandbox: true })\n`
 
 /** Runs a script in the sandbox, and gives its output. */
@@ -34,7 +33,7 @@ const connect = (...addresses) =>
   `node -e 'for (const address of ${JSON.stringify(addresses)})
     net.connect(address).on("error", () => console.log("refused")).pipe(process.stdout)'`
 
-t.test('a command cannot read a planted secret, wherever it lies', BWRAP, async (t) => {
+t.test('a command cannot read a planted secret, wherever it lies', needs('bwrap'), async (t) => {
   const home = scratch(t, { '.ssh/id_ed25519': 'PLANTED', 'notes.txt': 'PLANTED' })
   const elsewhere = scratch(t, { file: 'PLANTED' })
   setEnv(t, { HOME: home, UNLISTED: 'PLANTED' })
@@ -47,7 +46,7 @@ t.test('a command cannot read a planted secret, wherever it lies', BWRAP, async 
   t.notMatch(seen, 'PLANTED')
 })
 
-t.test('only the workspace keeps what a command writes', BWRAP, async (t) => {
+t.test('only the workspace keeps what a command writes', needs('bwrap'), async (t) => {
   const [home, elsewhere, data] = [scratch(t), scratch(t), scratch(t, { file: 'data\n' })]
   setEnv(t, { HOME: home })
   const run = harness(t, {
@@ -64,25 +63,29 @@ t.test('only the workspace keeps what a command writes', BWRAP, async (t) => {
   t.ok(fs.existsSync(path.join(run.workspace, 'made')))
 })
 
-t.test("a command has no capabilities, and cannot write the kernel's settings", BWRAP, async (t) => {
+t.test("a command has no capabilities, and cannot write the kernel's settings", needs('bwrap'), async (t) => {
   const script = 'grep CapEff /proc/self/status; test -w /proc/sys/kernel/core_pattern || echo read-only'
   t.match(await inside(harness(t), script), /^CapEff:\s0+\nread-only\n$/)
 })
 
-t.test('a command cannot reach a loopback server, unless the envelope gives it the network', BWRAP, async (t) => {
-  const { port } = (await listen(t, { host: '127.0.0.1', port: 0 })).address()
-  const script = connect({ host: '127.0.0.1', port })
-  const networked = () => harness(t, { envelope: { sandbox: { network: true } } })
-  t.equal(await inside(harness(t), script), 'refused\n')
-  t.equal(await inside(networked(), script), 'reached')
-  t.equal(await inside(networked(), script, { sandbox: { network: false } }), 'refused\n')
+t.test(
+  'a command cannot reach a loopback server, unless the envelope gives it the network',
+  needs('bwrap'),
+  async (t) => {
+    const { port } = (await listen(t, { host: '127.0.0.1', port: 0 })).address()
+    const script = connect({ host: '127.0.0.1', port })
+    const networked = () => harness(t, { envelope: { sandbox: { network: true } } })
+    t.equal(await inside(harness(t), script), 'refused\n')
+    t.equal(await inside(networked(), script), 'reached')
+    t.equal(await inside(networked(), script, { sandbox: { network: false } }), 'refused\n')
 
-  const loosened = harness(t)
-  t.equal(await inside(loosened, script, { sandbox: { network: true } }), 'refused\n')
-  t.same(await loosened.warnings(), ['sandbox_not_loosened'])
-})
+    const loosened = harness(t)
+    t.equal(await inside(loosened, script, { sandbox: { network: true } }), 'refused\n')
+    t.same(await loosened.warnings(), ['sandbox_not_loosened'])
+  },
+)
 
-t.test("a command cannot connect to the host's sockets, even in folders that it sees", BWRAP, async (t) => {
+t.test("a command cannot connect to the host's sockets, even in folders that it sees", needs('bwrap'), async (t) => {
   const run = harness(t, { files: { 'node_modules/file': '' } })
   const sockets = [run.workspace, path.join(run.workspace, 'node_modules'), scratch(t)].map((folder) =>
     path.join(folder, 's'),
@@ -91,7 +94,7 @@ t.test("a command cannot connect to the host's sockets, even in folders that it 
   t.equal(await inside(run, connect(...sockets)), 'refused\n'.repeat(3))
 })
 
-t.test("the envelope's write paths and variables are granted", BWRAP, async (t) => {
+t.test("the envelope's write paths and variables are granted", needs('bwrap'), async (t) => {
   setEnv(t, { LISTED: 'yes', UNLISTED: 'no' })
   const cache = scratch(t)
   const run = harness(t, { envelope: { sandbox: { write: [cache, path.join(cache, 'gone')], env: ['LISTED'] } } })
@@ -100,7 +103,7 @@ t.test("the envelope's write paths and variables are granted", BWRAP, async (t) 
   t.same(await run.warnings(), ['sandbox_path_missing'])
 })
 
-t.test('a command cannot free a protected file by moving its folder', BWRAP, async (t) => {
+t.test('a command cannot free a protected file by moving its folder', needs('bwrap'), async (t) => {
   const run = harness(t, { files: { 'data/test/labels': 'PLANTED', 'config/.env': 'PLANTED' } })
   const sh = (script) => exec('try', ['sh', '-c', script], { sandbox: { hide: ['data/test/labels'] } })
   const { output } = await run.run(async () => {
@@ -110,7 +113,7 @@ t.test('a command cannot free a protected file by moving its folder', BWRAP, asy
   t.equal(output.stdout, 'new\ntest\n')
 })
 
-t.test('a link that a model could have made opens nothing', BWRAP, async (t) => {
+t.test('a link that a model could have made opens nothing', needs('bwrap'), async (t) => {
   const elsewhere = scratch(t, { 'bin/file': 'PLANTED', 'include/file': 'PLANTED' })
   const linked = () => {
     const run = harness(t, { files: { '.venv/pyvenv.cfg': '' } })
@@ -121,14 +124,14 @@ t.test('a link that a model could have made opens nothing', BWRAP, async (t) => 
   await t.rejects(inside(linked(), 'true', { sandbox: { read: ['.venv/bin'] } }), { code: 'bad_sandbox_path' })
 })
 
-t.test('a bwrap that a model could have put on the path is not the one that runs', BWRAP, async (t) => {
+t.test('a bwrap that a model could have put on the path is not the one that runs', needs('bwrap'), async (t) => {
   const run = harness(t)
   scripts(t, { 'node_modules/.bin/bwrap': 'echo planted' }, run.workspace)
   setEnv(t, { PATH: `${run.workspace}/node_modules/.bin:${process.env.PATH}` })
   t.equal(await inside(run, 'echo real'), 'real\n')
 })
 
-t.test('a sandboxed command gets its TERM, and its CPU time is recorded', BWRAP, async (t) => {
+t.test('a sandboxed command gets its TERM, and its CPU time is recorded', needs('bwrap'), async (t) => {
   const run = harness(t)
   const burn = `node -e 'while (process.cpuUsage().user < 200000);'`
   t.equal(
@@ -139,7 +142,7 @@ t.test('a sandboxed command gets its TERM, and its CPU time is recorded', BWRAP,
   t.ok((await run.step('try')).cpu_seconds >= 0.15)
 })
 
-t.test('a program or a cwd that the sandbox does not show is an error that says so', BWRAP, async (t) => {
+t.test('a program or a cwd that the sandbox does not show is an error that says so', needs('bwrap'), async (t) => {
   const elsewhere = scripts(t, { tool: 'true' })
   const { error } = await harness(t).run(() => exec('try', [path.join(elsewhere, 'tool')], { sandbox: true }))
   t.match(error, { code: 'no_such_program', message: 'under "read"' })
@@ -155,7 +158,7 @@ const LAYOUTS = {
   'at the top of the workspace': { own: 'project', args: ['--dir', '.'] },
 }
 for (const [name, { own, args }] of Object.entries(LAYOUTS)) {
-  t.test(`the journal, the envelope and the flow are safe when they are ${name}`, BWRAP, async (t) => {
+  t.test(`the journal, the envelope and the flow are safe when they are ${name}`, needs('bwrap'), async (t) => {
     const home = scratch(t, { [`${own}/envelope.json`]: ROOMY, [`${own}/flow.ts`]: FLOW })
     const [cwd, folder] = [path.join(home, 'project'), path.join(home, own)]
     const journal = path.resolve(cwd, args[1] ?? '.stepbook', 'runs/test/journal.ndjson')
@@ -174,7 +177,7 @@ for (const [name, { own, args }] of Object.entries(LAYOUTS)) {
   })
 }
 
-t.test('toolchains under home work, and show nothing else of it', BWRAP, async (t) => {
+t.test('toolchains under home work, and show nothing else of it', needs('bwrap'), async (t) => {
   const home = scratch(t, {
     '.nvm/v20/lib/node_modules/helper': 'from nvm\n',
     'python/3.12/include/helper': 'from python\n',
@@ -197,7 +200,7 @@ t.test('toolchains under home work, and show nothing else of it', BWRAP, async (
   t.equal(seen, 'from nvm\nfrom python\nfrom cargo\nfrom local\n')
 })
 
-t.test('it works for a user who is not root, with a Node under home', BWRAP, async (t) => {
+t.test('it works for a user who is not root, with a Node under home', needs('bwrap'), async (t) => {
   const home = scratch(t, {
     'project/envelope.json': ROOMY,
     'project/flow.ts': FLOW,
@@ -241,21 +244,25 @@ t.test('a sandboxed command dies with the runner', needs('bwrap', 'pgrep', 'ps')
   await until(() => !pids.some(isRunning))
 })
 
-t.test('the library path reaches the command, and never bubblewrap itself', BWRAP, async (t) => {
+t.test('the library path reaches the command, and never bubblewrap itself', needs('bwrap'), async (t) => {
   // A bubblewrap that looked here would fail to start.
   const run = harness(t, { files: { 'libcap.so.2': 'not a library' } })
   setEnv(t, { LD_LIBRARY_PATH: `${run.workspace}:` })
   t.equal(await inside(run, 'echo "$LD_LIBRARY_PATH"'), `${run.workspace}:\n`)
 })
 
-t.test('a secret file is hidden when it is a link, and such a link cannot blank a read-only file', BWRAP, async (t) => {
-  const run = harness(t, { files: { 'config/dev': 'PLANTED', 'tests/check': 'check\n' } })
-  fs.symlinkSync('config/dev', path.join(run.workspace, '.env'))
-  fs.symlinkSync('tests/check', path.join(run.workspace, 'a.key'))
-  t.equal(await inside(run, 'cat .env tests/check', { sandbox: { read: ['tests'] } }), 'check\n')
-})
+t.test(
+  'a secret file is hidden when it is a link, and such a link cannot blank a read-only file',
+  needs('bwrap'),
+  async (t) => {
+    const run = harness(t, { files: { 'config/dev': 'PLANTED', 'tests/check': 'check\n' } })
+    fs.symlinkSync('config/dev', path.join(run.workspace, '.env'))
+    fs.symlinkSync('tests/check', path.join(run.workspace, 'a.key'))
+    t.equal(await inside(run, 'cat .env tests/check', { sandbox: { read: ['tests'] } }), 'check\n')
+  },
+)
 
-t.test('a path that is not UTF-8 stops a command only if a secret lies there', BWRAP, async (t) => {
+t.test('a path that is not UTF-8 stops a command only if a secret lies there', needs('bwrap'), async (t) => {
   const holding = (name) => {
     const run = harness(t)
     const folder = Buffer.concat([Buffer.from(run.workspace), Buffer.from('/café', 'latin1')])
@@ -267,7 +274,7 @@ t.test('a path that is not UTF-8 stops a command only if a secret lies there', B
   await t.rejects(inside(holding('.env'), 'cat caf*/.env'), { code: 'bad_sandbox_path', message: /not UTF-8/ })
 })
 
-t.test("root is warned that the sandbox cannot write another user's workspace", BWRAP, async (t) => {
+t.test("root is warned that the sandbox cannot write another user's workspace", needs('bwrap'), async (t) => {
   if (process.getuid() !== 0) return t.pass('only root can give a folder away')
   const run = harness(t)
   fs.chmodSync(run.workspace, 0o755)
@@ -276,14 +283,18 @@ t.test("root is warned that the sandbox cannot write another user's workspace", 
   t.same(await run.warnings(), ['sandbox_not_owner'])
 })
 
-t.test('more secret files than bubblewrap can hide is an error, and hiding their folder mends it', BWRAP, async (t) => {
-  const run = harness(t, { files: { 'keys/first.key': '' } })
-  const key = (name) => path.join(run.workspace, 'keys', `${name}.key`)
-  for (let index = 0; index < 3000; index++) fs.linkSync(key('first'), key(index))
-  await t.rejects(inside(run, 'true'), { code: 'bad_sandbox_path', message: /keys\/.*under "hide"/ })
-  t.equal(await inside(run, 'echo ran', { sandbox: { hide: ['keys'] } }, 'hidden'), 'ran\n')
-})
+t.test(
+  'more secret files than bubblewrap can hide is an error, and hiding their folder mends it',
+  needs('bwrap'),
+  async (t) => {
+    const run = harness(t, { files: { 'keys/first.key': '' } })
+    const key = (name) => path.join(run.workspace, 'keys', `${name}.key`)
+    for (let index = 0; index < 3000; index++) fs.linkSync(key('first'), key(index))
+    await t.rejects(inside(run, 'true'), { code: 'bad_sandbox_path', message: /keys\/.*under "hide"/ })
+    t.equal(await inside(run, 'echo ran', { sandbox: { hide: ['keys'] } }, 'hidden'), 'ran\n')
+  },
+)
 
-t.test('a sandboxed script can write to its output by name', BWRAP, async (t) => {
+t.test('a sandboxed script can write to its output by name', needs('bwrap'), async (t) => {
   t.equal(await inside(harness(t), 'echo named >/dev/stdout'), 'named\n')
 })

@@ -9,6 +9,7 @@ const TRIALS = {
 /**
  * Options for a test that needs system programs: `t.test('name', needs('bwrap', 'jq'), async (t) => …)`. Without one
  * of them the test is skipped with the reason. Under `CI` this throws instead, so that no check is lost unnoticed.
+ * Call it for each test: tap writes in a test's options, and tests that share them mix up their output.
  */
 export function needs(...programs) {
   const reason = programs.map(whyMissing).find(Boolean)

@@ -8,7 +8,7 @@ import { GATE, stepIds } from './remote.js'
 import { renter } from './renter.js'
 import { ROOMY, until } from './run.js'
 
-export const PROGRAMS = needs('/usr/sbin/sshd', 'git')
+export const needsBox = () => needs('/usr/sbin/sshd', 'git')
 export const HANDOFF = ['handoff', '--envelope', 'envelope.json', '--id', 'a']
 export const RENT = [...HANDOFF, '--spawn', 'a100', '--max-hours', '2']
 

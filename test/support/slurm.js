@@ -10,7 +10,7 @@ import { needs } from './programs.js'
 import { until } from './run.js'
 import { startSshd } from './sshd.js'
 
-export const CLUSTER_NEEDS = needs('slurmctld', 'slurmd', 'sbatch', 'munged', 'unshare', 'ip', 'git', 'ssh-keygen')
+export const needsCluster = () => needs('slurmctld', 'slurmd', 'sbatch', 'munged', 'unshare', 'ip', 'git', 'ssh-keygen')
 
 const CLIENTS = ['sbatch', 'squeue', 'scontrol', 'scancel', 'sinfo']
 const NODES = ['node1', 'node2']

@@ -7,7 +7,6 @@ import { needs } from '../support/programs.js'
 import { ROOMY, scratch, writeFiles } from '../support/run.js'
 import { scripts, setEnv, toolRun } from '../support/tools.js'
 
-const GIT = needs('git')
 setEnv(t, { HOME: scratch(t), XDG_CONFIG_HOME: undefined })
 
 function gitAt(cwd) {
@@ -29,7 +28,7 @@ function inRepository(t, calls, { files = { 'a.txt': 'one\n' }, ...options } = {
   return { ...run, real }
 }
 
-t.test('a model can branch, stage, commit and look back, with no identity set', GIT, async (t) => {
+t.test('a model can branch, stage, commit and look back, with no identity set', needs('git'), async (t) => {
   const run = inRepository(t, [
     [git.branch, { name: 'fix' }],
     [git.checkout, { branch: 'fix' }],
@@ -63,7 +62,7 @@ t.test('a model can branch, stage, commit and look back, with no identity set', 
   t.same((await run.step('work/git.checkout#2')).wrote, [run.at('a.txt'), run.at('née.txt')])
 })
 
-t.test('arguments never become options or patterns', GIT, async (t) => {
+t.test('arguments never become options or patterns', needs('git'), async (t) => {
   const run = inRepository(t, [
     [git.diff, { ref: '--output=made' }],
     [git.branch, { name: '-D' }],
@@ -81,7 +80,7 @@ t.test('arguments never become options or patterns', GIT, async (t) => {
   t.equal(run.real('status', '--porcelain'), 'M a.txt')
 })
 
-t.test('nothing that the config, the attributes or a submodule names is run', GIT, async (t) => {
+t.test('nothing that the config, the attributes or a submodule names is run', needs('git'), async (t) => {
   const calls = [
     [git.status, {}],
     [git.diff, {}],
@@ -130,7 +129,7 @@ t.test('nothing that the config, the attributes or a submodule names is run', GI
   t.equal(fs.existsSync(trace) && fs.readFileSync(trace, 'utf8'), false)
 })
 
-t.test('secret and hidden files and the runs folder are neither shown nor committed', GIT, async (t) => {
+t.test('secret and hidden files and the runs folder are neither shown nor committed', needs('git'), async (t) => {
   const files = { 'a.txt': 'one\n', '.env': 'PLANTED', 'labels/y': 'PLANTED' }
   const calls = [
     [git.status, {}],
@@ -157,7 +156,7 @@ t.test('secret and hidden files and the runs folder are neither shown nor commit
   t.equal(run.real('show', '--name-only', '--format=%s'), 'All\n\na.txt')
 })
 
-t.test('a workspace in a repository sees and commits only its own part', GIT, async (t) => {
+t.test('a workspace in a repository sees and commits only its own part', needs('git'), async (t) => {
   const files = { 'app/a.txt': 'one\n', 'other.txt': 'one\n' }
   const calls = [
     [git.status, {}],
@@ -176,21 +175,25 @@ t.test('a workspace in a repository sees and commits only its own part', GIT, as
   ])
 })
 
-t.test("a workspace that is in no repository, is ignored by one, or points at another's has none", GIT, async (t) => {
-  const plain = toolRun(t, [[git.status, {}]])
-  const files = { '.gitignore': 'scratch/', 'scratch/copy/a.txt': '' }
-  const ignored = inRepository(t, [[git.status, {}]], { files, agentOptions: { workspace: 'scratch/copy' } })
-  const planted = toolRun(t, [[git.log, {}]], { files: { '.git': `gitdir: ${ignored.at('.git')}` } })
-  for (const run of [plain, ignored, planted]) t.match(await run.play(), [/^no_repository/])
-})
+t.test(
+  "a workspace that is in no repository, is ignored by one, or points at another's has none",
+  needs('git'),
+  async (t) => {
+    const plain = toolRun(t, [[git.status, {}]])
+    const files = { '.gitignore': 'scratch/', 'scratch/copy/a.txt': '' }
+    const ignored = inRepository(t, [[git.status, {}]], { files, agentOptions: { workspace: 'scratch/copy' } })
+    const planted = toolRun(t, [[git.log, {}]], { files: { '.git': `gitdir: ${ignored.at('.git')}` } })
+    for (const run of [plain, ignored, planted]) t.match(await run.play(), [/^no_repository/])
+  },
+)
 
-t.test('a linked worktree is a repository', GIT, async (t) => {
+t.test('a linked worktree is a repository', needs('git'), async (t) => {
   const run = inRepository(t, [[git.status, {}]], { agentOptions: { workspace: 'tree' } })
   run.real('worktree', 'add', 'tree')
   t.same(await run.play(), ['On branch tree.\nNo changes.'])
 })
 
-t.test('a checkout cannot overwrite the envelope', GIT, async (t) => {
+t.test('a checkout cannot overwrite the envelope', needs('git'), async (t) => {
   const envelope = { ...ROOMY, allowed_tools: ['git.checkout'] }
   const run = inRepository(t, [[git.checkout, { branch: 'loose' }]], { files: { 'envelope.json': {} } })
   run.real('branch', 'loose')
@@ -200,7 +203,7 @@ t.test('a checkout cannot overwrite the envelope', GIT, async (t) => {
   t.same(JSON.parse(run.read('envelope.json')), envelope)
 })
 
-t.test('a commit or a branch that a crash cut off is made once, and reported as made', GIT, async (t) => {
+t.test('a commit or a branch that a crash cut off is made once, and reported as made', needs('git'), async (t) => {
   for (const last of [
     [git.commit, { message: 'Once' }],
     [git.branch, { name: 'once' }],
@@ -214,7 +217,7 @@ t.test('a commit or a branch that a crash cut off is made once, and reported as 
   }
 })
 
-t.test('a misspelt path stages nothing, and a deleted one is staged', GIT, async (t) => {
+t.test('a misspelt path stages nothing, and a deleted one is staged', needs('git'), async (t) => {
   const run = inRepository(t, [
     [git.add, { paths: ['new.txt', 'mispelt.txt'] }],
     [git.add, { paths: ['a.txt'] }],

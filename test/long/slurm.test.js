@@ -3,10 +3,10 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import t from 'tap'
-import { flowOf } from '../../support/project.js'
-import { kill, laptop, stepIds } from '../../support/remote.js'
-import { ROOMY, scratch, until, writeFiles } from '../../support/run.js'
-import { CLUSTER_NEEDS, startCluster } from '../../support/slurm.js'
+import { flowOf } from '../support/project.js'
+import { kill, laptop, stepIds } from '../support/remote.js'
+import { ROOMY, scratch, until, writeFiles } from '../support/run.js'
+import { needsCluster, startCluster } from '../support/slurm.js'
 
 const SECRET = 'hunter2-hunter2-hunter2'
 const ODD = `it's "$(touch pwned)" %j`
@@ -17,7 +17,7 @@ function processesOf(ending) {
   return lines.filter((line) => line.endsWith(ending)).map((line) => parseInt(line))
 }
 
-await t.test('on a cluster', CLUSTER_NEEDS, async (t) => {
+await t.test('on a cluster', needsCluster(), async (t) => {
   const { target, run } = await startCluster(t)
   const fieldOf = (job, field) => run('squeue', '--noheader', '--states=all', `--jobs=${job}`, `--Format=${field}:`)
   /** Only for a state that the job stays in. Each look starts processes, so they are spaced out. */

@@ -5,13 +5,13 @@ import t from 'tap'
 import { flowOf } from '../support/project.js'
 import { GATE, laptop } from '../support/remote.js'
 import { scratch, until, writeFiles } from '../support/run.js'
-import { CLUSTER_NEEDS, startCluster } from '../support/slurm.js'
+import { needsCluster, startCluster } from '../support/slurm.js'
 import { cuttableProxy } from '../support/sshd.js'
 
 const SWEEP = ['sweep', '--envelope', 'envelope.json', '--inputs', 'in.ndjson', '--target', 'box']
 const upTo = (count) => Array.from({ length: count }, (_, index) => index + 1)
 
-await t.test('on a cluster', CLUSTER_NEEDS, async (t) => {
+await t.test('on a cluster', needsCluster(), async (t) => {
   const { target, run } = await startCluster(t)
 
   /** Each run notes its input and its job outside its workspace, and then does the rest. */

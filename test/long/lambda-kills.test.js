@@ -7,7 +7,6 @@ import { needs } from '../support/programs.js'
 import { HOUR, renter } from '../support/renter.js'
 import { until } from '../support/run.js'
 
-const SSHD = needs('/usr/sbin/sshd', 'curl')
 const SPAWN = ['spawn', '--gpu', 'h100', '--max-hours', '2', '--name', 'box']
 
 t.jobs = 3
@@ -23,7 +22,7 @@ const STAGES = {
 }
 
 for (const [stage, { hook, call, made, thrown, unlistedFor = 0 }] of Object.entries(STAGES)) {
-  t.test(`a client that is killed ${stage} leaves no instance`, SSHD, async (t) => {
+  t.test(`a client that is killed ${stage} leaves no instance`, needs('/usr/sbin/sshd', 'curl'), async (t) => {
     const me = await renter(t)
     const cloud = Object.assign(me.cloud, { unlistedFor })
     const client = me.start(SPAWN)
@@ -43,7 +42,7 @@ for (const [stage, { hook, call, made, thrown, unlistedFor = 0 }] of Object.entr
   })
 }
 
-t.test('a client that is killed while it terminates leaves no instance', SSHD, async (t) => {
+t.test('a client that is killed while it terminates leaves no instance', needs('/usr/sbin/sshd', 'curl'), async (t) => {
   const me = await renter(t)
   const { cloud } = me
   const { code, json, stderr } = await me.remote(SPAWN)
@@ -89,7 +88,7 @@ for (const [stage, hook, call] of [
 
 t.test(
   'a terminate that is never confirmed fails with the id and the price, and reap makes it good',
-  SSHD,
+  needs('/usr/sbin/sshd', 'curl'),
   async (t) => {
     const me = await renter(t)
     const { cloud } = me
@@ -110,27 +109,31 @@ t.test(
   },
 )
 
-t.test('with --self-terminate the machine ends itself while this computer is off', SSHD, async (t) => {
-  const me = await renter(t)
-  const { cloud } = me
-  const { code, stderr } = await me.remote([...SPAWN, '--self-terminate'])
-  t.match([code, stderr], [0, /Guard: .* the machine itself, which holds your API key/])
-  await me.killWatchdog()
+t.test(
+  'with --self-terminate the machine ends itself while this computer is off',
+  needs('/usr/sbin/sshd', 'curl'),
+  async (t) => {
+    const me = await renter(t)
+    const { cloud } = me
+    const { code, stderr } = await me.remote([...SPAWN, '--self-terminate'])
+    t.match([code, stderr], [0, /Guard: .* the machine itself, which holds your API key/])
+    await me.killWatchdog()
 
-  const [instance] = cloud.instances
-  const [pid] = execFileSync('ps', ['-Aww', '-o', 'pid=,args='], { encoding: 'utf8' })
-    .split('\n')
-    .filter((line) => line.includes(`stepbook-self-terminate ${cloud.url}`))
-    .map((line) => parseInt(line))
-  const seen = ['cmdline', 'environ'].map((file) => fs.readFileSync(`/proc/${pid}/${file}`, 'utf8'))
-  t.notOk([...seen, instance.userData].join().includes(cloud.key), 'the key is in no argument or environment there')
-  const onDisk = spawnSync('grep', ['-rqFf', '-', path.dirname(instance.sshd.home)], { input: cloud.key })
-  t.equal(onDisk.status, 1, 'nor in a file')
+    const [instance] = cloud.instances
+    const [pid] = execFileSync('ps', ['-Aww', '-o', 'pid=,args='], { encoding: 'utf8' })
+      .split('\n')
+      .filter((line) => line.includes(`stepbook-self-terminate ${cloud.url}`))
+      .map((line) => parseInt(line))
+    const seen = ['cmdline', 'environ'].map((file) => fs.readFileSync(`/proc/${pid}/${file}`, 'utf8'))
+    t.notOk([...seen, instance.userData].join().includes(cloud.key), 'the key is in no argument or environment there')
+    const onDisk = spawnSync('grep', ['-rqFf', '-', path.dirname(instance.sshd.home)], { input: cloud.key })
+    t.equal(onDisk.status, 1, 'nor in a file')
 
-  t.equal(instance.status, 'active')
-  cloud.before = (call) => {
-    if (call === 'terminate' && cloud.count('terminate') === 1) throw CUT
-  }
-  me.skip(2 * HOUR + 1)
-  await until(() => instance.status === 'terminated')
-})
+    t.equal(instance.status, 'active')
+    cloud.before = (call) => {
+      if (call === 'terminate' && cloud.count('terminate') === 1) throw CUT
+    }
+    me.skip(2 * HOUR + 1)
+    await until(() => instance.status === 'terminated')
+  },
+)

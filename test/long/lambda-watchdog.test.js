@@ -3,13 +3,13 @@ import path from 'node:path'
 import t from 'tap'
 import { Lock } from '#lib/run/lock.js'
 import { CUT } from '../support/lambda-server.js'
-import { COMPLETED, HANDOFF, PROGRAMS, RENT, rentedProject, STOPPED } from '../support/rented-project.js'
+import { COMPLETED, HANDOFF, needsBox, RENT, rentedProject, STOPPED } from '../support/rented-project.js'
 import { HOUR } from '../support/renter.js'
 import { until } from '../support/run.js'
 
 t.jobs = 2
 
-t.test('if the client is killed while it sets up, the watchdog terminates', PROGRAMS, async (t) => {
+t.test('if the client is killed while it sets up, the watchdog terminates', needsBox(), async (t) => {
   const me = await rentedProject(t)
   const client = me.start([...RENT, '--setup', 'echo halfway; sleep 600'])
   await until(() => client.output.stderr.includes('  halfway'))
@@ -22,7 +22,7 @@ for (const [when, act, expected] of [
   ['the run has finished', (me) => me.open(), COMPLETED],
   ['the deadline is near', (me) => me.skip(1.8 * HOUR), STOPPED],
 ]) {
-  t.test(`if the client is killed, the watchdog fetches and terminates once ${when}`, PROGRAMS, async (t) => {
+  t.test(`if the client is killed, the watchdog fetches and terminates once ${when}`, needsBox(), async (t) => {
     const me = await rentedProject(t)
     const client = await me.running(RENT)
     client.child.kill('SIGKILL')
@@ -36,22 +36,26 @@ for (const [when, act, expected] of [
   })
 }
 
-t.test('a fetch that is stuck does not keep a machine past its deadline while a laptop sleeps', PROGRAMS, async (t) => {
-  const me = await rentedProject(t)
-  const client = await me.running(RENT)
-  client.child.kill('SIGKILL')
-  await client.done
-  const lock = await Lock.acquire(path.join(me.project.cwd, '.stepbook/runs/a'))
-  t.teardown(() => lock.release())
-  me.open()
-  await until(() => fs.readFileSync(path.join(me.folder(), 'watchdog.log'), 'utf8').includes('Bringing run a home'))
-  t.equal(me.cloud.count('terminate'), 0)
-  me.skip(3 * HOUR)
-  await until(() => !me.watchdog())
-  t.same(me.cloud.billing(), [])
-})
+t.test(
+  'a fetch that is stuck does not keep a machine past its deadline while a laptop sleeps',
+  needsBox(),
+  async (t) => {
+    const me = await rentedProject(t)
+    const client = await me.running(RENT)
+    client.child.kill('SIGKILL')
+    await client.done
+    const lock = await Lock.acquire(path.join(me.project.cwd, '.stepbook/runs/a'))
+    t.teardown(() => lock.release())
+    me.open()
+    await until(() => fs.readFileSync(path.join(me.folder(), 'watchdog.log'), 'utf8').includes('Bringing run a home'))
+    t.equal(me.cloud.count('terminate'), 0)
+    me.skip(3 * HOUR)
+    await until(() => !me.watchdog())
+    t.same(me.cloud.billing(), [])
+  },
+)
 
-t.test('after a reboot, reap saves the results of an overdue machine before it terminates', PROGRAMS, async (t) => {
+t.test('after a reboot, reap saves the results of an overdue machine before it terminates', needsBox(), async (t) => {
   const me = await rentedProject(t)
   const client = await me.running(RENT)
   await me.killWatchdog()
@@ -64,7 +68,7 @@ t.test('after a reboot, reap saves the results of an overdue machine before it t
 
 t.test(
   'a machine that was spawned charges its runs, and waits for their results until its deadline',
-  PROGRAMS,
+  needsBox(),
   async (t) => {
     const me = await rentedProject(t, { max_usd: 2 })
     const { cloud } = me
