@@ -5,6 +5,7 @@ import { suggest } from '../formats/phrases.js'
 import { validate } from '../formats/validate.js'
 import { step, z, type StepContext } from '../index.js'
 import { textOf } from './data/cells.js'
+import { doubtsOf } from './data/doubts.js'
 import { crossingDuplicates, partition, SETS } from './data/partition.js'
 import { ROW_ID, writeSets, type DataSplit } from './data/store.js'
 import { readTable, type Table } from './data/table.js'
@@ -55,7 +56,8 @@ export function splitData(name: string, options: SplitOptions): Promise<DataSpli
   return step(name, validate(optionsSchema, options, { code: 'bad_option', placeOf: () => `splitData ${name}` }), split)
 }
 
-async function split(settings: Settings, { id, workspace, runId, runFolder }: StepContext): Promise<DataSplit> {
+async function split(settings: Settings, context: StepContext): Promise<DataSplit> {
+  const { id, workspace, runId, runFolder, warn } = context
   const { file, label, drop, key, group } = settings
   const source = path.resolve(workspace, file)
   const table = await readTable(source, file)
@@ -72,6 +74,7 @@ async function split(settings: Settings, { id, workspace, runId, runFolder }: St
   }
 
   const features = table.columns.filter((name) => ![label, key, ...drop].includes(name))
+  for (const { code, message } of doubtsOf(table, file, label, features)) warn(code, message)
   const result: DataSplit = {
     source,
     format: table.format,

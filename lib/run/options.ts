@@ -20,6 +20,8 @@ export interface StepContext {
   readonly runFolder: string
   /** The absolute path of the folder that commands and file tools work in. */
   readonly workspace: string
+  /** Journals and shows a warning about this step. Give it a code that stays the same, such as `stale_cache`. */
+  readonly warn: (code: string, message: string) => void
 }
 
 /** How many more tries a failure earns. The delay doubles each time, from `delaySeconds` up to `maxDelaySeconds`. */

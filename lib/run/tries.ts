@@ -200,5 +200,9 @@ function contextOf(scope: Scope, attempt: number): StepContext {
     runId: scope.run.id,
     runFolder: scope.run.folder,
     workspace: scope.around.workspace,
+    warn(code: unknown, message: unknown) {
+      if (typeof code === 'string' && typeof message === 'string') return scope.warn(code, message)
+      throw new StepbookError('bad_option', `step ${scope.id}: warn takes a code and a message, both as text.`)
+    },
   }
 }

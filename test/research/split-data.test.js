@@ -57,6 +57,20 @@ t.test('a first row with missing or odd numbers is not taken for units', async (
   }
 })
 
+t.test('numbers with commas, and labels that differ only in case, are warned of', async (t) => {
+  const warnings = async (row) => {
+    const content = ['price;note;y', ...Array.from({ length: 20 }, (_, x) => row(x))].join('\n')
+    return (await split({}, content, 'a.csv')).records.filter(({ type }) => type === 'warn')
+  }
+  t.same(await warnings((x) => `${x}.5;1,2 or 3;cat`), [])
+  for (const price of ['1037,75', '1,037.75', '1.037,75']) {
+    t.match(await warnings((x) => `${[price, 'NA', 3][x % 3]};a;${x === 7 ? 'CAT' : 'cat'}`), [
+      { code: 'numbers_as_text', id: 'split', message: /a\.csv: the numbers in price have/ },
+      { code: 'labels_alike', message: /cat, CAT/ },
+    ])
+  }
+})
+
 t.test('the seed alone decides the sets, which hold every row once', async (t) => {
   const [first, again, other] = await Promise.all([split({ seed: 1 }), split({ seed: 1 }), split({ seed: 2 })])
   t.same(first.output.rows, { train: 140, validation: 30, test: 30 })

@@ -295,3 +295,15 @@ t.test("a step's sandbox binds an agent inside it that has none of its own", asy
   await h.run(() => step('guarded', peek, { sandbox: { hide: ['labels.txt'] } }))
   t.match(JSON.stringify(await h.step('guarded/peek/repo.read')), /labels.txt is hidden from you/)
 })
+
+t.test("a step's own warning is journaled with its id, and is not repeated by a replay", async (t) => {
+  const h = harness(t)
+  const flow = () => step('load', (_, { warn }) => warn('stale_cache', 'It is a week old.'))
+  await h.run(flow)
+  await h.crashAfter()
+  await h.resume(flow)
+  t.match(await h.records('warn'), { length: 1, 0: { code: 'stale_cache', message: 'It is a week old.', id: 'load' } })
+
+  const wrong = await harness(t).run(() => step('load', (_, { warn }) => warn('It has no code.')))
+  t.match(wrong, { status: 'failed', reason: /step load: warn takes a code and a message/ })
+})

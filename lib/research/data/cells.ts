@@ -2,6 +2,12 @@ import { z } from '../../index.js'
 
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i
 const NOT_FINITE = /^[+-]?(nan|inf|infinity)$/i
+const MISSING = /^(na|n\/a|nan|null|none|\?)?$/i
+
+/** Whether text is one of the usual ways to say that there is no value. */
+export function isMissing(text: string): boolean {
+  return MISSING.test(text)
+}
 
 /** The number that text spells. Unlike `Number`, it does not take a blank for 0, and it knows Python's `nan` and `inf`. */
 export function numberIn(text: string): number | undefined {

@@ -1,5 +1,6 @@
 import { messageOf, StepbookError } from '../../errors.js'
 import { listOf } from '../../formats/phrases.js'
+import { isMissing } from './cells.js'
 import type { Table } from './table.js'
 
 const DELIMITERS = [',', ';', '\t', '|']
@@ -7,7 +8,6 @@ const SAMPLED_LINES = 20
 /** Excel's way of naming the delimiter, on a first line of its own. */
 const DELIMITER_HINT = /^"?sep=(.)"?(?=\n)/i
 const TOTAL = /^(grand )?totals?:?$/i
-const MISSING = /^(na|n\/a|nan|null|none|\?)?$/i
 const TITLE_ADVICE = 'The first line must name the columns, so remove any title or note above it.'
 
 interface Line {
@@ -105,6 +105,6 @@ function flawOf({ line: top, fields: columns }: Line, body: readonly Line[]): st
 function isUnits([first, ...rest]: readonly Line[]): boolean {
   const isNumber = (field = ''): boolean => field !== '' && Number.isFinite(Number(field))
   const above = first?.fields.filter((_field, index) => rest.every(({ fields }) => isNumber(fields[index]))) ?? []
-  const words = above.filter((field) => !MISSING.test(field))
+  const words = above.filter((field) => !isMissing(field))
   return rest.length >= 3 && words.length >= 2 && !words.some((word) => /^[-+]?[\d.,]/.test(word))
 }

@@ -1,0 +1,36 @@
+// What a table may mean as it stands, and more often has by mistake. No message names a row, which may be held out.
+import { listOf } from '../../formats/phrases.js'
+import { groupsOf } from '../statistics.js'
+import { isMissing, numberIn, textOf } from './cells.js'
+import type { Table } from './table.js'
+
+/** A decimal comma, or marks between thousands. */
+const LOCAL_NUMBER = /^[+-]?\d[\d.,\s']*\d$/
+
+export interface Doubt {
+  code: string
+  message: string
+}
+
+export function doubtsOf({ rows }: Table, file: string, label: string, features: readonly string[]): Doubt[] {
+  const valuesOf = (column: string): string[] => rows.map(({ cells }) => textOf(cells[column]))
+  const local = [...features, label].filter((column) => areLocalNumbers(valuesOf(column)))
+  const alike = groupsOf([...new Set(valuesOf(label))], (each) => each.toLowerCase()).find(({ length }) => length > 1)
+  const doubts: Doubt[] = []
+  if (local.length > 0) {
+    const message =
+      `${file}: the numbers in ${listOf(local)} have a decimal comma or marks between thousands, so scripts will ` +
+      'get them as text. Save them as 1037.75.'
+    doubts.push({ code: 'numbers_as_text', message })
+  }
+  if (alike) {
+    const message = `${file}: the labels ${listOf(alike)} differ only in case, and count as different classes.`
+    doubts.push({ code: 'labels_alike', message })
+  }
+  return doubts
+}
+
+function areLocalNumbers(values: readonly string[]): boolean {
+  const unread = values.filter((value) => !isMissing(value) && numberIn(value) === undefined)
+  return unread.some((value) => value.includes(',')) && unread.every((value) => LOCAL_NUMBER.test(value))
+}
