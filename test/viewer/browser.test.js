@@ -3,6 +3,8 @@ import path from 'node:path'
 import { pathToFileURL } from 'node:url'
 import t from 'tap'
 import { ask, readJournal, runFlow, step } from 'stepbook'
+import { climbing, cutAt } from '../research/climbing.js'
+import { trying } from '../research/support.js'
 import { measureCoverage, openChromium } from '../support/browser.js'
 import { needs } from '../support/programs.js'
 import { flowOf } from '../support/project.js'
@@ -46,7 +48,7 @@ const FILES = {
   ],
 }
 
-t.test('in Chromium', needs('chromium'), async (t) => {
+t.test('in Chromium', needs('chromium', 'git'), async (t) => {
   const { viewer, server, pidOf, ...p } = await servedProject(t, FILES, ['--flows', 'flows'])
   const browser = await openChromium(scratch(t))
   t.teardown(() => browser.close())
@@ -228,6 +230,17 @@ t.test('in Chromium', needs('chromium'), async (t) => {
     await page.getByText('stepbook remote fetch away').waitFor()
     t.match(await page.getByRole('alert').textContent(), /no target.*gpu/i, 'and why it cannot be asked')
     t.equal(await button('Resume').count(), 0)
+  })
+
+  await t.test("a climb's step has its held-out score, its chart and a link to each experiment", async (t) => {
+    await climbing(t, { turns: [trying('Fifty', cutAt(50))] }).run({ id: 'climb', dir: options.dir })
+    await page.getByRole('link', { name: 'all runs' }).click()
+    await page.getByRole('link', { name: 'climb', exact: true }).press('Enter')
+    await line('tune').click()
+    t.match(await panel.getByText(/^Held-out accuracy/).textContent(), /0\.\d+ 95% interval/)
+    t.ok(await panel.getByAltText('Chart of validation accuracy').evaluate((image) => image.decode().then(() => true)))
+    await panel.getByRole('link', { name: 'Fifty' }).click()
+    await page.waitForURL(/experiment/)
   })
 
   await t.test('a long run draws only what is in sight, and is read from the keyboard', async (t) => {
