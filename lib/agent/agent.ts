@@ -2,14 +2,15 @@ import type { z } from 'zod'
 import { StepbookError } from '../errors.js'
 import type { JsonSchema } from '../providers/model.js'
 import { runStep } from '../run/call.js'
-import { checkOptions } from '../run/options.js'
+import { checkOptions, titleOf } from '../run/options.js'
 import { currentScope, type Scope } from '../run/scope.js'
 import { readAnswer } from './answer.js'
 import { callsIn, Conversation, textOf } from './conversation.js'
 import { Dialogue, type Setup } from './dialogue.js'
 import { agentOptionsSchema, type AgentOptions } from './options.js'
+import { bothForms } from './schemas.js'
 import { Threads } from './threads.js'
-import { bothForms, ready } from './tool.js'
+import { ready } from './tool.js'
 
 /**
  * Has a model work with tools until it answers. Gives the final text, or the value that the `output` schema types.
@@ -22,7 +23,7 @@ export function agent<Schema extends z.core.$ZodType>(
 export function agent(name: string, options: AgentOptions & { output: JsonSchema }): Promise<unknown>
 export function agent(name: string, options: AgentOptions & { output?: undefined }): Promise<string>
 export function agent(name: string, options: AgentOptions): Promise<unknown> {
-  checkOptions(agentOptionsSchema, options, `agent ${name}`)
+  checkOptions(agentOptionsSchema, options, titleOf('agent', name))
   const { thread, limits, workspace, sandbox } = options
   const output = options.output && bothForms(options.output, `the output of agent ${name}`)
   const setup = setUp(options, output?.json)

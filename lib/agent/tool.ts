@@ -1,9 +1,9 @@
 import { z } from 'zod'
-import { messageOf, StepbookError } from '../errors.js'
+import { StepbookError } from '../errors.js'
 import { isObject } from '../formats/json.js'
-import { isZodSchema, toJsonSchema } from '../formats/typed.js'
 import type { JsonSchema, ToolSpec } from '../providers/model.js'
 import { callback, checkOptions, onceSchema, seconds, type Recover, type StepContext } from '../run/options.js'
+import { bothForms } from './schemas.js'
 
 /** Holds the description that one of Stepbook's own tools came with. */
 const OWN_DESCRIPTION = Symbol('own description')
@@ -81,18 +81,4 @@ export function ready(tool: Tool): ReadyTool {
   }
   const spec = { name, description, schema: { type: 'object', ...schema } }
   return { tool, spec, validator, identity: tool[OWN_DESCRIPTION] === description ? name : spec }
-}
-
-/** A schema as a model is shown it, and as values are checked against it. */
-export function bothForms(
-  schema: z.core.$ZodType | JsonSchema,
-  what: string,
-): { json: JsonSchema; validator: z.core.$ZodType } {
-  try {
-    if (isZodSchema(schema)) return { json: toJsonSchema(schema), validator: schema }
-    if ('_def' in schema) throw new Error('it is from zod 3. Use the z that stepbook exports')
-    return { json: schema, validator: z.fromJSONSchema(schema) }
-  } catch (error) {
-    throw new StepbookError('bad_option', `${what} is not a schema that can be checked: ${messageOf(error)}.`)
-  }
 }

@@ -1,4 +1,6 @@
-import { parseJson } from '../formats/json.js'
+import fs from 'node:fs'
+import { Refusal } from '../errors.js'
+import { jsonIn, parseJson } from '../formats/json.js'
 import { readText } from '../formats/text.js'
 import { repeated, splitPair, text } from './flags.js'
 
@@ -17,6 +19,9 @@ export async function readInput({
 }): Promise<{ input: unknown; sets: [string, string][] }> {
   const sets = set.map((pair) => splitPair(pair, '--set KEY=VALUE'))
   if (input === undefined) return { input, sets }
+  if (jsonIn(input) === undefined && fs.existsSync(input)) {
+    throw new Refusal('usage', `--input takes JSON. To read it from that file, write --input @${input}`)
+  }
   const file = input.startsWith('@') ? input.slice(1) : undefined
   return { input: parseJson(file === undefined ? input : await readText(file), file ?? '--input').value, sets }
 }

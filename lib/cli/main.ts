@@ -25,6 +25,7 @@ export async function main(args: string[]): Promise<never> {
   // A reader that has gone, such as `head`, is no reason to lose a run.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined)
   try {
+    if (args[0] === 'run') throw new Refusal('usage', 'a flow needs no command. Leave out "run".')
     await parserOf(args).parseAsync()
   } catch (error) {
     new Screen().print(...explain(error))

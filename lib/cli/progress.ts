@@ -1,3 +1,4 @@
+import { count } from '../formats/figures.js'
 import { listOf } from '../formats/phrases.js'
 import type { Delta } from '../providers/model.js'
 import { parentId } from '../run/ids.js'
@@ -31,7 +32,7 @@ export class Progress {
       const model = settings.model === null ? '' : ` with ${modelName(settings.model)}`
       screen.print([
         paint('bold', `Run ${id}`),
-        ` of ${nearby(settings.flow)}${model}, going on from ${finished} finished steps`,
+        ` of ${nearby(settings.flow)}${model}, going on from ${count(finished)} finished ${finished === 1 ? 'step' : 'steps'}`,
       ])
     }
     run.onStart = (step) => this.onStart(step)

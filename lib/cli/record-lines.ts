@@ -1,6 +1,6 @@
 import { duration } from '../formats/figures.js'
 import { isObject, type Json } from '../formats/json.js'
-import { listOf } from '../formats/phrases.js'
+import { clip, listOf } from '../formats/phrases.js'
 import { brieflySpent, tokens } from '../inspect/spent.js'
 import { scriptOf } from '../providers/model-name.js'
 import type { EndEntry, JournalRecord, Recorded, ResumeEntry, StepEntry } from '../run/records.js'
@@ -66,7 +66,9 @@ function factsOf({ kind, input, output, spend, model, estimated }: Recorded<Step
   if (kind === 'exec' && isObject(output)) return [output.timedOut ? 'timed out' : `exit ${brief(output.exitCode, 9)}`]
   if (spend.rounds === 0) return []
   const isScripted = typeof model === 'string' && scriptOf(model) !== undefined
-  return [tokens(spend), ...(estimated ? ['estimated'] : []), ...(isScripted ? ['scripted'] : [])]
+  const notices = isObject(output) && Array.isArray(output.notices) ? output.notices : []
+  const told = notices.map((notice) => `told: ${clip(String(notice).replaceAll('\n', ' '), 120)}`)
+  return [tokens(spend), ...(estimated ? ['estimated'] : []), ...(isScripted ? ['scripted'] : []), ...told]
 }
 
 /** What a resume changed, as a phrase for each kind of change. */

@@ -7,6 +7,7 @@ import type { RunResult } from '../run/drive.js'
 import { DEFAULT_DIR, journalOf } from '../run/folder.js'
 import type { Waiting } from '../run/records.js'
 import type { Run } from '../run/run.js'
+import type { Scope } from '../run/scope.js'
 import { gauges, nearby, STATUS_COLOURS } from './figures.js'
 import { traceOf } from './report.js'
 import { paint, type Line } from './screen.js'
@@ -19,15 +20,24 @@ export function verdictOf({ id, status, reason, error }: RunResult, verbose: boo
 }
 
 /** What a run spent and left behind. */
-export function accountOf(run: Run, { spend }: RunResult, wrote: ReadonlySet<string>): Line[] {
+export function accountOf(run: Run, { status, spend }: RunResult, wrote: ReadonlySet<string>): Line[] {
   const written = [...wrote].filter((file) => fs.existsSync(file))
+  const cutOff = status === 'completed' ? unfinishedIn(run) : []
   const scripted = scriptOf(run.settings.model ?? '') ? ' (scripted model)' : ''
   return [
     row('spent', gauges(spend, run.envelope, run.budget.steps) + scripted),
     ...(run.settings.workspace === process.cwd() ? [] : [row('in', nearby(run.settings.workspace))]),
     ...(written.length > 0 ? [row('wrote', listOf(written.map(nearby), 20))] : []),
+    ...(cutOff.length > 0 ? [row('cut off', `${listOf(cutOff)}: the flow returned without waiting`)] : []),
     row('journal', nearby(journalOf(run.folder))),
   ]
+}
+
+/** The outermost steps that have no result: the losers of a race, or those whose `await` was forgotten. */
+function unfinishedIn({ root }: Run): string[] {
+  const isOpen = (scope: Scope | undefined): boolean =>
+    scope !== undefined && scope !== root && scope.state !== 'closed'
+  return [...root.tree()].filter((scope) => isOpen(scope) && !isOpen(scope.parent)).map(({ id }) => id)
 }
 
 /** The exact commands that go on with an unfinished run. */

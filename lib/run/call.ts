@@ -1,5 +1,4 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import { inspect } from 'node:util'
 import { Breach, Budget, NO_SPEND } from '../envelope.js'
 import { StepbookError } from '../errors.js'
 import { never } from '../timers.js'
@@ -24,9 +23,6 @@ export function runStep<Input, Output>(spec: StepSpec<Input, Output>): Promise<O
 }
 
 async function perform<Input, Output>(parent: Scope, spec: StepSpec<Input, Output>): Promise<Output> {
-  if (typeof spec.name !== 'string') {
-    throw new StepbookError('bad_option', `a step's name must be a string, not ${inspect(spec.name)}.`)
-  }
   if (spec.once && retryCount(spec.retries) > 0) {
     throw new StepbookError('bad_option', `step ${spec.name}: a once step takes no retries. Drop one of the two.`)
   }

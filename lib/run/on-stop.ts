@@ -2,12 +2,13 @@ import { z } from 'zod'
 import { Budget, NO_SPEND } from '../envelope.js'
 import { endsWithin } from '../timers.js'
 import { runStep } from './call.js'
-import { callback, checkOptions, seconds, type StepContext } from './options.js'
+import { callback, checkOptions, seconds, titleOf, type StepContext } from './options.js'
 import type { Run } from './run.js'
 import { currentScope, Scope, type StopHandler } from './scope.js'
 
 const DEFAULT_SECONDS = 1
-const optionsSchema = z.strictObject({ fn: callback, timeoutSeconds: seconds.optional() })
+const argumentsSchema = z.object({ fn: callback })
+const optionsSchema = z.strictObject({ timeoutSeconds: seconds.optional() })
 
 /**
  * Registers clean-up for the enclosing step or flow, in case the run is interrupted or aborted inside it. It runs as a
@@ -18,7 +19,9 @@ export function onStop(
   fn: (context: StepContext) => unknown,
   options: { timeoutSeconds?: number } = {},
 ): void {
-  checkOptions(optionsSchema, { ...options, fn }, `onStop ${name}`)
+  const title = titleOf('onStop', name)
+  checkOptions(argumentsSchema, { fn }, title)
+  checkOptions(optionsSchema, options, title)
   const { timeoutSeconds = DEFAULT_SECONDS } = options
   ;(currentScope().stopHandlers ??= []).push({ name, fn, timeoutSeconds })
 }

@@ -1,6 +1,8 @@
+import { inspect } from 'node:util'
 import { z } from 'zod'
 import { limitsSchema, type Limits, type Reservation, type SandboxSettings } from '../envelope.js'
 import { messageOf, StepbookError } from '../errors.js'
+import { clip } from '../formats/phrases.js'
 import { validate } from '../formats/validate.js'
 import type { Details } from './records.js'
 import type { Scope } from './scope.js'
@@ -119,4 +121,11 @@ export function checkOptions(schema: z.ZodType, options: unknown, where: string)
   } catch (error) {
     throw new StepbookError('bad_option', messageOf(error))
   }
+}
+
+/** What errors call a step, such as `agent fix`. Throws `bad_option` if its name was left out. */
+export function titleOf(verb: string, name: unknown): string {
+  if (typeof name === 'string') return `${verb} ${name}`
+  const given = clip(inspect(name, { depth: 0, breakLength: Infinity }), 60)
+  throw new StepbookError('bad_option', `${verb} takes a name first, as in ${verb}('NAME', …), and was given ${given}.`)
 }

@@ -8,6 +8,7 @@ import {
   retriesSchema,
   scopeOptions,
   seconds,
+  titleOf,
   type StepContext,
   type StepOptions,
 } from './options.js'
@@ -46,11 +47,12 @@ export function step<Output>(
   options?: StepOptions<null, NoInfer<Output>>,
 ): Promise<Output>
 export function step(name: string, ...rest: unknown[]): Promise<unknown> {
+  const title = titleOf('step', name)
   const [input, fn, options] = isBody(rest[0]) && !isBody(rest[1]) ? [null, ...rest] : rest
   if (!isBody(fn)) {
-    throw new StepbookError('bad_option', `step ${name} has no function. Call step(name, input, fn) or step(name, fn).`)
+    throw new StepbookError('bad_option', `${title} has no function. Call step(name, input, fn) or step(name, fn).`)
   }
-  assertOptions(options, name)
+  assertOptions(options, title)
   return runStep({ ...options, name, kind: 'step', input, body: (value, context) => fn(value, context) })
 }
 
@@ -58,6 +60,6 @@ function isBody(value: unknown): value is Body<unknown, unknown> {
   return typeof value === 'function'
 }
 
-function assertOptions(options: unknown, name: string): asserts options is StepOptions | undefined {
-  if (options !== undefined) checkOptions(optionsSchema, options, `step ${name}`)
+function assertOptions(options: unknown, title: string): asserts options is StepOptions | undefined {
+  if (options !== undefined) checkOptions(optionsSchema, options, title)
 }

@@ -3,7 +3,7 @@ import { StepbookError } from '../errors.js'
 import { describeIssues, isZodSchema, readTyped, toJsonSchema } from '../formats/typed.js'
 import { runStep } from '../run/call.js'
 import { encode } from '../run/encode.js'
-import { checkOptions, seconds } from '../run/options.js'
+import { checkOptions, seconds, titleOf } from '../run/options.js'
 import type { Waiting } from '../run/records.js'
 import type { Scope } from '../run/scope.js'
 import { after, never } from '../timers.js'
@@ -18,8 +18,8 @@ interface AskOptions<Answer> {
   default?: NoInfer<Answer>
 }
 
+const argumentsSchema = z.object({ question: z.string('it must be text') })
 const optionsSchema = z.strictObject({
-  question: z.string('it must be text'),
   schema: z.custom(isZodSchema, 'it must be a zod schema').optional(),
   timeoutSeconds: seconds.optional(),
   default: z.unknown().optional(),
@@ -31,9 +31,11 @@ export function ask<Answer = unknown>(
   question: string,
   options: AskOptions<Answer> = {},
 ): Promise<Answer> {
-  checkOptions(optionsSchema, { question, ...options }, `ask ${name}`)
+  const title = titleOf('ask', name)
+  checkOptions(argumentsSchema, { question }, title)
+  checkOptions(optionsSchema, options, title)
   if (options.schema && options.default !== undefined) {
-    checkOptions(z.object({ default: options.schema }), { default: options.default }, `ask ${name}`)
+    checkOptions(z.object({ default: options.schema }), { default: options.default }, title)
   }
   return askStep(name, question, options)
 }

@@ -3,7 +3,7 @@ import { z } from 'zod'
 import { sandboxSchema, type SandboxSettings } from '../envelope.js'
 import { maskText } from '../formats/secrets.js'
 import { runStep } from '../run/call.js'
-import { checkOptions, seconds } from '../run/options.js'
+import { checkOptions, seconds, titleOf } from '../run/options.js'
 import { currentScope, type Scope } from '../run/scope.js'
 import { logOf, runCommand, secretsWith, type ExecResult } from '../sandbox/command.js'
 import { hasModelEdited } from '../sandbox/edits.js'
@@ -25,8 +25,8 @@ export interface ExecOptions {
 
 const word = z.string('it must be text').refine((text) => !text.includes('\0'), 'it must hold no NUL character')
 const argvRule = 'it must be a list of the program and its arguments, such as ["npm", "test"]'
+const argumentsSchema = z.object({ argv: z.array(word, argvRule).refine(([program]) => Boolean(program), argvRule) })
 const optionsSchema = z.strictObject({
-  argv: z.array(word, argvRule).refine(([program]) => Boolean(program), argvRule),
   cwd: word.optional(),
   env: z
     .record(z.string().regex(/^[A-Za-z_]\w*$/), word.optional(), 'it must map names of letters, digits and _ to text')
@@ -42,7 +42,9 @@ const optionsSchema = z.strictObject({
 export function exec(name: string, argv: readonly string[], options: ExecOptions = {}): Promise<ExecResult> {
   const { timeoutSeconds, sandbox } = options
   const settings = typeof sandbox === 'boolean' ? undefined : sandbox
-  checkOptions(optionsSchema, { argv, ...options, sandbox: settings }, `exec ${name}`)
+  const title = titleOf('exec', name)
+  checkOptions(argumentsSchema, { argv }, title)
+  checkOptions(optionsSchema, { ...options, sandbox: settings }, title)
   // The command starts later, and the caller may have changed its own list and variables by then.
   const command = { ...OUTPUT, argv: [...argv], timeoutSeconds }
   const placement = structuredClone({ ...options, env: { ...options.env } })

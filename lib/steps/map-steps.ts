@@ -7,6 +7,7 @@ import {
   retriesSchema,
   scopeOptions,
   seconds,
+  titleOf,
   type ScopeOptions,
   type StepContext,
   type StepOptions,
@@ -29,10 +30,9 @@ type Collected<Value> = { ok: true; value: Value } | { ok: false; error: { messa
 
 type Mapper<Item, Value> = (item: Item, context: StepContext & { index: number }) => Value | Promise<Value>
 
+const argumentsSchema = z.object({ items: z.array(z.unknown(), 'it must be a list'), fn: callback })
 const optionsSchema = z.strictObject({
   ...scopeOptions,
-  items: z.array(z.unknown(), 'it must be a list'),
-  fn: callback,
   concurrency: z.union([z.int().min(1), z.literal(Infinity)], 'it must be a whole number, 1 or more').optional(),
   key: callback.optional(),
   collect: z.boolean('it must be true or false').optional(),
@@ -62,7 +62,9 @@ export function mapSteps<Item, Value>(
   fn: Mapper<Item, Value>,
   options: MapOptions<Item> = {},
 ): Promise<unknown[]> {
-  checkOptions(optionsSchema, { ...options, items, fn }, `mapSteps ${name}`)
+  const title = titleOf('mapSteps', name)
+  checkOptions(argumentsSchema, { items, fn }, title)
+  checkOptions(optionsSchema, options, title)
   const { concurrency = DEFAULT_CONCURRENCY, key, collect, retries, timeoutSeconds, ...scoped } = options
 
   async function body(list: readonly Item[], _context: StepContext, scope: Scope): Promise<unknown[]> {

@@ -2,7 +2,7 @@ import { z } from 'zod'
 import { codeOf, messageOf, StepbookError } from '../errors.js'
 import { isObject } from '../formats/json.js'
 import { runStep } from '../run/call.js'
-import { callback, checkOptions, scopeOptions, type ScopeOptions, type StepContext } from '../run/options.js'
+import { callback, checkOptions, scopeOptions, titleOf, type ScopeOptions, type StepContext } from '../run/options.js'
 import type { Scope } from '../run/scope.js'
 import { countdown } from './deadline.js'
 
@@ -32,7 +32,7 @@ const optionsSchema = z.strictObject({
 
 /** Polls until there is a verdict. A poll that throws is only a poll without one. The deadline throws the code `deadline`. */
 export function pollUntil<Value>(name: string, options: PollUntilOptions<Value>): Promise<Value> {
-  checkOptions(optionsSchema, options, `pollUntil ${name}`)
+  checkOptions(optionsSchema, options, titleOf('pollUntil', name))
   const { poll, everySeconds, deadlineSeconds, onDeadline, ...scoped } = options
 
   async function body(_input: null, _context: StepContext, scope: Scope): Promise<Value> {

@@ -1,6 +1,6 @@
 import { z } from 'zod'
 import { runStep } from '../run/call.js'
-import { callback, checkOptions, positiveCount, scopeOptions, type ScopeOptions } from '../run/options.js'
+import { callback, checkOptions, positiveCount, scopeOptions, titleOf, type ScopeOptions } from '../run/options.js'
 
 interface RepeatUntilOptions<State> extends ScopeOptions {
   /** The most iterations. */
@@ -31,7 +31,7 @@ const optionsSchema = z.strictObject({
 
 /** Carries a state through up to `times` iterations, and says why it stopped. */
 export function repeatUntil<State>(name: string, options: RepeatUntilOptions<State>): Promise<Repeated<State>> {
-  checkOptions(optionsSchema, options, `repeatUntil ${name}`)
+  checkOptions(optionsSchema, options, titleOf('repeatUntil', name))
   const { times, state: first, action, until, ...scoped } = options
 
   async function body(state: State): Promise<Repeated<State>> {

@@ -4,7 +4,7 @@ import { isObject } from '../formats/json.js'
 import { clip } from '../formats/phrases.js'
 import { toPlainJson } from '../formats/plain-json.js'
 import { runStep } from '../run/call.js'
-import { callback, checkOptions, positiveCount, scopeOptions, type ScopeOptions } from '../run/options.js'
+import { callback, checkOptions, positiveCount, scopeOptions, titleOf, type ScopeOptions } from '../run/options.js'
 
 interface Verdict<Feedback> {
   pass: boolean
@@ -28,7 +28,7 @@ export function retryUntil<Value, Feedback = string>(
   name: string,
   options: RetryUntilOptions<Value, Feedback>,
 ): Promise<Value> {
-  checkOptions(optionsSchema, options, `retryUntil ${name}`)
+  checkOptions(optionsSchema, options, titleOf('retryUntil', name))
   const { attempts, action, check, ...scoped } = options
 
   async function body(): Promise<Value> {

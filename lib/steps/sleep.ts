@@ -1,13 +1,13 @@
 import { z } from 'zod'
 import { runStep } from '../run/call.js'
-import { checkOptions } from '../run/options.js'
+import { checkOptions, titleOf } from '../run/options.js'
 import { countdown } from './deadline.js'
 
 const schema = z.strictObject({ seconds: z.number('it must be a number').min(0, 'it must be 0 or more') })
 
 /** Waits as a step. Its wake time is stored, so a resume waits only for what is left. */
 export function sleep(name: string, seconds: number): Promise<void> {
-  checkOptions(schema, { seconds }, `sleep ${name}`)
+  checkOptions(schema, { seconds }, titleOf('sleep', name))
   return runStep({
     name,
     kind: 'sleep',

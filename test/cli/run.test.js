@@ -68,6 +68,8 @@ for (const [what, args, files, message] of [
   ['a flag given twice', ['--envelope', 'envelope.json', '--envelope', 'x'], {}, /--envelope is given more than once/],
   ['a misspelt command', ['resum'], {}, /"resum" is neither a command/],
   ['input that is not JSON', ['--envelope', 'envelope.json', '--input', '{a:1}'], {}, /--input:1:2/],
+  ['a file as input, with no @', ['--envelope', 'envelope.json', '--input', 'in.json'], { 'in.json': {} }, /@in.json/],
+  ['the command "run"', ['run', 'flow.ts', '--envelope', 'envelope.json'], {}, /Leave out "run"/],
   ['nothing to resume', ['resume'], {}, /no unfinished run/],
 ]) {
   t.test(`${what} exits 2 before the flow is imported`, async (t) => {
@@ -150,6 +152,11 @@ for (const [what, body, expected] of [
     `await step('a', () => Promise.reject(1)).catch(() => Promise.reject(2))`,
     { code: 1, stderr: /--retry a\n/ },
   ],
+  [
+    'a step whose await was forgotten is named',
+    `await step('a', () => void step('save', (_, { signal }) => wait(1e6, 0, { signal })))`,
+    { code: 0, stderr: /cut off +a\/save: the flow returned without waiting/ },
+  ],
   ['a timer left running does not hold the process', 'setInterval(() => {}, 1000)', { code: 0, stdout: 'null\n' }],
 ]) {
   t.test(what, async (t) => t.match(await project(t, { 'flow.ts': flowOf(body) }).run(), expected))
@@ -193,6 +200,17 @@ for (const [index, [reason, turn]] of [
     t.ok(rounds > 0 && rounds <= 4 && toolCalls <= 6 && inputTokens <= 8000 && outputTokens <= 2000)
   })
 }
+
+t.test('an answer that was turned down shows in the progress', async (t) => {
+  const p = project(t, {
+    'flow.ts': flowOf(`return agent('a', { prompt: 'hi', output: z.int() })`),
+    's.json': [{ text: '"one"' }, { text: '1' }],
+  })
+  t.match(
+    (await p.run(['--model', 'scripted:s.json'])).stderr,
+    /a\/model#2 .*told: Your answer does not fit the schema/,
+  )
+})
 
 t.test('jq reads every journal, whatever its values', needs('jq'), async (t) => {
   const deep = `Array.from({ length: 300 }).reduce((inner) => new Map([[1, { inner }]]), 1)`

@@ -307,3 +307,22 @@ t.test("a step's own warning is journaled with its id, and is not repeated by a 
   const wrong = await harness(t).run(() => step('load', (_, { warn }) => warn('It has no code.')))
   t.match(wrong, { status: 'failed', reason: /step load: warn takes a code and a message/ })
 })
+
+t.test('a call with its name left out says that the name comes first', async (t) => {
+  const verbs = [
+    'step',
+    'agent',
+    'exec',
+    'ask',
+    'sleep',
+    'onStop',
+    'mapSteps',
+    'retryUntil',
+    'pollUntil',
+    'repeatUntil',
+  ]
+  const stepbook = await import('stepbook')
+  for (const verb of verbs) {
+    t.throws(() => stepbook[verb]({ prompt: 'Go' }), { code: 'bad_option', message: `${verb} takes a name first` })
+  }
+})

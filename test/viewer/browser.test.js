@@ -235,7 +235,7 @@ t.test('in Chromium', needs('chromium', 'git'), async (t) => {
   await t.test("a climb's step has its held-out score, its chart and a link to each experiment", async (t) => {
     await climbing(t, { turns: [trying('Fifty', cutAt(50))] }).run({ id: 'climb', dir: options.dir })
     await page.getByRole('link', { name: 'all runs' }).click()
-    await page.getByRole('link', { name: 'climb', exact: true }).press('Enter')
+    await page.getByRole('link', { name: 'climb' }).press('Enter')
     await line('tune').click()
     t.match(await panel.getByText(/^Held-out accuracy/).textContent(), /0\.\d+ 95% interval/)
     t.ok(await panel.getByAltText('Chart of validation accuracy').evaluate((image) => image.decode().then(() => true)))
