@@ -9,6 +9,8 @@ import type { Scope } from './scope.js'
 export interface Director {
   clock?: Clock
   standIn?: StandIn
+  /** A word that has the flow's own files evaluated anew, though this process has loaded them before. */
+  edition?: string
   /** What every tool gives, without its body being run or approved. */
   toolResult?: (tool: string) => string
   /** Whether a step that has no recorded result may run. If not, its branch halts. */

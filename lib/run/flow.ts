@@ -35,8 +35,9 @@ export function recordedFlow(id: string, { flow }: { flow: string }): string {
   )
 }
 
-export async function loadFlow(flow: Flow): Promise<LoadedFlow> {
-  const exported: unknown = typeof flow === 'string' ? await importFlow(path.resolve(flow)) : flow
+/** Each `edition` of a flow's file has module variables of its own. */
+export async function loadFlow(flow: Flow, edition?: string): Promise<LoadedFlow> {
+  const exported: unknown = typeof flow === 'string' ? await importFlow(path.resolve(flow), edition) : flow
   const { default: main, input: schema } = isObject(exported) ? exported : { default: exported, input: undefined }
   if (!isFunction(main)) {
     throw new Refusal('bad_flow', `${nameOf(flow)}: a flow must be a function. Write: export default async function …`)
@@ -63,7 +64,7 @@ export async function parseInput(
   return { input, dropped: isStripped ? Object.keys(given).filter((key) => !(key in input)) : [] }
 }
 
-async function importFlow(file: string): Promise<unknown> {
+async function importFlow(file: string, edition: string | undefined): Promise<unknown> {
   if (!fs.existsSync(file) || !fs.statSync(file).isFile()) {
     throw new Refusal(
       'bad_flow',
@@ -72,7 +73,7 @@ async function importFlow(file: string): Promise<unknown> {
   }
   await (hooksInstalled ??= installHooks())
   try {
-    return await import(pathToFileURL(file).href)
+    return await import(pathToFileURL(file).href + (edition === undefined ? '' : `?stepbook-edition=${edition}`))
   } catch (error) {
     throw new Refusal('bad_flow', `${file} could not be loaded: ${messageOf(error)}`, { cause: error })
   }

@@ -6,18 +6,35 @@ import { transform } from '../inlined/sucrase.js'
 const OWN_CODE = new URL('..', import.meta.url).href
 const OWN_CONDITIONS = import.meta.url.startsWith(`${OWN_CODE}bundle/`) ? ['stepbook-bundle'] : []
 
+/** The query by which `loadFlow` asks for a flow to be evaluated anew. */
+const EDITION = /\?stepbook-edition=\w+$/
+
 interface Loaded {
   format: 'module'
   source: string
   shortCircuit: true
 }
 
+interface Importer {
+  parentURL?: string
+  conditions: string[]
+}
+
+type Resolution = { url: string } | Promise<{ url: string }>
+type NextResolve = (specifier: string, context: Importer) => Resolution
+
+/** Finds a module. The user's files that an edition of a flow imports are of that edition too. */
+export function resolve(specifier: string, context: Importer, next: NextResolve): Resolution {
+  const found = find(specifier, context, next)
+  const edition = EDITION.exec(context.parentURL ?? '')?.[0]
+  if (edition === undefined) return found
+  const ofEdition = (file: { url: string }): { url: string } =>
+    isUserCode(file.url) && !/[?#]/.test(file.url) ? { ...file, url: file.url + edition } : file
+  return 'url' in found ? ofEdition(found) : found.then(ofEdition)
+}
+
 /** Maps `stepbook` to the running copy, and finds TypeScript files however their imports spell them. */
-export function resolve<Context extends { parentURL?: string; conditions: string[] }, Result>(
-  specifier: string,
-  context: Context,
-  next: (specifier: string, context: Context) => Result,
-): Result {
+function find(specifier: string, context: Importer, next: NextResolve): Resolution {
   // A second copy would have an AsyncLocalStorage of its own, and so would not find the run.
   if (/^stepbook(\/|$)/.test(specifier)) {
     return next(specifier, {

@@ -53,7 +53,7 @@ export async function planFlow(
   }
   assertFreeId(settings.dir, id)
   const models = await prepareModels(settings, options.model, [], terminal.director)
-  return { id, settings, models, code: await loadFlow(flow) }
+  return { id, settings, models, code: await loadFlow(flow, terminal.director?.edition) }
 }
 
 /** Checks an input against the flow's schema, and warns of the keys that it drops. */

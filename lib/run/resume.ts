@@ -90,7 +90,7 @@ export async function resumeRun(
     history.applyResume(entry)
 
     const models = await prepareModels(settings, options.model, records, terminal.director)
-    const code = await loadFlow(flow ?? recordedFlow(header.id, settings))
+    const code = await loadFlow(flow ?? recordedFlow(header.id, settings), terminal.director?.edition)
     const input = header.input === undefined ? undefined : values.read({ json: header.input })
     const snapshots = await snapshotsOf(settings, header.id)
     const opening = [{ ...entry, snapshot: await snapshots?.take() }]

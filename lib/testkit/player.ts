@@ -30,11 +30,11 @@ export interface Brief {
 export interface Report extends Omit<Fate, 'overran'> {
   /** A model that the flow names. */
   model?: string
-  /** That the run has ended, and whether a step of it is working all the same. */
-  done?: 'idle' | 'busy'
+  /** That the run has ended, and whether it has left anything in the process that another could notice. */
+  done?: 'clean' | 'spoilt'
 }
 
-/** Owns the process that plays scenarios. It is kept from one to the next, unless it has died or is still busy. */
+/** Owns the process that plays scenarios. It is kept from one to the next, unless it has died or is spoilt. */
 export class Player {
   /** The models that the flow has named. */
   readonly models = new Set<string>()
@@ -69,7 +69,7 @@ export class Player {
         child.on('close', () => resolve(undefined)).on('error', reject)
         child.send(brief, () => undefined)
       })
-      if (ending !== 'idle' || child.killed) await this.dismiss()
+      if (ending !== 'clean' || child.killed) await this.dismiss()
     } finally {
       cancel()
       signal?.removeEventListener('abort', stop)

@@ -1,5 +1,8 @@
 // Plays the scenarios of a rehearsal, one at a time. It is a process of its own, so that a flow which spins can be killed.
+import { randomBytes } from 'node:crypto'
 import { on } from 'node:events'
+import { createRequire } from 'node:module'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { loadEnvelope } from '../envelope.js'
 import { messageOf, StepbookError } from '../errors.js'
 import type { Director } from '../run/director.js'
@@ -7,6 +10,7 @@ import { applySets } from '../run/input.js'
 import { resumeRun } from '../run/resume.js'
 import type { Run } from '../run/run.js'
 import { startRun, type Terminal } from '../run/start.js'
+import { unwrap } from '../run/thrown.js'
 import { answering } from './answers.js'
 import { hostileModel, isScenario, toolResultFor } from './hostile.js'
 import type { Brief, Report } from './player.js'
@@ -27,6 +31,7 @@ async function play(brief: Brief): Promise<void> {
   const { part, flow, envelope, id, dir, workspace, input, sets, model, baseUrl, answers } = brief
   const crash = new AbortController()
   const onCrash = (error: unknown): void => crash.abort(error)
+  const before = footprint()
   let run: Run | undefined
   process.on('uncaughtException', onCrash)
   try {
@@ -39,19 +44,32 @@ async function play(brief: Brief): Promise<void> {
       onOpen: (opened) => (run = opened),
       baseUrl,
     }
-    if (part === 'rest') await resumeRun(flow, { id, dir, signal: stop.signal }, terminal)
-    else await startRun(flow, { envelope, id, dir, model, signal: stop.signal }, terminal)
+    const { status, error } = await (part === 'rest'
+      ? resumeRun(flow, { id, dir, signal: stop.signal }, terminal)
+      : startRun(flow, { envelope, id, dir, model, signal: stop.signal }, terminal))
+    await tell({ threw: status === 'failed' && ![...unwrap(error)].some((each) => each instanceof StepbookError) })
   } catch (error) {
     await tell({ refusal: messageOf(error) })
   }
+  // The runner's own timers and handles take a moment to close.
+  if (footprint() !== before) await sleep(10)
   process.off('uncaughtException', onCrash)
-  await tell({ done: run?.root.isWorking ? 'busy' : 'idle' })
+  await tell({ done: run?.root.isWorking || footprint() !== before ? 'spoilt' : 'clean' })
+}
+
+/** What a flow can leave in the process, where the next edition of its files would find it. */
+function footprint(): string {
+  const commonJs = Object.keys(createRequire(import.meta.url).cache).filter((file) => !file.includes('/node_modules/'))
+  const globals = Reflect.ownKeys(globalThis).map(String)
+  const handles = process.getActiveResourcesInfo().filter((kind) => kind !== 'CloseReq')
+  return JSON.stringify([commonJs, globals, process.env, handles.sort()])
 }
 
 async function directorFor({ scenario, part, envelope: file }: Brief): Promise<Director> {
   const { envelope } = await loadEnvelope(file)
   return {
     clock: new SkippingClock(),
+    edition: randomBytes(4).toString('hex'),
     toolResult: () => toolResultFor(scenario),
     standIn(name) {
       if (name !== undefined) void tell({ model: name })

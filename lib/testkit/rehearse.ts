@@ -9,7 +9,7 @@ import { readRecording } from '../run/recording.js'
 import { defaultFlow, existingWorkspace } from '../run/settings.js'
 import { SCENARIOS } from './hostile.js'
 import { Player, type Brief } from './player.js'
-import { mirror, scratchCopy } from './scratch-copy.js'
+import { checkpoint, scratchCopy } from './scratch-copy.js'
 import { inTemporaryFolder, removeFolder } from './temporary.js'
 import { verdictOf, type Fate, type Verdict } from './verdict.js'
 
@@ -46,13 +46,12 @@ export async function rehearse(options: RehearsalOptions): Promise<Rehearsal> {
 
   const scenarios = await inTemporaryFolder(async (root) => {
     // Steps' results may hold absolute paths, so every scenario plays in the same place.
-    const [stage, afterOpening] = [path.join(root, 'stage'), path.join(root, 'opening')]
+    const stage = path.join(root, 'stage')
     const [workspace, dir] = [path.join(stage, 'workspace'), path.join(stage, 'store')]
     const folder = runFolder(dir, RUN_ID)
 
     async function play(scenario: string, part: Brief['part']): Promise<Fate> {
-      if (part === 'rest') mirror(afterOpening, stage)
-      else {
+      if (part !== 'rest') {
         await player.dismiss()
         removeFolder(stage)
         scratchCopy(original, workspace, [root, path.join(original, DEFAULT_DIR), path.resolve(keepIn ?? root)])
@@ -69,12 +68,14 @@ export async function rehearse(options: RehearsalOptions): Promise<Rehearsal> {
       return verdictOf(scenario, await readRecording(folder), fate)
     }
 
-    /** A flow may fail only because it was resumed, or by what an earlier scenario left, so a failure is checked. */
-    async function goOn(scenario: string): Promise<Verdict> {
+    /** A flow may fail, or throw before it gets to where it would spin, only because it was resumed. Both are checked. */
+    async function goOn(scenario: string, rewind: () => void): Promise<Verdict> {
       options.onScenario?.(scenario)
+      rewind()
       const fate = await play(scenario, 'rest')
       const verdict = await judge(scenario, fate)
-      return verdict.passed || fate.overran ? verdict : judge(scenario, await play(scenario, 'whole'))
+      const stands = fate.overran !== undefined || (verdict.passed && !fate.threw)
+      return stands ? verdict : judge(scenario, await play(scenario, 'whole'))
     }
 
     try {
@@ -82,9 +83,10 @@ export async function rehearse(options: RehearsalOptions): Promise<Rehearsal> {
       // No scenario differs from another before the first model call.
       const opening = await play('hangs', 'opening')
       const hasOpened = opening.modelStep !== undefined && !opening.overran
-      if (hasOpened) mirror(stage, afterOpening)
+      const rewind = hasOpened && checkpoint(stage, path.join(root, 'opening'))
       const verdicts: Verdict[] = []
-      for (const scenario of SCENARIOS) verdicts.push(await (hasOpened ? goOn(scenario) : judge(scenario, opening)))
+      for (const scenario of SCENARIOS)
+        verdicts.push(await (rewind ? goOn(scenario, rewind) : judge(scenario, opening)))
       return verdicts
     } finally {
       await player.dismiss()

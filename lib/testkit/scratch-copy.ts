@@ -16,8 +16,15 @@ export function scratchCopy(from: string, to: string, leftOut: readonly string[]
   }
 }
 
-/** Makes one scratch folder the same as another. Files that are the same by their size and time are left alone. */
-export function mirror(from: string, to: string, link = false): void {
+/** Saves a scratch folder in another, and gives the function that puts it back as it is now. */
+export function checkpoint(folder: string, store: string): () => void {
+  const stamps = new Map<string, string>()
+  mirror(folder, store, stamps, false)
+  return () => mirror(store, folder, stamps, false)
+}
+
+/** Makes one folder the same as another. A file is left alone if it has the stamp that it had when last copied. */
+function mirror(from: string, to: string, stamps: Map<string, string>, link: boolean): void {
   if (!fs.lstatSync(to, { throwIfNoEntry: false })?.isDirectory()) {
     removeFolder(to)
     fs.mkdirSync(to)
@@ -26,20 +33,23 @@ export function mirror(from: string, to: string, link = false): void {
   for (const name of fs.readdirSync(to)) if (!names.has(name)) removeFolder(path.join(to, name))
   for (const name of names) {
     const [source, target] = [path.join(from, name), path.join(to, name)]
-    const [wanted, found] = [fs.lstatSync(source), fs.lstatSync(target, { throwIfNoEntry: false })]
-    if (wanted.isDirectory()) mirror(source, target, link || INSTALLED.has(name))
-    else if (!found || !isAlike(wanted, found)) {
+    const wanted = fs.lstatSync(source)
+    if (wanted.isDirectory()) mirror(source, target, stamps, link || INSTALLED.has(name))
+    else if (stamps.get(target) !== stampOf(target)) {
       removeFolder(target)
       if (wanted.isSymbolicLink()) fs.symlinkSync(fs.readlinkSync(source), target)
       else if (wanted.isFile()) copyFile(source, target, link)
       else continue
       if (!link) fs.lutimesSync(target, wanted.atimeMs / 1000, wanted.mtimeMs / 1000)
+      for (const file of [source, target]) stamps.set(file, stampOf(file))
     }
   }
 }
 
-function isAlike(a: fs.Stats, b: fs.Stats): boolean {
-  return a.mode === b.mode && a.size === b.size && Math.abs(a.mtimeMs - b.mtimeMs) < 0.01
+/** Size and time of writing alone would not tell a file from one that was made with it and then renamed over it. */
+function stampOf(file: string): string {
+  const stats = fs.lstatSync(file, { throwIfNoEntry: false })
+  return stats ? [stats.ino, stats.size, stats.mtimeMs, stats.ctimeMs].join() : 'absent'
 }
 
 interface Job {

@@ -24,6 +24,8 @@ export interface Fate {
   onceStep?: string
   /** The model call that an opening was paused at. */
   modelStep?: string
+  /** Whether the flow failed with an error that is not Stepbook's, and was not caused by one. */
+  threw?: boolean
   /** The time that it was allowed, if it took longer. */
   overran?: number
 }

@@ -1,6 +1,7 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import t from 'tap'
+import { checkpoint } from '#lib/testkit/scratch-copy.js'
 import { echo } from '../support/agents.js'
 import { CHECKOUT } from '../support/cli.js'
 import { modelServer } from '../support/model-server.js'
@@ -34,6 +35,7 @@ for (const name of fs.readdirSync(path.join(CHECKOUT, 'flows'))) {
 t.test('each hostile model meets its limit, with no key, no tool run and the workspace untouched', async (t) => {
   const body = `await step('own', () => fs.writeFileSync('own.txt', fs.readFileSync('data.txt')))
     await step('count', () => fs.appendFileSync(process.env.COUNT, 'x'))
+    fs.appendFileSync(process.env.COUNT + '.pids', process.pid + ' ')
     await agent('a', { prompt: 'go', tools, model: 'anthropic:claude-sonnet-4-6', retries: 1 })`
   const p = project(t, { 'envelope.json': envelope, 'flow.ts': flowOf(body, TOOL), 'data.txt': 'data' })
   const env = { MARK: path.join(scratch(t), 'ran'), COUNT: path.join(scratch(t), 'count') }
@@ -53,6 +55,8 @@ t.test('each hostile model meets its limit, with no key, no tool run and the wor
   t.same(json.worst_case, { model: 'anthropic:claude-sonnet-4-6', usd: 0.975 })
   t.notOk(fs.existsSync(env.MARK) || p.has('own.txt') || p.has('.stepbook'))
   t.equal(fs.readFileSync(env.COUNT, 'utf8'), 'x', 'the steps before the first model call run once for all')
+  const pids = new Set(fs.readFileSync(`${env.COUNT}.pids`, 'utf8').trim().split(' '))
+  t.ok(pids.size < 5, 'the scenarios share a process')
   t.match((await p.cli(['show', 'rehearsal-floods', '--dir', 'kept'])).stdout, /aborted: tool cap.*✓ own/s)
 })
 
@@ -112,9 +116,40 @@ t.test('each scenario finds the files as the opening left them, and says what it
   t.notOk(p.has('real/new'), 'links lead into the copy, or out to what they did')
 })
 
-t.test('a scenario that fails by what an earlier one left is played again from the top', async (t) => {
-  const body = `if (isSpoilt) throw new Error('spoilt')
-    await agent('a', { prompt: 'go', tools, maxRounds: 1 }).catch(({ code }) => (isSpoilt = code === 'truncated'))`
-  const p = project(t, { 'envelope.json': envelope, 'flow.ts': flowOf(body, `${TOOL}; let isSpoilt = false`) })
-  t.equal((await p.cli(REHEARSE)).code, 0)
+t.test('no scenario finds what an earlier one left in a module or in the process', async (t) => {
+  const body = `const left = [runs++, shared.runs++, globalThis.left, process.env.LEFT]
+    fs.appendFileSync(process.env.MARK, left.join('') + '\\n')
+    await agent('a', { prompt: 'go', tools, maxRounds: 1 }).catch(({ code }) => {
+      if (code === 'truncated') globalThis.left = 'global'
+      else if (!fs.existsSync(process.env.MARK + '.set')) fs.writeFileSync(process.env.MARK + '.set', (process.env.LEFT = 'env'))
+    })`
+  const p = project(t, {
+    'envelope.json': envelope,
+    'flow.ts': flowOf(body, `${TOOL}; import { shared } from './shared.js'; let runs = 0`),
+    'shared.ts': 'export const shared = { runs: 0 }',
+  })
+  const env = { MARK: path.join(scratch(t), 'seen') }
+  t.equal((await p.cli(REHEARSE, { env })).code, 0)
+  t.equal(fs.readFileSync(env.MARK, 'utf8'), '00\n'.repeat(9))
+})
+
+t.test('a scenario that fails or throws only for being resumed is played again from the top', async (t) => {
+  const body = `let client
+    await step('connect', () => void (client = { exit: process.exit }))
+    await agent('a', { prompt: 'go', tools, maxRounds: 1 }).catch(({ code }) => {
+      if (code === 'truncated') client.exit()
+      if (code === 'timeout' && !client) process.exit()
+    })`
+  const p = project(t, { 'envelope.json': envelope, 'flow.ts': flowOf(body, TOOL) })
+  const { json } = await p.cli([...REHEARSE, '--json'])
+  t.match(stoppers(json), { rambles: null, hangs: 'provider timeout' })
+})
+
+t.test('a file is put back though another of the same size and age was renamed over it', async (t) => {
+  const stage = scratch(t, { state: 'old', next: 'new' })
+  for (const name of ['state', 'next']) fs.utimesSync(path.join(stage, name), 1000, 1000)
+  const rewind = checkpoint(stage, path.join(scratch(t), 'saved'))
+  fs.renameSync(path.join(stage, 'next'), path.join(stage, 'state'))
+  rewind()
+  t.equal(fs.readFileSync(path.join(stage, 'state'), 'utf8'), 'old')
 })
