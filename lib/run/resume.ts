@@ -6,14 +6,15 @@ import { Journal, recover } from '../journal.js'
 import { providerOf } from '../providers/model-name.js'
 import { decide, type Decisions } from './decisions.js'
 import { drive, resultOf, type RunResult } from './drive.js'
-import { loadFlow, nameOf, recordedFlow, type Flow } from './flow.js'
+import { fingerprinter } from './fingerprint.js'
+import { loadFlow, nameOf, parseInput, recordedFlow, type Flow } from './flow.js'
 import { assertRunExists, DEFAULT_DIR, findRun, journalOf, runFolder } from './folder.js'
 import { assertOwnedHere } from './handoffs.js'
 import { History } from './history.js'
 import { Lock } from './lock.js'
 import { prepareModels } from './models.js'
 import { checkRecords, headerIn } from './read.js'
-import type { ResumeEntry, Settings } from './records.js'
+import type { ResumeEntry, RunEntry, Settings } from './records.js'
 import { Run } from './run.js'
 import {
   changesBetween,
@@ -34,6 +35,9 @@ export interface ResumeOptions extends CommonOptions, Decisions {
   /** Another envelope. If it differs from the run's, `override` must say why. */
   envelope?: Envelope | string
   override?: string
+  /** These cannot change. They are taken so that one object of options serves to start a run and to resume it. */
+  input?: unknown
+  snapshots?: boolean
 }
 
 const stepIds = z.array(z.string('it must be the id of a step'), 'it must be a list of steps')
@@ -73,6 +77,8 @@ export async function resumeRun(
 
     const history = new History(records)
     const values = new ValueStore(folder)
+    const input = header.input === undefined ? undefined : values.read({ json: header.input })
+    await assertSameStart(header, input, flow, options)
     if (history.end?.status === 'completed') {
       assertUndecided(header.id, options)
       await Journal.tidy(journalOf(folder), lock, recovered)
@@ -91,7 +97,6 @@ export async function resumeRun(
 
     const models = await prepareModels(settings, options.model, records, terminal.director)
     const code = await loadFlow(flow ?? recordedFlow(header.id, settings), terminal.director?.edition)
-    const input = header.input === undefined ? undefined : values.read({ json: header.input })
     const snapshots = await snapshotsOf(settings, header.id)
     const opening = [{ ...entry, snapshot: await snapshots?.take() }]
     const parts = { header, settings, earlier, folder, lock, recovered, values, history, models, opening, snapshots }
@@ -102,6 +107,23 @@ export async function resumeRun(
     return await drive(run, () => code.main(input), { ...terminal, signal: options.signal })
   } finally {
     lock.release()
+  }
+}
+
+/** To go on with the old input would look as if the new one had counted. */
+async function assertSameStart(
+  header: RunEntry,
+  recorded: unknown,
+  flow: Flow | undefined,
+  { input, snapshots }: Partial<ResumeOptions>,
+): Promise<void> {
+  const fingerprint = fingerprinter([header])
+  const parsed = flow && input !== undefined && (await parseInput(await loadFlow(flow), input))
+  if (parsed && fingerprint(parsed.input) !== fingerprint(recorded)) {
+    throw new Refusal('bad_input', `run ${header.id} began with another input. Leave it out, or start a new run.`)
+  }
+  if (snapshots !== undefined && snapshots !== Boolean(header.snapshots)) {
+    throw new Refusal('bad_option', `run ${header.id} began with snapshots ${snapshots ? 'off' : 'on'}, and stays so.`)
   }
 }
 
@@ -124,10 +146,12 @@ export async function envelopeToResumeUnder(
   const loaded = envelope === undefined ? undefined : await loadEnvelope(envelope)
   if (!loaded || loaded.envelope_id === before.envelope_id) {
     if (end?.status !== 'aborted') return undefined
+    const advice = loaded
+      ? 'This one is the same as before, so raise a cap or change a list in it.'
+      : 'Resume it with --envelope FILE --override REASON.'
     throw new Refusal(
       'aborted_run',
-      `this run was aborted (${end.reason}), and continues only under a changed envelope. Resume it with ` +
-        '--envelope FILE --override REASON.',
+      `this run was aborted (${end.reason}), and continues only under a changed envelope. ${advice}`,
     )
   }
   if (!override?.trim()) {

@@ -57,6 +57,8 @@ const commonSchema = z.strictObject(
     id: z.string('it must be text'),
     // `loadEnvelope` checks this one.
     envelope: z.unknown(),
+    input: z.unknown(),
+    snapshots: z.boolean('it must be true or false'),
     dir: folderPath,
     model: modelSchema,
     workspace: folderPath,
@@ -68,15 +70,12 @@ const commonSchema = z.strictObject(
 )
 
 /** Makes a check that refuses any option but the common ones and these, since a misspelt one would be passed over. */
-export function optionsCheck(caller: string, own: z.core.$ZodShape): (options: unknown) => void {
+export function optionsCheck(caller: string, own: z.core.$ZodShape = {}): (options: unknown) => void {
   const schema = commonSchema.extend(own).partial()
   return (options) => void validate(schema, options, { code: 'bad_option', placeOf: () => caller })
 }
 
-const checkRunOptions = optionsCheck('runFlow', {
-  input: z.unknown(),
-  snapshots: z.boolean('it must be true or false'),
-})
+const checkRunOptions = optionsCheck('runFlow')
 
 /**
  * Runs a flow under an envelope, and resolves with how it ended, whether well or not. It throws a `StepbookError` only

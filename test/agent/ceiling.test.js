@@ -125,6 +125,7 @@ t.test('an aborted run goes on only under a changed envelope, with a reason that
   await t.rejects(h.resume(echoing()), { code: 'aborted_run' })
   await t.rejects(h.resume(echoing(), { envelope: under({ max_rounds: 2 }), override: 'same' }), {
     code: 'aborted_run',
+    message: /the same as before/,
   })
   await t.rejects(h.resume(echoing(), { envelope: under({ max_rounds: 4 }) }), { code: 'override_needed' })
   const result = await h.resume(echoing(), { envelope: under({ max_rounds: 4 }), override: 'two more' })

@@ -76,3 +76,14 @@ t.test('a resume that is refused in mid-replay leaves no timer to keep it in mem
   t.equal(error.code, 'damaged_journal')
   t.ok(timers.length > 0 && timers.every((timer) => timer._destroyed))
 })
+
+t.test('the options that started a run also resume it, but another input is refused', async (t) => {
+  const h = harness(t)
+  const flow = { input: z.object({ n: z.int(), tag: z.string().default('x') }), default: () => ask('go', 'Go?') }
+  const options = { input: { n: 1 }, snapshots: false }
+  await h.run(flow, options)
+  await t.rejects(h.resume(flow, { input: { n: 2 } }), { code: 'bad_input', message: /began with another input/ })
+  await t.rejects(h.resume(flow, { snapshots: true }), { code: 'bad_option', message: /began with snapshots off/ })
+  t.equal((await h.resume(flow, { ...options, answers: { go: 'yes' } })).output, 'yes')
+  await t.rejects(h.resume(flow, { input: { n: 2 } }), { code: 'bad_input' }, 'also once it has completed')
+})
