@@ -6,11 +6,12 @@ import { readable } from '../formats/readable.js'
 import type { RunDetails, StepDetails } from '../inspect/details.js'
 import { brieflySpent } from '../inspect/spent.js'
 import type { Utterance } from '../inspect/transcript.js'
-import type { StepNode } from '../inspect/tree.js'
+import { isListItem, type StepNode } from '../inspect/tree.js'
 import { gauges, modelName, nearby, statusCell } from './figures.js'
 import { paint, type Colour, type Line } from './screen.js'
 import { row } from './summary.js'
 import { table, type Cell } from './table.js'
+import { LONG_LIST } from './tallies.js'
 
 const MARKS: Record<StepNode['status'], [Colour, string]> = {
   completed: ['green', '✓'],
@@ -52,7 +53,7 @@ export function stepLines(step: StepDetails): Line[] {
 }
 
 function treeLines(steps: StepNode[]): Line[] {
-  const rowsOf = (node: StepNode, indent: string): Cell[][] => {
+  const rowsOf = (node: StepNode, indent: string, siblings: number): Cell[][] => {
     const [colour, mark] = MARKS[node.status]
     const label = `${indent}${mark} ${node.id.slice(node.id.lastIndexOf('/') + 1)}`
     const facts = [brieflySpent(node.spend), node.error && clip(node.error, 100)].filter(Boolean).join(' · ')
@@ -61,17 +62,22 @@ function treeLines(steps: StepNode[]): Line[] {
       duration(node.seconds),
       ...(facts ? [facts] : []),
     ]
-    return [own, ...node.children.flatMap((child) => rowsOf(child, `${indent}  `))]
+    const shown = siblings > LONG_LIST && isListItem(node) && isAllWell(node) ? [] : node.children
+    return [own, ...shown.flatMap((child) => rowsOf(child, `${indent}  `, shown.length))]
   }
   return steps.length > 0
     ? [
         '',
         ...table(
           ['STEP', 'TIME', 'SPEND'],
-          steps.flatMap((node) => rowsOf(node, '')),
+          steps.flatMap((node) => rowsOf(node, '', steps.length)),
         ),
       ]
     : []
+}
+
+function isAllWell({ status, children }: StepNode): boolean {
+  return status === 'completed' && children.every(isAllWell)
 }
 
 function utteranceLines({ role, step, text }: Utterance): Line[] {

@@ -41,7 +41,8 @@ export class Progress {
 
   private onStart(step: string): void {
     this.running.add(step)
-    if (!this.screen.isTerminal || this.verbose) this.screen.print(startLine(step))
+    const isShown = this.verbose || (!this.screen.isTerminal && this.tallies.depthInLongList(step) === 0)
+    if (isShown) this.screen.print(startLine(step))
     // A step that blocks the event loop gives the timer no chance to show it.
     if (this.timer && this.running.size < FEW) this.draw()
   }
@@ -50,6 +51,7 @@ export class Progress {
     const tally = this.tallies.note(record)
     if (record.type === 'start') return
     if (record.type === 'step') this.running.delete(record.id)
+    if (this.isFolded(record)) return
     this.streaming = undefined
     // That the run is going on has been said already.
     const changes = record.type === 'resume' && changesOf(record).map((change) => paint('cyan', `  ${change}`))
@@ -72,6 +74,11 @@ export class Progress {
     clearInterval(this.timer)
     this.timer = undefined
     this.screen.setFooter([])
+  }
+
+  private isFolded(record: JournalRecord): boolean {
+    const isSuccess = record.type === 'step' && record.error === undefined
+    return isSuccess && !this.verbose && this.tallies.depthInLongList(record.id) > 1
   }
 
   private draw(): void {

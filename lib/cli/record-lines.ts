@@ -67,7 +67,9 @@ function factsOf({ kind, input, output, spend, model, estimated }: Recorded<Step
   if (spend.rounds === 0) return []
   const isScripted = typeof model === 'string' && scriptOf(model) !== undefined
   const notices = isObject(output) && Array.isArray(output.notices) ? output.notices : []
-  const told = notices.map((notice) => `told: ${clip(String(notice).replaceAll('\n', ' '), 120)}`)
+  const told = notices
+    .filter((notice) => typeof notice === 'string')
+    .map((notice) => `told: ${clip(notice.replaceAll('\n', ' '), 120)}`)
   return [tokens(spend), ...(estimated ? ['estimated'] : []), ...(isScripted ? ['scripted'] : []), ...told]
 }
 

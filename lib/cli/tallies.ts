@@ -4,6 +4,9 @@ import { parentId } from '../run/ids.js'
 import type { JournalRecord } from '../run/records.js'
 import type { Run } from '../run/run.js'
 
+/** A list with more items than this is shown as a line for each, with only what goes wrong inside them. */
+export const LONG_LIST = 20
+
 /** Counts the items that each `mapSteps` in flight has finished, those of earlier processes among them. */
 export class Tallies {
   private readonly lists = new Map<string, { length: number; done: Set<string> }>()
@@ -23,6 +26,12 @@ export class Tallies {
     if (!isListItem(record)) return undefined
     this.lists.get(parentId(record.id))?.done.add(record.id)
     return this.countOf(parentId(record.id))
+  }
+
+  /** How far below a long list a step lies: 1 for an item, and 0 if it is in no such list. */
+  depthInLongList(step: string): number {
+    const list = [...this.lists].find(([id, { length }]) => length > LONG_LIST && step.startsWith(`${id}/`))
+    return list ? step.slice(list[0].length + 1).split('/').length : 0
   }
 
   /** The first list in flight to have finished an item, with its count. */

@@ -212,6 +212,14 @@ t.test('an answer that was turned down shows in the progress', async (t) => {
   )
 })
 
+t.test('a long list takes a line for each item, and for what fails inside one', async (t) => {
+  const item = `(n) => step('inner', () => (n === 17 ? Promise.reject(new Error('bad')) : n)).catch(() => -1)`
+  const p = project(t, { 'flow.ts': flowOf(`await stepbook.mapSteps('list', [...Array(30).keys()], ${item})`) })
+  const { stderr } = await p.run()
+  t.same([stderr.match(/^✓ list\/\d+ /gm).length, stderr.match(/^[✓✗] \S+inner/gm)], [30, ['✗ list/17/inner']])
+  t.same((await p.cli(['show'])).stdout.match(/. inner/g), ['✗ inner'])
+})
+
 t.test('jq reads every journal, whatever its values', needs('jq'), async (t) => {
   const deep = `Array.from({ length: 300 }).reduce((inner) => new Map([[1, { inner }]]), 1)`
   const p = project(t, {
