@@ -88,13 +88,19 @@ function bootScript(at) {
   ].join('\n')
 }
 
-/** A command that enters the cluster's network, unless it is in a job, and so there already. */
+/**
+ * A command that enters the cluster's network, unless it is in a job, and so there already. The TERM that a job gets
+ * for requeuing or cancelling itself now and then ends the very command that asked, and here it always does.
+ */
 function clientScript(at, name, pid) {
   const user = IS_ROOT ? '' : '--user --preserve-credentials'
   return `#!/bin/sh
 export SLURM_CONF=${shellWord(at('slurm.conf'))}
 real=$(PATH=${SYSTEM_PATH} command -v ${name})
-[ -z "$SLURM_JOB_ID" ] || exec "$real" "$@"
+if [ -n "$SLURM_JOB_ID" ]; then
+  case "${name} $1" in 'scontrol requeue' | scancel*) "$real" "$@" && kill $$; exit ;; esac
+  exec "$real" "$@"
+fi
 exec nsenter --target ${pid} ${user} --net --uts "$real" "$@"
 `
 }

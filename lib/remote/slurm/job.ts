@@ -7,12 +7,13 @@ import { History } from '../../run/history.js'
 import { after } from '../../timers.js'
 import { RUNNER_GRACE_SECONDS } from '../box/halt.js'
 import { orderSchema } from '../box/protocol.js'
-import type { Stay } from '../box/stay.js'
+import { Stay } from '../box/stay.js'
 import { until } from '../box/until.js'
 import { watch } from '../box/watchdog.js'
 import { slurm } from './commands.js'
 import { recordEnd } from '../box/ending.js'
 import { hasHeartbeat, jobOf } from './launcher.js'
+import { isWaiting, type Job } from './queue.js'
 import { verdictOn, type Stop } from './requeue.js'
 import { ORDER_VARIABLE, ticketOf } from './ticket.js'
 
@@ -71,8 +72,7 @@ function stopFor({ warned, terminated }: JobSignals): AbortSignal {
 }
 
 async function requeueIfDue(stay: Stay, stop: Stop): Promise<void> {
-  // A busy controller lets calls time out, and the run's future hangs on this one.
-  const job = await pRetry(() => jobOf(stay), { retries: 5 })
+  const job = await jobNow(stay)
   if (!job) return
   const verdict = verdictOn(job, stop)
   if (!verdict) {
@@ -83,14 +83,32 @@ async function requeueIfDue(stay: Stay, stop: Stop): Promise<void> {
   const what = `${job.id} ${verdict.cause} on ${os.hostname()}`
   if (verdict.action === 'give_up') {
     await recordEnd(stay, `job ${what}, and ${usedUp(stop)}`)
-    if (job.requeues > stop.requeues) await slurm('scancel', [job.id])
+    if (job.requeues > stop.requeues) await askSlurm(stay, 'scancel', [job.id], (now) => !isWaiting(now))
     return
   }
   await noteRequeue(stay, `Job ${what}`, stop.requeues + 1, stop.maxRequeues)
   if (verdict.action === 'wait') return
-  await slurm('scontrol', ['requeue', job.id]).catch((error: unknown) =>
+  await askSlurm(stay, 'scontrol', ['requeue', job.id], (now) => now.requeues > job.requeues).catch((error: unknown) =>
     recordEnd(stay, `job ${what}, and could not be requeued: ${messageOf(error)}`),
   )
+}
+
+/** Slurm sends TERM to the whole job as it obeys, which may end the very command that asked. The queue tells which. */
+async function askSlurm(
+  stay: Stay,
+  command: 'scancel' | 'scontrol',
+  args: string[],
+  isDone: (now: Job) => boolean,
+): Promise<void> {
+  await slurm(command, args).catch(async (error: unknown) => {
+    const now = await jobNow(stay)
+    if (!now || !isDone(now)) throw error
+  })
+}
+
+/** Asks afresh, and several times: a busy controller lets calls time out, and the run's future hangs on this one. */
+function jobNow({ address }: Stay): Promise<Job | undefined> {
+  return pRetry(() => jobOf(new Stay(address)), { retries: 5 })
 }
 
 function noteRequeue(stay: Stay, what: string, number: number, most: number): Promise<void> {
