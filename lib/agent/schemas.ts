@@ -22,10 +22,7 @@ export function bothForms(
   what: string,
 ): { json: JsonSchema; validator: z.core.$ZodType } {
   try {
-    if (isZodSchema(schema)) {
-      assertJsonCanFit(schema)
-      return { json: toJsonSchema(schema), validator: schema }
-    }
+    if (isZodSchema(schema)) return { json: forModel(schema), validator: schema }
     assertJsonSchema(schema)
     return { json: schema, validator: z.fromJSONSchema(schema) }
   } catch (error) {
@@ -46,21 +43,20 @@ function holdsZod(value: unknown): boolean {
   return isZodSchema(value) || ((isObject(value) || Array.isArray(value)) && Object.values(value).some(holdsZod))
 }
 
-/** A model would be asked again until its rounds ran out. A union or a `z.preprocess` may have another way in. */
-function assertJsonCanFit(schema: z.core.$ZodType): void {
+/**
+ * Refuses a schema that no JSON can fit, for which a model would be asked until its rounds ran out. A union or a
+ * `z.preprocess` may have another way in.
+ */
+function forModel(schema: z.core.$ZodType): JsonSchema {
   const unfit: string[] = []
   let isPreprocessed = false
-  z.toJSONSchema(schema, {
-    io: 'input',
-    unrepresentable: 'any',
-    override({ zodSchema, path }) {
-      const { def } = zodSchema._zod
-      isPreprocessed ||= def.type === 'pipe' && def.in._zod.def.type === 'transform'
-      const hasWayIn = ('coerce' in def && def.coerce) || path.includes('anyOf') || path.includes('oneOf')
-      if (NOT_IN_JSON.has(def.type) && !hasWayIn) unfit.push(def.type)
-    },
+  const json = toJsonSchema(schema, ({ zodSchema, path }) => {
+    const { def } = zodSchema._zod
+    isPreprocessed ||= def.type === 'pipe' && def.in._zod.def.type === 'transform'
+    const hasWayIn = ('coerce' in def && def.coerce) || path.includes('anyOf') || path.includes('oneOf')
+    if (NOT_IN_JSON.has(def.type) && !hasWayIn) unfit.push(def.type)
   })
   const [type] = unfit
-  if (type === undefined || isPreprocessed) return
+  if (type === undefined || isPreprocessed) return json
   throw new Error(`a model writes JSON, which z.${type}() never takes. Use ${NOT_IN_JSON.get(type)}`)
 }

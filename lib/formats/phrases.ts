@@ -42,3 +42,9 @@ function editDistance(a: string, b: string): number {
   }
   return row[b.length] ?? 0
 }
+
+/** Names the first key that is not among the known ones, with a guess at what was meant. */
+export function unknownKeyIn(given: object, known: readonly string[]): string | undefined {
+  const key = Object.keys(given).find((each) => !known.includes(each))
+  return key === undefined ? undefined : `unknown key "${key}".${suggest(key, known)}`
+}

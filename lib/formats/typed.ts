@@ -25,9 +25,12 @@ export function readTyped(text: string, schema?: z.core.$ZodType): unknown {
   return z.safeParse(schema, text).error?.issues[0]?.code === 'invalid_type' ? json : text
 }
 
-/** The schema of a value as JSON Schema, for a model, a journal or a form. */
-export function toJsonSchema(schema: z.core.$ZodType): Record<string, unknown> {
-  const { $schema, ...rest } = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' })
+/** The schema of a value as JSON Schema, for a model, a journal or a form. `override` is shown each of its parts. */
+export function toJsonSchema(
+  schema: z.core.$ZodType,
+  override?: z.core.ToJSONSchemaParams['override'],
+): z.core.JSONSchema.BaseSchema {
+  const { $schema, ...rest } = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any', override })
   return rest
 }
 

@@ -1,5 +1,5 @@
 import { Refusal } from '../errors.js'
-import { suggest } from '../formats/phrases.js'
+import { unknownKeyIn } from '../formats/phrases.js'
 import { bodyEncoder } from './body.js'
 import type { Model, ModelConfig } from './model.js'
 import { splitModelName } from './model-name.js'
@@ -27,10 +27,8 @@ export interface Endpoint {
 export function connect(config: ModelConfig, env: Env = process.env): Model {
   const { name } = config
   // A misspelt `baseUrl` would send the key and the prompt to the vendor's own address.
-  const unknown = Object.keys(config).find((key) => !SETTINGS.includes(key))
-  if (unknown !== undefined) {
-    throw new Refusal('bad_model', `The model "${name}" has the unknown key "${unknown}".${suggest(unknown, SETTINGS)}`)
-  }
+  const unknown = unknownKeyIn(config, SETTINGS)
+  if (unknown) throw new Refusal('bad_model', `The model "${name}" has the ${unknown}`)
   const { provider, id } = splitModelName(name)
   const vendor = VENDORS.get(provider)
   if (!vendor) {

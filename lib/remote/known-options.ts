@@ -1,6 +1,6 @@
 // A misspelt option would be passed over, and for `maxHours` that means three days of a rented machine.
 import { Refusal } from '../errors.js'
-import { suggest } from '../formats/phrases.js'
+import { unknownKeyIn } from '../formats/phrases.js'
 import type { Terms } from './deliver.js'
 import type { Leaving } from './departure.js'
 import type { Launching } from './launch.js'
@@ -23,7 +23,6 @@ export const LEAVING: Names<Leaving & Launching & Terms> = {
 }
 
 export function assertKnown<Options extends object>(caller: string, options: Options, names: Names<Options>): void {
-  const unknown = Object.keys(options).find((key) => !Object.hasOwn(names, key))
-  if (unknown === undefined) return
-  throw new Refusal('bad_option', `${caller}: unknown key "${unknown}".${suggest(unknown, Object.keys(names))}`)
+  const unknown = unknownKeyIn(options, Object.keys(names))
+  if (unknown) throw new Refusal('bad_option', `${caller}: ${unknown}`)
 }

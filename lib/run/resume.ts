@@ -77,8 +77,7 @@ export async function resumeRun(
 
     const history = new History(records)
     const values = new ValueStore(folder)
-    const input = header.input === undefined ? undefined : values.read({ json: header.input })
-    await assertSameStart(header, input, flow, options)
+    await assertSameStart(header, values, flow, options)
     if (history.end?.status === 'completed') {
       assertUndecided(header.id, options)
       await Journal.tidy(journalOf(folder), lock, recovered)
@@ -97,6 +96,7 @@ export async function resumeRun(
 
     const models = await prepareModels(settings, options.model, records, terminal.director)
     const code = await loadFlow(flow ?? recordedFlow(header.id, settings), terminal.director?.edition)
+    const input = inputOf(header, values)
     const snapshots = await snapshotsOf(settings, header.id)
     const opening = [{ ...entry, snapshot: await snapshots?.take() }]
     const parts = { header, settings, earlier, folder, lock, recovered, values, history, models, opening, snapshots }
@@ -110,17 +110,23 @@ export async function resumeRun(
   }
 }
 
+function inputOf({ input }: RunEntry, values: ValueStore): unknown {
+  return input === undefined ? undefined : values.read({ json: input })
+}
+
 /** To go on with the old input would look as if the new one had counted. */
 async function assertSameStart(
   header: RunEntry,
-  recorded: unknown,
+  values: ValueStore,
   flow: Flow | undefined,
   { input, snapshots }: Partial<ResumeOptions>,
 ): Promise<void> {
-  const fingerprint = fingerprinter([header])
-  const parsed = flow && input !== undefined && (await parseInput(await loadFlow(flow), input))
-  if (parsed && fingerprint(parsed.input) !== fingerprint(recorded)) {
-    throw new Refusal('bad_input', `run ${header.id} began with another input. Leave it out, or start a new run.`)
+  if (flow && input !== undefined) {
+    const fingerprint = fingerprinter([header])
+    const parsed = await parseInput(await loadFlow(flow), input)
+    if (fingerprint(parsed.input) !== fingerprint(inputOf(header, values))) {
+      throw new Refusal('bad_input', `run ${header.id} began with another input. Leave it out, or start a new run.`)
+    }
   }
   if (snapshots !== undefined && snapshots !== Boolean(header.snapshots)) {
     throw new Refusal('bad_option', `run ${header.id} began with snapshots ${snapshots ? 'off' : 'on'}, and stays so.`)

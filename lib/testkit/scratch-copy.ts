@@ -1,6 +1,7 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { messageOf, Refusal } from '../errors.js'
+import { statsOf } from '../sandbox/paths.js'
 import { removeFolder } from './temporary.js'
 
 /** Installed packages are many, and are replaced rather than edited, so hard links will do for them. */
@@ -25,7 +26,7 @@ export function checkpoint(folder: string, store: string): () => void {
 
 /** Makes one folder the same as another. A file is left alone if it has the stamp that it had when last copied. */
 function mirror(from: string, to: string, stamps: Map<string, string>, link: boolean): void {
-  if (!fs.lstatSync(to, { throwIfNoEntry: false })?.isDirectory()) {
+  if (!statsOf(to)?.isDirectory()) {
     removeFolder(to)
     fs.mkdirSync(to)
   }
@@ -48,7 +49,7 @@ function mirror(from: string, to: string, stamps: Map<string, string>, link: boo
 
 /** Size and time of writing alone would not tell a file from one that was made with it and then renamed over it. */
 function stampOf(file: string): string {
-  const stats = fs.lstatSync(file, { throwIfNoEntry: false })
+  const stats = statsOf(file)
   return stats ? [stats.ino, stats.size, stats.mtimeMs, stats.ctimeMs].join() : 'absent'
 }
 

@@ -1,4 +1,5 @@
-import { z } from '../../index.js'
+import { toJsonSchema } from '../../formats/typed.js'
+import type { z } from '../../index.js'
 
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i
 const NOT_FINITE = /^[+-]?(nan|inf|infinity)$/i
@@ -28,14 +29,9 @@ export function cellReader(schema: z.core.$ZodType): (text: string) => string | 
 
 /** The JSON Schema of what a zod schema takes, for a prompt. */
 export function jsonSchemaOf(schema: z.core.$ZodType): z.core.JSONSchema.BaseSchema {
-  const { $schema, ...rest } = z.toJSONSchema(schema, {
-    io: 'input',
-    unrepresentable: 'any',
-    // Every whole number comes with these bounds, which would only distract a model.
-    override({ jsonSchema }) {
-      if (jsonSchema.minimum === Number.MIN_SAFE_INTEGER) delete jsonSchema.minimum
-      if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum
-    },
+  // Every whole number comes with these bounds, which would only distract a model.
+  return toJsonSchema(schema, ({ jsonSchema }) => {
+    if (jsonSchema.minimum === Number.MIN_SAFE_INTEGER) delete jsonSchema.minimum
+    if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum
   })
-  return rest
 }
