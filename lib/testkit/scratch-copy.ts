@@ -7,13 +7,13 @@ import { removeFolder } from './temporary.js'
 /** Installed packages are many, and are replaced rather than edited, so hard links will do for them. */
 const INSTALLED = new Set(['node_modules', '.venv'])
 
-/** Copies a workspace for a rehearsal to work in, without the folders in `leftOut`. */
+/** Copies a workspace for a rehearsal or a sweep's run to work in, without the folders in `leftOut`. */
 export function scratchCopy(from: string, to: string, leftOut: readonly string[]): void {
   try {
     copyFolder(from, to, { leftOut, workspace: fs.realpathSync(from), copy: to }, false)
   } catch (error) {
     const advice = 'Give --workspace a folder with only what the flow needs.'
-    throw new Refusal('bad_rehearsal', `cannot copy the workspace ${from}: ${messageOf(error)}. ${advice}`)
+    throw new Refusal('bad_workspace', `cannot copy the workspace ${from}: ${messageOf(error)}. ${advice}`)
   }
 }
 

@@ -1,7 +1,7 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import t from 'tap'
-import { checkpoint } from '#lib/testkit/scratch-copy.js'
+import { checkpoint, scratchCopy } from '#lib/testkit/scratch-copy.js'
 import { echo } from '../support/agents.js'
 import { CHECKOUT } from '../support/cli.js'
 import { modelServer } from '../support/model-server.js'
@@ -152,4 +152,10 @@ t.test('a file is put back though another of the same size and age was renamed o
   fs.renameSync(path.join(stage, 'next'), path.join(stage, 'state'))
   rewind()
   t.equal(fs.readFileSync(path.join(stage, 'state'), 'utf8'), 'old')
+})
+
+t.test('a workspace that cannot be copied is refused with the cause', async (t) => {
+  const [from, to] = [scratch(t, { 'data/a.txt': 'a' }), scratch(t, { data: 'in the way' })]
+  const message = /^cannot copy the workspace .*EEXIST.*data'. Give --workspace/
+  t.throws(() => scratchCopy(from, to, []), { code: 'bad_workspace', message })
 })
