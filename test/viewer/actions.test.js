@@ -19,6 +19,8 @@ const files = {
   'flows/hold/flow.ts': flowOf(`await step('hold', async (_, { signal }) => {
     while (!fs.existsSync('go')) await wait(20, null, { signal })
   })`),
+  'flows/tight/envelope.json': { ...ROOMY, max_steps: 1 },
+  'flows/tight/flow.ts': flowOf(`for (const name of ['a', 'b']) await step(name, () => name)`),
   'flows/broken/envelope.json': ROOMY,
   'flows/broken/flow.ts': 'process.exit(7)',
 }
@@ -40,6 +42,7 @@ t.test('a run is launched and answered, and a refusal says why', async (t) => {
   await until(() => pidOf(id) === undefined)
 
   const answer = (code) => viewer.post(`/api/runs/${id}/resume`, { answers: { code } })
+  t.match(await answer('7'), { status: 409, body: { error: { code: 'refused', message: /3 characters/ } } })
   writeFiles(p.cwd, { 'flows/greet/flow.ts': GREET.replace('input.name,', '"changed",') })
   t.match(await answer('007'), { status: 409, body: { error: { code: 'refused', message: /--keep/ } } })
   writeFiles(p.cwd, { 'flows/greet/flow.ts': GREET })
@@ -49,6 +52,18 @@ t.test('a run is launched and answered, and a refusal says why', async (t) => {
 
   t.match((await viewer.post(`/api/runs/${id}/fork`, { from: 'absent' })).body.error.message, /is not a step of run/)
   t.strictSame(fs.readdirSync(p.runs), [id])
+})
+
+t.test('an override does not lift a breach while the envelope is unchanged', async (t) => {
+  const { id } = (await launch('tight')).body
+  await viewer.reaches(id, 'aborted')
+  await until(() => pidOf(id) === undefined)
+  const journal = p.read(`.stepbook/runs/${id}/journal.ndjson`)
+  t.match(await viewer.post(`/api/runs/${id}/resume`, { override: 'it must go on' }), {
+    status: 409,
+    body: { error: { message: /the same as before, so raise a cap/ } },
+  })
+  t.equal(p.read(`.stepbook/runs/${id}/journal.ndjson`), journal)
 })
 
 t.test('bad flags are refused', async (t) => {
