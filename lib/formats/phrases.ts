@@ -9,6 +9,17 @@ export function suggest(word: string, known: readonly string[]): string {
   return known.length > 0 ? ` Choose from: ${listOf(known, 20)}.` : ''
 }
 
+/** Names a key that is not among the known ones, with a guess at what was meant. */
+export function unknownKey(key: string, known: readonly string[]): string {
+  return `unknown key "${key}".${suggest(key, known)}`
+}
+
+/** `unknownKey` for the first such key of an object, if it has one. */
+export function unknownKeyIn(given: object, known: readonly string[]): string | undefined {
+  const key = Object.keys(given).find((each) => !known.includes(each))
+  return key === undefined ? undefined : unknownKey(key, known)
+}
+
 /** Items joined by commas, with a count in place of those past the first few. */
 export function listOf(items: readonly string[], most = 5): string {
   const shown = items.slice(0, most).join(', ')
@@ -41,10 +52,4 @@ function editDistance(a: string, b: string): number {
     row = next
   }
   return row[b.length] ?? 0
-}
-
-/** Names the first key that is not among the known ones, with a guess at what was meant. */
-export function unknownKeyIn(given: object, known: readonly string[]): string | undefined {
-  const key = Object.keys(given).find((each) => !known.includes(each))
-  return key === undefined ? undefined : `unknown key "${key}".${suggest(key, known)}`
 }

@@ -1,7 +1,7 @@
 import { inspect } from 'node:util'
 import { z } from 'zod'
 import { Refusal } from '../errors.js'
-import { clip, suggest } from './phrases.js'
+import { clip, unknownKey } from './phrases.js'
 
 /** Checks settings that a person wrote, and refuses them with the place and the fix of each mistake. */
 export function validate<Schema extends z.ZodType>(
@@ -16,7 +16,7 @@ export function validate<Schema extends z.ZodType>(
   const unknown = parsed.error.issues.flatMap((issue) => {
     if (issue.code !== 'unrecognized_keys') return []
     const known = keysAt(schema, issue.path)
-    return issue.keys.map((key) => `${placeOf([...issue.path, key])}: unknown key "${key}".${suggest(key, known)}`)
+    return issue.keys.map((key) => `${placeOf([...issue.path, key])}: ${unknownKey(key, known)}`)
   })
   const wrong = parsed.error.issues
     .filter((issue) => issue.code !== 'unrecognized_keys')
