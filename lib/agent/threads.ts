@@ -36,10 +36,10 @@ export class Threads {
     )
     for (const step of agents.flatMap(({ children }) => succeeded(children))) {
       if (step.kind !== 'model') continue
-      const { prompt, results } = values.read({ json: step.input }) as News
+      const { prompt, results } = values.recorded(step.input) as News
       if (prompt) conversation.addPrompt(prompt)
       if (results) conversation.addResults(results.map((id) => this.outcomeOf(id)))
-      conversation.addExchange(values.read({ json: step.result?.output ?? null }) as Exchange)
+      conversation.addExchange(values.recorded(step.result?.output ?? null) as Exchange)
     }
     return conversation
   }
@@ -47,9 +47,7 @@ export class Threads {
   private outcomeOf(step: string): ToolOutcome {
     const { history, values } = this.run
     const { output = null, error } = history.get(step)?.result ?? {}
-    return error === undefined
-      ? { step, output: values.read({ json: output }) }
-      : { step, error: values.read({ json: error }) }
+    return error === undefined ? { step, output: values.recorded(output) } : { step, error: values.recorded(error) }
   }
 }
 

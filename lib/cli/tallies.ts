@@ -17,7 +17,7 @@ export class Tallies {
   note(record: JournalRecord): string | undefined {
     const { values, history } = this.run
     if (record.type === 'start' && record.kind === 'loop') {
-      const items = values.read({ json: record.input })
+      const items = values.recorded(record.input)
       const done = history.get(record.id)?.children.flatMap((step) => (step.result && isListItem(step) ? step.id : []))
       if (Array.isArray(items)) this.lists.set(record.id, { length: items.length, done: new Set(done) })
     }

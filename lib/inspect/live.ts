@@ -62,7 +62,7 @@ export class LiveJournal {
       settings: settingsHistory(header, landmarks).at(-1) ?? header,
       status,
       damage: damage && messageOf(damage),
-      read: (json) => (json === undefined ? undefined : values.read({ json })),
+      read: (json) => values.recorded(json),
     }
   }
 

@@ -92,7 +92,7 @@ function takesAnswer({ kind }: PastStep): boolean {
 }
 
 function checkedAnswer(step: PastStep, given: unknown, values: ValueStore): Json {
-  const input = step.kind === 'ask' ? values.read({ json: step.input }) : undefined
+  const input = step.kind === 'ask' ? values.recorded(step.input) : undefined
   const schema = isObject(input) && isObject(input.schema) ? z.fromJSONSchema(input.schema) : undefined
   const answer = given instanceof TypedAnswer ? readTyped(given.text, schema) : given
   const fault = schema?.safeParse(answer).error

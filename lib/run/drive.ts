@@ -84,10 +84,10 @@ export async function drive(run: Run, flow: () => unknown, { signal, crash, befo
 export function resultOf(id: string, end: EndEntry, values: ValueStore): RunResult {
   const { status, output, reason = '', error, waiting = [], spend } = end
   if (status === 'completed') {
-    return { id, status, output: output === undefined ? undefined : values.read({ json: output }), spend }
+    return { id, status, output: values.recorded(output), spend }
   }
   if (status === 'waiting') return { id, status, reason, waiting, spend }
-  const thrown = error !== undefined && { error: rebuildThrown(values.read({ json: error })) }
+  const thrown = error !== undefined && { error: rebuildThrown(values.recorded(error)) }
   return { id, status, reason, ...thrown, spend }
 }
 

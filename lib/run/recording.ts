@@ -54,6 +54,6 @@ export async function readRecording(journalOrFolder: string): Promise<Recording>
     history: new History(records),
     settings: settingsHistory(header, records).at(-1) ?? header,
     status: statusOf(records, folder),
-    read: (json) => (json === undefined ? undefined : values.read({ json })),
+    read: (json) => values.recorded(json),
   }
 }

@@ -96,7 +96,7 @@ export async function resumeRun(
 
     const models = await prepareModels(settings, options.model, records, terminal.director)
     const code = await loadFlow(flow ?? recordedFlow(header.id, settings), terminal.director?.edition)
-    const input = inputOf(header, values)
+    const input = values.recorded(header.input)
     const snapshots = await snapshotsOf(settings, header.id)
     const opening = [{ ...entry, snapshot: await snapshots?.take() }]
     const parts = { header, settings, earlier, folder, lock, recovered, values, history, models, opening, snapshots }
@@ -110,10 +110,6 @@ export async function resumeRun(
   }
 }
 
-function inputOf({ input }: RunEntry, values: ValueStore): unknown {
-  return input === undefined ? undefined : values.read({ json: input })
-}
-
 /** To go on with the old input would look as if the new one had counted. */
 async function assertSameStart(
   header: RunEntry,
@@ -124,7 +120,7 @@ async function assertSameStart(
   if (flow && input !== undefined) {
     const fingerprint = fingerprinter([header])
     const parsed = await parseInput(await loadFlow(flow), input)
-    if (fingerprint(parsed.input) !== fingerprint(inputOf(header, values))) {
+    if (fingerprint(parsed.input) !== fingerprint(values.recorded(header.input))) {
       throw new Refusal('bad_input', `run ${header.id} began with another input. Leave it out, or start a new run.`)
     }
   }

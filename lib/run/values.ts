@@ -36,6 +36,11 @@ export class ValueStore {
     return decode(json, (hash) => JSON.parse(files?.get(hash) ?? this.verified(hash)) as Json)
   }
 
+  /** `read` for a field of a record, which is absent if there was no value. */
+  recorded(json: Json | undefined): unknown {
+    return json === undefined ? undefined : this.read({ json })
+  }
+
   private verified(hash: string): string {
     const file = this.fileOf(hash)
     const refuse = (why: string): Refusal =>

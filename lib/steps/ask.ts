@@ -66,7 +66,7 @@ async function answerTo<Answer>(
   scope: Scope,
 ): Promise<Answer> {
   const { run, past } = scope
-  const given = past?.answer && (await accepted(run.values.read({ json: past.answer.value }), options, scope))
+  const given = past?.answer && (await accepted(run.values.recorded(past.answer.value), options, scope))
   if (given) return given.answer
 
   const answered = new AbortController()
