@@ -45,14 +45,18 @@ export class Meter {
     return this.reservation.amount.output_tokens
   }
 
-  settleReply({ usage, parts, stop }: Reply): void {
+  settleReply({ usage, usd, parts, stop }: Reply): void {
     if (usage) return this.settle(usage)
     const { scope, allowance, priced, reservation } = this
     const seen = stop === 'length' ? allowance : estimateMessages([{ role: 'assistant', parts }])
     scope.note({ estimated: true })
-    const message = `${priced.model.name} reports no usage, so its spend is an estimate.`
+    const message = `${priced.model.name} reports no token counts, so they are estimated.`
     scope.run.warnOnce('usage_estimated', message, scope.id, priced.model.name)
-    this.settle({ inputTokens: reservation.amount.input_tokens, outputTokens: Math.min(Math.max(seen, 1), allowance) })
+    this.settle({
+      inputTokens: reservation.amount.input_tokens,
+      outputTokens: Math.min(Math.max(seen, 1), allowance),
+      usd,
+    })
   }
 
   /** A request that was rejected is free. One whose end never arrived is left to spend its whole reservation. */
@@ -64,6 +68,7 @@ export class Meter {
 
   private settle(usage: Usage): void {
     const { scope, reservation, priced } = this
+    priced.pricing.observe?.(usage)
     const cost = priced.pricing.cost(usage)
     const spent: Spend = {
       ...reservation.amount,

@@ -28,6 +28,13 @@ export function thinkingFor(modelId: string, prompt: Prompt): Thinking {
     }
   }
   if (version !== undefined && version <= 4.5) return budgeted(SHARE_OF_CAP[effort], prompt)
+  if (effort === 'xhigh' && version === 4.6) {
+    return {
+      thinking: ADAPTIVE,
+      effort: 'high',
+      warnings: adjusted(`${modelId} has no "xhigh", so it was asked for "high".`),
+    }
+  }
   return { thinking: ADAPTIVE, effort: effort === 'minimal' ? 'low' : effort, warnings: [] }
 }
 

@@ -1,25 +1,17 @@
 import { z } from 'zod'
 import { thinkingFor } from './anthropic-thinking.js'
+import type { Endpoint } from './connect.js'
+import { endingOf } from './finish-reasons.js'
 import type { Turn } from './history.js'
 import { base64Of } from './images.js'
 import { argumentText, inputFrom, type Json, lenient, maybeNumber, maybeText } from './json.js'
-import type { Content, Delta, Part, Reply } from './model.js'
+import type { Content, Delta, Part } from './model.js'
 import { shortHash } from './names.js'
 import { type Draft, type Prompt, type Protocol, unknownContent, unusualStop } from './protocol.js'
-import { type SchemaLimits, strictSchema, withSchemaInstruction } from './schemas.js'
+import { answerFormat, type SchemaLimits } from './schemas.js'
 import { anthropicUsage } from './usage.js'
 
 const LIMITS: SchemaLimits = { optionalProperties: 24, unions: 16, depth: Infinity }
-
-const STOPS = new Map<string, Reply['stop']>([
-  ['end_turn', 'end'],
-  ['tool_use', 'end'],
-  ['stop_sequence', 'end'],
-  ['max_tokens', 'length'],
-  ['model_context_window_exceeded', 'length'],
-  ['pause_turn', 'pause'],
-  ['refusal', 'refusal'],
-])
 
 /** A block's opening and its deltas share their fields, so a block is the sum of its pieces. */
 const Piece = z.object({
@@ -58,8 +50,9 @@ export const anthropic: Protocol<Event> = {
   unpack,
   decode,
 
-  encode(prompt, { id }) {
-    const { system, tools, format, binding } = preambleOf(prompt)
+  encode(prompt, endpoint) {
+    const { id } = endpoint
+    const { system, tools, format, binding } = preambleOf(prompt, endpoint)
     const turns = withoutStaleThinking(prompt.turns, binding)
     const { thinking, effort, warnings } = thinkingFor(id, { ...prompt, turns })
     const body = {
@@ -73,15 +66,16 @@ export const anthropic: Protocol<Event> = {
       thinking,
       output_config: (effort ?? format) ? { effort, format } : undefined,
     }
-    return { body, warnings }
+    return { body, enforcesSchema: format !== undefined, warnings }
   },
 }
 
 /** What comes before the messages, and a hash of it. */
-function preambleOf(prompt: Prompt): { system?: string; tools: Json[]; format?: Json; binding: string } {
-  const { outputSchema } = prompt
-  const schema = outputSchema && strictSchema(outputSchema, LIMITS)
-  const system = outputSchema && !schema ? withSchemaInstruction(prompt.system, outputSchema) : prompt.system
+function preambleOf(
+  prompt: Prompt,
+  endpoint: Endpoint,
+): { system?: string; tools: Json[]; format?: Json; binding: string } {
+  const { system, schema } = answerFormat(prompt, endpoint, LIMITS)
   const tools = prompt.tools.map(({ name, description, schema }) => ({ name, description, input_schema: schema }))
   // The server turns a format into more system prompt, so that is part of the binding too.
   return {
@@ -150,8 +144,8 @@ function narrate(event: Event): Delta[] {
   ]
 }
 
-function decode(events: Event[], prompt: Prompt): Draft {
-  const { binding } = preambleOf(prompt)
+function decode(events: Event[], prompt: Prompt, endpoint: Endpoint): Draft {
+  const { binding } = preambleOf(prompt, endpoint)
   const draft: Draft = { parts: [], warnings: [] }
   const blocks = new Map<number | undefined, Piece[]>()
   for (const { type, index, content_block, delta } of events) {
@@ -174,11 +168,10 @@ function decode(events: Event[], prompt: Prompt): Draft {
   const { stop_reason: reason, stop_details: details } = closing?.delta ?? {}
   if (last?.type === 'error') return { ...draft, error: last.error ?? 'no reason was given' }
   if (last?.type !== 'message_stop' || reason === undefined) return draft
-  if (reason === 'schema_enforcement_failed') return { ...draft, error: reason }
-  if (!STOPS.has(reason) || reason === 'model_context_window_exceeded' || details?.explanation) {
+  if (reason === 'model_context_window_exceeded' || details?.explanation) {
     draft.warnings.push(unusualStop([reason, details?.explanation].filter(Boolean).join(': ')))
   }
-  return { ...draft, stop: STOPS.get(reason) ?? 'end' }
+  return { ...draft, ...endingOf(reason) }
 }
 
 function toPart(pieces: Piece[], binding: string): Part | undefined {

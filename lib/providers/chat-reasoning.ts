@@ -6,8 +6,12 @@ import type { Part } from './model.js'
 const Detail = z.looseObject({ type: maybeText, text: maybeText, summary: maybeText })
 type Detail = z.infer<typeof Detail>
 
+/** A piece of a message's content. Mistral's reasoning is a piece that holds pieces of text. */
+const Piece = z.object({ type: maybeText, text: maybeText, thinking: lenient(z.array(z.object({ text: maybeText }))) })
+
 /** The fields in which one server or another puts reasoning. */
 export const ReasoningFields = z.object({
+  content: z.union([z.string(), z.array(Piece)]).nullish(),
   reasoning_content: maybeText,
   reasoning: maybeText,
   reasoning_details: lenient(z.array(Detail)),
@@ -30,11 +34,28 @@ export function readReasoning(deltas: ReasoningFields[]): Part[] {
     const text = deltas.map((delta) => delta[field] ?? '').join('')
     if (text !== '') return [{ type: 'reasoning', text, native: { field } }, ...details]
   }
-  return details
+  const text = deltas.map(thinkingIn).join('')
+  return text === '' ? details : [{ type: 'reasoning', text, native: { field: 'content' } }, ...details]
 }
 
-/** Puts reasoning back where it came from: in fields of the message, or in tags at the start of its text. */
-export function writeReasoning(parts: Part[]): { fields: Json; prefix: string } {
+/** DeepSeek refuses a past call without the `reasoning_content` that came with it, even an empty one. */
+export function emptyReasoning(deltas: ReasoningFields[]): Part[] {
+  const isPresent = deltas.some((delta) => delta.reasoning_content === '')
+  return isPresent ? [{ type: 'reasoning', text: '', native: { field: 'reasoning_content' } }] : []
+}
+
+/** The reasoning that one delta adds. */
+export function reasoningIn(delta: ReasoningFields): string {
+  return delta.reasoning_content || delta.reasoning || thinkingIn(delta)
+}
+
+function thinkingIn({ content }: ReasoningFields): string {
+  const pieces = Array.isArray(content) ? content.flatMap(({ thinking = [] }) => thinking) : []
+  return pieces.map(({ text = '' }) => text).join('')
+}
+
+/** The fields of a past reply, with its reasoning where that came from: in a field, in its content, or in tags. */
+export function writeReasoning(parts: Part[], text: string): Json {
   const fields: Json = {}
   const details: Json[] = []
   let prefix = ''
@@ -43,13 +64,17 @@ export function writeReasoning(parts: Part[]): { fields: Json; prefix: string } 
     const { field, tag, detail } = part.native ?? {}
     const plainField = PLAIN_FIELDS.find((name) => name === field)
     if (plainField) fields[plainField] = part.text
+    if (field === 'content') {
+      const thinking = { type: 'thinking', thinking: [{ type: 'text', text: part.text }] }
+      fields.content = text === '' ? [thinking] : [thinking, { type: 'text', text }]
+    }
     if (typeof tag === 'string') prefix = `<${tag}>\n${part.text}\n</${tag}>\n\n`
     if (isObject(detail)) {
       const textField = TEXT_FIELD.get(detail.type)
       details.push(textField ? { ...detail, [textField]: part.text } : detail)
     }
   }
-  return { fields: details.length > 0 ? { ...fields, reasoning_details: details } : fields, prefix }
+  return { content: prefix + text || null, ...fields, reasoning_details: details.length > 0 ? details : undefined }
 }
 
 /** A stream gives a detail's text in pieces, and its signature with the last of them. */

@@ -1,32 +1,24 @@
 import { z } from 'zod'
 import { isObject } from '../formats/json.js'
 import { assembleCalls, Fragment } from './chat-calls.js'
-import { readReasoning, ReasoningFields, writeReasoning } from './chat-reasoning.js'
+import { emptyReasoning, readReasoning, ReasoningFields, reasoningIn, writeReasoning } from './chat-reasoning.js'
 import type { Endpoint } from './connect.js'
+import { endingOf } from './finish-reasons.js'
+import { grammarSchema } from './grammar-schema.js'
 import { type AssistantTurn, textOf, type UserTurn, withErrorMark } from './history.js'
 import { dataUrlOf } from './images.js'
 import { type Json, lenient, maybeText } from './json.js'
-import type { Content, Delta, Reply } from './model.js'
+import type { Content, Delta, JsonSchema, Part } from './model.js'
 import { bearer, type Draft, type Prompt, type Protocol, unknownContent, unusualStop } from './protocol.js'
 import { OPENAI_LIMITS, strictSchema, withSchemaInstruction } from './schemas.js'
 import { splitThinking, thinkingSplitter } from './think-tags.js'
-import { chatUsage } from './usage.js'
+import { chatCost, chatUsage } from './usage.js'
 import type { ChatDialect } from './vendors.js'
 
-const STOPS = new Map<string, Reply['stop']>([
-  ['stop', 'end'],
-  ['tool_calls', 'end'],
-  ['function_call', 'end'],
-  ['length', 'length'],
-  ['model_length', 'length'],
-  ['max_tokens', 'length'],
-  ['content_filter', 'refusal'],
-])
-/** Finish reasons that mean that the server gave up. */
-const FAILURES = new Set(['error', 'abort', 'insufficient_system_resource'])
+/** Stands between tool results and a user's message, for the templates that refuse one straight after the other. */
+const BRIDGE = { role: 'assistant', content: 'I will look at the images.' }
 
 const Message = ReasoningFields.extend({
-  content: z.union([z.string(), z.array(z.object({ type: maybeText, text: maybeText }))]).nullish(),
   refusal: maybeText,
   tool_calls: z.array(Fragment).nullish(),
   function_call: Fragment.shape.function,
@@ -38,7 +30,10 @@ const Chunk = z.object({
     .array(z.object({ delta: Message.nullish(), finish_reason: maybeText, error: z.unknown().optional() }))
     .nullish(),
   usage: lenient(z.looseObject({})),
+  x_groq: lenient(z.object({ usage: lenient(z.looseObject({})) })),
   error: z.unknown().optional(),
+  /** Set by `unpack`, on a reply that came as one body. */
+  isWhole: lenient(z.boolean()),
 })
 type Chunk = z.infer<typeof Chunk>
 
@@ -47,17 +42,18 @@ export const chat: Protocol<Chunk> = {
   path: '/chat/completions',
   headers: bearer,
   event: Chunk,
+  done: {},
   // Usage follows the finish reason, so a good stream is read to its end.
   isLast: (chunk) => errorOf(chunk) !== undefined,
   narrator,
   unpack,
   decode,
 
-  encode({ system, turns, tools, outputSchema, maxOutputTokens, effort }, { id, vendor }) {
+  encode(prompt, { id, vendor }) {
+    const { system, turns, outputSchema, maxOutputTokens, effort } = prompt
     const dialect = vendor.chat ?? {}
-    // A response format binds the whole reply, which leaves no way to call a tool.
-    const constrained = tools.length === 0 && dialect.responseFormat !== 'unsupported'
-    const schema = constrained && outputSchema ? strictSchema(outputSchema, OPENAI_LIMITS) : undefined
+    const schema = formatOf(prompt, dialect)
+    const tools = schema ? [] : prompt.tools
     const strict = dialect.responseFormat === 'strict' || undefined
     // Even with a format the model is told, since many servers never show it the schema, or ignore it.
     const instructions = outputSchema ? withSchemaInstruction(system, outputSchema) : system
@@ -69,19 +65,27 @@ export const chat: Protocol<Chunk> = {
       model: id,
       [dialect.capField ?? 'max_tokens']: maxOutputTokens,
       stream: true,
-      stream_options: { include_usage: true },
+      stream_options: dialect.noStreamOptions ? undefined : { include_usage: true },
       tools: functions.length > 0 ? functions : undefined,
       messages: [
         ...(instructions ? [{ role: 'system', content: instructions }] : []),
-        ...turns.flatMap((turn) => (turn.role === 'user' ? userMessages(turn) : assistantMessage(turn, dialect))),
+        ...turns.flatMap((turn) => (turn.role === 'user' ? userMessages(turn) : assistantMessage(turn, dialect, id))),
       ],
       response_format: schema && { type: 'json_schema', json_schema: { name: 'answer', schema, strict } },
       ...(effort && (dialect.nestedEffort ? { reasoning: { effort } } : { reasoning_effort: effort })),
       ...(dialect.cacheOptInPrefix &&
         id.startsWith(dialect.cacheOptInPrefix) && { cache_control: { type: 'ephemeral' } }),
     }
-    return { body, warnings: [] }
+    return { body, enforcesSchema: schema !== undefined, warnings: [] }
   },
+}
+
+/** The schema for the server to enforce. That binds the whole reply, and leaves no way to call a tool. */
+function formatOf(prompt: Prompt, { responseFormat }: ChatDialect): JsonSchema | undefined {
+  const { outputSchema, tools, mustAnswer, mayEnforceSchema } = prompt
+  if (!outputSchema || !mayEnforceSchema || responseFormat === 'unsupported') return undefined
+  if (tools.length > 0 && !mustAnswer) return undefined
+  return responseFormat === 'grammar' ? grammarSchema(outputSchema) : strictSchema(outputSchema, OPENAI_LIMITS)
 }
 
 /** A tool message holds only text, so its images follow in a user message. */
@@ -96,7 +100,8 @@ function userMessages({ results, content }: UserTurn): Json[] {
     return own.length > 0 ? [{ type: 'text', text: `Images from tool call ${callId}:` }, ...own] : []
   })
   const said = [...images, ...content]
-  return said.length > 0 ? [...answers, { role: 'user', content: toContent(said) }] : answers
+  if (said.length === 0) return answers
+  return [...answers, ...(images.length > 0 ? [BRIDGE] : []), { role: 'user', content: toContent(said) }]
 }
 
 function toContent(content: Content[]): string | Json[] {
@@ -108,8 +113,8 @@ function toContent(content: Content[]): string | Json[] {
   )
 }
 
-function assistantMessage({ parts }: AssistantTurn, { standInSignature }: ChatDialect): Json {
-  const { fields, prefix } = writeReasoning(parts)
+function assistantMessage({ parts }: AssistantTurn, dialect: ChatDialect, modelId: string): Json {
+  const { standInSignature, reasoningRequiredFor } = dialect
   const calls = parts.filter((part) => part.type === 'call')
   // Gemini signs only the first of its own parallel calls, and wants the rest left as they came.
   const unsigned = standInSignature && !calls.some((call) => call.native?.extra_content)
@@ -121,9 +126,9 @@ function assistantMessage({ parts }: AssistantTurn, { standInSignature }: ChatDi
   }))
   return {
     role: 'assistant',
-    content: prefix + textOf(parts.filter((part) => part.type === 'text')) || null,
     tool_calls: toolCalls.length > 0 ? toolCalls : undefined,
-    ...fields,
+    reasoning_content: calls.length > 0 && reasoningRequiredFor?.test(modelId) ? '' : undefined,
+    ...writeReasoning(parts, textOf(parts.filter((part) => part.type === 'text'))),
   }
 }
 
@@ -134,8 +139,7 @@ function unpack(body: Json): unknown[] {
   if (!isObject(message)) return [body]
   const calls: unknown[] = Array.isArray(message.tool_calls) ? message.tool_calls : []
   const delta = { ...message, tool_calls: calls.map((call, index) => (isObject(call) ? { ...call, index } : call)) }
-  // A body that parses is whole, even if it gives no reason for ending.
-  return [{ ...body, choices: [{ ...choice, delta, finish_reason: choice.finish_reason ?? 'stop' }] }]
+  return [{ ...body, choices: [{ ...choice, delta }], isWhole: true }]
 }
 
 function narrator(): (chunk: Chunk) => Delta[] {
@@ -143,39 +147,57 @@ function narrator(): (chunk: Chunk) => Delta[] {
   return (chunk) => {
     const delta = chunk.choices?.[0]?.delta
     if (!delta) return []
-    return [{ type: 'reasoning', text: delta.reasoning_content || delta.reasoning || '' }, ...split(contentOf(delta))]
+    return [{ type: 'reasoning', text: reasoningIn(delta) }, ...split(contentOf(delta))]
   }
 }
 
-function decode(chunks: Chunk[], _prompt: Prompt, { vendor }: Endpoint): Draft {
+function decode(chunks: Chunk[], { maxOutputTokens }: Prompt, { vendor }: Endpoint): Draft {
   const deltas = chunks.flatMap((chunk) => chunk.choices?.[0]?.delta ?? [])
+  const pieces = deltas.flatMap((delta) => (Array.isArray(delta.content) ? delta.content : []))
+  const unread = new Set(pieces.filter((piece) => (piece.text ?? piece.thinking) === undefined).map(({ type }) => type))
+  const draft: Draft = { parts: partsOf(deltas), warnings: [...unread].map(unknownContent) }
+
+  // Figures from before the end are a running count, and would be too low.
+  const closing = closingOf(chunks)
+  const report = closing.map((chunk) => chunk.usage ?? chunk.x_groq?.usage).findLast(Boolean)
+  draft.usd = vendor.reportsCost && chatCost(report)
+  draft.usage = chatUsage(report, draft.usd)
+  if (closing.length === 0) return draft
+
+  const error = closing.map(errorOf).find(Boolean)
+  if (error) return { ...draft, error }
+  const reasons = closing.flatMap((chunk) => chunk.choices?.[0]?.finish_reason || [])
+  // Some servers give several reasons, and an ordinary one must not hide a truncation.
+  const reason = reasons.find((given) => endingOf(given).stop !== 'end')
+  if (reason?.includes(':')) draft.warnings.push(unusualStop(reason))
+  if (deltas.some((delta) => delta.refusal)) return { ...draft, stop: 'refusal' }
+  if (reason !== undefined) return { ...draft, ...endingOf(reason) }
+  const isAtCap = reasons.length === 0 && (draft.usage?.outputTokens ?? 0) >= maxOutputTokens
+  return { ...draft, stop: isAtCap ? 'length' : 'end' }
+}
+
+function partsOf(deltas: Message[]): Part[] {
   const content = deltas.map(contentOf).join('')
+  const calls = assembleCalls(
+    deltas.flatMap((delta) => delta.tool_calls ?? (delta.function_call ? { function: delta.function_call } : [])),
+  )
   const parts = readReasoning(deltas)
   // A server that has a field for reasoning has already taken it out of the text.
   const { tag, reasoning, text } = parts.length > 0 ? { text: content } : splitThinking(content)
   if (reasoning) parts.push({ type: 'reasoning', text: reasoning, native: { tag } })
-  const fragments = deltas.flatMap(
-    (delta) => delta.tool_calls ?? (delta.function_call ? { function: delta.function_call } : []),
-  )
-  parts.push({ type: 'text', text }, ...assembleCalls(fragments))
+  if (parts.length === 0 && calls.length > 0) parts.push(...emptyReasoning(deltas))
+  return [...parts, { type: 'text', text }, ...calls]
+}
 
-  const pieces = deltas.flatMap((delta) => (Array.isArray(delta.content) ? delta.content : []))
-  const unread = new Set(pieces.filter((piece) => piece.text === undefined).map((piece) => piece.type))
-  const draft: Draft = { parts, warnings: [...unread].map(unknownContent) }
-
-  const end = chunks.findIndex((chunk) => chunk.choices?.[0]?.finish_reason || errorOf(chunk))
-  if (end < 0) return draft
-  // Figures from before the end are a running count, and would be too low.
-  const closing = chunks.slice(end)
-  draft.usage = chatUsage(closing.findLast((chunk) => chunk.usage)?.usage, vendor.chat?.reportsCost === true)
-
-  const reasons = closing.flatMap((chunk) => chunk.choices?.[0]?.finish_reason || [])
-  const error = closing.map(errorOf).find(Boolean) ?? reasons.find((reason) => FAILURES.has(reason))
-  if (error) return { ...draft, error }
-  // Some servers give several reasons, and an ordinary one must not hide a truncation.
-  const reason = reasons.find((given) => STOPS.get(given) !== 'end') ?? 'stop'
-  if (!STOPS.has(reason)) draft.warnings.push(unusualStop(reason))
-  return { ...draft, stop: deltas.some((delta) => delta.refusal) ? 'refusal' : (STOPS.get(reason) ?? 'end') }
+/**
+ * The chunks from the end of the reply on, or none if it was cut. Some servers give no finish reason. Their reply is
+ * whole if it came as one body, or if its stream closes with a chunk of usage alone and then `[DONE]`.
+ */
+function closingOf(chunks: Chunk[]): Chunk[] {
+  const end = chunks.findIndex((chunk) => chunk.choices?.[0]?.finish_reason || errorOf(chunk) || chunk.isWhole)
+  if (end >= 0) return chunks.slice(end)
+  const [last, done] = chunks.slice(-2)
+  return done === chat.done && last?.usage && !last.choices?.length ? [last] : []
 }
 
 function contentOf({ content, refusal = '' }: Message): string {

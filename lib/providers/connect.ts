@@ -1,6 +1,7 @@
 import { Refusal } from '../errors.js'
 import { unknownKeyIn } from '../formats/phrases.js'
-import { bodyEncoder } from './body.js'
+import { type BodyEncoder, bodyEncoder } from './body.js'
+import type { Refused } from './fallbacks.js'
 import type { Model, ModelConfig } from './model.js'
 import { splitModelName } from './model-name.js'
 import { type Vendor, VENDORS } from './vendors.js'
@@ -23,8 +24,20 @@ export interface Endpoint {
   idleSeconds: number
 }
 
+/** What a model keeps from one call to the next. */
+export interface ModelMemory {
+  encodeBody: BodyEncoder
+  refused: Refused
+}
+
+/** A model whose server may know the size of its context window. */
+export interface ServedModel extends Model {
+  /** Asks until the server has answered once. Returns nothing if it does not say. */
+  askContextTokens(signal: AbortSignal): Promise<number | undefined>
+}
+
 /** A built-in provider's model. It sends nothing yet, and throws a `Refusal` if no call could succeed. */
-export function connect(config: ModelConfig, env: Env = process.env): Model {
+export function connect(config: ModelConfig, env: Env = process.env): ServedModel {
   const { name } = config
   // A misspelt `baseUrl` would send the key and the prompt to the vendor's own address.
   const unknown = unknownKeyIn(config, SETTINGS)
@@ -50,7 +63,8 @@ export function connect(config: ModelConfig, env: Env = process.env): Model {
     firstByteSeconds: positive(config, 'firstByteSeconds') ?? 600,
     idleSeconds: positive(config, 'idleSeconds') ?? 300,
   }
-  const encodeBody = bodyEncoder()
+  const memory: ModelMemory = { encodeBody: bodyEncoder(), refused: { schemas: new Set(), images: new WeakSet() } }
+  let asked: Promise<number | undefined> | undefined
   return {
     name,
     contextTokens: positive(config, 'contextTokens'),
@@ -58,7 +72,14 @@ export function connect(config: ModelConfig, env: Env = process.env): Model {
     async generate(request) {
       // Loaded on use, so that a run that calls no live model does not wait for the HTTP client.
       const { generate } = await import('./generate.js')
-      return generate(endpoint, request, encodeBody)
+      return generate(endpoint, request, memory)
+    },
+    askContextTokens(signal) {
+      asked ??= import('./context-window.js')
+        .then(({ askContextTokens }) => askContextTokens(endpoint, signal))
+        // The call that follows meets the same fault, and reports it.
+        .catch(() => (asked = undefined))
+      return asked
     },
   }
 }

@@ -14,10 +14,15 @@ export async function* readEvents<Event>(
   endpoint: Endpoint,
 ): AsyncGenerator<Event> {
   const ready: string[] = []
-  const parser = createParser({ onEvent: ({ data }) => ready.push(data.trim()) })
+  const parser = createParser({
+    onEvent: ({ event, data }) => ready.push(event === 'error' ? asError(data) : data.trim()),
+    // Some builds of llama.cpp report a failure in a field of their own, which a standard reader would skip.
+    onError: ({ field, value = '' }) => field === 'error' && ready.push(asError(value)),
+  })
   /** Everything so far, until an event shows that this is a stream. */
   let whole: string | undefined = ''
 
+  const done = protocol.done ? [protocol.done] : []
   const unreadable = (text: string, transient: boolean): Error => {
     const message = `the server sent something that is not a model's reply (${excerpt(text, endpoint)}).`
     return modelError(endpoint, 'bad_reply', transient ? message : `${message} Check the base URL.`, {
@@ -36,7 +41,7 @@ export async function* readEvents<Event>(
     parser.feed(chunk)
     whole = whole === undefined || ready.length > 0 ? undefined : whole + chunk
     for (const data of ready.splice(0)) {
-      if (data === '[DONE]') return
+      if (data === '[DONE]') return yield* done
       if (data !== '') yield parse(jsonIn(data), data)
     }
   }
@@ -45,7 +50,7 @@ export async function* readEvents<Event>(
   if (text.startsWith('<')) throw unreadable(text, false)
   if (text.startsWith('{') || text.startsWith('[')) {
     const body = jsonIn(text)
-    if (Array.isArray(body)) throw streamFailure(endpoint, body)
+    if (Array.isArray(body)) throw streamFailure(endpoint, body, false)
     if (!isObject(body)) throw unreadable(text, true)
     for (const event of protocol.unpack(body)) yield parse(event, text)
     return
@@ -54,7 +59,15 @@ export async function* readEvents<Event>(
   // The last event may lack its blank line. If it is not whole, the stream was cut, which the caller will find.
   parser.feed('\n\n')
   for (const data of ready) {
+    if (data === '[DONE]') return yield* done
     const value = jsonIn(data)
     if (value !== undefined) yield parse(value, data)
   }
+}
+
+/** A report of a failure, in the one shape that every protocol reads as such. */
+function asError(text: string): string {
+  const report = jsonIn(text) ?? text.trim()
+  const error = isObject(report) && isObject(report.error) ? report.error : report
+  return JSON.stringify({ type: 'error', error: error || 'no reason was given' })
 }

@@ -14,6 +14,7 @@ const KINDS = {
   bad_request: { transient: false, advice: '' },
   context_overflow: { transient: false, advice: 'Shorten the prompt, or use a model with a larger context.' },
   quota: { transient: false, advice: "Add credit or raise the account's limit, then resume." },
+  bad_generation: { transient: true, advice: '' },
   rate_limit: { transient: true, advice: '' },
   overloaded: { transient: true, advice: '' },
   timeout: { transient: true, advice: '' },
@@ -25,20 +26,25 @@ type Kind = keyof typeof KINDS
 const DECISIVE = byLabel([
   ['quota', 'insufficient_quota credit_balance_exhausted enforced_spend_limit_reached billing_error'],
   ['quota', 'organization_spend_limit_exceeded project_spend_limit_exceeded organization_usage_limit_exceeded'],
-  ['context_overflow', 'context_length_exceeded exceed_context_size_error request_too_large'],
+  ['quota', 'billing_hard_limit_reached billing_not_active usage_limit_reached blocked_api_access'],
+  ['quota', 'exceeded_current_quota_error'],
+  ['context_overflow', 'context_length_exceeded exceed_context_size_error request_too_large payload_too_large'],
+  ['bad_request', 'string_too_long string_above_max_length token_limit_exceeded max_tokens_exceeded'],
   ['bad_key', 'invalid_api_key API_KEY_INVALID'],
+  ['not_found', 'model_not_found'],
+  ['bad_generation', 'tool_use_failed json_validate_failed output_parse_failed'],
 ])
 
 /** Labels that stand in for a status, for an error inside an HTTP 200. */
 const GENERAL = byLabel([
-  ['bad_key', 'authentication_error'],
-  ['forbidden', 'permission_error refusal content_policy_violation cyber_policy bio_policy'],
-  ['not_found', 'not_found_error model_not_found'],
-  ['bad_request', 'invalid_request_error invalid_request invalid_prompt invalid_image invalid_base64_image'],
+  ['bad_key', 'authentication_error authentication'],
+  ['forbidden', 'permission_error permission_denied data_residency_mismatch'],
+  ['not_found', 'not_found_error not_found'],
+  ['bad_request', 'invalid_request_error invalid_request invalid_prompt precondition_failed unprocessable'],
   ['quota', 'payment_required'],
   ['rate_limit', 'rate_limit_error rate_limit_exceeded slow_down'],
   ['overloaded', 'overloaded_error provider_overloaded server_is_overloaded'],
-  ['timeout', 'timeout_error'],
+  ['timeout', 'timeout_error timeout'],
 ])
 
 const BY_STATUS: Record<number, Kind> = {
@@ -60,9 +66,23 @@ const BY_STATUS: Record<number, Kind> = {
 const OVERFLOW =
   /prompt is too long|context (length|window|size|limit)|input token count.*exceeds|maximum model length/i
 const DAILY_QUOTA = /free-models-per-day|PerDay/
+/** A request that alone is over the account's tokens a minute. No wait lets it through. */
+const OVER_RATE = /request too large/i
+// Anthropic, xAI, OpenRouter and Gemini report these with the status of a bad request, a ban or a rate limit.
+const NO_CREDIT =
+  /credit balance is too low|API usage limits|(spend|spending) (limit|cap)|available credits|any credits|insufficient (balance|credits)|credits are depleted|key limit exceeded/i
+const WRONG_KEY = /incorrect API key/i
+// Vendors keep adding labels to these two families.
+const POLICY_LABEL = /policy|^(refusal|content_filter|moderation_blocked|data_inspection_failed)$/
+const IMAGE_LABEL = /(^|_)image(_|$)/
+
+/** A provider finds these out before it generates anything. */
+const REJECTIONS = new Set<Kind>(['rate_limit', 'overloaded', 'quota', 'bad_key', 'not_found', 'context_overflow'])
+
+const SECONDS_IN: Record<string, number> = { ms: 0.001, s: 1, m: 60, h: 3600 }
 
 const label = lenient(z.union([z.string(), z.number()]))
-const Detail = z.object({ error_code: label, reason: label })
+const Detail = z.object({ error_code: label, reason: label, retryDelay: maybeText })
 const Report = z.object({
   message: maybeText,
   detail: maybeText,
@@ -70,6 +90,7 @@ const Report = z.object({
   code: label,
   type: label,
   status: label,
+  status_code: label,
   details: lenient(z.union([z.array(Detail), Detail])),
   metadata: lenient(z.object({ error_type: label, raw: maybeText })),
 })
@@ -90,25 +111,30 @@ export function excerpt(text: string, endpoint: Endpoint): string {
 /** The failure that an HTTP error status stands for. */
 export function httpFailure(endpoint: Endpoint, status: number, headers: Headers, body: string): ModelError {
   const report = read(jsonIn(body) ?? body)
-  const retryAfterSeconds = retryAfter(headers)
+  const retryAfterSeconds = retryAfter(headers) ?? report.waitSeconds
   // OpenRouter asks for a wait when calls in flight, and not the balance, have used the credit up.
-  const kind = status === 402 && retryAfterSeconds !== undefined ? 'rate_limit' : kindOf(report, status)
+  const kind = status === 402 && retryAfter(headers) !== undefined ? 'rate_limit' : kindOf(report, status)
   const hint = headers['x-should-retry']
   const hinted = (hint === 'true' || hint === 'false') && kind !== 'quota'
   return modelError(endpoint, kind, describe(`HTTP ${status}`, report.message, kind, endpoint), {
     transient: hinted ? hint === 'true' : KINDS[kind].transient,
     // A gateway that gave up waiting says nothing of what the model behind it did.
-    billed: status === 504 || status === 524,
+    billed: status === 504 || status === 524 || kind === 'bad_generation',
     ...(retryAfterSeconds !== undefined && { retryAfterSeconds }),
   })
 }
 
-/** The failure that an error inside an HTTP 200 stands for. */
-export function streamFailure(endpoint: Endpoint, error: unknown): ModelError {
+/** The failure that an error inside an HTTP 200 stands for. A rejection that came before any output is free. */
+export function streamFailure(endpoint: Endpoint, error: unknown, hasOutput: boolean): ModelError {
   const report = read(error)
   const kind = kindOf(report, report.status)
   const message = describe('the reply failed', report.message, kind, endpoint)
-  return modelError(endpoint, kind, message, { transient: KINDS[kind].transient, billed: true })
+  const isRejection = REJECTIONS.has(kind) || report.labels.some((name) => IMAGE_LABEL.test(name))
+  return modelError(endpoint, kind, message, {
+    transient: KINDS[kind].transient,
+    billed: hasOutput || !isRejection,
+    ...(report.waitSeconds !== undefined && { retryAfterSeconds: report.waitSeconds }),
+  })
 }
 
 interface Reading {
@@ -116,6 +142,7 @@ interface Reading {
   /** The most specific first. */
   labels: string[]
   status: number | undefined
+  waitSeconds: number | undefined
   json: string
 }
 
@@ -127,23 +154,45 @@ function read(body: unknown): Reading {
   const report = Report.safeParse(inner).data ?? {}
   const plainText = [inner, isObject(inner) && inner.error].find((text) => typeof text === 'string')
   const message = report.message ?? report.detail ?? report.title ?? plainText ?? json
-  const details = [report.details ?? []].flat().flatMap((detail) => [detail.error_code, detail.reason])
-  const labels = [...details, report.metadata?.error_type, report.code, report.type, report.status]
+  const details = [report.details ?? []].flat()
+  const labels = [
+    ...details.flatMap((detail) => [detail.error_code, detail.reason]),
+    ...[report.metadata?.error_type, report.code, report.type, report.status, report.status_code],
+  ]
+  const wait =
+    details.find((detail) => detail.retryDelay)?.retryDelay ?? /(?:again|retry) in (\d.*)/i.exec(message)?.[1]
   return {
     message: [message, report.metadata?.raw].filter(Boolean).join(': '),
     labels: labels.filter((value) => typeof value === 'string'),
     status: labels.map(Number).find((value) => value >= 400 && value < 600),
+    waitSeconds: wait === undefined ? undefined : secondsIn(wait),
     json,
   }
+}
+
+/** Reads the duration that a text starts with: `14s`, `250ms`, `7m12.5s` or `20 seconds`. */
+function secondsIn(text: string): number | undefined {
+  const amounts = [...text.matchAll(/(\d+(?:\.\d+)?) ?(ms|[smh])/gy)]
+  if (amounts.length === 0) return undefined
+  return amounts.reduce((total, [, amount, unit = 's']) => total + Number(amount) * (SECONDS_IN[unit] ?? 1), 0)
 }
 
 function kindOf({ labels, message, json }: Reading, status: number | undefined): Kind {
   const lookUp = (table: Map<string, Kind>): Kind | undefined => labels.map((name) => table.get(name)).find(Boolean)
   const byStatus =
     status === undefined ? undefined : (BY_STATUS[status] ?? (status < 500 ? 'bad_request' : 'server_error'))
-  const kind = lookUp(DECISIVE) ?? byStatus ?? lookUp(GENERAL)
-  if ((kind === 'bad_request' || kind === undefined) && OVERFLOW.test(message)) return 'context_overflow'
-  if (kind === 'rate_limit' && DAILY_QUOTA.test(json)) return 'quota'
+  const decisive = lookUp(DECISIVE)
+  if (decisive) return decisive
+  if (labels.some((name) => POLICY_LABEL.test(name))) return 'forbidden'
+  if (labels.some((name) => IMAGE_LABEL.test(name))) return 'bad_request'
+
+  const kind = byStatus ?? lookUp(GENERAL)
+  if (NO_CREDIT.test(message) || (kind === 'rate_limit' && DAILY_QUOTA.test(json))) return 'quota'
+  if (kind === 'rate_limit' && OVER_RATE.test(message)) return 'context_overflow'
+  if (kind === 'bad_request' || kind === undefined) {
+    if (OVERFLOW.test(message)) return 'context_overflow'
+    if (WRONG_KEY.test(message)) return 'bad_key'
+  }
   return kind ?? 'server_error'
 }
 

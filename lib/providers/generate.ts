@@ -1,67 +1,85 @@
 import { anthropic } from './anthropic.js'
-import type { BodyEncoder } from './body.js'
 import { chat } from './chat.js'
-import type { Endpoint } from './connect.js'
+import type { Endpoint, ModelMemory } from './connect.js'
 import { readEvents } from './events.js'
-import { modelError, streamFailure } from './failures.js'
+import { excerpt, modelError, streamFailure } from './failures.js'
+import { type Prepared, type Sendable, withFallbacks } from './fallbacks.js'
 import { withProviderFields } from './fields.js'
 import { textOf, toTurns } from './history.js'
 import { post } from './http.js'
 import { type Message, ModelError, type ModelRequest, type Part, type Reply, type Usage } from './model.js'
 import { callIds, toolNames, type ToolNames } from './names.js'
-import type { Prompt, Protocol, Warning } from './protocol.js'
+import type { Draft, Prompt, Protocol, Warning } from './protocol.js'
 import { responses } from './responses.js'
 import { toolSchema } from './schemas.js'
 
 /** One attempt at a reply from a built-in provider. */
-export function generate(endpoint: Endpoint, request: ModelRequest, encodeBody: BodyEncoder): Promise<Reply> {
-  switch (endpoint.vendor.protocol) {
-    case 'anthropic':
-      return exchange(anthropic, endpoint, request, encodeBody)
-    case 'responses':
-      return exchange(responses, endpoint, request, encodeBody)
-    case 'chat':
-      return exchange(chat, endpoint, request, encodeBody)
-  }
+export function generate(endpoint: Endpoint, request: ModelRequest, memory: ModelMemory): Promise<Reply> {
+  return withFallbacks(request, memory.refused, (sendable) => {
+    switch (endpoint.vendor.protocol) {
+      case 'anthropic':
+        return prepare(anthropic, endpoint, sendable, memory)
+      case 'responses':
+        return prepare(responses, endpoint, sendable, memory)
+      case 'chat':
+        return prepare(chat, endpoint, sendable, memory)
+    }
+  })
 }
 
-async function exchange<Event>(
+function prepare<Event>(
   protocol: Protocol<Event>,
   endpoint: Endpoint,
-  request: ModelRequest,
-  encodeBody: BodyEncoder,
-): Promise<Reply> {
+  request: Sendable,
+  memory: ModelMemory,
+): Prepared {
   const names = toolNames(request.tools.map((tool) => tool.name))
   const prompt = toPrompt(request, endpoint, names)
   const encoded = protocol.encode(prompt, endpoint)
   const merged = withProviderFields(encoded.body, request.providerFields, request.maxOutputTokens)
 
-  const json = encodeBody(merged.body, request.messages[0] ?? request)
-  const { events, broken } = await listen(protocol, endpoint, json, request)
-  const { stop, error, usage, ...draft } = protocol.decode(events, prompt, endpoint)
-  const parts = fromWire(draft.parts, request.messages, names)
+  async function send(): Promise<Reply> {
+    const json = memory.encodeBody(merged.body, request.messages[0] ?? request)
+    const { events, broken } = await listen(protocol, endpoint, json, request)
+    const draft = protocol.decode(events, prompt, endpoint)
+    const { stop, usage, usd } = draft
+    const parts = fromWire(draft.parts, request.messages, names)
 
-  // Once a reply has reached its end, a connection that breaks can cost it only its usage.
-  if (stop === undefined || error !== undefined) {
-    const cause = error === undefined ? (broken ?? endedEarly(endpoint)) : streamFailure(endpoint, error)
-    throw new ModelError(cause.code, cause.message, {
-      ...cause.failure,
-      ...(usage && { usage }),
-      ...(parts.length > 0 && { partial: parts }),
-      cause: cause.cause,
-    })
+    // Once a reply has reached its end, a connection that breaks can cost it only its usage.
+    if (stop === undefined || draft.error !== undefined) {
+      const cause = failureOf(endpoint, draft, broken)
+      throw new ModelError(cause.code, cause.message, {
+        ...cause.failure,
+        ...(usage && { usage }),
+        ...(parts.length > 0 && { partial: parts }),
+        cause: cause.cause,
+      })
+    }
+    const warnings = [
+      ...encoded.warnings,
+      ...merged.warnings,
+      ...draft.warnings,
+      ...truncation(endpoint, prompt, usage),
+    ]
+    return {
+      parts,
+      stop,
+      ...(usage ? { usage } : usd !== undefined && { usd }),
+      ...(warnings.length > 0 && { warnings }),
+    }
   }
-  const warnings = [...encoded.warnings, ...merged.warnings, ...draft.warnings, ...truncation(endpoint, prompt, usage)]
-  return { parts, stop, ...(usage && { usage }), ...(warnings.length > 0 && { warnings }) }
+  return { enforcesSchema: encoded.enforcesSchema, send }
 }
 
-function toPrompt(request: ModelRequest, endpoint: Endpoint, names: ToolNames): Prompt {
-  const { system, outputSchema, maxOutputTokens, effort } = request
+function toPrompt(request: Sendable, endpoint: Endpoint, names: ToolNames): Prompt {
+  const { system, outputSchema, mustAnswer, mayEnforceSchema, maxOutputTokens, effort } = request
   return {
     system: system?.trim() ? system : undefined,
     turns: toTurns(request.messages, endpoint.name, names),
     tools: request.tools.map((tool) => ({ ...tool, name: names.toWire(tool.name), schema: toolSchema(tool.schema) })),
     outputSchema,
+    mustAnswer,
+    mayEnforceSchema,
     maxOutputTokens,
     effort,
   }
@@ -94,17 +112,31 @@ async function listen<Event>(
 /** Gives calls their declared names, and ids that the conversation has not used. */
 function fromWire(parts: Part[], messages: Message[], names: ToolNames): Part[] {
   const earlier = messages.flatMap((message) => (message.role === 'assistant' ? message.parts : []))
-  const claimId = callIds(earlier.flatMap((part) => (part.type === 'call' ? [part.id] : [])))
+  const claimId = callIds(
+    'portable',
+    earlier.flatMap((part) => (part.type === 'call' ? [part.id] : [])),
+  )
   return parts
     .filter((part) => part.type !== 'text' || part.text !== '')
-    .map((part) => (part.type === 'call' ? { ...part, id: claimId(part.id), name: names.fromWire(part.name) } : part))
+    .map((part) =>
+      part.type === 'call' ? { ...part, id: claimId(part, true), name: names.fromWire(part.name) } : part,
+    )
 }
 
-function endedEarly(endpoint: Endpoint): ModelError {
-  return modelError(endpoint, 'stream_cut', 'the response ended before the reply was complete.', {
-    transient: true,
-    billed: true,
-  })
+/** Why a reply that did not reach a known end has failed. */
+function failureOf(endpoint: Endpoint, { error, unknownReason, parts }: Draft, broken?: ModelError): ModelError {
+  if (error !== undefined)
+    return streamFailure(
+      endpoint,
+      error,
+      parts.some((part) => part.type !== 'text' || part.text),
+    )
+  if (unknownReason !== undefined) {
+    const message = `the reply ended for the unknown reason "${excerpt(unknownReason, endpoint)}", so it may be incomplete.`
+    return modelError(endpoint, 'unknown_stop', message, { transient: false, billed: true })
+  }
+  const message = 'the response ended before the reply was complete.'
+  return broken ?? modelError(endpoint, 'stream_cut', message, { transient: true, billed: true })
 }
 
 /** A word takes at least one token, so a server that counted fewer tokens than there were words did not read them all. */

@@ -1,6 +1,6 @@
 import { isObject } from '../formats/json.js'
 import type { Content, Message, Part } from './model.js'
-import { callIds, type ToolNames } from './names.js'
+import { callIds, idFormFor, type ToolNames } from './names.js'
 
 /** A tool's answer to a call of the turn before. Its content is never empty. */
 export interface Result {
@@ -27,6 +27,8 @@ export type Turn = UserTurn | AssistantTurn
 
 const GO_ON: Content = { type: 'text', text: 'Go on.' }
 const NO_OUTPUT: Content = { type: 'text', text: '(no output)' }
+/** Any other model may be behind a chat template that refuses them. */
+const TAKES_WORDS_AFTER_RESULTS = /claude|gpt-|:o\d/
 
 /**
  * Shapes a conversation for the strictest of providers: turns alternate, the first and last are the user's, none is
@@ -35,7 +37,7 @@ const NO_OUTPUT: Content = { type: 'text', text: '(no output)' }
  */
 export function toTurns(messages: Message[], modelName: string, names: ToolNames): Turn[] {
   const turns: Turn[] = []
-  const claimId = callIds()
+  const claimId = callIds(idFormFor(modelName))
   const unanswered: { id: string; wireId: string }[] = []
 
   const userTurn = (): UserTurn => {
@@ -49,18 +51,19 @@ export function toTurns(messages: Message[], modelName: string, names: ToolNames
     const { results, content } = userTurn()
     if (results.length + content.length === 0) content.push(GO_ON)
   }
-  const toWire = (part: Part): Part => {
+  const toWire = (part: Part, own: boolean): Part => {
     if (part.type !== 'call') return part
-    const wireId = claimId(part.id)
+    const name = names.toWire(part.name)
+    const wireId = claimId({ id: part.id, name }, own)
     unanswered.push({ id: part.id, wireId })
     // Servers parse past arguments to fill their templates, and fail on anything but an object.
-    return { ...part, id: wireId, name: names.toWire(part.name), input: isObject(part.input) ? part.input : {} }
+    return { ...part, id: wireId, name, input: isObject(part.input) ? part.input : {} }
   }
 
   for (const message of messages) {
     if (message.role === 'assistant') {
       const own = message.model === modelName
-      const parts = sendable(message.parts, own).map(toWire)
+      const parts = sendable(message.parts, own).map((part) => toWire(part, own))
       if (parts.length === 0) continue
       closeUserTurn()
       turns.push({ role: 'assistant', parts, own })
@@ -74,13 +77,21 @@ export function toTurns(messages: Message[], modelName: string, names: ToolNames
     const at = unanswered.findIndex((call) => call.id === message.callId)
     const [call] = at < 0 ? [] : unanswered.splice(at, 1)
     userTurn().results.push({
-      callId: call?.wireId ?? claimId(message.callId),
+      callId: call?.wireId ?? claimId({ id: message.callId, name: message.name }, false),
       content: content.length > 0 ? content : [NO_OUTPUT],
       isError: message.isError,
     })
   }
   closeUserTurn()
-  return turns
+  return TAKES_WORDS_AFTER_RESULTS.test(modelName) ? turns : turns.map(withoutWordsAfterResults)
+}
+
+/** Mistral's templates, for one, refuse a user's message straight after a result. So its text joins the last result. */
+function withoutWordsAfterResults(turn: Turn): Turn {
+  const last = turn.role === 'user' && turn.content.length > 0 ? turn.results.at(-1) : undefined
+  if (turn.role !== 'user' || !last) return turn
+  const results = turn.results.with(-1, { ...last, content: [...last.content, ...turn.content] })
+  return { role: 'user', results, content: [] }
 }
 
 /** A result's content for a protocol that has no flag for errors. */

@@ -2,6 +2,22 @@ import type { Content } from './model.js'
 
 export type Image = Extract<Content, { type: 'image' }>
 
+/** The types that providers take, and two that they do not, by how their bytes begin. */
+const SIGNATURES = Object.entries({
+  'image/png': /^\x89PNG/,
+  'image/jpeg': /^\xff\xd8\xff/,
+  'image/gif': /^GIF8/,
+  'image/webp': /^RIFF.{4}WEBP/s,
+  'image/svg+xml': /^\s*<(svg|\?xml)/,
+  'image/bmp': /^BM/,
+})
+
+/** What an image is by its first bytes, or else by its label. */
+export function mediaTypeOf({ data, mediaType }: Image): string {
+  const head = typeof data === 'string' ? Buffer.from(data.slice(0, 24), 'base64') : bufferOf(data.subarray(0, 18))
+  return SIGNATURES.find(([, signature]) => signature.test(head.toString('latin1')))?.[0] ?? mediaType
+}
+
 /** An image's bytes in base64. */
 export function base64Of({ data }: Image): string {
   return typeof data === 'string' ? data : bufferOf(data).toString('base64')

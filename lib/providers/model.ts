@@ -19,9 +19,16 @@ export interface ToolCall {
   native?: Native
 }
 
+interface TextPart {
+  type: 'text'
+  text: string
+  /** The model says this while it works, and it is no part of the answer. */
+  commentary?: true
+  native?: Native
+}
+
 /** A piece of a model's reply. */
-export type Part =
-  { type: 'text'; text: string; native?: Native } | { type: 'reasoning'; text: string; native?: Native } | ToolCall
+export type Part = TextPart | { type: 'reasoning'; text: string; native?: Native } | ToolCall
 
 /** One turn of a conversation, in no provider's format. */
 export type Message =
@@ -58,6 +65,8 @@ export interface ModelRequest {
   tools: ToolSpec[]
   /** The final answer must be JSON that fits this schema. The caller validates it. */
   outputSchema?: JsonSchema
+  /** This reply is to be the final answer. A model that cannot enforce the schema beside tools may withhold them. */
+  mustAnswer?: boolean
   /** What the envelope has reserved for this reply, reasoning included. A model must not generate more. */
   maxOutputTokens: number
   effort?: Effort
@@ -85,6 +94,8 @@ export interface Reply {
   stop: 'end' | 'length' | 'refusal' | 'pause'
   /** Left out if the provider gave none. */
   usage?: Usage
+  /** What the provider says that it charged, if it gave that without usable token counts. */
+  usd?: number
   /** Oddities that should not pass in silence. Each is journaled. */
   warnings?: { code: string; message: string }[]
 }

@@ -1,7 +1,7 @@
 import { sha256 } from '../formats/digest.js'
 
 const MAX_NAME_LENGTH = 64
-const LEGAL_ID = /^[\w-]{1,40}$/
+const ID_FORMS = { portable: /^[\w-]{1,40}$/, mistral: /^[a-zA-Z0-9]{9}$/, kimi: /^functions\.[\w-]+:\d+$/ }
 
 /** A tool's name in the spelling that every provider accepts: `repo.search` becomes `repo_search`. */
 export function wireName(name: string): string {
@@ -34,15 +34,31 @@ export function toolNames(declared: readonly string[]): ToolNames {
   }
 }
 
+/** The form of call id that a model needs in its history. Kimi's is `functions.NAME:NUMBER`. */
+export type IdForm = keyof typeof ID_FORMS
+
+/** Models that need a form of their own need it from any server, so they are known by their names. */
+export function idFormFor(modelName: string): IdForm {
+  if (/kimi/i.test(modelName)) return 'kimi'
+  return /(mis|mix|minis|magis|codes|devs|pix)tral/i.test(modelName) ? 'mistral' : 'portable'
+}
+
 /**
- * Hands out call ids that every provider accepts and that differ from `taken` and from each other. An id that is
- * already both is kept. Any other is replaced by one that depends only on the ids before it.
+ * Hands out call ids of a form that differ from `taken` and from each other. An id that is already both is kept. Any
+ * other is replaced by one that depends only on the ids before it.
  */
-export function callIds(taken: Iterable<string> = []): (wanted: string) => string {
+export function callIds(
+  form: IdForm,
+  taken: Iterable<string> = [],
+): (call: { id: string; name: string }, isOwn: boolean) => string {
   const used = new Set(taken)
-  return (wanted) => {
+  return ({ id: wanted, name }, isOwn) => {
+    // A server may give Kimi any name, so its own ids count too.
+    const needed = isOwn && ID_FORMS.kimi.test(wanted) ? 'kimi' : form
     let id = wanted
-    while (!LEGAL_ID.test(id) || used.has(id)) id = shortHash([id, used.size])
+    for (let number = used.size; !ID_FORMS[needed].test(id) || used.has(id); number++) {
+      id = needed === 'kimi' ? `functions.${wireName(name)}:${number}` : shortHash([id, used.size])
+    }
     used.add(id)
     return id
   }

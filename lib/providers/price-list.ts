@@ -1,9 +1,9 @@
-import { calcPrice, type MatchLogic, type ModelPrice } from '../inlined/genai-prices.js'
+import { calcPrice, type MatchLogic, type ModelPrice } from '@pydantic/genai-prices'
 import type { Tier } from './prices.js'
 
 const SNAPSHOT_SUFFIX = /-(\d{8}|\d{4}-\d\d-\d\d|latest)$/
 
-/** What the bundled price list says of a model today, if it lists that very model. */
+/** What the installed price list says of a model today, if it lists that very model. */
 export function listing(providerId: string, modelId: string): { tiers: Tier[]; contextTokens?: number } | undefined {
   const id = modelId.toLowerCase()
   const found = calcPrice({}, id, { providerId })

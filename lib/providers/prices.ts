@@ -1,7 +1,7 @@
 import path from 'node:path'
 import type { Usage } from './model.js'
 import { scriptOf, splitModelName } from './model-name.js'
-import { VENDORS } from './vendors.js'
+import { priceAdvice, VENDORS } from './vendors.js'
 
 /** Dollars a million tokens. */
 export interface Price {
@@ -16,6 +16,9 @@ export interface Tier extends Required<Price> {
   above: number
 }
 
+/** What one call was charged. */
+export type Charge = Pick<Usage, 'inputTokens' | 'outputTokens' | 'usd'>
+
 /** What calls to one model cost, in dollars. */
 export interface Pricing {
   /** Whether a call can be priced before it is made. */
@@ -24,17 +27,25 @@ export interface Pricing {
   cost(usage: Usage): number | null
   /** The most that a call of this size could cost. It never falls as either count rises. */
   ceiling(inputTokens: number, outputTokens: number): number | null
+  /** Is told of each charge, if the ceiling is a guess that a charge may prove too low. */
+  observe?: (charge: Charge) => void
   contextTokens?: number
   warnings: { code: string; message: string }[]
 }
 
 const RATES = ['input', 'output', 'cache_read', 'cache_write'] as const
 const CACHE_WRITE_PREMIUM = 1.25
+/** How many times a price that varies is reserved. */
+const MARGIN = 2
 
-/** Prices a model from `own` (keyed by `PROVIDER:ID` or by the bare id), else from the bundled list. */
-export async function pricingFor(modelName: string, own: Record<string, Price> | undefined): Promise<Pricing> {
+/** Prices a model from `own` (keyed by `PROVIDER:ID` or by the bare id), else from the price list. */
+export async function pricingFor(
+  modelName: string,
+  own: Record<string, Price> | undefined,
+  earlier: () => Charge[] = () => [],
+): Promise<Pricing> {
   const { provider, id } = splitModelName(modelName)
-  const priceList = VENDORS.get(provider)?.priceList
+  const { priceList, priceVaries } = VENDORS.get(provider) ?? {}
   // The list is a megabyte of code, so it loads only for a vendor that is in it.
   const listed = priceList ? (await import('./price-list.js')).listing(priceList, id) : undefined
   const contextTokens = listed?.contextTokens
@@ -52,11 +63,10 @@ export async function pricingFor(modelName: string, own: Record<string, Price> |
     }
     return { ...priced([tier]), contextTokens, warnings: belowList(modelName, price, listed?.tiers[0]) }
   }
-  if (listed) return { ...priced(listed.tiers), contextTokens, warnings: [] }
+  if (listed)
+    return { ...(priceVaries ? guessed(listed.tiers, earlier()) : priced(listed.tiers)), contextTokens, warnings: [] }
 
-  const message =
-    `No price is known for ${modelName}, so its cost is null unless the provider reports one. ` +
-    `To set one, in dollars a million tokens, add to the envelope: "prices": { "${modelName}": { "input": 1, "output": 5 } }`
+  const message = `No price is known for ${modelName}, so its cost is null unless the provider reports one. ${priceAdvice(modelName)}`
   return {
     known: false,
     cost: (usage) => usage.usd ?? null,
@@ -81,6 +91,18 @@ function priced(tiers: Tier[]): Pick<Pricing, 'known' | 'cost' | 'ceiling'> {
       return Math.max(...worst) / 1e6
     },
   }
+}
+
+/** Reserves a margin over the listed price, or over the dearest that a call has been charged if that is more. */
+function guessed(tiers: Tier[], earlier: Charge[]): Omit<Pricing, 'warnings'> {
+  const listed = priced(tiers)
+  let dearest = 1
+  const observe = ({ inputTokens, outputTokens, usd = 0 }: Charge): void => {
+    const expected = listed.ceiling(inputTokens, outputTokens)
+    if (expected) dearest = Math.max(dearest, usd / expected)
+  }
+  earlier.forEach(observe)
+  return { ...listed, observe, ceiling: (input, output) => (listed.ceiling(input, output) ?? 0) * dearest * MARGIN }
 }
 
 function costAt(tier: Tier, { inputTokens, outputTokens, cacheReadTokens = 0, cacheWriteTokens = 0 }: Usage): number {

@@ -7,9 +7,14 @@ import type { Delta, ModelRequest, Part, Reply, ToolSpec, Usage } from './model.
 export type Warning = NonNullable<Reply['warnings']>[number]
 
 /** A request whose names, ids and order of turns are already legal on every wire. */
-export interface Prompt extends Pick<ModelRequest, 'system' | 'outputSchema' | 'maxOutputTokens' | 'effort'> {
+export interface Prompt extends Pick<
+  ModelRequest,
+  'system' | 'outputSchema' | 'mustAnswer' | 'maxOutputTokens' | 'effort'
+> {
   turns: Turn[]
   tools: ToolSpec[]
+  /** False once the server has refused the output schema, which then goes only into the instructions. */
+  mayEnforceSchema: boolean
 }
 
 /** What a stream's events add up to. Names and ids are still as the provider wrote them. */
@@ -19,8 +24,11 @@ export interface Draft {
   stop?: Reply['stop']
   /** The provider's report of a failure, in whatever shape it came. */
   error?: unknown
+  /** A finish reason that may or may not mean that the reply is complete. */
+  unknownReason?: string
   /** Only final figures. */
   usage?: Usage
+  usd?: number
   warnings: Warning[]
 }
 
@@ -28,8 +36,10 @@ export interface Draft {
 export interface Protocol<Event> {
   path: string
   headers(key: string | undefined): Record<string, string>
-  encode(prompt: Prompt, endpoint: Endpoint): { body: Json; warnings: Warning[] }
+  encode(prompt: Prompt, endpoint: Endpoint): { body: Json; enforcesSchema: boolean; warnings: Warning[] }
   event: z.ZodType<Event>
+  /** The event that stands for `[DONE]`, if that tells the protocol anything. */
+  done?: Event
   /** The events that would have carried a reply that came whole. */
   unpack(body: Json): unknown[]
   /** Makes a function that is given each event in turn, and says what text it adds. */

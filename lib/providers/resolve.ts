@@ -1,16 +1,17 @@
 import path from 'node:path'
 import { Refusal } from '../errors.js'
+import type { ServedModel } from './connect.js'
 import { anchorModel, providerOf, scriptOf } from './model-name.js'
 import type { Model, ModelConfig } from './model.js'
 import { withCheckedReplies } from './own-model.js'
-import type { Price, Pricing } from './prices.js'
+import type { Charge, Price, Pricing } from './prices.js'
 
 /** `PROVIDER:ID` or `scripted:FILE`; a provider's model with settings of its own; or a model of your own. */
 export type ModelChoice = string | ModelConfig | Model
 
 /** A model that is ready to call, with what its calls cost. */
 export interface PricedModel {
-  model: Model
+  model: Model & Partial<ServedModel>
   pricing: Pricing
 }
 
@@ -27,6 +28,8 @@ interface ModelContext {
   folder: string
   /** The turns that scripts played before this process. */
   played(): { model: string; turn: number }[]
+  /** What a model's calls cost before this process. */
+  charged(model: string): Charge[]
 }
 
 /** The models of one run. Each is made once, so that agents share a script's place. */
@@ -47,7 +50,8 @@ export class Models {
     const config = typeof choice === 'string' ? { name: choice } : choice
     const model = this.context.standIn?.(config?.name) ?? (await this.connect(config))
     const { pricingFor } = await import('./prices.js')
-    return { model, pricing: await pricingFor(config?.name ?? model.name, this.context.prices) }
+    const name = config?.name ?? model.name
+    return { model, pricing: await pricingFor(name, this.context.prices, () => this.context.charged(name)) }
   }
 
   private async connect(config: ModelConfig | Model | undefined): Promise<Model> {

@@ -1,14 +1,17 @@
 import { z } from 'zod'
+import type { Endpoint } from './connect.js'
 import { type AssistantTurn, textOf, type UserTurn, withErrorMark } from './history.js'
 import { dataUrlOf } from './images.js'
 import { argumentText, inputFrom, type Json, lenient, maybeNumber, maybeText } from './json.js'
 import type { Content, Delta, Part } from './model.js'
-import { bearer, type Draft, type Protocol, unknownContent, unusualStop } from './protocol.js'
-import { OPENAI_LIMITS, strictSchema, withSchemaInstruction } from './schemas.js'
+import { bearer, type Draft, type Prompt, type Protocol, unknownContent, unusualStop } from './protocol.js'
+import { answerFormat, OPENAI_LIMITS } from './schemas.js'
 import { responsesUsage } from './usage.js'
 
 /** The models that reason unasked. The others refuse the `reasoning` field. */
 const REASONS = /^(o\d|gpt-([5-9]|\d\d+\b))(?!.*-chat)/
+/** These decide for themselves whether to reason, and some refuse the `reasoning` field though they do. */
+const MAY_REASON = /^grok/
 const ENDINGS = new Set(['response.completed', 'response.incomplete', 'response.failed', 'error'])
 const DELTAS = new Map<string | undefined, Delta['type']>([
   ['response.output_text.delta', 'text'],
@@ -67,8 +70,10 @@ export const responses: Protocol<Event> = {
   unpack: (body) => [{ type: body.error ? 'response.failed' : `response.${String(body.status)}`, response: body }],
   decode,
 
-  encode({ system, turns, tools, outputSchema, maxOutputTokens, effort }, { id }) {
-    const schema = outputSchema && strictSchema(outputSchema, OPENAI_LIMITS)
+  encode(prompt, endpoint) {
+    const { turns, tools, maxOutputTokens, effort } = prompt
+    const { id } = endpoint
+    const { system, schema } = answerFormat(prompt, endpoint, OPENAI_LIMITS)
     const reasons = effort === undefined ? REASONS.test(id) : effort !== 'none'
     const functions = tools.map(({ name, description, schema }) => ({
       type: 'function',
@@ -83,14 +88,14 @@ export const responses: Protocol<Event> = {
       max_output_tokens: maxOutputTokens,
       stream: true,
       store: false,
-      instructions: outputSchema && !schema ? withSchemaInstruction(system, outputSchema) : system,
+      instructions: system,
       tools: functions.length > 0 ? functions : undefined,
       input: turns.flatMap((turn) => (turn.role === 'user' ? userItems(turn) : assistantItems(turn))),
       text: schema && { format: { type: 'json_schema', name: 'answer', schema, strict: true } },
       reasoning: reasons ? { effort, summary: 'auto' } : effort && { effort },
-      include: reasons ? ['reasoning.encrypted_content'] : undefined,
+      include: reasons || MAY_REASON.test(id) ? ['reasoning.encrypted_content'] : undefined,
     }
-    return { body, warnings: [] }
+    return { body, enforcesSchema: schema !== undefined, warnings: [] }
   },
 }
 
@@ -148,11 +153,11 @@ function narrate(event: Event): Delta[] {
   return type ? [{ type, text: event.delta ?? '' }] : []
 }
 
-function decode(events: Event[]): Draft {
+function decode(events: Event[], { maxOutputTokens }: Prompt, { vendor }: Endpoint): Draft {
   const last = events.at(-1)
   const response = ENDINGS.has(last?.type ?? '') ? last?.response : undefined
   const items = itemsOf(events, response?.output ?? [])
-  const draft: Draft = { parts: [], warnings: [], usage: responsesUsage(response?.usage) }
+  const draft: Draft = { parts: [], warnings: [], usage: responsesUsage(response?.usage, vendor.reportsCost === true) }
   for (const item of items) {
     const part = toPart(item)
     if (part) draft.parts.push(part)
@@ -170,8 +175,12 @@ function decode(events: Event[]): Draft {
     if (reason !== 'max_output_tokens') draft.warnings.push(unusualStop(reason))
     return { ...draft, stop: reason === 'content_filter' ? 'refusal' : 'length' }
   }
-  const refused = items.some((item) => item.content?.some((piece) => piece.type === 'refusal'))
-  return { ...draft, stop: refused ? 'refusal' : 'end' }
+  if (response.status !== undefined && response.status !== 'completed')
+    return { ...draft, unknownReason: response.status }
+  if (items.some((item) => item.content?.some((piece) => piece.type === 'refusal')))
+    return { ...draft, stop: 'refusal' }
+  // llama.cpp calls a reply completed even when the cap has cut it off.
+  return { ...draft, stop: draft.usage?.outputTokens === maxOutputTokens ? 'length' : 'end' }
 }
 
 /** Each item from the best source that has it: its own closing event, the final response, or its deltas so far. */
@@ -200,7 +209,12 @@ function toPart(item: Item): Part | undefined {
   )
   switch (item.type) {
     case 'message':
-      return { type: 'text', text: content.join(''), native: { ...(id && { id }), ...(phase && { phase }) } }
+      return {
+        type: 'text',
+        text: content.join(''),
+        ...(phase === 'commentary' && { commentary: true }),
+        native: { ...(id && { id }), ...(phase && { phase }) },
+      }
     case 'function_call': {
       const { call_id = '', name = '' } = item
       return {

@@ -1,6 +1,9 @@
 import { isObject } from '../formats/json.js'
+import { isSafeIntegerBound, mergedObject } from '../formats/json-schema.js'
+import type { Endpoint } from './connect.js'
 import type { Json } from './json.js'
 import type { JsonSchema } from './model.js'
+import type { Prompt } from './protocol.js'
 
 /** How much a provider's constrained decoding can take, counted over a whole schema. */
 export interface SchemaLimits {
@@ -21,16 +24,37 @@ const DESCRIBED = new Set([
   ...['default', 'examples', 'readOnly', 'deprecated'],
 ])
 
-/** A tool's input schema with the root that every provider demands. */
+/**
+ * A tool's input schema with the root that every provider demands: an object with properties. A union there becomes one
+ * object with the properties of all its branches, and the branches go into its description.
+ */
 export function toolSchema({ $schema, ...schema }: JsonSchema): JsonSchema {
-  return { type: 'object', properties: {}, ...schema }
+  const { anyOf, oneOf, allOf, $ref, additionalProperties, ...rest } = schema
+  if (!(anyOf ?? oneOf ?? allOf ?? $ref)) return { type: 'object', properties: {}, ...schema }
+  const branches = anyOf ?? oneOf
+  const description = branches ? withNotes(rest, [`must fit one of: ${JSON.stringify(branches)}`]) : rest.description
+  return { ...rest, type: 'object', ...mergedObject(schema, schema), description }
+}
+
+/**
+ * The system prompt and the schema to enforce, for a protocol that can enforce one beside tools. The vendor's own
+ * servers show the model that schema. Any other may ignore it, so there the model is always told.
+ */
+export function answerFormat(
+  { system, outputSchema, mayEnforceSchema }: Prompt,
+  { baseUrl, vendor }: Endpoint,
+  limits: SchemaLimits,
+): { system?: string; schema?: JsonSchema } {
+  if (!outputSchema) return { system }
+  const schema = mayEnforceSchema ? strictSchema(outputSchema, limits) : undefined
+  return { schema, system: schema && baseUrl === vendor.baseUrl ? system : withSchemaInstruction(system, outputSchema) }
 }
 
 /** A system prompt that also asks for an answer that fits a schema. */
 export function withSchemaInstruction(system: string | undefined, { $schema, ...schema }: JsonSchema): string {
   const instruction =
     'Your final answer must be one JSON value that fits this JSON Schema, with no code fence and no other text:\n' +
-    JSON.stringify(schema)
+    JSON.stringify(schema, (key, value: unknown) => (isSafeIntegerBound(key, value) ? undefined : value))
   return system ? `${system}\n\n${instruction}` : instruction
 }
 
@@ -62,9 +86,7 @@ export function strictSchema(root: JsonSchema, limits: SchemaLimits): JsonSchema
       } else fits = false
     }
     if (strict.anyOf || Array.isArray(strict.type)) unions++
-    if (notes.length > 0) {
-      strict.description = `${typeof node.description === 'string' ? `${node.description} ` : ''}(${notes.join(', ')})`
-    }
+    if (notes.length > 0) strict.description = withNotes(node, notes)
     return strict
   }
 
@@ -80,9 +102,6 @@ function isClosed(node: Json): boolean {
   return 'type' in node || 'anyOf' in node || 'oneOf' in node
 }
 
-/** zod puts these on every integer, and they tell a model nothing. */
-function isSafeIntegerBound(key: string, value: unknown): boolean {
-  return (
-    (key === 'minimum' && value === Number.MIN_SAFE_INTEGER) || (key === 'maximum' && value === Number.MAX_SAFE_INTEGER)
-  )
+function withNotes({ description }: Json, notes: string[]): string {
+  return `${typeof description === 'string' ? `${description} ` : ''}(${notes.join(', ')})`
 }

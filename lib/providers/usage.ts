@@ -22,7 +22,9 @@ const Responses = z.object({
   output_tokens: count,
   input_tokens_details: inputDetails,
   output_tokens_details: outputDetails,
+  cost_in_usd_ticks: dollars,
 })
+const TICKS_A_DOLLAR = 1e10
 
 const Chat = z.object({
   prompt_tokens: count,
@@ -30,6 +32,13 @@ const Chat = z.object({
   total_tokens: lenient(count),
   prompt_tokens_details: inputDetails,
   completion_tokens_details: outputDetails,
+  // Where Mistral, DeepSeek and Moonshot count cached tokens.
+  num_cached_tokens: lenient(count),
+  prompt_cache_hit_tokens: lenient(count),
+  cached_tokens: lenient(count),
+})
+
+const ChatCost = z.object({
   cost: dollars,
   is_byok: lenient(z.boolean()),
   cost_details: lenient(z.object({ upstream_inference_cost: dollars })),
@@ -52,7 +61,7 @@ export function anthropicUsage(reports: unknown[]): Usage | undefined {
 }
 
 /** Responses counts cached tokens within the input, and reasoning within the output. */
-export function responsesUsage(report: unknown): Usage | undefined {
+export function responsesUsage(report: unknown, reportsCost: boolean): Usage | undefined {
   const { data } = Responses.safeParse(report)
   if (!data) return undefined
   return believable({
@@ -61,24 +70,34 @@ export function responsesUsage(report: unknown): Usage | undefined {
     cacheReadTokens: data.input_tokens_details?.cached_tokens,
     cacheWriteTokens: data.input_tokens_details?.cache_write_tokens,
     reasoningTokens: data.output_tokens_details?.reasoning_tokens,
+    usd: reportsCost && data.cost_in_usd_ticks !== undefined ? data.cost_in_usd_ticks / TICKS_A_DOLLAR : undefined,
   })
 }
 
 /** Chat counts as Responses does, except that Gemini's reasoning shows only in the total. */
-export function chatUsage(report: unknown, reportsCost: boolean): Usage | undefined {
+export function chatUsage(report: unknown, usd: number | undefined): Usage | undefined {
   const { data } = Chat.safeParse(report)
   if (!data) return undefined
   const outputTokens = Math.max(data.completion_tokens, (data.total_tokens ?? 0) - data.prompt_tokens)
-  // With the user's own upstream key, `cost` is only the router's fee.
-  const upstream = data.is_byok ? data.cost_details?.upstream_inference_cost : 0
   return believable({
     inputTokens: data.prompt_tokens,
     outputTokens,
-    cacheReadTokens: data.prompt_tokens_details?.cached_tokens,
+    cacheReadTokens:
+      data.prompt_tokens_details?.cached_tokens ??
+      data.num_cached_tokens ??
+      data.prompt_cache_hit_tokens ??
+      data.cached_tokens,
     cacheWriteTokens: data.prompt_tokens_details?.cache_write_tokens,
     reasoningTokens: data.completion_tokens_details?.reasoning_tokens ?? outputTokens - data.completion_tokens,
-    usd: reportsCost && data.cost !== undefined && upstream !== undefined ? data.cost + upstream : undefined,
+    usd,
   })
+}
+
+/** What OpenRouter says that a call cost. With the user's own upstream key, `cost` is only the router's fee. */
+export function chatCost(report: unknown): number | undefined {
+  const { cost, is_byok, cost_details } = ChatCost.safeParse(report).data ?? {}
+  const upstream = is_byok ? cost_details?.upstream_inference_cost : 0
+  return cost === undefined || upstream === undefined ? undefined : cost + upstream
 }
 
 /** No prompt is free of tokens, so a zero comes from a server that does not count. Details that say nothing go. */

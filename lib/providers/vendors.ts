@@ -1,3 +1,5 @@
+import { providerOf } from './model-name.js'
+
 /** A provider: where it is, how to sign in, and how it departs from its protocol. */
 export interface Vendor {
   protocol: 'anthropic' | 'responses' | 'chat'
@@ -12,6 +14,12 @@ export interface Vendor {
   minOutputTokens?: number
   /** Its id in @pydantic/genai-prices. */
   priceList?: string
+  /** It routes each call to one of several hosts, so the listed price is only that of some of them. */
+  priceVaries?: true
+  /** Its usage holds the charge in US dollars. */
+  reportsCost?: true
+  /** It is asked for a model's context window in Ollama's own API, and not at `/models`. */
+  hasOllamaApi?: true
   /** It drops the start of a prompt that is too long, and reports no error. */
   truncatesPrompts?: true
   chat?: ChatDialect
@@ -22,13 +30,16 @@ export interface ChatDialect {
   capField?: 'max_completion_tokens'
   /** The effort goes in `reasoning.effort`, not in `reasoning_effort`. */
   nestedEffort?: true
-  responseFormat?: 'strict' | 'unsupported'
+  /** It always reports usage, and has no `stream_options` to ask for that. */
+  noStreamOptions?: true
+  /** By default it takes the subset of JSON Schema that OpenAI does. `grammar` takes nearly all of it. */
+  responseFormat?: 'strict' | 'grammar' | 'unsupported'
+  /** Models with such ids want `reasoning_content` on every past reply that has calls, even if it is empty. */
+  reasoningRequiredFor?: RegExp
   /** Models whose ids start with this cache a prompt only when asked to. */
   cacheOptInPrefix?: string
   /** What to put on a past call that has no thought signature, where one is demanded. */
   standInSignature?: string
-  /** `usage.cost` is the charge in US dollars. */
-  reportsCost?: true
 }
 
 /** The built-in providers, by the name that comes before the colon. */
@@ -56,19 +67,20 @@ export const VENDORS: ReadonlyMap<string, Vendor> = new Map(
       keyVariables: ['OPENROUTER_API_KEY'],
       minOutputTokens: 16,
       priceList: 'openrouter',
+      priceVaries: true,
+      reportsCost: true,
       chat: {
         capField: 'max_completion_tokens',
         nestedEffort: true,
         responseFormat: 'strict',
         cacheOptInPrefix: 'anthropic/',
-        reportsCost: true,
       },
     },
     nvidia: {
       protocol: 'chat',
       baseUrl: 'https://integrate.api.nvidia.com/v1',
       keyVariables: ['NVIDIA_API_KEY'],
-      chat: { responseFormat: 'unsupported' },
+      chat: { responseFormat: 'unsupported', reasoningRequiredFor: /deepseek|kimi/i },
     },
     gemini: {
       protocol: 'chat',
@@ -77,6 +89,35 @@ export const VENDORS: ReadonlyMap<string, Vendor> = new Map(
       priceList: 'google',
       chat: { standInSignature: 'skip_thought_signature_validator' },
     },
+    deepseek: {
+      protocol: 'chat',
+      baseUrl: 'https://api.deepseek.com',
+      keyVariables: ['DEEPSEEK_API_KEY'],
+      priceList: 'deepseek',
+      chat: { responseFormat: 'unsupported', reasoningRequiredFor: /./ },
+    },
+    groq: {
+      protocol: 'chat',
+      baseUrl: 'https://api.groq.com/openai/v1',
+      keyVariables: ['GROQ_API_KEY'],
+      priceList: 'groq',
+      chat: { capField: 'max_completion_tokens' },
+    },
+    mistral: {
+      protocol: 'chat',
+      baseUrl: 'https://api.mistral.ai/v1',
+      keyVariables: ['MISTRAL_API_KEY'],
+      priceList: 'mistral',
+      chat: { noStreamOptions: true, responseFormat: 'strict' },
+    },
+    xai: {
+      protocol: 'responses',
+      baseUrl: 'https://api.x.ai/v1',
+      keyVariables: ['XAI_API_KEY'],
+      minOutputTokens: 16,
+      priceList: 'x-ai',
+      reportsCost: true,
+    },
     ollama: {
       protocol: 'chat',
       baseUrl: 'http://localhost:11434/v1',
@@ -84,15 +125,28 @@ export const VENDORS: ReadonlyMap<string, Vendor> = new Map(
       keyVariables: [],
       keyOptional: true,
       truncatesPrompts: true,
+      hasOllamaApi: true,
+      chat: { responseFormat: 'grammar' },
     },
     local: {
       protocol: 'chat',
       addV1: 'to-bare-host',
       keyVariables: ['LOCAL_API_KEY', 'VLLM_API_KEY', 'LLAMA_API_KEY'],
       keyOptional: true,
+      chat: { responseFormat: 'grammar', reasoningRequiredFor: /deepseek|kimi/i },
     },
   }),
 )
+
+/** How to give a model a price. It names no figures, since made-up ones would be pasted, and defeat `max_usd`. */
+export function priceAdvice(modelName: string): string {
+  const { priceList, keyOptional } = VENDORS.get(providerOf(modelName)) ?? {}
+  const first = priceList ? 'Run "npm update @pydantic/genai-prices" for a newer price list, or add' : 'Add'
+  return (
+    `${first} the provider's own price to the envelope, in dollars a million tokens${keyOptional ? ' (0 if it is free)' : ''}: ` +
+    `"prices": { "${modelName}": { "input": DOLLARS, "output": DOLLARS } }`
+  )
+}
 
 /** Every environment variable from which a key is read. */
 export const KEY_VARIABLES: readonly string[] = [...VENDORS.values()].flatMap((vendor) => vendor.keyVariables)

@@ -1,6 +1,7 @@
 import path from 'node:path'
 import { Refusal } from '../errors.js'
 import { Models, type ModelChoice } from '../providers/resolve.js'
+import { priceAdvice } from '../providers/vendors.js'
 import type { Director } from './director.js'
 import type { JournalRecord, Settings } from './records.js'
 
@@ -21,6 +22,12 @@ export async function prepareModels(
       records.flatMap(({ model, turn }) =>
         typeof model === 'string' && typeof turn === 'number' ? { model, turn } : [],
       ),
+    charged: (name) =>
+      records.flatMap((record) => {
+        if (record.type !== 'step' || record.model !== name || record.error !== undefined) return []
+        const { input_tokens: inputTokens, output_tokens: outputTokens, usd } = record.spend
+        return { inputTokens, outputTokens, usd: usd ?? 0 }
+      }),
   })
   if (model !== null && !(await models.get()).pricing.known && envelope.max_usd !== undefined) throw unknownPrice(model)
   return models
@@ -30,7 +37,6 @@ export async function prepareModels(
 export function unknownPrice(model: string): Refusal {
   return new Refusal(
     'unknown_price',
-    `max_usd cannot be held, since the price of ${model} is unknown. Add it to the envelope, in dollars a million ` +
-      `tokens: "prices": { "${model}": { "input": 1, "output": 5 } }`,
+    `max_usd cannot be held, since the price of ${model} is unknown. ${priceAdvice(model)}`,
   )
 }

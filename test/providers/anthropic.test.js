@@ -80,7 +80,7 @@ t.test('every stop reason is told apart', async (t) => {
   t.strictSame(await end('pause_turn'), ['pause'])
   t.strictSame(await end('model_context_window_exceeded'), ['length', 'unusual_stop'])
   t.strictSame(await end('refusal', { stop_details: { explanation: 'Policy' } }), ['refusal', 'unusual_stop'])
-  t.strictSame(await end('something_new'), ['end', 'unusual_stop'])
+  await t.rejects(end('something_new'), { code: 'unknown_stop' })
 })
 
 t.test('a reply that failed its schema, or lacks its last event, is thrown away and billed as reported', async (t) => {

@@ -155,13 +155,13 @@ t.test('a missing tag is forgiven, and an answer that only mentions tags is left
   }
 })
 
-t.test('a refusal is one, and odd content or an odd ending is a warning', async (t) => {
+t.test('a refusal is one, and odd content is a warning', async (t) => {
   t.strictSame(await play(t, 'chat', [chunk({ refusal: 'No.' }, 'stop')]), { parts: [text('No.')], stop: 'refusal' })
-  const odd = await play(t, 'chat', [chunk({ content: [text('Hi'), { type: 'audio' }] }, 'tired')])
-  t.strictSame([odd.parts, codesOf(odd)], [[text('Hi')], ['unknown_content', 'unusual_stop']])
+  const odd = await play(t, 'chat', [chunk({ content: [text('Hi'), { type: 'audio' }] }, 'stop')])
+  t.strictSame([odd.parts, codesOf(odd)], [[text('Hi')], ['unknown_content']])
 })
 
-for (const vendor of ['openrouter', 'nvidia', 'gemini', 'ollama']) {
+for (const vendor of ['openrouter', 'nvidia', 'gemini', 'ollama', 'deepseek', 'groq']) {
   t.test(`${vendor} gets its own cap field and effort, and its reasoning back`, async (t) => {
     const turn = { reasoning: 'Let me look.', calls: [{ name: 'repo_search' }, { name: 'repo_search' }] }
     const { server, ask } = await start(t, vendor, [turn, { ...turn, plain: true }, { text: 'Done' }])

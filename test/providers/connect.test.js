@@ -108,5 +108,5 @@ t.test('connecting, estimating and pricing a local model load no package', async
     for (const name of ['local:a', 'ollama:a', 'scripted:a', 'mine:a']) await pricingFor(name)
     await pricingFor('openai:a').catch((error) => console.log(error.message))`
   const { stdout } = await promisify(execFile)(process.execPath, ['--input-type=module', '-e', script], { env: {} })
-  t.equal(stdout, 'loaded ../inlined/genai-prices.js\n')
+  t.equal(stdout, 'loaded @pydantic/genai-prices\n')
 })

@@ -22,6 +22,7 @@ const formatOf = ({ body }) => body.output_config?.format ?? body.text?.format ?
 
 for (const protocol of PROTOCOLS) {
   const start = (t, reply, config) => setUp(t, { protocol, reply, config })
+  const hosted = protocol === 'chat' ? 'openrouter' : undefined
 
   t.test(protocol, async (t) => {
     t.test('a reply streams in, with the usage that the server bills', async (t) => {
@@ -112,7 +113,13 @@ for (const protocol of PROTOCOLS) {
       t.strictSame(said(reply), [['text', 'Done']])
     })
 
-    for (const [other, vendor] of [['anthropic'], ['responses'], ['chat', 'openrouter'], ['chat', 'gemini']]) {
+    for (const [other, vendor] of [
+      ['anthropic'],
+      ['responses'],
+      ['chat', 'openrouter'],
+      ['chat', 'gemini'],
+      ['responses', 'xai'],
+    ]) {
       t.test(`it takes over a conversation from another model on ${vendor ?? other}`, async (t) => {
         const before = await setUp(t, {
           protocol: other,
@@ -175,8 +182,12 @@ for (const protocol of PROTOCOLS) {
         ['assistant', 'Welcome'],
         ['user', 'One\n\nTwo \ufffd'],
         ['assistant', ''],
-        ['tool', 'found'],
-        ['user', 'Last round'],
+        ...(protocol === 'chat'
+          ? [['tool', 'found\n\nLast round']]
+          : [
+              ['tool', 'found'],
+              ['user', 'Last round'],
+            ]),
         ['assistant', 'Paused'],
         ['user', 'Go on.'],
       ])
@@ -273,7 +284,7 @@ for (const protocol of PROTOCOLS) {
     })
 
     t.test("an output schema uses the provider's mechanism, with its bounds put in words", async (t) => {
-      const { server, ask } = await start(t, [{ text: '{}' }])
+      const { server, ask } = await setUp(t, { protocol, vendor: hosted, reply: [{ text: '{}' }] })
       const verdict = z.discriminatedUnion('kind', [
         z.object({ kind: z.literal('win') }),
         z.object({ kind: z.literal('loss') }),
@@ -292,7 +303,7 @@ for (const protocol of PROTOCOLS) {
     })
 
     t.test('a schema that the mechanism cannot hold becomes an instruction', async (t) => {
-      const { server, ask } = await start(t, () => ({ text: '{}' }))
+      const { server, ask } = await setUp(t, { protocol, vendor: hosted, reply: () => ({ text: '{}' }) })
       const tree = z.object({
         get children() {
           return z.array(tree)

@@ -67,7 +67,7 @@ t.test("a gateway's timeout is billed, since the model may have run", async (t) 
   t.has(await failureFor(t, { status: 504 }), { code: 'timeout', failure: { transient: true, billed: true } })
 })
 
-t.test('an error inside a 200 is billed, and classified by its own code', async (t) => {
+t.test('an error inside a 200 is classified by its own code, and billed unless it is a rejection', async (t) => {
   const failed = (code) => ({
     type: 'response.failed',
     response: { error: { code }, usage: { input_tokens: 9, output_tokens: 2 } },
@@ -81,17 +81,32 @@ t.test('an error inside a 200 is billed, and classified by its own code', async 
     ['anthropic', { type: 'error', error: { type: 'invalid_request_error' } }, 'bad_request', { transient: false }],
     ['responses', failed('server_error'), 'server_error', { transient: true, usage }],
     ['responses', failed('invalid_prompt'), 'bad_request', { transient: false, usage }],
-    ['responses', { type: 'error', error: { code: 'insufficient_quota' } }, 'quota', { transient: false }],
-    ['responses', { type: 'error', code: 'context_length_exceeded' }, 'context_overflow', { transient: false }],
+    [
+      'responses',
+      { type: 'error', error: { code: 'insufficient_quota' } },
+      'quota',
+      { transient: false, billed: false },
+    ],
+    [
+      'responses',
+      { type: 'error', code: 'context_length_exceeded' },
+      'context_overflow',
+      { transient: false, billed: false },
+    ],
     ['chat', upstream, 'server_error', { transient: true, usage }],
-    ['chat', { error: { metadata: { error_type: 'rate_limit_exceeded' } } }, 'rate_limit', { transient: true }],
+    [
+      'chat',
+      { error: { metadata: { error_type: 'rate_limit_exceeded' } } },
+      'rate_limit',
+      { transient: true, billed: false },
+    ],
     ['chat', { error: { code: 400 } }, 'bad_request', { transient: false }],
     ['chat', { choices: [{ delta: {}, finish_reason: 'abort' }] }, 'server_error', { transient: true }],
   ]
   for (const [protocol, event, code, failure] of cases) {
     t.has(
       await failureOf(play(t, protocol, [event])),
-      { code, failure: { ...failure, billed: true } },
+      { code, failure: { billed: true, ...failure } },
       JSON.stringify(event),
     )
   }
@@ -101,15 +116,54 @@ t.test('a 200 that holds no reply is a failure', async (t) => {
   const cases = [
     [{ choices: [] }, 'server_error', true],
     [{ choices: null }, 'server_error', true],
-    [{ error: { code: 429 } }, 'rate_limit', true],
-    [[{ error: { code: 503 } }], 'overloaded', true],
+    [{ error: { code: 429 } }, 'rate_limit', true, false],
+    [[{ error: { code: 503 } }], 'overloaded', true, false],
     ['', 'stream_cut', true],
     ['{"choices":[{"mess', 'bad_reply', true],
     ['data: {"choices":[{"delta":{"content":"Hi"}}]}\n\ndata: [DONE]\n\n', 'stream_cut', true],
     ['data: {"choi\n\ndata: {"choices":[{"finish_reason":"stop"}]}\n\n', 'bad_reply', true],
     ['<html>Sign in</html>', 'bad_reply', false],
   ]
-  for (const [body, code, transient] of cases) {
-    t.has(await failureFor(t, { body }), { code, failure: { transient, billed: true } }, JSON.stringify(body))
+  for (const [body, code, transient, billed = true] of cases) {
+    t.has(await failureFor(t, { body }), { code, failure: { transient, billed } }, JSON.stringify(body))
   }
+})
+
+t.test('spent credit and spend limits are a quota, whatever their status', async (t) => {
+  const cases = [
+    [400, { type: 'invalid_request_error', message: 'Your credit balance is too low to access the API.' }],
+    [400, { type: 'invalid_request_error', message: 'You have reached your specified workspace API usage limits.' }],
+    [400, { code: 'blocked_api_access' }],
+    [400, { code: 'billing_hard_limit_reached' }],
+    [403, { message: 'Key limit exceeded (total limit).' }],
+    [429, { message: 'Your team has used all available credits or reached its monthly spending limit.' }],
+    [429, { status: 'RESOURCE_EXHAUSTED', message: 'Your project has exceeded its monthly spending cap.' }],
+  ]
+  for (const [status, error] of cases) {
+    const failure = await failureFor(t, { status, body: { error } })
+    t.has(failure, { code: 'quota', failure: { transient: false } }, JSON.stringify(error))
+  }
+})
+
+t.test("a body that says more than its status decides the failure's code", async (t) => {
+  const cases = [
+    [400, { error: { code: 'model_not_found' } }, { code: 'not_found' }],
+    [400, { code: 'invalid-argument', error: 'Incorrect API key provided.' }, { code: 'bad_key' }],
+    [
+      400,
+      { error: { code: 'tool_use_failed' } },
+      { code: 'bad_generation', failure: { transient: true, billed: true } },
+    ],
+    [429, { error: { code: 'rate_limit_exceeded', message: 'Request too large for m' } }, { code: 'context_overflow' }],
+  ]
+  for (const [status, body, failure] of cases) t.has(await failureFor(t, { status, body }), failure)
+})
+
+t.test('a wait that is asked for only in the body is passed on', async (t) => {
+  const waitFor = async (error) => (await failureFor(t, { status: 429, body: [{ error }] })).failure.retryAfterSeconds
+  t.equal(await waitFor({ message: 'Check your plan and billing.', details: [{}, { retryDelay: '34s' }] }), 34)
+  t.equal(await waitFor({ message: 'Please try again in 14.5s. Visit us in 2h.' }), 14.5)
+  t.equal(await waitFor({ message: 'Please try again in 7m12s.' }), 432)
+  t.equal(await waitFor({ message: 'Retry in 20 seconds' }), 20)
+  t.equal(await waitFor({ message: 'Try again in a while.' }), undefined)
 })

@@ -21,7 +21,8 @@ t.test('names that collide map back to themselves, in whatever order they were d
 })
 
 t.test('a call id is kept if it can be, and else replaced in the same way every time', async (t) => {
-  const claimAll = () => ['new', 'old', '', '', 'new'].map(callIds(['old']))
+  const claimAll = () =>
+    ['new', 'old', '', '', 'new'].map((id) => ({ id, name: 'f' })).map(callIds('portable', ['old']))
   t.equal(claimAll()[0], 'new')
   t.equal(new Set(['old', ...claimAll()]).size, 6)
   t.strictSame(claimAll(), claimAll())

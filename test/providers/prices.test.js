@@ -1,7 +1,9 @@
 import { calcPrice } from '@pydantic/genai-prices'
 import fc from 'fast-check'
+import { agent } from 'stepbook'
 import t from 'tap'
 import { pricingFor } from '#lib/providers/prices.js'
+import { served } from '../support/agents.js'
 import { codesOf } from '../support/model-server/client.js'
 
 const MILLION = { inputTokens: 1e6, outputTokens: 1e6 }
@@ -98,3 +100,31 @@ t.test('a price under the listed one is a warning that gives both', async (t) =>
   t.match(await warningsAt(1), [{ code: 'price_below_list', message: '(output $1 against $15,' }])
   t.strictSame(await warningsAt(15), [])
 })
+
+t.test('the advice for an unknown price holds no figure that could be pasted', async (t) => {
+  const { warnings } = await pricingFor('anthropic:claude-next', undefined)
+  t.match(warnings[0].message, /npm update @pydantic\/genai-prices.*"input": DOLLARS/)
+  t.notMatch(warnings[0].message, /\d/)
+})
+
+t.test(
+  "OpenRouter's listed price is reserved twice over, or twice the dearest charge, also after a resume",
+  async (t) => {
+    const usage = { input: 1000, output: 100, usd: 0.021 }
+    const h = await served(t, () => ({ text: 'Hi', usage }), { protocol: 'chat', vendor: 'openrouter' })
+    const flow = async () => {
+      for (const name of ['a', 'b']) await agent(name, { prompt: 'go', maxOutputTokens: 100 })
+    }
+    const margins = async () =>
+      (await h.records('start'))
+        .filter(({ reserved }) => reserved)
+        .map(({ reserved }) =>
+          Math.round((1e6 * reserved.usd) / (reserved.input_tokens * 3.75 + reserved.output_tokens * 15)),
+        )
+    await h.run(flow)
+    t.strictSame(await margins(), [2, 8])
+    await h.crashAfter(({ id }) => id === 'a')
+    await h.resume(flow)
+    t.strictSame(await margins(), [2, 8])
+  },
+)

@@ -16,6 +16,10 @@ const VENDORS = {
   openrouter: { id: 'anthropic/claude-sonnet-4.6', keyVariable: 'OPENROUTER_API_KEY' },
   nvidia: { id: 'nvidia/nemotron-test', keyVariable: 'NVIDIA_API_KEY' },
   gemini: { id: 'gemini-3.8-flash', keyVariable: 'GEMINI_API_KEY' },
+  deepseek: { id: 'deepseek-v4-flash', keyVariable: 'DEEPSEEK_API_KEY' },
+  groq: { id: 'llama-3.3-70b-versatile', keyVariable: 'GROQ_API_KEY' },
+  mistral: { id: 'mistral-small-latest', keyVariable: 'MISTRAL_API_KEY' },
+  xai: { id: 'grok-4.3', keyVariable: 'XAI_API_KEY' },
   ollama: { id: 'qwen3:8b' },
   local: { id: 'test' },
 }
@@ -33,15 +37,22 @@ const VENDORS = {
  *   overload.
  * - `plain`: one JSON body instead of a stream. `delayMs`: a wait before the headers.
  *
+ * `routes` maps the paths that describe models, such as `/v1/models`, to their JSON or to a function that returns it.
+ * The others of that kind answer 404. `lookUps` lists the paths that were asked for.
+ *
  * `tally` is the bill: cut and abandoned replies are in it, and HTTP errors are not. Its `toolCalls` are those whose
  * result came back, since a model is free to ask for more than will be run.
  */
-export async function modelServer(t, { protocol: protocolName, vendor = DEFAULT_VENDORS[protocolName], reply }) {
+export async function modelServer(
+  t,
+  { protocol: protocolName, vendor = DEFAULT_VENDORS[protocolName], reply, routes = {} },
+) {
   const protocol = PROTOCOLS[protocolName]
   const { id, keyVariable } = VENDORS[vendor]
   const key = keyVariable && `test-key-for-${vendor}`
   const requests = []
   const rejections = []
+  const lookUps = []
   const tally = { rounds: 0, toolCalls: 0, inputTokens: 0, outputTokens: 0 }
   /** Each call that was made, by its id. */
   const issued = new Map()
@@ -63,7 +74,14 @@ export async function modelServer(t, { protocol: protocolName, vendor = DEFAULT_
     return Object.assign(request, view)
   }
 
+  function lookUp({ url }, response) {
+    lookUps.push(url)
+    const body = typeof routes[url] === 'function' ? routes[url]() : routes[url]
+    send(response, body ? (body.status ?? 200) : 404, body ?? 'no such route')
+  }
+
   async function answer(incoming, response) {
+    if (/^\/(v1\/models$|api\/)/.test(incoming.url)) return lookUp(incoming, response)
     const request = await accept(incoming)
     const index = accepted++
     const turn = typeof reply === 'function' ? await reply(request, index) : reply[index]
@@ -99,7 +117,7 @@ export async function modelServer(t, { protocol: protocolName, vendor = DEFAULT_
     })
   })
   const url = `${await listen(t, server)}/v1`
-  return { url, model: `${vendor}:${id}`, env: key ? { [keyVariable]: key } : {}, requests, rejections, tally }
+  return { url, model: `${vendor}:${id}`, env: key ? { [keyVariable]: key } : {}, requests, rejections, lookUps, tally }
 }
 
 /** Starts a server on a free loopback port, closes it when the test ends, and gives its origin. */

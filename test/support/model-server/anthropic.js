@@ -1,5 +1,6 @@
 import {
   checkConversation,
+  checkImage,
   checkReasoningKept,
   checkStrictSchema,
   checkTools,
@@ -74,7 +75,8 @@ function read({ body, headers }, { key, issued }) {
 function checkThinking({ model, thinking, max_tokens, output_config }) {
   const takesBudget = /-4-[0-5]\b/.test(model)
   const efforts = takesBudget ? [undefined] : [undefined, 'low', 'medium', 'high', 'xhigh', 'max']
-  demand(efforts.includes(output_config?.effort), `${model} does not take this effort`)
+  const isTooNew = output_config?.effort === 'xhigh' && model.endsWith('-4-6')
+  demand(efforts.includes(output_config?.effort) && !isTooNew, `${model} does not take this effort`)
   if (!thinking) return
   demand(thinking.type === (takesBudget ? 'enabled' : 'adaptive'), `${model} does not take ${thinking.type} thinking`)
   const budget = thinking.budget_tokens
@@ -85,9 +87,9 @@ function readBlocks(blocks) {
   for (const block of blocks) {
     onlyFields(block, BLOCK_FIELDS[block.type] ?? '', block.type)
     demand(block.type !== 'text' || block.text.trim(), 'text blocks must not be blank')
-    demand(block.type !== 'image' || /^[\w+/]+=*$/.test(block.source.data), 'an image must be in base64')
   }
   const images = blocks.flatMap(({ source }) => (source ? `data:${source.media_type};base64,${source.data}` : []))
+  images.forEach(checkImage)
   return { text: blocks.flatMap(({ text }) => text ?? []).join('\n\n'), ...(images.length > 0 && { images }) }
 }
 

@@ -18,8 +18,11 @@ const FIELDS =
 const OWN_FIELDS = {
   openrouter: 'max_completion_tokens reasoning cache_control provider',
   gemini: 'max_tokens reasoning_effort extra_body',
+  groq: 'max_completion_tokens reasoning_effort',
 }
-const REASONING_FIELDS = { openrouter: 'reasoning_details', ollama: 'reasoning' }
+const REASONING_FIELDS = { openrouter: 'reasoning_details', ollama: 'reasoning', groq: 'reasoning' }
+const GRAMMARS = ['local', 'ollama']
+const ID_FORMS = { mistral: /^[a-zA-Z0-9]{9}$/, local: /^([\w-]{1,40}|functions\.[\w-]+:\d+)$/ }
 const STAND_IN = 'skip_thought_signature_validator'
 
 const prefix = (body, end) => digest(body.model, body.messages.slice(0, end))
@@ -33,26 +36,30 @@ function read({ body, headers }, { key, vendor, issued }) {
   const cap = body.max_tokens ?? body.max_completion_tokens
   demand(Number.isInteger(cap) && cap > 0, 'an output cap is required')
   demand(body.stream || !body.stream_options, 'stream_options needs stream')
+  demand(vendor !== 'mistral' || !body.stream_options, 'stream_options: extra inputs are not permitted')
   demand(body.tools?.length !== 0, 'tools must not be empty')
   for (const tool of body.tools ?? []) onlyFields(tool.function, 'name description parameters', 'function')
   const tools = (body.tools ?? []).map(({ function: { name, parameters } }) => ({ name, schema: parameters }))
   checkTools(tools)
   if (body.response_format) {
     demand(!body.tools, 'a response format cannot be used with tools')
-    checkStrictSchema(body.response_format.json_schema.schema, OPENAI_SCHEMA)
+    demand(vendor !== 'deepseek', 'this response_format type is unavailable')
+    if (!GRAMMARS.includes(vendor)) checkStrictSchema(body.response_format.json_schema.schema, OPENAI_SCHEMA)
   }
 
   const messages = body.messages.flatMap((message, at) => {
     const { role, content } = message
     if (role === 'system' && at === 0) return []
     demand(role === 'tool' || role !== body.messages[at - 1]?.role, 'roles must alternate')
+    const followsResult = role === 'user' && body.messages[at - 1]?.role === 'tool'
+    demand(!followsResult || body.model.includes('claude'), "unexpected role 'user' after role 'tool'")
     if (role === 'assistant') return readAssistant(message, { vendor, issued, before: () => prefix(body, at) })
     demand(content.length > 0, `messages.${at}: content must not be empty`)
     if (role === 'user') return { role, ...readContent(content, 'text', 'image_url') }
     demand(role === 'tool' && typeof content === 'string', `messages.${at} must be a tool's text`)
     return readResult(message.tool_call_id, { text: content })
   })
-  checkConversation(messages)
+  checkConversation(messages, ID_FORMS[vendor])
   return {
     system: body.messages.find(({ role }) => role === 'system')?.content,
     tools: tools.map(({ name }) => name),
@@ -65,6 +72,7 @@ function read({ body, headers }, { key, vendor, issued }) {
 function readAssistant(sent, { vendor, issued, before }) {
   onlyFields(sent, `role content tool_calls ${reasoningField(vendor)}`, 'assistant')
   demand(sent.tool_calls?.length !== 0 && (sent.content || sent.tool_calls), 'an assistant message must not be empty')
+  demand(vendor !== 'deepseek' || !sent.tool_calls || 'reasoning_content' in sent, 'reasoning_content is missing')
   const calls = (sent.tool_calls ?? []).map((call, at) => {
     onlyFields(call, `id type function ${vendor === 'gemini' ? 'extra_content' : ''}`, 'call')
     const signature = call.extra_content?.google.thought_signature
@@ -77,7 +85,9 @@ function readAssistant(sent, { vendor, issued, before }) {
   const detail = sent.reasoning_details?.find(({ type }) => type === 'reasoning.text')
   demand(!detail || detail.signature === digest(detail.text), 'reasoning_details were altered')
   const reasoning = detail?.text ?? sent[reasoningField(vendor)]
-  const message = { role: 'assistant', text: sent.content ?? '', calls, reasoning }
+  demand(vendor === 'mistral' || !Array.isArray(sent.content), "an assistant's content must be text")
+  const text = Array.isArray(sent.content) ? sent.content.map(({ text = '' }) => text).join('') : (sent.content ?? '')
+  const message = { role: 'assistant', text, calls, reasoning }
   checkReasoningKept(message, before, issued)
   return message
 }
@@ -133,7 +143,9 @@ function write({ serial, reasoning, text, calls, stop, usage }, body, vendor) {
     content: deltas.map((delta) => chunk(delta)),
     ending: [
       chunk({}, finish_reason),
-      ...(counts && body.stream_options?.include_usage ? [{ choices: [], usage: counts }] : []),
+      ...(counts && (body.stream_options?.include_usage || vendor === 'mistral')
+        ? [{ choices: [], usage: counts }]
+        : []),
       '[DONE]',
     ],
     failure: { error: { code: 503, message: 'Overloaded' } },

@@ -31,12 +31,13 @@ export function checkTools(tools) {
   for (const { name, schema } of tools) {
     checkName(name)
     demand(schema?.type === 'object' && isObject(schema.properties), `${name}: the schema must be of an object`)
+    demand(!(schema.anyOf || schema.oneOf || schema.allOf), `${name}: the root of a schema must not be a union`)
   }
   demand(new Set(tools.map(({ name }) => name)).size === tools.length, 'tool names must be unique')
 }
 
 /** Every call has a legal id of its own, and exactly one result before anything else is said. */
-export function checkConversation(messages) {
+export function checkConversation(messages, idForm = /^[\w-]{1,40}$/) {
   const seen = new Set()
   const open = new Set()
   for (const { role, text, calls = [], callId } of messages) {
@@ -45,7 +46,7 @@ export function checkConversation(messages) {
     else demand(open.size === 0, `no result for ${[...open]}`)
     for (const { id, name, input } of calls) {
       checkName(name)
-      demand(/^[\w-]{1,40}$/.test(id) && !seen.has(id), `the call id ${id} is illegal or repeated`)
+      demand(idForm.test(id) && !seen.has(id), `the call id ${id} is illegal or repeated`)
       demand(isObject(input), `the arguments of ${id} must be an object`)
       seen.add(id)
       open.add(id)
@@ -78,13 +79,20 @@ export function checkStrictSchema(schema, { allRequired, refused }, isRoot = tru
 
 export const OPENAI_SCHEMA = { allRequired: true, refused: '$schema oneOf allOf not default propertyNames' }
 
+/** An image is of a type that providers take, and is not a JPEG under another label. */
+export function checkImage(url) {
+  const [, type, data] = /^data:image\/(png|jpeg|gif|webp);base64,([\w+/]+=*)$/.exec(url) ?? []
+  demand(type, 'an image must be a PNG, JPEG, GIF or WebP, in base64')
+  demand(data.startsWith('/9j/') === (type === 'jpeg'), 'an image does not match its media type')
+}
+
 /** The text and images of OpenAI-style content, given the names of its two types of part. */
 export function readContent(content, textType, imageType) {
   if (typeof content === 'string') return { text: content }
   demand(Array.isArray(content) && content.length > 0, 'content must be a string or a list of parts')
   for (const { type } of content) demand(type === textType || type === imageType, `a part cannot be of type ${type}`)
   const images = content.filter(({ type }) => type === imageType).map(({ image_url }) => image_url.url ?? image_url)
-  for (const url of images) demand(/^data:image\/\w+;base64,[\w+/]+=*$/.test(url), 'an image must be a data URL')
+  images.forEach(checkImage)
   const text = content.flatMap((part) => part.text ?? []).join('\n\n')
   return { text, ...(images.length > 0 && { images }) }
 }

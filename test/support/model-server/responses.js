@@ -34,6 +34,7 @@ function read({ body, headers }, { key, issued }) {
     'max_output_tokens must be 16 or more',
   )
   demand(body.store === false, 'this account keeps no data, so store must be false')
+  demand(!body.model.startsWith('grok') || body.include, 'encrypted reasoning must be asked for')
   demand(!body.model.startsWith('gpt-4') || !(body.reasoning || body.include), `${body.model} does not reason`)
   for (const tool of body.tools ?? []) demand(typeof tool.strict === 'boolean', `${tool.name}: state strict`)
   const tools = (body.tools ?? []).map(({ name, parameters }) => ({ name, schema: parameters }))
@@ -121,6 +122,7 @@ function write({ serial, reasoning, text, calls, stop, usage }, { model }) {
       input_tokens: usage.input,
       input_tokens_details: { cached_tokens: usage.cacheRead, cache_write_tokens: usage.cacheWrite },
       output_tokens: usage.output,
+      cost_in_usd_ticks: usage.usd && usage.usd * 1e10,
     },
   }
   return {

@@ -1,1 +1,0 @@
-export { calcPrice, type MatchLogic, type ModelPrice } from '@pydantic/genai-prices'

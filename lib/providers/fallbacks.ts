@@ -1,0 +1,110 @@
+// A server that refuses one part of a request would refuse it on every resume too. So such a part is left out, with a
+// warning, where the call still makes sense without it.
+import { type Image, mediaTypeOf } from './images.js'
+import { type Content, type JsonSchema, type Message, ModelError, type ModelRequest, type Reply } from './model.js'
+import type { Warning } from './protocol.js'
+
+const IMAGE_TYPES = ['image/png', 'image/jpeg', 'image/gif', 'image/webp']
+// llama.cpp and Ollama refuse both with an HTTP 500, which only its words tell from a passing fault.
+const ABOUT_IMAGES = /image|vision|multimodal/i
+const ABOUT_SCHEMA = /schema|grammar|response_format/i
+
+/** The output schemas, as JSON, and the images from tools that a model's server has refused. */
+export interface Refused {
+  schemas: Set<string>
+  images: WeakSet<Image>
+}
+
+/** A request without what its server is known to refuse. */
+export type Sendable = ModelRequest & { mayEnforceSchema: boolean }
+
+/** A request that is ready to go. */
+export interface Prepared {
+  enforcesSchema: boolean
+  send(): Promise<Reply>
+}
+
+/** Sends a request. If that is rejected, which is free, it goes again without its tools' images or enforced schema. */
+export async function withFallbacks(
+  request: ModelRequest,
+  refused: Refused,
+  prepare: (request: Sendable) => Prepared,
+): Promise<Reply> {
+  const schema = keyOf(request.outputSchema)
+  const images = request.messages.flatMap(toolImagesOf).filter((image) => !refused.images.has(image))
+  const without = { images: false, schema: refused.schemas.has(schema) }
+  const warnings: Warning[] = []
+
+  for (;;) {
+    const sendable = withSendableImages(request.messages, (image) => without.images || refused.images.has(image))
+    const prepared = prepare({ ...request, messages: sendable.messages, mayEnforceSchema: !without.schema })
+    try {
+      const reply = await prepared.send()
+      // Only a success shows that what was left out was to blame.
+      if (without.schema) refused.schemas.add(schema)
+      if (without.images) for (const image of images) refused.images.add(image)
+      warnings.push(...sendable.warnings, ...(reply.warnings ?? []))
+      return warnings.length > 0 ? { ...reply, warnings } : reply
+    } catch (error) {
+      if (!(error instanceof ModelError)) throw error
+      const sent = { images: images.length > 0 && !without.images, schema: prepared.enforcesSchema }
+      const suspect = suspectOf(error, sent)
+      if (!suspect) throw error
+      without[suspect] = true
+      warnings.push(warningOf(suspect, error))
+    }
+  }
+}
+
+type Suspect = 'images' | 'schema'
+
+function suspectOf({ code, message, failure }: ModelError, sent: Record<Suspect, boolean>): Suspect | undefined {
+  if (failure.billed || (code !== 'bad_request' && code !== 'server_error')) return undefined
+  // The message begins with the model's name, which may hold any word.
+  const said = message.slice(message.indexOf(': '))
+  if (sent.images && ABOUT_IMAGES.test(said)) return 'images'
+  if (sent.schema && (ABOUT_SCHEMA.test(said) || code === 'bad_request')) return 'schema'
+  return sent.images && code === 'bad_request' ? 'images' : undefined
+}
+
+function warningOf(suspect: Suspect, { message }: ModelError): Warning {
+  return suspect === 'images'
+    ? { code: 'image_dropped', message: `The images from tools were refused, and are left out. ${message}` }
+    : { code: 'schema_refused', message: `The output schema was refused, so the model is only told of it. ${message}` }
+}
+
+/** Labels each image as what it is, and puts a note in the place of one that cannot be sent. */
+function withSendableImages(
+  messages: Message[],
+  isRefused: (image: Image) => boolean,
+): { messages: Message[]; warnings: Warning[] } {
+  const warnings: Warning[] = []
+  const sendable = (piece: Content, role: 'user' | 'tool'): Content => {
+    if (piece.type !== 'image') return piece
+    const mediaType = mediaTypeOf(piece)
+    if (!IMAGE_TYPES.includes(mediaType)) {
+      const message = `An image of type ${mediaType} is left out, since models take only PNG, JPEG, GIF and WebP.`
+      warnings.push({ code: 'image_dropped', message })
+      return { type: 'text', text: `[${message}]` }
+    }
+    if (role === 'tool' && isRefused(piece)) return { type: 'text', text: '[An image is left out: it was refused.]' }
+    return { ...piece, mediaType }
+  }
+  const changed = messages.map((message) =>
+    message.role !== 'assistant' && message.content.some(({ type }) => type === 'image')
+      ? { ...message, content: message.content.map((piece) => sendable(piece, message.role)) }
+      : message,
+  )
+  return { messages: changed, warnings }
+}
+
+function toolImagesOf(message: Message): Image[] {
+  if (message.role !== 'tool') return []
+  return message.content
+    .filter((piece) => piece.type === 'image')
+    .filter((image) => IMAGE_TYPES.includes(mediaTypeOf(image)))
+}
+
+function keyOf(schema: JsonSchema | undefined): string {
+  return JSON.stringify(schema ?? null)
+}
