@@ -17,7 +17,7 @@ export {
   type SandboxSettings,
 } from './envelope/schema.js'
 export { addSpend, NO_SPEND, roundUsd, type Spend } from './envelope/spend.js'
-export { toolObjection, type ToolObjection } from './envelope/tools.js'
+export { isUnnamedTool, toolObjection, type ToolObjection } from './envelope/tools.js'
 
 /** A checked envelope, under the names that the journal gives its parts. */
 export interface LoadedEnvelope {

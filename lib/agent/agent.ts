@@ -45,6 +45,8 @@ export function agent(name: string, options: AgentOptions): Promise<unknown> {
         const reply = await dialogue.nextReply()
         if (callsIn(reply.parts).length > 0) {
           await dialogue.answerCalls(reply)
+        } else if (reply.nonAnswer) {
+          dialogue.askAgain(reply.nonAnswer)
         } else if (reply.stop !== 'pause') {
           const answer = await readAnswer(textOf(reply.parts), output?.validator)
           if ('fault' in answer) {

@@ -1,6 +1,7 @@
 import { z } from 'zod'
 import { messageOf, StepbookError } from '../errors.js'
-import { clip } from '../formats/phrases.js'
+import { branchesOf, mergedObject } from '../formats/json-schema.js'
+import { clip, listOf } from '../formats/phrases.js'
 import { maskData } from '../formats/secrets.js'
 import { describeIssues } from '../formats/typed.js'
 import type { ToolCall } from '../providers/model.js'
@@ -9,10 +10,11 @@ import { runStep } from '../run/call.js'
 import type { StepOptions } from '../run/options.js'
 import { currentScope } from '../run/scope.js'
 import { askStep } from '../steps/ask.js'
-import { callsIn, type Exchange } from './conversation.js'
+import { callsIn } from './conversation.js'
 import { Gate, isRefusedBatch } from './gate.js'
+import type { RecordedReply } from './model-step.js'
 import type { ToolOutcome } from './results.js'
-import type { ReadyTool, Tool } from './tool.js'
+import { toolNamed, type ReadyTool, type Tool } from './tool.js'
 
 const DEFAULT_TIMEOUT_SECONDS = 600
 
@@ -26,11 +28,17 @@ interface Runnable {
 }
 
 /** Runs the calls of a reply, each as a step, and gives exactly one outcome for each, in their order. */
-export async function runCalls({ parts, stop }: Exchange, tools: readonly ReadyTool[]): Promise<ToolOutcome[]> {
+export async function runCalls(
+  { parts, stop, step }: RecordedReply,
+  tools: readonly ReadyTool[],
+): Promise<ToolOutcome[]> {
   const calls = callsIn(parts)
   const isCutOff = stop === 'length'
   const checked = await Promise.all(calls.map((call) => check(call, tools, isCutOff)))
-  const gate = new Gate(currentScope(), calls, isCutOff ? calls.at(-1) : undefined)
+  const agent = currentScope()
+  // A name that the output cap cut short is not held against the model, and nor are those that a person has excused.
+  const excused = agent.run.history.get(step)?.unnamedRefused ? calls : isCutOff ? calls.slice(-1) : []
+  const gate = new Gate(agent, calls, excused)
   try {
     // All questions are put at once, so that a person can answer them in one go.
     const approvals = new Map(checked.map((each) => [each, approvalFor(each, gate)]))
@@ -47,8 +55,7 @@ export async function runCalls({ parts, stop }: Exchange, tools: readonly ReadyT
 }
 
 async function check(call: ToolCall, tools: readonly ReadyTool[], isCutOff: boolean): Promise<Checked> {
-  const found =
-    tools.find(({ spec }) => spec.name === call.name) ?? tools.find(({ spec }) => wireName(spec.name) === call.name)
+  const found = toolNamed(call.name, tools)
   const name = found?.spec.name ?? clip(call.name, 128)
   const faulty = (code: string, message: string): Checked => ({ call, name, fault: new StepbookError(code, message) })
 
@@ -56,13 +63,15 @@ async function check(call: ToolCall, tools: readonly ReadyTool[], isCutOff: bool
     return faulty('cut_off', 'your reply was cut off by the output limit, so none of its calls ran. Send shorter ones.')
   }
   if (!found) {
-    const offered = tools.map(({ spec }) => spec.name).join(', ') || 'none'
+    const offered = tools.map(({ spec }) => wireName(spec.name)).join(', ') || 'none'
     return faulty('unknown_tool', `${name} is not one of your tools, which are: ${offered}.`)
   }
-  if (call.malformed !== undefined) return faulty('bad_arguments', 'the arguments are not valid JSON. Send them again.')
+  if (call.malformed !== undefined)
+    return faulty('bad_arguments', `the arguments are not valid JSON. ${usageOf(found)}`)
   try {
-    const parsed = await z.safeParseAsync(found.validator, structuredClone(call.input))
-    if (!parsed.success) return faulty('bad_arguments', `the arguments are invalid:\n${describeIssues(parsed.error)}`)
+    const parsed = await z.safeParseAsync(found.validator, structuredClone(call.input), { error: whenMissing })
+    if (!parsed.success)
+      return faulty('bad_arguments', `the arguments are invalid:\n${describeIssues(parsed.error)}\n${usageOf(found)}`)
     const { toolResult } = currentScope().run.director
     const tool = toolResult ? { ...found.tool, run: () => toolResult(name), approve: false, once: false } : found.tool
     const input = parsed.data as never
@@ -71,6 +80,20 @@ async function check(call: ToolCall, tools: readonly ReadyTool[], isCutOff: bool
   } catch (error) {
     return faulty('bad_arguments', `the arguments could not be checked: ${messageOf(error)}`)
   }
+}
+
+function whenMissing({ input }: { input: unknown }): string | undefined {
+  return input === undefined ? 'it is missing, and is required' : undefined
+}
+
+/** A small model has lost sight of the schema by the time that its call fails, so the error repeats the gist. */
+function usageOf({ spec }: ReadyTool): string {
+  const { properties, required } = mergedObject(spec.schema, spec.schema)
+  const described = Object.entries(properties).map(([key, schema]) => {
+    const types = new Set(branchesOf(schema, spec.schema).flatMap(({ type = 'any' }) => type))
+    return `${key} (${[...types].join(' or ')}${required.includes(key) ? '' : ', optional'})`
+  })
+  return described.length > 0 ? `Call it again. Its arguments are: ${listOf(described, 20)}.` : 'Call it again.'
 }
 
 /** Neighbours that only read share a group, and run together. Any other call runs alone, in its turn. */

@@ -2,7 +2,7 @@ import { codeOf } from '../errors.js'
 import { estimateMessages, estimatePreamble } from '../providers/estimate.js'
 import type { Message } from '../providers/model.js'
 import { userSays, type Conversation, type Exchange } from './conversation.js'
-import { modelStep } from './model-step.js'
+import { contextTokensOf, modelStep, type Plan } from './model-step.js'
 import type { AgentOptions } from './options.js'
 import { headAndTail } from './results.js'
 
@@ -13,6 +13,7 @@ const SYSTEM =
 
 /** The transcript did not fit, so it is sent shortened: to the first of these shares of its length that does fit. */
 const SHARES = [0.6, 0.25, 0.08]
+const LEAST_SHARE = 0.01
 
 /** Cutting a message of fewer characters than this saves little, and leaves nothing of its sense. */
 const SHORT_MESSAGE = 400
@@ -21,15 +22,22 @@ const SHORT_MESSAGE = 400
 export async function summarize(conversation: Conversation, options: AgentOptions, shares = SHARES): Promise<Exchange> {
   const [share = 1, ...smaller] = shares
   try {
-    return await modelStep('compact', conversation.news, options, () => {
-      const { older, kept } = conversation.split()
-      const request = { system: SYSTEM, messages: [userSays(transcript(older, share))], tools: [] }
-      return { request, kept, inputTokens: estimatePreamble(request) + estimateMessages(request.messages) }
-    })
+    return await modelStep('compact', conversation.news, options, async (scope, priced) =>
+      planWithin(await contextTokensOf(priced, scope), conversation, share),
+    )
   } catch (error) {
     if (codeOf(error) !== 'context_overflow' || smaller.length === 0) throw error
     return summarize(conversation, options, smaller)
   }
+}
+
+/** Shortens the transcript further until it fits the window, since Ollama would cut it without a word. */
+function planWithin(window: number, conversation: Conversation, share: number): Plan {
+  const { older, kept } = conversation.split()
+  const request = { system: SYSTEM, messages: [userSays(transcript(older, share))], tools: [] }
+  const inputTokens = estimatePreamble(request) + estimateMessages(request.messages)
+  if (inputTokens > window && share > LEAST_SHARE) return planWithin(window, conversation, share * 0.8)
+  return { request, offered: [], kept, inputTokens }
 }
 
 /** The longest messages are cut first, so that every turn is still there. */

@@ -3,6 +3,7 @@ import { sha256 } from '../formats/digest.js'
 import { toPlainJson } from '../formats/plain-json.js'
 import { estimateMessages } from '../providers/estimate.js'
 import type { Message, Part, Reply, ToolCall, Usage } from '../providers/model.js'
+import type { NonAnswer } from './non-answers.js'
 import type { Prompt } from './options.js'
 import { cutResult, render, RESULT_CHARACTERS, type ToolOutcome } from './results.js'
 
@@ -15,6 +16,8 @@ export interface Exchange {
   stop: Reply['stop']
   /** The provider's figures, if it gave any. */
   usage?: Usage
+  /** Why a reply with no calls is not an answer, if it is not. */
+  nonAnswer?: NonAnswer
   /** For a summary: how many of the latest messages outlive it. */
   kept?: number
 }
@@ -135,7 +138,7 @@ export function callsIn(parts: readonly Part[]): ToolCall[] {
   return parts.filter((part) => part.type === 'call')
 }
 
-/** What a reply says, without its reasoning and its calls. */
+/** What a reply says, without its reasoning, its commentary and its calls. */
 export function textOf(parts: readonly Part[]): string {
-  return parts.map((part) => (part.type === 'text' ? part.text : '')).join('')
+  return parts.map((part) => (part.type === 'text' && !part.commentary ? part.text : '')).join('')
 }

@@ -7,7 +7,8 @@ import { runCalls } from './calls.js'
 import { summarize } from './compact.js'
 import { callsIn, userSays, type Conversation, type Exchange } from './conversation.js'
 import { describeObjection, objectionTo } from './gate.js'
-import { modelStep, type Planner } from './model-step.js'
+import { contextTokensOf, modelStep, type Planner, type RecordedReply } from './model-step.js'
+import { NON_ANSWERS, type NonAnswer } from './non-answers.js'
 import type { AgentOptions } from './options.js'
 import { readResultTool, render } from './results.js'
 import { ready, type ReadyTool } from './tool.js'
@@ -15,6 +16,8 @@ import { ready, type ReadyTool } from './tool.js'
 const DEFAULT_MAX_ROUNDS = 20
 /** The share of the context window at which a conversation is compacted. */
 const FULL = 0.9
+/** A conversation this short fills no real window, so a server is not asked for the size of its own. */
+const SHORT_TOKENS = 1200
 
 /** What an agent is set up with, apart from its prompt. */
 export interface Setup {
@@ -38,6 +41,8 @@ export class Dialogue {
   private notices: string[] = []
   /** What was wrong with the latest reply, if it was an answer that was turned down. */
   private fault?: string
+  /** Whether the next reply is to be the answer, which lets more servers enforce its schema. */
+  private mustAnswer = false
   private readonly seenCalls = new Set<string>()
   private readonly allowed: ReadyTool[]
   private offer?: Offer
@@ -61,10 +66,19 @@ export class Dialogue {
   turnDown(fault: string): void {
     this.fault = fault
     this.notices.push(`Your answer ${fault}\nReply again, with only the corrected JSON.`)
+    // If an enforced schema did not help, the model may need its tools back.
+    this.mustAnswer = !this.mustAnswer
+  }
+
+  /** Tells the model, with its next round, that its reply was no answer. */
+  askAgain(kind: NonAnswer): void {
+    const { fault, advice } = NON_ANSWERS[kind]
+    this.fault = fault
+    this.notices.push(`Your reply ${fault} ${advice}`)
   }
 
   /** The model's next reply. The conversation is compacted first if it no longer fits. */
-  async nextReply(): Promise<Exchange> {
+  async nextReply(): Promise<RecordedReply> {
     const { conversation, setup } = this
     for (;;) {
       this.assertRoundLeft()
@@ -84,7 +98,8 @@ export class Dialogue {
   }
 
   /** Runs the calls of a reply and adds their results. */
-  async answerCalls(reply: Exchange): Promise<void> {
+  async answerCalls(reply: RecordedReply): Promise<void> {
+    this.mustAnswer = false
     const outcomes = await runCalls(reply, this.offered.tools)
     this.conversation.addResults(outcomes)
 
@@ -97,12 +112,13 @@ export class Dialogue {
     }
     for (const name of repeated) {
       this.notices.push(
-        `You have repeated a call to ${name} with the same arguments, and got the same result. Try something else.`,
+        `You have repeated a call to ${name} with the same arguments, and got the same result. ` +
+          'Do not call it so again. Give your final answer if you have it, or else try something different.',
       )
     }
   }
 
-  private readonly plan: Planner = (scope, { model, pricing }, outputTokens) => {
+  private readonly plan: Planner = async (scope, priced, outputTokens) => {
     const { conversation, setup } = this
     const { tools, preamble } = this.offered
     const isLast = Math.min(this.maxRounds - this.rounds, scope.around.budget.remaining('rounds')) === 1
@@ -111,14 +127,17 @@ export class Dialogue {
       notices.push('This is your last round. Give your final answer now, and call no tools.')
 
     const told = notices.map(userSays)
-    const inputTokens = conversation.estimate(model.name, preamble) + estimateMessages(told)
-    const window = model.contextTokens ?? pricing.contextTokens ?? Infinity
+    const inputTokens = conversation.estimate(priced.model.name, preamble) + estimateMessages(told)
+    const mayAsk = conversation.canCompact && inputTokens > SHORT_TOKENS
+    const window = mayAsk ? await contextTokensOf(priced, scope) : (priced.model.contextTokens ?? Infinity)
     if (inputTokens + Math.min(outputTokens, window / 4) > window * FULL && conversation.canCompact) {
       throw new StepbookError('context_overflow', `the conversation nearly fills the context of ${window} tokens.`)
     }
     const messages = [...conversation.messages, ...told]
-    const request = { system: setup.options.system, messages, tools: specsOf(tools), outputSchema: setup.outputSchema }
-    return { request, inputTokens, notices: notices.length > 0 ? notices : undefined }
+    const { outputSchema, options } = setup
+    const mustAnswer = (outputSchema && (this.mustAnswer || isLast)) || undefined
+    const request = { system: options.system, messages, tools: specsOf(tools), outputSchema, mustAnswer }
+    return { request, offered: tools, inputTokens, notices: notices.length > 0 ? notices : undefined }
   }
 
   /** The tools on offer. The runner's own joins them once a result has been cut. */

@@ -33,8 +33,8 @@ export class Gate {
   constructor(
     private readonly agent: Scope,
     calls: readonly ToolCall[],
-    /** A call whose name may have been cut short, and so cannot be held against the model. */
-    private readonly cutOff: ToolCall | undefined,
+    /** Calls that get an error result, and are no breach, if the envelope does not name their tool. */
+    private readonly excused: readonly ToolCall[],
   ) {
     this.unfinished = new Set(calls)
   }
@@ -44,7 +44,7 @@ export class Gate {
     const { run, around, signal } = this.agent
     for (const call of this.unfinished) {
       const objection = objectionTo(call.name, run.envelope)
-      if (!objection || (call === this.cutOff && objection.rule === 'unnamed')) continue
+      if (!objection || (objection.rule === 'unnamed' && this.excused.includes(call))) continue
       throw new Breach(`${describeObjection(objection)}, at step ${step}`, step)
     }
     const obstacle = around.budget.obstacleTo({ tool_calls: this.unfinished.size }, step)

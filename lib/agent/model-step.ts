@@ -8,7 +8,10 @@ import type { StepContext } from '../run/options.js'
 import type { Scope } from '../run/scope.js'
 import { callsIn, textOf, type Exchange } from './conversation.js'
 import { Meter } from './meter.js'
+import { NON_ANSWERS, nonAnswerOf, type NonAnswer } from './non-answers.js'
 import type { AgentOptions } from './options.js'
+import { repairCalls } from './repair.js'
+import type { ReadyTool } from './tool.js'
 
 const DEFAULT_RETRIES = 4
 const DEFAULT_OUTPUT_TOKENS = 8192
@@ -16,21 +19,33 @@ const STRAGGLER_MS = 1500
 
 /** A call as it is worked out just before it is sent. A replay has no need of it. */
 export interface Plan extends Pick<Exchange, 'notices' | 'kept'> {
-  request: Pick<ModelRequest, 'system' | 'messages' | 'tools' | 'outputSchema'>
+  request: Pick<ModelRequest, 'system' | 'messages' | 'tools' | 'outputSchema' | 'mustAnswer'>
+  /** The tools that the request describes. */
+  offered: readonly ReadyTool[]
   inputTokens: number
 }
 
 /** Works out each try of a call, once its model and the longest reply that it may want are known. */
-export type Planner = (scope: Scope, model: PricedModel, outputTokens: number) => Plan
+export type Planner = (scope: Scope, model: PricedModel, outputTokens: number) => Promise<Plan>
+
+/** The output of a model step, with that step's id. */
+export type RecordedReply = Exchange & { step: string }
 
 /** Calls the model as a step: reserved before it is sent, retried if it may pass, and settled by the provider's figures. */
-export function modelStep(name: string, input: object, options: AgentOptions, planner: Planner): Promise<Exchange> {
+export async function modelStep(
+  name: string,
+  input: object,
+  options: AgentOptions,
+  planner: Planner,
+): Promise<RecordedReply> {
   let admitted: { priced: PricedModel; plan: Plan; meter: Meter } | undefined
+  let step = name
 
-  return runStep({
+  const exchange = await runStep({
     name,
     kind: 'model',
     input,
+    onPlaced: (id) => (step = id),
     retries: options.retries ?? DEFAULT_RETRIES,
     retryAfter: (error) =>
       error instanceof ModelError && error.failure.transient && (error.failure.retryAfterSeconds ?? 0),
@@ -40,23 +55,28 @@ export function modelStep(name: string, input: object, options: AgentOptions, pl
       const quarter = Math.floor(scope.run.envelope.max_output_tokens / 4)
       const wanted = options.maxOutputTokens ?? Math.min(DEFAULT_OUTPUT_TOKENS, Math.max(quarter, 1))
       scope.note({ model: priced.model.name })
-      const plan = planner(scope, priced, wanted)
+      const plan = await planner(scope, priced, wanted)
       admitted = { priced, plan, meter: await Meter.reserve(scope, priced, plan.inputTokens, wanted) }
       return admitted.meter.reservation
     },
 
-    async body(_input, context, scope) {
+    async body(_input, context, scope): Promise<Exchange> {
       if (!admitted) throw new Error('a model call was not admitted')
       const { priced, plan, meter } = admitted
       const reply = await generate(priced, plan, meter, options, context, scope)
       assertUsable(reply, meter, scope)
-      if (plan.kept !== undefined && textOf(reply.parts).trim() === '') {
-        throw new StepbookError('empty_summary', `the model gave no summary at ${scope.id}. Resume to ask it again.`)
-      }
-      const { parts, stop, usage } = reply
-      return { model: priced.model.name, notices: plan.notices, parts, stop, usage, kept: plan.kept }
+      const nonAnswer = checkAnswer(reply, plan, scope)
+      const parts = await repairCalls(reply.parts, plan.offered, scope)
+      const { stop, usage } = reply
+      return { model: priced.model.name, notices: plan.notices, parts, stop, usage, nonAnswer, kept: plan.kept }
     },
   })
+  return { ...exchange, step }
+}
+
+/** The size of the model's context window, as the user, the price list or else its server gives it. */
+export async function contextTokensOf({ model, pricing }: PricedModel, { signal }: Scope): Promise<number> {
+  return model.contextTokens ?? pricing.contextTokens ?? (await model.askContextTokens?.(signal)) ?? Infinity
 }
 
 async function usableModel(scope: Scope, options: AgentOptions): Promise<PricedModel> {
@@ -112,7 +132,7 @@ function unlessAborted(reply: Promise<Reply>, signal: AbortSignal): Promise<Repl
 }
 
 /** A refusal, or an answer that was cut off, is not an answer. What did arrive is kept on the error. */
-function assertUsable({ parts, stop }: Reply, meter: Meter, scope: Scope): void {
+function assertUsable({ parts, stop, usage }: Reply, meter: Meter, scope: Scope): void {
   if (stop === 'refusal') {
     const said = textOf(parts) && `: "${clip(textOf(parts), 300)}"`
     const message = `the model refused at ${scope.id}${said}. Change the prompt, or resume with another --model.`
@@ -120,10 +140,25 @@ function assertUsable({ parts, stop }: Reply, meter: Meter, scope: Scope): void 
   }
   if (callsIn(parts).length > 0) return
   if (stop === 'length') {
+    if (usage && usage.outputTokens < meter.allowance / 2) {
+      const message =
+        `the answer at ${scope.id} was cut off at ${usage.outputTokens} of ${meter.allowance} output tokens, after ` +
+        `${usage.inputTokens} of input. The model's context window is full, or its server has a lower cap of its own.`
+      throw Object.assign(new StepbookError('truncated', message), { partial: parts })
+    }
     const message =
       `the answer at ${scope.id} was cut off at ${meter.allowance} output tokens, which reasoning also spends. ` +
       "Raise the agent's maxOutputTokens, and if need be the envelope's max_output_tokens."
     throw Object.assign(meter.tightCap ?? new StepbookError('truncated', message), { partial: parts })
   }
-  if (stop === 'end' && textOf(parts).trim() === '') scope.warn('empty_reply', 'The model ended with an empty answer.')
+}
+
+/** Warns of a finished reply that has neither calls nor an answer, and returns its kind. A summary gets no second try. */
+function checkAnswer({ parts, stop }: Reply, { request, kept }: Plan, scope: Scope): NonAnswer | undefined {
+  if (kept !== undefined && textOf(parts).trim() === '') {
+    throw new StepbookError('empty_summary', `the model gave no summary at ${scope.id}. Resume to ask it again.`)
+  }
+  const kind = stop === 'end' && callsIn(parts).length === 0 ? nonAnswerOf(textOf(parts), request) : undefined
+  if (kind) scope.warn(kind, NON_ANSWERS[kind].warning)
+  return kind
 }

@@ -2,6 +2,7 @@ import { z } from 'zod'
 import { StepbookError } from '../errors.js'
 import { isObject } from '../formats/json.js'
 import type { JsonSchema, ToolSpec } from '../providers/model.js'
+import { wireName } from '../providers/names.js'
 import { callback, checkOptions, onceSchema, seconds, type Recover, type StepContext } from '../run/options.js'
 import { bothForms } from './schemas.js'
 
@@ -81,4 +82,9 @@ export function ready(tool: Tool): ReadyTool {
   }
   const spec = { name, description, schema: { type: 'object', ...schema } }
   return { tool, spec, validator, identity: tool[OWN_DESCRIPTION] === description ? name : spec }
+}
+
+/** The tool that a model means, by its declared name or by its name on the wire. */
+export function toolNamed(name: string, tools: readonly ReadyTool[]): ReadyTool | undefined {
+  return tools.find(({ spec }) => spec.name === name) ?? tools.find(({ spec }) => wireName(spec.name) === name)
 }

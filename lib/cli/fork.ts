@@ -11,6 +11,7 @@ export const forkCommand = command({
       from: { ...text('from', 'The first step to redo'), demandOption: true },
       id: text('id', "The new run's id"),
       ...revisingFlags,
+      override: { ...text('override', 'Why the envelope is changed, for the journal'), implies: 'envelope' },
       ...runningFlags,
     }),
 

@@ -74,13 +74,13 @@ function factsOf({ kind, input, output, spend, model, estimated }: Recorded<Step
 }
 
 /** What a resume changed, as a phrase for each kind of change. */
-export function changesOf({ answers, reopened, kept, model, workspace, override }: ResumeEntry): string[] {
+export function changesOf({ answers, reopened, kept, model, workspace, refused, override }: ResumeEntry): string[] {
   return [
     answers && `answered: ${listOf(Object.keys(answers))}`,
     reopened && `reopened: ${listOf(reopened)}`,
     kept && `kept: ${listOf(kept)}`,
     model && `model: ${modelName(model)}`,
     workspace && `workspace: ${nearby(workspace)}`,
-    override && `envelope changed: ${override}`,
+    override && (refused ? `unknown tool refused at ${refused}: ${override}` : `envelope changed: ${override}`),
   ].filter((change) => typeof change === 'string')
 }

@@ -8,7 +8,10 @@ export const revisingFlags = {
   retry: repeated('A step to run again, though it is once or failed'),
   keep: repeated('A step whose record stands, though its input has changed'),
   envelope: text('envelope', 'A changed envelope to go on under'),
-  override: { ...text('override', 'Why the envelope is changed, for the journal'), implies: 'envelope' },
+  override: text(
+    'override',
+    'Why the envelope is changed, or a call to an unknown tool is refused and the run goes on',
+  ),
   flow: text('flow', "The flow's file, if it has moved"),
 }
 

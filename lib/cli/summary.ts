@@ -1,5 +1,6 @@
 import fs from 'node:fs'
 import path from 'node:path'
+import { isUnnamedTool } from '../envelope.js'
 import { isObject } from '../formats/json.js'
 import { listOf, shellWord } from '../formats/phrases.js'
 import { scriptOf } from '../providers/model-name.js'
@@ -51,7 +52,12 @@ export function nextStepsOf(run: Run, { status, waiting = [] }: Pick<RunResult, 
   if (caught !== undefined) return [row('resume', resume), row('or retry', `${resume} --retry ${shellWord(caught)}`)]
   if (status !== 'aborted') return [row('resume', resume)]
   const file = shellWord(nearby(run.settings.envelope_file ?? 'envelope.json'))
-  return [row('resume', 'change the envelope, then:'), row('', `${resume} --envelope ${file} --override REASON`)]
+  const changed = [
+    row('resume', 'change the envelope, then:'),
+    row('', `${resume} --envelope ${file} --override REASON`),
+  ]
+  if (run.ending?.status !== 'aborted' || !isUnnamedTool(run.ending.breach.message)) return changed
+  return [...changed, row('', 'or refuse the call and go on:'), row('', `${resume} --override REASON`)]
 }
 
 /** The questions and decisions that a run waits for, with the commands that settle them. */

@@ -25,6 +25,11 @@ export function toolObjection(
   return allowed === undefined ? { rule: 'unnamed', tool: name } : undefined
 }
 
+/** Whether a breach with this reason was a call to a tool that the envelope neither allows nor forbids. */
+export function isUnnamedTool(reason: string): boolean {
+  return reason.startsWith('unnamed tool:')
+}
+
 function matches(pieces: string[], name: string): boolean {
   const escaped = pieces.map((piece) => piece.replace(/[^\w]/g, '\\$&'))
   return new RegExp(`^${escaped.join('.*')}$`, 's').test(name)

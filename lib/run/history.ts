@@ -60,7 +60,7 @@ export class History {
   }
 
   /** Takes in the decisions of a resume. */
-  applyResume({ reopened = [], kept = [], answers = {} }: ResumeEntry): void {
+  applyResume({ reopened = [], kept = [], answers = {}, refused }: ResumeEntry): void {
     // Whoever retries a once step has found that a lost machine got no further than that, in that branch.
     const frontier = this.end?.waiting?.map(({ id }) => this.get(id)) ?? []
     const isRetried = (step?: PastStep): boolean => Boolean(step?.once && !step.result && reopened.includes(step.id))
@@ -73,6 +73,7 @@ export class History {
       step.undoneBy = undefined
     }
     for (const step of this.known([...reopened, ...Object.keys(answers)])) step.isCleared = true
+    for (const step of this.known(refused === undefined ? [] : [refused])) step.unnamedRefused = true
     for (const step of this.known(kept)) for (const each of [step, ...step.descendants()]) each.kept = true
     for (const step of this.known(Object.keys(answers))) step.answer = { value: answers[step.id] ?? null }
   }

@@ -27,6 +27,8 @@ export class PastStep {
   /** Whether `--keep` has accepted it whatever its input. */
   kept = false
   answer?: { value: Json }
+  /** Whether `--override` has let the run go on from this reply's calls to tools that the envelope does not name. */
+  unnamedRefused = false
   /** What `followedBy` gave, for a failure that a parent's retry has since reopened. */
   undoneBy?: PastStep
   /** Whether a person has decided about it since the run was forked, or taken from a lost machine. */

@@ -85,7 +85,9 @@ export interface ResumeEntry extends Partial<Settings> {
   answers?: Record<string, Json>
   reopened?: string[]
   kept?: string[]
-  /** Why the envelope was changed. */
+  /** The model step whose calls to tools that the envelope does not name get an error result, and are no breach. */
+  refused?: string
+  /** Why the envelope was changed, or those calls are no breach. */
   override?: string
   snapshot?: string
 }

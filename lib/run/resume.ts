@@ -1,6 +1,6 @@
 import path from 'node:path'
 import { z } from 'zod'
-import { loadEnvelope, type Envelope, type LoadedEnvelope } from '../envelope.js'
+import { isUnnamedTool, loadEnvelope, type Envelope, type LoadedEnvelope } from '../envelope.js'
 import { Refusal } from '../errors.js'
 import { Journal, recover } from '../journal.js'
 import { providerOf } from '../providers/model-name.js'
@@ -11,6 +11,7 @@ import { loadFlow, nameOf, parseInput, recordedFlow, type Flow } from './flow.js
 import { assertRunExists, DEFAULT_DIR, findRun, journalOf, runFolder } from './folder.js'
 import { assertOwnedHere } from './handoffs.js'
 import { History } from './history.js'
+import { parentId } from './ids.js'
 import { Lock } from './lock.js'
 import { prepareModels } from './models.js'
 import { checkRecords, headerIn } from './read.js'
@@ -34,6 +35,7 @@ export interface ResumeOptions extends CommonOptions, Decisions {
   id: string
   /** Another envelope. If it differs from the run's, `override` must say why. */
   envelope?: Envelope | string
+  /** With no other envelope, this goes on from a call to a tool that the envelope does not name, and refuses the call. */
   override?: string
   /** These cannot change. They are taken so that one object of options serves to start a run and to resume it. */
   input?: unknown
@@ -90,8 +92,9 @@ export async function resumeRun(
     const settings = resettle(followMove(before, dir), loaded, flow, options, terminal)
     const { fatal } = history
     const { changes, waiting } = decide(history, options, values)
-    const override = settings.envelope_id === before.envelope_id ? undefined : options.override
-    const entry: ResumeEntry = { type: 'resume', ...changes, ...changesBetween(before, settings), override }
+    const refused = loaded ? undefined : replyWithUnnamedCall(history)
+    const override = loaded || refused ? options.override : undefined
+    const entry: ResumeEntry = { type: 'resume', ...changes, ...changesBetween(before, settings), refused, override }
     history.applyResume(entry)
 
     const models = await prepareModels(settings, options.model, records, terminal.director)
@@ -139,15 +142,21 @@ function assertUndecided(id: string, { answers = {}, retry = [] }: Decisions): v
   )
 }
 
-/** The changed envelope, if one is given. It refuses an aborted run that has none. */
+/** The changed envelope, if one is given. It refuses an aborted run that has none, unless `override` is enough. */
 export async function envelopeToResumeUnder(
   before: Settings,
-  { end, root }: History,
+  history: History,
   { envelope, override }: Partial<ResumeOptions>,
 ): Promise<LoadedEnvelope | undefined> {
+  const { end, root } = history
   const loaded = envelope === undefined ? undefined : await loadEnvelope(envelope)
   if (!loaded || loaded.envelope_id === before.envelope_id) {
     if (end?.status !== 'aborted') return undefined
+    if (replyWithUnnamedCall(history) !== undefined) {
+      if (override?.trim()) return undefined
+      const advice = 'To refuse that call and go on, give --override REASON. To allow the tool, add --envelope FILE.'
+      throw new Refusal('aborted_run', `this run was aborted (${end.reason}). ${advice}`)
+    }
     const advice = loaded
       ? 'This one is the same as before, so raise a cap or change a list in it.'
       : 'Resume it with --envelope FILE --override REASON.'
@@ -166,6 +175,14 @@ export async function envelopeToResumeUnder(
     )
   }
   return loaded
+}
+
+/** The model step whose reply aborted the run, if it did so by calling a tool that the envelope does not name. */
+function replyWithUnnamedCall(history: History): string | undefined {
+  const { status, reason = '', step = '' } = history.end ?? {}
+  if (status !== 'aborted' || !isUnnamedTool(reason)) return undefined
+  const replies = history.get(parentId(step))?.children.filter(({ kind, failed }) => kind === 'model' && !failed) ?? []
+  return replies.toSorted((a, b) => (a.result?.seq ?? 0) - (b.result?.seq ?? 0)).at(-1)?.id
 }
 
 /** The run's settings, with what this resume changes. */

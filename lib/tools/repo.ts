@@ -11,13 +11,15 @@ import { search } from './files/search.js'
 import { formOf, NEW_FILE, readTextFile, withEndingsOf } from './files/text-file.js'
 import { linesOf, ordinal, pageOf } from './page.js'
 
-const path = z.string()
+const path = z.string().describe('Relative to the root of the project')
+const folder = z.string().describe('A relative path. Leave it out for the whole project').optional()
 
 /** Tools for the files of the workspace. None of them reaches outside it, or a secret or hidden file. */
 export const repo = {
   read: builtInTool({
     name: 'repo.read',
-    description: 'Read a text file. offset is the first line, from 1, and limit the number of lines.',
+    description:
+      'Read a text file. To read only part of it, give offset, the first line from 1, and limit, the number of lines.',
     input: z.object({ path, offset: ordinal.optional(), limit: ordinal.optional() }),
     readOnly: true,
     run(input) {
@@ -28,16 +30,20 @@ export const repo = {
 
   search: builtInTool({
     name: 'repo.search',
-    description: 'Find lines that match a regular expression, in files that git does not ignore.',
-    input: z.object({ pattern: z.string(), path: path.optional(), glob: z.string().optional() }),
+    description: 'Search the text inside the files of the project. Returns each matching line as FILE:LINE:TEXT.',
+    input: z.object({
+      pattern: z.string().describe('The word or regular expression to look for'),
+      path: folder,
+      glob: z.string().describe('Only files with such names, as in *.js').optional(),
+    }),
     readOnly: true,
     run: (input, { signal }) => search(input, boundsOf(currentScope()), signal),
   }),
 
   list: builtInTool({
     name: 'repo.list',
-    description: 'List the files under a folder that git does not ignore.',
-    input: z.object({ path: path.optional(), offset: ordinal.optional() }),
+    description: 'List the files of the project. Call it with no arguments to see them all.',
+    input: z.object({ path: folder, offset: ordinal.optional() }),
     readOnly: true,
     run: (input) => list(input, boundsOf(currentScope())),
   }),
@@ -70,7 +76,8 @@ export const repo = {
 
   edit: builtInTool({
     name: 'repo.edit',
-    description: 'Replace exact text in a file. old_text must occur just once, unless replace_all is set.',
+    description:
+      'Replace exact text in a file that you have read. old_text must occur just once, unless replace_all is set.',
     input: z.object({ path, old_text: z.string().min(1), new_text: z.string(), replace_all: z.boolean().optional() }),
     run(input) {
       changeFile(input, (file) => {

@@ -7,9 +7,11 @@ import { grantAt } from '../../sandbox/policy.js'
 
 export type Use = 'read' | 'write'
 
+const OUTSIDE = 'is outside the workspace'
+
 /** Why a model may not use this absolute path so, if it may not. Links are taken as they stand, not followed. */
 export function objectionTo(use: Use, file: string, bounds: Bounds): string | undefined {
-  if (!isWithin(bounds.workspace, file)) return 'is outside the workspace'
+  if (!isWithin(bounds.workspace, file)) return OUTSIDE
   const names = path.relative(bounds.workspace, file).split(path.sep)
   if (isHidden(bounds, file)) return 'is hidden from you'
   if (names.some(isSecretName)) return 'may hold secrets, and is closed to you'
@@ -36,6 +38,7 @@ export function entryAt(use: Use, given: string, bounds: Bounds): string {
 
 function allowed(use: Use, given: string, file: string, bounds: Bounds): string {
   const objection = objectionTo(use, file, bounds)
-  if (objection) throw new StepbookError('path_refused', `${given} ${objection}.`)
+  const advice = objection === OUTSIDE ? ' Use a relative path. The root of the project is "."' : ''
+  if (objection) throw new StepbookError('path_refused', `${given} ${objection}.${advice}`)
   return file
 }

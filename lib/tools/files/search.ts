@@ -13,6 +13,7 @@ import { walk } from './walk.js'
 
 /** How much of a long line is shown, around its first match. */
 const SHOWN_CHARACTERS = 300
+const NO_FILES = 'No matches: there is no file to search there. Leave out path and glob to search them all.'
 
 interface Query {
   pattern: string
@@ -28,9 +29,11 @@ export async function search(query: Query, bounds: Bounds, signal: AbortSignal):
   const found: string[] = []
   const skipped: string[] = []
   let room = PAGE_CHARACTERS
+  let hasSearched = false
 
   for await (const file of filesFor(query, bounds)) {
     signal.throwIfAborted()
+    hasSearched = true
     const name = path.relative(bounds.workspace, file)
     const bytes = await contentOf(file)
     if (!bytes) skipped.push(name)
@@ -46,7 +49,7 @@ export async function search(query: Query, bounds: Bounds, signal: AbortSignal):
     }
   }
   const notice = skipped.length > 0 ? `\n[Too large or unreadable, so not searched: ${clip(listOf(skipped), 500)}]` : ''
-  return (found.join('\n') || 'No matches.') + notice
+  return (found.join('\n') || (hasSearched ? 'No matches.' : NO_FILES)) + notice
 }
 
 async function* filesFor({ path: given = '.', glob }: Query, bounds: Bounds): AsyncGenerator<string> {

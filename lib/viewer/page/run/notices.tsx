@@ -1,5 +1,6 @@
 import type { VNode } from 'preact'
 import { useContext } from 'preact/hooks'
+import { isUnnamedTool } from '../../../envelope/tools.js'
 import { clip, harmless } from '../../../formats/phrases.js'
 import type { RunView } from '../../shapes.js'
 import { post, runPath } from '../api.js'
@@ -62,7 +63,9 @@ function Stop({ run }: { run: RunView }): VNode | null {
       return (
         <Notice tone="bad" title={titled('The envelope stopped it')}>
           {why}
-          {isLive && run.envelope_file !== null && <Override run={id} file={run.envelope_file} />}
+          {isLive && run.envelope_file !== null && (
+            <Override run={id} file={run.envelope_file} mayRefuse={isUnnamedTool(reason ?? '')} />
+          )}
         </Notice>
       )
     default:
@@ -70,7 +73,7 @@ function Stop({ run }: { run: RunView }): VNode | null {
   }
 }
 
-function Override({ run, file }: { run: string; file: string }): VNode {
+function Override({ run, file, mayRefuse }: { run: string; file: string; mayRefuse: boolean }): VNode {
   const submit = (data: FormData): Promise<unknown> =>
     post(runPath(run, '/resume'), { override: textIn(data, 'reason') })
   return (
@@ -80,6 +83,7 @@ function Override({ run, file }: { run: string; file: string }): VNode {
         <label class="field">
           <span>
             Change <code>{file}</code>, then say why. The journal keeps the reason.
+            {mayRefuse && ' If you leave the file as it is, the call is refused and the run goes on.'}
           </span>
           <input name="reason" required />
         </label>
@@ -92,7 +96,10 @@ function Override({ run, file }: { run: string; file: string }): VNode {
 }
 
 function Warnings({ run: { id, warnings, warning_count, overrides } }: { run: RunView }): VNode {
-  const messages = [...overrides.map((why) => ({ message: `The envelope was changed: ${why}`, step: '' })), ...warnings]
+  const messages = [
+    ...overrides.map((why) => ({ message: `The run went on by an override: ${why}`, step: '' })),
+    ...warnings,
+  ]
   const leftOut = warning_count - warnings.length
   return (
     <details class="notice attention warnings">

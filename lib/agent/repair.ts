@@ -1,0 +1,95 @@
+// Mistakes in a call that have only one reading. They are fixed before the reply is journaled, so a replay never
+// depends on what this version would fix.
+import { isDeepStrictEqual } from 'node:util'
+import { z } from 'zod'
+import type { Envelope } from '../envelope.js'
+import { isObject, jsonIn } from '../formats/json.js'
+import { branchesOf, mergedObject } from '../formats/json-schema.js'
+import { clip } from '../formats/phrases.js'
+import type { JsonSchema, Part, ToolCall } from '../providers/model.js'
+import type { Scope } from '../run/scope.js'
+import { objectionTo } from './gate.js'
+import { toolNamed, type ReadyTool } from './tool.js'
+
+/** What chat formats put around a tool's name, and servers fail to take off: `functions.save:0`, `save<|channel|>…`. */
+const DEBRIS = /^\s*(?:(?:to=)?(?:functions|default_api)[.:])?(?<name>.*?)(?::\d+)?\s*(?:<\|.*)?$/s
+
+/** A reply's parts, with the names and arguments of its calls repaired. Each repair gives a warning. */
+export async function repairCalls(parts: Part[], tools: readonly ReadyTool[], scope: Scope): Promise<Part[]> {
+  const { run, id } = scope
+  const repair = async (call: ToolCall): Promise<ToolCall> => {
+    const name = repairedName(call.name, tools, run.envelope)
+    if (name !== call.name) {
+      const message = `The model called "${clip(call.name, 128)}", which was read as ${name}.`
+      run.warnOnce('tool_name_repaired', message, id, call.name)
+    }
+    const tool = toolNamed(name, tools)
+    const input = tool && call.malformed === undefined ? await repairedInput(call.input, tool) : call.input
+    if (input !== call.input) {
+      const message = `The model gave ${name} arguments of the wrong type, which were converted: ${clip(JSON.stringify(call.input), 200)}`
+      run.warnOnce('arguments_repaired', message, id, name)
+    }
+    return { ...call, name, input }
+  }
+  const repaired: Part[] = []
+  for (const part of parts) repaired.push(part.type === 'call' ? await repair(part) : part)
+  return repaired
+}
+
+/** Only a name that the envelope does not know is touched, and only to give one that is offered or forbidden. */
+function repairedName(given: string, tools: readonly ReadyTool[], envelope: Envelope): string {
+  const bare = DEBRIS.exec(given)?.groups?.name ?? given
+  if (bare === given || objectionTo(given, envelope)?.rule !== 'unnamed') return given
+  return toolNamed(bare, tools)?.spec.name ?? (objectionTo(bare, envelope)?.rule === 'forbidden' ? bare : given)
+}
+
+/** Arguments that the tool takes as they are stay so: its schema may do conversions of its own. */
+async function repairedInput(given: unknown, { spec, validator }: ReadyTool): Promise<unknown> {
+  const converted = convert(given, spec.schema, spec.schema)
+  if (isDeepStrictEqual(converted, given)) return given
+  const parsed = await z.safeParseAsync(validator, structuredClone(given)).catch(() => undefined)
+  return parsed?.success ? given : converted
+}
+
+/** Reads text as JSON where the schema allows no text, and drops a null where it allows only absence. */
+function convert(given: unknown, schema: unknown, root: JsonSchema): unknown {
+  const branches = branchesOf(schema, root)
+  const parsed = typeof given === 'string' && !allows(branches, given) ? jsonIn(given) : undefined
+  const value = isExact(parsed) && allows(branches, parsed) ? parsed : given
+
+  if (Array.isArray(value)) {
+    const lists = branches.filter((branch) => allows([branch], value))
+    return value.map((item, index) => convert(item, { anyOf: lists.map((list) => itemOf(list, index)) }, root))
+  }
+  if (!isObject(value)) return value
+  const { properties, required } = mergedObject(schema, root)
+  const others = { anyOf: branches.map(({ additionalProperties }) => additionalProperties) }
+  const entries = Object.entries(value).flatMap(([key, inner]): [string, unknown][] => {
+    if (!Object.hasOwn(properties, key)) return [[key, convert(inner, others, root)]]
+    const isAbsent = inner === null && !required.includes(key) && !allows(branchesOf(properties[key], root), null)
+    return isAbsent ? [] : [[key, convert(inner, properties[key], root)]]
+  })
+  return Object.fromEntries(entries)
+}
+
+function itemOf({ prefixItems, items }: JsonSchema, index: number): unknown {
+  return (Array.isArray(prefixItems) ? prefixItems[index] : undefined) ?? items
+}
+
+/** Whether any of these schemas takes a value of this type. */
+function allows(branches: JsonSchema[], value: unknown): boolean {
+  return branches.some((branch) => {
+    const listed = 'const' in branch ? [branch.const] : Array.isArray(branch.enum) ? branch.enum : undefined
+    const types: unknown[] | undefined = branch.type === undefined ? listed?.map(typeOf) : [branch.type].flat()
+    return !types || types.includes(typeOf(value)) || (types.includes('integer') && Number.isInteger(value))
+  })
+}
+
+function typeOf(value: unknown): string {
+  return value === null ? 'null' : Array.isArray(value) ? 'array' : typeof value
+}
+
+/** A long id would lose its last digits as a number. */
+function isExact(parsed: unknown): boolean {
+  return typeof parsed === 'number' ? Math.abs(parsed) <= Number.MAX_SAFE_INTEGER : parsed !== undefined
+}
