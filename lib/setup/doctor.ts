@@ -3,7 +3,7 @@ import { KEY_VARIABLES } from '../providers/vendors.js'
 import { probe } from '../sandbox/bubblewrap.js'
 import { gitIn } from '../sandbox/git.js'
 
-interface Finding {
+export interface Finding {
   ok: boolean
   detail: string
 }

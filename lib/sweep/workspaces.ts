@@ -5,7 +5,7 @@ import { checkOutSnapshot, removeWorktree, Snapshots } from '../run/snapshots.js
 import { inertGit, itemsOf } from '../sandbox/git.js'
 import { realPath } from '../sandbox/paths.js'
 import { scratchCopy } from '../testkit/scratch-copy.js'
-import { inTemporaryFolder, removeFolder } from '../testkit/temporary.js'
+import { inTemporaryFolder, removeFolder } from '../temporary.js'
 import type { Sweep } from './plan.js'
 
 /** Gives each new run a workspace of its own: a git worktree with the files as they are now, or outside git a copy. */

@@ -10,7 +10,7 @@ import { defaultFlow, existingWorkspace } from '../run/settings.js'
 import { SCENARIOS } from './hostile.js'
 import { Player, type Brief } from './player.js'
 import { checkpoint, scratchCopy } from './scratch-copy.js'
-import { inTemporaryFolder, removeFolder } from './temporary.js'
+import { inTemporaryFolder, removeFolder } from '../temporary.js'
 import { verdictOf, type Fate, type Verdict } from './verdict.js'
 
 const RUN_ID = 'rehearsal'

@@ -16,7 +16,7 @@ import { watchForStandstill } from '../run/standstill.js'
 import { ValueStore } from '../run/values.js'
 import { Difference } from './difference.js'
 import { Referee } from './referee.js'
-import { inTemporaryFolder } from './temporary.js'
+import { inTemporaryFolder } from '../temporary.js'
 
 interface ReplayOptions {
   /** Runs the real tools, except those that are `once`, and compares their results with the recorded ones. */

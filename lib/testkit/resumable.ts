@@ -8,7 +8,7 @@ import type { Flow } from '../run/flow.js'
 import { journalOf } from '../run/folder.js'
 import type { JournalRecord } from '../run/records.js'
 import { resumeRun } from '../run/resume.js'
-import { inTemporaryFolder, removeFolder } from './temporary.js'
+import { inTemporaryFolder, removeFolder } from '../temporary.js'
 import { runTest, stageFor, TEST_RUN_ID, type TestOptions } from './test-flow.js'
 
 /**

@@ -2,7 +2,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { messageOf, Refusal } from '../errors.js'
 import { statsOf } from '../sandbox/paths.js'
-import { removeFolder } from './temporary.js'
+import { removeFolder } from '../temporary.js'
 
 /** Installed packages are many, and are replaced rather than edited, so hard links will do for them. */
 const INSTALLED = new Set(['node_modules', '.venv'])

@@ -12,7 +12,7 @@ import { startRun, type CommonOptions, type Terminal } from '../run/start.js'
 import { answering } from './answers.js'
 import { isScripted, scriptedModel, type ScriptedModel } from './scripted-model.js'
 import { SkippingClock } from './skipping-clock.js'
-import { lastingFolder } from './temporary.js'
+import { lastingFolder } from '../temporary.js'
 
 /** An envelope that is in no test's way. */
 export const ROOMY: Envelope = {
