@@ -6,18 +6,18 @@ import path from 'node:path'
 import t from 'tap'
 import { NODE } from './support/cli.js'
 
-const SECONDS_A_FILE = 900
+const SECONDS_A_FILE = 1800
 /** These run only when they are named. */
-const LONG = 'test/long/'
+const APART = /^test\/(long|live)\//
 /** The slowest go first, and the rest fill in around them. */
 const ORDER = [/handoff|slurm|sweep/, /remote\/[^/]+$/, /cli\/|viewer\/|research\//, /./]
 
 const named = process.argv.slice(2)
-const files = named.length > 0 ? named.flatMap(testsIn) : testsIn('test').filter((file) => !file.startsWith(LONG))
+const files = named.length > 0 ? named.flatMap(testsIn) : testsIn('test').filter((file) => !APART.test(file))
 const rankOf = (file) => ORDER.findIndex((pattern) => pattern.test(file))
 
-// Many tests spend most of their time waiting for a server or a signal.
-t.jobs = Math.min(2 * os.availableParallelism() + 1, 12)
+// Many tests spend most of their time waiting for a server or a signal, but a real model takes every core.
+t.jobs = files.some((file) => file.startsWith('test/live/')) ? 1 : Math.min(2 * os.availableParallelism() + 1, 12)
 const [command, ...args] = NODE
 const env = { ...process.env, TAP_TIMEOUT: String(SECONDS_A_FILE) }
 for (const file of files.sort((a, b) => rankOf(a) - rankOf(b))) {

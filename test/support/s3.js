@@ -2,12 +2,12 @@ import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import fs from 'node:fs'
 import http from 'node:http'
-import net from 'node:net'
 import os from 'node:os'
 import path from 'node:path'
 import { buffer } from 'node:stream/consumers'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { AwsClient } from 'aws4fetch'
+import { freePorts } from './ports.js'
 
 const KEYS = { accessKeyId: 'stepbook-test-key', secretAccessKey: 'stepbook-test-secret-0123456789' }
 const PORTS = ['s3', 'master', 'volume', 'filer'].flatMap((server) => [`${server}.port`, `${server}.port.grpc`])
@@ -117,12 +117,4 @@ export async function relayTo(t, s3, handle = (request, forward) => forward()) {
   t.teardown(() => server.close().closeAllConnections())
   const env = { ...s3.env, AWS_ENDPOINT_URL_S3: `http://127.0.0.1:${server.address().port}` }
   return { url: s3.url, env, requests }
-}
-
-async function freePorts(count) {
-  const servers = Array.from({ length: count }, () => net.createServer().listen(0, '127.0.0.1'))
-  await Promise.all(servers.map((server) => once(server, 'listening')))
-  const ports = servers.map((server) => server.address().port)
-  await Promise.all(servers.map((server) => once(server.close(), 'close')))
-  return ports
 }

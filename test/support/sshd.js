@@ -5,6 +5,7 @@ import net from 'node:net'
 import os from 'node:os'
 import path from 'node:path'
 import { shellWord } from '#lib/formats/phrases.js'
+import { freePorts } from './ports.js'
 import { until } from './run.js'
 
 const SSHD = ['/usr/sbin', ...process.env.PATH.split(':')].map((dir) => path.join(dir, 'sshd')).find(fs.existsSync)
@@ -98,7 +99,7 @@ function configOf(at) {
 /** Another process may take the port before sshd does. */
 async function listen(at, log) {
   for (;;) {
-    const port = await freePort()
+    const [port] = await freePorts(1)
     fs.writeFileSync(at('log'), '')
     const args = ['-D', '-f', at('sshd_config'), '-E', at('log'), '-p', String(port)]
     const child = spawn(SSHD, args, { stdio: 'ignore', env: {} })
@@ -109,14 +110,6 @@ async function listen(at, log) {
 }
 
 /** A port on which nothing listens just now. */
-export async function freePort() {
-  const server = net.createServer().listen(0, '127.0.0.1')
-  await once(server, 'listening')
-  const { port } = server.address()
-  await new Promise((resolve) => server.close(resolve))
-  return port
-}
-
 function killTree(root) {
   const rows = execFileSync('ps', ['-A', '-o', 'pid=,ppid='], { encoding: 'utf8' }).trim().split('\n')
   const pairs = rows.map((row) => row.trim().split(/\s+/).map(Number))

@@ -4,10 +4,11 @@ import path from 'node:path'
 import t from 'tap'
 import { hostKeyOf } from '#lib/remote/ssh/connect.js'
 import { addTarget, findTarget, listTargets } from '#lib/remote/targets.js'
+import { freePorts } from '../../support/ports.js'
 import { needs } from '../../support/programs.js'
 import { scratch, until } from '../../support/run.js'
 import { homeOn, newHome } from '../../support/ssh-user.js'
-import { freePort, makeKey, startSshd } from '../../support/sshd.js'
+import { makeKey, startSshd } from '../../support/sshd.js'
 
 const CHANGED = { name: 'Refusal', code: 'host_key_changed' }
 const UNKNOWN = { name: 'Refusal', code: 'host_key_unknown' }
@@ -121,6 +122,9 @@ t.test('host keys', needs('sshd'), async (t) => {
     t.equal(written, `${first}\n${entry(inner.target, inner.target.hostKey)}\n`)
     await t.rejects(homeOn({ ...far, hostKey: stranger }), CHANGED)
     t.equal(await hostKeyOf({ name: 'box', host: 'far' }), hostKey)
-    await t.rejects(homeOn({ ...far, port: await freePort() }), { code: 'unreachable', message: /did not get through/ })
+    await t.rejects(homeOn({ ...far, port: (await freePorts(1))[0] }), {
+      code: 'unreachable',
+      message: /did not get through/,
+    })
   })
 })
