@@ -1,12 +1,19 @@
 import fs from 'node:fs'
 import writeFileAtomic from 'write-file-atomic'
 
+/** What to write: at once, or a piece at a time. */
+export type Content = string | Uint8Array | Iterable<Uint8Array>
+
 /** Replaces a file whole, or throws and leaves it as it was. An existing file keeps its mode unless one is given. */
 export function writeAtomically(
   file: string,
-  content: string | Uint8Array,
+  content: Content,
   options: { mode?: number; fsync?: boolean } = {},
 ): void {
   // The library makes one write call and does not check its count, so on a full disk it would put a part in place.
-  writeFileAtomic.sync(file, '', { ...options, tmpfileCreated: (temporary) => fs.writeFileSync(temporary, content) })
+  const tmpfileCreated = (temporary: string): void => {
+    const pieces = typeof content === 'string' || content instanceof Uint8Array ? [content] : content
+    for (const piece of pieces) fs.appendFileSync(temporary, piece)
+  }
+  writeFileAtomic.sync(file, '', { ...options, tmpfileCreated })
 }

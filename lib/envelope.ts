@@ -16,7 +16,7 @@ export {
   type Limits,
   type SandboxSettings,
 } from './envelope/schema.js'
-export { addSpend, NO_SPEND, roundUsd, type Spend } from './envelope/spend.js'
+export { addSpend, NO_SPEND, roundUsd, unconfirmed, type Charge, type Spend } from './envelope/spend.js'
 export { isUnnamedTool, toolObjection, type ToolObjection } from './envelope/tools.js'
 
 /** A checked envelope, under the names that the journal gives its parts. */

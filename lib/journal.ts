@@ -1,14 +1,21 @@
-import fs from 'node:fs'
-import path from 'node:path'
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import { messageOf, StepbookError } from './errors.js'
-import { parseRecords, type Stamped } from './journal/parse.js'
-import { damaged, type Recovered } from './journal/recover.js'
+import { codeOf, messageOf, StepbookError } from './errors.js'
+import type { Stamped } from './journal/parse.js'
+import { settle, type Recovered } from './journal/recover.js'
 import { Rewriter } from './journal/rewriter.js'
-import { syncFolder, Twins } from './journal/twins.js'
+import { Twins } from './journal/twins.js'
 
 export type { Stamped } from './journal/parse.js'
-export { damaged, recover, type Recovered } from './journal/recover.js'
+export {
+  beginAlike,
+  chunksOf,
+  damaged,
+  JournalReader,
+  readBytes,
+  wholeLinesOf,
+  type Position,
+} from './journal/reader.js'
+export { recover, settle, type Recovered } from './journal/recover.js'
 export { writeDurably } from './journal/rewriter.js'
 export { syncFolder } from './journal/twins.js'
 
@@ -19,55 +26,80 @@ export interface Owner {
   assertHeld(): void
 }
 
-/** Reads a journal without disturbing its writer. A last line that is torn, or still being written, is left out. */
-export async function readRecords(file: string): Promise<Stamped[]> {
-  const { records, damage } = parseRecords(await fs.promises.readFile(file))
-  if (damage) throw damaged(file, records.length + 1, damage)
-  return records
+const NO_ROOM = new Set(['ENOSPC', 'EDQUOT', 'EFBIG'])
+/** Any number of records may be ready together, and all of them would not fit in one string. */
+const PIECE_CHARACTERS = 16 * 1024 * 1024
+
+/** Records as they stand in a journal, in pieces of whole lines. */
+export function* piecesOf(records: Iterable<object>): Generator<Buffer> {
+  let text = ''
+  for (const record of records) {
+    text += `${JSON.stringify(record)}\n`
+    if (text.length < PIECE_CHARACTERS) continue
+    yield Buffer.from(text)
+    text = ''
+  }
+  if (text !== '') yield Buffer.from(text)
 }
 
-/** Records as they stand in a journal. */
-export function linesOf(records: readonly object[]): Buffer {
-  return Buffer.from(records.map((record) => `${JSON.stringify(record)}\n`).join(''))
+/** What to do about a failed read or write, by the system's code for it. */
+export function remedyFor(cause: unknown): string {
+  const code = codeOf(cause) ?? ''
+  if (NO_ROOM.has(code)) return 'Free some space'
+  if (code === 'EMFILE' || code === 'ENFILE') return 'Too many files are open. Do less at once, or raise "ulimit -n"'
+  return ['EACCES', 'EPERM', 'EROFS'].includes(code)
+    ? 'Check who owns the folder, and its permissions'
+    : 'Check the disk'
 }
 
-/** The error for a write that the disk turned down. */
-export function writeFailure(file: string, cause: unknown): StepbookError {
-  const message = `cannot write ${file}: ${messageOf(cause)}. Free some space or make the folder writable, then resume.`
+/** The error for a write that the system rejected. `neededBytes` is the free space that a resume would need. */
+export function writeFailure(file: string, cause: unknown, neededBytes = 0): StepbookError {
+  const room =
+    neededBytes > 0 && NO_ROOM.has(codeOf(cause) ?? '')
+      ? ` A resume needs ${megabytes(neededBytes)} free for a second copy of the journal, and twice what it then writes.`
+      : ''
+  const message = `cannot write ${file}: ${messageOf(cause)}. ${remedyFor(cause)}, then resume.${room}`
   return new StepbookError('write_failed', message, { cause })
+}
+
+function megabytes(bytes: number): string {
+  return `${Math.ceil(bytes / 1e5) / 10} MB`
+}
+
+/** What a journal tells its user. */
+interface JournalListener<Entry> {
+  onCommit(records: (Entry & Stamped)[]): void
+  /** Another program wrote to the file, and what it wrote has been undone. */
+  onRestore(): void
 }
 
 /** Appends records to an NDJSON file. Each commit is an atomic rename, shared by the records that are ready together. */
 export class Journal<Entry extends { type: string }> {
   private readonly writer: Twins | Rewriter
-  private leftovers: string[]
   private seq: number
+  private bytes: number
   private batch: (Entry & Stamped)[] = []
   /** The latest commit, begun or not. Once one has failed, so do all that follow. */
-  private latest: Promise<void> = Promise.resolve()
+  private latest: Promise<void>
 
   constructor(
     private readonly file: string,
     private readonly owner: Owner,
-    { records, content, leftovers }: Recovered,
-    private readonly onCommit: (records: (Entry & Stamped)[]) => void,
+    recovered: Recovered,
+    private readonly listener: JournalListener<Entry>,
   ) {
-    this.seq = records.length
-    this.leftovers = leftovers
+    this.seq = recovered.end.records
+    this.bytes = recovered.end.bytes
     try {
       owner.assertHeld()
-      this.writer = Twins.create(file, owner.token, content) ?? new Rewriter(file, content, () => owner.assertHeld())
+      this.writer =
+        Twins.create(file, owner.token, () => listener.onRestore()) ?? new Rewriter(file, () => owner.assertHeld())
     } catch (error) {
       throw this.explain(error)
     }
-  }
-
-  /** For a journal that will get no more records: keeps what a crash left in its twins, and removes them. */
-  static async tidy(file: string, owner: Owner, recovered: Recovered): Promise<void> {
-    if (recovered.leftovers.length === 0) return
-    const journal = new Journal(file, owner, recovered, () => undefined)
-    await journal.commit()
-    await journal.close()
+    this.latest = settle(file, recovered)
+      .then(() => this.writer.adopt(this.bytes))
+      .catch((error: unknown) => Promise.reject(this.explain(error)))
   }
 
   /** Whether each commit rewrites the whole file, for want of hard links. */
@@ -87,16 +119,15 @@ export class Journal<Entry extends { type: string }> {
     return this.latest
   }
 
-  /** Finishes the pending commits and tidies the folder. */
+  /** Finishes the pending commits and tidies the folder, also after a failure, which may have been for lack of room. */
   async close(): Promise<void> {
-    const twins = this.writer instanceof Twins ? this.writer : undefined
+    const [outcome] = await Promise.allSettled([this.latest])
     try {
-      await this.latest
+      if (this.writer instanceof Twins) this.writer.close()
     } catch (error) {
-      twins?.abandon()
-      throw error
+      if (outcome.status === 'fulfilled') throw this.explain(error)
     }
-    twins?.close()
+    return this.latest
   }
 
   private async commit(): Promise<void> {
@@ -104,23 +135,19 @@ export class Journal<Entry extends { type: string }> {
     const records = this.batch
     this.batch = []
     try {
-      await this.writer.commit(linesOf(records))
-      if (this.leftovers.length > 0) this.removeLeftovers()
+      for (const lines of piecesOf(records)) {
+        await this.writer.commit(lines)
+        this.bytes += lines.length
+      }
     } catch (error) {
       throw this.explain(error)
     }
-    this.onCommit(records)
-  }
-
-  private removeLeftovers(): void {
-    syncFolder(path.dirname(this.file))
-    for (const twin of this.leftovers) fs.rmSync(twin, { force: true })
-    this.leftovers = []
+    this.listener.onCommit(records)
   }
 
   /** A takeover shows as a failed link, so the lock is asked first. */
   private explain(error: unknown): StepbookError {
     this.owner.assertHeld()
-    return writeFailure(this.file, error)
+    return writeFailure(this.file, error, this.bytes)
   }
 }

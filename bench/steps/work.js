@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict'
 import fs from 'node:fs'
+import { monitorEventLoopDelay } from 'node:perf_hooks'
 import { setTimeout as sleep } from 'node:timers/promises'
 
 const RESULT_BYTES = 200
@@ -9,6 +10,7 @@ export class Work {
   #performed = 0
   #received = 0
   #crash
+  #delays
 
   /** With `crash: { afterMs }`, the last step reports what has been done so far and kills the process. */
   constructor({ steps, crash }) {
@@ -30,6 +32,16 @@ export class Work {
     this.#received++
   }
 
+  /** From now on, notes the longest time for which the event loop is blocked. That costs a little, so it is asked for. */
+  watchEventLoop() {
+    this.#delays = monitorEventLoopDelay({ resolution: 1 })
+    this.#delays.enable()
+  }
+
+  usage() {
+    return { peakBytes: process.resourceUsage().maxRSS * 1024, longestBlockMs: this.#delays && this.#delays.max / 1e6 }
+  }
+
   assertDone() {
     assert.equal(this.#performed, this.steps, 'each step must run once')
     assert.equal(this.#received, this.steps, 'each result must reach the flow')
@@ -37,7 +49,10 @@ export class Work {
 
   async #die() {
     if (this.#crash.afterMs > 0) await sleep(this.#crash.afterMs)
-    fs.writeSync(process.stdout.fd, JSON.stringify({ performed: this.#performed, received: this.#received }))
+    fs.writeSync(
+      process.stdout.fd,
+      JSON.stringify({ performed: this.#performed, received: this.#received, ...this.usage() }),
+    )
     process.kill(process.pid, 'SIGKILL')
   }
 }

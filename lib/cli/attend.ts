@@ -1,4 +1,5 @@
 import type { RunResult } from '../run/drive.js'
+import { readRecording } from '../run/recording.js'
 import type { EndStatus, JournalRecord } from '../run/records.js'
 import type { Run } from '../run/run.js'
 import type { CommonOptions, Terminal } from '../run/start.js'
@@ -7,7 +8,7 @@ import { Progress } from './progress.js'
 import { terminalPrompter } from './prompter.js'
 import { exitCodeOf, explain } from './report.js'
 import { paint, printJson, Screen } from './screen.js'
-import { accountOf, nextStepsOf, verdictOf } from './summary.js'
+import { accountOf, nextStepsOf, stepToRedo, verdictOf } from './summary.js'
 
 /** The exit code for each way that a run can end. */
 export const EXIT_CODES: Record<EndStatus, number> = {
@@ -71,7 +72,8 @@ export async function attend(
     })
     const { status, output } = result
     if (!quiet || status !== 'completed') screen.print(...(progress ? [''] : []), ...verdictOf(result, verbose))
-    if (run) screen.print(...(quiet ? [] : accountOf(run, result, wrote)), ...advice(run, result))
+    const redo = run && status === 'failed' ? stepToRedo((await readRecording(run.folder)).history) : undefined
+    if (run) screen.print(...(quiet ? [] : accountOf(run, result, wrote)), ...advice(run, result, redo))
     if (status === 'completed') printJson(output)
     process.exitCode = (status === 'interrupted' && guards.signalCode) || EXIT_CODES[status]
   } catch (error) {

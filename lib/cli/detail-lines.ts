@@ -56,7 +56,13 @@ function treeLines(steps: StepNode[]): Line[] {
   const rowsOf = (node: StepNode, indent: string, siblings: number): Cell[][] => {
     const [colour, mark] = MARKS[node.status]
     const label = `${indent}${mark} ${node.id.slice(node.id.lastIndexOf('/') + 1)}`
-    const facts = [brieflySpent(node.spend), node.error && clip(node.error, 100)].filter(Boolean).join(' · ')
+    const facts = [
+      brieflySpent(node.spend),
+      node.error && clip(node.error, 100),
+      node.steps_left_out && `${node.steps_left_out} deeper steps are left out`,
+    ]
+      .filter(Boolean)
+      .join(' · ')
     const own = [
       node.status === 'completed' ? label : paint(colour, label),
       duration(node.seconds),

@@ -1,8 +1,9 @@
 import { count, dollars, duration } from '../formats/figures.js'
 import type { Comparison, Parting } from '../inspect/compare.js'
+import { unconfirmedNote } from '../inspect/spent.js'
 import { locateRun, readRecording } from '../run/recording.js'
 import { command, dirFlag, jsonFlag } from './flags.js'
-import { diffLines, printJson, printResult, type Line } from './screen.js'
+import { paint, diffLines, printJson, printResult, type Line } from './screen.js'
 import { table } from './table.js'
 
 const runArgument = {
@@ -44,12 +45,19 @@ function headline(parting: Parting, [a, b]: Comparison['runs']): string {
 }
 
 function spendLines({ runs, spend: { a, b, difference } }: Comparison): Line[] {
-  const rowOf = (label: string, key: keyof typeof a, format: (value: number) => string): string[] => {
+  const rowOf = (
+    label: string,
+    key: Exclude<keyof typeof a, 'unconfirmed'>,
+    format: (value: number) => string,
+  ): string[] => {
     const shown = (value: number | null): string => (value === null ? 'unknown' : format(Math.abs(value)))
     const change = difference[key]
     return [label, shown(a[key]), shown(b[key]), (change ? (change > 0 ? '+' : '-') : '') + shown(change)]
   }
-  return table(
+  const notes = [a, b].flatMap((spend, at) =>
+    spend.unconfirmed ? paint('dim', `${runs[at]}, ${unconfirmedNote(spend)}`) : [],
+  )
+  const rows = table(
     ['', ...runs, 'DIFFERENCE'],
     [
       rowOf('rounds', 'rounds', count),
@@ -60,4 +68,5 @@ function spendLines({ runs, spend: { a, b, difference } }: Comparison): Line[] {
       rowOf('time', 'seconds', duration),
     ],
   )
+  return [...rows, ...notes]
 }

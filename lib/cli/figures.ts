@@ -3,6 +3,7 @@ import type { Envelope } from '../envelope.js'
 import { count, dollars, duration } from '../formats/figures.js'
 import { isObject, type Json } from '../formats/json.js'
 import { clip } from '../formats/phrases.js'
+import { unconfirmedNote } from '../inspect/spent.js'
 import { mapScriptPath } from '../providers/model-name.js'
 import type { RunSpend } from '../run/records.js'
 import type { Status } from '../run/status.js'
@@ -36,7 +37,10 @@ export function gauges(spend: RunSpend, envelope: Envelope, steps: number): stri
     ...(max_steps === undefined ? [] : [`steps ${count(steps)}/${count(max_steps)}`]),
     dollars(spend.usd) + (max_usd === undefined ? '' : `/${dollars(max_usd)}`),
     duration(spend.seconds) + (max_seconds === undefined ? '' : `/${duration(max_seconds)}`),
-  ].join(' · ')
+    unconfirmedNote(spend),
+  ]
+    .filter(Boolean)
+    .join(' · ')
 }
 
 /** A path relative to the current folder, if it lies inside it. */

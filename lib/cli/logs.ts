@@ -1,7 +1,7 @@
+import { once } from 'node:events'
 import fs from 'node:fs'
-import { journalOf } from '../run/folder.js'
 import { locateRun } from '../run/recording.js'
-import { readJournal } from '../run/read.js'
+import { readerOf, recordsOf } from '../run/read.js'
 import type { JournalRecord } from '../run/records.js'
 import { command, dirFlag, jsonFlag, runArgument } from './flags.js'
 import { endLine, linesOf } from './record-lines.js'
@@ -37,17 +37,15 @@ export const logsCommand = command({
 
   async handler({ run, dir, follow: follows, json, verbose }) {
     const place = locateRun(run, dir)
-    const print = (records: JournalRecord[]): void => printRecords(records, { json, verbose })
-    const records = await readJournal(place)
-    if (!follows) return print(records)
-
+    // `latest` may point at another run by the time that more is read.
+    const reader = readerOf(fs.existsSync(place) ? fs.realpathSync(place) : place)
     process.stdout.on('error', () => process.exit())
-    const real = fs.realpathSync(place)
-    const { follow } = await import('../inspect/follow.js')
-    for await (const batch of follow(fs.statSync(real).isDirectory() ? journalOf(real) : real)) {
-      print(batch)
+    const batches = follows ? (await import('../inspect/follow.js')).follow(reader) : recordsOf(reader)
+    for await (const batch of batches) {
+      printRecords(batch, { json, verbose })
+      if (process.stdout.writableNeedDrain) await once(process.stdout, 'drain')
       const last = batch.at(-1)
-      if (last?.type === 'end' && last.status !== 'completed')
+      if (follows && last?.type === 'end' && last.status !== 'completed')
         new Screen().print('Waiting for a resume. Ctrl-C stops following.')
     }
   },

@@ -30,9 +30,11 @@ export function linesOf(record: JournalRecord, verbose: boolean, tally?: string)
     case 'start':
       return [startLine(record.id)]
     case 'attempt': {
-      if (record.retry_in_seconds === undefined) return []
+      const cost = record.spend.unconfirmed ? paint('dim', `  ${tokens(record.spend)}`) : ''
+      if (record.retry_in_seconds === undefined)
+        return cost ? [[paint('yellow', '✗ '), `${record.id}  cut off`, cost]] : []
       const what = `try ${record.attempt} failed, retry in ${duration(record.retry_in_seconds)}`
-      return [[paint('yellow', '↻ '), `${record.id}  ${what}: ${errorLine(record.error)}`]]
+      return [[paint('yellow', '↻ '), `${record.id}  ${what}: ${errorLine(record.error)}`, cost]]
     }
     case 'step':
       return [stepLine(record, tally), ...detail('input', record.input), ...detail('output', record.output)]
@@ -74,11 +76,21 @@ function factsOf({ kind, input, output, spend, model, estimated }: Recorded<Step
 }
 
 /** What a resume changed, as a phrase for each kind of change. */
-export function changesOf({ answers, reopened, kept, model, workspace, refused, override }: ResumeEntry): string[] {
+export function changesOf({
+  answers,
+  reopened,
+  kept,
+  cut_off,
+  model,
+  workspace,
+  refused,
+  override,
+}: ResumeEntry): string[] {
   return [
     answers && `answered: ${listOf(Object.keys(answers))}`,
     reopened && `reopened: ${listOf(reopened)}`,
     kept && `kept: ${listOf(kept)}`,
+    cut_off && `cut off, and charged what they had reserved: ${listOf(cut_off)}`,
     model && `model: ${modelName(model)}`,
     workspace && `workspace: ${nearby(workspace)}`,
     override && (refused ? `unknown tool refused at ${refused}: ${override}` : `envelope changed: ${override}`),

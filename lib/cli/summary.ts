@@ -6,6 +6,7 @@ import { listOf, shellWord } from '../formats/phrases.js'
 import { scriptOf } from '../providers/model-name.js'
 import type { RunResult } from '../run/drive.js'
 import { DEFAULT_DIR, journalOf } from '../run/folder.js'
+import type { History } from '../run/history.js'
 import type { Waiting } from '../run/records.js'
 import type { Run } from '../run/run.js'
 import type { Scope } from '../run/scope.js'
@@ -41,8 +42,29 @@ function unfinishedIn({ root }: Run): string[] {
   return [...root.tree()].filter((scope) => isOpen(scope) && !isOpen(scope.parent)).map(({ id }) => id)
 }
 
-/** The exact commands that go on with an unfinished run. */
-export function nextStepsOf(run: Run, { status, waiting = [] }: Pick<RunResult, 'status' | 'waiting'>): Line[] {
+/**
+ * The last step whose recorded result was seen by the code that failed, if that is the flow's own code and not a step
+ * that a resume would do again from nothing.
+ */
+export function stepToRedo(history: History): string | undefined {
+  let origin = history.root
+  for (let causes = history.end?.caused_by; causes?.[0] !== undefined; causes = origin.result?.caused_by) {
+    const cause = history.get(causes[0])
+    if (!cause?.id.startsWith(origin.id) || cause === origin) break
+    origin = cause
+  }
+  // These fail of their own limits, and their errors say what to raise.
+  if (origin.kind === 'agent' || origin.kind === 'loop' || history.end?.error === undefined) return undefined
+  const finished = origin.children.filter(({ result, failed }) => result && !failed)
+  return finished.toSorted((a, b) => (a.result?.seq ?? 0) - (b.result?.seq ?? 0)).at(-1)?.id
+}
+
+/** The exact commands that go on with an unfinished run. `redo` is from `stepToRedo`. */
+export function nextStepsOf(
+  run: Run,
+  { status, waiting = [] }: Pick<RunResult, 'status' | 'waiting'>,
+  redo?: string,
+): Line[] {
   if (status === 'completed') return []
   const dir = run.settings.dir === path.resolve(DEFAULT_DIR) ? '' : ` --dir ${shellWord(nearby(run.settings.dir))}`
   const resume = `${program()} resume ${run.id}${dir}`
@@ -50,6 +72,14 @@ export function nextStepsOf(run: Run, { status, waiting = [] }: Pick<RunResult, 
   // An error that was thrown in place of a step's, with no `cause`, would only be thrown again.
   const caught = run.ending?.status === 'failed' && !run.ending.causes ? run.root.lastFailure : undefined
   if (caught !== undefined) return [row('resume', resume), row('or retry', `${resume} --retry ${shellWord(caught)}`)]
+  if (redo !== undefined) {
+    const fork = `${program()} fork ${run.id}${dir} --from ${shellWord(redo)}`
+    return [
+      row('resume', resume),
+      row('', 'That replays the same results, so it fails the same way unless the cause lies elsewhere and is fixed.'),
+      row('or redo', fork),
+    ]
+  }
   if (status !== 'aborted') return [row('resume', resume)]
   const file = shellWord(nearby(run.settings.envelope_file ?? 'envelope.json'))
   const changed = [

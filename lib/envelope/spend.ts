@@ -7,6 +7,12 @@ export interface Spend {
   usd: number | null
 }
 
+/** A spend as it is charged to a run. */
+export interface Charge extends Spend {
+  /** The part that was reserved for model calls which were cut off. The provider may have billed less, or nothing. */
+  unconfirmed?: Spend
+}
+
 export const NO_SPEND: Readonly<Spend> = Object.freeze({
   rounds: 0,
   tool_calls: 0,
@@ -16,14 +22,22 @@ export const NO_SPEND: Readonly<Spend> = Object.freeze({
 })
 
 /** The sum. One unknown cost makes the whole cost unknown. */
-export function addSpend(total: Spend, more: Partial<Spend>): Spend {
-  return {
+export function addSpend(total: Charge, more: Partial<Charge>): Charge {
+  const sum: Charge = {
     rounds: total.rounds + (more.rounds ?? 0),
     tool_calls: total.tool_calls + (more.tool_calls ?? 0),
     input_tokens: total.input_tokens + (more.input_tokens ?? 0),
     output_tokens: total.output_tokens + (more.output_tokens ?? 0),
     usd: total.usd === null || more.usd === null ? null : roundUsd(total.usd + (more.usd ?? 0)),
   }
+  if (total.unconfirmed || more.unconfirmed)
+    sum.unconfirmed = addSpend(total.unconfirmed ?? NO_SPEND, more.unconfirmed ?? {})
+  return sum
+}
+
+/** The charge for a reservation that was never settled. Only a model call's can be more than was really used. */
+export function unconfirmed(reserved: Spend): Charge {
+  return reserved.rounds > 0 ? { ...reserved, unconfirmed: reserved } : reserved
 }
 
 /** Drops the noise of binary fractions, so that a sum does not depend on its order. */

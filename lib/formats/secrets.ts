@@ -28,13 +28,14 @@ export function maskText(text: string, secrets: readonly Secret[] = secretsOf())
   return secrets.reduce((masked, { value, mask }) => masked.replaceAll(value, () => mask), text)
 }
 
-/** A copy of plain data with the secrets in its text masked. */
+/** A copy of plain data with the secrets in its text and its bytes masked. */
 export function maskData(data: unknown, secrets: readonly Secret[] = secretsOf()): unknown {
   if (secrets.length === 0) return data
   const copies = new Map<object, unknown>()
   const visit = (value: unknown, depth: number): unknown => {
     if (typeof value === 'string') return maskText(value, secrets)
     if (typeof value !== 'object' || value === null) return value
+    if (value instanceof Uint8Array) return maskBytes(value, secrets)
     // A cycle or a bottomless value is left as it is, for the journal to refuse by its path.
     if (copies.has(value) || depth > 1000) return copies.get(value) ?? value
     copies.set(value, value)
@@ -43,6 +44,16 @@ export function maskData(data: unknown, secrets: readonly Secret[] = secretsOf()
     return copy
   }
   return visit(data, 0)
+}
+
+function maskBytes(bytes: Uint8Array, secrets: readonly Secret[]): Uint8Array {
+  const given = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)
+  const present = secrets.filter(({ value }) => given.includes(value))
+  if (present.length === 0) return bytes
+  // Latin-1 gives each byte a character of its own, so the bytes around a secret stay as they are.
+  const asBytes = present.map(({ value, mask }) => ({ value: Buffer.from(value).toString('latin1'), mask }))
+  const masked = Buffer.from(maskText(given.toString('latin1'), asBytes), 'latin1')
+  return Buffer.isBuffer(bytes) ? masked : new Uint8Array(masked)
 }
 
 function copyOf(value: object, visit: (item: unknown) => unknown): unknown {

@@ -1,3 +1,4 @@
+import { depthOf, REPORTED_LEVELS } from '../run/ids.js'
 import type { PastStep } from '../run/past-step.js'
 import type { Recording } from '../run/recording.js'
 import { childrenOf, currentStep, isListItem, nearestRecorded } from './tree.js'
@@ -39,7 +40,7 @@ export function graphOf({ history, header, status }: Recording, most = Infinity)
 }
 
 function fold(name: string, steps: PastStep[], current: string | undefined, most: number): State {
-  const families = steps.filter((step) => step.steps > 0).map(childrenOf)
+  const families = steps.filter((step) => step.steps > 0 && depthOf(step.id) < REPORTED_LEVELS).map(childrenOf)
   const nameOf = namerOf(families, most)
   const byName = new Map<string, PastStep[]>()
   for (const children of families) {

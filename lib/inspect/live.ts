@@ -1,8 +1,7 @@
 import fs from 'node:fs'
 import path from 'node:path'
-import { messageOf } from '../errors.js'
-import { damaged } from '../journal.js'
-import { parseRecords } from '../journal/parse.js'
+import { messageOf, Refusal } from '../errors.js'
+import { JournalReader, readBytes } from '../journal.js'
 import { isSeized } from '../journal/twins.js'
 import { History } from '../run/history.js'
 import type { Recording } from '../run/recording.js'
@@ -12,7 +11,6 @@ import { settingsHistory } from '../run/settings.js'
 import { statusOf } from '../run/status.js'
 import { ValueStore } from '../run/values.js'
 
-const CHUNK_BYTES = 1 << 20
 /** Enough of a line to hold its `seq`, `type` and `at`. */
 const MARK_BYTES = 96
 
@@ -28,10 +26,12 @@ export interface Reading extends Recording {
 
 /** Keeps up with a journal by reading only what is new. One that was cut or replaced is read again, into new lists. */
 export class LiveJournal {
-  private part = new Part()
+  private part: Part
   private latest: Promise<unknown> = Promise.resolve()
 
-  constructor(private readonly file: string) {}
+  constructor(private readonly file: string) {
+    this.part = new Part(file)
+  }
 
   read(): Promise<Reading> {
     const reading = this.latest.then(() => this.catchUp())
@@ -66,36 +66,15 @@ export class LiveJournal {
     }
   }
 
-  /** Gives whether the file has changed. It is opened anew each time, since every commit replaces it. */
+  /** Returns whether the file has changed. */
   private async readOn(): Promise<boolean> {
-    const handle = await fs.promises.open(this.file)
-    try {
-      const { size, mtimeMs } = await handle.stat()
-      const version = `${size} ${mtimeMs}`
-      if (version === this.part.version) return false
-      const bytesAt = async (position: number, length: number): Promise<Buffer> => {
-        const { buffer, bytesRead } = await handle.read(Buffer.allocUnsafe(length), 0, length, position)
-        return buffer.subarray(0, bytesRead)
-      }
-      const { length, mark, damage } = this.part
-      const isSame = !damage && size >= length && mark.bytes.equals(await bytesAt(mark.at, mark.bytes.length))
-      const part = isSame ? this.part : new Part()
-
-      for (let wanted = CHUNK_BYTES; part.length < size && !part.damage;) {
-        const left = size - part.length
-        const bytes = await bytesAt(part.length, Math.min(wanted, left))
-        const lines = bytes.subarray(0, bytes.lastIndexOf('\n') + 1)
-        if (lines.length > 0) part.take(lines, this.file)
-        else if (wanted < left) wanted *= 2
-        // A last line that is a whole record counts, though an editor has taken its newline. A torn one does not.
-        else if (parseRecords(bytes, part.records.length).records.length === 0) break
-        else part.take(Buffer.concat([bytes, Buffer.from('\n')]), this.file)
-      }
-      this.part = Object.assign(part, { version })
-      return true
-    } finally {
-      await handle.close()
-    }
+    const { size, mtimeMs } = await fs.promises.stat(this.file)
+    const version = `${size} ${mtimeMs}`
+    if (version === this.part.version) return false
+    const part = this.part.isStillThere() ? this.part : new Part(this.file)
+    await part.readOn()
+    this.part = Object.assign(part, { version })
+    return true
   }
 }
 
@@ -104,27 +83,41 @@ class Part {
   readonly records: JournalRecord[] = []
   readonly landmarks: JournalRecord[] = []
   readonly stepIds: string[] = []
-  length = 0
   version?: string
-  /** How its last line begins, by which the same journal is known again. */
-  mark = { at: 0, bytes: Buffer.alloc(0) }
   damage?: Error
 
+  private readonly reader: JournalReader
+  /** How its last line begins, by which the same journal is known again. */
+  private mark: Buffer = Buffer.alloc(0)
   private readonly history = new History([])
   private settled?: History
 
-  take(lines: Buffer, file: string): void {
-    const { records, damage } = parseRecords(lines, this.records.length)
+  constructor(file: string) {
+    this.reader = new JournalReader(file, { lazy: true })
+  }
+
+  isStillThere(): boolean {
+    const { file, position } = this.reader
+    return !this.damage && fs.statSync(file).size >= position.bytes && this.mark.equals(this.currentMark())
+  }
+
+  async readOn(): Promise<void> {
+    const { reader } = this
     try {
-      for (const record of records) for (const checked of checkRecords([record], file)) this.add(checked)
-      if (damage) throw damaged(file, this.records.length + 1, damage)
+      for await (const batch of reader.batches()) {
+        for (const record of batch) for (const checked of checkRecords([record], reader.file)) this.add(checked)
+      }
+      reader.assertSound()
     } catch (error) {
-      if (!(error instanceof Error)) throw error
+      if (!(error instanceof Refusal)) throw error
       this.damage = error
     }
-    const last = lines.lastIndexOf('\n', -2) + 1
-    this.mark = { at: this.length + last, bytes: Buffer.from(lines.subarray(last, last + MARK_BYTES)) }
-    this.length += lines.length
+    this.mark = this.currentMark()
+  }
+
+  private currentMark(): Buffer {
+    const { file, lastLineAt, position } = this.reader
+    return readBytes(file, lastLineAt, Math.min(MARK_BYTES, position.bytes - lastLineAt))
   }
 
   /** A process that died is charged its time and what it had reserved. One that lives has yet to settle them. */
@@ -138,6 +131,6 @@ class Part {
     this.settled = undefined
     if (record.type === 'start' || record.type === 'step') {
       if (this.history.root.steps > this.stepIds.length) this.stepIds.push(record.id)
-    } else if (record.type !== 'attempt') this.landmarks.push(record)
+    } else if (record.type !== 'attempt' && record.type !== 'clock') this.landmarks.push(record)
   }
 }

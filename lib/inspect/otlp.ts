@@ -93,9 +93,12 @@ function describe(
   const attributes = {
     'gen_ai.provider.name': provider && (PROVIDER_NAMES[provider] ?? provider),
     'gen_ai.request.model': id,
-    'gen_ai.usage.input_tokens': spend.input_tokens,
-    'gen_ai.usage.output_tokens': spend.output_tokens,
+    'gen_ai.usage.input_tokens': spend.input_tokens - (spend.unconfirmed?.input_tokens ?? 0),
+    'gen_ai.usage.output_tokens': spend.output_tokens - (spend.unconfirmed?.output_tokens ?? 0),
     'stepbook.usd': spend.usd,
+    'stepbook.unconfirmed.input_tokens': spend.unconfirmed?.input_tokens,
+    'stepbook.unconfirmed.output_tokens': spend.unconfirmed?.output_tokens,
+    'stepbook.unconfirmed.usd': spend.unconfirmed?.usd,
   }
   return operation('chat', id ?? '', attributes, SPAN_KIND.client)
 }

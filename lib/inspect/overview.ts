@@ -1,13 +1,13 @@
 import fs from 'node:fs'
 import type { Envelope, Limits } from '../envelope.js'
 import { messageOf } from '../errors.js'
-import { damaged } from '../journal.js'
+import { readBytes } from '../journal.js'
 import { parseRecords } from '../journal/parse.js'
 import { journalOf, runFolder, runIds } from '../run/folder.js'
 import { ownerElsewhere } from '../run/handoffs.js'
 import { History } from '../run/history.js'
 import type { Recording } from '../run/recording.js'
-import { checkRecords, headerIn } from '../run/read.js'
+import { checkRecords, headerIn, readerOf, readFailure, recordsOfSync } from '../run/read.js'
 import type { JournalRecord, RunSpend, Waiting } from '../run/records.js'
 import { settingsHistory } from '../run/settings.js'
 import { statusOf, type Status } from '../run/status.js'
@@ -51,14 +51,14 @@ export function byNewest(a: Overview, b: Overview): number {
 export function overviewOf(id: string, folder: string): Overview {
   const file = journalOf(folder)
   try {
-    const records = edgesOf(file) ?? wholeOf(file)
+    const records = edgesOf(file) ?? recordsOfSync(readerOf(file, true))
     const header = headerIn(records, file)
     const settings = settingsHistory(header, records).at(-1) ?? header
     const history = new History(records)
     return overviewFrom(id, { folder, header, records, history, settings, status: statusOf(records, folder) })
   } catch (error) {
-    const started_at = (fs.statSync(file, { throwIfNoEntry: false })?.mtime ?? new Date()).toISOString()
-    return { id, flow: null, status: 'damaged', step: null, spend: null, started_at, error: messageOf(error) }
+    const why = messageOf(readFailure(file, error))
+    return { id, flow: null, status: 'damaged', step: null, spend: null, started_at: changedAt(folder), error: why }
   }
 }
 
@@ -84,31 +84,21 @@ export function capsOf(envelope: Envelope): Limits {
   return Object.fromEntries(Object.entries(envelope).filter(([key]) => key.startsWith('max_')))
 }
 
-function wholeOf(file: string): JournalRecord[] {
-  const { records, damage } = parseRecords(fs.readFileSync(file))
-  if (damage) throw damaged(file, records.length + 1, damage)
-  return checkRecords(records, file)
-}
-
 /** The first and the last record, if the last is an `end` under the same envelope, which then says all there is. */
 function edgesOf(file: string): JournalRecord[] | undefined {
-  const fd = fs.openSync(file, 'r')
-  try {
-    const { size } = fs.fstatSync(fd)
-    if (size <= EDGE_BYTES) return undefined
-    const [head, tail] = [0, size - EDGE_BYTES].map((position) => {
-      const bytes = Buffer.alloc(EDGE_BYTES)
-      fs.readSync(fd, bytes, { position })
-      return bytes
-    })
-    const lastLine = tail?.subarray(tail.lastIndexOf('\n', -2) + 1)
-    const seq = /^{"seq":(\d+),"type":"end"/.exec(lastLine?.toString('latin1', 0, 40) ?? '')?.[1]
-    if (!head || !lastLine || seq === undefined) return undefined
-    const edges = [parseRecords(head.subarray(0, head.indexOf('\n') + 1)), parseRecords(lastLine, Number(seq) - 1)]
-    const stamped = edges.flatMap((edge) => edge.records)
-    const [first, last] = stamped.length === 2 ? checkRecords(stamped, file) : []
-    return first && last && first.envelope_id === last.envelope_id ? [first, last] : undefined
-  } finally {
-    fs.closeSync(fd)
-  }
+  const { size } = fs.statSync(file)
+  if (size <= EDGE_BYTES) return undefined
+  const [head, tail] = [readBytes(file, 0, EDGE_BYTES), readBytes(file, size - EDGE_BYTES, EDGE_BYTES)]
+  const lastLine = tail.subarray(tail.lastIndexOf('\n', -2) + 1)
+  const seq = /^{"seq":(\d+),"type":"end"/.exec(lastLine.toString('latin1', 0, 40))?.[1]
+  if (seq === undefined) return undefined
+  const edges = [parseRecords(head.subarray(0, head.indexOf('\n') + 1)), parseRecords(lastLine, Number(seq) - 1)]
+  const stamped = edges.flatMap((edge) => edge.records)
+  const [first, last] = stamped.length === 2 ? checkRecords(stamped, file) : []
+  return first && last && first.envelope_id === last.envelope_id ? [first, last] : undefined
+}
+
+/** When a run's folder last changed, which stands in for its start if its journal cannot be read. */
+function changedAt(folder: string): string {
+  return (fs.lstatSync(folder, { throwIfNoEntry: false })?.mtime ?? new Date()).toISOString()
 }

@@ -1,7 +1,7 @@
-import type { Spend } from '../envelope.js'
+import type { Charge } from '../envelope.js'
 import { messageOf } from '../errors.js'
 import type { History } from '../run/history.js'
-import { parentId } from '../run/ids.js'
+import { parentId, REPORTED_LEVELS } from '../run/ids.js'
 import type { PastStep } from '../run/past-step.js'
 import type { Recording } from '../run/recording.js'
 import type { RunSpend } from '../run/records.js'
@@ -16,19 +16,23 @@ export interface StepNode {
   /** For how long it has run, over all of the run's processes. */
   seconds: number
   /** Its own and its children's. */
-  spend: Spend
+  spend: Charge
   error?: string
   children: StepNode[]
+  /** How many steps are inside it, if it is too deep for them to be shown. */
+  steps_left_out?: number
 }
 
 /** The steps inside one, or those of the whole run, in the order of their calls. */
-export function treeOf(recording: Recording, parent: PastStep = recording.history.root): StepNode[] {
-  return childrenOf(parent).map((step) => nodeOf(recording, step))
+export function treeOf(recording: Recording, parent: PastStep = recording.history.root, level = 1): StepNode[] {
+  return childrenOf(parent).map((step) => nodeOf(recording, step, level))
 }
 
 /** A step with all that is inside it. */
-export function nodeOf(recording: Recording, step: PastStep): StepNode {
-  return { ...factsOf(recording, step), children: treeOf(recording, step) }
+export function nodeOf(recording: Recording, step: PastStep, level = 1): StepNode {
+  const facts = factsOf(recording, step)
+  if (level < REPORTED_LEVELS || step.steps === 0) return { ...facts, children: treeOf(recording, step, level + 1) }
+  return { ...facts, children: [], steps_left_out: step.steps }
 }
 
 /** A step by itself. */
@@ -58,7 +62,10 @@ export function isListItem({ kind, name }: Pick<PastStep, 'kind' | 'name'>): boo
 
 /** Every step of a run, parents first. */
 export function allSteps(parent: PastStep): PastStep[] {
-  return childrenOf(parent).flatMap((step) => [step, ...allSteps(step)])
+  const all: PastStep[] = []
+  const stack = childrenOf(parent).reverse()
+  for (let step; (step = stack.pop()); all.push(step)) for (const child of childrenOf(step).reverse()) stack.push(child)
+  return all
 }
 
 /** The unfinished step that was called last. */
@@ -83,11 +90,16 @@ export function totalSpend({ end, root }: History): RunSpend {
  * A `start` record is put off for a moment, and a quick step has none, so its result or its first child may know of an
  * earlier start. A step that was reopened or forked may have neither record.
  */
-export function startOf(recording: Recording, { startedAt, result, calledAt, children }: PastStep): number {
-  const own = result
-    ? Math.min(startedAt ?? Infinity, Date.parse(result.at) - result.ms)
-    : (startedAt ?? Date.parse((recording.records[calledAt - 1] ?? recording.header).at))
-  return children[0] ? Math.min(own, startOf(recording, children[0])) : own
+export function startOf({ records, header }: Recording, outermost: PastStep): number {
+  let earliest = Infinity
+  for (let step: PastStep | undefined = outermost; step; step = step.children[0]) {
+    const { startedAt, result, calledAt } = step
+    const own = result
+      ? Math.min(startedAt ?? Infinity, Date.parse(result.at) - result.ms)
+      : (startedAt ?? Date.parse((records[calledAt - 1] ?? header).at))
+    earliest = Math.min(earliest, own)
+  }
+  return earliest
 }
 
 /** A step with no result is `running` only while its run is. */

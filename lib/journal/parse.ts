@@ -12,15 +12,15 @@ export interface Stamped {
 interface Parsed {
   /** The records up to the first line that is not one. */
   records: Stamped[]
-  /** How many bytes they take. */
-  length: number
-  /** What is wrong with the next line, if it is whole. A torn last line leaves only `length` short. */
+  /** The offset at which each of their lines ends. */
+  ends: number[]
+  /** What is wrong with the next line, if it is whole. */
   damage?: string
 }
 
 const NEWLINE = 0x0a
 
-/** Reads records from the bytes of a journal, or of the part of it that follows record number `after`. */
+/** Reads records from some lines of a journal, which follow record number `after`. */
 export function parseRecords(bytes: Buffer, after = 0): Parsed {
   const ends: number[] = []
   for (let end = 0; end < bytes.length; ends.push(end)) end = bytes.indexOf(NEWLINE, end) + 1 || bytes.length
@@ -37,11 +37,11 @@ export function parseRecords(bytes: Buffer, after = 0): Parsed {
     if (!isStamped(record) || record.seq !== seq) {
       const line = lineAt(index)
       const damage = line.at(-1) === NEWLINE ? damageOf(line, record, seq) : undefined
-      return { records, length: ends[index - 1] ?? 0, damage }
+      return { records, ends: ends.slice(0, index), damage }
     }
     records.push(record)
   }
-  return { records, length: bytes.length }
+  return { records, ends }
 }
 
 function valuesIn(lines: Buffer): unknown[] {

@@ -1,54 +1,87 @@
 import fs from 'node:fs'
 import path from 'node:path'
-import { Refusal } from '../errors.js'
-import { parseRecords, type Stamped } from './parse.js'
-import { seizeTwins } from './twins.js'
+import type { Stamped } from './parse.js'
+import { beginAlike, JournalReader, readBytes, type Position } from './reader.js'
+import { seizeTwins, syncFolder } from './twins.js'
+
+/** How far past its last sound line a journal is searched for the zeros that a power cut leaves. */
+const SEARCHED_BYTES = 4 * 1024 * 1024
 
 /** A journal as its next owner finds it. */
 export interface Recovered {
-  records: Stamped[]
-  /** The bytes of exactly those records. */
-  content: Buffer
-  /** Whether a torn last line was dropped. */
-  torn: boolean
-  /** Earlier owners' twins. They may go once the content is safe elsewhere. */
+  /** The file that holds the records: the journal, or a twin that got further. */
+  source: string
+  /** Where the records end in it, counting a last newline that may be missing. */
+  end: Position
+  /** What had to be dropped from the journal, if anything did. */
+  flaw?: 'torn' | 'damaged'
+  /** Earlier owners' twins. */
   leftovers: string[]
 }
 
-/** The refusal for a journal that cannot be trusted from this line on. */
-export function damaged(file: string, line: number, why: string): Refusal {
-  return new Refusal(
-    'damaged_journal',
-    `${file}: line ${line} is damaged: ${why}. The file was not changed. Restore it from a copy, or cut it off ` +
-      `before line ${line} to run again whatever came later.`,
-  )
-}
-
-/** Shuts out earlier owners and reads the journal, with any commit that reached a twin but whose rename was lost. */
-export function recover(file: string, owner: string): Recovered {
+/**
+ * Shuts out earlier owners and reads the journal, with any commit that reached a twin but whose rename was lost. The
+ * records are lazy. It changes no content, so a run that is then refused stays as it was.
+ */
+export async function recover(file: string, owner: string, take: (batch: Stamped[]) => void): Promise<Recovered> {
   const leftovers = seizeTwins(path.dirname(file), owner)
-  const bytes = fs.existsSync(file) ? fs.readFileSync(file) : Buffer.alloc(0)
-  const own = parseRecords(bytes)
-  if (own.damage) throw damaged(file, own.records.length + 1, own.damage)
+  const own = new JournalReader(file, { lazy: true })
+  const stats = fs.statSync(file, { throwIfNoEntry: false })
+  if (stats) for await (const batch of own.batches()) take(batch)
 
-  const whole = bytes.subarray(0, own.length)
-  let { records } = own
-  let content = whole
-  for (const twin of leftovers) {
-    const candidate = fs.readFileSync(twin)
-    if (!candidate.subarray(0, whole.length).equals(whole)) continue
-    const start = lacksNewline(whole) ? whole.length + 1 : whole.length
-    const extra = parseRecords(candidate.subarray(start), own.records.length)
-    if (own.records.length + extra.records.length <= records.length) continue
-    records = own.records.concat(extra.records)
-    content = candidate.subarray(0, start + extra.length)
+  const { size = 0, ino } = stats ?? {}
+  // No commit counts until the journal's name is on disk, so without that the twins hold nothing that anyone has seen.
+  const others = stats ? leftovers.filter((twin) => fs.statSync(twin).ino !== ino) : []
+  let best: Continuation | undefined
+  for (const twin of others) {
+    const found = await continuationOf(own, twin)
+    if (found && found.end.records > (best?.end.records ?? -1)) best = found
   }
-  const torn = content.length < bytes.length
-  return { records, content: lacksNewline(content) ? Buffer.concat([content, NEWLINE]) : content, torn, leftovers }
+
+  if (own.damage !== undefined) {
+    // A twin stands in for a damaged journal if it holds as much, or if the damage is a write that was never synced.
+    const isCovered =
+      best && (best.end.bytes >= size || readBytes(file, own.position.bytes, SEARCHED_BYTES).includes(0))
+    if (!isCovered) own.assertSound()
+  } else if (best?.records.length === 0) best = undefined
+
+  if (best) take(best.records)
+  const { source = file, end = own.position } = best ?? {}
+  return {
+    source,
+    end,
+    flaw: own.damage === undefined ? (end.bytes < size ? 'torn' : undefined) : 'damaged',
+    leftovers,
+  }
 }
 
-const NEWLINE = Buffer.from('\n')
+interface Continuation extends Pick<Recovered, 'source' | 'end'> {
+  records: Stamped[]
+}
 
-function lacksNewline(bytes: Buffer): boolean {
-  return bytes.length > 0 && bytes.at(-1) !== NEWLINE[0]
+/** What a twin holds past the journal's sound lines, if it begins with those. */
+async function continuationOf(own: JournalReader, twin: string): Promise<Continuation | undefined> {
+  if (!(await beginAlike(own.file, twin, own.position.bytes - Number(own.lacksNewline)))) return undefined
+  const reader = new JournalReader(twin, { from: own.position })
+  const records = [...reader.batchesSync()].flat()
+  return { source: twin, end: reader.position, records }
+}
+
+/** Makes the journal hold exactly the recovered records, and removes the leftover twins. It needs no free space. */
+export async function settle(file: string, { source, end, leftovers }: Recovered): Promise<void> {
+  if (end.bytes > 0) {
+    const handle = await fs.promises.open(source, 'r+')
+    try {
+      const { size } = await handle.stat()
+      if (size > end.bytes) await handle.truncate(end.bytes)
+      if (size < end.bytes) await handle.write('\n', size)
+      await handle.datasync()
+    } finally {
+      await handle.close()
+    }
+  }
+  if (leftovers.length === 0) return
+  if (source !== file) fs.renameSync(source, file)
+  syncFolder(path.dirname(file))
+  for (const twin of leftovers) await fs.promises.rm(twin, { force: true })
 }

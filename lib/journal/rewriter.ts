@@ -1,14 +1,21 @@
+import fs from 'node:fs'
 import path from 'node:path'
-import { writeAtomically } from '../atomic-write.js'
+import { writeAtomically, type Content } from '../atomic-write.js'
 import { syncFolder } from './twins.js'
 
 /** Appends to a file by rewriting all of it, for file systems without hard links. It stands in for `Twins`. */
 export class Rewriter {
+  private content: Buffer = Buffer.alloc(0)
+
   constructor(
     private readonly file: string,
-    private content: Buffer,
     private readonly assertOwner: () => void,
   ) {}
+
+  /** Takes over the first `length` bytes of the file. */
+  async adopt(length: number): Promise<void> {
+    if (length > 0) this.content = (await fs.promises.readFile(this.file)).subarray(0, length)
+  }
 
   commit(bytes: Buffer): void {
     this.assertOwner()
@@ -18,7 +25,7 @@ export class Rewriter {
 }
 
 /** Replaces a private file whole, and returns once both its content and its name are on disk. */
-export function writeDurably(file: string, content: string | Buffer): void {
+export function writeDurably(file: string, content: Content): void {
   writeAtomically(file, content, { mode: 0o600 })
   syncFolder(path.dirname(file))
 }

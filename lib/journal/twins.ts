@@ -8,8 +8,11 @@ const SEIZED_TWIN = /^\.twin-\w+-seized\d+$/
 const NO_HARD_LINKS = new Set(['EPERM', 'ENOSYS', 'ENOTSUP', 'EOPNOTSUPP', 'EMLINK', 'EXDEV'])
 /** A sync quicker than this costs less than a trip to the thread pool. A slower one must not block the event loop. */
 const QUICK_SYNC_MS = 2
+const COPIED_BYTES = 1024 * 1024
 
 const fdatasync = promisify(fs.fdatasync)
+const read = promisify(fs.read)
+const writeFile = promisify(fs.writeFile)
 
 interface Twin {
   file: string
@@ -20,65 +23,127 @@ interface Twin {
  * Appends to a file by atomic rename, in constant time. The file is a hard link to one of two twins. A commit extends
  * the hidden one, renames a link to it over the file, and then lets the other catch up. So only a hidden twin is ever
  * torn, and a reader that holds either twin open sees every line once.
+ *
+ * Only `create` makes a twin's name. Once a new owner has renamed that away, this one can show nothing more.
  */
 export class Twins {
   private slowDisk = false
+  /** The size of each twin between commits. */
+  private length = 0
+  /** When the shown twin was last written, once there is one. Any other time is another program's doing. */
+  private shownAt?: number
+  /** Whether the hidden twin has a whole commit that the file does not. */
+  private isAhead = false
 
   private constructor(
     private readonly file: string,
     private readonly link: string,
     private hidden: Twin,
     private shown: Twin,
+    private readonly onRestore: () => void,
   ) {}
 
-  /** Makes both twins with this content. Gives nothing where the file system has no hard links. */
-  static create(file: string, owner: string, content: Buffer): Twins | undefined {
+  /**
+   * Makes two empty twins, or returns nothing where the file system has no hard links. `onRestore` is told when another
+   * program has written to one, as an editor does when it saves, and the other has been copied over it.
+   */
+  static create(file: string, owner: string, onRestore: () => void): Twins | undefined {
     const folder = path.dirname(file)
+    const link = linkOf(folder, owner)
+    const made: Twin[] = []
     const make = (side: string): Twin => {
-      const twin = path.join(folder, `.twin-${owner}-${side}`)
-      const fd = fs.openSync(twin, 'ax', 0o600)
-      fs.writeFileSync(fd, content)
-      return { file: twin, fd }
+      const name = path.join(folder, `.twin-${owner}-${side}`)
+      const twin = { file: name, fd: fs.openSync(name, 'ax+', 0o600) }
+      made.push(twin)
+      return twin
     }
-    const twins = new Twins(file, linkOf(folder, owner), make('a'), make('b'))
     try {
-      fs.linkSync(twins.hidden.file, twins.link)
-      fs.unlinkSync(twins.link)
+      const twins = new Twins(file, link, make('a'), make('b'), onRestore)
+      fs.linkSync(twins.hidden.file, link)
+      fs.unlinkSync(link)
+      return twins
     } catch (error) {
-      twins.close()
-      if (NO_HARD_LINKS.has(codeOf(error) ?? '')) return undefined
+      made.forEach(remove)
+      if (made.length === 2 && NO_HARD_LINKS.has(codeOf(error) ?? '')) return undefined
       throw error
     }
-    syncFolder(folder)
-    return twins
+  }
+
+  /** Takes over the first `length` bytes of the file. The old file goes before the second copy, so two is the most. */
+  async adopt(length: number): Promise<void> {
+    if (length === 0) return
+    this.length = length
+    const old = await fs.promises.open(this.file)
+    await copy(old.fd, this.hidden.fd, length).finally(() => old.close())
+    await fdatasync(this.hidden.fd)
+    this.swap()
+    await copy(this.shown.fd, this.hidden.fd, length)
   }
 
   async commit(bytes: Buffer): Promise<void> {
-    const { hidden, shown } = this
-    fs.writeFileSync(hidden.fd, bytes)
+    if (fs.fstatSync(this.hidden.fd).size !== this.length) await this.restoreHidden(this.isShownIntact())
+    fs.writeFileSync(this.hidden.fd, bytes)
     const began = performance.now()
-    if (this.slowDisk) await fdatasync(hidden.fd)
-    else fs.fdatasyncSync(hidden.fd)
+    if (this.slowDisk) await fdatasync(this.hidden.fd)
+    else fs.fdatasyncSync(this.hidden.fd)
     this.slowDisk = performance.now() - began > QUICK_SYNC_MS
 
-    fs.linkSync(hidden.file, this.link)
-    fs.renameSync(this.link, this.file)
-    this.hidden = shown
-    this.shown = hidden
-    fs.writeFileSync(shown.fd, bytes)
+    const canCatchUp = this.isShownIntact()
+    this.isAhead = true
+    this.swap()
+    this.length += bytes.length
+    if (canCatchUp) fs.writeFileSync(this.hidden.fd, bytes)
+    else await this.restoreHidden(this.isShownIntact())
   }
 
-  /** Makes the last rename durable, after which the twins are of no more use. */
+  /** Makes the last rename durable, and removes the twins. One that is ahead of the file stays for the next owner. */
   close(): void {
-    this.abandon()
-    syncFolder(path.dirname(this.file))
-    for (const { file } of [this.hidden, this.shown]) fs.rmSync(file, { force: true })
+    try {
+      syncFolder(path.dirname(this.file))
+      const spare = this.isAhead ? [this.shown] : [this.shown, this.hidden]
+      for (const { file } of spare) fs.rmSync(file, { force: true })
+    } finally {
+      for (const { fd } of [this.hidden, this.shown]) fs.closeSync(fd)
+    }
   }
 
-  /** Lets go of the twins, and leaves them for the next owner to recover from. */
-  abandon(): void {
-    for (const { fd } of [this.hidden, this.shown]) fs.closeSync(fd)
+  private swap(): void {
+    const isFirst = this.shownAt === undefined
+    fs.linkSync(this.hidden.file, this.link)
+    fs.renameSync(this.link, this.file)
+    ;[this.hidden, this.shown, this.isAhead] = [this.shown, this.hidden, false]
+    this.shownAt = fs.fstatSync(this.shown.fd).mtimeMs
+    // A later rename may be lost to a power cut, since the next owner finds the twins by these names.
+    if (isFirst) syncFolder(path.dirname(this.file))
   }
+
+  private isShownIntact(): boolean {
+    const { size, mtimeMs } = fs.fstatSync(this.shown.fd)
+    return size === this.length && mtimeMs === (this.shownAt ?? mtimeMs)
+  }
+
+  private async restoreHidden(isShownIntact: boolean): Promise<void> {
+    if (!isShownIntact) throw new Error('another program has overwritten both of its copies')
+    fs.ftruncateSync(this.hidden.fd)
+    await copy(this.shown.fd, this.hidden.fd, this.length)
+    this.onRestore()
+  }
+}
+
+/** Appends the first `length` bytes of one open file to another. */
+async function copy(from: number, to: number, length: number): Promise<void> {
+  const buffer = Buffer.allocUnsafe(Math.min(length, COPIED_BYTES))
+  for (let position = 0; position < length;) {
+    const { bytesRead } = await read(from, buffer, 0, Math.min(buffer.length, length - position), position)
+    if (bytesRead === 0) throw new Error('another program has cut it short')
+    await writeFile(to, buffer.subarray(0, bytesRead))
+    position += bytesRead
+  }
+}
+
+function remove({ file, fd }: Twin): void {
+  fs.closeSync(fd)
+  fs.rmSync(file, { force: true })
 }
 
 /** Renames earlier owners' twins away, so that their next commit fails, and gives the new paths. */

@@ -5,7 +5,7 @@ import { Socket } from 'node:net'
 import os from 'node:os'
 import { Readable } from 'node:stream'
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import { after, delay, endsWithin } from '../timers.js'
+import { afterRunning, delay, endsWithin } from '../timers.js'
 import { outputPipes } from './pipes.js'
 import { readReport, shimmed, type Report } from './shim.js'
 import { ProcessTree } from './tree.js'
@@ -61,7 +61,7 @@ export async function supervise(job: Job): Promise<Exit> {
     if (child.exitCode === null || timedOut) fail(job.signal.reason)
   }
   job.signal.addEventListener('abort', abort)
-  const cancelTimeout = after(job.timeoutSeconds, () => {
+  const cancelTimeout = afterRunning(job.timeoutSeconds, () => {
     timedOut = true
     endings.push(tree.end(GRACE_SECONDS.timeout))
   })

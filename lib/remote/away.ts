@@ -2,7 +2,7 @@ import path from 'node:path'
 import { codeOf, Refusal } from '../errors.js'
 import { DEFAULT_DIR, findRun, journalOf, runFolder } from '../run/folder.js'
 import { handoffsOf, ownerElsewhere, settingsAtHome, type Handoff } from '../run/handoffs.js'
-import { headerIn, readJournal } from '../run/read.js'
+import { headerIn, readLazily } from '../run/read.js'
 import type { JournalRecord, Recorded, RunEntry, Settings } from '../run/records.js'
 import { followMove, settingsHistory } from '../run/settings.js'
 import { newestFirst } from '../run/status.js'
@@ -32,7 +32,7 @@ export async function folderOfRun(run: string | undefined, given = DEFAULT_DIR):
   const dir = path.resolve(given)
   if (run !== undefined) return runFolder(dir, findRun(dir, run))
   for (const id of newestFirst(dir)) {
-    const records = await readJournal(runFolder(dir, id)).catch(() => [])
+    const records = await readLazily(runFolder(dir, id)).catch(() => [])
     if (handoffsOf(records).length > 0) return runFolder(dir, id)
   }
   throw new Refusal('no_such_run', `no run in ${dir} has been handed off. Check --dir, or try "remote ps".`)
@@ -40,7 +40,7 @@ export async function folderOfRun(run: string | undefined, given = DEFAULT_DIR):
 
 export async function readKnown(run: string | undefined, dir?: string): Promise<Known> {
   const folder = await folderOfRun(run, dir)
-  return knownFrom({ folder, records: await readJournal(folder) })
+  return knownFrom({ folder, records: await readLazily(folder) })
 }
 
 export function knownFrom({ folder, records }: Pick<Known, 'folder' | 'records'>): Known {

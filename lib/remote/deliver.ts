@@ -2,7 +2,6 @@
 // that it will not run. That line is one atomic write, so wherever a handoff dies, the run has one owner.
 import { randomBytes } from 'node:crypto'
 import path from 'node:path'
-import { linesOf } from '../journal.js'
 import { mapScriptPath } from '../providers/model-name.js'
 import { stamp } from '../run/custody.js'
 import { handoffsOf } from '../run/handoffs.js'
@@ -73,7 +72,7 @@ export async function deliver(
 
   const parcel = new Parcel({ id, folder, workspace: settings.workspace }, workspace.repository, tips)
   try {
-    parcel.addFiles(Buffer.concat([custody.content, linesOf(added)]), departure.artifacts)
+    parcel.addFiles(custody.contentWith(added), departure.artifacts)
     // What comes home is bundled against these, so they must outlast a rebase here.
     await workspace.repository.pin(id, commitsOf(workspace.code))
     await parcel.addCode(workspace.code)

@@ -4,12 +4,11 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { messageOf, StepbookError } from '../errors.js'
 import { listOf } from '../formats/phrases.js'
-import { parseRecords } from '../journal/parse.js'
+import { beginAlike, chunksOf, JournalReader } from '../journal.js'
 import { advance } from '../research/climb/repository.js'
 import type { Custody } from '../run/custody.js'
 import { journalOf } from '../run/folder.js'
 import { checkRecords } from '../run/read.js'
-import type { JournalRecord } from '../run/records.js'
 import { branchesOf, refsOf } from '../run/refs.js'
 import { knownFrom, type Known } from './away.js'
 import type { RemoteOptions } from './options.js'
@@ -36,25 +35,27 @@ export async function takeCopy<Result>(
   seed(root, custody.folder)
   const result = await fill(root)
 
-  const content = fs.readFileSync(journalOf(root))
-  const records = continuationOf(custody, content)
+  await assertContinues(custody, journalOf(root))
   const { code, links } = stateIn(root)
   await repository.unbundle(bundlesIn(root), commitsOf(code))
   await showCommits(repository, custody.id, code, onNote)
   const names = Object.keys(links)
   if (names.length > 0) onNote?.(`These artifacts are links, and what they lead to was not fetched: ${listOf(names)}`)
   unpack(root, custody.folder)
-  custody.replace(content, records)
+  custody.replace(chunksOf(journalOf(root)))
   fs.rmSync(path.join(custody.folder, TRANSIT), { recursive: true, force: true })
   return result
 }
 
-function continuationOf({ id, content: ours, records: { length } }: Custody, content: Buffer): JournalRecord[] {
-  const parsed = parseRecords(content)
-  const records = checkRecords(parsed.records, `the fetched journal of run ${id}`)
-  const isWhole = parsed.length === content.length && content.at(-1) === 0x0a
-  const movesRun = records.slice(length).some(({ type }) => type === 'handoff' || type === 'fork')
-  if (isWhole && !movesRun && content.subarray(0, ours.length).equals(ours)) return records
+async function assertContinues({ id, folder, bytes, records: ours }: Custody, file: string): Promise<void> {
+  const reader = new JournalReader(file)
+  let movesRun = false
+  for await (const batch of reader.batches()) {
+    const records = checkRecords(batch, `the fetched journal of run ${id}`)
+    movesRun ||= records.some(({ seq, type }) => seq > ours.length && (type === 'handoff' || type === 'fork'))
+  }
+  const isWhole = reader.position.bytes === fs.statSync(file).size
+  if (isWhole && !movesRun && (await beginAlike(journalOf(folder), file, bytes))) return
   throw new StepbookError(
     'journal_differs',
     `the journal that came for run ${id} is damaged, or does not go on from the one here. Nothing here was changed.`,

@@ -65,7 +65,7 @@ async function copyFromMirror(
   const copy = await store.read()
   const isThisStay = noteSchema.safeParse(copy?.note).data?.transfer === handoff.transfer
   const size = copy?.files.find(({ name }) => name === JOURNAL_FILE)?.size ?? 0
-  if (!isThisStay || size < custody.content.length) return false
+  if (!isThisStay || size < custody.bytes) return false
   const onProgress = (done: number, total: number): void => options.onTransfer?.('Fetching the mirror', done, total)
   await takeCopy(custody, (root) => store.download(root, onProgress), options)
   return true

@@ -2,7 +2,8 @@ import path from 'node:path'
 import { writeAtomically } from '../atomic-write.js'
 import { codeOf, StepbookError } from '../errors.js'
 import { clip } from '../formats/phrases.js'
-import { onStop, readJournal, step, type StepContext } from '../index.js'
+import { onStop, step, type StepContext } from '../index.js'
+import { readLazily } from '../run/read.js'
 import { branchesOf, slugOf } from '../run/refs.js'
 import { removeCheckouts } from './climb/checkouts.js'
 import { experiment, limitsOf } from './climb/experiment.js'
@@ -59,7 +60,7 @@ async function conduct(climb: Climb): Promise<ClimbResult> {
   const stoppedBy = await ascend(climb, baseline)
   // A loop that its limits ended gave no result, so the journal is asked what it had reached.
   const best = await step('winner', stoppedBy, async (_input, { runFolder }) =>
-    bestOf(baseline, accountOf(await readJournal(runFolder), climb.id).experiments),
+    bestOf(baseline, accountOf(await readLazily(runFolder), climb.id).experiments),
   )
 
   const finish = (): Promise<Published> =>
@@ -124,7 +125,7 @@ async function ascend(climb: Climb, baseline: Baseline): Promise<StoppedBy> {
 /** Brings the branch and the report up to the journal. Both follow from it alone, so this is safe to repeat at any point. */
 async function publish({ id }: Climb, context: StepContext): Promise<Published> {
   const { runId, runFolder, workspace } = context
-  const account = accountOf(await readJournal(runFolder), id)
+  const account = accountOf(await readLazily(runFolder), id)
   const { setup, baseline, experiments } = account
   const branch = `${branchesOf(runId)}/${slugOf(id)}`
   const report = path.join(runFolder, `${slugOf(id)}.html`)

@@ -1,8 +1,8 @@
 import path from 'node:path'
-import { Journal, linesOf, recover, writeDurably } from '../journal.js'
+import { chunksOf, piecesOf, settle, writeDurably } from '../journal.js'
 import { journalOf } from './folder.js'
 import { Lock } from './lock.js'
-import { checkRecords } from './read.js'
+import { readerOf, recordsOfSync, recoverRun } from './read.js'
 import type { Entry, JournalRecord } from './records.js'
 
 /** A run that is held still without being run, so that it can be moved, or have something said of it. */
@@ -11,8 +11,8 @@ export class Custody {
     readonly folder: string,
     private readonly lock: Lock,
     public records: JournalRecord[],
-    /** The bytes of those records. */
-    public content: Buffer,
+    /** How many bytes of the journal those take. */
+    public bytes: number,
   ) {}
 
   /** Does some work under the run's lock. It is refused if a process has the run. */
@@ -21,11 +21,10 @@ export class Custody {
     // A lost lock shows at the next write.
     lock.keepAlive(() => undefined)
     try {
-      const file = journalOf(folder)
-      const recovered = recover(file, lock.token)
-      const records = checkRecords(recovered.records, file)
-      await Journal.tidy(file, lock, recovered)
-      return await work(new Custody(folder, lock, records, recovered.content))
+      const records: JournalRecord[] = []
+      const recovered = await recoverRun(folder, lock, (record) => records.push(record))
+      await settle(journalOf(folder), recovered)
+      return await work(new Custody(folder, lock, records, recovered.end.bytes))
     } finally {
       lock.release()
     }
@@ -35,18 +34,24 @@ export class Custody {
     return path.basename(this.folder)
   }
 
-  /** Adds records, all or none. An entry may bring its own time. */
-  append(...entries: (Entry & { at?: string })[]): void {
-    const added = stamp(entries, this.records.length)
-    this.replace(Buffer.concat([this.content, linesOf(added)]), [...this.records, ...added])
+  /** The journal as it would be with these records after it. */
+  *contentWith(added: readonly JournalRecord[]): Generator<Buffer> {
+    yield* chunksOf(journalOf(this.folder), this.bytes)
+    yield* piecesOf(added)
   }
 
-  /** Puts another copy of the journal in the place of this one. */
-  replace(content: Buffer, records: JournalRecord[]): void {
+  /** Adds records, all or none. An entry may bring its own time. */
+  append(...entries: (Entry & { at?: string })[]): void {
+    this.replace(this.contentWith(stamp(entries, this.records.length)))
+  }
+
+  /** Puts a journal that goes on from this one in its place. */
+  replace(content: Iterable<Buffer>): void {
     this.lock.assertHeld()
     writeDurably(journalOf(this.folder), content)
-    this.content = content
-    this.records = records
+    const reader = readerOf(this.folder, true)
+    this.records = recordsOfSync(reader)
+    this.bytes = reader.position.bytes
   }
 }
 

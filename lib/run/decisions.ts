@@ -32,7 +32,8 @@ export function decide(
   { answers = {}, retry = [], keep = [] }: Decisions,
   values: ValueStore,
 ): { changes: Omit<ResumeEntry, 'type'>; waiting: Waiting[] } {
-  const reachable = [...history.root.descendants((step) => !step.result || step.failed)]
+  const namesSteps = keep.length + retry.length + Object.keys(answers).length > 0
+  const reachable = namesSteps ? [...history.root.descendants((step) => !step.result || step.failed)] : []
   const open = reachable.filter((step) => !step.result || step.failed)
   const kept = keep.map((name) => findStep(name, reachable, 'a recorded step'))
   const retried = retry.map((name) => findStep(name, open, 'a step that failed or was cut off'))

@@ -32,6 +32,7 @@ function decodeTag(tagged: JsonObject, load: LoadLarge): unknown {
   }
   const items = decode(value, load)
   if (Array.isArray(items)) {
+    if (type === 'parts') return items.flat()
     if (type === 'set') return new Set(items)
     if (type === 'map' && items.every(isPair)) return new Map(items)
     if (type === 'object' && items.every(isPair)) return Object.fromEntries(items)

@@ -1,4 +1,5 @@
-import { StepbookError } from '../errors.js'
+import { constants } from 'node:buffer'
+import { codeOf, StepbookError } from '../errors.js'
 import { sha256 } from '../formats/digest.js'
 import type { Json, JsonObject } from '../formats/json.js'
 import { clip } from '../formats/phrases.js'
@@ -23,7 +24,15 @@ export interface Encoded {
 /** Turns a value into JSON, or throws `unstorable` with the path of the part that cannot be. `root` begins the path. */
 export function encode(value: unknown, root: string, step?: string): Encoded {
   const encoder = new Encoder(root, step)
-  return { json: encoder.visit(value).json, files: encoder.files }
+  return {
+    json: (value instanceof LongList ? encoder.longList(value.items) : encoder.visit(value)).json,
+    files: encoder.files,
+  }
+}
+
+/** A list that is stored however large it is, as long as each of its items could be. It is read back as an array. */
+export class LongList {
+  constructor(readonly items: readonly unknown[]) {}
 }
 
 interface Piece {
@@ -67,6 +76,26 @@ class Encoder {
     }
   }
 
+  /** One that is over the limit is stored as parts, each of which is under it. */
+  longList(items: readonly unknown[]): Piece {
+    const parts = [emptyList()]
+    for (const [index, item] of items.entries()) {
+      const piece = this.child(index, item)
+      if ((parts.at(-1)?.total ?? 0) + piece.total >= MAX_BYTES) parts.push(emptyList())
+      const part = parts.at(-1) ?? emptyList()
+      part.json.push(grow(part, index, piece))
+    }
+    const stored = parts.map((part) => this.spill(part))
+    return stored.length === 1 && stored[0]
+      ? stored[0]
+      : small(
+          tag(
+            'parts',
+            stored.map(({ json }) => json),
+          ),
+        )
+  }
+
   private enter(value: object): Piece {
     if (this.ancestors.has(value)) throw this.refuse('contains itself')
     if (this.ancestors.size >= MAX_DEPTH) throw this.refuse(`is nested more than ${MAX_DEPTH} levels deep`)
@@ -106,15 +135,14 @@ class Encoder {
 
     const json: JsonObject = {}
     const piece = { json, inline: 2, total: 2, depth: 1 }
-    for (const [key, item] of entries) setOwn(json, key, this.child(piece, key, item))
+    for (const [key, item] of entries) setOwn(json, key, this.add(piece, key, item))
     return this.spill(piece)
   }
 
   private list(items: readonly unknown[]): Piece {
     this.limit(items.length * 2)
-    const json: Json[] = []
-    const piece = { json, inline: 2, total: 2, depth: 1 }
-    for (let index = 0; index < items.length; index++) json.push(this.child(piece, index, items[index]))
+    const piece = emptyList()
+    for (let index = 0; index < items.length; index++) piece.json.push(this.add(piece, index, items[index]))
     return this.spill(piece)
   }
 
@@ -123,30 +151,45 @@ class Encoder {
     return { ...piece, json: tag(type, piece.json), depth: piece.depth + 1 }
   }
 
-  private child(parent: Piece, key: string | number, value: unknown): Json {
-    this.path.push(key)
-    const { json, inline, total, depth } = this.visit(value)
-    this.path.pop()
-    const keyBytes = typeof key === 'string' ? key.length + 4 : 1
-    parent.inline += inline + keyBytes
-    parent.total += total + keyBytes
-    parent.depth = Math.max(parent.depth, depth + 1)
+  private add(parent: Piece, key: string | number, value: unknown): Json {
+    const json = grow(parent, key, this.child(key, value))
     this.limit(parent.total)
     return json
   }
 
+  private child(key: string | number, value: unknown): Piece {
+    this.path.push(key)
+    const piece = this.visit(value)
+    this.path.pop()
+    return piece
+  }
+
   private leaf(bytes: number, toJson: () => Json): Piece {
     this.limit(bytes)
-    return this.spill({ json: toJson(), inline: bytes, total: bytes, depth: 1 })
+    return this.spill({ json: this.fitting(toJson), inline: bytes, total: bytes, depth: 1 })
   }
 
   /** The innermost large part is what goes to a file, so it is stored once however it is wrapped. */
   private spill(piece: Piece): Piece {
     if (piece.inline <= INLINE_BYTES && piece.depth <= INLINE_DEPTH) return piece
-    const text = JSON.stringify(piece.json)
+    const text = this.fitting(() => JSON.stringify(piece.json))
+    if (Buffer.byteLength(text) > constants.MAX_STRING_LENGTH) throw this.tooLargeAsJson()
     const hash = sha256(text)
     ;(this.files ??= new Map()).set(hash, text)
     return { json: tag('large', hash), inline: 100, total: piece.total, depth: 1 }
+  }
+
+  /** Escapes can make a text six times as long, and longer than a string may be. */
+  private fitting<Result>(convert: () => Result): Result {
+    try {
+      return convert()
+    } catch (error) {
+      throw error instanceof RangeError || codeOf(error) === 'ERR_STRING_TOO_LONG' ? this.tooLargeAsJson() : error
+    }
+  }
+
+  private tooLargeAsJson(): StepbookError {
+    return this.refuse('is larger than 512 MiB as JSON', 'Write it to a file, and pass its path.')
   }
 
   private limit(bytes: number): void {
@@ -164,6 +207,19 @@ class Encoder {
 export function setOwn<Value>(target: Record<string, Value>, key: string, value: Value): void {
   if (key !== '__proto__') target[key] = value
   else Object.defineProperty(target, key, { value, enumerable: true, writable: true, configurable: true })
+}
+
+function emptyList(): Piece & { json: Json[] } {
+  return { json: [], inline: 2, total: 2, depth: 1 }
+}
+
+/** Counts a child's size into its parent's, and returns the child's JSON. */
+function grow(parent: Piece, key: string | number, { json, inline, total, depth }: Piece): Json {
+  const keyBytes = typeof key === 'string' ? key.length + 4 : 1
+  parent.inline += inline + keyBytes
+  parent.total += total + keyBytes
+  parent.depth = Math.max(parent.depth, depth + 1)
+  return json
 }
 
 function tag(type: string, value: Json): Json {

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto'
 import fs from 'node:fs'
 import path from 'node:path'
 import { writeAtomically } from '../atomic-write.js'
-import { Refusal } from '../errors.js'
+import { codeOf, Refusal } from '../errors.js'
 import { listOf } from '../formats/phrases.js'
 import { syncFolder, writeFailure } from '../journal.js'
 import { JOURNAL_FILE } from './records.js'
@@ -43,14 +43,15 @@ export function runExists(dir: string, id: string): Refusal {
 
 /** Makes a private folder for a run, durably, and gives its path. */
 export function createRunFolder(dir: string, id: string): string {
-  const folder = runFolder(dir, id)
+  const folder = path.resolve(runFolder(dir, id))
   try {
-    fs.mkdirSync(dir, { recursive: true })
+    const outermost = fs.mkdirSync(path.resolve(dir), { recursive: true })
     // A folder that holds the user's own files must not be hidden from git.
     if (fs.readdirSync(dir).length === 0) writeAtomically(path.join(dir, '.gitignore'), '*\n')
-    const firstCreated = fs.mkdirSync(folder, { recursive: true, mode: 0o700 })
-    syncFolder(path.dirname(folder))
-    if (firstCreated !== folder) syncFolder(dir)
+    const innermost = fs.mkdirSync(folder, { recursive: true, mode: 0o700 })
+    // A new folder survives a power cut only once the one that holds it is synced.
+    const top = path.dirname(outermost ?? innermost ?? folder)
+    for (let each = folder; each !== top; each = path.dirname(each)) syncFolder(path.dirname(each))
   } catch (error) {
     throw new Refusal('write_failed', writeFailure(folder, error).message, { cause: error })
   }
@@ -65,16 +66,22 @@ export function linkLatest(dir: string, id: string): void {
   fs.renameSync(temporary, path.join(dir, 'latest'))
 }
 
-/** The ids of the runs that have a journal, in no order. */
+/** The ids of the runs that have a journal, or whose folders are closed to us and may have one. In no order. */
 export function runIds(dir: string): string[] {
   const runs = path.join(dir, 'runs')
   if (!fs.existsSync(runs)) return []
-  const hasJournal = ({ name }: fs.Dirent): boolean =>
-    fs.statSync(journalOf(runFolder(dir, name)), { throwIfNoEntry: false })?.isFile() ?? false
   return fs
     .readdirSync(runs, { withFileTypes: true })
-    .filter((entry) => !entry.isFile() && hasJournal(entry))
+    .filter((entry) => !entry.isFile() && mayHaveJournal(runFolder(dir, entry.name)))
     .map(({ name }) => name)
+}
+
+function mayHaveJournal(folder: string): boolean {
+  try {
+    return fs.statSync(journalOf(folder), { throwIfNoEntry: false })?.isFile() ?? false
+  } catch (error) {
+    return codeOf(error) !== 'ENOTDIR'
+  }
 }
 
 /** The id of the run that has this id, or of the only one whose id begins so. */
@@ -92,7 +99,7 @@ export function assertRunExists(dir: string, id: string): void {
 }
 
 function hasRun(dir: string, id: string): boolean {
-  return /^\w[^/]*$/.test(id) && fs.existsSync(journalOf(runFolder(dir, id)))
+  return /^\w[^/]*$/.test(id) && mayHaveJournal(runFolder(dir, id))
 }
 
 function noSuchRun(dir: string, id: string): Refusal {

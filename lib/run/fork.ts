@@ -1,7 +1,7 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { messageOf, Refusal } from '../errors.js'
-import { linesOf, writeDurably } from '../journal.js'
+import { piecesOf, writeDurably } from '../journal.js'
 import { stamp } from './custody.js'
 import type { RunResult } from './drive.js'
 import type { Flow } from './flow.js'
@@ -129,8 +129,8 @@ async function rewind(
   }
 }
 
-function journalText(id: string, [header, ...kept]: JournalRecord[], fork: ForkEntry): Buffer {
+function journalText(id: string, [header, ...kept]: JournalRecord[], fork: ForkEntry): Iterable<Buffer> {
   const at = new Date().toISOString()
   const first = { ...header, at, id, nonce: newNonce(), sweep: undefined }
-  return linesOf([first, ...kept, ...stamp([{ ...fork, at }], kept.length + 1)])
+  return piecesOf([first, ...kept, ...stamp([{ ...fork, at }], kept.length + 1)])
 }

@@ -1,4 +1,4 @@
-import { addSpend, NO_SPEND, type Spend } from '../envelope.js'
+import { addSpend, NO_SPEND, unconfirmed, type Spend } from '../envelope.js'
 import { isAside, parentId } from './ids.js'
 import { PastStep } from './past-step.js'
 import type {
@@ -33,8 +33,9 @@ export class History {
 
   private readonly steps = new Map<string, PastStep>()
   /** Steps that the current process started and did not finish, with what each holds. */
-  private readonly open = new Map<PastStep, { since: string; reserved?: Spend }>()
-  private sitting?: { since: string; until: string }
+  private readonly open = new Map<PastStep, { since: number; reserved?: Spend }>()
+  /** The current process: it had run for `seconds` at the time `since`, and its last record is of `until`. */
+  private sitting?: { seconds: number; since: string; until: string }
 
   constructor(records: readonly JournalRecord[]) {
     for (const record of records) this.apply(record)
@@ -49,6 +50,8 @@ export class History {
     if (record.type === 'run' || record.type === 'resume') this.openSitting(record.at)
     if (record.type === 'handoff') this.closeSitting()
     if (this.sitting) this.sitting.until = record.at
+    if (this.sitting && record.type === 'clock')
+      Object.assign(this.sitting, { seconds: record.seconds, since: record.at })
 
     if (record.type === 'start') this.applyStart(record)
     else if (record.type === 'attempt') this.applyAttempt(record)
@@ -60,7 +63,15 @@ export class History {
   }
 
   /** Takes in the decisions of a resume. */
-  applyResume({ reopened = [], kept = [], answers = {}, refused }: ResumeEntry): void {
+  applyResume({
+    reopened = [],
+    kept = [],
+    answers = {},
+    refused,
+    model,
+    base_url,
+    at,
+  }: ResumeEntry & { at?: string }): void {
     // Whoever retries a once step has found that a lost machine got no further than that, in that branch.
     const frontier = this.end?.waiting?.map(({ id }) => this.get(id)) ?? []
     const isRetried = (step?: PastStep): boolean => Boolean(step?.once && !step.result && reopened.includes(step.id))
@@ -75,7 +86,11 @@ export class History {
     for (const step of this.known([...reopened, ...Object.keys(answers)])) step.isCleared = true
     for (const step of this.known(refused === undefined ? [] : [refused])) step.unnamedRefused = true
     for (const step of this.known(kept)) for (const each of [step, ...step.descendants()]) each.kept = true
-    for (const step of this.known(Object.keys(answers))) step.answer = { value: answers[step.id] ?? null }
+    const givenAt = at === undefined ? Date.now() : Date.parse(at)
+    for (const step of this.known(Object.keys(answers))) step.answer = { value: answers[step.id] ?? null, at: givenAt }
+    // Another server has asked for no wait.
+    if (model === undefined && base_url === undefined) return
+    for (const step of this.steps.values()) if (step.kind === 'model') step.backoff = undefined
   }
 
   private applyStart(record: Recorded<StartEntry>): void {
@@ -84,7 +99,7 @@ export class History {
     step.once = record.once === true
     step.cutOff = true
     step.startedAt ??= Date.parse(record.at)
-    this.open.set(step, { since: this.open.get(step)?.since ?? record.at, reserved: record.reserved })
+    this.open.set(step, { since: this.open.get(step)?.since ?? this.runningTime, reserved: record.reserved })
   }
 
   private applyAttempt(record: Recorded<AttemptEntry>): void {
@@ -97,6 +112,7 @@ export class History {
 
     step.attempts++
     step.retriesUsed++
+    step.backoff = { seconds: record.retry_in_seconds, since: Date.parse(record.at) }
     this.reopenForRetry(step, undefined)
   }
 
@@ -120,12 +136,14 @@ export class History {
   private chargeReservation(step: PastStep): void {
     const open = this.open.get(step)
     if (!open?.reserved) return
-    charge(step, open.reserved)
+    charge(step, unconfirmed(open.reserved))
     open.reserved = undefined
   }
 
   private applyResult(record: Recorded<StepEntry>): void {
     const step = this.called(record)
+    // Most steps spend nothing, and a long run would keep a copy of that for each.
+    if (isFree(record.spend)) record.spend = NO_SPEND
     step.result = record
     this.latestResult = record.seq
     step.answer = undefined
@@ -167,7 +185,8 @@ export class History {
     for (const step of this.known(record.waiting?.map(({ id }) => id) ?? [])) step.answer = undefined
   }
 
-  private called({ id, name, kind, input, group, after, seq }: Recorded<StartEntry | StepEntry>): PastStep {
+  private called(record: Recorded<StartEntry | StepEntry>): PastStep {
+    const { id, name, kind, group, after, seq } = record
     let step = this.steps.get(id)
     if (!step) {
       const parent = this.steps.get(parentId(id)) ?? this.root
@@ -181,29 +200,37 @@ export class History {
       step.knewUpTo = after ?? seq - 1
     }
     step.optional = false
-    step.input = input
+    step.call = record
     step.group = group === true
     return step
   }
 
   private openSitting(at: string): void {
     this.closeSitting()
-    this.sitting = { since: at, until: at }
+    this.sitting = { seconds: 0, since: at, until: at }
     this.sittings++
   }
 
-  /** A process's time counts up to its last record. */
-  private closeSitting(): void {
-    if (!this.sitting) return
-    const { since, until } = this.sitting
-    const secondsFrom = (at: string): number => Math.max(0, Date.parse(until) - Date.parse(at)) / 1000
+  /** For how many seconds the current process had run at its last record. */
+  private get runningTime(): number {
+    if (!this.sitting) return 0
+    const { seconds, since, until } = this.sitting
+    return seconds + Math.max(0, Date.parse(until) - Date.parse(since)) / 1000
+  }
+
+  /** Takes the current process for dead. Returns the steps whose model calls it left in flight. */
+  closeSitting(): string[] {
+    if (!this.sitting) return []
+    const { runningTime } = this
+    const inFlight = [...this.open].flatMap(([{ id }, { reserved }]) => (reserved?.rounds ? id : []))
     for (const [step, open] of this.open) {
       this.chargeReservation(step)
-      step.seconds += secondsFrom(open.since)
+      step.seconds += Math.max(0, runningTime - open.since)
     }
-    this.root.seconds += secondsFrom(since)
+    this.root.seconds += runningTime
     this.open.clear()
     this.sitting = undefined
+    return inFlight
   }
 
   private known(ids: readonly string[]): PastStep[] {
@@ -215,9 +242,14 @@ function reopen(step: PastStep): void {
   step.result = undefined
   step.cutOff = false
   step.retriesUsed = 0
+  step.backoff = undefined
+}
+
+function isFree({ rounds, tool_calls, usd }: Spend): boolean {
+  return rounds === 0 && tool_calls === 0 && usd === 0
 }
 
 function charge(step: PastStep, spend: Spend): void {
-  if (spend.rounds === 0 && spend.tool_calls === 0 && spend.usd === 0) return
+  if (isFree(spend)) return
   for (let each: PastStep | undefined = step; each; each = each.parent) each.spent = addSpend(each.spent, spend)
 }

@@ -31,6 +31,16 @@ export function parentId(id: string): string {
   return id.slice(0, Math.max(0, id.lastIndexOf('/')))
 }
 
+/** Reports walk the tree of steps by recursion, and leave out what is deeper than this below where they begin. */
+export const REPORTED_LEVELS = 1000
+
+/** 1 for a step of the flow itself. */
+export function depthOf(id: string): number {
+  let depth = 1
+  for (let at = id.indexOf('/'); at >= 0; at = id.indexOf('/', at + 1)) depth++
+  return depth
+}
+
 /** Finds the step that a person means: by its id, or by an ending of just one id, such as its name. */
 export function findStep<Step extends { id: string }>(given: string, steps: readonly Step[], what: string): Step {
   const exact = steps.find(({ id }) => id === given)

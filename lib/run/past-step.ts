@@ -1,4 +1,4 @@
-import { NO_SPEND, type Spend } from '../envelope.js'
+import { NO_SPEND, type Charge } from '../envelope.js'
 import type { Json } from '../formats/json.js'
 import type { Recorded, StepEntry } from './records.js'
 
@@ -7,7 +7,8 @@ export class PastStep {
   readonly children: PastStep[] = []
   /** Steps of its `onStop` handlers and its `recover`. Those run anew each time, so replay never asks for them. */
   readonly asides: PastStep[] = []
-  input: Json = null
+  /** The latest record of its call. Its values may be on disk until they are read. */
+  call?: { input: Json }
   /** The `seq` of its first record, which is where its call stands in the order of the run. */
   calledAt = 0
   result?: Recorded<StepEntry>
@@ -26,7 +27,10 @@ export class PastStep {
   optional = false
   /** Whether `--keep` has accepted it whatever its input. */
   kept = false
-  answer?: { value: Json }
+  /** `at` is when it was given, in milliseconds. */
+  answer?: { value: Json; at: number }
+  /** The wait that its last failed attempt earned, and when that began, in milliseconds. */
+  backoff?: { seconds: number; since: number }
   /** Whether `--override` has let the run go on from this reply's calls to tools that the envelope does not name. */
   unnamedRefused = false
   /** What `followedBy` gave, for a failure that a parent's retry has since reopened. */
@@ -34,7 +38,7 @@ export class PastStep {
   /** Whether a person has decided about it since the run was forked, or taken from a lost machine. */
   isCleared = false
   /** What it and its descendants have used, and for how long it has run. */
-  spent: Spend = NO_SPEND
+  spent: Charge = NO_SPEND
   steps = 0
   seconds = 0
 
@@ -45,8 +49,12 @@ export class PastStep {
     readonly parent: PastStep | undefined,
   ) {}
 
+  get input(): Json {
+    return this.call?.input ?? null
+  }
+
   get failed(): boolean {
-    return this.result?.error !== undefined
+    return this.result !== undefined && 'error' in this.result
   }
 
   get hasFinishedDescendant(): boolean {
@@ -63,9 +71,14 @@ export class PastStep {
 
   /** Its descendants, parents first, without going into those that `enter` turns down. */
   *descendants(enter: (step: PastStep) => boolean = () => true): Generator<PastStep> {
-    for (const child of this.children) {
-      yield child
-      if (enter(child)) yield* child.descendants(enter)
+    const stack = [this.children.values()]
+    for (let level; (level = stack.at(-1));) {
+      const { value: step } = level.next()
+      if (!step) stack.pop()
+      else {
+        yield step
+        if (step.children.length > 0 && enter(step)) stack.push(step.children.values())
+      }
     }
   }
 }

@@ -6,7 +6,11 @@ import type { Encoded } from './encode.js'
 import { JOURNAL_FILE, type Entry, type JournalRecord, type WarnEntry } from './records.js'
 import type { ValueStore } from './values.js'
 
+const OVERWRITTEN = 'Another program wrote to the journal while the run was going. What it wrote has been undone.'
+
 interface RecorderListener {
+  /** Returns any record that must come just before the next. */
+  beforeWrite(): Entry | undefined
   onRecord(record: JournalRecord): void
   /** A write has failed. Nothing more will be written, and nothing that waits for a write goes on. */
   onFault(error: unknown): void
@@ -41,8 +45,9 @@ export class Recorder {
   open(): void {
     if (this.journal || this.fault || this.closed) return
     try {
-      this.journal = new Journal<Entry>(path.join(this.folder, JOURNAL_FILE), this.owner, this.recovered, (records) => {
-        for (const record of records) this.listener.onRecord(record as JournalRecord)
+      this.journal = new Journal<Entry>(path.join(this.folder, JOURNAL_FILE), this.owner, this.recovered, {
+        onCommit: (records) => records.forEach((record) => this.listener.onRecord(record as JournalRecord)),
+        onRestore: () => this.warn({ type: 'warn', code: 'journal_restored', message: OVERWRITTEN }),
       })
     } catch (error) {
       return this.fail(error)
@@ -57,6 +62,8 @@ export class Recorder {
   write(entry: Entry): JournalRecord | undefined {
     this.open()
     if (!this.journal || this.fault || this.closed) return undefined
+    const earlier = entry.type === 'run' || entry.type === 'resume' ? undefined : this.listener.beforeWrite()
+    if (earlier && entry.type !== earlier.type) this.journal.append(earlier)
     const record = this.journal.append(entry) as JournalRecord
     const committed = this.journal.committed()
     if (committed !== this.watched) {

@@ -5,7 +5,7 @@ import type { Json } from '../formats/json.js'
 import { DEFAULT_DIR, findRun, runFolder } from './folder.js'
 import { settingsAtHome } from './handoffs.js'
 import { History } from './history.js'
-import { headerIn, readJournal } from './read.js'
+import { headerIn, readLazily } from './read.js'
 import type { JournalRecord, Recorded, RunEntry, Settings } from './records.js'
 import { followMove, settingsHistory } from './settings.js'
 import { newestFirst, statusOf, type Status } from './status.js'
@@ -41,7 +41,7 @@ export function locatedSettings({ header, records, folder, status, settings: lat
 
 /** Reads a run from the path of its journal or its folder. */
 export async function readRecording(journalOrFolder: string): Promise<Recording> {
-  const records = await readJournal(journalOrFolder)
+  const records = await readLazily(journalOrFolder)
   const header = headerIn(records, journalOrFolder)
 
   const real = fs.realpathSync(journalOrFolder)

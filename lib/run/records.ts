@@ -1,5 +1,5 @@
 // The journal's format. docs/journal.md describes it, and fixtures/format-1 holds a run that must always resume.
-import type { Figures, LoadedEnvelope, Spend } from '../envelope.js'
+import type { Charge, Figures, LoadedEnvelope, Spend } from '../envelope.js'
 import type { Json } from '../formats/json.js'
 import type { Stamped } from '../journal.js'
 
@@ -55,7 +55,7 @@ export interface AttemptEntry {
   id: string
   attempt: number
   error: Json
-  spend: Spend
+  spend: Charge
   /** Absent if the try was cut short by a stop. That one uses up none of the step's `retries`. */
   retry_in_seconds?: number
 }
@@ -72,7 +72,7 @@ export interface StepEntry {
   /** The failed steps that `error` came from. */
   caused_by?: string[]
   ms: number
-  spend: Spend
+  spend: Charge
   group?: true
   after?: number
   /** The commit that holds the workspace, if this step changed it. */
@@ -85,6 +85,8 @@ export interface ResumeEntry extends Partial<Settings> {
   answers?: Record<string, Json>
   reopened?: string[]
   kept?: string[]
+  /** The steps whose model calls a crash cut off. What their `start` records reserved is spent, unconfirmed. */
+  cut_off?: string[]
   /** The model step whose calls to tools that the envelope does not name get an error result, and are no breach. */
   refused?: string
   /** Why the envelope was changed, or those calls are no breach. */
@@ -131,6 +133,12 @@ export interface HandoffEntry extends Place {
   override?: string
 }
 
+/** For how long this process has run. It stands where the times of the other records would not tell that. */
+export interface ClockEntry {
+  type: 'clock'
+  seconds: number
+}
+
 /** Something that the run went on past, and that a person should know of. */
 export interface WarnEntry {
   type: 'warn'
@@ -151,7 +159,7 @@ export interface Waiting {
 export type EndStatus = 'completed' | 'failed' | 'aborted' | 'waiting' | 'interrupted'
 
 /** A run's totals, with the time that it has spent running. */
-export interface RunSpend extends Spend {
+export interface RunSpend extends Charge {
   seconds: number
 }
 
@@ -173,7 +181,16 @@ export interface EndEntry {
 
 /** A record before it is given its `seq` and `at`. */
 export type Entry =
-  RunEntry | StartEntry | AttemptEntry | StepEntry | ResumeEntry | ForkEntry | HandoffEntry | WarnEntry | EndEntry
+  | RunEntry
+  | StartEntry
+  | AttemptEntry
+  | StepEntry
+  | ResumeEntry
+  | ForkEntry
+  | HandoffEntry
+  | ClockEntry
+  | WarnEntry
+  | EndEntry
 
 /** A record as it stands in the journal. Later versions may add types and fields. */
 export type Recorded<Given extends Entry> = Given & Stamped & Record<string, unknown>

@@ -28,7 +28,7 @@ export class Replay {
   isDrained = false
   /** How many recorded results have been given. */
   served = 0
-  private readonly queue: Event[]
+  private readonly queue: Event[] = []
   private head = 0
   private readonly called = new Set<PastStep>()
   /** Callers that wait for a recorded result. */
@@ -51,13 +51,12 @@ export class Replay {
     private readonly listener: ReplayListener,
   ) {
     const runs = (step: PastStep): boolean => !step.result || listener.isRerun(step)
-    this.queue = [...history.root.descendants(runs)]
-      .filter((step) => !step.optional)
-      .flatMap((step) => {
-        const result = step.result ? [{ seq: step.result.seq, step, isResult: true }] : []
-        return step.calledAt === step.result?.seq ? result : [{ seq: step.calledAt, step, isResult: false }, ...result]
-      })
-      .sort((a, b) => a.seq - b.seq)
+    for (const step of history.root.descendants(runs)) {
+      if (step.optional) continue
+      if (step.calledAt !== step.result?.seq) this.queue.push({ seq: step.calledAt, step, isResult: false })
+      if (step.result) this.queue.push({ seq: step.result.seq, step, isResult: true })
+    }
+    this.queue.sort((a, b) => a.seq - b.seq)
   }
 
   /** Goes as far as it can before the flow is called: all the way, if nothing is recorded. */

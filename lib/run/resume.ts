@@ -2,7 +2,7 @@ import path from 'node:path'
 import { z } from 'zod'
 import { isUnnamedTool, loadEnvelope, type Envelope, type LoadedEnvelope } from '../envelope.js'
 import { Refusal } from '../errors.js'
-import { Journal, recover } from '../journal.js'
+import { settle } from '../journal.js'
 import { providerOf } from '../providers/model-name.js'
 import { decide, type Decisions } from './decisions.js'
 import { drive, resultOf, type RunResult } from './drive.js'
@@ -14,8 +14,8 @@ import { History } from './history.js'
 import { parentId } from './ids.js'
 import { Lock } from './lock.js'
 import { prepareModels } from './models.js'
-import { checkRecords, headerIn } from './read.js'
-import type { ResumeEntry, RunEntry, Settings } from './records.js'
+import { headerIn, recoverRun } from './read.js'
+import type { JournalRecord, ResumeEntry, RunEntry, Settings } from './records.js'
 import { Run } from './run.js'
 import {
   changesBetween,
@@ -72,17 +72,22 @@ export async function resumeRun(
   const folder = runFolder(dir, options.id === undefined ? await newestUnfinished(dir) : findRun(dir, options.id))
   const lock = await Lock.acquire(folder)
   try {
-    const recovered = recover(journalOf(folder), lock.token)
-    const records = checkRecords(recovered.records, journalOf(folder))
+    const history = new History([])
+    const records: JournalRecord[] = []
+    const recovered = await recoverRun(folder, lock, (record) => {
+      history.apply(record)
+      // The history has all that is needed of the others, which may be millions.
+      if (record.type !== 'start' && (record.type !== 'step' || record.kind === 'model')) records.push(record)
+    })
+    const cutOff = history.closeSitting()
     const header = headerIn(records, journalOf(folder))
     assertOwnedHere(records, folder)
 
-    const history = new History(records)
     const values = new ValueStore(folder)
     await assertSameStart(header, values, flow, options)
     if (history.end?.status === 'completed') {
       assertUndecided(header.id, options)
-      await Journal.tidy(journalOf(folder), lock, recovered)
+      if (recovered.leftovers.length > 0) await settle(journalOf(folder), recovered)
       return resultOf(header.id, history.end, values)
     }
 
@@ -101,10 +106,13 @@ export async function resumeRun(
     const code = await loadFlow(flow ?? recordedFlow(header.id, settings), terminal.director?.edition)
     const input = values.recorded(header.input)
     const snapshots = await snapshotsOf(settings, header.id)
-    const opening = [{ ...entry, snapshot: await snapshots?.take() }]
+    const opening = [{ ...entry, cut_off: cutOff.length > 0 ? cutOff : undefined, snapshot: await snapshots?.take() }]
     const parts = { header, settings, earlier, folder, lock, recovered, values, history, models, opening, snapshots }
     const run = new Run({ ...parts, listeners: options, prompter: terminal.prompter, director: terminal.director })
-    if (recovered.torn) run.warn('torn_line', 'The last line of the journal was torn by a crash, and was dropped.')
+    if (recovered.flaw === 'torn')
+      run.warn('torn_line', 'The last line of the journal was torn by a crash, and was dropped.')
+    if (recovered.flaw === 'damaged')
+      run.warn('journal_restored', 'The journal was damaged, and was restored from its twin.')
     if (waiting.length > 0) run.stop({ status: 'waiting', waiting, causes: fatal })
     terminal.onOpen?.(run)
     return await drive(run, () => code.main(input), { ...terminal, signal: options.signal })

@@ -1,10 +1,11 @@
 import { Breach, Budget, NO_SPEND, type Envelope } from '../envelope.js'
 import { messageOf } from '../errors.js'
 import { sha256 } from '../formats/digest.js'
+import { maskText } from '../formats/secrets.js'
 import type { Recovered } from '../journal.js'
 import type { Delta } from '../providers/model.js'
 import type { Models } from '../providers/resolve.js'
-import { after } from '../timers.js'
+import { afterRunning } from '../timers.js'
 import { WALL_CLOCK, type Clock, type Director } from './director.js'
 import type { Encoded } from './encode.js'
 import { Failures } from './failures.js'
@@ -18,6 +19,7 @@ import { Replay } from './replay.js'
 import { Scope } from './scope.js'
 import type { Snapshots } from './snapshots.js'
 import { Starts } from './starts.js'
+import { Stopwatch } from './stopwatch.js'
 import type { ValueStore } from './values.js'
 
 /** Why a run is stopping. `halted` is the runner's own refusal or fault, which is thrown to whoever started the run. */
@@ -81,6 +83,8 @@ export class Run {
   readonly budget: Budget
   readonly root: Scope
   readonly failures = new Failures()
+  // A replay writes nothing, so that one which is refused leaves the journal as it was.
+  readonly stopwatch = new Stopwatch((entry) => this.recorder.hasWritten && this.recorder.write(entry))
   /** Compares values across a move to other folders. */
   readonly fingerprint: (value: unknown) => string
   /** Resolves when the run is first told to stop. */
@@ -93,7 +97,6 @@ export class Run {
 
   private readonly nonce: string
   private readonly listeners: Listeners
-  private readonly began = performance.now()
   private readonly warned = new Set<string>()
   private readonly attachments = new Map<unknown, object>()
   private marks = 0
@@ -121,6 +124,7 @@ export class Run {
     this.values = parts.values
     this.recorder = new Recorder(folder, lock, parts.recovered, this.values, parts.opening, {
       onRecord: (record) => this.notify('onRecord', () => this.listeners.onRecord?.(structuredClone(record))),
+      beforeWrite: () => this.stopwatch.beforeRecord(),
       onFault: (error) => this.stop({ status: 'halted', error }),
     })
     this.starts = new Starts(
@@ -155,7 +159,7 @@ export class Run {
   }
 
   private get seconds(): number {
-    return Math.round(this.history.root.seconds * 1000 + performance.now() - this.began) / 1000
+    return Math.round((this.history.root.seconds + this.stopwatch.seconds) * 1000) / 1000
   }
 
   /** The idempotency key of a step. */
@@ -184,7 +188,7 @@ export class Run {
   }
 
   warn(code: string, message: string, step?: string): void {
-    this.recorder.warn({ type: 'warn', code, message: message.toWellFormed(), id: step || undefined })
+    this.recorder.warn({ type: 'warn', code, message: maskText(message).toWellFormed(), id: step || undefined })
   }
 
   /** Warns unless this process has already done so on this subject. */
@@ -204,7 +208,8 @@ export class Run {
     this.checkClock()
     const { max_seconds } = this.envelope
     if (max_seconds === undefined || this.ending) return
-    const cancel = after(max_seconds - this.seconds + 0.001, () => this.checkClock())
+    this.stopwatch.keepRecording()
+    const cancel = afterRunning(max_seconds - this.seconds + 0.001, () => this.checkClock())
     this.root.signal.addEventListener('abort', cancel)
   }
 
@@ -228,6 +233,7 @@ export class Run {
     this.ending = ending
     this.stoppedAt = this.root.innermost
     this.replay.stop()
+    this.stopwatch.stop()
     this.root.cancel(new DOMException(`the run is ${ending.status}`, 'AbortError'))
     this.resolveStopped?.(ending)
   }

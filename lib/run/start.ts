@@ -2,16 +2,16 @@ import { z } from 'zod'
 import type { Envelope } from '../envelope.js'
 import { messageOf } from '../errors.js'
 import { validate } from '../formats/validate.js'
-import { recover } from '../journal.js'
 import type { ModelChoice } from '../providers/resolve.js'
 import type { Director } from './director.js'
 import { drive, type Outside, type RunResult } from './drive.js'
 import type { Flow, LoadedFlow } from './flow.js'
-import { createRunFolder, journalOf, linkLatest, runExists, runFolder } from './folder.js'
+import { createRunFolder, linkLatest, runExists, runFolder } from './folder.js'
 import { History } from './history.js'
 import { Lock } from './lock.js'
 import { callback, modelSchema } from './options.js'
 import { headerOf, planRun } from './plan.js'
+import { recoverRun } from './read.js'
 import type { Entry, Settings } from './records.js'
 import { Run, type Listeners, type Prompter } from './run.js'
 import type { Snapshots } from './snapshots.js'
@@ -102,8 +102,8 @@ export async function startRun(
   const folder = createRunFolder(settings.dir, id)
   const lock = await Lock.acquire(folder)
   try {
-    const recovered = recover(journalOf(folder), lock.token)
-    if (recovered.records.length > 0) throw runExists(settings.dir, id)
+    const recovered = await recoverRun(folder, lock)
+    if (recovered.end.records > 0) throw runExists(settings.dir, id)
 
     const values = new ValueStore(folder)
     const header = { ...headerOf(plan, values), snapshot: await snapshots?.take() }

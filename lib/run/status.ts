@@ -1,9 +1,10 @@
 import fs from 'node:fs'
-import { Refusal } from '../errors.js'
+import { codeOf, Refusal } from '../errors.js'
+import { readBytes } from '../journal.js'
 import { journalOf, runFolder, runIds } from './folder.js'
 import { ownerElsewhere } from './handoffs.js'
 import { holderOf } from './lock.js'
-import { readJournal } from './read.js'
+import { readFailure, readLazily } from './read.js'
 import type { EndStatus, JournalRecord } from './records.js'
 
 /** How a run ended, or else where it stands. */
@@ -17,10 +18,13 @@ export function statusOf(records: readonly JournalRecord[], folder: string): Sta
   return holderOf(folder) ? 'running' : 'crashed'
 }
 
-/** The ids of the runs, the one that started last first. */
+/** The ids of the runs that can be read, the one that started last first. */
 export function newestFirst(dir: string): string[] {
   return runIds(dir)
-    .map((id) => ({ id, at: startOf(journalOf(runFolder(dir, id))) }))
+    .flatMap((id) => {
+      const at = startOf(journalOf(runFolder(dir, id)))
+      return at === undefined ? [] : { id, at }
+    })
     .sort((a, b) => b.at - a.at)
     .map(({ id }) => id)
 }
@@ -30,20 +34,20 @@ export async function newestUnfinished(dir: string): Promise<string> {
   const ids = newestFirst(dir)
   for (const id of ids) {
     const folder = runFolder(dir, id)
-    if (statusOf(await readJournal(folder), folder) !== 'completed') return id
+    if (statusOf(await readLazily(folder), folder) !== 'completed') return id
   }
   const why = ids.length > 0 ? `every run there has completed. The newest is ${ids[0]}.` : 'it holds no runs.'
   throw new Refusal('no_such_run', `there is no unfinished run to resume in ${dir}: ${why}`)
 }
 
 /** Reads only the head of the first line, so that many runs, or a damaged one, cost little. */
-function startOf(journal: string): number {
-  const head = Buffer.alloc(128)
-  const fd = fs.openSync(journal, 'r')
+function startOf(journal: string): number | undefined {
   try {
-    fs.readSync(fd, head)
-    return Date.parse(/"at": ?"([^"]+)"/.exec(head.toString())?.[1] ?? '') || fs.fstatSync(fd).mtimeMs
-  } finally {
-    fs.closeSync(fd)
+    const head = readBytes(journal, 0, 128).toString()
+    return Date.parse(/"at": ?"([^"]+)"/.exec(head)?.[1] ?? '') || fs.statSync(journal).mtimeMs
+  } catch (error) {
+    // Another user's run, such as one that was made under sudo.
+    if (codeOf(error) === 'EACCES') return undefined
+    throw readFailure(journal, error)
   }
 }

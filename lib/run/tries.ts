@@ -1,9 +1,10 @@
 import pRetry from 'p-retry'
-import { Breach, NO_SPEND, type Reservation, type Spend } from '../envelope.js'
+import { Breach, NO_SPEND, unconfirmed, type Reservation, type Spend } from '../envelope.js'
 import { StepbookError } from '../errors.js'
-import { after, endsWithin } from '../timers.js'
+import { afterRunning, endsWithin, runningNow } from '../timers.js'
 import { backoffSeconds, retryCount } from './backoff.js'
 import type { Encoded } from './encode.js'
+import { depthOf } from './ids.js'
 import type { StepContext, StepSpec } from './options.js'
 import type { Details } from './records.js'
 import { Scope } from './scope.js'
@@ -13,7 +14,12 @@ import { encodeThrown } from './thrown.js'
 const GRACE_SECONDS = 1.5
 
 /** Errors that another try cannot mend. */
-const FINAL_CODES = new Set(['limit', 'unknown_price', 'unstorable', 'bad_option'])
+const FINAL_CODES = new Set(['limit', 'unknown_price', 'unstorable', 'bad_option', 'too_deep'])
+
+/** The runner walks the tree of steps in flight by recursion. */
+const MAX_DEPTH = 2000
+/** A body is called on its caller's stack, except at every so many levels, so that nested steps cannot overflow it. */
+const LEVELS_A_STACK = 100
 
 /** Runs a step's body, each time in a fresh scope, under its timeout, its reservation and its retries. */
 export class Tries<Input, Output> {
@@ -30,7 +36,7 @@ export class Tries<Input, Output> {
   private reservation?: Reservation
   /** The latest body that had a deadline, and so may have outlived its try. */
   private body?: Promise<void>
-  private readonly began = performance.now()
+  private readonly began = runningNow()
 
   constructor(
     private readonly scope: Scope,
@@ -48,6 +54,16 @@ export class Tries<Input, Output> {
 
   /** Gives the first success, or throws the last failure. */
   untilSuccess(): Promise<Output> {
+    const { past, run } = this.scope
+    if (this.spec.limits?.max_seconds !== undefined) run.stopwatch.keepRecording()
+    if (!past?.backoff) return this.retrying()
+    // An earlier process began this wait, which may be one that a server asked for.
+    const { seconds, since } = past.backoff
+    const left = Math.min(seconds, seconds - (run.clock.now() - since) / 1000)
+    return left > 0 ? run.clock.wait(left, this.scope).then(() => this.retrying()) : this.retrying()
+  }
+
+  private retrying(): Promise<Output> {
     let used = this.scope.past?.retriesUsed ?? 0
     const retries = retryCount(this.spec.retries) - used
     if (retries <= 0) return this.tryBody()
@@ -88,6 +104,9 @@ export class Tries<Input, Output> {
   private async tryBody(): Promise<Output> {
     const scope = this.open()
     try {
+      const depth = depthOf(scope.id)
+      if (depth > MAX_DEPTH) throw tooDeep(this.spec.name)
+      if (depth % LEVELS_A_STACK === 0) await Promise.resolve()
       const reservation = (this.reservation = this.spec.admit && (await this.spec.admit(scope)))
       const written = this.announce(reservation?.amount)
       if (written) await written
@@ -106,7 +125,7 @@ export class Tries<Input, Output> {
       scope.cancel(new StepbookError('cancelled', `step ${scope.id} has failed`))
       throw error
     } finally {
-      this.spend = this.reservation?.settle(this.reservation.amount) ?? NO_SPEND
+      this.spend = this.reservation?.settle(unconfirmed(this.reservation.amount)) ?? NO_SPEND
     }
   }
 
@@ -130,7 +149,7 @@ export class Tries<Input, Output> {
     if (deadline.seconds <= 0) throw deadline.error()
 
     return new Promise((resolve, reject) => {
-      const cancel = after(deadline.seconds, () => {
+      const cancel = afterRunning(deadline.seconds, () => {
         const error = deadline.error()
         this.timedOut = true
         reject(error)
@@ -146,7 +165,7 @@ export class Tries<Input, Output> {
     const { timeoutSeconds = Infinity, limits: { max_seconds = Infinity } = {} } = this.spec
     if (timeoutSeconds === Infinity && max_seconds === Infinity) return undefined
     const { id, past, around } = this.scope
-    const spent = (): number => Math.round((past?.seconds ?? 0) * 1000 + performance.now() - this.began) / 1000
+    const spent = (): number => Math.round((past?.seconds ?? 0) * 1000 + runningNow() - this.began) / 1000
     const left = max_seconds - spent()
     return left <= timeoutSeconds
       ? { seconds: left, error: () => around.budget.excess('seconds', { spent: spent(), needed: 0 }) }
@@ -185,6 +204,11 @@ export class Tries<Input, Output> {
 function timeout(id: string, seconds: number): StepbookError {
   const error = new StepbookError('timeout', `step ${id} timed out after ${seconds} s. Raise its timeoutSeconds.`)
   return Object.assign(error, { name: 'TimeoutError' })
+}
+
+function tooDeep(name: string): StepbookError {
+  const advice = 'Use a loop in place of recursion, such as repeatUntil.'
+  return new StepbookError('too_deep', `step ${name} is nested more than ${MAX_DEPTH} steps deep. ${advice}`)
 }
 
 function contextOf(scope: Scope, attempt: number): StepContext {

@@ -1,11 +1,12 @@
 import fs from 'node:fs'
 import path from 'node:path'
-import { messageOf, Refusal } from '../errors.js'
+import { codeOf, messageOf, Refusal } from '../errors.js'
 import { sha256 } from '../formats/digest.js'
 import type { Json } from '../formats/json.js'
 import { syncFolder, writeDurably, writeFailure } from '../journal.js'
 import { decode } from './decode.js'
 import type { Encoded } from './encode.js'
+import { readFailure } from './read.js'
 
 /** The large values of one run: files in its folder, named by their hash. */
 export class ValueStore {
@@ -50,7 +51,7 @@ export class ValueStore {
     try {
       bytes = fs.readFileSync(file)
     } catch (error) {
-      throw refuse(messageOf(error))
+      throw codeOf(error) === 'ENOENT' ? refuse(messageOf(error)) : readFailure(file, error)
     }
     if (sha256(bytes) !== hash) throw refuse('its content does not match its hash')
     this.saved.add(hash)

@@ -66,15 +66,25 @@ async function answerTo<Answer>(
   scope: Scope,
 ): Promise<Answer> {
   const { run, past } = scope
-  const given = past?.answer && (await accepted(run.values.recorded(past.answer.value), options, scope))
-  if (given) return given.answer
+  const timeout = options.timeoutSeconds ?? Infinity
+  if (past?.answer && past.answer.at > (past.startedAt ?? Infinity) + timeout * 1000) warnOfLateAnswer(scope)
+  else if (past?.answer) {
+    const given = await accepted(run.values.recorded(past.answer.value), options, scope)
+    if (given) return given.answer
+  }
 
   const answered = new AbortController()
   const signal = AbortSignal.any([scope.signal, answered.signal])
   try {
-    const left = countdown(scope, options.timeoutSeconds ?? Infinity)()
-    const fromPerson = left > 0 ? prompt(question, options, scope, signal) : never()
-    return await Promise.race([fromPerson, expiry(left, options, scope, signal)])
+    const left = countdown(scope, timeout)
+    // A timer does not run while the machine sleeps, so an answer may come before it and yet be late.
+    const inTime = (answer: Answer): Answer | Promise<Answer> => {
+      if (left() > 0) return answer
+      warnOfLateAnswer(scope)
+      return expiry(0, options, scope, signal)
+    }
+    const fromPerson = left() > 0 ? prompt(question, options, scope, signal).then(inTime) : never()
+    return await Promise.race([fromPerson, expiry(left(), options, scope, signal)])
   } finally {
     answered.abort()
   }
@@ -107,6 +117,11 @@ function expiry<Answer>(left: number, options: AskOptions<Answer>, scope: Scope,
     })
     signal.addEventListener('abort', cancel)
   })
+}
+
+function warnOfLateAnswer(scope: Scope): void {
+  const advice = `To put the question again, fork the run from ${scope.id}.`
+  scope.warn('late_answer', `The answer to ${scope.id} came after its timeout, and is refused. ${advice}`)
 }
 
 async function accepted<Answer>(

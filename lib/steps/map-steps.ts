@@ -1,6 +1,7 @@
 import { z } from 'zod'
 import { codeOf, messageOf, StepbookError } from '../errors.js'
 import { runStep } from '../run/call.js'
+import { LongList } from '../run/encode.js'
 import {
   callback,
   checkOptions,
@@ -67,7 +68,7 @@ export function mapSteps<Item, Value>(
   checkOptions(optionsSchema, options, title)
   const { concurrency = DEFAULT_CONCURRENCY, key, collect, retries, timeoutSeconds, ...scoped } = options
 
-  async function body(list: readonly Item[], _context: StepContext, scope: Scope): Promise<unknown[]> {
+  async function body(list: readonly Item[], _context: StepContext, scope: Scope): Promise<LongList> {
     const queue = named(name, list, key).values()
     const results: unknown[] = []
     const failures: unknown[] = []
@@ -88,11 +89,12 @@ export function mapSteps<Item, Value>(
     }
     await Promise.all(Array.from({ length: Math.min(concurrency, list.length) }, work))
 
-    if (failures.length === 0) return results
+    if (failures.length === 0) return new LongList(results)
     scope.run.failures.merge(failures[0], failures.slice(1))
     throw failures[0]
   }
-  return runStep({ ...scoped, name, kind: 'loop', group: true, childrenHoldInput: true, input: items, body })
+  const spec = { ...scoped, name, kind: 'loop', group: true, childrenHoldInput: true, input: items, body }
+  return runStep<readonly Item[], unknown>(spec) as Promise<unknown[]>
 }
 
 function named<Item>(

@@ -1,12 +1,11 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import type { Envelope } from '../envelope.js'
-import { recover } from '../journal.js'
 import { Contradiction } from '../run/contradiction.js'
 import { drive } from '../run/drive.js'
 import { loadFlow, recordedFlow, type Flow } from '../run/flow.js'
-import { journalOf } from '../run/folder.js'
 import { Lock } from '../run/lock.js'
+import { recoverRun } from '../run/read.js'
 import { prepareModels } from '../run/models.js'
 import { locatedSettings, readRecording, type Recording } from '../run/recording.js'
 import type { Settings } from '../run/records.js'
@@ -48,7 +47,7 @@ export function replay(recording: Recording, flow: Flow | undefined, options: Re
     const run = new Run({
       ...{ header, history, settings, folder, lock, opening: [], listeners: {}, director: referee },
       earlier: settingsHistory(header, records),
-      recovered: recover(journalOf(folder), lock.token),
+      recovered: await recoverRun(folder, lock),
       values: new ValueStore(folder),
       models: await prepareModels(settings, undefined, []),
     })

@@ -1,6 +1,6 @@
 import fs from 'node:fs'
 import path from 'node:path'
-import { Refusal } from '../errors.js'
+import { messageOf, Refusal } from '../errors.js'
 import { LiveJournal, type Reading } from '../inspect/live.js'
 import { byNewest, overviewFrom, overviewOf } from '../inspect/overview.js'
 import { journalOf, runFolder, runIds } from '../run/folder.js'
@@ -35,12 +35,10 @@ export class Runs {
   async list(): Promise<ListedRun[]> {
     const listed: typeof this.listed = new Map()
     for (const id of runIds(this.dir)) {
-      const file = this.journalInside(id)
-      const stats = file === undefined ? undefined : fs.statSync(file, { throwIfNoEntry: false })
-      if (!stats) continue
+      const state = this.stateOf(id)
+      if (!state) continue
+      const { version, isHeld } = state
       const folder = runFolder(this.dir, id)
-      const isHeld = holderOf(folder) !== undefined
-      const version = `${stats.size} ${stats.mtimeMs} ${isHeld}`
       const known = this.listed.get(id)
       const live = isHeld ? await this.liveOverview(id) : undefined
       listed.set(id, {
@@ -50,6 +48,18 @@ export class Runs {
     }
     this.listed = listed
     return [...listed.values()].map(({ overview }) => overview).sort(byNewest)
+  }
+
+  /** What tells that a run has changed. One that is closed to us is listed all the same, with the reason. */
+  private stateOf(id: string): { version: string; isHeld: boolean } | undefined {
+    try {
+      const file = this.journalInside(id)
+      const stats = file === undefined ? undefined : fs.statSync(file, { throwIfNoEntry: false })
+      const isHeld = stats !== undefined && holderOf(runFolder(this.dir, id)) !== undefined
+      return stats && { version: `${stats.size} ${stats.mtimeMs} ${isHeld}`, isHeld }
+    } catch (error) {
+      return { version: messageOf(error), isHeld: false }
+    }
   }
 
   /** Gives nothing for a damaged run, which the plain overview can describe. */

@@ -3,7 +3,7 @@ import t from 'tap'
 import { cli, SMALL_DISK } from '../support/cli.js'
 import { modelServer } from '../support/model-server.js'
 import { flowOf, project } from '../support/project.js'
-import { scratch, until } from '../support/run.js'
+import { scratch, until, writeFiles } from '../support/run.js'
 
 t.jobs = 2
 const RUN = ['--envelope', 'envelope.json']
@@ -131,4 +131,22 @@ t.test("resume keeps the run's URL for its own provider, and never gives it anot
   t.equal((await p.cli(['resume', '--model', claude.model], { env })).json, 'hi')
   t.equal(local.requests.length, 2)
   t.notMatch(JSON.stringify(local.requests), claude.env.ANTHROPIC_API_KEY)
+})
+
+t.test('a flow that throws on a recorded result is pointed to a fork from that step', async (t) => {
+  const judge = `if (!(await step('judge', () => fs.existsSync('good')))) throw new Error('poor')`
+  for (const [body, id] of [
+    [judge, 'judge'],
+    [`await step('outer', async () => { ${judge} })`, 'outer/judge'],
+  ]) {
+    const p = project(t, { 'flow.ts': flowOf(`await step('first', () => 1); ${body}`) })
+    await p.run(['--id', 'r'])
+    writeFiles(p.cwd, { good: '' })
+    t.match(await p.cli(['resume']), { code: 1, stderr: `fork r --from ${id}\n` })
+    t.equal((await p.cli(['fork', 'r', '--from', id])).code, 0)
+  }
+  const failing = project(t, {
+    'flow.ts': flowOf(`await step('first', () => 1); await step('a', () => Promise.reject(new Error('no')))`),
+  })
+  t.notMatch((await failing.run()).stderr, 'fork', 'a step that failed by itself is simply run again')
 })

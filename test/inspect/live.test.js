@@ -94,7 +94,7 @@ t.test('a crashed run stays so while a resume replays it, so that the time betwe
   const live = new LiveJournal(h.journal)
   const endings = async () => sittingsOf(await live.read()).map(({ ending }) => ending)
 
-  const journal = new Journal(h.journal, lock, recover(h.journal, lock.token), () => undefined)
+  const journal = new Journal(h.journal, lock, await recover(h.journal, lock.token, () => undefined), { onCommit() {} })
   t.strictSame(await endings(), ['crashed'])
   journal.append({ type: 'resume' })
   await journal.committed()

@@ -1,4 +1,5 @@
 import fs from 'node:fs'
+import { chunksOf } from '../../journal.js'
 import type { JournalRecord } from '../../run/records.js'
 import { artifactsOf } from '../parcel/artifacts.js'
 import { changesIn, committedCode, withChanges, type Code } from '../parcel/code.js'
@@ -41,7 +42,7 @@ export class Outgoing {
     for (let tries = 1; ; tries++) {
       const logbook = this.stay.read()
       const artifacts = artifactsOf(this.stay.id, logbook.settings)
-      const files = this.parcel.addFiles(logbook.content, artifacts)
+      const files = this.parcel.addFiles(chunksOf(this.stay.journal, logbook.bytes), artifacts)
       const snapshot = isRunning ? latestSnapshot(logbook) : undefined
       const captured = snapshot === undefined ? await this.capture(logbook, artifacts) : undefined
       if (tries < MOST_TRIES && this.hasMovedOn(logbook)) continue
@@ -82,9 +83,9 @@ export class Outgoing {
     return { ...(await committedCode(this.repository, [this.stay.id])), branches }
   }
 
-  private hasMovedOn({ content, records }: Logbook): boolean {
+  private hasMovedOn({ bytes, records }: Logbook): boolean {
     const isResult = ({ type }: JournalRecord): boolean => type === 'step'
-    const hasGrown = fs.statSync(this.stay.journal).size > content.length
+    const hasGrown = fs.statSync(this.stay.journal).size > bytes
     return hasGrown && this.stay.read().records.slice(records.length).some(isResult)
   }
 }

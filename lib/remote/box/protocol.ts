@@ -31,14 +31,14 @@ export const orderSchema = z.object({
   mirror: mirrorAccessSchema.optional(),
 })
 
-const spendSchema = z.object({
+const countsSchema = z.object({
   rounds: z.number(),
   tool_calls: z.number(),
   input_tokens: z.number(),
   output_tokens: z.number(),
   usd: z.number().nullable(),
-  seconds: z.number(),
 })
+const spendSchema = countsSchema.extend({ seconds: z.number(), unconfirmed: countsSchema.optional() })
 
 const waitingSchema = z.object({
   id: z.string(),

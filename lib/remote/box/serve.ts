@@ -3,10 +3,10 @@ import { execFile } from 'node:child_process'
 import { once } from 'node:events'
 import fs from 'node:fs'
 import type { Readable, Writable } from 'node:stream'
-import { buffer } from 'node:stream/consumers'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { promisify } from 'node:util'
 import { codeOf, messageOf, Refusal } from '../../errors.js'
+import { wholeLinesOf } from '../../journal.js'
 import { Custody } from '../../run/custody.js'
 import { holderOf, Lock } from '../../run/lock.js'
 import { examine } from '../../setup/doctor.js'
@@ -74,10 +74,10 @@ const HANDLERS: { [Each in Verb]: (request: Requests[Each], exchange: Exchange<R
     const stay = Stay.claimed(address)
     for (const signal = hangUp(); ; await sleep(POLL_MS, undefined, { signal })) {
       const isLast = !follows || !(holderOf(stay.folder) || (await launcherOf(stay).isActive(stay)))
-      const bytes = await buffer(fs.createReadStream(stay.journal, { start: offset }))
-      const lines = bytes.subarray(0, bytes.lastIndexOf('\n') + 1)
-      if (lines.length > 0) await reply({ size: lines.length }, [lines])
-      offset += lines.length
+      for (const lines of wholeLinesOf(stay.journal, offset)) {
+        await reply({ size: lines.length }, [lines])
+        offset += lines.length
+      }
       if (isLast) return
     }
   },

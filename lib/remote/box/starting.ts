@@ -1,7 +1,7 @@
 import fs from 'node:fs'
 import { Refusal } from '../../errors.js'
 import { assertOwnedHere } from '../../run/handoffs.js'
-import { readJournal } from '../../run/read.js'
+import { readLazily } from '../../run/read.js'
 import { ticketOf } from '../slurm/ticket.js'
 import { launcherOf } from './launcher.js'
 import type { Requests, Standing } from './protocol.js'
@@ -16,7 +16,7 @@ const PATIENCE_SECONDS = 60
 /** Starts a stay's run under a watchdog, and waits to see that it has not been turned down. */
 export async function start(stay: Stay, request: Requests['start']): Promise<Standing> {
   const { seconds, revisions, mirror, env, onlyFirst, slurm } = request
-  assertOwnedHere(await readJournal(stay.folder), stay.folder)
+  assertOwnedHere(await readLazily(stay.folder), stay.folder)
   const before = await settledStanding(stay)
   if (before.status === 'completed' || (onlyFirst && before.status !== 'not_started')) return before
   if (before.status === 'running') {

@@ -4,12 +4,11 @@ import { z } from 'zod'
 import { writeAtomically } from '../../atomic-write.js'
 import { codeOf, Refusal } from '../../errors.js'
 import { sha256 } from '../../formats/digest.js'
-import { damaged, syncFolder } from '../../journal.js'
-import { parseRecords } from '../../journal/parse.js'
+import { damaged, JournalReader, syncFolder } from '../../journal.js'
 import { journalOf, runFolder } from '../../run/folder.js'
 import { handoffsOf, type Handoff } from '../../run/handoffs.js'
 import { holderOf, type Holder } from '../../run/lock.js'
-import { checkRecords } from '../../run/read.js'
+import { recordsOfSync } from '../../run/read.js'
 import type { JournalRecord, Recorded, RunEntry, Settings } from '../../run/records.js'
 import { settingsHistory } from '../../run/settings.js'
 import { Queue } from '../slurm/queue.js'
@@ -28,7 +27,8 @@ export type Watch = z.infer<typeof watchSchema>
 
 /** A run's journal on a box, up to the record that gave the run back, if one has. */
 export interface Logbook {
-  content: Buffer
+  /** How many bytes of the file the records take. */
+  bytes: number
   records: JournalRecord[]
   header: Recorded<RunEntry>
   /** The record that brought it here. */
@@ -129,18 +129,15 @@ export class Stay {
   }
 
   read(): Logbook {
-    const bytes = fs.readFileSync(this.journal)
-    const parsed = parseRecords(bytes)
-    if (parsed.damage) throw damaged(this.journal, parsed.records.length + 1, parsed.damage)
-    const all = checkRecords(parsed.records, this.journal)
+    const reader = new JournalReader(this.journal, { lazy: true })
+    const all = recordsOfSync(reader)
     const isReleased = handoffsOf(all).at(-1)?.target === null
     const records = isReleased ? all.slice(0, -1) : all
     const [header] = records
     const handoff = handoffsOf(records).at(-1)
     if (header?.type !== 'run' || !handoff) throw damaged(this.journal, 1, 'it does not say how the run came here')
-    const content = bytes.subarray(0, isReleased ? bytes.lastIndexOf('\n', parsed.length - 2) + 1 : parsed.length)
     return {
-      content,
+      bytes: isReleased ? reader.lastLineAt : reader.position.bytes,
       records,
       header,
       handoff,

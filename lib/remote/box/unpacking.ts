@@ -6,12 +6,12 @@ import path from 'node:path'
 import { createInterface } from 'node:readline'
 import { Refusal } from '../../errors.js'
 import { maskText } from '../../formats/secrets.js'
-import { writeDurably } from '../../journal.js'
+import { chunksOf, writeDurably } from '../../journal.js'
 import { newMark, ProcessTree } from '../../process/tree.js'
 import { loadFlow } from '../../run/flow.js'
 import { createRunFolder } from '../../run/folder.js'
 import { handoffsOf } from '../../run/handoffs.js'
-import { readJournal } from '../../run/read.js'
+import { readLazily } from '../../run/read.js'
 import { JOURNAL_FILE } from '../../run/records.js'
 import { inheritedFrom, withToolchains } from '../../sandbox/environment.js'
 import { placeArtifacts } from '../parcel/artifacts.js'
@@ -33,7 +33,7 @@ export async function takeDelivery(
   try {
     for (const file of request.files) await writeListed(parcel, file, exchange.reader.bytes(file.size))
     await furnish(stay, parcel, request, exchange.hangUp(), exchange.note)
-    writeDurably(stay.arriving, fs.readFileSync(path.join(parcel, JOURNAL_FILE)))
+    writeDurably(stay.arriving, chunksOf(path.join(parcel, JOURNAL_FILE)))
     fs.rmSync(parcel, { recursive: true })
   } catch (error) {
     discard(stay)
@@ -53,7 +53,7 @@ async function furnish(
   signal: AbortSignal,
   note: (line: string) => void,
 ): Promise<void> {
-  const handoff = handoffsOf(await readJournal(parcel)).at(-1)
+  const handoff = handoffsOf(await readLazily(parcel)).at(-1)
   if (handoff?.dir !== stay.dir) throw new Refusal('bad_parcel', 'the journal that came does not lead here.')
 
   const { code, links } = stateIn(parcel)

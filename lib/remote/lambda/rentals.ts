@@ -6,7 +6,7 @@ import { sha256 } from '../../formats/digest.js'
 import { writeDurably } from '../../journal.js'
 import { runFolder, runIds } from '../../run/folder.js'
 import { holderOf, Lock } from '../../run/lock.js'
-import { readJournal } from '../../run/read.js'
+import { readLazily } from '../../run/read.js'
 import type { JournalRecord } from '../../run/records.js'
 import { configFolder } from '../targets.js'
 import { MINUTE_MS } from './cost.js'
@@ -60,7 +60,7 @@ export async function readRental(id: string): Promise<Rental> {
   const folder = rentalFolder(id)
   // Asked first, so that a flow found stopped has nothing more to add to the records.
   const isProvisioning = fs.existsSync(folder) && holderOf(folder) !== undefined
-  const records = await readJournal(folder)
+  const records = await readLazily(folder)
   const outputsOf = (name: string): unknown[] =>
     records.flatMap((record) => (record.type === 'step' && record.name === name ? (record.output ?? []) : []))
   const found = [...outputsOf('launch'), ...outputsOf('find')].map((output) => launchedSchema.safeParse(output).data)

@@ -65,10 +65,10 @@ export class Parcel {
   }
 
   /** Puts in the files as they are at this moment, and lists them. The journal must have been read just before. */
-  addFiles(journal: Buffer, artifacts: readonly string[]): Listed[] {
+  addFiles(journal: Iterable<Buffer>, artifacts: readonly string[]): Listed[] {
     const { root, run } = this
     for (const name of fs.readdirSync(root)) if (name !== BUNDLES) fs.rmSync(path.join(root, name), { recursive: true })
-    fs.writeFileSync(path.join(root, JOURNAL_FILE), journal, { mode: 0o600 })
+    for (const piece of journal) fs.appendFileSync(path.join(root, JOURNAL_FILE), piece, { mode: 0o600 })
     for (const name of namesIn(run.folder, (each) => isKept(each) && each !== ARTIFACTS && each !== STATE_FILE)) {
       if (statsOf(path.join(run.folder, name))?.isFile()) linkOrCopy(path.join(run.folder, name), path.join(root, name))
     }

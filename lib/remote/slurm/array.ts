@@ -1,6 +1,6 @@
 // The login node's side of a sweep.
 import { assertOwnedHere } from '../../run/handoffs.js'
-import { readJournal } from '../../run/read.js'
+import { readLazily } from '../../run/read.js'
 import { delay } from '../../timers.js'
 import { launcherOf } from '../box/launcher.js'
 import type { Address, Replies, Requests } from '../box/protocol.js'
@@ -20,7 +20,7 @@ export async function submitArray(request: Requests['submit']): Promise<Replies[
   const due: Stay[] = []
   for (const stay of claimAll(request.stays)) {
     if (stay.read().isReleased || !GOES_ON.includes((await settledStanding(stay)).status)) continue
-    assertOwnedHere(await readJournal(stay.folder), stay.folder)
+    assertOwnedHere(await readLazily(stay.folder), stay.folder)
     due.push(stay)
   }
   const order = { deadline: new Date(Date.now() + seconds * 1000).toISOString(), revisions: { answers: {} } }

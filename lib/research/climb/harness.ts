@@ -1,6 +1,7 @@
 import { StepbookError } from '../../errors.js'
 import { listOf } from '../../formats/phrases.js'
-import { readJournal, step, z, type StepContext } from '../../index.js'
+import { step, z, type StepContext } from '../../index.js'
+import { readLazily } from '../../run/read.js'
 import { violated, type Outcome } from '../contract/violation.js'
 import { readAnswers, ROW_ID, type DataSplit, type HeldOut } from '../data/store.js'
 import type { Direction } from '../metrics.js'
@@ -86,7 +87,7 @@ async function runUnbroken<Value>(
 /** Whether a script of the run that came just before this step was started twice. */
 async function wasCutOff(_input: null, { id, runFolder }: StepContext): Promise<boolean> {
   const run = id.replace(/was-cut-off(?=(#\d+)?$)/, 'run')
-  const started = (await readJournal(runFolder)).flatMap((record) =>
+  const started = (await readLazily(runFolder)).flatMap((record) =>
     record.type === 'start' && record.kind === 'exec' && record.id.startsWith(`${run}/`) ? record.id : [],
   )
   return new Set(started).size < started.length

@@ -2,7 +2,9 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { StepbookError } from '../../errors.js'
 import { isObject } from '../../formats/json.js'
-import { readJournal, step, type JournalRecord, type StepContext } from '../../index.js'
+import { step, type JournalRecord, type StepContext } from '../../index.js'
+import { wholeLinesOf } from '../../journal.js'
+import { readLazily } from '../../run/read.js'
 import { hadToolsOutside, wasSandboxed, type Holdout, type Standing } from './records.js'
 import { gainOf } from './rules.js'
 import { measure, type Climb } from './trials.js'
@@ -31,7 +33,7 @@ async function audit(
   testDigest: string | undefined,
   { runFolder }: StepContext,
 ): Promise<Pick<Holdout, 'protected' | 'scoredBefore'>> {
-  const records = await readJournal(runFolder)
+  const records = await readLazily(runFolder)
   const earlier =
     testDigest === undefined
       ? await originalsThatScored(runFolder, records, climbId)
@@ -42,6 +44,11 @@ async function audit(
   }
 }
 
+function mentions(journal: string, text: string): boolean {
+  for (const lines of wholeLinesOf(journal, 0)) if (lines.includes(text)) return true
+  return false
+}
+
 /** The runs beside this one that scored the same rows, be they forks or not, and this one if another climb in it did. */
 async function runsThatScored(runFolder: string, testDigest: string, climbId: string): Promise<string[]> {
   const runs = path.dirname(runFolder)
@@ -49,9 +56,9 @@ async function runsThatScored(runFolder: string, testDigest: string, climbId: st
   for (const run of fs.readdirSync(runs).sort()) {
     const journal = path.join(runs, run, 'journal.ndjson')
     // Most journals are of other work, and are not worth parsing.
-    if (!fs.existsSync(journal) || !fs.readFileSync(journal).includes(testDigest)) continue
+    if (!fs.existsSync(journal) || !mentions(journal, testDigest)) continue
     const isThis = (id: string): boolean => run === path.basename(runFolder) && id === `${climbId}/holdout/score`
-    const hasScored = (await readJournal(journal)).some(
+    const hasScored = (await readLazily(journal)).some(
       (record) =>
         record.type === 'step' &&
         record.name === 'score' &&
@@ -69,7 +76,7 @@ async function originalsThatScored(runFolder: string, records: JournalRecord[], 
   const found: string[] = []
   for (const { run } of records.filter((record) => record.type === 'fork')) {
     const folder = path.resolve(runFolder, '..', run)
-    const original = fs.existsSync(folder) ? await readJournal(folder) : []
+    const original = fs.existsSync(folder) ? await readLazily(folder) : []
     if (original.some(({ type, id }) => type === 'step' && id === `${climbId}/holdout/run`)) found.push(run)
   }
   return found

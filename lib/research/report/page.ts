@@ -1,8 +1,9 @@
 import { listOf } from '../../formats/phrases.js'
-import type { Spend } from '../../index.js'
+import type { Charge } from '../../envelope.js'
 import type { Account, Baseline, Holdout, StoppedBy } from '../climb/records.js'
 import { bestOf, figure, isKept, minGainOf } from '../climb/rules.js'
 import { chart } from './chart.js'
+import { unconfirmedNote } from '../../inspect/spent.js'
 import { html, type Markup } from './html.js'
 import { STYLE } from './style.js'
 
@@ -137,7 +138,8 @@ function diffLine(line: string): Markup {
   return html`<span class="${kind}">${`${line}\n`}</span>`
 }
 
-function costOf({ usd, rounds, input_tokens, output_tokens }: Spend): string {
+function costOf({ usd, rounds, input_tokens, output_tokens, unconfirmed }: Charge): string {
+  const apart = unconfirmed ? `, ${unconfirmedNote({ unconfirmed })}` : ''
   const dollars = usd === null ? 'Price unknown' : `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`
-  return `${dollars} · ${rounds} model call${rounds === 1 ? '' : 's'} · ${(input_tokens + output_tokens).toLocaleString('en-US')} tokens`
+  return `${dollars} · ${rounds} model call${rounds === 1 ? '' : 's'} · ${(input_tokens + output_tokens).toLocaleString('en-US')} tokens${apart}`
 }

@@ -155,7 +155,10 @@ function Line({ run }: { run: ListedRun }): VNode {
         <span>{harmless(error?.replace(/^.*?ndjson: /, '') ?? asking ?? step ?? '')}</span>
       </td>
       <td>{nearest && <Gauge reading={nearest} />}</td>
-      <td class="number">{spend?.usd === null ? 'unknown' : spend?.usd ? dollars(spend.usd) : '–'}</td>
+      <td class="number">
+        {spend?.usd === null ? 'unknown' : spend?.usd ? dollars(spend.usd) : '–'}
+        {spend?.unconfirmed?.usd ? <small> ({dollars(spend.unconfirmed.usd)} unconfirmed)</small> : null}
+      </td>
       <td class="number">
         <time dateTime={started_at} title={new Date(started_at).toLocaleString()}>
           {age(started_at)}

@@ -11,6 +11,8 @@ export interface Reading {
   most?: string
   /** Of the cap, if there is one. */
   share?: number
+  /** The part of `used` that was reserved for calls which were cut off. */
+  unconfirmed?: string
 }
 
 /** A reading for each cap. Cost and time are there with or without one. */
@@ -24,17 +26,21 @@ export function readingsOf(spend: Partial<RunSpend> & { steps?: number }, caps: 
     ['max_usd', 'cost', spend.usd, dollars],
     ['max_seconds', 'time', spend.seconds, duration],
   ]
+  const { input_tokens, output_tokens, usd } = spend.unconfirmed ?? {}
+  const unconfirmed: Limits = { max_input_tokens: input_tokens, max_output_tokens: output_tokens, max_usd: usd ?? 0 }
   return measures.flatMap(([cap, label, used, format]): Reading | [] => {
     const most = caps[cap]
     if (used === undefined) return []
     if (used === null) return { cap, label, used: 'unknown' }
-    if (most === undefined) return { cap, label, used: format(used) }
-    return { cap, label, used: format(used), most: format(most), share: used === 0 ? 0 : Math.min(1, used / most) }
+    const part = unconfirmed[cap]
+    const reading = { cap, label, used: format(used), unconfirmed: part ? format(part) : undefined }
+    if (most === undefined) return reading
+    return { ...reading, most: format(most), share: used === 0 ? 0 : Math.min(1, used / most) }
   })
 }
 
 export function Gauge({ reading, isBreached }: { reading: Reading; isBreached?: boolean }): VNode {
-  const { label, used, most, share } = reading
+  const { label, used, most, share, unconfirmed } = reading
   const tone = isBreached ? 'bad' : (share ?? 0) >= NEARLY ? 'attention' : 'live'
   return (
     <div class={`gauge ${tone}`}>
@@ -53,6 +59,11 @@ export function Gauge({ reading, isBreached }: { reading: Reading; isBreached?: 
           aria-valuetext={`${used} of ${most}`}
         >
           <span style={{ width: share === 0 ? '0' : `max(3px, ${share * 100}%)` }} />
+        </span>
+      )}
+      {unconfirmed && (
+        <span class="label" title="Reserved for calls that were cut off or have not ended. The provider may bill less.">
+          {unconfirmed} unconfirmed
         </span>
       )}
     </div>
