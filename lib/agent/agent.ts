@@ -9,7 +9,7 @@ import { callsIn, Conversation, textOf } from './conversation.js'
 import { Dialogue, type Setup } from './dialogue.js'
 import { agentOptionsSchema, type AgentOptions } from './options.js'
 import { bothForms } from './schemas.js'
-import { Threads } from './threads.js'
+import { Threads, type ThreadWork } from './threads.js'
 import { ready } from './tool.js'
 
 /**
@@ -27,6 +27,8 @@ export function agent(name: string, options: AgentOptions): Promise<unknown> {
   const { thread, limits, workspace, sandbox } = options
   const output = options.output && bothForms(options.output, `the output of agent ${name}`)
   const setup = setUp(options, output?.json)
+  const { run } = currentScope()
+  let work: ThreadWork | undefined
 
   return runStep({
     name,
@@ -37,6 +39,7 @@ export function agent(name: string, options: AgentOptions): Promise<unknown> {
     limits,
     workspace,
     sandbox,
+    onSuccess: thread === undefined ? undefined : () => run.attached(Threads).commit(thread, work),
     async body({ prompt }, _context, scope) {
       const conversation = open(scope, thread)
       const dialogue = new Dialogue(scope, setup, conversation)
@@ -53,7 +56,7 @@ export function agent(name: string, options: AgentOptions): Promise<unknown> {
             dialogue.turnDown(answer.fault)
             continue
           }
-          if (thread !== undefined) scope.run.attached(Threads).save(thread, conversation)
+          work = { agent: scope, conversation, steps: dialogue.steps }
           return answer.value
         }
       }

@@ -111,7 +111,10 @@ function groupsOf(calls: readonly Checked[]): Checked[][] {
 function approvalFor(checked: Checked, gate: Gate): Promise<boolean> | undefined {
   if (!('tool' in checked) || !checked.needsApproval) return undefined
   const question = `Allow ${checked.name} with ${JSON.stringify(checked.call.input)}?`
-  return askStep('approve', question, { schema: z.boolean() }, (scope) => void gate.open(scope.id))
+  const approval = askStep('approve', question, { schema: z.boolean() }, (scope) => void gate.open(scope.id))
+  // If the calls are refused together, the first refusal ends the agent and speaks for the others.
+  approval.catch(() => undefined)
+  return approval
 }
 
 function denied({ call, name }: Checked): Checked {

@@ -1,8 +1,8 @@
 import { codeOf } from '../errors.js'
 import { estimateMessages, estimatePreamble } from '../providers/estimate.js'
 import type { Message } from '../providers/model.js'
-import { userSays, type Conversation, type Exchange } from './conversation.js'
-import { contextTokensOf, modelStep, type Plan } from './model-step.js'
+import { userSays, type Conversation } from './conversation.js'
+import { contextTokensOf, modelStep, type Plan, type RecordedReply } from './model-step.js'
 import type { AgentOptions } from './options.js'
 import { headAndTail } from './results.js'
 
@@ -19,7 +19,7 @@ const LEAST_SHARE = 0.01
 const SHORT_MESSAGE = 400
 
 /** Asks for the summary that replaces a conversation's older messages. It is a model step, charged like any other. */
-export async function summarize(conversation: Conversation, options: AgentOptions, shares = SHARES): Promise<Exchange> {
+export async function summarize(conversation: Conversation, options: AgentOptions, shares = SHARES): Promise<RecordedReply> {
   const [share = 1, ...smaller] = shares
   try {
     return await modelStep('compact', conversation.news, options, async (scope, priced) =>

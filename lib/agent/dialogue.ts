@@ -5,12 +5,13 @@ import type { JsonSchema } from '../providers/model.js'
 import type { Scope } from '../run/scope.js'
 import { runCalls } from './calls.js'
 import { summarize } from './compact.js'
-import { callsIn, userSays, type Conversation, type Exchange } from './conversation.js'
+import { callsIn, userSays, type Conversation } from './conversation.js'
 import { describeObjection, objectionTo } from './gate.js'
 import { contextTokensOf, modelStep, type Planner, type RecordedReply } from './model-step.js'
 import { NON_ANSWERS, type NonAnswer } from './non-answers.js'
 import type { AgentOptions } from './options.js'
 import { readResultTool, render } from './results.js'
+import type { ThreadStep } from './threads.js'
 import { ready, type ReadyTool } from './tool.js'
 
 const DEFAULT_MAX_ROUNDS = 20
@@ -37,7 +38,8 @@ interface Offer {
 
 /** One agent's side of a conversation: it asks the model, runs its calls, and tells it what it needs to know. */
 export class Dialogue {
-  private rounds = 0
+  /** The model steps that it has added to the conversation. Each is a round. */
+  readonly steps: ThreadStep[] = []
   private notices: string[] = []
   /** What was wrong with the latest reply, if it was an answer that was turned down. */
   private fault?: string
@@ -121,7 +123,7 @@ export class Dialogue {
   private readonly plan: Planner = async (scope, priced, outputTokens) => {
     const { conversation, setup } = this
     const { tools, preamble } = this.offered
-    const isLast = Math.min(this.maxRounds - this.rounds, scope.around.budget.remaining('rounds')) === 1
+    const isLast = Math.min(this.maxRounds - this.steps.length, scope.around.budget.remaining('rounds')) === 1
     const notices = [...this.notices]
     if (isLast && tools.length > 0)
       notices.push('This is your last round. Give your final answer now, and call no tools.')
@@ -160,14 +162,14 @@ export class Dialogue {
     return this.setup.options.maxRounds ?? DEFAULT_MAX_ROUNDS
   }
 
-  private take(exchange: Exchange, preamble?: number): void {
-    this.rounds++
+  private take(exchange: RecordedReply, preamble?: number): void {
+    this.steps.push(preamble === undefined ? { id: exchange.step } : { id: exchange.step, preamble })
     this.fault = undefined
     this.conversation.addExchange(exchange, preamble)
   }
 
   private assertRoundLeft(): void {
-    if (this.rounds < this.maxRounds) return
+    if (this.steps.length < this.maxRounds) return
     const { id, around } = this.scope
     const advice = this.fault === undefined ? 'Raise its maxRounds.' : `Its last answer ${this.fault}`
     const message = `round cap: agent ${id} has not finished in its ${this.maxRounds} rounds. ${advice}`

@@ -1,8 +1,10 @@
 import { NO_SPEND, roundUsd, type Reservation, type Spend } from '../envelope.js'
+import { Place } from '../envelope/line.js'
 import type { StepbookError } from '../errors.js'
 import { estimateMessages } from '../providers/estimate.js'
 import { ModelError, type Reply, type Usage } from '../providers/model.js'
 import type { PricedModel } from '../providers/resolve.js'
+import type { Slot } from '../providers/throttle.js'
 import type { Scope } from '../run/scope.js'
 
 /** One try of a model call, as the envelope accounts for it. */
@@ -13,31 +15,45 @@ export class Meter {
     readonly reservation: Reservation,
     /** The cap that allows no longer reply than this one may have, if any does. */
     readonly tightCap: StepbookError | undefined,
+    /** Its turn at the model, if that has limits on its requests. */
+    readonly slot: Slot | undefined,
   ) {}
 
-  /** Reserves a round, its input and its output. Waits if only other calls' reservations are in the way. */
+  /**
+   * Takes a slot of the model, and reserves a round, its input and its output. Waits if only other calls are in the way.
+   * It holds neither while it waits for the other: a crash would spend the reservation, and other runs need the slot.
+   */
   static async reserve(scope: Scope, priced: PricedModel, inputTokens: number, wanted: number): Promise<Meter> {
     const { budget } = scope.around
-    const { model, pricing } = priced
+    const { model, pricing, throttle } = priced
     const needFor = (outputTokens: number): Partial<Spend> => {
       const usd = pricing.ceiling(inputTokens, outputTokens)
       return { rounds: 1, input_tokens: inputTokens, output_tokens: outputTokens, usd: usd && roundUsd(usd) }
     }
-    for (;;) {
-      scope.signal.throwIfAborted()
-      const usdLeft = roundUsd(budget.remaining('usd'))
-      const most = Math.min(wanted, budget.remaining('output_tokens'))
-      const affordable = largest(most, (tokens) => (needFor(tokens).usd ?? 0) <= usdLeft)
-      const allowance = Math.max(affordable, model.minOutputTokens ?? 1)
-      const need = needFor(allowance)
+    const place = new Place()
+    try {
+      for (;;) {
+        const slot = throttle && (await throttle(scope.signal))
+        scope.signal.throwIfAborted()
+        const usdLeft = roundUsd(budget.remaining('usd'))
+        const most = Math.min(wanted, budget.remaining('output_tokens'))
+        const affordable = largest(most, (tokens) => (needFor(tokens).usd ?? 0) <= usdLeft)
+        const allowance = Math.max(affordable, model.minOutputTokens ?? 1)
+        const need = needFor(allowance)
 
-      const excess = budget.excessOver(need, scope.id)
-      if (excess) throw excess
-      if (!budget.obstacleTo(need, scope.id)) {
-        return new Meter(scope, priced, budget.reserve(need), budget.excessOver(needFor(allowance + 1), scope.id))
+        const excess = budget.excessOver(need, scope.id)
+        if (excess) throw excess
+        const line = budget.lineFor(need)
+        if (!line) {
+          const tightCap = budget.excessOver(needFor(allowance + 1), scope.id)
+          return new Meter(scope, priced, budget.reserve(need), tightCap, slot)
+        }
+        slot?.release()
+        if (budget.lineFor({ output_tokens: allowance, usd: need.usd })) warnOfWait(scope, allowance)
+        await place.wait(line, scope.signal)
       }
-      if (budget.obstacleTo({ output_tokens: allowance, usd: need.usd }, scope.id)) warnOfWait(scope, allowance)
-      await budget.nextSettlement(scope.signal)
+    } finally {
+      place.leave()
     }
   }
 

@@ -112,6 +112,7 @@ async function generate(
     onDelta,
   }
   try {
+    meter.slot?.markSent()
     const reply: PlayedReply = await unlessAborted(model.generate(request), signal)
     scope.note({ turn: reply.turn })
     for (const { code, message } of reply.warnings ?? []) scope.run.warnOnce(code, message, step, message)
@@ -120,6 +121,8 @@ async function generate(
   } catch (error) {
     meter.settleFailure(error)
     throw error
+  } finally {
+    meter.slot?.release()
   }
 }
 

@@ -1,5 +1,5 @@
-import { EventEmitter, once } from 'node:events'
 import { StepbookError } from '../errors.js'
+import { wakeFirst, type Line } from './line.js'
 import type { Limits } from './schema.js'
 import { addSpend, NO_SPEND, roundUsd, type Spend } from './spend.js'
 
@@ -52,8 +52,9 @@ export interface Reservation {
 export class Budget {
   /** The run's budget first, and this one last. */
   private readonly chain: Budget[]
-  private readonly reservations = new Set<Reservation>()
-  private readonly events: EventEmitter
+  /** The sum of the open reservations. Those with no known cost are counted apart, since null cannot be taken off again. */
+  private readonly reserved = { known: NO_SPEND, unpriced: 0 }
+  private readonly line: Line = new Set()
 
   constructor(
     private readonly caps: Limits,
@@ -62,14 +63,12 @@ export class Budget {
     private readonly within?: { step: string; parent: Budget },
   ) {
     this.chain = [...(within?.parent.chain ?? []), this]
-    this.events = within?.parent.events ?? new EventEmitter().setMaxListeners(0)
   }
 
   /** The spend, with each call that has not been settled counted at its whole reservation. */
   get committed(): Spend {
-    let total = this.used.spent
-    for (const { amount } of this.reservations) total = addSpend(total, amount)
-    return total
+    const total = addSpend(this.used.spent, this.reserved.known)
+    return this.reserved.unpriced > 0 ? { ...total, usd: null } : total
   }
 
   get steps(): number {
@@ -84,12 +83,17 @@ export class Budget {
 
   /** The error if this much more does not fit beside what is spent: a `Breach` for the envelope, else a `limit`. */
   excessOver(need: Partial<Spend>, step?: string): StepbookError | undefined {
-    return this.excessOf(need, step, (budget) => budget.used.spent)
+    return this.firstOver(need, (budget) => budget.used.spent)?.error(step)
   }
 
   /** The same, with what is reserved counted as spent. */
   obstacleTo(need: Partial<Spend>, step: string): StepbookError | undefined {
-    return this.excessOf(need, step, (budget) => budget.committed)
+    return this.firstOver(need, (budget) => budget.committed)?.error(step)
+  }
+
+  /** The line to wait in, if there is an obstacle: that of the budget which has no room. */
+  lineFor(need: Partial<Spend>): Line | undefined {
+    return this.firstOver(need, (budget) => budget.committed)?.budget.line
   }
 
   /** Sets an amount aside. The caller has seen that there is no obstacle to it. */
@@ -102,21 +106,16 @@ export class Budget {
       },
       settle: (actual) => {
         if (spent) return spent
-        for (const { reservations, used } of this.chain) {
-          reservations.delete(reservation)
-          used.spent = addSpend(used.spent, actual)
+        for (const budget of this.chain) {
+          budget.countReserved(reservation.amount, -1)
+          budget.used.spent = addSpend(budget.used.spent, actual)
+          wakeFirst(budget.line)
         }
-        this.events.emit('settled')
         return (spent = actual)
       },
     }
-    for (const budget of this.chain) budget.reservations.add(reservation)
+    for (const budget of this.chain) budget.countReserved(reservation.amount, 1)
     return reservation
-  }
-
-  /** Resolves when any reservation in the run is settled. */
-  async nextSettlement(signal: AbortSignal): Promise<void> {
-    await once(this.events, 'settled', { signal })
   }
 
   /** Counts a step that has never started before, or gives the error if it is one too many. */
@@ -138,11 +137,17 @@ export class Budget {
     return Object.assign(new StepbookError('limit', `${reason}, under the limits of ${limitsOf}`), { limitsOf })
   }
 
-  private excessOf(
+  private countReserved(amount: Spend, sign: 1 | -1): void {
+    const change = Object.fromEntries(METERED.map((measure) => [measure, sign * (amount[measure] ?? 0)]))
+    this.reserved.known = addSpend(this.reserved.known, change)
+    if (amount.usd === null) this.reserved.unpriced += sign
+  }
+
+  /** The outermost budget in which this much more does not fit. */
+  private firstOver(
     need: Partial<Spend>,
-    step: string | undefined,
     usedBy: (budget: Budget) => Spend,
-  ): StepbookError | undefined {
+  ): { budget: Budget; error: (step?: string) => StepbookError } | undefined {
     for (const budget of this.chain) {
       const used = usedBy(budget)
       for (const measure of METERED) {
@@ -151,9 +156,10 @@ export class Budget {
         if (limit === undefined || needed === undefined) continue
         if (spent === null || needed === null) {
           const advice = `Give the model's price in the envelope's "prices".`
-          return new StepbookError('unknown_price', `max_usd cannot be held while a cost is unknown. ${advice}`)
+          const message = `max_usd cannot be held while a cost is unknown. ${advice}`
+          return { budget, error: () => new StepbookError('unknown_price', message) }
         }
-        if (roundUsd(spent + needed) > limit) return budget.excess(measure, { spent, needed }, step)
+        if (roundUsd(spent + needed) > limit) return { budget, error: (step) => budget.excess(measure, { spent, needed }, step) }
       }
     }
     return undefined

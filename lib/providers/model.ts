@@ -103,8 +103,16 @@ export interface Reply {
 /** A script's reply also says which turn it was, so that a resume finds its place. */
 export type PlayedReply = Reply & { turn?: number }
 
+/** Limits on the requests to a model, which all runs in the process share. */
+export interface RateLimits {
+  /** The most requests in flight at once. */
+  concurrency?: number
+  /** The most requests in a minute. They are spaced evenly, and each retry is one. */
+  requestsPerMinute?: number
+}
+
 /** All that Stepbook needs of a model. `generate` makes one attempt: the runner does the retrying and the metering. */
-export interface Model {
+export interface Model extends RateLimits {
   /** `PROVIDER:ID`, as journaled and as looked up in `prices`. */
   name: string
   /** The size of the context window, if known. */
@@ -115,7 +123,7 @@ export interface Model {
 }
 
 /** A built-in provider's model with settings of its own. */
-export interface ModelConfig {
+export interface ModelConfig extends RateLimits {
   /** `PROVIDER:ID` */
   name: string
   baseUrl?: string

@@ -2,9 +2,10 @@ import path from 'node:path'
 import { Refusal } from '../errors.js'
 import type { ServedModel } from './connect.js'
 import { anchorModel, providerOf, scriptOf } from './model-name.js'
-import type { Model, ModelConfig } from './model.js'
+import type { Model, ModelConfig, RateLimits } from './model.js'
 import { withCheckedReplies } from './own-model.js'
 import type { Charge, Price, Pricing } from './prices.js'
+import { throttleFor, type Throttle } from './throttle.js'
 
 /** `PROVIDER:ID` or `scripted:FILE`; a provider's model with settings of its own; or a model of your own. */
 export type ModelChoice = string | ModelConfig | Model
@@ -13,6 +14,7 @@ export type ModelChoice = string | ModelConfig | Model
 export interface PricedModel {
   model: Model & Partial<ServedModel>
   pricing: Pricing
+  throttle?: Throttle
 }
 
 /** Gives the model that plays the part of the named one, if any does. It is charged at that one's price. */
@@ -48,10 +50,12 @@ export class Models {
 
   private async make(choice: ModelChoice | undefined): Promise<PricedModel> {
     const config = typeof choice === 'string' ? { name: choice } : choice
-    const model = this.context.standIn?.(config?.name) ?? (await this.connect(config))
+    const standIn = this.context.standIn?.(config?.name)
+    const model = standIn ?? (await this.connect(config))
+    const throttle = config && !standIn ? await throttleFor('generate' in config ? config : this.withShared(config)) : undefined
     const { pricingFor } = await import('./prices.js')
     const name = config?.name ?? model.name
-    return { model, pricing: await pricingFor(name, this.context.prices, () => this.context.charged(name)) }
+    return { model, throttle, pricing: await pricingFor(name, this.context.prices, () => this.context.charged(name)) }
   }
 
   private async connect(config: ModelConfig | Model | undefined): Promise<Model> {
@@ -73,12 +77,17 @@ export class Models {
     return connect(this.withShared(config))
   }
 
-  /** A model of the same provider as the run's own is reached in the same way, unless it names a URL of its own. */
+  /**
+   * A model of the same provider as the run's own is reached in the same way, unless it names a URL of its own. The
+   * run's very model keeps its limits too.
+   */
   private withShared(config: ModelConfig): ModelConfig {
     const { main = 'local:' } = this.context
-    const own = typeof main === 'string' ? { name: main } : main
+    const own: ModelConfig = typeof main === 'string' ? { name: main } : main
     if (config.baseUrl !== undefined || providerOf(own.name) !== providerOf(config.name)) return config
-    const apiKey = config.apiKey ?? ('apiKey' in own ? own.apiKey : undefined)
-    return { ...config, baseUrl: this.context.baseUrl, apiKey }
+    const apiKey = config.apiKey ?? own.apiKey
+    const limits: RateLimits = own.name === config.name ? own : {}
+    const { concurrency = limits.concurrency, requestsPerMinute = limits.requestsPerMinute } = config
+    return { ...config, baseUrl: this.context.baseUrl, apiKey, concurrency, requestsPerMinute }
   }
 }

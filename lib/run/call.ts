@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { Breach, Budget, NO_SPEND } from '../envelope.js'
-import { StepbookError } from '../errors.js'
+import { messageOf, StepbookError } from '../errors.js'
 import { never } from '../timers.js'
 import { retryCount } from './backoff.js'
 import { Contradiction } from './contradiction.js'
@@ -10,28 +10,44 @@ import { baseId } from './ids.js'
 import type { StepSpec } from './options.js'
 import { currentScope, Scope, type Surroundings } from './scope.js'
 import { isBinding, type Place } from './siblings.js'
+import { trackCall } from './stranded.js'
 import { rebuildThrown } from './thrown.js'
+import { Unawaited, watchForAwait, type Call } from './unawaited.js'
 
 type Outcome = { output: unknown } | { error: unknown }
 
-/** The one primitive: gives a step's recorded result, or runs the step and records it first. */
-export function runStep<Input, Output>(spec: StepSpec<Input, Output>): Promise<Output> {
-  const result = perform(currentScope(), spec)
-  // The flow may attach its handler after other steps have ended, which Node would take for an unhandled rejection.
-  result.catch(() => undefined)
+/**
+ * The one primitive: gives a step's recorded result, or runs the step and records it first. `present` turns that result
+ * into what the caller gets. A `then` would do the same, but would count as awaiting the step.
+ */
+export function runStep<Input, Output>(
+  spec: StepSpec<Input, Output>,
+  present?: (recorded: Output) => Output,
+): Promise<Output> {
+  const parent = currentScope()
+  const call: Call = { id: baseId(parent.id, spec.name), isAwaited: false }
+  const recorded = perform(parent, spec, call)
+  const result = present ? recorded.then(present) : recorded
+  // The flow may attach its handler after other steps have ended, so Node must not take this for an unhandled rejection.
+  result.catch((error: unknown) => {
+    const message = messageOf(error)
+    parent.run.attached(Unawaited).add(parent, call, () => message)
+  })
+  trackCall(parent.run, spec.name, result)
+  watchForAwait(result, call)
   return result
 }
 
-async function perform<Input, Output>(parent: Scope, spec: StepSpec<Input, Output>): Promise<Output> {
+async function perform<Input, Output>(parent: Scope, spec: StepSpec<Input, Output>, call: Call): Promise<Output> {
   if (spec.once && retryCount(spec.retries) > 0) {
     throw new StepbookError('bad_option', `step ${spec.name}: a once step takes no retries. Drop one of the two.`)
   }
   if (parent.cancelled) return never()
 
-  const input = encode(spec.input, 'input', baseId(parent.id, spec.name))
+  const input = encode(spec.input, 'input', call.id)
   let outcome: Outcome
   try {
-    outcome = await settle(parent, spec, input)
+    outcome = await settle(parent, spec, input, call)
   } catch (fault) {
     // This is the runner's own trouble, such as a damaged file, and not for the flow to catch.
     return parent.refuse(fault)
@@ -40,14 +56,18 @@ async function perform<Input, Output>(parent: Scope, spec: StepSpec<Input, Outpu
   return outcome.output as Output
 }
 
-async function settle<Input, Output>(parent: Scope, spec: StepSpec<Input, Output>, input: Encoded): Promise<Outcome> {
+async function settle<Input, Output>(parent: Scope, spec: StepSpec<Input, Output>, input: Encoded, call: Call): Promise<Outcome> {
   const { run } = parent
   const { id, past } =
     parent.siblingsNamed(spec.name).match(input, spec.childrenHoldInput) ?? (await unmatched(parent, spec.name, input))
   const scope = new Scope(run, id, surroundings(parent, spec, { id, past }), parent, past)
+  call.id = id
   spec.onPlaced?.(id)
   parent.lastFailure = undefined
-  if (past) run.replay.noteCall(past)
+  if (past) {
+    run.replay.noteCall(past)
+    run.attached(Unawaited).recall(parent, call, past)
+  }
   const excess = past ? undefined : parent.around.budget.countStep(id)
   if (excess) return turnDown(scope, excess)
 
@@ -62,7 +82,7 @@ async function settle<Input, Output>(parent: Scope, spec: StepSpec<Input, Output
     await run.replay.turnOf(past)
   } else {
     if (director.mayRun?.(scope, spec) === false) return scope.halt()
-    ;({ stored, seq } = await new Execution(scope, spec, input).result())
+    ;({ stored, seq } = await new Execution(scope, spec, input, call).result())
     // One result a turn, as on a replay, so that what each one sets off is done before the next is seen.
     await nextTurn()
   }

@@ -6,7 +6,9 @@ import { encode } from './encode.js'
 import { runStopHandlers } from './on-stop.js'
 import type { EndEntry, RunSpend, Waiting } from './records.js'
 import type { Ending, Run } from './run.js'
+import { noteRunBegan, noteRunEnded } from './stranded.js'
 import { encodeThrown, rebuildThrown } from './thrown.js'
+import { Unawaited } from './unawaited.js'
 import type { ValueStore } from './values.js'
 
 /** How long steps in flight have to succeed. After a signal it is shorter, to leave `onStop` room in two seconds. */
@@ -45,7 +47,16 @@ export interface Outside {
 }
 
 /** Calls the flow, waits for whatever stops the run, winds it up and journals its end. */
-export async function drive(run: Run, flow: () => unknown, { signal, crash, beforeEnd }: Outside): Promise<RunResult> {
+export async function drive(run: Run, flow: () => unknown, outside: Outside): Promise<RunResult> {
+  noteRunBegan(run)
+  try {
+    return await driveToEnd(run, flow, outside)
+  } finally {
+    noteRunEnded(run)
+  }
+}
+
+async function driveToEnd(run: Run, flow: () => unknown, { signal, crash, beforeEnd }: Outside): Promise<RunResult> {
   const listening = new AbortController()
   // A server may give one signal to many runs, and Node would take their listeners on it for a leak.
   const own = signal && AbortSignal.any([signal])
@@ -70,6 +81,7 @@ export async function drive(run: Run, flow: () => unknown, { signal, crash, befo
   if (ending.status === 'completed') {
     warnOfUnasked(run)
     warnOfCutOff(run)
+    run.attached(Unawaited).warn()
   }
   beforeEnd?.()
   run.starts.writeAll()

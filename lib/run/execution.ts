@@ -1,4 +1,5 @@
 import { Breach, type Spend } from '../envelope.js'
+import { codeOf, messageOf } from '../errors.js'
 import { encode, type Encoded } from './encode.js'
 import { Once } from './once.js'
 import type { StepSpec } from './options.js'
@@ -7,6 +8,7 @@ import type { Run } from './run.js'
 import type { Scope } from './scope.js'
 import { encodeThrown } from './thrown.js'
 import { Tries } from './tries.js'
+import { Unawaited, type Call } from './unawaited.js'
 
 /** A step's result as the journal holds it. */
 export type Stored = { output: Encoded } | { error: Encoded; causes?: string[] }
@@ -25,6 +27,7 @@ export class Execution<Input, Output> {
     private readonly scope: Scope,
     private readonly spec: StepSpec<Input, Output>,
     private readonly input: Encoded,
+    private readonly call: Call,
   ) {
     this.run = scope.run
     this.calledAfter = scope.run.order.latestGiven
@@ -58,7 +61,9 @@ export class Execution<Input, Output> {
     if ('error' in stored && scope.parent) (scope.parent.unseenFailures ??= new Set()).add(scope.id)
     scope.isInDoubt = false
     run.starts.writeUpTo(scope, 'error' in stored)
-    run.record(scope, { ...this.stepEntry(stored, ms), snapshot })
+    const details = 'output' in stored ? this.spec.onSuccess?.() : undefined
+    const fields: Details = { ...details, unawaited: this.unawaited(stored) }
+    run.record(scope, { ...this.stepEntry(stored, ms), ...fields, snapshot })
     const seq = run.order.latestRecorded
     await run.recorder.durable()
     return { stored, seq }
@@ -108,9 +113,21 @@ export class Execution<Input, Output> {
   private async failure(error: unknown): Promise<Stored> {
     const { scope, run, tries } = this
     if (error instanceof Breach) run.stop({ status: 'aborted', breach: error })
+    if (scope.parent && !isEchoOf(scope.cancelled, error)) {
+      const message = messageOf(error)
+      run.attached(Unawaited).add(scope.parent, this.call, () => message)
+    }
     if (!scope.cancelled) return { error: encodeThrown(error), causes: run.failures.causesOf(error, tries.current) }
     tries.cutShort(error)
     return scope.halt()
+  }
+
+  /** The failures that nothing has awaited, and whose calls a resume will not make again once this step is recorded. */
+  private unawaited(stored: Stored): string[] | undefined {
+    const calls = [...(this.tries.current?.failedCalls ?? [])]
+    if ('error' in stored && this.scope.parent?.state === 'closed') calls.push(this.call)
+    const ids = calls.filter(({ isAwaited }) => !isAwaited).map(({ id }) => id)
+    return ids.length > 0 ? ids : undefined
   }
 
   private startEntry(reserved?: Spend): StartEntry & Details {
@@ -140,4 +157,9 @@ export class Execution<Input, Output> {
       after: this.calledAfter < this.run.order.latestRecorded ? this.calledAfter : undefined,
     }
   }
+}
+
+/** Whether an error only says that the step was told to stop. */
+function isEchoOf(cancelled: Scope['cancelled'], error: unknown): boolean {
+  return cancelled !== undefined && (error === cancelled.reason || codeOf(error) === 'ABORT_ERR')
 }

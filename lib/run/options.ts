@@ -74,6 +74,8 @@ export interface StepSpec<Input, Output> extends StepOptions<Input, Output> {
   childrenHoldInput?: boolean
   /** Is told the step's id, whether it runs or is replayed. */
   onPlaced?(id: string): void
+  /** Is called just as a success is recorded, and returns more fields for that record. */
+  onSuccess?: () => Details
   /** Whether the body deals with an `--answer`. Otherwise an answer is taken as the step's result. */
   readsAnswer?: boolean
 }

@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import type { Budget, SandboxSettings } from '../envelope.js'
 import { StepbookError } from '../errors.js'
 import { never } from '../timers.js'
+import { copyInRun, OWN_FOLDER, registerCopy } from './copies.js'
 import { baseId } from './ids.js'
 import type { StepContext } from './options.js'
 import type { PastStep } from './past-step.js'
@@ -12,13 +13,24 @@ import type { Details, Waiting } from './records.js'
 import type { Run } from './run.js'
 import { Siblings } from './siblings.js'
 import { WaitingRoom } from './standstill.js'
+import type { Call } from './unawaited.js'
 
 const storage = new AsyncLocalStorage<Scope>()
+registerCopy(() => storage.getStore() !== undefined)
 
 /** The scope of the step, or the flow, that the caller is running in. */
 export function currentScope(): Scope {
   const scope = storage.getStore()
   if (scope) return scope
+  const other = copyInRun()
+  if (other !== undefined) {
+    throw new StepbookError(
+      'two_copies',
+      `this program has loaded two copies of Stepbook. The run was started by the one in ${other}, and this step is ` +
+        `from the one in ${OWN_FOLDER}. Keep one: "npm ls stepbook" shows what needs each, and a library should ` +
+        'have stepbook as a peer dependency.',
+    )
+  }
   throw new StepbookError(
     'outside_run',
     'a step was called outside a run. Call it from a flow that the stepbook command or runFlow() has started.',
@@ -52,6 +64,8 @@ export class Scope {
   stopHandlers?: StopHandler[]
   /** Children whose failures are recorded, but have not been given to the code in here yet. */
   unseenFailures?: Set<string>
+  /** Calls from the code in here that had not been awaited when they failed. */
+  failedCalls?: Set<Call>
   /** Whether the next try has taken over this one's ids, so that nothing more may be recorded under them. */
   superseded = false
 

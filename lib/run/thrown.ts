@@ -2,6 +2,7 @@ import { inspect, types } from 'node:util'
 import { messageOf, StepbookError } from '../errors.js'
 import { isObject } from '../formats/json.js'
 import { maskData } from '../formats/secrets.js'
+import { ModelError } from '../providers/model.js'
 import { encode, setOwn, type Encoded } from './encode.js'
 
 const BUILT_IN = [EvalError, RangeError, ReferenceError, SyntaxError, TypeError, URIError]
@@ -12,13 +13,13 @@ export function encodeThrown(thrown: unknown): Encoded {
   return encode(maskData(flatten(thrown, [])), 'error')
 }
 
-/** The error that the flow is given, on the first run as on a replay. Only built-in classes are restored. */
+/** The error that the flow is given, on the first run as on a replay. Only JavaScript's classes and ours are restored. */
 export function rebuildThrown(flat: unknown): unknown {
   if (!isObject(flat)) return new Error(String(flat))
   if ('thrown' in flat) return flat.thrown ?? (flat.message === 'undefined' ? undefined : null)
 
   const { name, message, code, stack, cause, errors, properties } = flat
-  const error = blankError(name, String(message))
+  const error = blankError(flat.class ?? name, String(message))
   const hide = (key: string, value: unknown): unknown =>
     Object.defineProperty(error, key, { value, writable: true, configurable: true, enumerable: false })
   hide('name', name)
@@ -41,7 +42,8 @@ export function unwrap(thrown: unknown, found = new Set<unknown>()): Set<unknown
 
 function blankError(name: unknown, message: string): Error {
   if (name === 'AggregateError') return new AggregateError([], message)
-  if (name === 'StepbookError' || name === 'ModelError') return new StepbookError('', message)
+  if (name === 'ModelError') return new ModelError('', message, { transient: false, billed: true })
+  if (name === 'StepbookError') return new StepbookError('', message)
   return new (BUILT_IN.find((type) => type.name === name) ?? Error)(message)
 }
 
@@ -64,6 +66,7 @@ function flatten(thrown: unknown, outer: unknown[]): object {
   const dropped = extras.filter((entry) => !kept.includes(entry)).map(([key]) => key)
   return {
     name: String(thrown.name),
+    class: ownClassOf(thrown),
     message: String(thrown.message),
     code: 'code' in thrown && isStorable(thrown.code) ? thrown.code : undefined,
     stack: typeof thrown.stack === 'string' ? thrown.stack : undefined,
@@ -72,6 +75,13 @@ function flatten(thrown: unknown, outer: unknown[]): object {
     properties: kept.length > 0 ? Object.fromEntries(kept) : undefined,
     dropped: dropped.length > 0 ? dropped : undefined,
   }
+}
+
+/** Which of Stepbook's classes an error has, where its name does not say. */
+function ownClassOf(error: Error): string | undefined {
+  if (!(error instanceof StepbookError)) return undefined
+  const name = error instanceof ModelError ? 'ModelError' : 'StepbookError'
+  return name === error.name ? undefined : name
 }
 
 function isStorable(value: unknown): boolean {

@@ -3,7 +3,7 @@ import { z } from 'zod'
 import { sandboxSchema, type SandboxSettings } from '../envelope.js'
 import { maskText } from '../formats/secrets.js'
 import { runStep } from '../run/call.js'
-import { checkOptions, seconds, titleOf } from '../run/options.js'
+import { checkOptions, seconds, titleOf, type StepSpec } from '../run/options.js'
 import { currentScope, type Scope } from '../run/scope.js'
 import { logOf, runCommand, secretsWith, type ExecResult } from '../sandbox/command.js'
 import { hasModelEdited } from '../sandbox/edits.js'
@@ -50,7 +50,7 @@ export function exec(name: string, argv: readonly string[], options: ExecOptions
   const placement = structuredClone({ ...options, env: { ...options.env } })
   const { dir } = currentScope().run.settings
 
-  const result = runStep({
+  const spec: StepSpec<object, ExecResult> = {
     name,
     kind: 'exec',
     input: inputOf(argv, options),
@@ -60,10 +60,8 @@ export function exec(name: string, argv: readonly string[], options: ExecOptions
       if (sandbox === undefined) warnIfEdited(scope)
       return runCommand(scope, await launchFor(scope, placement), command)
     },
-  }).then((recorded) => ({ ...recorded, log: followMove(recorded.log, dir) }))
-  // As for any step, the flow may attach its handler late.
-  result.catch(() => undefined)
-  return result
+  }
+  return runStep(spec, (recorded) => ({ ...recorded, log: followMove(recorded.log, dir) }))
 }
 
 /** What a resume compares. It holds no secret, and stays the same when a key is rotated or Node is upgraded. */

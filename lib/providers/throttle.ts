@@ -1,0 +1,79 @@
+import type PQueue from 'p-queue'
+import { Refusal } from '../errors.js'
+import { delay } from '../timers.js'
+import type { ModelConfig, RateLimits } from './model.js'
+
+/** Permission for one request. */
+export interface Slot {
+  /** Says that the request is going out now, from which the next one is timed. */
+  markSent(): void
+  /** Frees it, whether or not a request was sent. An abort of the signal that it was taken with does so too. */
+  release(): void
+}
+
+/** Waits for a slot of one model. */
+export type Throttle = (signal: AbortSignal) => Promise<Slot>
+
+interface Traffic {
+  inFlight: PQueue
+  /** Admits one call at a time, until that call is sent. */
+  departures: PQueue
+  lastSent: number
+}
+
+// A provider's limits know nothing of runs, so this belongs to the process.
+const trafficByModel = new Map<string, Traffic>()
+
+/** The throttle for a model that has limits. Models with the same name and URL count their requests together. */
+export async function throttleFor(config: ModelConfig): Promise<Throttle | undefined> {
+  const { name, baseUrl = '', concurrency = Infinity, requestsPerMinute = Infinity } = config
+  checkLimits(name, { concurrency, requestsPerMinute })
+  if (concurrency === Infinity && requestsPerMinute === Infinity) return undefined
+
+  const { default: Queue } = await import('p-queue')
+  const key = `${name} ${baseUrl}`
+  const traffic = trafficByModel.get(key) ?? {
+    inFlight: new Queue(),
+    departures: new Queue({ concurrency: 1 }),
+    lastSent: -Infinity,
+  }
+  trafficByModel.set(key, traffic)
+
+  return async (signal) => {
+    if (concurrency !== Infinity) traffic.inFlight.concurrency = concurrency
+    const land = await hold(traffic.inFlight, signal)
+    if (requestsPerMinute === Infinity) return { markSent: () => undefined, release: land }
+
+    const depart = await hold(traffic.departures, signal)
+    const earlySeconds = (traffic.lastSent - performance.now()) / 1000 + 60 / requestsPerMinute
+    if (earlySeconds > 0) await delay(earlySeconds, signal)
+    return {
+      markSent() {
+        traffic.lastSent = performance.now()
+        depart()
+      },
+      release() {
+        depart()
+        land()
+      },
+    }
+  }
+}
+
+/** Takes a place in the queue, and returns the way to free it. None of the caller's code runs in the queue's context. */
+function hold(queue: PQueue, signal: AbortSignal): Promise<() => void> {
+  return new Promise((resolve, reject) => {
+    queue.add(() => new Promise<void>((free) => resolve(free)), { signal }).catch(reject)
+  })
+}
+
+function checkLimits(name: string, { concurrency, requestsPerMinute }: Required<RateLimits>): void {
+  const refuse = (setting: string, value: unknown, rule: string): Refusal =>
+    new Refusal('bad_model', `${setting} for ${name} is ${String(value)}. Give ${rule}.`)
+  if (!(Number.isInteger(concurrency) || concurrency === Infinity) || concurrency < 1) {
+    throw refuse('concurrency', concurrency, 'a whole number, 1 or more')
+  }
+  if (typeof requestsPerMinute !== 'number' || !(requestsPerMinute > 0)) {
+    throw refuse('requestsPerMinute', requestsPerMinute, 'a number above 0')
+  }
+}
