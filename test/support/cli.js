@@ -28,7 +28,12 @@ export function cleanEnv(extra = {}) {
 export function launch(args, { cwd, env, wrapper = [], nodeOptions, bin } = {}) {
   const node = nodeOptions ? ['env', `NODE_OPTIONS=${nodeOptions}`, process.execPath] : NODE
   const [command, ...rest] = [...wrapper, ...(bin ? [bin] : [...node, BIN]), ...args]
-  const child = spawn(command, rest, { cwd, env: cleanEnv(env), stdio: ['ignore', 'pipe', 'pipe'] })
+  return watch(command, rest, { cwd, env: cleanEnv(env) })
+}
+
+/** Starts any program, and returns what `launch` does. */
+export function watch(command, args, options) {
+  const child = spawn(command, args, { ...options, stdio: ['ignore', 'pipe', 'pipe'] })
   const output = { stdout: '', stderr: '' }
   for (const name of ['stdout', 'stderr']) child[name].setEncoding('utf8').on('data', (text) => (output[name] += text))
   const done = once(child, 'close').then(([code, signal]) => ({

@@ -4,50 +4,85 @@ import fs from 'node:fs'
 import os from 'node:os'
 import path from 'node:path'
 import { setTimeout as wait } from 'node:timers/promises'
-import { CHECKOUT, cli, launch } from './cli.js'
+import { CHECKOUT, launch } from './cli.js'
 
-const START = ['--envelope', path.join(CHECKOUT, 'fixtures/chaos/envelope.json'), '--id', 'chaos']
-const LONGEST_LIFE_MS = 120
+export const FLOW = path.join(CHECKOUT, 'fixtures/chaos/flow.js')
+export const ENVELOPE = path.join(CHECKOUT, 'fixtures/chaos/envelope.json')
 
-/** Kills real runs with SIGKILL at seeded moments, this many times in all, and checks every one. Gives the runs it took. */
-export async function survivesKills(kills, seed) {
-  const expected = await inScratch(async (cwd) => (await cli(START, { cwd })).json)
-  let runs = 0
-  for (let left = kills; left > 0; runs++) {
-    left -= await inScratch((cwd) => killUntilDone(cwd, left, `${seed} ${runs}`, expected))
-  }
-  return runs
+/** Starts or resumes the run with the real command, which first prints when it has opened the run. */
+export function byCommand(cwd, isNew) {
+  const args = isNew ? ['--envelope', ENVELOPE, '--id', 'chaos'] : ['resume', 'chaos', '--flow', FLOW]
+  const launched = launch(args, { cwd })
+  const killAt = (share) =>
+    launched.child.stderr.once('data', () => wait(share * 120).then(() => launched.child.kill('SIGKILL')))
+  return { ...launched, killAt }
 }
 
-async function killUntilDone(cwd, most, seed, expected) {
+/**
+ * Kills real runs with SIGKILL at seeded moments, this many times in all, and checks every one. Returns the runs that
+ * it took, and how many of the killed processes had added to their journals.
+ */
+export async function survivesKills(kills, seed, start = byCommand) {
+  const expected = await inScratch(async (cwd) => {
+    const { json: output } = await byCommand(cwd, true).done
+    const requests = fs.readFileSync(path.join(cwd, 'ran.log'), 'utf8').split('\n').filter(isRequest)
+    assert.ok(requests.some((mark) => mark.includes('/compact')), 'the flow no longer compacts a thread')
+    return { output, requests }
+  })
+  const tally = { runs: 0, kills: 0, afterWriting: 0 }
+  for (; tally.kills < kills; tally.runs++) {
+    await inScratch((cwd) => killUntilDone(cwd, { most: kills, seed, start, expected }, tally))
+  }
+  return tally
+}
+
+function isRequest(mark) {
+  return mark.startsWith('request ')
+}
+
+async function killUntilDone(cwd, { most, seed, start, expected }, tally) {
   const read = (file) => (fs.existsSync(path.join(cwd, file)) ? fs.readFileSync(path.join(cwd, file), 'utf8') : '')
   const linesOf = (file) => read(file).split('\n').slice(0, -1)
   const journal = '.stepbook/runs/chaos/journal.ndjson'
   let before = { journal: '', finished: [], ran: 0 }
 
-  for (let kills = 0; ; kills++) {
-    const { child, done } = launch(before.journal === '' ? START : ['resume', 'chaos'], { cwd })
-    const life = (createHash('sha256').update(`${seed} ${kills}`).digest()[0] / 256) * LONGEST_LIFE_MS
-    if (kills < most) child.stderr.once('data', () => wait(life).then(() => child.kill('SIGKILL')))
+  for (;;) {
+    const roll = createHash('sha256').update(`${seed} ${tally.runs} ${tally.kills}`).digest()
+    const { done, killAt } = start(cwd, before.journal === '', roll[2] / 256)
+    if (tally.kills < most) killAt(roll.readUInt16BE() / 65536)
     const result = await done
 
     const ran = linesOf('ran.log')
     assert.ok(read(journal).startsWith(before.journal), 'a committed record was lost')
     assert.match(read(journal), /^$|\n$/, 'the journal is torn')
     assert.deepEqual(
-      ran.slice(before.ran).filter((mark) => before.finished.includes(mark)),
+      ran.slice(before.ran).filter((mark) => before.finished.includes(isRequest(mark) ? mark.split(' ')[1] : mark)),
       [],
       'a finished step ran again',
     )
     const sent = ran.filter((mark) => mark.startsWith('once'))
     assert.equal(new Set(sent).size, sent.length, 'a once step ran twice')
 
+    const requests = ran.filter(isRequest)
+    assert.deepEqual(
+      requests.filter((mark) => !expected.requests.includes(mark)),
+      [],
+      'a request differs from that of a run that was not killed',
+    )
+    const records = linesOf(journal).map((line) => JSON.parse(line))
+    const reserved = records.filter(({ type, model }) => type === 'start' && model === 'chaos:digest')
+    assert.ok(requests.length <= reserved.length, 'a request was sent before its reservation was on disk')
+
     if (result.signal === null) {
       assert.equal(result.code, 0, result.stderr)
-      assert.deepEqual(result.json, expected)
-      return kills
+      assert.deepEqual(result.json, expected.output)
+      assert.ok(requests.length <= records.at(-1).spend.rounds, 'a request was not charged')
+      return
     }
-    const finished = linesOf(journal).flatMap((line) => JSON.parse(line).output?.mark ?? [])
+    assert.equal(result.signal, 'SIGKILL', result.stderr)
+    tally.kills++
+    if (read(journal) !== before.journal) tally.afterWriting++
+    const finished = records.filter(({ type }) => type === 'step').map(({ id, output }) => output?.mark ?? id)
     before = { journal: read(journal), finished, ran: ran.length }
   }
 }
