@@ -1,6 +1,7 @@
 import os from 'node:os'
 import { parseArgs } from 'node:util'
 import { agent } from './benchmarks/agent.js'
+import { growth } from './benchmarks/growth.js'
 import { handoff } from './benchmarks/handoff.js'
 import { listing } from './benchmarks/listing.js'
 import { parallel } from './benchmarks/parallel.js'
@@ -16,7 +17,20 @@ import { installPeers } from './harness/packages.js'
 import { writePage } from './harness/page.js'
 import { renderTable } from './harness/table.js'
 
-const BENCHMARKS = { sequential, longer, syncs, scale, parallel, resume, startup, agent, listing, viewer, handoff }
+const BENCHMARKS = {
+  sequential,
+  longer,
+  syncs,
+  scale,
+  parallel,
+  resume,
+  startup,
+  agent,
+  growth,
+  listing,
+  viewer,
+  handoff,
+}
 const USAGE = `Usage: npm run bench -- [${Object.keys(BENCHMARKS).join('|')}]... [--no-peers] [--write]`
 
 // By default a signal ends the process without its exit handlers, which stop the servers and remove the folders.

@@ -19,7 +19,11 @@ const LEAST_SHARE = 0.01
 const SHORT_MESSAGE = 400
 
 /** Asks for the summary that replaces a conversation's older messages. It is a model step, charged like any other. */
-export async function summarize(conversation: Conversation, options: AgentOptions, shares = SHARES): Promise<RecordedReply> {
+export async function summarize(
+  conversation: Conversation,
+  options: AgentOptions,
+  shares = SHARES,
+): Promise<RecordedReply> {
   const [share = 1, ...smaller] = shares
   try {
     return await modelStep('compact', conversation.news, options, async (scope, priced) =>

@@ -10,6 +10,10 @@ const flags = {
   set: { ...inputFlags.set, describe: 'KEY=VALUE: one field of every input' },
   jobs: text('jobs', 'How many runs may go at once [default: 4, or on a cluster as many as it allows]'),
   id: text('id', "The sweep's name, with which its runs' ids begin [default: from the flow's path]"),
+  'keep-results': {
+    type: 'boolean',
+    describe: 'Go on though the flow has been edited, and keep what its runs have done',
+  },
   snapshots: { type: 'boolean', describe: "Record each run's workspace as it changes, so that a fork can rewind it" },
   ...runningFlags,
   workspace: text('workspace', "The folder that each run's own workspace is made from"),
@@ -46,6 +50,6 @@ export const sweepCommand = command({
     const options = { flow, envelope, inputs, sets, name, dir, model, baseUrl, workspace, snapshots }
     const cluster =
       target === undefined ? undefined : { target, dirty, setup, env, jobs, maxHours: hoursOf(args.maxHours) }
-    await attendSweep(options, { jobs, quiet, verbose, cluster })
+    await attendSweep(options, { jobs, quiet, verbose, cluster, keepResults: args.keepResults })
   },
 })

@@ -159,7 +159,8 @@ export class Budget {
           const message = `max_usd cannot be held while a cost is unknown. ${advice}`
           return { budget, error: () => new StepbookError('unknown_price', message) }
         }
-        if (roundUsd(spent + needed) > limit) return { budget, error: (step) => budget.excess(measure, { spent, needed }, step) }
+        if (roundUsd(spent + needed) > limit)
+          return { budget, error: (step) => budget.excess(measure, { spent, needed }, step) }
       }
     }
     return undefined

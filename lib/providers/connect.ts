@@ -8,7 +8,16 @@ import { type Vendor, VENDORS } from './vendors.js'
 
 type Env = Readonly<Record<string, string | undefined>>
 
-const SETTINGS = ['name', 'baseUrl', 'apiKey', 'contextTokens', 'firstByteSeconds', 'idleSeconds', 'concurrency', 'requestsPerMinute']
+const SETTINGS = [
+  'name',
+  'baseUrl',
+  'apiKey',
+  'contextTokens',
+  'firstByteSeconds',
+  'idleSeconds',
+  'concurrency',
+  'requestsPerMinute',
+]
 
 /** All that is settled about a model before its first call. */
 export interface Endpoint {

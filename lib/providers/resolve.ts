@@ -52,7 +52,8 @@ export class Models {
     const config = typeof choice === 'string' ? { name: choice } : choice
     const standIn = this.context.standIn?.(config?.name)
     const model = standIn ?? (await this.connect(config))
-    const throttle = config && !standIn ? await throttleFor('generate' in config ? config : this.withShared(config)) : undefined
+    const throttle =
+      config && !standIn ? await throttleFor('generate' in config ? config : this.withShared(config)) : undefined
     const { pricingFor } = await import('./prices.js')
     const name = config?.name ?? model.name
     return { model, throttle, pricing: await pricingFor(name, this.context.prices, () => this.context.charged(name)) }

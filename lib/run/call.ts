@@ -56,7 +56,12 @@ async function perform<Input, Output>(parent: Scope, spec: StepSpec<Input, Outpu
   return outcome.output as Output
 }
 
-async function settle<Input, Output>(parent: Scope, spec: StepSpec<Input, Output>, input: Encoded, call: Call): Promise<Outcome> {
+async function settle<Input, Output>(
+  parent: Scope,
+  spec: StepSpec<Input, Output>,
+  input: Encoded,
+  call: Call,
+): Promise<Outcome> {
   const { run } = parent
   const { id, past } =
     parent.siblingsNamed(spec.name).match(input, spec.childrenHoldInput) ?? (await unmatched(parent, spec.name, input))

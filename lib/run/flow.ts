@@ -6,6 +6,7 @@ import { z } from 'zod'
 import { messageOf, Refusal } from '../errors.js'
 import { isObject } from '../formats/json.js'
 import { describeIssues, isZodSchema } from '../formats/typed.js'
+import { assertExpectedFlow } from './flow-digest.js'
 
 type FlowFunction<Input, Output> = (input: Input) => Output | Promise<Output>
 
@@ -38,6 +39,7 @@ export function recordedFlow(id: string, { flow }: { flow: string }): string {
 /** Each `edition` of a flow's file has module variables of its own. */
 export async function loadFlow(flow: Flow, edition?: string): Promise<LoadedFlow> {
   const exported: unknown = typeof flow === 'string' ? await importFlow(path.resolve(flow), edition) : flow
+  if (typeof flow === 'string') assertExpectedFlow(flow)
   const { default: main, input: schema } = isObject(exported) ? exported : { default: exported, input: undefined }
   if (!isFunction(main)) {
     throw new Refusal('bad_flow', `${nameOf(flow)}: a flow must be a function. Write: export default async function …`)

@@ -2,6 +2,7 @@
 import fs from 'node:fs'
 import { fileURLToPath } from 'node:url'
 import { transform } from '../inlined/sucrase.js'
+import { spellingOf } from './spellings.js'
 
 const OWN_CODE = new URL('..', import.meta.url).href
 const OWN_CONDITIONS = import.meta.url.startsWith(`${OWN_CODE}bundle/`) ? ['stepbook-bundle'] : []
@@ -46,10 +47,7 @@ function find(specifier: string, context: Importer, next: NextResolve): Resoluti
 
   const { parentURL } = context
   if (!specifier.startsWith('.') || !parentURL || !isUserCode(parentURL)) return next(specifier, context)
-  const spellings = [specifier, specifier.replace(/\.(m?)js$/, '.$1ts')].concat(
-    ['.ts', '.js', '/index.ts', '/index.js'].map((ending) => specifier + ending),
-  )
-  return next(spellings.find((spelling) => isFile(new URL(spelling, parentURL))) ?? specifier, context)
+  return next(spellingOf(specifier, parentURL) ?? specifier, context)
 }
 
 /** Strips types, keeping each line where it was, and takes `import` for a module whatever package.json says. */
@@ -78,8 +76,4 @@ function asModule(source: string): Loaded {
 
 function isUserCode(url: string): boolean {
   return url.startsWith('file:') && !url.includes('/node_modules/') && !url.startsWith(OWN_CODE)
-}
-
-function isFile(url: URL): boolean {
-  return fs.existsSync(url) && fs.statSync(url).isFile()
 }

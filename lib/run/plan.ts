@@ -22,6 +22,8 @@ export interface Plan {
   input?: Encoded
   warnings: WarnEntry[]
   sweep?: string
+  /** For a run of a sweep: which version of the flow it begins with. */
+  flowDigest?: string
 }
 
 /** Makes every check that can refuse a new run, and loads its flow. */
@@ -65,7 +67,10 @@ export async function planInput(code: LoadedFlow, given: unknown): Promise<Pick<
 }
 
 /** The first record of a run. This stores its input, if that is large. */
-export function headerOf({ id, input, settings, sweep }: Plan, values: ValueStore): RunEntry {
+export function headerOf(
+  { id, input, settings, sweep, flowDigest }: Plan,
+  values: ValueStore,
+): RunEntry & { flow_digest?: string } {
   return {
     type: 'run',
     v: FORMAT_VERSION,
@@ -74,6 +79,7 @@ export function headerOf({ id, input, settings, sweep }: Plan, values: ValueStor
     ...settings,
     nonce: newNonce(),
     sweep,
+    flow_digest: flowDigest,
   }
 }
 

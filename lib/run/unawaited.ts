@@ -60,7 +60,11 @@ export class Unawaited {
 
     for (const [id, message] of messages) {
       const why = message && ` Its error: ${clip(maskText(message), 300)}`
-      run.warn('unawaited_failure', `Step ${id} failed, and nothing awaited it. Await it, or catch its error.${why}`, id)
+      run.warn(
+        'unawaited_failure',
+        `Step ${id} failed, and nothing awaited it. Await it, or catch its error.${why}`,
+        id,
+      )
     }
   }
 

@@ -6,6 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { codeOf, messageOf } from '../errors.js'
 import { Custody } from '../run/custody.js'
+import { assertFlowIs, DIGEST_VARIABLE } from '../run/flow-digest.js'
 import { createRunFolder, journalOf } from '../run/folder.js'
 import { holderOf } from '../run/lock.js'
 import { headerOf } from '../run/plan.js'
@@ -61,7 +62,9 @@ async function advance(
   options: LocalOptions,
 ): Promise<string | undefined> {
   const { signal, onChange } = options
-  const folder = createRunFolder(member.plan.settings.dir, member.plan.id)
+  const { flowDigest, settings } = member.plan
+  if (flowDigest !== undefined) assertFlowIs(flowDigest, settings.flow)
+  const folder = createRunFolder(settings.dir, member.plan.id)
   // Another call may have the run, or a process that has outlived one.
   while (holderOf(folder) && !signal.aborted) await sleep(POLL_MS)
   try {
@@ -94,10 +97,12 @@ async function resume({ member, settings }: Standing, options: LocalOptions): Pr
   const log = fs.openSync(path.join(folderOf(member), 'output.log'), 'a+', 0o600)
   const { size: from } = fs.fstatSync(log)
   const args = [COMMAND, 'resume', member.plan.id, `--dir=${settings.dir}`, ...(verbose ? ['--verbose'] : [])]
+  // A person may have resumed the run with another file, which it then keeps.
+  const digest = settings.flow === member.plan.settings.flow ? member.plan.flowDigest : undefined
   // In a session of its own it gets Ctrl-C once, from here, and not a second time from the terminal.
   const child = spawn(process.execPath, args, {
     cwd,
-    env: { ...process.env, PWD: cwd },
+    env: { ...process.env, PWD: cwd, [DIGEST_VARIABLE]: digest },
     stdio: ['ignore', 'ignore', log],
     detached: true,
   })

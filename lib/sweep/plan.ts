@@ -3,6 +3,7 @@
 import path from 'node:path'
 import { Refusal } from '../errors.js'
 import { digestOf } from '../formats/digest.js'
+import { flowDigest } from '../run/flow-digest.js'
 import { applySets } from '../run/input.js'
 import type { Settings } from '../run/records.js'
 import { planFlow, planInput, type Plan } from '../run/plan.js'
@@ -47,6 +48,7 @@ export async function planSweep(options: SweepOptions): Promise<Sweep> {
     throw new Refusal('bad_id', `"${name}" cannot be a sweep's name. Use up to 64 letters, digits, "_", "-" and ".".`)
   }
 
+  const version = flowDigest(settings.flow)
   const seen = new Map<string, number>()
   const members = await readInputs(options.inputs, async (value, line): Promise<Member> => {
     const input = applySets(value, sets, code.schema)
@@ -54,7 +56,7 @@ export async function planSweep(options: SweepOptions): Promise<Sweep> {
     const repeat = (seen.get(digest) ?? 0) + 1
     seen.set(digest, repeat)
     const id = `${name}-${digest}${repeat > 1 ? `-${repeat}` : ''}`
-    return { line, input, plan: { ...common, ...(await planInput(code, input)), id, sweep: name } }
+    return { line, input, plan: { ...common, ...(await planInput(code, input)), id, sweep: name, flowDigest: version } }
   })
   return { name, settings, members }
 }

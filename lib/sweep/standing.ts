@@ -1,5 +1,6 @@
 import fs from 'node:fs'
 import { messageOf, Refusal } from '../errors.js'
+import { count } from '../formats/figures.js'
 import { totalSpend } from '../inspect/tree.js'
 import { journalOf, runFolder } from '../run/folder.js'
 import { ownerElsewhere } from '../run/handoffs.js'
@@ -21,6 +22,8 @@ export interface Standing {
   spend?: RunSpend
   /** The machine that has it, if it is `remote`. */
   target?: string
+  /** Whether the flow is the one that the run began with. A run that recorded no digest cannot say. */
+  code?: 'same' | 'changed' | 'unknown'
 }
 
 export function folderOf({ plan }: Member): string {
@@ -33,7 +36,7 @@ export async function standingOf(member: Member): Promise<Standing> {
   if (!fs.existsSync(journalOf(folder))) return { member, settings, status: 'pending' }
   try {
     const recording = await readRecording(folder)
-    const { status, history, records, read } = recording
+    const { status, header, history, records, read } = recording
     const end = status === 'remote' ? undefined : history.end
     return {
       member,
@@ -44,6 +47,12 @@ export async function standingOf(member: Member): Promise<Standing> {
       waiting: end?.waiting,
       spend: totalSpend(history),
       target: ownerElsewhere(records, folder)?.target ?? undefined,
+      code:
+        header.flow_digest === undefined
+          ? 'unknown'
+          : header.flow_digest === member.plan.flowDigest
+            ? 'same'
+            : 'changed',
     }
   } catch (error) {
     if (!(error instanceof Refusal)) throw error
@@ -69,4 +78,15 @@ export function assertSameSweep(name: string, standings: readonly Standing[]): v
         'a new sweep with --id NAME.',
     )
   }
+}
+
+/** Refuses to pass off what an earlier version of the flow did as the work of this one. */
+export function assertSameCode(name: string, standings: readonly Standing[]): void {
+  const changed = standings.filter(({ code }) => code === 'changed').length
+  if (changed === 0) return
+  throw new Refusal(
+    'flow_changed',
+    `the flow has been edited since ${count(changed)} of the runs of sweep ${name} began. To run every input with ` +
+      'the new code, start a new sweep with --id NAME. To keep what they have done and go on, add --keep-results.',
+  )
 }

@@ -58,6 +58,44 @@ t.test('each input has its own run and files, and a second call does only what i
   t.match(await p.cli([...SWEEP, '--model', 'scripted:s.json']), { code: 2, stderr: /has run with the model.*--id/ })
 })
 
+t.test('a sweep whose flow has been edited is refused, unless its results are to be kept', async (t) => {
+  const flow = flowOf("return step('say', () => word)", "import { word } from './words/index.js'")
+  const words = { 'words/index.ts': "export * from './word'", 'words/word.ts': "export const word = 'old'" }
+  const p = project(t, { 'flow.ts': flow, 'in.ndjson': linesOf(1), ...words })
+  const [{ id }] = (await p.cli(SWEEP)).json
+
+  writeFiles(p.cwd, { 'words/word.ts': "export const word = 'new'", 'in.ndjson': linesOf(1, 2) })
+  t.match(await p.cli(SWEEP), { code: 2, stdout: /^$/, stderr: /edited since 1 of.*--id.*--keep-results/s })
+  const kept = await p.cli([...SWEEP, '--keep-results', '-q'])
+  t.match(kept, { code: 0, stderr: /1 of the runs began with an earlier version/ })
+  t.strictSame(
+    kept.json.map(({ output, flow_changed }) => [output, flow_changed]),
+    [
+      ['old', true],
+      ['new', undefined],
+    ],
+  )
+
+  const journal = `.stepbook/runs/${id}/journal.ndjson`
+  const [header] = p.read(journal).split('\n')
+  writeFiles(p.cwd, { [journal]: linesOf({ ...JSON.parse(header), flow_digest: undefined }) })
+  const older = await p.cli(SWEEP)
+  t.match(older, { code: 0, stderr: /1 of the runs have no record of their code/ }, 'a run with no digest resumes')
+})
+
+t.test('an edit while a sweep is going lets no further run use the new code', async (t) => {
+  const edit = "fs.appendFileSync(import.meta.filename, '// edited\\n')"
+  const inStep = sweepOf(t, `await step('edit', () => ${edit})`, { 'in.ndjson': linesOf(1, 2) })
+  t.match(await inStep.cli([...SWEEP, '--jobs', '1']), {
+    code: 1,
+    json: [{ status: 'completed' }, { status: 'pending', reason: /edited while/ }],
+  })
+
+  const flow = flowOf('return 1', `if (process.argv.includes('resume')) ${edit}`)
+  const atLoad = project(t, { 'flow.ts': flow, 'in.ndjson': linesOf(1) })
+  t.match(await atLoad.cli(SWEEP), { code: 1, json: [{ reason: /edited while/ }] })
+})
+
 t.test('a bad line or flag is refused before anything is written', async (t) => {
   const p = sweepOf(t, '', { 'in.ndjson': '1\noops\n' })
   t.match(await p.cli(SWEEP), { code: 2, stderr: /in.ndjson:2:1: syntax error/ })

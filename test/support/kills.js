@@ -26,7 +26,10 @@ export async function survivesKills(kills, seed, start = byCommand) {
   const expected = await inScratch(async (cwd) => {
     const { json: output } = await byCommand(cwd, true).done
     const requests = fs.readFileSync(path.join(cwd, 'ran.log'), 'utf8').split('\n').filter(isRequest)
-    assert.ok(requests.some((mark) => mark.includes('/compact')), 'the flow no longer compacts a thread')
+    assert.ok(
+      requests.some((mark) => mark.includes('/compact')),
+      'the flow no longer compacts a thread',
+    )
     return { output, requests }
   })
   const tally = { runs: 0, kills: 0, afterWriting: 0 }

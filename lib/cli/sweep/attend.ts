@@ -4,10 +4,10 @@ import { clusterOf, sweepOnCluster, type ClusterTerms } from '../../sweep/cluste
 import { sweepLocally, type SweepListeners } from '../../sweep/local.js'
 import { mostToSpend } from '../../sweep/outlook.js'
 import { planSweep, type SweepOptions } from '../../sweep/plan.js'
-import { assertSameSweep, canGoOn, standingOf, type Standing } from '../../sweep/standing.js'
+import { assertSameCode, assertSameSweep, canGoOn, standingOf, type Standing } from '../../sweep/standing.js'
 import { remoteOptions } from '../remote/terminal.js'
 import { paint, printJson, Screen, type Line } from '../screen.js'
-import { changeLine, closingLines, openingLines, resultOf, tally } from './lines.js'
+import { changeLine, closingLines, codeWarnings, openingLines, resultOf, tally } from './lines.js'
 
 const DEFAULT_JOBS = 4
 /** On a terminal these are only counted. */
@@ -18,6 +18,7 @@ export interface Manner {
   quiet?: boolean
   verbose?: boolean
   cluster?: ClusterTerms
+  keepResults?: boolean
 }
 
 /** Stays with a sweep: says what it may spend, shows its progress, passes on signals, and reports how it went. */
@@ -33,8 +34,10 @@ export async function attendSweep(options: SweepOptions, manner: Manner): Promis
   for (const member of sweep.members) standings.set(member.plan.id, await standingOf(member))
   const all = (): Standing[] => [...standings.values()]
   assertSameSweep(sweep.name, all())
+  if (!manner.keepResults) assertSameCode(sweep.name, all())
   const unfinished = all().filter(canGoOn)
   say(...openingLines(sweep, all(), await mostToSpend(unfinished)))
+  screen.print(...codeWarnings(all()))
 
   // Until a run has had its turn, how it stood before is no news.
   const turns = new Map(unfinished.map(({ member }): [string, string] => [member.plan.id, 'pending']))

@@ -47,6 +47,18 @@ function warningsOf(standings: Standing[]): Line[] {
   return [...lines].slice(0, 10).map(([message, where]) => paint('yellow', `Line ${listOf(where)}: ${message}`))
 }
 
+/** Says which results may not be those of the flow as it is now. Even a quiet sweep shows this. */
+export function codeWarnings(standings: Standing[]): Line[] {
+  const warnings = {
+    changed: 'began with an earlier version of the flow, and keep what they did then.',
+    unknown: 'have no record of their code, so an edit to the flow cannot be seen. If you made one, give a new --id.',
+  }
+  return Object.entries(warnings).flatMap(([code, warning]) => {
+    const { length } = standings.filter((each) => each.code === code)
+    return length > 0 ? [paint('yellow', `${count(length)} of the runs ${warning}`)] : []
+  })
+}
+
 export function changeLine(standing: Standing): Line {
   const { member, status } = standing
   const { colour } = cellOf(status)
@@ -78,10 +90,22 @@ export function closingLines(sweep: Sweep, standings: Standing[], quiet: boolean
 }
 
 /** One run, as it goes to stdout. */
-export function resultOf({ member, status, output, reason, waiting, spend, settings, target }: Standing): object {
+export function resultOf({ member, status, output, reason, waiting, spend, settings, target, code }: Standing): object {
   const { line, input, plan } = member
   const workspace = settings.workspace === plan.settings.workspace ? undefined : settings.workspace
-  return { line, id: plan.id, input, status, output, reason, waiting, spend, workspace, target }
+  return {
+    line,
+    id: plan.id,
+    input,
+    status,
+    output,
+    reason,
+    waiting,
+    spend,
+    workspace,
+    target,
+    flow_changed: code === 'changed' || undefined,
+  }
 }
 
 function nextSteps({ settings }: Sweep, standings: Standing[]): Line[] {
