@@ -24,7 +24,11 @@ function impatient({ dir, workspace }, flow) {
 async function twoRuns(t, add) {
   const [first, second] = [harness(t), harness(t)]
   let [hasBegun, isQueued] = [false, false]
-  const one = first.run(() => add(() => step('one', () => (hasBegun = true) && until(() => isQueued))))
+  const holdQueue = () => {
+    hasBegun = true
+    return until(() => isQueued)
+  }
+  const one = first.run(() => add(() => step('one', holdQueue)))
   await until(() => hasBegun)
   const flow = () => {
     isQueued = true
