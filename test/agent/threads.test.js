@@ -75,6 +75,8 @@ function flowOf({ turns, contextTokens }, sent) {
   }
 }
 
+const isModelStart = ({ type, kind }) => type === 'start' && kind === 'model'
+
 /** Runs a plan, then resumes it from each prefix of its journal, and adds what it met to `met`. */
 async function sendsTheSame(t, plan, met) {
   const first = harness(t, { envelope: { allowed_tools: ['test.echo'], ...plan.cap } })
@@ -90,12 +92,22 @@ async function sendsTheSame(t, plan, met) {
     const last = records[whole - 1]
     if (last.type === 'step') delete unanswered[last.id]
     // A call that is cut off spends its reservation, which rightly leaves less of a tight cap.
-    if (plan.cap && last.kind === 'model' && last.type === 'start') continue
+    if (plan.cap && isModelStart(last)) continue
 
     const id = `cut-${whole}`
     writeFiles(first.dir, { [`runs/${id}/journal.ndjson`]: lines.slice(0, whole).join('') })
     const sent = {}
-    const { status, output, reason } = await resumeFlow(flowOf(plan, sent), { id, dir: first.dir })
+    const written = []
+    const onRecord = (record) => written.push(record)
+    const { status, output, reason } = await resumeFlow(flowOf(plan, sent), { id, dir: first.dir, onRecord })
+    // An estimate that is off changes a request only near a limit, but always shows in what is reserved.
+    for (const { id: step, reserved } of written.filter(isModelStart)) {
+      assert.deepEqual(
+        reserved,
+        records.find((each) => isModelStart(each) && each.id === step).reserved,
+        `${id} ${step}`,
+      )
+    }
     assert.deepEqual(
       { id, sent, status, output, reason },
       { id, sent: unanswered, status: expected.status, output: expected.output, reason: expected.reason },

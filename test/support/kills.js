@@ -8,6 +8,7 @@ import { CHECKOUT, launch } from './cli.js'
 
 export const FLOW = path.join(CHECKOUT, 'fixtures/chaos/flow.js')
 export const ENVELOPE = path.join(CHECKOUT, 'fixtures/chaos/envelope.json')
+const JOURNAL = '.stepbook/runs/chaos/journal.ndjson'
 
 /** Starts or resumes the run with the real command, which first prints when it has opened the run. */
 export function byCommand(cwd, isNew) {
@@ -30,7 +31,8 @@ export async function survivesKills(kills, seed, start = byCommand) {
       requests.some((mark) => mark.includes('/compact')),
       'the flow no longer compacts a thread',
     )
-    return { output, requests }
+    const lines = fs.readFileSync(path.join(cwd, JOURNAL), 'utf8').trim().split('\n')
+    return { output, requests, reserved: reservationsIn(lines.map((line) => JSON.parse(line))) }
   })
   const tally = { runs: 0, kills: 0, afterWriting: 0 }
   for (; tally.kills < kills; tally.runs++) {
@@ -43,10 +45,14 @@ function isRequest(mark) {
   return mark.startsWith('request ')
 }
 
+function reservationsIn(records) {
+  const starts = records.filter(({ type, model }) => type === 'start' && model === 'chaos:digest')
+  return starts.map(({ id, reserved }) => `${id} ${JSON.stringify(reserved)}`)
+}
+
 async function killUntilDone(cwd, { most, seed, start, expected }, tally) {
   const read = (file) => (fs.existsSync(path.join(cwd, file)) ? fs.readFileSync(path.join(cwd, file), 'utf8') : '')
-  const linesOf = (file) => read(file).split('\n').slice(0, -1)
-  const journal = '.stepbook/runs/chaos/journal.ndjson'
+  const linesOf = (text) => text.split('\n').slice(0, -1)
   let before = { journal: '', finished: [], ran: 0 }
 
   for (;;) {
@@ -55,9 +61,10 @@ async function killUntilDone(cwd, { most, seed, start, expected }, tally) {
     if (tally.kills < most) killAt(roll.readUInt16BE() / 65536)
     const result = await done
 
-    const ran = linesOf('ran.log')
-    assert.ok(read(journal).startsWith(before.journal), 'a committed record was lost')
-    assert.match(read(journal), /^$|\n$/, 'the journal is torn')
+    const ran = linesOf(read('ran.log'))
+    const journal = read(JOURNAL)
+    assert.ok(journal.startsWith(before.journal), 'a committed record was lost')
+    assert.match(journal, /^$|\n$/, 'the journal is torn')
     assert.deepEqual(
       ran.slice(before.ran).filter((mark) => before.finished.includes(isRequest(mark) ? mark.split(' ')[1] : mark)),
       [],
@@ -73,7 +80,12 @@ async function killUntilDone(cwd, { most, seed, start, expected }, tally) {
       'a request differs from that of a run that was not killed',
     )
     const records = linesOf(journal).map((line) => JSON.parse(line))
-    const reserved = records.filter(({ type, model }) => type === 'start' && model === 'chaos:digest')
+    const reserved = reservationsIn(records)
+    assert.deepEqual(
+      reserved.filter((each) => !expected.reserved.includes(each)),
+      [],
+      'a reservation differs from that of a run that was not killed',
+    )
     assert.ok(requests.length <= reserved.length, 'a request was sent before its reservation was on disk')
 
     if (result.signal === null) {
@@ -84,9 +96,9 @@ async function killUntilDone(cwd, { most, seed, start, expected }, tally) {
     }
     assert.equal(result.signal, 'SIGKILL', result.stderr)
     tally.kills++
-    if (read(journal) !== before.journal) tally.afterWriting++
+    if (journal !== before.journal) tally.afterWriting++
     const finished = records.filter(({ type }) => type === 'step').map(({ id, output }) => output?.mark ?? id)
-    before = { journal: read(journal), finished, ran: ran.length }
+    before = { journal, finished, ran: ran.length }
   }
 }
 
