@@ -1,6 +1,7 @@
 // The program that quick-start.js takes a snapshot of. Each process that starts from it runs or resumes the chaos flow.
 import { AsyncLocalStorage } from 'node:async_hooks'
 import fs from 'node:fs'
+import { setTimeout as wait } from 'node:timers/promises'
 import { startupSnapshot } from 'node:v8'
 import { resumeFlow, runFlow } from 'stepbook'
 import flow from '../../fixtures/chaos/flow.js'
@@ -41,6 +42,9 @@ async function warmUp() {
   const lines = fs.readFileSync(journal, 'utf8').split(/(?<=\n)/)
   fs.writeFileSync(journal, lines.slice(0, lines.length / 2).join(''))
   await resumeFlow(flow, { id })
+  // Node keeps the time of its next timer in the snapshot, even that of the lock's cleared heartbeat. A process that
+  // set its first timer later than that would never see one fire. So all of them are left to pass.
+  await wait(2500)
 
   AsyncLocalStorage.prototype.run = run
   for (const storage of storages) storage.disable()
