@@ -5,7 +5,7 @@ import { growth } from './benchmarks/growth.js'
 import { handoff } from './benchmarks/handoff.js'
 import { listing } from './benchmarks/listing.js'
 import { parallel } from './benchmarks/parallel.js'
-import { resume } from './benchmarks/resume.js'
+import { longResume, resume } from './benchmarks/resume.js'
 import { scale } from './benchmarks/scale.js'
 import { longer, sequential } from './benchmarks/sequential.js'
 import { startup } from './benchmarks/startup.js'
@@ -24,6 +24,7 @@ const BENCHMARKS = {
   scale,
   parallel,
   resume,
+  'long-resume': longResume,
   startup,
   agent,
   growth,

@@ -3,6 +3,7 @@ import { clip } from '../formats/phrases.js'
 import { ModelError, type ModelRequest, type PlayedReply, type Reply } from '../providers/model.js'
 import type { PricedModel } from '../providers/resolve.js'
 import { runStep } from '../run/call.js'
+import { encode } from '../run/encode.js'
 import { unknownPrice } from '../run/models.js'
 import type { StepContext } from '../run/options.js'
 import type { Scope } from '../run/scope.js'
@@ -65,6 +66,8 @@ export async function modelStep(
       const { priced, plan, meter } = admitted
       const reply = await generate(priced, plan, meter, options, context, scope)
       assertUsable(reply, meter, scope)
+      // This refuses, by their path, arguments that are nested too deeply for any code to walk.
+      for (const { input } of callsIn(reply.parts)) encode(input, 'arguments', scope.id)
       const nonAnswer = checkAnswer(reply, plan, scope)
       const parts = await repairCalls(reply.parts, plan.offered, scope)
       const { stop, usage } = reply

@@ -1,5 +1,5 @@
 // Replies that call no tool, and yet are no answer.
-import { isObject, jsonIn } from '../formats/json.js'
+import { jsonIn } from '../formats/json.js'
 import type { ModelRequest } from '../providers/model.js'
 import { wireName } from '../providers/names.js'
 
@@ -24,9 +24,10 @@ export type NonAnswer = keyof typeof NON_ANSWERS
 
 /** How the chat formats of Hermes, Qwen, Mistral, Llama, Kimi, DeepSeek, gpt-oss, Gemini and Claude open a call. */
 const CALL_MARK =
-  /<tool_calls?>|<function[= ]|<function_calls>|<invoke name=|\[TOOL_CALLS\]|<\|(python_tag|tool_call\w*)\|>|<｜(tool▁call|DSML)|\bto=functions\.|^```tool_(code|call)/m
+  /<(tool|function)_calls?>|<function[= ]|<invoke name=|\[TOOL_CALLS\]|<\|(python_tag|tool_call\w*)\|>|<｜(tool▁call|DSML)|\bto=functions\.|^```tool_(code|call)/m
 const CODE = /^```(?!tool_)[^]*?^```|`[^`\n]+`/gm
-const FENCED = /```(?:json)?\s*\n([^]*?)```\s*$/
+const JSON_NAME = /"name": ?"(?:(?:functions|default_api)[.:])?([^"\n]{1,128})"/g
+const PYTHON_CALL = /^\[?([\w.-]{1,128})\([^]*\)\]?$/
 const ARGUMENT_KEYS = ['arguments', 'parameters', 'args', 'input']
 
 type Asked = Pick<ModelRequest, 'tools' | 'outputSchema'>
@@ -38,19 +39,18 @@ export function nonAnswerOf(text: string, asked: Asked): NonAnswer | undefined {
 }
 
 function holdsCall(text: string, { tools, outputSchema }: Asked): boolean {
-  const names = tools.flatMap(({ name }) => [name, wireName(name)])
-  const json = jsonIn(text)
-  if (json === undefined) {
-    // An answer may speak of these marks. It then quotes them as code, or names no tool after them.
-    const prose = text.replace(CODE, '')
-    const at = prose.search(CALL_MARK)
-    if (at === 0 || (at > 0 && names.some((name) => prose.includes(name, at)))) return true
-  }
+  const names = new Set(tools.flatMap(({ name }) => [name, wireName(name)]))
+  const isOffered = (name = ''): boolean => names.has(name)
+
   // A typed answer may be meant to describe a call.
-  const keys = ARGUMENT_KEYS.filter((key) => !JSON.stringify(outputSchema ?? {}).includes(`"${key}":`))
-  const isCall = (value: unknown): boolean => {
-    const call = isObject(value) && isObject(value.function) ? value.function : value
-    return isObject(call) && names.some((name) => name === call.name) && keys.some((key) => key in call)
-  }
-  return [json ?? jsonIn(FENCED.exec(text)?.[1] ?? text.slice(text.search(/^[[{]/m)))].flat().some(isCall)
+  const schema = JSON.stringify(outputSchema ?? {})
+  const hasArguments = ARGUMENT_KEYS.some((key) => text.includes(`"${key}":`) && !schema.includes(`"${key}":`))
+  if (hasArguments && [...text.matchAll(JSON_NAME)].some(([, name]) => isOffered(name))) return true
+  if (jsonIn(text) !== undefined) return false
+
+  // An answer may speak of these marks. It then quotes them as code, or names no tool after them.
+  const prose = text.replace(CODE, '')
+  const at = prose.search(CALL_MARK)
+  const words = at < 0 ? [] : prose.slice(at).split(/[^\w.-]+|\.(?!\w)|\b(?:functions|default_api)\./)
+  return at === 0 || words.some(isOffered) || isOffered(PYTHON_CALL.exec(text)?.[1])
 }

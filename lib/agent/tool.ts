@@ -8,6 +8,11 @@ import { bothForms } from './schemas.js'
 
 /** Holds the description that one of Stepbook's own tools came with. */
 const OWN_DESCRIPTION = Symbol('own description')
+/**
+ * What the model is told of the arguments of Stepbook's own tools, by their schemas. It is not in the schemas, since a
+ * resume compares those where a flow has reworded a tool or borrowed its input.
+ */
+const argumentNotes = new WeakMap<object, Record<string, string>>()
 
 /** Something that a model may call. It is a plain object, so `{ ...git.commit, approve: true }` is a tool too. */
 export interface Tool<Input = never, Output = unknown> {
@@ -58,9 +63,11 @@ export function tool(definition: Tool): Tool {
 }
 
 /** Defines one of Stepbook's own tools. A later version may reword it without contradicting recorded runs. */
-export function builtInTool<Schema extends z.core.$ZodType, Output>(
-  definition: Definition<Schema, z.output<Schema>, Output>,
-): Tool<z.output<Schema>, Output> {
+export function builtInTool<Schema extends z.core.$ZodType, Output>({
+  notes,
+  ...definition
+}: Definition<Schema, z.output<Schema>, Output> & { notes?: Record<string, string> }): Tool<z.output<Schema>, Output> {
+  if (notes) argumentNotes.set(definition.input, notes)
   return { ...definition, [OWN_DESCRIPTION]: definition.description }
 }
 
@@ -81,7 +88,17 @@ export function ready(tool: Tool): ReadyTool {
     throw new StepbookError('bad_option', `the input of tool ${name} must be an object, such as z.object({ … }).`)
   }
   const spec = { name, description, schema: { type: 'object', ...schema } }
-  return { tool, spec, validator, identity: tool[OWN_DESCRIPTION] === description ? name : spec }
+  const identity = tool[OWN_DESCRIPTION] === description ? name : spec
+  return { tool, spec: { ...spec, schema: withNotes(spec.schema, argumentNotes.get(input)) }, validator, identity }
+}
+
+function withNotes(schema: JsonSchema, notes: Record<string, string> | undefined): JsonSchema {
+  if (!notes || !isObject(schema.properties)) return schema
+  const noted = Object.entries(schema.properties).map(([key, property]): [string, unknown] => [
+    key,
+    notes[key] && isObject(property) ? { ...property, description: notes[key] } : property,
+  ])
+  return { ...schema, properties: Object.fromEntries(noted) }
 }
 
 /** The tool that a model means, by its declared name or by its name on the wire. */

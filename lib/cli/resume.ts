@@ -42,7 +42,7 @@ export const resumeCommand = command({
       resumeRun(
         flow,
         { ...options, id, answers, retry, keep, envelope, override, dir, model, workspace },
-        { ...terminal, baseUrl },
+        { ...terminal, baseUrl, insistsOnOverride: true },
       ),
     )
   },

@@ -8,6 +8,7 @@ import { type Vendor, VENDORS } from './vendors.js'
 
 type Env = Readonly<Record<string, string | undefined>>
 
+const MOST_LOOK_UPS = 3
 const SETTINGS = [
   'name',
   'baseUrl',
@@ -41,7 +42,7 @@ export interface ModelMemory {
 
 /** A model whose server may know the size of its context window. */
 export interface ServedModel extends Model {
-  /** Asks until the server has answered once. Returns nothing if it does not say. */
+  /** Asks again only if the server could not answer. Returns nothing if it does not say. */
   askContextTokens(signal: AbortSignal): Promise<number | undefined>
 }
 
@@ -74,6 +75,7 @@ export function connect(config: ModelConfig, env: Env = process.env): ServedMode
   }
   const memory: ModelMemory = { encodeBody: bodyEncoder(), refused: { schemas: new Set(), images: new WeakSet() } }
   let asked: Promise<number | undefined> | undefined
+  let failures = 0
   return {
     name,
     contextTokens: positive(config, 'contextTokens'),
@@ -87,7 +89,7 @@ export function connect(config: ModelConfig, env: Env = process.env): ServedMode
       asked ??= import('./context-window.js')
         .then(({ askContextTokens }) => askContextTokens(endpoint, signal))
         // The call that follows meets the same fault, and reports it.
-        .catch(() => (asked = undefined))
+        .catch(() => void (++failures < MOST_LOOK_UPS && (asked = undefined)))
       return asked
     },
   }

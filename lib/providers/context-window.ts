@@ -85,7 +85,7 @@ async function fetchJson(
       },
       body: body && JSON.stringify(body),
     })
-    if (response.statusCode === 429 || response.statusCode >= 500) throw new Error(`HTTP ${response.statusCode}`)
+    if ([429, 502, 503, 504].includes(response.statusCode)) throw new Error(`HTTP ${response.statusCode}`)
     return response.statusCode === 200 ? jsonIn(await response.body.text()) : undefined
   } finally {
     await dispatcher.destroy()

@@ -42,7 +42,7 @@ const GENERAL = byLabel([
   ['not_found', 'not_found_error not_found'],
   ['bad_request', 'invalid_request_error invalid_request invalid_prompt precondition_failed unprocessable'],
   ['quota', 'payment_required'],
-  ['rate_limit', 'rate_limit_error rate_limit_exceeded slow_down'],
+  ['rate_limit', 'rate_limit_error rate_limit_exceeded slow_down too_many_requests RESOURCE_EXHAUSTED'],
   ['overloaded', 'overloaded_error provider_overloaded server_is_overloaded'],
   ['timeout', 'timeout_error timeout'],
 ])
@@ -77,9 +77,17 @@ const POLICY_LABEL = /policy|^(refusal|content_filter|moderation_blocked|data_in
 const IMAGE_LABEL = /(^|_)image(_|$)/
 
 /** A provider finds these out before it generates anything. */
-const REJECTIONS = new Set<Kind>(['rate_limit', 'overloaded', 'quota', 'bad_key', 'not_found', 'context_overflow'])
+const REJECTIONS = new Set<Kind>([
+  'rate_limit',
+  'overloaded',
+  'quota',
+  'bad_key',
+  'not_found',
+  'context_overflow',
+  'bad_request',
+])
 
-const SECONDS_IN: Record<string, number> = { ms: 0.001, s: 1, m: 60, h: 3600 }
+const SECONDS_IN: Record<string, number> = { ms: 0.001, milli: 0.001, s: 1, m: 60, h: 3600 }
 
 const label = lenient(z.union([z.string(), z.number()]))
 const Detail = z.object({ error_code: label, reason: label, retryDelay: maybeText })
@@ -129,10 +137,9 @@ export function streamFailure(endpoint: Endpoint, error: unknown, hasOutput: boo
   const report = read(error)
   const kind = kindOf(report, report.status)
   const message = describe('the reply failed', report.message, kind, endpoint)
-  const isRejection = REJECTIONS.has(kind) || report.labels.some((name) => IMAGE_LABEL.test(name))
   return modelError(endpoint, kind, message, {
     transient: KINDS[kind].transient,
-    billed: hasOutput || !isRejection,
+    billed: hasOutput || !REJECTIONS.has(kind),
     ...(report.waitSeconds !== undefined && { retryAfterSeconds: report.waitSeconds }),
   })
 }
@@ -160,7 +167,7 @@ function read(body: unknown): Reading {
     ...[report.metadata?.error_type, report.code, report.type, report.status, report.status_code],
   ]
   const wait =
-    details.find((detail) => detail.retryDelay)?.retryDelay ?? /(?:again|retry) in (\d.*)/i.exec(message)?.[1]
+    details.find((detail) => detail.retryDelay)?.retryDelay ?? /(?:again|retry) (?:in|after) (\d.*)/i.exec(message)?.[1]
   return {
     message: [message, report.metadata?.raw].filter(Boolean).join(': '),
     labels: labels.filter((value) => typeof value === 'string'),
@@ -170,9 +177,9 @@ function read(body: unknown): Reading {
   }
 }
 
-/** Reads the duration that a text starts with: `14s`, `250ms`, `7m12.5s` or `20 seconds`. */
+/** Reads the duration that a text starts with: `14s`, `250ms`, `7m12.5s` or `1 minute 30 seconds`. */
 function secondsIn(text: string): number | undefined {
-  const amounts = [...text.matchAll(/(\d+(?:\.\d+)?) ?(ms|[smh])/gy)]
+  const amounts = [...text.matchAll(/(\d+(?:\.\d+)?) ?(ms|milli|[smh])[a-z]* ?/gy)]
   if (amounts.length === 0) return undefined
   return amounts.reduce((total, [, amount, unit = 's']) => total + Number(amount) * (SECONDS_IN[unit] ?? 1), 0)
 }
@@ -188,7 +195,7 @@ function kindOf({ labels, message, json }: Reading, status: number | undefined):
 
   const kind = byStatus ?? lookUp(GENERAL)
   if (NO_CREDIT.test(message) || (kind === 'rate_limit' && DAILY_QUOTA.test(json))) return 'quota'
-  if (kind === 'rate_limit' && OVER_RATE.test(message)) return 'context_overflow'
+  if ((kind === 'rate_limit' || kind === undefined) && OVER_RATE.test(message)) return 'context_overflow'
   if (kind === 'bad_request' || kind === undefined) {
     if (OVERFLOW.test(message)) return 'context_overflow'
     if (WRONG_KEY.test(message)) return 'bad_key'

@@ -6,7 +6,8 @@ import type { Warning } from './protocol.js'
 
 const IMAGE_TYPES = ['image/png', 'image/jpeg', 'image/gif', 'image/webp']
 // llama.cpp and Ollama refuse both with an HTTP 500, which only its words tell from a passing fault.
-const ABOUT_IMAGES = /image|vision|multimodal/i
+const ABOUT_IMAGES =
+  /\b(image|vision|multimodal)[^]*\b(support|decode|load)|\b(support|decode|load)[^]*\b(image|vision)/i
 const ABOUT_SCHEMA = /schema|grammar|response_format/i
 
 /** The output schemas, as JSON, and the images from tools that a model's server has refused. */

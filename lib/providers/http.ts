@@ -2,7 +2,7 @@ import { Readable } from 'node:stream'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { type Dispatcher, request } from 'undici'
 import { codeOf, messageOf } from '../errors.js'
-import { after } from '../timers.js'
+import { afterRunning } from '../timers.js'
 import type { Endpoint } from './connect.js'
 import { excerpt, httpFailure, modelError } from './failures.js'
 import { ModelError } from './model.js'
@@ -41,7 +41,7 @@ export async function* post(endpoint: Endpoint, { path, headers, json, signal }:
       stop.abort(modelError(endpoint, 'timeout', message, { transient: true, billed: sent }))
     }
     cancelTimer?.()
-    cancelTimer = after(seconds, expire)
+    cancelTimer = afterRunning(seconds, expire)
   }
   // undici reads the body only once it has a connection to write it to, so until then nothing can have been billed.
   function* body(): Generator<Buffer> {

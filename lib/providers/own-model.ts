@@ -19,6 +19,7 @@ const replySchema = z.object({
     ]),
   ),
   stop: z.enum(['end', 'length', 'refusal', 'pause']),
+  usd: figure.nullish(),
 })
 
 /**

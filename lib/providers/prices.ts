@@ -17,7 +17,7 @@ export interface Tier extends Required<Price> {
 }
 
 /** What one call was charged. */
-export type Charge = Pick<Usage, 'inputTokens' | 'outputTokens' | 'usd'>
+export type BilledCall = Pick<Usage, 'inputTokens' | 'outputTokens' | 'usd'>
 
 /** What calls to one model cost, in dollars. */
 export interface Pricing {
@@ -28,7 +28,7 @@ export interface Pricing {
   /** The most that a call of this size could cost. It never falls as either count rises. */
   ceiling(inputTokens: number, outputTokens: number): number | null
   /** Is told of each charge, if the ceiling is a guess that a charge may prove too low. */
-  observe?: (charge: Charge) => void
+  observe?: (charge: BilledCall) => void
   contextTokens?: number
   warnings: { code: string; message: string }[]
 }
@@ -42,7 +42,7 @@ const MARGIN = 2
 export async function pricingFor(
   modelName: string,
   own: Record<string, Price> | undefined,
-  earlier: () => Charge[] = () => [],
+  earlier: () => BilledCall[] = () => [],
 ): Promise<Pricing> {
   const { provider, id } = splitModelName(modelName)
   const { priceList, priceVaries } = VENDORS.get(provider) ?? {}
@@ -94,10 +94,10 @@ function priced(tiers: Tier[]): Pick<Pricing, 'known' | 'cost' | 'ceiling'> {
 }
 
 /** Reserves a margin over the listed price, or over the dearest that a call has been charged if that is more. */
-function guessed(tiers: Tier[], earlier: Charge[]): Omit<Pricing, 'warnings'> {
+function guessed(tiers: Tier[], earlier: BilledCall[]): Omit<Pricing, 'warnings'> {
   const listed = priced(tiers)
   let dearest = 1
-  const observe = ({ inputTokens, outputTokens, usd = 0 }: Charge): void => {
+  const observe = ({ inputTokens, outputTokens, usd = 0 }: BilledCall): void => {
     const expected = listed.ceiling(inputTokens, outputTokens)
     if (expected) dearest = Math.max(dearest, usd / expected)
   }

@@ -4,7 +4,7 @@ import type { ServedModel } from './connect.js'
 import { anchorModel, providerOf, scriptOf } from './model-name.js'
 import type { Model, ModelConfig, RateLimits } from './model.js'
 import { withCheckedReplies } from './own-model.js'
-import type { Charge, Price, Pricing } from './prices.js'
+import type { BilledCall, Price, Pricing } from './prices.js'
 import { throttleFor, type Throttle } from './throttle.js'
 
 /** `PROVIDER:ID` or `scripted:FILE`; a provider's model with settings of its own; or a model of your own. */
@@ -31,7 +31,7 @@ interface ModelContext {
   /** The turns that scripts played before this process. */
   played(): { model: string; turn: number }[]
   /** What a model's calls cost before this process. */
-  charged(model: string): Charge[]
+  charged(model: string): BilledCall[]
 }
 
 /** The models of one run. Each is made once, so that agents share a script's place. */

@@ -1,5 +1,6 @@
 import { Breach, type Spend } from '../envelope.js'
 import { codeOf, messageOf } from '../errors.js'
+import { runningNow } from '../timers.js'
 import { encode, type Encoded } from './encode.js'
 import { Once } from './once.js'
 import type { StepSpec } from './options.js'
@@ -46,9 +47,9 @@ export class Execution<Input, Output> {
     scope.state = 'working'
     scope.isInDoubt = Boolean(this.spec.once)
     run.onStart?.(scope.id)
-    const began = performance.now()
+    const began = runningNow()
     const stored = await this.produce().catch((error: unknown) => this.failure(error))
-    const ms = Math.round(performance.now() - began)
+    const ms = Math.round(runningNow() - began)
     const snapshot =
       run.snapshots && !FILELESS_KINDS.has(this.spec.kind) ? await run.snapshots.takeAfter(scope) : undefined
     if (this.isReplaying) {

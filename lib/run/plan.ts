@@ -67,10 +67,7 @@ export async function planInput(code: LoadedFlow, given: unknown): Promise<Pick<
 }
 
 /** The first record of a run. This stores its input, if that is large. */
-export function headerOf(
-  { id, input, settings, sweep, flowDigest }: Plan,
-  values: ValueStore,
-): RunEntry & { flow_digest?: string } {
+export function headerOf({ id, input, settings, sweep, flowDigest }: Plan, values: ValueStore): RunEntry {
   return {
     type: 'run',
     v: FORMAT_VERSION,

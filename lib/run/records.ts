@@ -28,6 +28,8 @@ export interface RunEntry extends Settings {
   nonce: string
   /** The name of the sweep that started the run. */
   sweep?: string
+  /** For a run of a sweep: a hash of the flow's files as they were when it began. */
+  flow_digest?: string
   snapshot?: string
 }
 

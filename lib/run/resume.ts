@@ -99,6 +99,9 @@ export async function resumeRun(
     const { changes, waiting } = decide(history, options, values)
     const refused = loaded ? undefined : replyWithUnnamedCall(history)
     const override = loaded || refused ? options.override : undefined
+    if (terminal.insistsOnOverride && !refused && options.override !== undefined && options.envelope === undefined) {
+      throw new Refusal('usage', 'this run has no unknown call to refuse, so --override needs --envelope FILE.')
+    }
     const entry: ResumeEntry = { type: 'resume', ...changes, ...changesBetween(before, settings), refused, override }
     history.applyResume(entry)
 

@@ -43,6 +43,8 @@ export interface RunOptions<Input = unknown> extends CommonOptions {
 /** What the command line and the testkit bring to a run, and a program does not. */
 export interface Terminal extends Omit<Outside, 'signal'> {
   baseUrl?: string
+  /** Refuses an `override` that would change nothing. A program may pass the same options to every resume. */
+  insistsOnOverride?: boolean
   prompter?: Prompter
   director?: Director
   /** Called once the run is about to go, before it has written anything. */

@@ -6,6 +6,8 @@ import { ModelError } from '../providers/model.js'
 import { encode, setOwn, type Encoded } from './encode.js'
 
 const BUILT_IN = [EvalError, RangeError, ReferenceError, SyntaxError, TypeError, URIError]
+/** An error must always be storable, so its texts are cut to this. */
+const MOST_CHARACTERS = 10_000_000
 const STANDARD_FIELDS = new Set(['name', 'message', 'code', 'stack', 'cause', 'errors'])
 
 /** Turns anything that was thrown into JSON, with secrets masked. Properties that cannot be stored are named in `dropped`. */
@@ -32,11 +34,12 @@ export function rebuildThrown(flat: unknown): unknown {
 }
 
 /** An error and all that it wraps, by `cause` or as an AggregateError. */
-export function unwrap(thrown: unknown, found = new Set<unknown>()): Set<unknown> {
-  if (found.has(thrown)) return found
-  found.add(thrown)
-  if (isObject(thrown) && thrown.cause !== undefined) unwrap(thrown.cause, found)
-  if (thrown instanceof AggregateError) for (const inner of thrown.errors) unwrap(inner, found)
+export function unwrap(thrown: unknown): Set<unknown> {
+  const found = new Set([thrown])
+  for (const each of found) {
+    if (isObject(each) && each.cause !== undefined) found.add(each.cause)
+    if (each instanceof AggregateError) for (const inner of each.errors) found.add(inner)
+  }
   return found
 }
 
@@ -51,7 +54,7 @@ function flatten(thrown: unknown, outer: unknown[]): object {
   if (!(thrown instanceof Error || types.isNativeError(thrown))) {
     return {
       name: 'Error',
-      message: messageOf(thrown),
+      message: messageOf(thrown).slice(0, MOST_CHARACTERS),
       thrown: isStorable(thrown) ? (thrown ?? null) : inspect(thrown),
     }
   }
@@ -67,9 +70,9 @@ function flatten(thrown: unknown, outer: unknown[]): object {
   return {
     name: String(thrown.name),
     class: ownClassOf(thrown),
-    message: String(thrown.message),
+    message: String(thrown.message).slice(0, MOST_CHARACTERS),
     code: 'code' in thrown && isStorable(thrown.code) ? thrown.code : undefined,
-    stack: typeof thrown.stack === 'string' ? thrown.stack : undefined,
+    stack: typeof thrown.stack === 'string' ? thrown.stack.slice(0, MOST_CHARACTERS) : undefined,
     cause: nest(thrown.cause),
     errors: thrown instanceof AggregateError ? thrown.errors.flatMap((inner) => nest(inner) ?? []) : undefined,
     properties: kept.length > 0 ? Object.fromEntries(kept) : undefined,

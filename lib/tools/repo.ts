@@ -11,12 +11,20 @@ import { search } from './files/search.js'
 import { formOf, NEW_FILE, readTextFile, withEndingsOf } from './files/text-file.js'
 import { linesOf, ordinal, pageOf } from './page.js'
 
-const path = z.string().describe('Relative to the root of the project')
-const folder = z.string().describe('A relative path. Leave it out for the whole project').optional()
+const path = z.string()
+
+const FILE = { path: 'Relative to the root of the project' }
+const FOLDER = { path: 'A relative path. Leave it out for the whole project' }
+const QUERY = {
+  ...FOLDER,
+  pattern: 'The word or regular expression to look for',
+  glob: 'Only files with such names, as in *.js',
+}
 
 /** Tools for the files of the workspace. None of them reaches outside it, or a secret or hidden file. */
 export const repo = {
   read: builtInTool({
+    notes: FILE,
     name: 'repo.read',
     description:
       'Read a text file. To read only part of it, give offset, the first line from 1, and limit, the number of lines.',
@@ -29,26 +37,25 @@ export const repo = {
   }),
 
   search: builtInTool({
+    notes: QUERY,
     name: 'repo.search',
     description: 'Search the text inside the files of the project. Returns each matching line as FILE:LINE:TEXT.',
-    input: z.object({
-      pattern: z.string().describe('The word or regular expression to look for'),
-      path: folder,
-      glob: z.string().describe('Only files with such names, as in *.js').optional(),
-    }),
+    input: z.object({ pattern: z.string(), path: path.optional(), glob: z.string().optional() }),
     readOnly: true,
     run: (input, { signal }) => search(input, boundsOf(currentScope()), signal),
   }),
 
   list: builtInTool({
+    notes: FOLDER,
     name: 'repo.list',
     description: 'List the files of the project. Call it with no arguments to see them all.',
-    input: z.object({ path: folder, offset: ordinal.optional() }),
+    input: z.object({ path: path.optional(), offset: ordinal.optional() }),
     readOnly: true,
     run: (input) => list(input, boundsOf(currentScope())),
   }),
 
   write: builtInTool({
+    notes: FILE,
     name: 'repo.write',
     description: 'Create a file, or replace all of its content.',
     input: z.object({ path, content: z.string() }),
@@ -62,6 +69,7 @@ export const repo = {
   }),
 
   append: builtInTool({
+    notes: FILE,
     name: 'repo.append',
     description: 'Add text to the end of a file, creating it if need be.',
     input: z.object({ path, content: z.string() }),
@@ -75,6 +83,7 @@ export const repo = {
   }),
 
   edit: builtInTool({
+    notes: FILE,
     name: 'repo.edit',
     description:
       'Replace exact text in a file that you have read. old_text must occur just once, unless replace_all is set.',
@@ -89,6 +98,7 @@ export const repo = {
   }),
 
   delete: builtInTool({
+    notes: FILE,
     name: 'repo.delete',
     description: 'Delete a file.',
     input: z.object({ path }),

@@ -1,6 +1,7 @@
 // The mistakes that small models, and the servers that run them, make.
 import fs from 'node:fs'
 import { agent, tool, z } from 'stepbook'
+import { repo } from 'stepbook/tools'
 import t from 'tap'
 import { echo, echoTool, served } from '../support/agents.js'
 import { harness } from '../support/run.js'
@@ -122,6 +123,11 @@ t.test('a call that was left as text is no answer: the model is told, and goes o
     '<tool_call>[]</tool_call>',
     call,
     `[${call}]`,
+    `${call}\n${call}`,
+    `I will call: ${call} Done.`,
+    `\`\`\`xml\n<tools>${call}</tools>\n\`\`\`\nDone.`,
+    `{"tool_calls": [{"function": ${call.replace('test_', 'functions.test_')}}]}`,
+    '[test_echo(text="a")]',
     `Calling it now:\n\`\`\`json\n${call}\n\`\`\``,
     '{"type": "function", "function": {"name": "test.echo", "parameters": {}}}',
     '<function=test_echo>\n<parameter=text>a</parameter>\n</function>',
@@ -131,7 +137,7 @@ t.test('a call that was left as text is no answer: the model is told, and goes o
   ]
   const h = await served(t, [...texts.map((text) => ({ text })), echo('a'), DONE], { protocol: 'chat' })
   const ran = []
-  t.equal((await h.run(echoing({}, ran))).output, 'done')
+  t.equal((await h.run(echoing({ maxRounds: 30 }, ran))).output, 'done')
   t.strictSame(ran, ['a'])
   t.match(h.told(1).at(-1), /tool call as plain text, so no tool ran/)
   t.equal((await h.warnings()).filter((code) => code === 'call_as_text').length, texts.length)
@@ -141,7 +147,7 @@ t.test('an answer that only speaks of calls is an answer', async (t) => {
   const cases = [
     ['The parser looks for `<tool_call>` before test_echo.'],
     ['It prints:\n```\n<tool_call>{"name": "test_echo"}\n```\nThat is all.'],
-    ['A <tool_call> tag opens a call.'],
+    ['A <tool_call> tag opens a call, in latest_echoes too.'],
     ['{"name": "Ada", "arguments": ["none"]}'],
     ['<tool_call>{"name": "test_echo"}</tool_call>', { tools: [] }],
     ['{"name":"test_echo","arguments":"a"}', { output: z.object({ name: z.string(), arguments: z.string() }) }],
@@ -183,4 +189,23 @@ t.test('a reply that was recorded unrepaired replays as it ran', async (t) => {
   await h.crashAfter(({ type, kind }) => type === 'step' && kind === 'tool')
   fs.writeFileSync(h.journal, fs.readFileSync(h.journal, 'utf8').replaceAll('{"n":"x"}', '{"n":"1"}'))
   t.match(await h.resume(flow), { output: 'done' }, 'it asks for no approval of a call that had failed')
+})
+
+t.test("notes on a built-in tool's arguments reach the model, and are not in what a resume compares", async (t) => {
+  const h = await served(t, [DONE], { envelope: { allowed_tools: ['repo.read'] } })
+  await h.run(echoing({ tools: [{ ...repo.read, description: 'Read one.' }] }))
+  t.match(h.server.requests[0].body.tools[0].input_schema.properties.path.description, /Relative/)
+  t.equal((await h.step('a')).input.digest, '7a5d9e48f4ea2868', 'as runs in format 1 have recorded it')
+})
+
+t.test("arguments too deep to store, and a charge that is no number, fail with the runner's own errors", async (t) => {
+  const input = JSON.parse(`{"a":${'['.repeat(20_000)}${']'.repeat(20_000)}}`)
+  const usage = { inputTokens: 1, outputTokens: 1 }
+  for (const [reply, code] of [
+    [{ parts: [{ type: 'call', id: 'a', name: 'test.echo', input }], usage }, 'unstorable'],
+    [{ parts: [{ type: 'text', text: 'Hi' }], usd: NaN }, 'bad_reply'],
+  ]) {
+    const model = { name: 'mine:1', generate: async () => ({ stop: 'end', ...reply }) }
+    t.match(await scripted(t, []).run(echoing({ model })), { error: { code } })
+  }
 })

@@ -150,3 +150,19 @@ t.test('a flow that throws on a recorded result is pointed to a fork from that s
   })
   t.notMatch((await failing.run()).stderr, 'fork', 'a step that failed by itself is simply run again')
 })
+
+t.test('--override alone refuses a call to an unknown tool, and is itself refused if there is none', async (t) => {
+  const p = project(t, {
+    'script.json': [{ calls: [{ name: 'made_up' }] }, { text: 'done' }],
+    'flow.ts': flowOf(`await agent('a', { prompt: 'go' }); await ask('sure', 'Sure?')`),
+  })
+  t.match(await p.run(['--id', 'r', '--model', 'scripted:script.json']), {
+    code: 3,
+    stderr: /resume r --override REASON/,
+  })
+  t.match(await p.cli(['resume', '--override', 'a slip']), {
+    code: 4,
+    stderr: /unknown tool refused at a\/model: a slip/,
+  })
+  t.match(await p.cli(['resume', '--override', 'again']), { code: 2, stderr: /needs --envelope/ })
+})

@@ -78,9 +78,14 @@ t.test('an error inside a 200 is classified by its own code, and billed unless i
   }
   const usage = { inputTokens: 9, outputTokens: 2 }
   const cases = [
-    ['anthropic', { type: 'error', error: { type: 'invalid_request_error' } }, 'bad_request', { transient: false }],
+    [
+      'anthropic',
+      { type: 'error', error: { type: 'invalid_request_error' } },
+      'bad_request',
+      { transient: false, billed: false },
+    ],
     ['responses', failed('server_error'), 'server_error', { transient: true, usage }],
-    ['responses', failed('invalid_prompt'), 'bad_request', { transient: false, usage }],
+    ['responses', failed('invalid_prompt'), 'bad_request', { transient: false, usage, billed: false }],
     [
       'responses',
       { type: 'error', error: { code: 'insufficient_quota' } },
@@ -100,7 +105,7 @@ t.test('an error inside a 200 is classified by its own code, and billed unless i
       'rate_limit',
       { transient: true, billed: false },
     ],
-    ['chat', { error: { code: 400 } }, 'bad_request', { transient: false }],
+    ['chat', { error: { code: 400 } }, 'bad_request', { transient: false, billed: false }],
     ['chat', { choices: [{ delta: {}, finish_reason: 'abort' }] }, 'server_error', { transient: true }],
   ]
   for (const [protocol, event, code, failure] of cases) {
@@ -165,5 +170,7 @@ t.test('a wait that is asked for only in the body is passed on', async (t) => {
   t.equal(await waitFor({ message: 'Please try again in 14.5s. Visit us in 2h.' }), 14.5)
   t.equal(await waitFor({ message: 'Please try again in 7m12s.' }), 432)
   t.equal(await waitFor({ message: 'Retry in 20 seconds' }), 20)
+  t.equal(await waitFor({ message: 'Try again in 500 milliseconds.' }), 0.5)
+  t.equal(await waitFor({ message: 'Please retry after 1 minute 30 seconds.' }), 90)
   t.equal(await waitFor({ message: 'Try again in a while.' }), undefined)
 })

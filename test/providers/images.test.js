@@ -47,3 +47,12 @@ t.test("a prompt's image that the server refuses is an error, since the task may
   await t.rejects(ask({ messages: [user('Describe', image('image/png', PNG))] }), { code: 'bad_request' })
   t.equal(server.requests.length, 1)
 })
+
+t.test('a 500 costs an image only if it says that images are not supported', async (t) => {
+  const failing = (message) => ({ status: 500, body: { error: { message } } })
+  const reply = [failing('Still provisioning the image'), failing('image input is not supported'), { text: 'Seen' }]
+  const { ask } = await setUp(t, { protocol: 'chat', reply })
+  const messages = [user('Look'), ...shownByTool(image('image/png', PNG))]
+  await t.rejects(ask({ messages }), { code: 'server_error' })
+  t.strictSame(codesOf(await ask({ messages })), ['image_dropped'])
+})

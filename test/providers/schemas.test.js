@@ -2,6 +2,7 @@
 import t from 'tap'
 import { z } from 'zod'
 import { grammarSchema } from '#lib/providers/grammar-schema.js'
+import { sse } from '../support/model-server.js'
 import { codesOf, PROTOCOLS, search, setUp } from '../support/model-server/client.js'
 
 const jsonOf = (schema) => z.toJSONSchema(schema, { io: 'input' })
@@ -105,3 +106,9 @@ for (const protocol of PROTOCOLS) {
     t.strictSame(both.required.sort(), ['action', 'by'])
   })
 }
+
+t.test('a schema that is refused inside a 200 falls back too', async (t) => {
+  const refusal = { body: sse([{ error: { message: 'Unsupported features', type: 'BadRequestError', code: 400 } }]) }
+  const { ask } = await setUp(t, { protocol: 'chat', reply: [refusal, answering()] })
+  t.strictSame(codesOf(await ask({ outputSchema: RATING })), ['schema_refused'])
+})

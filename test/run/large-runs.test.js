@@ -85,3 +85,14 @@ t.test('steps nest deeply, one too deep is an error, and reports still open', as
     t.has(await p.cli(args), { code: 0 }, args.join(' '))
   }
 })
+
+t.test('an error with endless causes, or a message too long to store, is still recorded', async (t) => {
+  let wrapped = new Error('first')
+  for (let i = 0; i < 20_000; i++) wrapped = { cause: wrapped }
+  for (const error of [new Error('deep', { cause: wrapped }), new Error('\0'.repeat(1e8))]) {
+    t.has(await harness(t).run(() => step('a', () => Promise.reject(error))), {
+      status: 'failed',
+      error: { name: 'Error' },
+    })
+  }
+})

@@ -10,7 +10,10 @@ const { model, 'base-url': baseUrl } = runningFlags
 
 const flags = {
   target: text('target', 'Another machine to go on with [default: the one that has the run]'),
-  override: text('override', 'Why the envelope is changed, or the run is taken from a machine that is lost'),
+  override: text(
+    'override',
+    'Why the envelope is changed, an unknown call is refused, or the run is taken from a lost machine',
+  ),
   ...answerFlag,
   retry,
   keep,
