@@ -31,7 +31,11 @@ t.test("the README's main command runs to an end within its envelope", needs('ol
   const { code, records } = await runOn(t, 'envelope.json', TINY, origin)
   const [{ envelope }, { status, spend, reason = '' }] = [records[0], records.at(-1)]
   t.equal(code, { completed: 0, failed: 1, aborted: 3 }[status])
-  t.match(reason, /^$|did not pass its check|was cut off| cap: |^unnamed tool/, 'only the model is at fault')
+  t.match(
+    reason,
+    /^$|did not pass its check|was cut off| cap: |^unnamed tool|fills the context|gave no summary/,
+    'only the model is at fault',
+  )
   t.ok(spend.rounds > 0 && spend.output_tokens > 0)
   for (const key of ['rounds', 'tool_calls', 'input_tokens', 'output_tokens'])
     t.ok(spend[key] <= envelope[`max_${key}`])

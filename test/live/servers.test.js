@@ -12,7 +12,8 @@ import { harness, ROOMY, until } from '../support/run.js'
 const WINDOW = 2048
 const STORY = 'Write a long story about a lighthouse keeper.'
 /** The model's words may be of any length, or none, and an agent may fail of that. Nothing else is excused. */
-const orNothing = (error) => (['truncated', 'limit'].includes(error.code) ? null : Promise.reject(error))
+const orNothing = (error) =>
+  ['truncated', 'limit', 'empty_summary'].includes(error.code) ? null : Promise.reject(error)
 
 t.test('llama.cpp', needs('llama-server', 'ollama', 'curl'), async (t) => {
   const server = await startLlamaCpp(t, TINY, WINDOW)

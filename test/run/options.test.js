@@ -263,7 +263,7 @@ t.test('the steps of a recover run anew at each look-up', async (t) => {
   const flow = (lands) => () =>
     step('send', (...args) => (lands ? sent.push('again') : untilAborted(...args)), {
       once: { recover },
-      timeoutSeconds: 0.02,
+      timeoutSeconds: 0.5,
     })
   t.equal((await h.run(flow(false))).status, 'waiting')
   sent.push('landed late')

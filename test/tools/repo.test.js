@@ -210,6 +210,17 @@ t.test('a bad pattern is an error, and cannot hang the search', async (t) => {
   ])
 })
 
+t.test(
+  'a path outside the workspace, or a glob that leaves no file, gets advice that a small model can follow',
+  async (t) => {
+    const calls = [{ path: '/home/user/project' }, { glob: 'src' }].map((input) => [
+      repo.search,
+      { pattern: 'x', ...input },
+    ])
+    t.match(await toolRun(t, calls, { files: { a: 'x' } }).play(), [/Use a relative path/, /Leave out path and glob/])
+  },
+)
+
 t.test('a search cannot spell out a masked secret', async (t) => {
   setEnv(t, { API_TOKEN: 'abcdefgh12345678' })
   t.same(await toolRun(t, [[repo.search, { pattern: 'abcd' }]], { files: { a: 'abcdefgh12345678' } }).play(), [

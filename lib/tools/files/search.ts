@@ -49,7 +49,7 @@ export async function search(query: Query, bounds: Bounds, signal: AbortSignal):
     }
   }
   const notice = skipped.length > 0 ? `\n[Too large or unreadable, so not searched: ${clip(listOf(skipped), 500)}]` : ''
-  return (found.join('\n') || (hasSearched ? 'No matches.' : NO_FILES)) + notice
+  return (found.join('\n') || (hasSearched || !(query.path || query.glob) ? 'No matches.' : NO_FILES)) + notice
 }
 
 async function* filesFor({ path: given = '.', glob }: Query, bounds: Bounds): AsyncGenerator<string> {
