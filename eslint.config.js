@@ -17,7 +17,7 @@ const LAYERS = [
   ['providers', 'process'],
   ['journal', 'envelope'],
   ['formats'],
-  ['errors', 'timers', 'atomic-write', 'temporary', 'inlined'],
+  ['errors', 'timers', 'pauses', 'atomic-write', 'temporary', 'inlined'],
 ]
 
 const pathsOf = (names) => names.flatMap((name) => [`lib/${name}`, `lib/${name}.ts`])

@@ -3,7 +3,7 @@ import { codeOf, messageOf, StepbookError } from './errors.js'
 import type { Stamped } from './journal/parse.js'
 import { settle, type Recovered } from './journal/recover.js'
 import { Rewriter } from './journal/rewriter.js'
-import { Twins } from './journal/twins.js'
+import { Twins, type Owner } from './journal/twins.js'
 
 export type { Stamped } from './journal/parse.js'
 export {
@@ -17,14 +17,7 @@ export {
 } from './journal/reader.js'
 export { recover, settle, type Recovered } from './journal/recover.js'
 export { writeDurably } from './journal/rewriter.js'
-export { syncFolder } from './journal/twins.js'
-
-/** Whoever has the sole right to write. */
-export interface Owner {
-  token: string
-  /** Throws if that right has been lost. */
-  assertHeld(): void
-}
+export { syncFolder, type Owner } from './journal/twins.js'
 
 const NO_ROOM = new Set(['ENOSPC', 'EDQUOT', 'EFBIG'])
 /** Any number of records may be ready together, and all of them would not fit in one string. */
@@ -91,13 +84,12 @@ export class Journal<Entry extends { type: string }> {
     this.seq = recovered.end.records
     this.bytes = recovered.end.bytes
     try {
-      owner.assertHeld()
       this.writer =
-        Twins.create(file, owner.token, () => listener.onRestore()) ?? new Rewriter(file, () => owner.assertHeld())
+        Twins.create(file, owner, () => listener.onRestore()) ?? new Rewriter(file, () => owner.assertHeld())
     } catch (error) {
       throw this.explain(error)
     }
-    this.latest = settle(file, recovered)
+    this.latest = settle(file, owner, recovered)
       .then(() => this.writer.adopt(this.bytes))
       .catch((error: unknown) => Promise.reject(this.explain(error)))
   }

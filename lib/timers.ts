@@ -1,38 +1,9 @@
+import { runningNow } from './pauses.js'
+
 const LONGEST_TIMEOUT_MS = 2 ** 31 - 1
 
-/** How often a process notes that it is running, while pauses are watched for. */
-const PULSE_MS = 100
 /** The most that a timer which fires late waits for what arrived while the process could not see it. */
 const CATCH_UP_MS = 1000
-
-let pausedMs = 0
-let watchers = 0
-let stopWatching: (() => void) | undefined
-
-/** Like `performance.now()`, less the time for which the process has been stopped while that was watched for. */
-export function runningNow(): number {
-  return performance.now() - pausedMs
-}
-
-/** Watches for pauses until the returned function is called. A pause is a gap in the pulse that ends with SIGCONT. */
-export function watchPauses(): () => void {
-  if (watchers++ === 0) {
-    let pulses = { previous: performance.now(), latest: performance.now() }
-    const pulse = setInterval(() => (pulses = { previous: pulses.latest, latest: performance.now() }), PULSE_MS).unref()
-    const onContinue = (): void => {
-      // The overdue pulse may have come just before the signal.
-      const now = performance.now()
-      pausedMs += Math.max(0, Math.max(now - pulses.latest, pulses.latest - pulses.previous) - PULSE_MS)
-      pulses = { previous: now, latest: now }
-    }
-    process.on('SIGCONT', onContinue)
-    stopWatching = () => {
-      clearInterval(pulse)
-      process.off('SIGCONT', onContinue)
-    }
-  }
-  return () => void (--watchers === 0 && stopWatching?.())
-}
 
 /**
  * `after` for a timeout, which must not blame work for a time when this process could not attend to it. A pause does

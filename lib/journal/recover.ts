@@ -1,8 +1,8 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import type { Stamped } from './parse.js'
-import { beginAlike, JournalReader, readBytes, type Position } from './reader.js'
-import { seizeTwins, syncFolder } from './twins.js'
+import { beginAlike, chunksOf, JournalReader, readBytes, type Position } from './reader.js'
+import { seizeTwins, syncFolder, type Owner } from './twins.js'
 
 /** How far past its last sound line a journal is searched for the zeros that a power cut leaves. */
 const SEARCHED_BYTES = 4 * 1024 * 1024
@@ -41,7 +41,7 @@ export async function recover(file: string, owner: string, take: (batch: Stamped
   if (own.damage !== undefined) {
     // A twin stands in for a damaged journal if it holds as much, or if the damage is a write that was never synced.
     const isCovered =
-      best && (best.end.bytes >= size || readBytes(file, own.position.bytes, SEARCHED_BYTES).includes(0))
+      best && (best.end.records >= linesIn(file) || readBytes(file, own.position.bytes, SEARCHED_BYTES).includes(0))
     if (!isCovered) own.assertSound()
   } else if (best?.records.length === 0) best = undefined
 
@@ -53,6 +53,12 @@ export async function recover(file: string, owner: string, take: (batch: Stamped
     flaw: own.damage === undefined ? (end.bytes < size ? 'torn' : undefined) : 'damaged',
     leftovers,
   }
+}
+
+function linesIn(file: string): number {
+  let lines = 0
+  for (const chunk of chunksOf(file)) for (let at = 0; (at = chunk.indexOf('\n', at) + 1);) lines++
+  return lines
 }
 
 interface Continuation extends Pick<Recovered, 'source' | 'end'> {
@@ -68,10 +74,12 @@ async function continuationOf(own: JournalReader, twin: string): Promise<Continu
 }
 
 /** Makes the journal hold exactly the recovered records, and removes the leftover twins. It needs no free space. */
-export async function settle(file: string, { source, end, leftovers }: Recovered): Promise<void> {
+export async function settle(file: string, owner: Owner, { source, end, leftovers }: Recovered): Promise<void> {
   if (end.bytes > 0) {
     const handle = await fs.promises.open(source, 'r+')
     try {
+      // Otherwise this may be a new owner's file, with more records than were read.
+      owner.assertHeld()
       const { size } = await handle.stat()
       if (size > end.bytes) await handle.truncate(end.bytes)
       if (size < end.bytes) await handle.write('\n', size)

@@ -14,6 +14,13 @@ const fdatasync = promisify(fs.fdatasync)
 const read = promisify(fs.read)
 const writeFile = promisify(fs.writeFile)
 
+/** Whoever has the sole right to write. */
+export interface Owner {
+  token: string
+  /** Throws if that right has been lost. */
+  assertHeld(): void
+}
+
 interface Twin {
   file: string
   fd: number
@@ -24,7 +31,7 @@ interface Twin {
  * the hidden one, renames a link to it over the file, and then lets the other catch up. So only a hidden twin is ever
  * torn, and a reader that holds either twin open sees every line once.
  *
- * Only `create` makes a twin's name. Once a new owner has renamed that away, this one can show nothing more.
+ * A twin is named for its owner. Once a new owner has renamed it away, the old one can show nothing more.
  */
 export class Twins {
   private slowDisk = false
@@ -34,10 +41,11 @@ export class Twins {
   private shownAt?: number
   /** Whether the hidden twin has a whole commit that the file does not. */
   private isAhead = false
+  private restores = 0
 
   private constructor(
     private readonly file: string,
-    private readonly link: string,
+    private readonly owner: Owner,
     private hidden: Twin,
     private shown: Twin,
     private readonly onRestore: () => void,
@@ -47,20 +55,17 @@ export class Twins {
    * Makes two empty twins, or returns nothing where the file system has no hard links. `onRestore` is told when another
    * program has written to one, as an editor does when it saves, and the other has been copied over it.
    */
-  static create(file: string, owner: string, onRestore: () => void): Twins | undefined {
-    const folder = path.dirname(file)
-    const link = linkOf(folder, owner)
+  static create(file: string, owner: Owner, onRestore: () => void): Twins | undefined {
     const made: Twin[] = []
     const make = (side: string): Twin => {
-      const name = path.join(folder, `.twin-${owner}-${side}`)
-      const twin = { file: name, fd: fs.openSync(name, 'ax+', 0o600) }
+      const twin = newTwin(file, owner, side)
       made.push(twin)
       return twin
     }
     try {
-      const twins = new Twins(file, link, make('a'), make('b'), onRestore)
-      fs.linkSync(twins.hidden.file, link)
-      fs.unlinkSync(link)
+      const twins = new Twins(file, owner, make('a'), make('b'), onRestore)
+      fs.linkSync(twins.hidden.file, twins.link)
+      fs.unlinkSync(twins.link)
       return twins
     } catch (error) {
       made.forEach(remove)
@@ -107,6 +112,10 @@ export class Twins {
     }
   }
 
+  private get link(): string {
+    return linkOf(path.dirname(this.file), this.owner.token)
+  }
+
   private swap(): void {
     const isFirst = this.shownAt === undefined
     fs.linkSync(this.hidden.file, this.link)
@@ -122,11 +131,28 @@ export class Twins {
     return size === this.length && mtimeMs === (this.shownAt ?? mtimeMs)
   }
 
+  /** Makes a new file, since the other program may not have finished with the old one. */
   private async restoreHidden(isShownIntact: boolean): Promise<void> {
     if (!isShownIntact) throw new Error('another program has overwritten both of its copies')
-    fs.ftruncateSync(this.hidden.fd)
+    const damaged = this.hidden
+    this.hidden = newTwin(this.file, this.owner, `restored${++this.restores}`)
+    remove(damaged)
+    syncFolder(path.dirname(this.file))
     await copy(this.shown.fd, this.hidden.fd, this.length)
     this.onRestore()
+  }
+}
+
+/** The lock is checked once the twin exists, so a new owner has either been noticed or will seize this twin too. */
+function newTwin(journal: string, owner: Owner, side: string): Twin {
+  const file = path.join(path.dirname(journal), `.twin-${owner.token}-${side}`)
+  const twin = { file, fd: fs.openSync(file, 'ax+', 0o600) }
+  try {
+    owner.assertHeld()
+    return twin
+  } catch (error) {
+    remove(twin)
+    throw error
   }
 }
 

@@ -35,7 +35,7 @@ export interface Draft {
 /** A wire format, as functions that do no I/O. */
 export interface Protocol<Event> {
   path: string
-  headers(key: string | undefined): Record<string, string>
+  headers: (key: string | undefined) => Record<string, string>
   encode(prompt: Prompt, endpoint: Endpoint): { body: Json; enforcesSchema: boolean; warnings: Warning[] }
   event: z.ZodType<Event>
   /** The event that stands for `[DONE]`, if that tells the protocol anything. */

@@ -23,7 +23,7 @@ export class Custody {
     try {
       const records: JournalRecord[] = []
       const recovered = await recoverRun(folder, lock, (record) => records.push(record))
-      await settle(journalOf(folder), recovered)
+      await settle(journalOf(folder), lock, recovered)
       return await work(new Custody(folder, lock, records, recovered.end.bytes))
     } finally {
       lock.release()

@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises'
 import { messageOf } from '../errors.js'
 import { clip, listOf } from '../formats/phrases.js'
 import { maskText } from '../formats/secrets.js'
+import { pausesKnown } from '../pauses.js'
 import { encode } from './encode.js'
 import { runStopHandlers } from './on-stop.js'
 import type { EndEntry, RunSpend, Waiting } from './records.js'
@@ -108,6 +109,7 @@ async function call(run: Run, flow: () => unknown): Promise<void> {
   if (run.ending) return
   try {
     const output = encode(await run.root.within(flow), "the flow's result")
+    if (run.envelope.max_seconds !== undefined) await pausesKnown()
     run.checkClock()
     run.stop({ status: 'completed', output })
   } catch (error) {

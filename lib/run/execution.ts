@@ -1,6 +1,6 @@
 import { Breach, type Spend } from '../envelope.js'
 import { codeOf, messageOf } from '../errors.js'
-import { runningNow } from '../timers.js'
+import { runningNow } from '../pauses.js'
 import { encode, type Encoded } from './encode.js'
 import { Once } from './once.js'
 import type { StepSpec } from './options.js'
@@ -49,7 +49,7 @@ export class Execution<Input, Output> {
     run.onStart?.(scope.id)
     const began = runningNow()
     const stored = await this.produce().catch((error: unknown) => this.failure(error))
-    const ms = Math.round(runningNow() - began)
+    const ms = Math.max(0, Math.round(runningNow() - began))
     const snapshot =
       run.snapshots && !FILELESS_KINDS.has(this.spec.kind) ? await run.snapshots.takeAfter(scope) : undefined
     if (this.isReplaying) {

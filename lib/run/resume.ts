@@ -87,7 +87,7 @@ export async function resumeRun(
     await assertSameStart(header, values, flow, options)
     if (history.end?.status === 'completed') {
       assertUndecided(header.id, options)
-      if (recovered.leftovers.length > 0) await settle(journalOf(folder), recovered)
+      if (recovered.leftovers.length > 0) await settle(journalOf(folder), lock, recovered)
       return resultOf(header.id, history.end, values)
     }
 

@@ -3,6 +3,7 @@ import { messageOf } from '../errors.js'
 import { sha256 } from '../formats/digest.js'
 import { maskText } from '../formats/secrets.js'
 import type { Recovered } from '../journal.js'
+import { pausesKnown } from '../pauses.js'
 import type { Delta } from '../providers/model.js'
 import type { Models } from '../providers/resolve.js'
 import { afterRunning } from '../timers.js'
@@ -209,7 +210,10 @@ export class Run {
     const { max_seconds } = this.envelope
     if (max_seconds === undefined || this.ending) return
     this.stopwatch.keepRecording()
-    const cancel = afterRunning(max_seconds - this.seconds + 0.001, () => this.checkClock())
+    const cancel = afterRunning(
+      max_seconds - this.seconds + 0.001,
+      () => void pausesKnown().then(() => this.enforceCaps()),
+    )
     this.root.signal.addEventListener('abort', cancel)
   }
 

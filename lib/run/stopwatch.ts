@@ -1,4 +1,4 @@
-import { runningNow, watchPauses } from '../timers.js'
+import { doubtfulMs, runningNow, watchPauses } from '../pauses.js'
 import type { ClockEntry } from './records.js'
 
 /** The time of day may stray this far from the running time before the journal is told. */
@@ -22,15 +22,16 @@ export class Stopwatch {
   constructor(private readonly record: (entry: ClockEntry) => void) {}
 
   get seconds(): number {
-    return Math.round(runningNow() - this.began) / 1000
+    // Time that may turn out to be a pause must not break a cap.
+    const doubtful = this.isStopped ? 0 : doubtfulMs()
+    return Math.round(Math.max(0, runningNow() - doubtful - this.began)) / 1000
   }
 
   /** Is told before each record. Returns a `clock` record if the machine has slept, or its clock was set, since the last. */
   beforeRecord(): ClockEntry | undefined {
     this.lastRecordAt = runningNow()
-    const offset = Date.now() - this.lastRecordAt
-    if (Math.abs(offset - this.offset) < DRIFT_MS) return undefined
-    this.offset = offset
+    if (!this.hasDrifted) return undefined
+    this.offset = Date.now() - this.lastRecordAt
     return { type: 'clock', seconds: this.seconds }
   }
 
@@ -40,7 +41,8 @@ export class Stopwatch {
     this.timer ??= setInterval(() => {
       const now = runningNow()
       const allowed = Math.min(Math.max((now - this.began) * SILENCE.share, SILENCE.leastMs), SILENCE.mostMs)
-      if (now - this.lastRecordAt >= allowed) this.record({ type: 'clock', seconds: this.seconds })
+      const isDue = now - this.lastRecordAt >= allowed || this.hasDrifted
+      if (isDue && doubtfulMs() === 0) this.record({ type: 'clock', seconds: this.seconds })
     }, SILENCE.leastMs / 2).unref()
   }
 
@@ -48,5 +50,9 @@ export class Stopwatch {
     this.isStopped = true
     clearInterval(this.timer)
     this.unwatch()
+  }
+
+  private get hasDrifted(): boolean {
+    return Math.abs(Date.now() - runningNow() - this.offset) >= DRIFT_MS
   }
 }

@@ -30,7 +30,7 @@ export function noteRunBegan(run: Run): void {
 export function noteRunEnded(run: Run): void {
   const sites = going.get(run) ?? []
   going.delete(run)
-  for (const site of sites) strand(run, site)
+  for (const site of sites) strand(run, site, run.ending?.status === 'completed')
 }
 
 /** Keeps track of a step's call for as long as another run could be the one that waits for it. */
@@ -39,22 +39,22 @@ export function trackCall(run: Run, name: string, result: Promise<unknown>): voi
   if (going.size === (sites ? 1 : 0)) return
   const site: Site = { name }
   Error.captureStackTrace(site, trackCall)
-  if (!sites) return strand(run, site)
+  if (!sites) return strand(run, site, true)
   const forget = (): boolean => sites.delete(site)
   sites.add(site)
   result.then(forget, forget)
 }
 
-function strand(over: Run, { name, stack = '' }: Site): void {
+/** A run that stops short leaves steps of its own unfinished as a matter of course, so those are not `isSuspect`. */
+function strand(over: Run, { name, stack = '' }: Site, isSuspect: boolean): void {
   const queue = QUEUE.exec(stack)?.[1]
-  // A run that did not complete leaves steps of its own unfinished as a matter of course.
   if (queue === undefined && over.ending?.status !== 'completed') return
   const fact = `${queue ?? 'Some code'} called step ${name} in run ${over.id}, which is over, so it will never return.`
   const warning = `${fact} This run may be waiting for it. ${REMEDY}`
 
   for (const run of going.keys()) {
     const warn = (): void => run.warnOnce('stranded_step', warning)
-    if (queue === undefined) {
+    if (queue === undefined || !isSuspect) {
       watchOnce(run, 'warning', warn)
       continue
     }

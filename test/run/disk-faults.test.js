@@ -5,6 +5,9 @@ import path from 'node:path'
 import { listRuns, step } from 'stepbook'
 import t from 'tap'
 import '#lib/inspect/overview.js'
+import { settle } from '#lib/journal.js'
+import { Lock } from '#lib/run/lock.js'
+import { recoverRun } from '#lib/run/read.js'
 import { newestFirst } from '#lib/run/status.js'
 import { Runs } from '#lib/viewer/runs.js'
 import { BIN, cleanEnv } from '../support/cli.js'
@@ -98,7 +101,7 @@ t.test('a crash just after such a save is resumed from the other twin', async (t
     fs
       .readFileSync(h.journal, 'utf8')
       .split(/(?<=\n)/)
-      .toSpliced(2, 1)
+      .with(2, `${'x'.repeat(900)}\n`)
       .join(''),
   )
   t.has(await h.resume(flow), { status: 'completed' })
@@ -155,4 +158,30 @@ t.test('running out of file descriptors says so, and not to free space', async (
   })
   t.match(stderr, /Too many files are open.*ulimit -n/)
   t.notMatch(stderr, /space/)
+})
+
+t.test('a save that straddles commits goes to a file that is no longer a twin', async (t) => {
+  for (const later of [1, 2]) {
+    const h = harness(t)
+    await h.run(async () => {
+      const editor = fs.openSync(h.journal, 'w')
+      for (let i = 0; i < later; i++) await step('s', () => i)
+      fs.writeSync(editor, 'edited')
+      fs.closeSync(editor)
+    })
+    t.equal((await h.records('step')).length, later)
+  }
+})
+
+t.test("a process that lost its lock while it read leaves the next owner's records alone", async (t) => {
+  const h = harness(t)
+  const flow = () => step('a', () => 1)
+  await h.run(flow)
+  await h.crashAfter(({ type }) => type === 'run')
+  const stalled = await Lock.acquire(h.folder)
+  const recovered = await recoverRun(h.folder, stalled)
+  stalled.release()
+  await h.resume(flow)
+  await t.rejects(settle(h.journal, stalled, recovered), { code: 'lock_lost' })
+  t.equal((await h.records('step')).length, 1)
 })

@@ -1,4 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
+import fs from 'node:fs'
+import { setTimeout as wait } from 'node:timers/promises'
 import Bottleneck from 'bottleneck'
 import pLimit from 'p-limit'
 import PQueue from 'p-queue'
@@ -6,7 +8,7 @@ import { step } from 'stepbook'
 import t from 'tap'
 import { WALL_CLOCK } from '#lib/run/director.js'
 import { startRun } from '#lib/run/start.js'
-import { harness, ROOMY, until } from '../support/run.js'
+import { harness, ROOMY, until, untilAborted } from '../support/run.js'
 
 /** Each makes a queue that runs one task at a time, and returns the way to add one. */
 const QUEUES = {
@@ -54,6 +56,19 @@ for (const [name, makeQueue] of Object.entries(QUEUES)) {
     t.same(await second.warnings(), [])
   })
 }
+
+t.test('a run that fails with steps of its own in a queue stops no other', async (t) => {
+  const [failing, idle] = [harness(t), harness(t)]
+  const waiting = impatient(idle, async () => {
+    await until(async () => (await idle.warnings()).includes('stranded_step'))
+    await wait(1000)
+  })
+  await until(() => fs.existsSync(idle.journal))
+  const limit = pLimit(2)
+  const tasks = [untilAborted, () => Promise.reject(new Error('no'))]
+  t.has(await failing.run(() => Promise.all(tasks.map((task) => limit(() => step('a', task))))), { status: 'failed' })
+  t.has(await waiting, { status: 'completed' })
+})
 
 t.test('the loser of a race sees no error once its run is over, and an idle run is only warned', async (t) => {
   const [racer, idle] = [harness(t), harness(t)]

@@ -120,3 +120,23 @@ for (const [where, envelope, limits, code] of [
     t.match(result, { code, stderr: /time cap/ })
   })
 }
+
+t.test('a pause longer than max_seconds aborts nothing, though a timer that it made late calls a step', async (t) => {
+  const flow = flowOf(
+    `setTimeout(() => process.kill(process.pid, 'SIGSTOP')); fs.writeFileSync('began', ''); await wait(300); return step('a', () => 1)`,
+  )
+  const p = project(t, { 'envelope.json': { ...ROOMY, max_seconds: 6 }, 'flow.ts': flow })
+  const { child, done } = p.start(['--envelope', 'envelope.json'])
+  await until(() => p.has('began'))
+  await wait(7500)
+  child.kill('SIGCONT')
+  t.has(await done, { code: 0, stdout: '1\n' })
+})
+
+t.test('a blocking call is no pause, and counts against max_seconds', async (t) => {
+  const flow = flowOf(`Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 3000)`)
+  t.match(await project(t, { 'envelope.json': { ...ROOMY, max_seconds: 2 }, 'flow.ts': flow }).run(), {
+    code: 3,
+    stderr: /time cap/,
+  })
+})

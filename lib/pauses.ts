@@ -1,0 +1,64 @@
+// Time for which this process was stopped, as by Ctrl-Z. It is known by a gap in a pulse that ends with SIGCONT.
+import { setTimeout as sleep } from 'node:timers/promises'
+
+const PULSE_MS = 100
+/** Overdue timers run before a signal's handler does, so a gap stays in doubt for this long. */
+const SIGNAL_MS = 50
+
+let pausedMs = 0
+let doubtMs = 0
+let watch: { users: number; timer: NodeJS.Timeout; at: number; cpu: NodeJS.CpuUsage } | undefined
+
+/** Like `performance.now()`, less the pauses that have been noticed. */
+export function runningNow(): number {
+  return performance.now() - pausedMs
+}
+
+/** Recent time that `runningNow` counts, and that may yet turn out to be a pause. It may also be a blocking call. */
+export function doubtfulMs(): number {
+  return doubtMs + idleSincePulse()
+}
+
+/** Resolves once no time is in doubt. */
+export async function pausesKnown(): Promise<void> {
+  while (doubtfulMs() > 0) await sleep(SIGNAL_MS)
+}
+
+/** Watches for pauses until the returned function is called. */
+export function watchPauses(): () => void {
+  if (!watch) process.on('SIGCONT', onContinue)
+  const own = (watch ??= { users: 0, timer: setInterval(onPulse, PULSE_MS).unref(), ...pulse() })
+  own.users++
+  return () => {
+    if (--own.users > 0) return
+    clearInterval(own.timer)
+    process.off('SIGCONT', onContinue)
+    watch = undefined
+  }
+}
+
+function pulse(): { at: number; cpu: NodeJS.CpuUsage } {
+  return { at: performance.now(), cpu: process.cpuUsage() }
+}
+
+/** For how long the next pulse has been overdue with the process doing nothing. */
+function idleSincePulse(): number {
+  const overdue = watch ? performance.now() - watch.at - PULSE_MS : 0
+  if (!watch || overdue < PULSE_MS) return 0
+  const { user, system } = process.cpuUsage(watch.cpu)
+  return Math.max(0, overdue - (user + system) / 1000)
+}
+
+function onPulse(): void {
+  const idle = idleSincePulse()
+  if (watch) Object.assign(watch, pulse())
+  if (idle === 0) return
+  doubtMs = idle
+  setTimeout(() => (doubtMs = 0), SIGNAL_MS).unref()
+}
+
+function onContinue(): void {
+  pausedMs += doubtfulMs()
+  doubtMs = 0
+  if (watch) Object.assign(watch, pulse())
+}
