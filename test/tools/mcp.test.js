@@ -114,7 +114,7 @@ t.test('without the client the run is refused with advice, and resumes once it i
   for (const name of ['bin', 'dist/bundle', 'package.json'])
     fs.cpSync(path.join(CHECKOUT, name), path.join(copy, name), { recursive: true })
   const install = (folder, name) => {
-    fs.mkdirSync(path.join(folder, 'node_modules'), { recursive: true })
+    fs.mkdirSync(path.dirname(path.join(folder, 'node_modules', name)), { recursive: true })
     fs.symlinkSync(path.join(MODULES, name), path.join(folder, 'node_modules', name))
   }
   for (const name of Object.keys(JSON.parse(fs.readFileSync(path.join(copy, 'package.json'))).dependencies))
