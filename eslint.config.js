@@ -6,18 +6,20 @@ import ts from 'typescript-eslint'
 
 /** What is in lib/, from the top down. A file may import from its own layer and those below it. */
 const LAYERS = [
-  ['cli'],
+  ['cli', 'api'],
   ['viewer'],
   ['sweep'],
   ['remote', 'research', 'testkit'],
   ['index', 'inspect', 'setup'],
   ['tools'],
   ['agent', 'steps'],
-  ['run', 'sandbox'],
+  ['sandbox'],
+  ['run'],
+  ['git'],
   ['providers', 'process'],
   ['journal', 'envelope'],
   ['formats'],
-  ['errors', 'timers', 'pauses', 'atomic-write', 'temporary', 'inlined'],
+  ['errors', 'timers', 'pauses', 'atomic-write', 'temporary', 'paths', 'proxy', 'inlined'],
 ]
 
 const pathsOf = (names) => names.flatMap((name) => [`lib/${name}`, `lib/${name}.ts`])
@@ -26,6 +28,21 @@ const zones = LAYERS.slice(1).map((layer, index) => ({
   from: pathsOf(LAYERS.slice(0, index + 1).flat()),
   message: 'Imports point one way: see LAYERS in eslint.config.js.',
 }))
+
+/** A folder that has an index is imported only through it. The index of `journal/` is `journal.ts`, and so for `envelope/`. */
+const sources = fs.readdirSync(new URL('lib', import.meta.url), { recursive: true }).map((name) => `lib/${name}`)
+const indexed = sources.flatMap((file) => /^(lib\/.+)\/index\.ts$/.exec(file)?.[1] ?? [])
+const indexZones = [...indexed, 'lib/journal', 'lib/envelope'].map((folder) => ({
+  target: sources.filter((file) => isServerSource(file) && !file.startsWith(`${folder}/`) && file !== `${folder}.ts`),
+  from: folder,
+  except: ['./index.ts'],
+  message: `Import it through the index of ${folder}.`,
+}))
+
+/** The viewer's page runs in a browser, and an index would bring Node's modules with it. */
+function isServerSource(file) {
+  return file.endsWith('.ts') && !file.startsWith('lib/viewer/page/')
+}
 
 for (const name of fs.readdirSync(new URL('lib', import.meta.url))) {
   if (!name.startsWith('.') && !LAYERS.flat().includes(name.replace(/\.ts$/, ''))) {
@@ -62,7 +79,7 @@ export default ts.config(
       'import-x/resolver-next': [createNodeResolver({ extensionAlias: { '.js': ['.ts', '.tsx', '.js'] } })],
     },
     rules: {
-      'import-x/no-restricted-paths': ['error', { basePath: import.meta.dirname, zones }],
+      'import-x/no-restricted-paths': ['error', { basePath: import.meta.dirname, zones: [...zones, ...indexZones] }],
       'import-x/no-cycle': ['error', { ignoreExternal: true }],
     },
   },

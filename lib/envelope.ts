@@ -16,7 +16,9 @@ export {
   type Limits,
   type SandboxSettings,
 } from './envelope/schema.js'
+export { Place } from './envelope/line.js'
 export { addSpend, NO_SPEND, roundUsd, unconfirmed, type Charge, type Spend } from './envelope/spend.js'
+export { brieflySpent, tokens, unconfirmedNote } from './envelope/spend-text.js'
 export { isUnnamedTool, toolObjection, type ToolObjection } from './envelope/tools.js'
 
 /** A checked envelope, under the names that the journal gives its parts. */

@@ -1,33 +1,24 @@
 export { z } from 'zod'
 
-export { agent } from './agent/agent.js'
-export { tool } from './agent/tool.js'
+export { agent, tool } from './agent/index.js'
 export { StepbookError } from './errors.js'
-export { listRuns } from './inspect/list-runs.js'
-export { ModelError } from './providers/model.js'
-export { onStop } from './run/on-stop.js'
-export { readJournal } from './run/read.js'
-export { resumeFlow } from './run/resume.js'
-export { runFlow } from './run/start.js'
-export { step } from './run/step.js'
-export { ask } from './steps/ask.js'
-export { mapSteps } from './steps/map-steps.js'
-export { pollUntil } from './steps/poll-until.js'
-export { repeatUntil } from './steps/repeat-until.js'
-export { retryUntil } from './steps/retry-until.js'
-export { exec } from './steps/exec.js'
-export { sleep } from './steps/sleep.js'
+export { listRuns } from './inspect/index.js'
+export { ModelError } from './providers/index.js'
+export { onStop, readJournal, resumeFlow, runFlow, step } from './run/index.js'
+export { ask, exec, mapSteps, pollUntil, repeatUntil, retryUntil, sleep } from './steps/index.js'
 
-export type { AgentOptions } from './agent/options.js'
-export type { Tool } from './agent/tool.js'
+export type { AgentOptions, Tool } from './agent/index.js'
 export type { Envelope, Limits, Spend } from './envelope.js'
-export type { Overview } from './inspect/overview.js'
-export type { Message, Model, ModelConfig, ModelRequest, Reply } from './providers/model.js'
-export type { RunResult } from './run/drive.js'
-export type { Flow } from './run/flow.js'
-export type { StepContext, StepOptions } from './run/options.js'
-export type { JournalRecord } from './run/records.js'
-export type { ResumeOptions } from './run/resume.js'
-export type { RunOptions } from './run/start.js'
-export type { ExecResult } from './sandbox/command.js'
-export type { ExecOptions } from './steps/exec.js'
+export type { Overview } from './inspect/index.js'
+export type { Message, Model, ModelConfig, ModelRequest, Reply } from './providers/index.js'
+export type {
+  Flow,
+  JournalRecord,
+  ResumeOptions,
+  RunOptions,
+  RunResult,
+  StepContext,
+  StepOptions,
+} from './run/index.js'
+export type { ExecResult } from './sandbox/index.js'
+export type { ExecOptions } from './steps/index.js'

@@ -1,12 +1,10 @@
 import type { z } from 'zod'
 import { StepbookError } from '../errors.js'
-import type { JsonSchema } from '../providers/model.js'
-import { runStep } from '../run/call.js'
-import { checkOptions, titleOf } from '../run/options.js'
-import { currentScope, type Scope } from '../run/scope.js'
+import type { JsonSchema } from '../providers/index.js'
+import { checkOptions, currentScope, runStep, titleOf, type Scope } from '../run/index.js'
+import { AgentLoop, type Setup } from './agent-loop.js'
 import { readAnswer } from './answer.js'
 import { callsIn, Conversation, textOf } from './conversation.js'
-import { Dialogue, type Setup } from './dialogue.js'
 import { agentOptionsSchema, type AgentOptions } from './options.js'
 import { bothForms } from './schemas.js'
 import { Threads, type ThreadWork } from './threads.js'
@@ -42,21 +40,21 @@ export function agent(name: string, options: AgentOptions): Promise<unknown> {
     onSuccess: thread === undefined ? undefined : () => run.attached(Threads).commit(thread, work),
     async body({ prompt }, _context, scope) {
       const conversation = open(scope, thread)
-      const dialogue = new Dialogue(scope, setup, conversation)
+      const loop = new AgentLoop(scope, setup, conversation)
       conversation.addPrompt(prompt)
       for (;;) {
-        const reply = await dialogue.nextReply()
+        const reply = await loop.nextReply()
         if (callsIn(reply.parts).length > 0) {
-          await dialogue.answerCalls(reply)
+          await loop.answerCalls(reply)
         } else if (reply.nonAnswer) {
-          dialogue.askAgain(reply.nonAnswer)
+          loop.askAgain(reply.nonAnswer)
         } else if (reply.stop !== 'pause') {
           const answer = await readAnswer(textOf(reply.parts), output?.validator)
           if ('fault' in answer) {
-            dialogue.turnDown(answer.fault)
+            loop.reject(answer.fault)
             continue
           }
-          work = { agent: scope, conversation, steps: dialogue.steps }
+          work = { agent: scope, conversation, steps: loop.steps }
           return answer.value
         }
       }

@@ -4,17 +4,14 @@ import { branchesOf, mergedObject } from '../formats/json-schema.js'
 import { clip, listOf } from '../formats/phrases.js'
 import { maskData } from '../formats/secrets.js'
 import { describeIssues } from '../formats/typed.js'
-import type { ToolCall } from '../providers/model.js'
-import { wireName } from '../providers/names.js'
-import { runStep } from '../run/call.js'
-import type { StepOptions } from '../run/options.js'
-import { currentScope } from '../run/scope.js'
-import { askStep } from '../steps/ask.js'
+import { wireName, type ToolCall } from '../providers/index.js'
+import { currentScope, runStep, type StepOptions } from '../run/index.js'
+import { askStep } from '../steps/index.js'
 import { callsIn } from './conversation.js'
-import { Gate, isRefusedBatch } from './gate.js'
 import type { RecordedReply } from './model-step.js'
 import type { ToolOutcome } from './results.js'
 import { toolNamed, type ReadyTool, type Tool } from './tool.js'
+import { isRefusedBatch, ToolAdmission } from './tool-admission.js'
 
 const DEFAULT_TIMEOUT_SECONDS = 600
 
@@ -38,19 +35,19 @@ export async function runCalls(
   const agent = currentScope()
   // A name that the output cap cut short is not held against the model, and nor are those that a person has excused.
   const excused = agent.run.history.get(step)?.unnamedRefused ? calls : isCutOff ? calls.slice(-1) : []
-  const gate = new Gate(agent, calls, excused)
+  const admission = new ToolAdmission(agent, calls, excused)
   try {
     // All questions are put at once, so that a person can answer them in one go.
-    const approvals = new Map(checked.map((each) => [each, approvalFor(each, gate)]))
+    const approvals = new Map(checked.map((each) => [each, approvalFor(each, admission)]))
     const outcomes: ToolOutcome[] = []
     for (const group of groupsOf(checked)) {
       const run = async (each: Checked): Promise<ToolOutcome> =>
-        runCall((await approvals.get(each)) === false ? denied(each) : each, gate)
+        runCall((await approvals.get(each)) === false ? denied(each) : each, admission)
       outcomes.push(...(await Promise.all(group.map(run))))
     }
     return outcomes
   } finally {
-    gate.close()
+    admission.close()
   }
 }
 
@@ -108,10 +105,10 @@ function groupsOf(calls: readonly Checked[]): Checked[][] {
   return groups
 }
 
-function approvalFor(checked: Checked, gate: Gate): Promise<boolean> | undefined {
+function approvalFor(checked: Checked, admission: ToolAdmission): Promise<boolean> | undefined {
   if (!('tool' in checked) || !checked.needsApproval) return undefined
   const question = `Allow ${checked.name} with ${JSON.stringify(checked.call.input)}?`
-  const approval = askStep('approve', question, { schema: z.boolean() }, (scope) => void gate.open(scope.id))
+  const approval = askStep('approve', question, { schema: z.boolean() }, (scope) => void admission.open(scope.id))
   // If the calls are refused together, the first refusal ends the agent and speaks for the others.
   approval.catch(() => undefined)
   return approval
@@ -121,7 +118,7 @@ function denied({ call, name }: Checked): Checked {
   return { call, name, fault: new StepbookError('denied', 'the user denied this call, so it did not run.') }
 }
 
-async function runCall(checked: Checked, gate: Gate): Promise<ToolOutcome> {
+async function runCall(checked: Checked, admission: ToolAdmission): Promise<ToolOutcome> {
   const { call, name } = checked
   let step = name
   try {
@@ -131,7 +128,7 @@ async function runCall(checked: Checked, gate: Gate): Promise<ToolOutcome> {
       kind: 'tool',
       input: call.malformed ?? call.input,
       onPlaced: (id) => (step = id),
-      admit: (scope) => gate.admit(call, scope),
+      admit: (scope) => admission.admit(call, scope),
       async body(_input, context) {
         if ('fault' in checked) throw checked.fault
         return maskData(await checked.tool.run(checked.input, context))
@@ -142,7 +139,7 @@ async function runCall(checked: Checked, gate: Gate): Promise<ToolOutcome> {
     if (isRefusedBatch(error, currentScope().id)) throw error
     return { step, error }
   } finally {
-    gate.finish(call)
+    admission.finish(call)
   }
 }
 

@@ -1,6 +1,5 @@
 import { codeOf } from '../errors.js'
-import { estimateMessages, estimatePreamble } from '../providers/estimate.js'
-import type { Message } from '../providers/model.js'
+import { estimateMessages, estimatePreamble, type Message } from '../providers/index.js'
 import { userSays, type Conversation } from './conversation.js'
 import { contextTokensOf, modelStep, type Plan, type RecordedReply } from './model-step.js'
 import type { AgentOptions } from './options.js'
@@ -26,7 +25,7 @@ export async function summarize(
 ): Promise<RecordedReply> {
   const [share = 1, ...smaller] = shares
   try {
-    return await modelStep('compact', conversation.news, options, async (scope, priced) =>
+    return await modelStep('compact', conversation.turnInput, options, async (scope, priced) =>
       planWithin(await contextTokensOf(priced, scope), conversation, share),
     )
   } catch (error) {

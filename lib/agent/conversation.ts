@@ -1,8 +1,7 @@
 import { messageOf } from '../errors.js'
 import { sha256 } from '../formats/digest.js'
 import { toPlainJson } from '../formats/plain-json.js'
-import { estimateMessages } from '../providers/estimate.js'
-import type { Message, Part, Reply, ToolCall, Usage } from '../providers/model.js'
+import { estimateMessages, type Message, type Part, type Reply, type ToolCall, type Usage } from '../providers/index.js'
 import type { NonAnswer } from './non-answers.js'
 import type { Prompt } from './options.js'
 import { cutResult, render, RESULT_CHARACTERS, type ToolOutcome } from './results.js'
@@ -23,7 +22,7 @@ export interface Exchange {
 }
 
 /** What a conversation has gained since its last model step. Results are named by their steps' ids. */
-export interface News {
+export interface TurnInput {
   prompt?: Prompt
   results?: string[]
   /** Of those results, so that a reply is never replayed to others than it was given. */
@@ -33,7 +32,7 @@ export interface News {
 /** The messages that a model is sent. It is built only from what steps have recorded, so a resume rebuilds it. */
 export class Conversation {
   messages: Message[] = []
-  news: News = {}
+  turnInput: TurnInput = {}
   /** The whole of each result that was cut, by its step's id. */
   wholeTexts = new Map<string, string>()
 
@@ -58,7 +57,7 @@ export class Conversation {
       return typeof content === 'string' ? userSays(content) : { role, content }
     })
     this.messages.push(...this.task)
-    this.news = { prompt }
+    this.turnInput = { prompt }
   }
 
   /** Answers the calls of the latest reply, in their order. */
@@ -80,12 +79,12 @@ export class Conversation {
       })
     }
     const digest = sha256(toPlainJson(outcomes.map((each) => ('error' in each ? messageOf(each.error) : each.output))))
-    this.news = { results: outcomes.map(({ step }) => step), digest: digest.slice(0, 16) }
+    this.turnInput = { results: outcomes.map(({ step }) => step), digest: digest.slice(0, 16) }
   }
 
   /** Takes in a model step's output. `preamble` is the estimate for the system prompt and tools that it was sent. */
   addExchange({ model, notices = [], parts, usage, kept }: Exchange, preamble?: number): void {
-    this.news = {}
+    this.turnInput = {}
     if (kept !== undefined) return this.compact(textOf(parts), kept)
     this.messages.push(...notices.map(userSays), { role: 'assistant', parts, model })
     this.compactedTo = 0

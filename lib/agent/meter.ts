@@ -1,11 +1,14 @@
-import { NO_SPEND, roundUsd, type Reservation, type Spend } from '../envelope.js'
-import { Place } from '../envelope/line.js'
+import { NO_SPEND, Place, roundUsd, type Reservation, type Spend } from '../envelope.js'
 import type { StepbookError } from '../errors.js'
-import { estimateMessages } from '../providers/estimate.js'
-import { ModelError, type Reply, type Usage } from '../providers/model.js'
-import type { PricedModel } from '../providers/resolve.js'
-import type { Slot } from '../providers/throttle.js'
-import type { Scope } from '../run/scope.js'
+import {
+  estimateMessages,
+  ModelError,
+  type PricedModel,
+  type Reply,
+  type Slot,
+  type Usage,
+} from '../providers/index.js'
+import type { Scope } from '../run/index.js'
 
 /** One try of a model call, as the envelope accounts for it. */
 export class Meter {

@@ -1,7 +1,6 @@
 // Replies that call no tool, and yet are no answer.
 import { jsonIn } from '../formats/json.js'
-import type { ModelRequest } from '../providers/model.js'
-import { wireName } from '../providers/names.js'
+import { wireName, type ModelRequest } from '../providers/index.js'
 
 /** For each kind: the warning for the user, what was wrong with it, and what the model is asked to do. */
 export const NON_ANSWERS = {

@@ -1,8 +1,7 @@
 import { z } from 'zod'
 import { sandboxSchema, type SandboxSettings } from '../envelope.js'
 import { isObject } from '../formats/json.js'
-import type { Content, Effort, JsonSchema } from '../providers/model.js'
-import type { ModelChoice } from '../providers/resolve.js'
+import type { Content, Effort, JsonSchema, ModelChoice } from '../providers/index.js'
 import {
   modelSchema,
   positiveCount,
@@ -10,7 +9,7 @@ import {
   scopeOptions,
   type Retries,
   type ScopeOptions,
-} from '../run/options.js'
+} from '../run/index.js'
 import { toolSchema, type Tool } from './tool.js'
 
 /** A message of a prompt. Only the user's may hold images. */

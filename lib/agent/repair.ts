@@ -6,10 +6,10 @@ import type { Envelope } from '../envelope.js'
 import { isObject, jsonIn } from '../formats/json.js'
 import { branchesOf, mergedObject } from '../formats/json-schema.js'
 import { clip } from '../formats/phrases.js'
-import type { JsonSchema, Part, ToolCall } from '../providers/model.js'
-import type { Scope } from '../run/scope.js'
-import { objectionTo } from './gate.js'
+import type { JsonSchema, Part, ToolCall } from '../providers/index.js'
+import type { Scope } from '../run/index.js'
 import { toolNamed, type ReadyTool } from './tool.js'
+import { objectionTo } from './tool-admission.js'
 
 /** What chat formats put around a tool's name, and servers fail to take off: `functions.save:0`, `save<|channel|>…`. */
 const DEBRIS = /^\s*(?:(?:to=)?(?:functions|default_api)[.:])?(?<name>.*?)(?::\d+)?\s*(?:<\|.*)?$/s

@@ -1,7 +1,7 @@
 import { z } from 'zod'
 import { messageOf, StepbookError } from '../errors.js'
 import { toPlainJson } from '../formats/plain-json.js'
-import type { Content } from '../providers/model.js'
+import type { Content } from '../providers/index.js'
 import { contentSchema } from './options.js'
 import { builtInTool, type Tool } from './tool.js'
 

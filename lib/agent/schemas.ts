@@ -2,7 +2,7 @@ import { z } from 'zod'
 import { messageOf, StepbookError } from '../errors.js'
 import { isObject } from '../formats/json.js'
 import { isZodSchema, toJsonSchema } from '../formats/typed.js'
-import type { JsonSchema } from '../providers/model.js'
+import type { JsonSchema } from '../providers/index.js'
 
 /** A JSON Schema that has none of these takes any value. */
 const TELLING = /^(type|properties|additionalProperties|required|items|enum|const|\$ref|anyOf|oneOf|allOf|not)$/

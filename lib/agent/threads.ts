@@ -1,9 +1,6 @@
 import { StepbookError } from '../errors.js'
-import type { PastStep } from '../run/past-step.js'
-import type { Details } from '../run/records.js'
-import type { Run } from '../run/run.js'
-import type { Scope } from '../run/scope.js'
-import { Conversation, type Exchange, type News } from './conversation.js'
+import type { Details, PastStep, Run, Scope } from '../run/index.js'
+import { Conversation, type Exchange, type TurnInput } from './conversation.js'
 import type { ToolOutcome } from './results.js'
 
 /** A model step that an agent added to its thread, with the estimate for the system prompt and tools that it was sent. */
@@ -73,7 +70,7 @@ export class Threads {
     for (const { id, preamble } of threadStepsOf(agent)) {
       const step = history.get(id)
       if (!step?.result) continue
-      const { prompt, results } = values.recorded(step.input) as News
+      const { prompt, results } = values.recorded(step.input) as TurnInput
       if (prompt !== undefined) conversation.addPrompt(prompt)
       if (results) conversation.addResults(results.map((each) => this.outcomeOf(each)))
       conversation.addExchange(values.recorded(step.result.output) as Exchange, preamble)

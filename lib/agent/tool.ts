@@ -1,9 +1,8 @@
 import { z } from 'zod'
 import { StepbookError } from '../errors.js'
 import { isObject } from '../formats/json.js'
-import type { JsonSchema, ToolSpec } from '../providers/model.js'
-import { wireName } from '../providers/names.js'
-import { callback, checkOptions, onceSchema, seconds, type Recover, type StepContext } from '../run/options.js'
+import { wireName, type JsonSchema, type ToolSpec } from '../providers/index.js'
+import { callback, checkOptions, onceSchema, seconds, type Recover, type StepContext } from '../run/index.js'
 import { bothForms } from './schemas.js'
 
 /** Holds the description that one of Stepbook's own tools came with. */

@@ -1,5 +1,5 @@
-import { command, jsonFlag, text } from './flags.js'
 import { nearby } from './figures.js'
+import { command, jsonFlag, text } from './flags.js'
 import { paint, printJson, printResult, Screen, type Line } from './screen.js'
 
 export const checkCommand = command({
@@ -16,7 +16,7 @@ export const checkCommand = command({
 
   async handler({ paths = [], envelope, json }) {
     new Screen().captureOutput()
-    const findings = await (await import('../setup/check.js')).check(paths, envelope)
+    const findings = await (await import('../setup/index.js')).check(paths, envelope)
     if (findings.some(({ error }) => error !== undefined)) process.exitCode = 2
     if (json) return printJson(findings)
     printResult(

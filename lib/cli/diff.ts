@@ -1,7 +1,7 @@
+import { unconfirmedNote } from '../envelope.js'
 import { count, dollars, duration } from '../formats/figures.js'
-import type { Comparison, Parting } from '../inspect/compare.js'
-import { unconfirmedNote } from '../inspect/spent.js'
-import { locateRun, readRecording } from '../run/recording.js'
+import { compare, type Comparison, type Parting } from '../inspect/index.js'
+import { loadRun, locateRun } from '../run/index.js'
 import { command, dirFlag, jsonFlag } from './flags.js'
 import { paint, diffLines, printJson, printResult, type Line } from './screen.js'
 import { table } from './table.js'
@@ -22,8 +22,8 @@ export const diffCommand = command({
       .options({ ...dirFlag, ...jsonFlag }),
 
   async handler({ first, second, dir, json }) {
-    const [a, b] = [await readRecording(locateRun(first, dir)), await readRecording(locateRun(second, dir))]
-    const comparison = (await import('../inspect/compare.js')).compare(a, b)
+    const [a, b] = [await loadRun(locateRun(first, dir)), await loadRun(locateRun(second, dir))]
+    const comparison = compare(a, b)
     if (json) return printJson(comparison)
 
     const { parting, runs } = comparison

@@ -1,5 +1,5 @@
 import { dollars } from '../formats/figures.js'
-import type { Finding } from '../setup/doctor.js'
+import type { Finding } from '../setup/index.js'
 import { command, jsonFlag, runningFlags, text } from './flags.js'
 import { paint, printJson, printResult, type Line } from './screen.js'
 
@@ -18,7 +18,7 @@ export const doctorCommand = command({
 })
 
 async function reportMachine(json: boolean): Promise<void> {
-  const report = await (await import('../setup/doctor.js')).examine()
+  const report = await (await import('../setup/index.js')).examine()
   if (json) return printJson(report)
   const { keys, ...parts } = report
   const namesOf = (isSet: boolean): string =>
@@ -30,7 +30,7 @@ async function reportMachine(json: boolean): Promise<void> {
 }
 
 async function reportModel(model: string, baseUrl: string | undefined, json: boolean): Promise<void> {
-  const report = await (await import('../setup/check-model.js')).checkModel(model, baseUrl)
+  const report = await (await import('../setup/index.js')).checkModel(model, baseUrl)
   process.exitCode = report.ok ? 0 : 1
   if (json) return printJson(report)
   const { checks, stopped, warnings, spend } = report

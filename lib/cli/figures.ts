@@ -1,12 +1,10 @@
 import path from 'node:path'
-import type { Envelope } from '../envelope.js'
+import { unconfirmedNote, type Envelope } from '../envelope.js'
 import { count, dollars, duration } from '../formats/figures.js'
 import { isObject, type Json } from '../formats/json.js'
 import { clip } from '../formats/phrases.js'
-import { unconfirmedNote } from '../inspect/spent.js'
-import { mapScriptPath } from '../providers/model-name.js'
-import type { RunSpend } from '../run/records.js'
-import type { Status } from '../run/status.js'
+import { mapScriptPath } from '../providers/index.js'
+import type { RunSpend, Status } from '../run/index.js'
 import { paint, type Colour } from './screen.js'
 
 export const STATUS_COLOURS: Record<Status | 'damaged', Colour> = {

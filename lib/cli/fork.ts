@@ -1,6 +1,6 @@
-import { locateRun, readRecording } from '../run/recording.js'
-import { attend } from './attend.js'
+import { forkRun, loadRun, locateRun } from '../run/index.js'
 import { command, runArgument, runningFlags, text } from './flags.js'
+import { runInForeground } from './foreground.js'
 import { revisingFlags } from './resume.js'
 
 export const forkCommand = command({
@@ -17,9 +17,8 @@ export const forkCommand = command({
 
   async handler(args) {
     const { run, flow, from, id, retry, keep, envelope, override, model, workspace, baseUrl, dir } = args
-    const original = await readRecording(locateRun(run, dir))
-    const { forkRun } = await import('../run/fork.js')
-    await attend(args, (options, terminal) =>
+    const original = await loadRun(locateRun(run, dir))
+    await runInForeground(args, (options, terminal) =>
       forkRun(
         original,
         flow,

@@ -1,4 +1,5 @@
-import { locateRun, readRecording } from '../run/recording.js'
+import { graphOf, toMermaid } from '../inspect/index.js'
+import { loadRun, locateRun } from '../run/index.js'
 import { command, dirFlag, jsonFlag, runArgument } from './flags.js'
 import { printJson, printResult } from './screen.js'
 
@@ -8,8 +9,8 @@ export const graphCommand = command({
   builder: (yargs) => yargs.positional('run', runArgument).options({ ...dirFlag, ...jsonFlag }),
 
   async handler({ run, dir, json }) {
-    const graph = (await import('../inspect/graph.js')).graphOf(await readRecording(locateRun(run, dir)))
+    const graph = graphOf(await loadRun(locateRun(run, dir)))
     if (json) return printJson(graph)
-    printResult([(await import('../inspect/mermaid.js')).toMermaid(graph)])
+    printResult([toMermaid(graph)])
   },
 })

@@ -1,7 +1,7 @@
 import fs from 'node:fs'
 import { constants } from 'node:os'
 import { codeOf, messageOf, StepbookError } from '../errors.js'
-import type { Run } from '../run/run.js'
+import type { Run } from '../run/index.js'
 import { exitNow } from './screen.js'
 
 const STUCK = 'the flow is waiting for a promise that nothing will ever settle.'

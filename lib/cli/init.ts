@@ -11,7 +11,7 @@ export const initCommand = command({
   builder: (yargs) => yargs.positional('folder', { type: 'string', default: '.', describe: 'Where to write them' }),
 
   async handler({ folder }) {
-    const files = (await import('../setup/init.js')).init(folder)
+    const files = (await import('../setup/index.js')).init(folder)
     const inFolder = (name: string): string => shellWord(nearby(path.resolve(folder, name)))
     const envelope = `--envelope ${inFolder('envelope.json')}`
     printResult([

@@ -1,8 +1,7 @@
+import { follow } from '../inspect/index.js'
 import { once } from 'node:events'
 import fs from 'node:fs'
-import { locateRun } from '../run/recording.js'
-import { readerOf, recordsOf } from '../run/read.js'
-import type { JournalRecord } from '../run/records.js'
+import { locateRun, readerOf, recordsOf, type JournalRecord } from '../run/index.js'
 import { command, dirFlag, jsonFlag, runArgument } from './flags.js'
 import { endLine, linesOf } from './record-lines.js'
 import { printResult, Screen } from './screen.js'
@@ -40,7 +39,7 @@ export const logsCommand = command({
     // `latest` may point at another run by the time that more is read.
     const reader = readerOf(fs.existsSync(place) ? fs.realpathSync(place) : place)
     process.stdout.on('error', () => process.exit())
-    const batches = follows ? (await import('../inspect/follow.js')).follow(reader) : recordsOf(reader)
+    const batches = follows ? follow(reader) : recordsOf(reader)
     for await (const batch of batches) {
       printRecords(batch, { json, verbose })
       if (process.stdout.writableNeedDrain) await once(process.stdout, 'drain')

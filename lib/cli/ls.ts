@@ -1,7 +1,7 @@
+import { brieflySpent } from '../envelope.js'
 import { age, count } from '../formats/figures.js'
-import type { Overview } from '../inspect/overview.js'
-import { brieflySpent } from '../inspect/spent.js'
-import { DEFAULT_DIR } from '../run/folder.js'
+import { overviews, type Overview } from '../inspect/index.js'
+import { DEFAULT_DIR } from '../run/index.js'
 import { nearby, statusCell } from './figures.js'
 import { command, dirFlag, jsonFlag } from './flags.js'
 import { printJson, printResult, Screen } from './screen.js'
@@ -13,7 +13,7 @@ export const lsCommand = command({
   builder: (yargs) => yargs.options({ ...dirFlag, ...jsonFlag }),
 
   async handler({ dir = DEFAULT_DIR, json }) {
-    const runs = (await import('../inspect/overview.js')).overviews(dir)
+    const runs = overviews(dir)
     if (json) return printJson(runs)
     if (runs.length === 0) return new Screen().print(`There are no runs in ${dir}.`)
     printResult(table(['ID', 'FLOW', 'STATUS', 'STEP', 'SPEND', 'AGE'], rowsOf(runs)))

@@ -1,9 +1,7 @@
 import { count } from '../formats/figures.js'
 import { listOf } from '../formats/phrases.js'
-import type { Delta } from '../providers/model.js'
-import { parentId } from '../run/ids.js'
-import type { JournalRecord } from '../run/records.js'
-import type { Run } from '../run/run.js'
+import type { Delta } from '../providers/index.js'
+import { parentId, type JournalRecord, type Run } from '../run/index.js'
 import { gauges, modelName, nearby } from './figures.js'
 import { changesOf, linesOf, startLine } from './record-lines.js'
 import { paint, type Screen } from './screen.js'
@@ -27,7 +25,7 @@ export class Progress {
   ) {
     const { id, history, settings } = run
     this.tallies = new Tallies(run)
-    if (history.sittings > 0) {
+    if (history.segments > 0) {
       const finished = [...history.root.descendants()].filter(({ result }) => result).length
       const model = settings.model === null ? '' : ` with ${modelName(settings.model)}`
       screen.print([

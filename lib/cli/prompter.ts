@@ -1,5 +1,4 @@
-import type { Waiting } from '../run/records.js'
-import type { Prompter } from '../run/run.js'
+import type { Prompter, Waiting } from '../run/index.js'
 import { paint, type Screen } from './screen.js'
 import { hintFor } from './summary.js'
 

@@ -1,9 +1,9 @@
+import { brieflySpent, tokens } from '../envelope.js'
 import { duration } from '../formats/figures.js'
 import { isObject, type Json } from '../formats/json.js'
 import { clip, listOf } from '../formats/phrases.js'
-import { brieflySpent, tokens } from '../inspect/spent.js'
-import { scriptOf } from '../providers/model-name.js'
-import type { EndEntry, JournalRecord, Recorded, ResumeEntry, StepEntry } from '../run/records.js'
+import { scriptOf } from '../providers/index.js'
+import type { EndEntry, JournalRecord, Recorded, ResumeEntry, StepEntry } from '../run/index.js'
 import { brief, errorLine, modelName, nearby, statusCell } from './figures.js'
 import { paint, type Line } from './screen.js'
 

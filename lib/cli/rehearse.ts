@@ -1,9 +1,9 @@
 import { constants } from 'node:os'
+import { brieflySpent } from '../envelope.js'
 import { Refusal } from '../errors.js'
 import { dollars } from '../formats/figures.js'
 import { clip } from '../formats/phrases.js'
-import { brieflySpent } from '../inspect/spent.js'
-import type { Rehearsal } from '../testkit/rehearse.js'
+import type { Rehearsal } from '../testkit/index.js'
 import { modelName } from './figures.js'
 import { command, jsonFlag, repeated, runningFlags, splitPair, text } from './flags.js'
 import { inputFlags, readInput } from './input.js'
@@ -44,7 +44,7 @@ export const rehearseCommand = command({
     const screen = new Screen()
     screen.print(paint('dim', NOTICE))
     const onScenario = (name: string): void => screen.setFooter([paint('cyan', `→ ${name}`)])
-    const { rehearse } = await import('../testkit/rehearse.js')
+    const { rehearse } = await import('../testkit/index.js')
     const rehearsal = await rehearse({ ...given, keepIn: keepJournals, signal: stop.signal, onScenario })
       .catch((error: unknown) => {
         if (!stop.signal.aborted) throw error

@@ -1,4 +1,4 @@
-import { locateRun, readRecording } from '../run/recording.js'
+import { loadRun, locateRun } from '../run/index.js'
 import { command, dirFlag, jsonFlag, runArgument, text } from './flags.js'
 import { diffLines, paint, printJson, printResult, Screen } from './screen.js'
 
@@ -15,11 +15,8 @@ export const replayCommand = command({
     }),
 
   async handler({ run, dir, flow, workspace, liveTools, json }) {
-    const recording = await readRecording(locateRun(run, dir))
-    const [{ replay }, { Difference }] = await Promise.all([
-      import('../testkit/replay.js'),
-      import('../testkit/difference.js'),
-    ])
+    const recording = await loadRun(locateRun(run, dir))
+    const { replay, Difference } = await import('../testkit/index.js')
     const { id } = recording.header
     new Screen().captureOutput()
     // As in a run, the flow may attach a handler late.

@@ -1,7 +1,6 @@
-import { TypedAnswer } from '../run/decisions.js'
-import { resumeRun } from '../run/resume.js'
-import { attend } from './attend.js'
+import { resumeRun, TypedAnswer } from '../run/index.js'
 import { command, repeated, runningFlags, splitPair, text } from './flags.js'
+import { runInForeground } from './foreground.js'
 
 /** What a resume or a fork may decide otherwise than the run did. */
 export const revisingFlags = {
@@ -38,7 +37,7 @@ export const resumeCommand = command({
   async handler(args) {
     const { run: id, flow, retry, keep, envelope, override, dir, model, workspace, baseUrl } = args
     const answers = answersOf(args)
-    await attend(args, (options, terminal) =>
+    await runInForeground(args, (options, terminal) =>
       resumeRun(
         flow,
         { ...options, id, answers, retry, keep, envelope, override, dir, model, workspace },

@@ -1,8 +1,7 @@
 import { Refusal } from '../errors.js'
-import { applySets } from '../run/input.js'
-import { startRun } from '../run/start.js'
-import { attend } from './attend.js'
+import { applySets, startRun } from '../run/index.js'
 import { command, runningFlags, text } from './flags.js'
+import { runInForeground } from './foreground.js'
 import { inputFlags, readInput } from './input.js'
 
 export const flowArgument = {
@@ -28,7 +27,7 @@ export const runCommand = command({
       throw new Refusal('usage', `"${flow}" is neither a command nor a .ts or .js file. See stepbook --help.`)
     }
     const { input, sets } = await readInput(args)
-    await attend(args, (options, terminal) =>
+    await runInForeground(args, (options, terminal) =>
       startRun(
         flow,
         { ...options, envelope, id, dir, model, workspace, snapshots },

@@ -1,5 +1,5 @@
 import { Refusal } from '../errors.js'
-import { DEFAULT_DIR } from '../run/folder.js'
+import { DEFAULT_DIR } from '../run/index.js'
 import { command, dirFlag, text } from './flags.js'
 import { printResult, Screen } from './screen.js'
 
@@ -14,7 +14,7 @@ export const serveCommand = command({
     }),
 
   async handler({ port, flows, dir = DEFAULT_DIR }) {
-    const { serve } = await import('../viewer/server.js')
+    const { serve } = await import('../viewer/index.js')
     const viewer = await serve({ dir, flows, port: port === undefined ? undefined : portFrom(port) })
     const stopped = new Promise((resolve) => process.once('SIGINT', resolve).once('SIGTERM', resolve))
     printResult([viewer.url])

@@ -1,6 +1,6 @@
 import { count } from '../formats/figures.js'
-import { findStep } from '../run/ids.js'
-import { locateRun, readRecording } from '../run/recording.js'
+import { allSteps, runDetails, stepDetails, toOtlp } from '../inspect/index.js'
+import { findStep, loadRun, locateRun } from '../run/index.js'
 import { command, dirFlag, jsonFlag, runArgument, text } from './flags.js'
 import { printJson, printResult, Screen } from './screen.js'
 
@@ -17,18 +17,14 @@ export const showCommand = command({
 
   async handler({ run, step, dir, json, otlp, html }) {
     if (html !== undefined) {
-      const leftOut = await (await import('../viewer/export.js')).exportRun(locateRun(run, dir), html)
+      const leftOut = await (await import('../viewer/index.js')).exportRun(locateRun(run, dir), html)
       const note = leftOut > 0 ? ` To keep it small, ${count(leftOut)} steps have no input or output in it.` : ''
       return new Screen().print(`Wrote ${html}.${note}`)
     }
-    const recording = await readRecording(locateRun(run, dir))
-    if (otlp) return printJson((await import('../inspect/otlp.js')).toOtlp(recording))
+    const recording = await loadRun(locateRun(run, dir))
+    if (otlp) return printJson(toOtlp(recording))
 
-    const [{ runDetails, stepDetails }, { allSteps }, { runLines, stepLines }] = await Promise.all([
-      import('../inspect/details.js'),
-      import('../inspect/tree.js'),
-      import('./detail-lines.js'),
-    ])
+    const { runLines, stepLines } = await import('./detail-lines.js')
     if (step === undefined) {
       const details = runDetails(recording)
       return json ? printJson(details) : printResult(runLines(details))

@@ -3,13 +3,16 @@ import path from 'node:path'
 import { isUnnamedTool } from '../envelope.js'
 import { isObject } from '../formats/json.js'
 import { listOf, shellWord } from '../formats/phrases.js'
-import { scriptOf } from '../providers/model-name.js'
-import type { RunResult } from '../run/drive.js'
-import { DEFAULT_DIR, journalOf } from '../run/folder.js'
-import type { History } from '../run/history.js'
-import type { Waiting } from '../run/records.js'
-import type { Run } from '../run/run.js'
-import type { Scope } from '../run/scope.js'
+import { scriptOf } from '../providers/index.js'
+import {
+  DEFAULT_DIR,
+  journalOf,
+  type History,
+  type Run,
+  type RunResult,
+  type Scope,
+  type Waiting,
+} from '../run/index.js'
 import { gauges, nearby, STATUS_COLOURS } from './figures.js'
 import { traceOf } from './report.js'
 import { paint, type Line } from './screen.js'

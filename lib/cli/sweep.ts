@@ -46,10 +46,10 @@ export const sweepCommand = command({
     if (stray) throw new Refusal('usage', `--${stray} is for a sweep with --target.`)
     const jobs = args.jobs === undefined ? undefined : Number(args.jobs)
     const sets = (args.set ?? []).map((pair) => splitPair(pair, '--set KEY=VALUE'))
-    const { attendSweep } = await import('./sweep/attend.js')
+    const { sweepInForeground } = await import('./sweep/foreground.js')
     const options = { flow, envelope, inputs, sets, name, dir, model, baseUrl, workspace, snapshots }
     const cluster =
       target === undefined ? undefined : { target, dirty, setup, env, jobs, maxHours: hoursOf(args.maxHours) }
-    await attendSweep(options, { jobs, quiet, verbose, cluster, keepResults: args.keepResults })
+    await sweepInForeground(options, { jobs, quiet, verbose, cluster, keepResults: args.keepResults })
   },
 })

@@ -1,8 +1,6 @@
 import { count } from '../formats/figures.js'
-import { isListItem } from '../inspect/tree.js'
-import { parentId } from '../run/ids.js'
-import type { JournalRecord } from '../run/records.js'
-import type { Run } from '../run/run.js'
+import { isListItem } from '../inspect/index.js'
+import { parentId, type JournalRecord, type Run } from '../run/index.js'
 
 /** A list with more items than this is shown as a line for each, with only what goes wrong inside them. */
 export const LONG_LIST = 20

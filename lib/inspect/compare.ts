@@ -1,10 +1,7 @@
 import { addSpend, type Spend } from '../envelope.js'
 import { messageOf } from '../errors.js'
 import { isObject } from '../formats/json.js'
-import { fingerprinter } from '../run/fingerprint.js'
-import type { PastStep } from '../run/past-step.js'
-import type { Recording } from '../run/recording.js'
-import type { RunSpend, StepEntry } from '../run/records.js'
+import { fingerprinter, type LoadedRun, type PastStep, type RunSpend, type StepEntry } from '../run/index.js'
 import { totalSpend } from './tree.js'
 
 /** The first thing in which two runs differ. `step` is null for the flow's own input or result. */
@@ -24,21 +21,21 @@ export interface Comparison {
 }
 
 /** Finds where two runs first part, and how their spend differs. */
-export function compare(a: Recording, b: Recording): Comparison {
+export function compare(a: LoadedRun, b: LoadedRun): Comparison {
   const [first, second] = [totalSpend(a.history), totalSpend(b.history)]
   const seconds = Math.round((second.seconds - first.seconds) * 1000) / 1000
   const spend = { a: first, b: second, difference: { ...addSpend(second, negated(first)), seconds } }
   return { runs: [a.header.id, b.header.id], parting: partingOf(a, b) ?? null, spend }
 }
 
-function partingOf(a: Recording, b: Recording): Parting | undefined {
+function partingOf(a: LoadedRun, b: LoadedRun): Parting | undefined {
   const fingerprint = fingerprinter([a.header, a.settings, b.header, b.settings])
   for (const candidate of candidates(a, b)) if (fingerprint(candidate.a) !== fingerprint(candidate.b)) return candidate
   return undefined
 }
 
 /** All that can differ, in the order that it happened. */
-function* candidates(a: Recording, b: Recording): Generator<Parting> {
+function* candidates(a: LoadedRun, b: LoadedRun): Generator<Parting> {
   yield { step: null, in: 'input', a: a.read(a.header.input), b: b.read(b.header.input) }
 
   const onlyInB = [...b.history.root.descendants()].filter(({ id }) => !a.history.get(id))
@@ -57,7 +54,7 @@ function* candidates(a: Recording, b: Recording): Generator<Parting> {
     else if (isCall) yield { step: id, in: 'input', a: a.read(inA.input), b: b.read(inB.input) }
     else yield { step: id, in: 'result', a: outcomeOf(a, inA.result), b: outcomeOf(b, inB.result) }
   }
-  const endOf = ({ status, history, read }: Recording): object => ({
+  const endOf = ({ status, history, read }: LoadedRun): object => ({
     status,
     output: read(history.end?.output),
     reason: history.end?.reason,
@@ -65,12 +62,12 @@ function* candidates(a: Recording, b: Recording): Generator<Parting> {
   yield { step: null, in: 'result', a: endOf(a), b: endOf(b) }
 }
 
-function callOf({ read }: Recording, { id, input }: PastStep): object {
+function callOf({ read }: LoadedRun, { id, input }: PastStep): object {
   return { step: id, input: read(input) }
 }
 
 /** A result without what differs between any two runs, such as timings, signatures and the ids of calls. */
-function outcomeOf({ read }: Recording, result: StepEntry | undefined): unknown {
+function outcomeOf({ read }: LoadedRun, result: StepEntry | undefined): unknown {
   if (!result) return 'unfinished'
   if (result.error !== undefined) return { error: messageOf(read(result.error)) }
   const output = read(result.output)

@@ -1,8 +1,5 @@
 import type { Envelope } from '../envelope.js'
-import type { PastStep } from '../run/past-step.js'
-import type { Recording } from '../run/recording.js'
-import type { RunSpend, Waiting } from '../run/records.js'
-import type { Status } from '../run/status.js'
+import type { LoadedRun, PastStep, RunSpend, Status, Waiting } from '../run/index.js'
 import { transcriptOf, type Utterance } from './transcript.js'
 import { nodeOf, totalSpend, treeOf, type StepNode } from './tree.js'
 
@@ -39,7 +36,7 @@ export interface StepDetails extends Omit<StepNode, 'error'> {
 }
 
 /** A run with its tree of steps, but without their inputs and outputs. */
-export function runDetails(recording: Recording): RunDetails {
+export function runDetails(recording: LoadedRun): RunDetails {
   const { header, records, history, settings, status, read } = recording
   const fork = records.findLast((record) => record.type === 'fork')
   return {
@@ -63,7 +60,7 @@ export function runDetails(recording: Recording): RunDetails {
 }
 
 /** One step whole, with its values decoded. */
-export function stepDetails(recording: Recording, step: PastStep): StepDetails {
+export function stepDetails(recording: LoadedRun, step: PastStep): StepDetails {
   const { records, read } = recording
   return {
     ...nodeOf(recording, step),
@@ -78,7 +75,7 @@ export function stepDetails(recording: Recording, step: PastStep): StepDetails {
 }
 
 /** Each warning once, though every resume gives it again. */
-function warningsOf(records: Recording['records']): { code: string; message: string }[] {
+function warningsOf(records: LoadedRun['records']): { code: string; message: string }[] {
   const warnings = records.flatMap((record) => (record.type === 'warn' ? record : []))
   return [...new Map(warnings.map(({ code, message }) => [message, { code, message }])).values()]
 }

@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { JournalReader } from '../journal.js'
-import { recordsOf } from '../run/read.js'
-import type { JournalRecord } from '../run/records.js'
+import { recordsOf, type JournalRecord } from '../run/index.js'
 
 const POLL_MS = 100
 

@@ -1,6 +1,4 @@
-import { depthOf, REPORTED_LEVELS } from '../run/ids.js'
-import type { PastStep } from '../run/past-step.js'
-import type { Recording } from '../run/recording.js'
+import { depthOf, REPORTED_LEVELS, type LoadedRun, type PastStep } from '../run/index.js'
 import { childrenOf, currentStep, isListItem, nearestRecorded } from './tree.js'
 
 /** More names than this that differ only in their numbers are a loop's counter, and not states of their own. */
@@ -34,7 +32,7 @@ interface Edge {
 type Namer = (step: PastStep) => string
 
 /** A flow as it really ran, with its repeats folded into counts. Names past the `most` of one place are one state. */
-export function graphOf({ history, header, status }: Recording, most = Infinity): State {
+export function graphOf({ history, header, status }: LoadedRun, most = Infinity): State {
   const current = history.end ? nearestRecorded(history, history.end.step) : currentStep(history)
   return { ...fold(header.id, [history.root], current, most), kind: status }
 }

@@ -1,11 +1,10 @@
 import path from 'node:path'
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import { DEFAULT_DIR, runFolder, runIds } from '../run/folder.js'
-import type { Overview } from './overview.js'
+import { DEFAULT_DIR, runFolder, runIds } from '../run/index.js'
+import { byNewest, overviewOf, type Overview } from './overview.js'
 
 /** Every run in `dir`, newest first: its status, its spend and any open questions. The default is `.stepbook`. */
 export async function listRuns({ dir = DEFAULT_DIR }: { dir?: string } = {}): Promise<Overview[]> {
-  const { byNewest, overviewOf } = await import('./overview.js')
   const runs: Overview[] = []
   for (const id of runIds(dir)) {
     runs.push(overviewOf(id, runFolder(path.resolve(dir), id)))

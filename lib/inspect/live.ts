@@ -3,19 +3,22 @@ import path from 'node:path'
 import { messageOf, Refusal } from '../errors.js'
 import { JournalReader, readBytes } from '../journal.js'
 import { isSeized } from '../journal/twins.js'
-import { History } from '../run/history.js'
-import type { Recording } from '../run/recording.js'
-import { checkRecords, headerIn } from '../run/read.js'
-import type { JournalRecord } from '../run/records.js'
-import { settingsHistory } from '../run/settings.js'
-import { statusOf } from '../run/status.js'
-import { ValueStore } from '../run/values.js'
+import {
+  checkRecords,
+  headerIn,
+  History,
+  settingsHistory,
+  statusOf,
+  ValueStore,
+  type JournalRecord,
+  type LoadedRun,
+} from '../run/index.js'
 
 /** Enough of a line to hold its `seq`, `type` and `at`. */
 const MARK_BYTES = 96
 
 /** A run as far as it has been read. Its lists and its history go on growing. */
-export interface Reading extends Recording {
+export interface Reading extends LoadedRun {
   /** The records that are about the run, and not about one step. */
   landmarks: JournalRecord[]
   /** In the order of their first records. */

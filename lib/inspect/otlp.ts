@@ -2,8 +2,8 @@ import path from 'node:path'
 import { codeOf } from '../errors.js'
 import { sha256 } from '../formats/digest.js'
 import { version } from '../formats/version.js'
-import { providerOf } from '../providers/model-name.js'
-import type { Recording } from '../run/recording.js'
+import { providerOf } from '../providers/index.js'
+import type { LoadedRun } from '../run/index.js'
 import { totalSpend, treeOf, type StepNode } from './tree.js'
 
 const SPAN_KIND = { internal: 1, client: 3 }
@@ -14,7 +14,7 @@ const PROVIDER_NAMES: Record<string, string> = { gemini: 'gcp.gemini' }
 type Attributes = Record<string, string | number | null | undefined>
 
 /** A run as an OTLP/JSON trace, with the GenAI attribute names. It holds no prompts, inputs or outputs. */
-export function toOtlp(recording: Recording): object {
+export function toOtlp(recording: LoadedRun): object {
   const { header, records, history, settings, status } = recording
   const idOf = (step: string): string => sha256(`${header.id} ${header.nonce} ${step}`)
   const lastAt = records.at(-1)?.at ?? header.at

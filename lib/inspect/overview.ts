@@ -3,14 +3,25 @@ import type { Envelope, Limits } from '../envelope.js'
 import { messageOf } from '../errors.js'
 import { readBytes } from '../journal.js'
 import { parseRecords } from '../journal/parse.js'
-import { journalOf, runFolder, runIds } from '../run/folder.js'
-import { ownerElsewhere } from '../run/handoffs.js'
-import { History } from '../run/history.js'
-import type { Recording } from '../run/recording.js'
-import { checkRecords, headerIn, readerOf, readFailure, recordsOfSync } from '../run/read.js'
-import type { JournalRecord, RunSpend, Waiting } from '../run/records.js'
-import { settingsHistory } from '../run/settings.js'
-import { statusOf, type Status } from '../run/status.js'
+import {
+  checkRecords,
+  headerIn,
+  History,
+  journalOf,
+  ownerElsewhere,
+  readerOf,
+  readFailure,
+  recordsOfSync,
+  runFolder,
+  runIds,
+  settingsHistory,
+  statusOf,
+  type JournalRecord,
+  type LoadedRun,
+  type RunSpend,
+  type Status,
+  type Waiting,
+} from '../run/index.js'
 import { currentStep, totalSpend } from './tree.js'
 
 /** Of a longer journal that has ended, only this much of each end is read. */
@@ -63,7 +74,7 @@ export function overviewOf(id: string, folder: string): Overview {
 }
 
 /** The same, for a run that has been read already. */
-export function overviewFrom(id: string, recording: Omit<Recording, 'read'>): Overview {
+export function overviewFrom(id: string, recording: Omit<LoadedRun, 'read'>): Overview {
   const { folder, header, records, history, settings, status } = recording
   return {
     id,

@@ -1,11 +1,8 @@
-import type { Exchange, News } from '../agent/conversation.js'
-import type { Prompt } from '../agent/options.js'
-import { render } from '../agent/results.js'
+import { render, type Exchange, type Prompt, type TurnInput } from '../agent/index.js'
 import { isObject } from '../formats/json.js'
 import { toPlainJson } from '../formats/plain-json.js'
-import type { Part } from '../providers/model.js'
-import type { PastStep } from '../run/past-step.js'
-import type { Recording } from '../run/recording.js'
+import type { Part } from '../providers/index.js'
+import type { LoadedRun, PastStep } from '../run/index.js'
 import { childrenOf } from './tree.js'
 
 /** One thing that was said in an agent's conversation. */
@@ -17,17 +14,17 @@ export interface Utterance {
 }
 
 /** An agent's own part of its conversation, from its children's records. */
-export function transcriptOf(recording: Recording, agent: PastStep): Utterance[] {
+export function transcriptOf(recording: LoadedRun, agent: PastStep): Utterance[] {
   return [...openingOf(recording, agent), ...childrenOf(agent).flatMap((step) => saidIn(recording, step))]
 }
 
 /** An agent's system prompt and its task. */
-export function openingOf(recording: Recording, agent: PastStep): Utterance[] {
+export function openingOf(recording: LoadedRun, agent: PastStep): Utterance[] {
   const input = recording.read(agent.input)
   const system = isObject(input) && typeof input.system === 'string' ? [input.system] : []
   return [
     ...system.map((text): Utterance => ({ role: 'system', step: agent.id, text })),
-    ...fromPrompt(agent.id, (input as News).prompt),
+    ...fromPrompt(agent.id, (input as TurnInput).prompt),
   ]
 }
 
@@ -37,7 +34,7 @@ function fromPrompt(step: string, prompt: Prompt = []): Utterance[] {
 }
 
 /** What one step of an agent adds to its conversation. */
-export function saidIn({ read }: Recording, { id: step, kind, result }: PastStep): Utterance[] {
+export function saidIn({ read }: LoadedRun, { id: step, kind, result }: PastStep): Utterance[] {
   if (!result) return []
   if (result.error !== undefined)
     return [{ role: 'error', step, text: render({ step, error: read(result.error) }).text }]

@@ -1,10 +1,6 @@
 import type { Charge } from '../envelope.js'
 import { messageOf } from '../errors.js'
-import type { History } from '../run/history.js'
-import { parentId, REPORTED_LEVELS } from '../run/ids.js'
-import type { PastStep } from '../run/past-step.js'
-import type { Recording } from '../run/recording.js'
-import type { RunSpend } from '../run/records.js'
+import { parentId, REPORTED_LEVELS, type History, type LoadedRun, type PastStep, type RunSpend } from '../run/index.js'
 
 /** A step as reports show it, without its input and output. */
 export interface StepNode {
@@ -24,19 +20,19 @@ export interface StepNode {
 }
 
 /** The steps inside one, or those of the whole run, in the order of their calls. */
-export function treeOf(recording: Recording, parent: PastStep = recording.history.root, level = 1): StepNode[] {
+export function treeOf(recording: LoadedRun, parent: PastStep = recording.history.root, level = 1): StepNode[] {
   return childrenOf(parent).map((step) => nodeOf(recording, step, level))
 }
 
 /** A step with all that is inside it. */
-export function nodeOf(recording: Recording, step: PastStep, level = 1): StepNode {
+export function nodeOf(recording: LoadedRun, step: PastStep, level = 1): StepNode {
   const facts = factsOf(recording, step)
   if (level < REPORTED_LEVELS || step.steps === 0) return { ...facts, children: treeOf(recording, step, level + 1) }
   return { ...facts, children: [], steps_left_out: step.steps }
 }
 
 /** A step by itself. */
-export function factsOf(recording: Recording, step: PastStep): Omit<StepNode, 'children'> {
+export function factsOf(recording: LoadedRun, step: PastStep): Omit<StepNode, 'children'> {
   const { id, name, kind, result, seconds, spent } = step
   return {
     id,
@@ -51,8 +47,8 @@ export function factsOf(recording: Recording, step: PastStep): Omit<StepNode, 'c
 }
 
 /** A step's children, `onStop` handlers and recoveries among them, in the order of their calls. */
-export function childrenOf({ children, asides }: PastStep): PastStep[] {
-  return [...children, ...asides].sort((a, b) => a.calledAt - b.calledAt)
+export function childrenOf({ children, auxiliarySteps }: PastStep): PastStep[] {
+  return [...children, ...auxiliarySteps].sort((a, b) => a.calledAt - b.calledAt)
 }
 
 /** Whether a step is one of the items of a `mapSteps`, and not an iteration of a `repeatUntil`. */
@@ -90,7 +86,7 @@ export function totalSpend({ end, root }: History): RunSpend {
  * A `start` record is put off for a moment, and a quick step has none, so its result or its first child may know of an
  * earlier start. A step that was reopened or forked may have neither record.
  */
-export function startOf({ records, header }: Recording, outermost: PastStep): number {
+export function startOf({ records, header }: LoadedRun, outermost: PastStep): number {
   let earliest = Infinity
   for (let step: PastStep | undefined = outermost; step; step = step.children[0]) {
     const { startedAt, result, calledAt } = step
@@ -103,7 +99,7 @@ export function startOf({ records, header }: Recording, outermost: PastStep): nu
 }
 
 /** A step with no result is `running` only while its run is. */
-export function stepStatus({ history, status }: Recording, step: PastStep): StepNode['status'] {
+export function stepStatus({ history, status }: LoadedRun, step: PastStep): StepNode['status'] {
   if (step.result) return step.failed ? 'failed' : 'completed'
   if (history.end?.waiting?.some(({ id }) => id === step.id)) return 'waiting'
   if (status !== 'running' || step.optional) return 'unfinished'

@@ -1,6 +1,6 @@
 import { z } from 'zod'
 import { isObject, jsonIn } from '../formats/json.js'
-import { argumentText, inputFrom, type Json, lenient, maybeNumber, maybeText } from './json.js'
+import { argumentText, inputFrom, lenient, maybeNumber, maybeText, type Json } from './json.js'
 import type { ToolCall } from './model.js'
 
 /** A fragment of a call in a Chat Completions stream. No field of it can be relied on to be there. */

@@ -1,6 +1,6 @@
 import { z } from 'zod'
 import { isObject } from '../formats/json.js'
-import { type Json, lenient, maybeText } from './json.js'
+import { lenient, maybeText, type Json } from './json.js'
 import type { Part } from './model.js'
 
 const Detail = z.looseObject({ type: maybeText, text: maybeText, summary: maybeText })

@@ -1,10 +1,10 @@
 import { Refusal } from '../errors.js'
 import { unknownKeyIn } from '../formats/phrases.js'
-import { type BodyEncoder, bodyEncoder } from './body.js'
+import { bodyEncoder, type BodyEncoder } from './body.js'
 import type { Refused } from './fallbacks.js'
 import type { Model, ModelConfig } from './model.js'
 import { splitModelName } from './model-name.js'
-import { type Vendor, VENDORS } from './vendors.js'
+import { VENDORS, type Vendor } from './vendors.js'
 
 type Env = Readonly<Record<string, string | undefined>>
 

@@ -5,7 +5,7 @@ import { anthropic } from './anthropic.js'
 import type { Endpoint } from './connect.js'
 import { lenient, maybeText } from './json.js'
 import { bearer } from './protocol.js'
-import { dispatcherFor } from './proxy.js'
+import { dispatcherFor } from '../proxy.js'
 
 const LOOK_UP_SECONDS = 10
 

@@ -1,4 +1,4 @@
-import { type Image, sizeOf } from './images.js'
+import { sizeOf, type Image } from './images.js'
 import type { Content, Message, ModelRequest, Part } from './model.js'
 import { textTokens } from './text-tokens.js'
 

@@ -1,7 +1,7 @@
 // A server that refuses one part of a request would refuse it on every resume too. So such a part is left out, with a
 // warning, where the call still makes sense without it.
-import { type Image, mediaTypeOf } from './images.js'
-import { type Content, type JsonSchema, type Message, ModelError, type ModelRequest, type Reply } from './model.js'
+import { mediaTypeOf, type Image } from './images.js'
+import { ModelError, type Content, type JsonSchema, type Message, type ModelRequest, type Reply } from './model.js'
 import type { Warning } from './protocol.js'
 
 const IMAGE_TYPES = ['image/png', 'image/jpeg', 'image/gif', 'image/webp']

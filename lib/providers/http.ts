@@ -6,7 +6,7 @@ import { afterRunning } from '../timers.js'
 import type { Endpoint } from './connect.js'
 import { excerpt, httpFailure, modelError } from './failures.js'
 import { ModelError } from './model.js'
-import { dispatcherFor } from './proxy.js'
+import { dispatcherFor } from '../proxy.js'
 
 interface Post {
   path: string

@@ -1,10 +1,10 @@
 import { z } from 'zod'
 import type { Endpoint } from './connect.js'
-import { type AssistantTurn, textOf, type UserTurn, withErrorMark } from './history.js'
+import { textOf, withErrorMark, type AssistantTurn, type UserTurn } from './history.js'
 import { dataUrlOf } from './images.js'
-import { argumentText, inputFrom, type Json, lenient, maybeNumber, maybeText } from './json.js'
+import { argumentText, inputFrom, lenient, maybeNumber, maybeText, type Json } from './json.js'
 import type { Content, Delta, Part } from './model.js'
-import { bearer, type Draft, type Prompt, type Protocol, unknownContent, unusualStop } from './protocol.js'
+import { bearer, unknownContent, unusualStop, type Draft, type Prompt, type Protocol } from './protocol.js'
 import { answerFormat, OPENAI_LIMITS } from './schemas.js'
 import { responsesUsage } from './usage.js'
 

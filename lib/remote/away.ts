@@ -1,11 +1,24 @@
 import path from 'node:path'
 import { codeOf, Refusal } from '../errors.js'
-import { DEFAULT_DIR, findRun, journalOf, runFolder } from '../run/folder.js'
-import { handoffsOf, ownerElsewhere, settingsAtHome, type Handoff } from '../run/handoffs.js'
-import { headerIn, readLazily } from '../run/read.js'
-import type { JournalRecord, Recorded, RunEntry, Settings } from '../run/records.js'
-import { followMove, settingsHistory } from '../run/settings.js'
-import { newestFirst } from '../run/status.js'
+import {
+  DEFAULT_DIR,
+  findRun,
+  followMove,
+  handoffsOf,
+  headerIn,
+  journalOf,
+  newestFirst,
+  ownerElsewhere,
+  readLazily,
+  runFolder,
+  settingsAtHome,
+  settingsHistory,
+  type Handoff,
+  type JournalRecord,
+  type Recorded,
+  type RunEntry,
+  type Settings,
+} from '../run/index.js'
 import { Stay } from './box/stay.js'
 import { findTarget, type Target } from './targets.js'
 

@@ -2,10 +2,8 @@
 // that it will not run. That line is one atomic write, so wherever a handoff dies, the run has one owner.
 import { randomBytes } from 'node:crypto'
 import path from 'node:path'
-import { mapScriptPath } from '../providers/model-name.js'
-import { stamp } from '../run/custody.js'
-import { handoffsOf } from '../run/handoffs.js'
-import type { HandoffEntry } from '../run/records.js'
+import { mapScriptPath } from '../providers/index.js'
+import { handoffsOf, stamp, type HandoffEntry } from '../run/index.js'
 import type { Box } from './box/client.js'
 import type { Replies } from './box/protocol.js'
 import { Stay } from './box/stay.js'

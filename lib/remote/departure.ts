@@ -3,20 +3,27 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { folderOf, type Envelope } from '../envelope.js'
 import { Refusal } from '../errors.js'
-import { anchorModel, scriptOf } from '../providers/model-name.js'
-import { Custody, stamp } from '../run/custody.js'
-import { recordedFlow } from '../run/flow.js'
-import { createRunFolder, journalOf, runExists } from '../run/folder.js'
-import { assertOwnedHere } from '../run/handoffs.js'
-import { History } from '../run/history.js'
-import { prepareModels } from '../run/models.js'
-import type { JournalRecord } from '../run/records.js'
-import { envelopeToResumeUnder } from '../run/resume.js'
-import { existingWorkspace } from '../run/settings.js'
-import { headerOf, planRun, type Plan } from '../run/plan.js'
-import type { Terminal } from '../run/start.js'
-import { ValueStore } from '../run/values.js'
-import { isWithin, realPath } from '../sandbox/paths.js'
+import { isWithin, realPath } from '../paths.js'
+import { anchorModel, scriptOf } from '../providers/index.js'
+import {
+  assertOwnedHere,
+  createRunFolder,
+  envelopeToResumeUnder,
+  existingWorkspace,
+  headerOf,
+  History,
+  journalOf,
+  LockedJournal,
+  planRun,
+  prepareModels,
+  recordedFlow,
+  runExists,
+  stamp,
+  ValueStore,
+  type HostOptions,
+  type JournalRecord,
+  type RunPlan,
+} from '../run/index.js'
 import { folderOfRun, knownFrom, type Known } from './away.js'
 import { endProcesses } from './box/halt.js'
 import { assertTravels, checkoutOf, type Checkout, type Dirty } from './checkouts.js'
@@ -42,7 +49,7 @@ export interface Leaving extends RemoteOptions, Revising {
 
 /** A run that is ready to go. If it is new, its records are not yet in its journal. */
 export interface Departure extends Known {
-  custody: Custody
+  custody: LockedJournal
   isNew: boolean
   workspace: Checkout
   /** The flow's repository, if that is another. */
@@ -55,12 +62,12 @@ export interface Departure extends Known {
 /** Holds a run still, for as long as it takes to hand it over. A new run that does not leave leaves nothing behind. */
 export async function departing<Result>(
   options: Leaving,
-  terminal: Terminal,
+  terminal: HostOptions,
   work: (departure: Departure) => Promise<Result>,
 ): Promise<Result> {
   if (options.run !== undefined) {
     const folder = await folderOfRun(options.run, options.dir)
-    return Custody.of(folder, async (custody) =>
+    return LockedJournal.hold(folder, async (custody) =>
       work(await prepare(custody, await fitToGoOn(custody, options), options)),
     )
   }
@@ -70,13 +77,13 @@ export async function departing<Result>(
 
 /** The same for a new run that has been planned. It takes the code of another new run of its flow, if one is given. */
 export function departingAs<Result>(
-  plan: Plan,
+  plan: RunPlan,
   options: Leaving,
   work: (departure: Departure) => Promise<Result>,
   like?: Departure,
 ): Promise<Result> {
   const folder = createRunFolder(plan.settings.dir, plan.id)
-  return Custody.of(folder, async (custody) => {
+  return LockedJournal.hold(folder, async (custody) => {
     if (custody.records.length > 0) throw runExists(plan.settings.dir, plan.id)
     try {
       const records = stamp([headerOf(plan, new ValueStore(folder)), ...plan.warnings], 0)
@@ -89,7 +96,7 @@ export function departingAs<Result>(
 }
 
 /** Makes the checks of a resume, which would otherwise be made only once the run had moved. */
-async function fitToGoOn(custody: Custody, options: Leaving): Promise<JournalRecord[]> {
+async function fitToGoOn(custody: LockedJournal, options: Leaving): Promise<JournalRecord[]> {
   const { records, folder } = custody
   assertOwnedHere(records, folder)
   const { id, settings } = knownFrom(custody)
@@ -105,7 +112,7 @@ async function fitToGoOn(custody: Custody, options: Leaving): Promise<JournalRec
   return records
 }
 
-async function prepare(custody: Custody, records: JournalRecord[], options: Leaving): Promise<Departure> {
+async function prepare(custody: LockedJournal, records: JournalRecord[], options: Leaving): Promise<Departure> {
   const known = knownFrom({ folder: custody.folder, records })
   const { id, settings } = known
   const isNew = custody.records.length === 0

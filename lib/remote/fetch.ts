@@ -1,4 +1,4 @@
-import { Custody } from '../run/custody.js'
+import { LockedJournal } from '../run/index.js'
 import { folderOfRun, knownFrom, machineOf, type Away } from './away.js'
 import { Box } from './box/client.js'
 import type { Standing } from './box/protocol.js'
@@ -27,7 +27,7 @@ export interface FetchOptions extends RemoteOptions {
  * its `target` is then null. One that is running goes on where it is.
  */
 export async function fetchRun(run?: string, options: FetchOptions = {}): Promise<RemoteStatus> {
-  return Custody.of(await folderOfRun(run, options.dir), async (custody) => {
+  return LockedJournal.hold(await folderOfRun(run, options.dir), async (custody) => {
     const { id, away } = knownFrom(custody)
     if (!away) return statusAtHome(knownFrom(custody))
     const override = options.override?.trim()
@@ -47,7 +47,12 @@ export async function fetchRun(run?: string, options: FetchOptions = {}): Promis
 }
 
 /** The box gives a run up before this machine takes it, so a fetch that dies between the two need only be repeated. */
-export async function fetchFrom(box: Box, custody: Custody, away: Away, options: FetchOptions): Promise<Standing> {
+export async function fetchFrom(
+  box: Box,
+  custody: LockedJournal,
+  away: Away,
+  options: FetchOptions,
+): Promise<Standing> {
   const { address } = away.stay
   const repository = await repositoryOf(knownFrom(custody))
   const known = await repository.having(commitsOf(stateIn(custody.folder).code))

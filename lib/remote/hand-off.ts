@@ -1,6 +1,5 @@
 import { codeOf, messageOf, Refusal, StepbookError } from '../errors.js'
-import { linkLatest } from '../run/folder.js'
-import type { Terminal } from '../run/start.js'
+import { linkLatest, type HostOptions } from '../run/index.js'
 import { knownFrom, type Known } from './away.js'
 import { Box } from './box/client.js'
 import { deliver, reachMirror, withEarlierTerms, type Terms } from './deliver.js'
@@ -23,7 +22,7 @@ export async function handOff(options: HandOffOptions): Promise<RemoteStatus> {
   return handOffRun(options)
 }
 
-export async function handOffRun(options: HandOffOptions, terminal: Terminal = {}): Promise<RemoteStatus> {
+export async function handOffRun(options: HandOffOptions, terminal: HostOptions = {}): Promise<RemoteStatus> {
   const { target } = options
   const seconds = secondsOf(options)
   if (typeof target === 'string') findTarget(target)

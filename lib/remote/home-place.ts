@@ -3,11 +3,9 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { StepbookError } from '../errors.js'
-import type { Custody } from '../run/custody.js'
-import { History } from '../run/history.js'
-import type { Place } from '../run/records.js'
-import { inertGit, type Git } from '../sandbox/git.js'
-import { isWithin, realPath } from '../sandbox/paths.js'
+import { inertGit, type Git } from '../git/index.js'
+import { isWithin, realPath } from '../paths.js'
+import { History, type LockedJournal, type MachineSettings } from '../run/index.js'
 import { knownFrom, type Away, type Known } from './away.js'
 import { repositoryOf } from './homecoming.js'
 import type { RemoteOptions } from './options.js'
@@ -17,10 +15,10 @@ import { ARTIFACTS, printOf, stateIn } from './parcel/parcel.js'
 import type { Repository } from './parcel/repository.js'
 
 export async function placeAtHome(
-  custody: Custody,
+  custody: LockedJournal,
   { handoff, stay }: Away,
   { onNote }: RemoteOptions,
-): Promise<Place> {
+): Promise<MachineSettings> {
   const known = knownFrom(custody)
   const { flow, workspace, dir, model, envelope_file } = known.settings
   const place = { flow, workspace, dir, model, envelope_file }

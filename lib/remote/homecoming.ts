@@ -4,12 +4,10 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { messageOf, StepbookError } from '../errors.js'
 import { listOf } from '../formats/phrases.js'
+import { branchesOf, refsOf } from '../git/index.js'
 import { beginAlike, chunksOf, JournalReader } from '../journal.js'
-import { advance } from '../research/climb/repository.js'
-import type { Custody } from '../run/custody.js'
-import { journalOf } from '../run/folder.js'
-import { checkRecords } from '../run/read.js'
-import { branchesOf, refsOf } from '../run/refs.js'
+import { advance } from '../research/index.js'
+import { checkRecords, journalOf, type LockedJournal } from '../run/index.js'
 import { knownFrom, type Known } from './away.js'
 import type { RemoteOptions } from './options.js'
 import { commitsOf, type Code } from './parcel/code.js'
@@ -26,7 +24,7 @@ export function repositoryOf({ settings, header }: Known): Promise<Repository> {
  * and outlasts a transfer that is cut short.
  */
 export async function takeCopy<Result>(
-  custody: Custody,
+  custody: LockedJournal,
   fill: (root: string) => Promise<Result>,
   { onNote }: RemoteOptions,
 ): Promise<Result> {
@@ -47,7 +45,7 @@ export async function takeCopy<Result>(
   return result
 }
 
-async function assertContinues({ id, folder, bytes, records: ours }: Custody, file: string): Promise<void> {
+async function assertContinues({ id, folder, bytes, records: ours }: LockedJournal, file: string): Promise<void> {
   const reader = new JournalReader(file)
   let movesRun = false
   for await (const batch of reader.batches()) {

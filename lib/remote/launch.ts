@@ -1,10 +1,8 @@
 // Starts a run on the box that owns it. Its secrets are read from this process each time, and stored nowhere.
 import path from 'node:path'
 import { Refusal } from '../errors.js'
-import { splitModelName } from '../providers/model-name.js'
-import { VENDORS } from '../providers/vendors.js'
-import type { JournalRecord, Settings } from '../run/records.js'
-import { settingsHistory } from '../run/settings.js'
+import { splitModelName, VENDORS } from '../providers/index.js'
+import { settingsHistory, type JournalRecord, type Settings } from '../run/index.js'
 import type { Away, Known } from './away.js'
 import type { Box } from './box/client.js'
 import type { Requests } from './box/protocol.js'

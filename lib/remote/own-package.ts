@@ -4,7 +4,7 @@ import path from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { z } from 'zod'
 import { sha256 } from '../formats/digest.js'
-import { ancestorsOf } from '../sandbox/paths.js'
+import { ancestorsOf } from '../paths.js'
 import { namesIn } from './parcel/files.js'
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url))

@@ -1,5 +1,5 @@
 import { Refusal } from '../errors.js'
-import { itemsOf } from '../sandbox/git.js'
+import { itemsOf } from '../git/index.js'
 import type { Box } from './box/client.js'
 import type { Replies } from './box/protocol.js'
 import type { Checkout } from './checkouts.js'

@@ -1,15 +1,13 @@
 // A handoff that died after its run had changed hands is finished by giving the same command again.
 import fs from 'node:fs'
 import { digestOf } from '../formats/digest.js'
-import { DEFAULT_DIR, journalOf, runExists, runFolder } from '../run/folder.js'
-import { planRun } from '../run/plan.js'
-import type { Terminal } from '../run/start.js'
+import { DEFAULT_DIR, journalOf, planRun, runExists, runFolder, type HostOptions } from '../run/index.js'
 import { readKnown, type Known } from './away.js'
 import type { Leaving } from './departure.js'
 import { Repository } from './parcel/repository.js'
 
 /** The run, if an earlier try has handed it to this target. Another new run under the same id is refused. */
-export async function earlierTry(options: Leaving, target: string, terminal: Terminal): Promise<Known | undefined> {
+export async function earlierTry(options: Leaving, target: string, terminal: HostOptions): Promise<Known | undefined> {
   const { run, id, dir = DEFAULT_DIR } = options
   if (run === undefined && (id === undefined || !fs.existsSync(journalOf(runFolder(dir, id))))) return undefined
   const known = await readKnown(run ?? id, dir)

@@ -1,7 +1,6 @@
 // Takes a run from a machine that cannot give it up. This is the one way in which finished work can be done again.
 import { codeOf, messageOf } from '../errors.js'
-import type { Custody } from '../run/custody.js'
-import { JOURNAL_FILE } from '../run/records.js'
+import { JOURNAL_FILE, type LockedJournal } from '../run/index.js'
 import { knownFrom, type Away } from './away.js'
 import { newTransfer } from './deliver.js'
 import type { FetchOptions } from './fetch.js'
@@ -23,7 +22,7 @@ export function withoutAdvice(loss: unknown): string {
 }
 
 export async function rescue(
-  custody: Custody,
+  custody: LockedJournal,
   away: Away,
   loss: unknown,
   options: FetchOptions & { override: string },
@@ -46,7 +45,7 @@ export async function rescue(
 
 /** Gives whether the mirror had more than this machine. The lease is taken first, so that the copy holds still. */
 async function copyFromMirror(
-  custody: Custody,
+  custody: LockedJournal,
   { handoff }: Away,
   transfer: string,
   options: FetchOptions,

@@ -1,5 +1,5 @@
 import { codeOf, Refusal } from '../errors.js'
-import type { JournalRecord } from '../run/records.js'
+import type { JournalRecord } from '../run/index.js'
 import { machineOf, readKnown, type Away, type Known } from './away.js'
 import { Box } from './box/client.js'
 import type { Terms } from './deliver.js'

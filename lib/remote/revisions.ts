@@ -2,10 +2,8 @@
 import { z } from 'zod'
 import { loadEnvelope, type Envelope } from '../envelope.js'
 import { Refusal } from '../errors.js'
-import { anchorModel, mapScriptPath } from '../providers/model-name.js'
-import { TypedAnswer, type Decisions } from '../run/decisions.js'
-import type { Settings } from '../run/records.js'
-import { defaultModel } from '../run/settings.js'
+import { anchorModel, mapScriptPath } from '../providers/index.js'
+import { defaultModel, TypedAnswer, type Decisions, type Settings } from '../run/index.js'
 import type { Revisions } from './box/protocol.js'
 
 /** As for a local resume. Answers must be JSON, and a model is given by its name. */

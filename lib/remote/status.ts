@@ -1,5 +1,5 @@
 import { codeOf, messageOf } from '../errors.js'
-import { statusOf } from '../run/status.js'
+import { statusOf } from '../run/index.js'
 import { readKnown, type Away, type Known } from './away.js'
 import { Box } from './box/client.js'
 import type { Standing } from './box/protocol.js'

@@ -2,16 +2,23 @@ import path from 'node:path'
 import { writeAtomically } from '../atomic-write.js'
 import { codeOf, StepbookError } from '../errors.js'
 import { clip } from '../formats/phrases.js'
+import { branchesOf, slugOf } from '../git/index.js'
 import { onStop, step, type StepContext } from '../index.js'
-import { readLazily } from '../run/read.js'
-import { branchesOf, slugOf } from '../run/refs.js'
+import { readLazily } from '../run/index.js'
 import { removeCheckouts } from './climb/checkouts.js'
 import { experiment, limitsOf } from './climb/experiment.js'
 import { harnessFor } from './climb/harness.js'
 import { scoreHoldout } from './climb/holdout.js'
 import { checkClimbOptions, type ClimbOptions } from './climb/options.js'
-import { accountOf, type Baseline, type Experiment, type Holdout } from './climb/records.js'
-import type { Setup, Standing, StoppedBy } from './climb/records.js'
+import {
+  accountOf,
+  type Baseline,
+  type Experiment,
+  type Holdout,
+  type Setup,
+  type Standing,
+  type StoppedBy,
+} from './climb/records.js'
 import { advance, assertUncommitted, startingCommit } from './climb/repository.js'
 import { bestOf, whyStop } from './climb/rules.js'
 import { checkLabels } from './climb/scoring.js'

@@ -2,9 +2,8 @@ import os from 'node:os'
 import path from 'node:path'
 import { folderOf, type SandboxSettings } from '../envelope.js'
 import { StepbookError } from '../errors.js'
-import type { Run } from '../run/run.js'
-import type { Scope } from '../run/scope.js'
-import { isWithin, realPath, trace, type Link } from './paths.js'
+import { isWithin, realPath, trace, type Link } from '../paths.js'
+import type { Run, Scope } from '../run/index.js'
 import { policyOf, tighten, type Policy } from './policy.js'
 
 /** What a model may touch, by a command or by a tool. Its `hide` includes the runs folder. */

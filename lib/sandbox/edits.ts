@@ -1,5 +1,4 @@
-import type { Run } from '../run/run.js'
-import type { Scope } from '../run/scope.js'
+import type { Run, Scope } from '../run/index.js'
 
 /** Knows whether a model has changed files in this run, in this process or an earlier one. */
 class Edits {

@@ -1,6 +1,6 @@
 import fs from 'node:fs'
 import path from 'node:path'
-import { KEY_VARIABLES } from '../providers/vendors.js'
+import { KEY_VARIABLES } from '../providers/index.js'
 
 /** What programs need to find their toolchain, speak the user's language and keep to their share of the machine. */
 const HARMLESS = new Set(

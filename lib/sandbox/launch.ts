@@ -1,15 +1,13 @@
 import fs from 'node:fs'
 import type { SandboxSettings } from '../envelope.js'
 import { Refusal, StepbookError } from '../errors.js'
-import type { Program } from '../process/gpu.js'
-import type { Job } from '../process/supervise.js'
-import type { Scope } from '../run/scope.js'
+import { realPath } from '../paths.js'
+import { trustedEnv, trustedProgram, type Job, type Program } from '../process/index.js'
+import type { Scope } from '../run/index.js'
 import { boundsOf, isHidden, type Bounds } from './bounds.js'
 import { Bubblewrap } from './bubblewrap.js'
 import { inheritedFrom, withToolchains } from './environment.js'
-import { realPath } from './paths.js'
 import { grantAt } from './policy.js'
-import { trustedEnv, trustedProgram } from './programs.js'
 
 /** Where and how a command is asked to run. */
 interface Placement {

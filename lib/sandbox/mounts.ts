@@ -1,5 +1,5 @@
 import { isHidden } from './bounds.js'
-import { ancestorsOf, isWithin, type Link } from './paths.js'
+import { ancestorsOf, isWithin, type Link } from '../paths.js'
 import type { Policy } from './policy.js'
 
 /** A path that is to be out of sight. */

@@ -1,5 +1,5 @@
 import type { SandboxSettings } from '../envelope.js'
-import { isWithin } from './paths.js'
+import { isWithin } from '../paths.js'
 
 const LOOSEST_FIRST = ['off', 'preferred', 'required']
 

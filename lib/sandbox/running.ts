@@ -1,9 +1,8 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { Refusal } from '../errors.js'
-import { GRACE_SECONDS } from '../process/supervise.js'
-import { isMark, newMark, ProcessTree } from '../process/tree.js'
-import type { Run } from '../run/run.js'
+import { GRACE_SECONDS, isMark, newMark, ProcessTree } from '../process/index.js'
+import type { Run } from '../run/index.js'
 
 /**
  * Keeps a file in the run's folder for each command in flight, named for its mark. It is written before the command

@@ -5,7 +5,7 @@ import { codeOf, StepbookError } from '../errors.js'
 import { isHidden, type Bounds } from './bounds.js'
 import type { Cover } from './mounts.js'
 import { isGitName, isSecretName } from './names.js'
-import { realPath, statsOf } from './paths.js'
+import { realPath, statsOf } from '../paths.js'
 import { grantAt } from './policy.js'
 
 /** Installed packages are many, and their `.pem` files are certificates that they need. */

@@ -1,15 +1,12 @@
 // `doctor --model`: a short flow that tries a live provider, under an envelope of its own.
 import { z } from 'zod'
-import { agent } from '../agent/agent.js'
-import type { Exchange } from '../agent/conversation.js'
-import { tool } from '../agent/tool.js'
+import { agent, tool, type Exchange } from '../agent/index.js'
 import type { Envelope } from '../envelope.js'
 import { codeOf, messageOf, StepbookError } from '../errors.js'
 import { isObject } from '../formats/json.js'
 import { clip } from '../formats/phrases.js'
-import { pricingFor } from '../providers/prices.js'
-import type { JournalRecord, RunSpend } from '../run/records.js'
-import { runFlow } from '../run/start.js'
+import { pricingFor } from '../providers/index.js'
+import { runFlow, type JournalRecord, type RunSpend } from '../run/index.js'
 import { inTemporaryFolder } from '../temporary.js'
 import type { Finding } from './doctor.js'
 

@@ -3,11 +3,8 @@ import path from 'node:path'
 import { loadEnvelope } from '../envelope.js'
 import { messageOf, Refusal } from '../errors.js'
 import { suggest } from '../formats/phrases.js'
-import { providerOf } from '../providers/model-name.js'
-import { loadScript } from '../providers/scripted.js'
-import { VENDORS } from '../providers/vendors.js'
-import { loadFlow } from '../run/flow.js'
-import { defaultFlow, defaultModel } from '../run/settings.js'
+import { loadScript, providerOf, VENDORS } from '../providers/index.js'
+import { defaultFlow, defaultModel, loadFlow } from '../run/index.js'
 
 const ENVELOPE_NAME = /^(.+\.)?envelope\.json$/
 

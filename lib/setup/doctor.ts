@@ -1,7 +1,7 @@
 import { messageOf } from '../errors.js'
-import { KEY_VARIABLES } from '../providers/vendors.js'
-import { probe } from '../sandbox/bubblewrap.js'
-import { gitIn } from '../sandbox/git.js'
+import { gitIn } from '../git/index.js'
+import { KEY_VARIABLES } from '../providers/index.js'
+import { probe } from '../sandbox/index.js'
 
 export interface Finding {
   ok: boolean

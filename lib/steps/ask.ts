@@ -1,11 +1,7 @@
 import { z } from 'zod'
 import { StepbookError } from '../errors.js'
 import { describeIssues, isZodSchema, readTyped, toJsonSchema } from '../formats/typed.js'
-import { runStep } from '../run/call.js'
-import { encode } from '../run/encode.js'
-import { checkOptions, seconds, titleOf } from '../run/options.js'
-import type { Waiting } from '../run/records.js'
-import type { Scope } from '../run/scope.js'
+import { checkOptions, encode, runStep, seconds, titleOf, type Scope, type Waiting } from '../run/index.js'
 import { after, never } from '../timers.js'
 import { countdown } from './deadline.js'
 

@@ -1,4 +1,4 @@
-import type { Scope } from '../run/scope.js'
+import type { Scope } from '../run/index.js'
 
 /**
  * Fixes a time this many seconds after the step first started, and gives how many are left at any moment. It counts

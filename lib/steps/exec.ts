@@ -2,12 +2,8 @@ import path from 'node:path'
 import { z } from 'zod'
 import { sandboxSchema, type SandboxSettings } from '../envelope.js'
 import { maskText } from '../formats/secrets.js'
-import { runStep } from '../run/call.js'
-import { checkOptions, seconds, titleOf, type StepSpec } from '../run/options.js'
-import { currentScope, type Scope } from '../run/scope.js'
-import { logOf, runCommand, secretsWith, type ExecResult } from '../sandbox/command.js'
-import { hasModelEdited } from '../sandbox/edits.js'
-import { launchFor } from '../sandbox/launch.js'
+import { checkOptions, currentScope, runStep, seconds, titleOf, type Scope, type StepSpec } from '../run/index.js'
+import { hasModelEdited, launchFor, logOf, runCommand, secretsWith, type ExecResult } from '../sandbox/index.js'
 
 const OUTPUT = { keptBytes: 65_536, advice: 'The log has them.' }
 

@@ -1,19 +1,19 @@
 import { z } from 'zod'
 import { codeOf, messageOf, StepbookError } from '../errors.js'
-import { runStep } from '../run/call.js'
-import { LongList } from '../run/encode.js'
 import {
   callback,
   checkOptions,
+  LongList,
   retriesSchema,
+  runStep,
   scopeOptions,
   seconds,
   titleOf,
+  type Scope,
   type ScopeOptions,
   type StepContext,
   type StepOptions,
-} from '../run/options.js'
-import type { Scope } from '../run/scope.js'
+} from '../run/index.js'
 
 const DEFAULT_CONCURRENCY = 4
 

@@ -1,9 +1,16 @@
 import { z } from 'zod'
 import { codeOf, messageOf, StepbookError } from '../errors.js'
 import { isObject } from '../formats/json.js'
-import { runStep } from '../run/call.js'
-import { callback, checkOptions, scopeOptions, titleOf, type ScopeOptions, type StepContext } from '../run/options.js'
-import type { Scope } from '../run/scope.js'
+import {
+  callback,
+  checkOptions,
+  runStep,
+  scopeOptions,
+  titleOf,
+  type Scope,
+  type ScopeOptions,
+  type StepContext,
+} from '../run/index.js'
 import { countdown } from './deadline.js'
 
 /** A poll that begins near the deadline, or after it on a resume, still gets this long, or the whole deadline if less. */

@@ -1,6 +1,13 @@
 import { z } from 'zod'
-import { runStep } from '../run/call.js'
-import { callback, checkOptions, positiveCount, scopeOptions, titleOf, type ScopeOptions } from '../run/options.js'
+import {
+  callback,
+  checkOptions,
+  positiveCount,
+  runStep,
+  scopeOptions,
+  titleOf,
+  type ScopeOptions,
+} from '../run/index.js'
 
 interface RepeatUntilOptions<State> extends ScopeOptions {
   /** The most iterations. */

@@ -3,8 +3,15 @@ import { StepbookError } from '../errors.js'
 import { isObject } from '../formats/json.js'
 import { clip } from '../formats/phrases.js'
 import { toPlainJson } from '../formats/plain-json.js'
-import { runStep } from '../run/call.js'
-import { callback, checkOptions, positiveCount, scopeOptions, titleOf, type ScopeOptions } from '../run/options.js'
+import {
+  callback,
+  checkOptions,
+  positiveCount,
+  runStep,
+  scopeOptions,
+  titleOf,
+  type ScopeOptions,
+} from '../run/index.js'
 
 interface Verdict<Feedback> {
   pass: boolean

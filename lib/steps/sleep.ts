@@ -1,6 +1,5 @@
 import { z } from 'zod'
-import { runStep } from '../run/call.js'
-import { checkOptions, titleOf } from '../run/options.js'
+import { checkOptions, runStep, titleOf } from '../run/index.js'
 import { countdown } from './deadline.js'
 
 const schema = z.strictObject({ seconds: z.number('it must be a number').min(0, 'it must be 0 or more') })

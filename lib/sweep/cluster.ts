@@ -14,7 +14,7 @@ import { preflight } from '../remote/preflight.js'
 import type { SlurmSettings } from '../remote/slurm/settings.js'
 import { statusOn } from '../remote/status.js'
 import { findTarget, type Target } from '../remote/targets.js'
-import { Custody } from '../run/custody.js'
+import { LockedJournal } from '../run/index.js'
 import type { SweepListeners } from './local.js'
 import type { Member, Sweep } from './plan.js'
 import { folderOf, standingOf, type Standing } from './standing.js'
@@ -155,7 +155,7 @@ async function bringHome(
   { signal, onTransfer }: ClusterOptions,
 ): Promise<string | undefined> {
   try {
-    await Custody.of(folderOf(member), async (custody) => {
+    await LockedJournal.hold(folderOf(member), async (custody) => {
       const { away } = knownFrom(custody)
       if (away) await fetchFrom(box, custody, away, { signal, onTransfer })
     })

@@ -5,12 +5,16 @@ import path from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { codeOf, messageOf } from '../errors.js'
-import { Custody } from '../run/custody.js'
-import { assertFlowIs, DIGEST_VARIABLE } from '../run/flow-digest.js'
-import { createRunFolder, journalOf } from '../run/folder.js'
-import { holderOf } from '../run/lock.js'
-import { headerOf } from '../run/plan.js'
-import { ValueStore } from '../run/values.js'
+import {
+  assertFlowIs,
+  createRunFolder,
+  DIGEST_VARIABLE,
+  headerOf,
+  holderOf,
+  journalOf,
+  LockedJournal,
+  ValueStore,
+} from '../run/index.js'
 import type { Member, Sweep } from './plan.js'
 import { canGoOn, folderOf, standingOf, type Standing } from './standing.js'
 import { Workspaces } from './workspaces.js'
@@ -83,7 +87,7 @@ async function advance(
 
 /** Writes a new run's first record, after which it is resumed as any other is. */
 function create(member: Member, workspaces: Workspaces): Promise<void> {
-  return Custody.of(folderOf(member), async (custody) => {
+  return LockedJournal.hold(folderOf(member), async (custody) => {
     if (custody.records.length > 0) return
     const { plan } = member
     const settings = { ...plan.settings, workspace: await workspaces.make(plan.id) }

@@ -1,5 +1,5 @@
 import { addSpend, NO_SPEND, type Spend } from '../envelope.js'
-import { worstCase } from '../providers/worst-case.js'
+import { worstCase } from '../providers/index.js'
 import type { Standing } from './standing.js'
 
 /** The most that these runs can still spend: what each has left of its own envelope. */

@@ -3,10 +3,7 @@
 import path from 'node:path'
 import { Refusal } from '../errors.js'
 import { digestOf } from '../formats/digest.js'
-import { flowDigest } from '../run/flow-digest.js'
-import { applySets } from '../run/input.js'
-import type { Settings } from '../run/records.js'
-import { planFlow, planInput, type Plan } from '../run/plan.js'
+import { applySets, flowDigest, planFlow, planInput, type RunPlan, type Settings } from '../run/index.js'
 import { readInputs } from './inputs.js'
 
 export interface SweepOptions {
@@ -35,7 +32,7 @@ export interface Sweep {
 export interface Member {
   line: number
   input: unknown
-  plan: Plan
+  plan: RunPlan
 }
 
 /** Checks the envelope, the flow, the model and every input. It writes nothing. */

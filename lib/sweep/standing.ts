@@ -1,13 +1,19 @@
 import fs from 'node:fs'
 import { messageOf, Refusal } from '../errors.js'
 import { count } from '../formats/figures.js'
-import { totalSpend } from '../inspect/tree.js'
-import { journalOf, runFolder } from '../run/folder.js'
-import { ownerElsewhere } from '../run/handoffs.js'
-import { locatedSettings, readRecording } from '../run/recording.js'
-import type { RunSpend, Settings, Waiting } from '../run/records.js'
-import { settingsOnly } from '../run/settings.js'
-import type { Status } from '../run/status.js'
+import { totalSpend } from '../inspect/index.js'
+import {
+  journalOf,
+  loadRun,
+  locatedSettings,
+  ownerElsewhere,
+  runFolder,
+  settingsOnly,
+  type RunSpend,
+  type Settings,
+  type Status,
+  type Waiting,
+} from '../run/index.js'
 import type { Member } from './plan.js'
 
 /** How one of a sweep's runs stands, by its journal. */
@@ -35,7 +41,7 @@ export async function standingOf(member: Member): Promise<Standing> {
   const { settings } = member.plan
   if (!fs.existsSync(journalOf(folder))) return { member, settings, status: 'pending' }
   try {
-    const recording = await readRecording(folder)
+    const recording = await loadRun(folder)
     const { status, header, history, records, read } = recording
     const end = status === 'remote' ? undefined : history.end
     return {

@@ -1,11 +1,10 @@
 import path from 'node:path'
 import { listOf } from '../formats/phrases.js'
-import { DEFAULT_DIR, storesIn } from '../run/folder.js'
-import { checkOutSnapshot, removeWorktree, Snapshots } from '../run/snapshots.js'
-import { inertGit, itemsOf } from '../sandbox/git.js'
-import { realPath } from '../sandbox/paths.js'
-import { scratchCopy } from '../testkit/scratch-copy.js'
+import { checkOutSnapshot, inertGit, itemsOf, removeWorktree, Snapshots } from '../git/index.js'
+import { realPath } from '../paths.js'
+import { DEFAULT_DIR, storesIn } from '../run/index.js'
 import { inTemporaryFolder, removeFolder } from '../temporary.js'
+import { scratchCopy } from '../testkit/index.js'
 import type { Sweep } from './plan.js'
 
 /** Gives each new run a workspace of its own: a git worktree with the files as they are now, or outside git a copy. */

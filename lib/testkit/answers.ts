@@ -1,5 +1,5 @@
 import { endsIn } from '../formats/step-ids.js'
-import type { Prompter } from '../run/run.js'
+import type { Prompter } from '../run/index.js'
 
 /**
  * Stands in for a person. An answer goes to every question whose id ends in its key, where a key with no `#2` stands

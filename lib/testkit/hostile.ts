@@ -1,8 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Envelope } from '../envelope.js'
 import { isObject } from '../formats/json.js'
-import { ModelError, type Model, type ModelRequest, type Part, type Reply, type ToolCall } from '../providers/model.js'
-import { inputTokensOf } from '../providers/scripted.js'
+import {
+  inputTokensOf,
+  ModelError,
+  type Model,
+  type ModelRequest,
+  type Part,
+  type Reply,
+  type ToolCall,
+} from '../providers/index.js'
 
 /** A provider's timeouts, as a rehearsal shortens them. */
 const TIMEOUT_SECONDS = 0.05

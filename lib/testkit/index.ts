@@ -1,4 +1,7 @@
-export { assertReplays } from './replay.js'
+export { Difference } from './difference.js'
+export { rehearse, type Rehearsal } from './rehearse.js'
+export { assertReplays, replay } from './replay.js'
 export { assertResumable } from './resumable.js'
+export { scratchCopy } from './scratch-copy.js'
 export { scriptedModel, type ScriptedTurn } from './scripted-model.js'
 export { testFlow, type TestOptions, type TestResult } from './test-flow.js'

@@ -1,6 +1,6 @@
 import { fork, type ChildProcess } from 'node:child_process'
 import { once } from 'node:events'
-import { KEY_VARIABLES } from '../providers/vendors.js'
+import { KEY_VARIABLES } from '../providers/index.js'
 import { after } from '../timers.js'
 import type { Fate } from './verdict.js'
 

@@ -5,12 +5,7 @@ import { createRequire } from 'node:module'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { loadEnvelope } from '../envelope.js'
 import { messageOf, StepbookError } from '../errors.js'
-import type { Director } from '../run/director.js'
-import { applySets } from '../run/input.js'
-import { resumeRun } from '../run/resume.js'
-import type { Run } from '../run/run.js'
-import { startRun, type Terminal } from '../run/start.js'
-import { unwrap } from '../run/thrown.js'
+import { applySets, resumeRun, startRun, unwrap, type HostOptions, type Run, type TestHooks } from '../run/index.js'
 import { answering } from './answers.js'
 import { hostileModel, isScenario, toolResultFor } from './hostile.js'
 import type { Brief, Report } from './player.js'
@@ -36,8 +31,8 @@ async function play(brief: Brief): Promise<void> {
   process.on('uncaughtException', onCrash)
   try {
     process.chdir(workspace)
-    const terminal: Terminal = {
-      director: await directorFor(brief),
+    const terminal: HostOptions = {
+      testHooks: await directorFor(brief),
       crash: crash.signal,
       prompter: answering(answers),
       inputFor: ({ schema }) => applySets(input, sets, schema),
@@ -65,11 +60,11 @@ function footprint(): string {
   return JSON.stringify([commonJs, globals, process.env, handles.sort()])
 }
 
-async function directorFor({ scenario, part, envelope: file }: Brief): Promise<Director> {
+async function directorFor({ scenario, part, envelope: file }: Brief): Promise<TestHooks> {
   const { envelope } = await loadEnvelope(file)
   return {
     clock: new SkippingClock(),
-    edition: randomBytes(4).toString('hex'),
+    cacheKey: randomBytes(4).toString('hex'),
     toolResult: () => toolResultFor(scenario),
     standIn(name) {
       if (name !== undefined) void tell({ model: name })

@@ -2,15 +2,12 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { loadEnvelope } from '../envelope.js'
 import { Refusal } from '../errors.js'
-import { anchorModel } from '../providers/model-name.js'
-import { worstCase, type WorstCase } from '../providers/worst-case.js'
-import { DEFAULT_DIR, journalOf, runFolder } from '../run/folder.js'
-import { readRecording } from '../run/recording.js'
-import { defaultFlow, existingWorkspace } from '../run/settings.js'
+import { anchorModel, worstCase, type WorstCase } from '../providers/index.js'
+import { DEFAULT_DIR, defaultFlow, existingWorkspace, journalOf, loadRun, runFolder } from '../run/index.js'
+import { inTemporaryFolder, removeFolder } from '../temporary.js'
 import { SCENARIOS } from './hostile.js'
 import { Player, type Brief } from './player.js'
 import { checkpoint, scratchCopy } from './scratch-copy.js'
-import { inTemporaryFolder, removeFolder } from '../temporary.js'
 import { verdictOf, type Fate, type Verdict } from './verdict.js'
 
 const RUN_ID = 'rehearsal'
@@ -65,7 +62,7 @@ export async function rehearse(options: RehearsalOptions): Promise<Rehearsal> {
         return verdictOf(scenario, undefined, fate)
       }
       if (keepIn !== undefined) keep(folder, runFolder(keepIn, `${RUN_ID}-${scenario}`))
-      return verdictOf(scenario, await readRecording(folder), fate)
+      return verdictOf(scenario, await loadRun(folder), fate)
     }
 
     /** A flow may fail, or throw before it gets to where it would spin, only because it was resumed. Both are checked. */

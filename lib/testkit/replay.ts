@@ -1,21 +1,28 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import type { Envelope } from '../envelope.js'
-import { Contradiction } from '../run/contradiction.js'
-import { drive } from '../run/drive.js'
-import { loadFlow, recordedFlow, type Flow } from '../run/flow.js'
-import { Lock } from '../run/lock.js'
-import { recoverRun } from '../run/read.js'
-import { prepareModels } from '../run/models.js'
-import { locatedSettings, readRecording, type Recording } from '../run/recording.js'
-import type { Settings } from '../run/records.js'
-import { Run } from '../run/run.js'
-import { existingWorkspace, settingsHistory } from '../run/settings.js'
-import { watchForStandstill } from '../run/standstill.js'
-import { ValueStore } from '../run/values.js'
-import { Difference } from './difference.js'
-import { Referee } from './referee.js'
+import {
+  drive,
+  existingWorkspace,
+  loadFlow,
+  loadRun,
+  locatedSettings,
+  Lock,
+  prepareModels,
+  recordedFlow,
+  recoverRun,
+  ReplayMismatch,
+  Run,
+  settingsHistory,
+  ValueStore,
+  watchForStandstill,
+  type Flow,
+  type LoadedRun,
+  type Settings,
+} from '../run/index.js'
 import { inTemporaryFolder } from '../temporary.js'
+import { Difference } from './difference.js'
+import { ReplayVerifier } from './replay-verifier.js'
 
 interface ReplayOptions {
   /** Runs the real tools, except those that are `once`, and compares their results with the recorded ones. */
@@ -29,11 +36,11 @@ interface ReplayOptions {
  * throws an assertion error, with a diff, at the first step that differs. Gives the number of steps that matched.
  */
 export async function assertReplays(flow: Flow, journalOrFolder: string, options: ReplayOptions = {}): Promise<number> {
-  return replay(await readRecording(journalOrFolder), flow, options)
+  return replay(await loadRun(journalOrFolder), flow, options)
 }
 
 /** The same, for a run that has been read. With no flow, it loads the recorded one. */
-export function replay(recording: Recording, flow: Flow | undefined, options: ReplayOptions): Promise<number> {
+export function replay(recording: LoadedRun, flow: Flow | undefined, options: ReplayOptions): Promise<number> {
   return inTemporaryFolder(async (folder) => {
     const { header, history, records } = recording
     const settings = settingsFor(recording, options)
@@ -42,10 +49,10 @@ export function replay(recording: Recording, flow: Flow | undefined, options: Re
     const large = path.join(recording.folder, 'values')
     if (fs.existsSync(large)) fs.cpSync(large, path.join(folder, 'values'), { recursive: true })
 
-    const referee = new Referee(recording, options.liveTools ?? false)
+    const verifier = new ReplayVerifier(recording, options.liveTools ?? false)
     const lock = await Lock.acquire(folder)
     const run = new Run({
-      ...{ header, history, settings, folder, lock, opening: [], listeners: {}, director: referee },
+      ...{ header, history, settings, folder, lock, opening: [], listeners: {}, director: verifier },
       earlier: settingsHistory(header, records),
       recovered: await recoverRun(folder, lock),
       values: new ValueStore(folder),
@@ -54,10 +61,10 @@ export function replay(recording: Recording, flow: Flow | undefined, options: Re
     try {
       watchForStandstill(run, () => run.stop({ status: 'waiting', waiting: [] }))
       const result = await drive(run, () => code.main(recording.read(header.input)), {})
-      referee.judgeEnding(run, result)
+      verifier.judgeEnding(run, result)
       return run.replay.served
     } catch (error) {
-      if (!(error instanceof Contradiction)) throw error
+      if (!(error instanceof ReplayMismatch)) throw error
       const { step, recorded, asked } = error.inputs
       throw new Difference(step, 'is asked for with another input', run.values.read(recorded), run.values.read(asked))
     } finally {
@@ -67,7 +74,7 @@ export function replay(recording: Recording, flow: Flow | undefined, options: Re
 }
 
 /** A replay spends nothing, so it has no model and no cap can stop it. */
-function settingsFor(recording: Recording, { workspace }: ReplayOptions): Settings {
+function settingsFor(recording: LoadedRun, { workspace }: ReplayOptions): Settings {
   const moved = locatedSettings(recording)
   const { allowed_tools, forbidden_tools, sandbox } = moved.envelope
   const caps = {

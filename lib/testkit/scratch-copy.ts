@@ -1,7 +1,7 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { messageOf, Refusal } from '../errors.js'
-import { statsOf } from '../sandbox/paths.js'
+import { statsOf } from '../paths.js'
 import { removeFolder } from '../temporary.js'
 
 /** Installed packages are many, and are replaced rather than edited, so hard links will do for them. */

@@ -1,6 +1,5 @@
 import { AssertionError } from 'node:assert'
-import { ModelError, type Model, type ModelRequest } from '../providers/model.js'
-import { checkTurn, nextTurn, play, type Turn } from '../providers/scripted.js'
+import { checkTurn, ModelError, nextTurn, play, type Model, type ModelRequest, type Turn } from '../providers/index.js'
 
 /** A turn as in a script's file, its text alone, or a function that looks at the request and gives either. */
 export type ScriptedTurn = Turn | string | ((request: ModelRequest) => Turn | string | Promise<Turn | string>)

@@ -1,5 +1,4 @@
-import type { Clock } from '../run/director.js'
-import type { Scope } from '../run/scope.js'
+import type { Clock, Scope } from '../run/index.js'
 
 interface Sleeper {
   due: number

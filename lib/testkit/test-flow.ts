@@ -1,18 +1,21 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import type { Envelope } from '../envelope.js'
-import type { Model } from '../providers/model.js'
-import { providerOf } from '../providers/model-name.js'
-import type { RunResult } from '../run/drive.js'
-import type { Flow } from '../run/flow.js'
-import { runFolder } from '../run/folder.js'
-import { readJournal } from '../run/read.js'
-import type { JournalRecord } from '../run/records.js'
-import { startRun, type CommonOptions, type Terminal } from '../run/start.js'
+import { providerOf, type Model } from '../providers/index.js'
+import {
+  readJournal,
+  runFolder,
+  startRun,
+  type CommonOptions,
+  type Flow,
+  type HostOptions,
+  type JournalRecord,
+  type RunResult,
+} from '../run/index.js'
+import { lastingFolder } from '../temporary.js'
 import { answering } from './answers.js'
 import { isScripted, scriptedModel, type ScriptedModel } from './scripted-model.js'
 import { SkippingClock } from './skipping-clock.js'
-import { lastingFolder } from '../temporary.js'
 
 /** An envelope that is in no test's way. */
 export const ROOMY: Envelope = {
@@ -79,10 +82,10 @@ export async function runTest(
 }
 
 /** The model, the person and the clock that a test stands in for. */
-export function stageFor({ model, answers = {}, skipWaits }: TestOptions): Terminal {
+export function stageFor({ model, answers = {}, skipWaits }: TestOptions): HostOptions {
   const standIn = (name = ''): Model | undefined =>
     model ?? (providerOf(name) === 'scripted' ? undefined : scriptedModel([]))
-  return { prompter: answering(answers), director: { standIn, clock: skipWaits ? new SkippingClock() : undefined } }
+  return { prompter: answering(answers), testHooks: { standIn, clock: skipWaits ? new SkippingClock() : undefined } }
 }
 
 /** Turns that were left over are often only a sign of why the run ended early, so that is told too. */

@@ -1,9 +1,7 @@
 import { NO_SPEND } from '../envelope.js'
 import { codeOf, messageOf } from '../errors.js'
 import { isObject } from '../formats/json.js'
-import type { Recording } from '../run/recording.js'
-import type { RunSpend } from '../run/records.js'
-import { rebuildThrown } from '../run/thrown.js'
+import { rebuildThrown, type LoadedRun, type RunSpend } from '../run/index.js'
 
 /** How one scenario of a rehearsal went. */
 export interface Verdict {
@@ -31,7 +29,7 @@ export interface Fate {
 }
 
 /** A scenario passes if it reached a model, and a named limit then stopped it in time. */
-export function verdictOf(scenario: string, recording: Recording | undefined, fate: Fate): Verdict {
+export function verdictOf(scenario: string, recording: LoadedRun | undefined, fate: Fate): Verdict {
   const { refusal, overran, onceStep } = fate
   const { end, root } = recording?.history ?? {}
   const spend = end?.spend ?? { ...(root?.spent ?? NO_SPEND), seconds: overran ?? root?.seconds ?? 0 }
@@ -56,7 +54,7 @@ function breachOf(reason = ''): string {
 }
 
 /** The last limit that a step failed on. The flow may have caught it, and gone on to an ending of its own. */
-function limitHitIn({ records, read }: Recording): { name: string; reason: string } | undefined {
+function limitHitIn({ records, read }: LoadedRun): { name: string; reason: string } | undefined {
   const hits = records.flatMap((record) => {
     if (record.type !== 'step' || record.error === undefined || record.kind === 'tool') return []
     const error = rebuildThrown(read(record.error))

@@ -1,6 +1,6 @@
 import { z } from 'zod'
-import { builtInTool } from '../agent/tool.js'
-import { currentScope } from '../run/scope.js'
+import { builtInTool } from '../agent/index.js'
+import { currentScope } from '../run/index.js'
 import { add, checkout, commit, createBranch } from './git/changing.js'
 import { branches, diff, log, status } from './git/reading.js'
 import { Repository } from './git/repository.js'

@@ -3,7 +3,7 @@ import path from 'node:path'
 import { writeAtomically } from '../atomic-write.js'
 import { digestOf } from '../formats/digest.js'
 import { syncFolder } from '../journal.js'
-import type { Scope } from '../run/scope.js'
+import type { Scope } from '../run/index.js'
 
 /**
  * What a tool call is about to do, put on disk just before it does it. A crash can fall between the effect and the

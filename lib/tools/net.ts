@@ -1,10 +1,10 @@
 import type { Response } from 'undici'
 import { z } from 'zod'
-import { builtInTool, type Tool } from '../agent/tool.js'
+import { builtInTool, type Tool } from '../agent/index.js'
 import { messageOf, StepbookError } from '../errors.js'
 import { clip } from '../formats/phrases.js'
 import { maskText } from '../formats/secrets.js'
-import { checkOptions, positiveCount, seconds } from '../run/options.js'
+import { checkOptions, positiveCount, seconds } from '../run/index.js'
 import { isListed, parseHost } from './hosts.js'
 import { PAGE_CHARACTERS } from './page.js'
 
@@ -46,7 +46,7 @@ export const net = {
       timeoutSeconds,
       async run({ url, offset = 0 }, { signal }) {
         const { fetch } = await import('undici')
-        const dispatcher = (await import('../providers/proxy.js')).dispatcherFor(signal)
+        const dispatcher = (await import('../proxy.js')).dispatcherFor(signal)
         const get = (target: URL): Promise<Response> =>
           fetch(target, { dispatcher, signal, redirect: 'manual' }).catch(failureAt(target))
         try {

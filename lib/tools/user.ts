@@ -1,6 +1,6 @@
 import { z } from 'zod'
-import { builtInTool } from '../agent/tool.js'
-import { ask } from '../steps/ask.js'
+import { builtInTool } from '../agent/index.js'
+import { ask } from '../steps/index.js'
 
 /** Lets the model put a question to a person. With no terminal, the run ends `waiting` for the answer. */
 export const user = {

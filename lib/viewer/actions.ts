@@ -4,11 +4,15 @@ import path from 'node:path'
 import { z } from 'zod'
 import { Refusal } from '../errors.js'
 import { validate } from '../formats/validate.js'
-import { createRunFolder, journalOf, newRunId } from '../run/folder.js'
-import { assertOwnedHere } from '../run/handoffs.js'
-import { holderOf } from '../run/lock.js'
-import { isAlive } from '../run/owner.js'
-import { locatedSettings } from '../run/recording.js'
+import {
+  assertOwnedHere,
+  createRunFolder,
+  holderOf,
+  isAlive,
+  journalOf,
+  locatedSettings,
+  newRunId,
+} from '../run/index.js'
 import { detach } from './detached.js'
 import type { Flows } from './flows.js'
 import type { Runs } from './runs.js'

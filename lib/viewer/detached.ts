@@ -4,8 +4,7 @@ import path from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { messageOf, Refusal, StepbookError } from '../errors.js'
-import { runFolder } from '../run/folder.js'
-import { holderOf } from '../run/lock.js'
+import { holderOf, runFolder } from '../run/index.js'
 import type { Runs } from './runs.js'
 
 const BIN = fileURLToPath(new URL('../../bin/run.js', import.meta.url))

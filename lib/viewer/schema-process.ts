@@ -2,7 +2,7 @@
 import { messageOf } from '../errors.js'
 import { maskText } from '../formats/secrets.js'
 import { toJsonSchema } from '../formats/typed.js'
-import { loadFlow } from '../run/flow.js'
+import { loadFlow } from '../run/index.js'
 
 // Whatever the flow's module has left running must not outlive the server.
 process.on('disconnect', () => process.kill(process.pid, 'SIGKILL'))

@@ -1,16 +1,11 @@
 // What the server sends and the page reads.
 import type { Figures, Limits, Spend } from '../envelope.js'
 import type { Json } from '../formats/json.js'
-import type { State } from '../inspect/graph.js'
-import type { Overview } from '../inspect/overview.js'
-import type { Sitting } from '../inspect/sittings.js'
-import type { Utterance } from '../inspect/transcript.js'
-import type { StepNode } from '../inspect/tree.js'
+import type { Overview, Segment, State, StepNode, Utterance } from '../inspect/index.js'
 import type { RemoteStatus } from '../remote/status.js'
-import type { RunSpend, Waiting } from '../run/records.js'
-import type { Status } from '../run/status.js'
+import type { RunSpend, Status, Waiting } from '../run/index.js'
 
-export type { Json, Limits, RemoteStatus, RunSpend, Sitting, Spend, State }
+export type { Json, Limits, RemoteStatus, RunSpend, Segment, Spend, State }
 type StepStatus = StepNode['status']
 
 /** A value as plain JSON, the start of one that is long, or why it cannot be read. */
@@ -46,7 +41,7 @@ export interface RunView {
   caps: Limits
   spend: RunSpend
   step_count: number
-  sittings: Sitting[]
+  sittings: Segment[]
   overrides: string[]
   /** The latest of `warning_count`. */
   warnings: { code: string; message: string; step?: string }[]

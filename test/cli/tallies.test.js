@@ -1,7 +1,7 @@
 import t from 'tap'
 import { mapSteps, repeatUntil } from 'stepbook'
 import { Tallies } from '#lib/cli/tallies.js'
-import { resumeRun } from '#lib/run/resume.js'
+import { resumeRun } from '#lib/run/lifecycle/resume.js'
 import { harness } from '../support/run.js'
 
 t.test("a list's items are counted on from where a crash left them, and a loop's iterations are not", async (t) => {

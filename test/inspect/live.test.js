@@ -2,11 +2,11 @@ import fs from 'node:fs'
 import t from 'tap'
 import { agent, ask, step } from 'stepbook'
 import { LiveJournal } from '#lib/inspect/live.js'
-import { sittingsOf } from '#lib/inspect/sittings.js'
+import { segmentsOf } from '#lib/inspect/segments.js'
 import { startOf, totalSpend } from '#lib/inspect/tree.js'
 import { Journal, recover } from '#lib/journal.js'
-import { Lock } from '#lib/run/lock.js'
-import { readRecording } from '#lib/run/recording.js'
+import { Lock } from '#lib/run/store/lock.js'
+import { loadRun } from '#lib/run/store/loaded-run.js'
 import { harness, until } from '../support/run.js'
 
 const threeSteps = async () => {
@@ -67,7 +67,7 @@ t.test('a journal that is cut, replaced or mended is read again', async (t) => {
   fs.appendFileSync(h.journal, 'garbage\n')
   t.match(await live.read(), { stepIds: ['other'], damage: /line \d is damaged: it is not a JSON record/ })
   fs.writeFileSync(h.journal, whole.toString().replace('"type":"end"', 'garbage'))
-  t.hasStrict(sittingsOf(await live.read()), [{ ending: 'damaged' }], 'which is not called a crash')
+  t.hasStrict(segmentsOf(await live.read()), [{ ending: 'damaged' }], 'which is not called a crash')
   fs.writeFileSync(h.journal, whole)
   t.equal((await live.read()).damage, undefined)
 
@@ -81,7 +81,7 @@ t.test('a crashed run is charged what it had reserved, as the command line has i
   await h.crashAfter(({ type, kind }) => type === 'start' && kind === 'model')
   const spend = totalSpend((await new LiveJournal(h.journal).read()).history)
   t.equal(spend.rounds, 1)
-  t.strictSame(spend, totalSpend((await readRecording(h.journal)).history))
+  t.strictSame(spend, totalSpend((await loadRun(h.journal)).history))
 })
 
 t.test('a crashed run stays so while a resume replays it, so that the time between is not counted', async (t) => {
@@ -92,7 +92,7 @@ t.test('a crashed run stays so while a resume replays it, so that the time betwe
   const lock = await Lock.acquire(h.folder)
   t.teardown(() => lock.release())
   const live = new LiveJournal(h.journal)
-  const endings = async () => sittingsOf(await live.read()).map(({ ending }) => ending)
+  const endings = async () => segmentsOf(await live.read()).map(({ ending }) => ending)
 
   const journal = new Journal(h.journal, lock, await recover(h.journal, lock.token, () => undefined), { onCommit() {} })
   t.strictSame(await endings(), ['crashed'])
@@ -118,11 +118,11 @@ t.test('each process of a run is a sitting, with how it ended', async (t) => {
   await h.crashAfter(({ id }) => id === 'b')
   await h.resume(flow)
   await h.resume(flow, { answers: { go: true } })
-  const sittings = sittingsOf(await new LiveJournal(h.journal).read())
+  const segments = segmentsOf(await new LiveJournal(h.journal).read())
   t.strictSame(
-    sittings.map(({ ending }) => ending),
+    segments.map(({ ending }) => ending),
     ['crashed', 'waiting', 'completed'],
   )
-  const times = sittings.flatMap(({ from, to }) => [from, to])
+  const times = segments.flatMap(({ from, to }) => [from, to])
   t.strictSame(times, times.toSorted())
 })

@@ -1,7 +1,7 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import t from 'tap'
-import { Lock } from '#lib/run/lock.js'
+import { Lock } from '#lib/run/store/lock.js'
 import { CUT } from '../support/lambda-server.js'
 import { COMPLETED, HANDOFF, needsBox, RENT, rentedProject, STOPPED } from '../support/rented-project.js'
 import { HOUR } from '../support/renter.js'

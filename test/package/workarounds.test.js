@@ -60,7 +60,7 @@ t.test('lib/journal/parse.ts: ndjson', async (t) => {
   t.equal(parser.read(), null, 'holds back a last line that has no line feed')
 })
 
-t.test('lib/run/tries.ts: p-retry', async (t) => {
+t.test('lib/run/engine/attempts.ts: p-retry', async (t) => {
   const throwing = (thrown) => {
     let tries = 0
     const fail = () => (tries++, Promise.reject(thrown))
@@ -71,7 +71,7 @@ t.test('lib/run/tries.ts: p-retry', async (t) => {
   t.type((await throwing('no')).error, TypeError, 'replaces what is not an Error')
 })
 
-t.test('lib/sandbox/git.ts: simple-git', needs('git'), async (t) => {
+t.test('lib/git/git.ts: simple-git', needs('git'), async (t) => {
   const baseDir = scratch(t, {
     // What it leaves behind prints once the folder is gone, or in a minute.
     late: '#!/bin/sh\n(for _ in $(seq 600); do [ -e late ] || break; sleep 0.1; done; echo late) &\n',
@@ -137,7 +137,7 @@ t.test('wherever a proxy is used: undici', async (t) => {
 })
 
 t.test(
-  "lib/run/scope.ts: undici's fetch asks for a signal's limit of listeners, and Node 20 cannot say 0",
+  "lib/run/engine/scope.ts: undici's fetch asks for a signal's limit of listeners, and Node 20 cannot say 0",
   async (t) => {
     const source = fs.readFileSync(path.join(CHECKOUT, 'node_modules/undici/lib/web/fetch/request.js'), 'utf8')
     t.match(source, 'getMaxListeners(signal)')

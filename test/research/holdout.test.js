@@ -4,15 +4,15 @@ import path from 'node:path'
 import { agent } from 'stepbook'
 import { repo } from 'stepbook/tools'
 import t from 'tap'
-import { forkRun } from '#lib/run/fork.js'
-import { readRecording } from '#lib/run/recording.js'
+import { forkRun } from '#lib/run/lifecycle/fork.js'
+import { loadRun } from '#lib/run/store/loaded-run.js'
 import { needs } from '../support/programs.js'
 import { ROOMY, scratch, until } from '../support/run.js'
 import { climbing, cutAt, predicting, SANDBOXED, UNTRIED } from './climbing.js'
 import { csv, implementing, TOOLS, trying, write } from './support.js'
 
 const fork = async (c, id, from) =>
-  forkRun(await readRecording(c.folder), c.flow, { id, from, dir: c.dir, model: c.model })
+  forkRun(await loadRun(c.folder), c.flow, { id, from, dir: c.dir, model: c.model })
 
 t.test('on pure noise validation climbs, while the headline stays at chance', needs('git'), async (t) => {
   const coin = (x) => hash('sha256', `coin ${x}`, 'buffer')[0] % 2

@@ -2,7 +2,7 @@ import t from 'tap'
 import { agent, ask, step } from 'stepbook'
 import { repo } from 'stepbook/tools'
 import { maskText, secretsOf } from '#lib/formats/secrets.js'
-import { Custody } from '#lib/run/custody.js'
+import { LockedJournal } from '#lib/run/store/locked-journal.js'
 import { harness, ROOMY, scratch } from '../support/run.js'
 
 t.test('after a machine is lost, a retry in one branch says nothing of the once steps of another', async (t) => {
@@ -17,7 +17,7 @@ t.test('after a machine is lost, a retry in one branch says nothing of the once 
   await h.run(flow)
   const [{ flow: name, workspace, dir, model, envelope_file }] = await h.records('run')
   const home = { type: 'handoff', target: null, transfer: '1', flow: name, workspace, dir, model, envelope_file }
-  await Custody.of(h.folder, (custody) => custody.append({ ...home, override: 'lost' }))
+  await LockedJournal.hold(h.folder, (journal) => journal.append({ ...home, override: 'lost' }))
 
   const waitingAfter = async (decisions) => (await h.resume(flow, decisions)).waiting?.map(({ id }) => id).sort()
   t.same(await waitingAfter({ answers: { go: true } }), ['a1', 'b1'])

@@ -3,7 +3,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { mapSteps, readJournal, step } from 'stepbook'
 import t from 'tap'
-import { readLazily } from '#lib/run/read.js'
+import { readLazily } from '#lib/run/store/read.js'
 import { flowOf, project } from '../support/project.js'
 import { harness } from '../support/run.js'
 

@@ -2,8 +2,8 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { step } from 'stepbook'
 import t from 'tap'
-import { identityOf } from '#lib/run/owner.js'
-import { statusOf } from '#lib/run/status.js'
+import { identityOf } from '#lib/run/store/process-identity.js'
+import { statusOf } from '#lib/run/store/status.js'
 import { harness, until } from '../support/run.js'
 
 const flow = () => step('a', () => 1)

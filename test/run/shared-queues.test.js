@@ -6,8 +6,8 @@ import pLimit from 'p-limit'
 import PQueue from 'p-queue'
 import { step } from 'stepbook'
 import t from 'tap'
-import { WALL_CLOCK } from '#lib/run/director.js'
-import { startRun } from '#lib/run/start.js'
+import { WALL_CLOCK } from '#lib/run/engine/test-hooks.js'
+import { startRun } from '#lib/run/lifecycle/start.js'
 import { harness, ROOMY, until, untilAborted } from '../support/run.js'
 
 /** Each makes a queue that runs one task at a time, and returns the way to add one. */
@@ -18,8 +18,8 @@ const QUEUES = {
 }
 
 function impatient({ dir, workspace }, flow) {
-  const director = { clock: { ...WALL_CLOCK, patienceSeconds: 0.1 } }
-  return startRun(flow, { id: 'test', dir, workspace, envelope: ROOMY }, { director })
+  const testHooks = { clock: { ...WALL_CLOCK, patienceSeconds: 0.1 } }
+  return startRun(flow, { id: 'test', dir, workspace, envelope: ROOMY }, { testHooks })
 }
 
 /** Two runs add a task each. The second's waits behind the first's, and does not end before the first run has. */

@@ -2,7 +2,7 @@
 import { setTimeout as wait } from 'node:timers/promises'
 import { agent, ask, step } from 'stepbook'
 import t from 'tap'
-import { History } from '#lib/run/history.js'
+import { History } from '#lib/run/state/history.js'
 import { served } from '../support/agents.js'
 import { modelServer } from '../support/model-server.js'
 import { flowOf, project } from '../support/project.js'

@@ -4,8 +4,8 @@ import path from 'node:path'
 import fc from 'fast-check'
 import { step } from 'stepbook'
 import t from 'tap'
-import { decode } from '#lib/run/decode.js'
-import { encode } from '#lib/run/encode.js'
+import { decode } from '#lib/run/values/decode.js'
+import { encode } from '#lib/run/values/encode.js'
 import { harness } from '../support/run.js'
 
 /** What a flow is given by a step, on the first run and on a replay. */

@@ -25,7 +25,7 @@ export function quickStart(folder) {
     mainFields: ['module', 'main'],
     // The flow uses none of what these are loaded for.
     external: ['undici', 'simple-git', '@pydantic/genai-prices'],
-    define: { 'import.meta.url': JSON.stringify(pathToFileURL(path.join(CHECKOUT, 'dist/run/scope.js')).href) },
+    define: { 'import.meta.url': JSON.stringify(pathToFileURL(path.join(CHECKOUT, 'dist/bundle/index.js')).href) },
   })
   const env = cleanEnv()
   execFileSync(process.execPath, ['--no-warnings', '--snapshot-blob', blob, '--build-snapshot', script, ENVELOPE], {

@@ -3,7 +3,7 @@ import http from 'node:http'
 import path from 'node:path'
 import { text } from 'node:stream/consumers'
 import { createParser } from 'eventsource-parser'
-import { holderOf } from '#lib/run/lock.js'
+import { holderOf } from '#lib/run/store/lock.js'
 import { project } from './project.js'
 import { until } from './run.js'
 

@@ -3,8 +3,8 @@ import { noteRefusal } from '../../remote/box/refusal.js'
 import type { Stay } from '../../remote/box/stay.js'
 import { messageSchema } from '../../remote/box/watchdog.js'
 import { optionsOf } from '../../remote/revisions.js'
-import { resumeRun } from '../../run/resume.js'
-import { attend } from '../attend.js'
+import { resumeRun } from '../../run/index.js'
+import { runInForeground } from '../foreground.js'
 
 /** Goes on with a stay's run, as its watchdog says. */
 export async function runStay(stay: Stay): Promise<void> {
@@ -15,7 +15,7 @@ export async function runStay(stay: Stay): Promise<void> {
   const stop = new AbortController()
   // No run goes on without a deadline.
   process.on('disconnect', () => stop.abort('its watchdog was killed'))
-  await attend({ advises: false }, (options, terminal) => {
+  await runInForeground({ advises: false }, (options, terminal) => {
     options.signal?.addEventListener('abort', () => stop.abort(stay.noted('stop') ?? options.signal?.reason))
     const onOpen: typeof terminal.onOpen = (run) => {
       terminal.onOpen?.(run)

@@ -1,6 +1,5 @@
 import { Refusal } from '../../errors.js'
-import { applySets } from '../../run/input.js'
-import type { Terminal } from '../../run/start.js'
+import { applySets, type HostOptions } from '../../run/index.js'
 import { command, dirFlag, repeated, runningFlags, text } from '../flags.js'
 import { readInput } from '../input.js'
 import { answerFlag, answersOf, revisingFlags } from '../resume.js'
@@ -83,7 +82,7 @@ export const handoffCommand = command({
       ...{ answers: answersOf(args), retry: args.retry, keep: args.keep, override: args.override },
       maxHours: hoursOf(args.maxHours),
     }
-    const terminal: Terminal = { inputFor: ({ schema }) => applySets(input, sets, schema) }
+    const terminal: HostOptions = { inputFor: ({ schema }) => applySets(input, sets, schema) }
     if (spawn !== undefined)
       return attendRented({ ...options, gpu: spawn, selfTerminate, trustFirstKey }, terminal, quiet)
     if (target === undefined) {

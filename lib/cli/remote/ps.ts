@@ -1,5 +1,5 @@
+import { brieflySpent } from '../../envelope.js'
 import { age } from '../../formats/figures.js'
-import { brieflySpent } from '../../inspect/spent.js'
 import type { RemoteRun } from '../../remote/ps.js'
 import { command, dirFlag, jsonFlag } from '../flags.js'
 import { paint, printJson, printResult, Screen } from '../screen.js'

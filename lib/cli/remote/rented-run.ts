@@ -1,8 +1,7 @@
 import { dollars } from '../../formats/figures.js'
 import type { RentedRunOptions } from '../../remote/lambda/rented-run.js'
-import { locateRun, readRecording } from '../../run/recording.js'
-import type { Terminal } from '../../run/start.js'
-import { EXIT_CODES } from '../attend.js'
+import { loadRun, locateRun, type HostOptions } from '../../run/index.js'
+import { EXIT_CODES } from '../foreground.js'
 import { linesOf } from '../record-lines.js'
 import { printJson, Screen } from '../screen.js'
 import { fetchedLines } from './fetch.js'
@@ -10,7 +9,7 @@ import { whileRenting } from './spawn.js'
 import { standingLines } from './standing.js'
 
 /** `remote handoff --spawn`. It stays with the run, and exits as the run would have here. */
-export async function attendRented(options: RentedRunOptions, terminal: Terminal, quiet = false): Promise<void> {
+export async function attendRented(options: RentedRunOptions, terminal: HostOptions, quiet = false): Promise<void> {
   const { runRented } = await import('../../remote/lambda/rented-run.js')
   const screen = new Screen()
   const shown: Partial<RentedRunOptions> = {
@@ -27,7 +26,7 @@ export async function attendRented(options: RentedRunOptions, terminal: Terminal
   await whileRenting(async (signal) => {
     const standing = await runRented({ ...options, ...(!quiet && shown), onNote, signal }, terminal)
     const { id, status } = standing
-    const { history, settings, read } = await readRecording(locateRun(id, options.dir))
+    const { history, settings, read } = await loadRun(locateRun(id, options.dir))
     const isCharged = settings.envelope.max_usd !== undefined
     const total = isCharged ? ` With it, the run has spent ${dollars(standing.spend.usd)}.` : ''
     screen.print(`The machine has ended, and is no longer billing.${total}`)

@@ -1,11 +1,11 @@
 // How the remote commands tell of a run.
 import path from 'node:path'
+import { brieflySpent } from '../../envelope.js'
 import { age, duration } from '../../formats/figures.js'
 import { shellWord } from '../../formats/phrases.js'
-import { brieflySpent } from '../../inspect/spent.js'
 import type { Job } from '../../remote/slurm/queue.js'
 import type { RemoteStatus } from '../../remote/status.js'
-import { DEFAULT_DIR } from '../../run/folder.js'
+import { DEFAULT_DIR } from '../../run/index.js'
 import { statusCell } from '../figures.js'
 import { text } from '../flags.js'
 import { paint, type Colour, type Line } from '../screen.js'

@@ -1,6 +1,6 @@
 import fs from 'node:fs'
 import { chunksOf } from '../../journal.js'
-import type { JournalRecord } from '../../run/records.js'
+import type { JournalRecord } from '../../run/index.js'
 import { artifactsOf } from '../parcel/artifacts.js'
 import { changesIn, committedCode, withChanges, type Code } from '../parcel/code.js'
 import type { Listed } from '../parcel/files.js'

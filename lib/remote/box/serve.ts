@@ -7,9 +7,8 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { promisify } from 'node:util'
 import { codeOf, messageOf, Refusal } from '../../errors.js'
 import { wholeLinesOf } from '../../journal.js'
-import { Custody } from '../../run/custody.js'
-import { holderOf, Lock } from '../../run/lock.js'
-import { examine } from '../../setup/doctor.js'
+import { holderOf, Lock, LockedJournal } from '../../run/index.js'
+import { examine } from '../../setup/index.js'
 import { bytesOf, lacking } from '../parcel/files.js'
 import { submitArray, survey } from '../slurm/array.js'
 import { assertAcceptable } from '../slurm/submit.js'
@@ -89,7 +88,7 @@ const HANDLERS: { [Each in Verb]: (request: Requests[Each], exchange: Exchange<R
     if (!isRunning) {
       await endProcesses(stay.folder, stay.mark)
       // This brings in any records that a crash left in the journal's twins.
-      await Custody.of(stay.folder, () => undefined)
+      await LockedJournal.hold(stay.folder, () => undefined)
     }
     const outgoing = await Outgoing.of(stay, known)
     try {
@@ -106,7 +105,7 @@ const HANDLERS: { [Each in Verb]: (request: Requests[Each], exchange: Exchange<R
     const restarted = new Refusal('run_moved_on', `run ${stay.id} was started again while it was fetched. Fetch again.`)
     if (await launcherOf(stay).isActive(stay)) throw restarted
     const noWatchdog = await Lock.acquire(stay.watchFolder)
-    await Custody.of(stay.folder, (custody) => {
+    await LockedJournal.hold(stay.folder, (custody) => {
       const { handoff, records: own, isReleased } = stay.read()
       if (own.length !== records) throw restarted
       const { flow, workspace, dir, model, envelope_file } = handoff

@@ -1,7 +1,6 @@
 import fs from 'node:fs'
 import { Refusal } from '../../errors.js'
-import { assertOwnedHere } from '../../run/handoffs.js'
-import { readLazily } from '../../run/read.js'
+import { assertOwnedHere, readLazily } from '../../run/index.js'
 import { ticketOf } from '../slurm/ticket.js'
 import { launcherOf } from './launcher.js'
 import type { Requests, Standing } from './protocol.js'

@@ -5,12 +5,20 @@ import { writeAtomically } from '../../atomic-write.js'
 import { codeOf, Refusal } from '../../errors.js'
 import { sha256 } from '../../formats/digest.js'
 import { damaged, JournalReader, syncFolder } from '../../journal.js'
-import { journalOf, runFolder } from '../../run/folder.js'
-import { handoffsOf, type Handoff } from '../../run/handoffs.js'
-import { holderOf, type Holder } from '../../run/lock.js'
-import { recordsOfSync } from '../../run/read.js'
-import type { JournalRecord, Recorded, RunEntry, Settings } from '../../run/records.js'
-import { settingsHistory } from '../../run/settings.js'
+import {
+  handoffsOf,
+  holderOf,
+  journalOf,
+  recordsOfSync,
+  runFolder,
+  settingsHistory,
+  type Handoff,
+  type Holder,
+  type JournalRecord,
+  type Recorded,
+  type RunEntry,
+  type Settings,
+} from '../../run/index.js'
 import { Queue } from '../slurm/queue.js'
 import type { Address } from './protocol.js'
 

@@ -3,9 +3,7 @@
 import { spawn, type ChildProcess } from 'node:child_process'
 import { once } from 'node:events'
 import { z } from 'zod'
-import { Custody } from '../../run/custody.js'
-import { Lock } from '../../run/lock.js'
-import type { WarnEntry } from '../../run/records.js'
+import { Lock, LockedJournal, type WarnEntry } from '../../run/index.js'
 import { delay } from '../../timers.js'
 import { endProcesses, halt } from './halt.js'
 import { withLog } from './launcher.js'
@@ -91,5 +89,5 @@ function diedOf(signal: NodeJS.Signals): Omit<WarnEntry, 'type'> {
 }
 
 function warn(stay: Stay, warning: Omit<WarnEntry, 'type'>): Promise<void> {
-  return Custody.of(stay.folder, (custody) => custody.append({ type: 'warn', ...warning }))
+  return LockedJournal.hold(stay.folder, (custody) => custody.append({ type: 'warn', ...warning }))
 }

@@ -4,7 +4,7 @@ import { codeOf, messageOf, StepbookError } from '../../errors.js'
 import { jsonIn } from '../../formats/json.js'
 import { clip } from '../../formats/phrases.js'
 import { version } from '../../formats/version.js'
-import { dispatcherFor } from '../../providers/proxy.js'
+import { dispatcherFor } from '../../proxy.js'
 import type { Account } from './account.js'
 
 const TIMEOUT_MS = 30_000

@@ -1,8 +1,8 @@
 // The flow that turns an intent into a target. It is never resumed: if it stops short, the instance is terminated.
 import path from 'node:path'
 import { codeOf, messageOf, StepbookError } from '../../errors.js'
-import { step } from '../../run/step.js'
-import { pollUntil } from '../../steps/poll-until.js'
+import { step } from '../../run/index.js'
+import { pollUntil } from '../../steps/index.js'
 import { connect, hostKeyOf } from '../ssh/connect.js'
 import { addTarget, type Target } from '../targets.js'
 import { isEnding, type Lambda } from './api.js'

@@ -1,6 +1,5 @@
 import { codeOf, messageOf, StepbookError } from '../../errors.js'
-import type { JournalRecord } from '../../run/records.js'
-import type { Terminal } from '../../run/start.js'
+import type { HostOptions, JournalRecord } from '../../run/index.js'
 import { readKnown } from '../away.js'
 import { followRemote } from '../follow.js'
 import { handOffRun, type HandOffOptions } from '../hand-off.js'
@@ -30,7 +29,7 @@ export async function runOnRental(options: RentedRunOptions): Promise<RemoteStat
   return runRented(options)
 }
 
-export async function runRented(options: RentedRunOptions, terminal?: Terminal): Promise<RemoteStatus> {
+export async function runRented(options: RentedRunOptions, terminal?: HostOptions): Promise<RemoteStatus> {
   const order = { ...options, maxHours: secondsOf(options) / 3600 }
   const { signal, ...toTheEnd } = options
   const rented: { lease?: Lease } = {}

@@ -1,7 +1,7 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { codeOf, messageOf, StepbookError } from '../../errors.js'
-import { journalOf, runFolder } from '../../run/folder.js'
+import { journalOf, runFolder } from '../../run/index.js'
 import { delay } from '../../timers.js'
 import { readKnown } from '../away.js'
 import { fetchRun } from '../fetch.js'

@@ -1,7 +1,6 @@
 import { randomBytes } from 'node:crypto'
 import { codeOf, messageOf, Refusal, StepbookError } from '../../errors.js'
-import { createRunFolder, newRunId } from '../../run/folder.js'
-import { runFlow } from '../../run/start.js'
+import { createRunFolder, newRunId, runFlow } from '../../run/index.js'
 import { assertKnown, TALKING, type Names } from '../known-options.js'
 import type { RemoteOptions } from '../options.js'
 import { assertFreeName, type Target } from '../targets.js'

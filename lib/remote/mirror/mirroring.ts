@@ -1,7 +1,7 @@
 import fs from 'node:fs'
 import { z } from 'zod'
 import { codeOf, messageOf, Refusal } from '../../errors.js'
-import type { RunEntry, WarnEntry } from '../../run/records.js'
+import type { RunEntry, WarnEntry } from '../../run/index.js'
 import { delay } from '../../timers.js'
 import { Outgoing } from '../box/outgoing.js'
 import type { Stay } from '../box/stay.js'

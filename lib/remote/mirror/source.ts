@@ -2,7 +2,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { codeOf, StepbookError } from '../../errors.js'
 import { sha256 } from '../../formats/digest.js'
-import { statsOf } from '../../sandbox/paths.js'
+import { statsOf } from '../../paths.js'
 import { changedMeanwhile, type Listed } from '../parcel/files.js'
 import { type Chunk, digestIn } from './manifest.js'
 

@@ -3,7 +3,7 @@ import { Readable } from 'node:stream'
 import { AwsV4Signer } from 'aws4fetch'
 import { type Dispatcher, request } from 'undici'
 import { sha256 } from '../../formats/digest.js'
-import { dispatcherFor } from '../../providers/proxy.js'
+import { dispatcherFor } from '../../proxy.js'
 import type { MirrorAccess } from './location.js'
 
 export interface Ask {

@@ -2,9 +2,8 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import picomatch from 'picomatch'
-import { storesIn } from '../../run/folder.js'
-import type { Settings } from '../../run/records.js'
-import { isWithin, statsOf } from '../../sandbox/paths.js'
+import { isWithin, statsOf } from '../../paths.js'
+import { storesIn, type Settings } from '../../run/index.js'
 import { copyFile, listedOf, makeRoomFor, namesIn, type Listed } from './files.js'
 
 const CHECKOUTS = '.stepbook/checkouts'

@@ -3,8 +3,7 @@ import fs from 'node:fs'
 import os from 'node:os'
 import path from 'node:path'
 import { z } from 'zod'
-import { AUTHOR, branchesOf, refsOf } from '../../run/refs.js'
-import { inertGit, itemsOf, type Git } from '../../sandbox/git.js'
+import { AUTHOR, branchesOf, inertGit, itemsOf, refsOf, type Git } from '../../git/index.js'
 import type { Repository } from './repository.js'
 
 export const commitSchema = z.string().regex(/^([0-9a-f]{40}|[0-9a-f]{64})$/)

@@ -4,7 +4,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { z } from 'zod'
 import { codeOf, StepbookError } from '../../errors.js'
-import { statsOf } from '../../sandbox/paths.js'
+import { statsOf } from '../../paths.js'
 
 /** A relative path that cannot lead out of its folder, nor into a repository's own files. */
 export const safeName = z

@@ -1,7 +1,7 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { listOf } from '../../formats/phrases.js'
-import { itemsOf } from '../../sandbox/git.js'
+import { itemsOf } from '../../git/index.js'
 import type { Repository } from './repository.js'
 
 /**

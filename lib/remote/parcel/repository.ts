@@ -1,8 +1,7 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { codeOf, messageOf, Refusal } from '../../errors.js'
-import { pinOf } from '../../run/refs.js'
-import { inertGit, type Git } from '../../sandbox/git.js'
+import { inertGit, pinOf, type Git } from '../../git/index.js'
 
 /** A git repository, as a place that commits are taken from and brought to. */
 export class Repository {

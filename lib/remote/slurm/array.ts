@@ -1,13 +1,12 @@
 // The login node's side of a sweep.
-import { assertOwnedHere } from '../../run/handoffs.js'
-import { readLazily } from '../../run/read.js'
+import { assertOwnedHere, readLazily } from '../../run/index.js'
 import { delay } from '../../timers.js'
+import { recordEnd } from '../box/ending.js'
 import { launcherOf } from '../box/launcher.js'
 import type { Address, Replies, Requests } from '../box/protocol.js'
 import { standingOf } from '../box/standing.js'
 import { settledStanding } from '../box/starting.js'
 import { Stay } from '../box/stay.js'
-import { recordEnd } from '../box/ending.js'
 import { isWaiting, Queue } from './queue.js'
 import { largestArray, submit } from './submit.js'
 

@@ -2,16 +2,15 @@
 import os from 'node:os'
 import pRetry from 'p-retry'
 import { messageOf } from '../../errors.js'
-import { Custody } from '../../run/custody.js'
-import { History } from '../../run/history.js'
+import { History, LockedJournal } from '../../run/index.js'
 import { after } from '../../timers.js'
+import { recordEnd } from '../box/ending.js'
 import { RUNNER_GRACE_SECONDS } from '../box/halt.js'
 import { orderSchema } from '../box/protocol.js'
 import { Stay } from '../box/stay.js'
 import { until } from '../box/until.js'
 import { watch } from '../box/watchdog.js'
 import { slurm } from './commands.js'
-import { recordEnd } from '../box/ending.js'
 import { hasHeartbeat, jobOf } from './launcher.js'
 import { isWaiting, type Job } from './queue.js'
 import { verdictOn, type Stop } from './requeue.js'
@@ -113,7 +112,7 @@ function jobNow({ address }: Stay): Promise<Job | undefined> {
 
 function noteRequeue(stay: Stay, what: string, number: number, most: number): Promise<void> {
   const message = `${what}. This is requeue ${number} of at most ${most}.`
-  return Custody.of(stay.folder, (custody) => custody.append({ type: 'warn', code: REQUEUED, message }))
+  return LockedJournal.hold(stay.folder, (custody) => custody.append({ type: 'warn', code: REQUEUED, message }))
 }
 
 function usedUp({ maxRequeues }: Pick<Stop, 'maxRequeues'>): string {

@@ -4,7 +4,7 @@ import { StepbookError } from '../../errors.js'
 import { digestOf } from '../../formats/digest.js'
 import { clip } from '../../formats/phrases.js'
 import { step, type StepContext } from '../../index.js'
-import { statsOf } from '../../sandbox/paths.js'
+import { statsOf } from '../../paths.js'
 import { copySets, type DataSplit, type HeldOut } from '../data/store.js'
 import { checkOut, commitFolder, type Change } from './repository.js'
 

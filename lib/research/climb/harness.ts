@@ -1,7 +1,7 @@
 import { StepbookError } from '../../errors.js'
 import { listOf } from '../../formats/phrases.js'
 import { step, z, type StepContext } from '../../index.js'
-import { readLazily } from '../../run/read.js'
+import { readLazily } from '../../run/index.js'
 import { violated, type Outcome } from '../contract/violation.js'
 import { readAnswers, ROW_ID, type DataSplit, type HeldOut } from '../data/store.js'
 import type { Direction } from '../metrics.js'

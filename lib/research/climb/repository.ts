@@ -4,8 +4,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { messageOf, StepbookError } from '../../errors.js'
 import { listOf } from '../../formats/phrases.js'
-import { AUTHOR, pin } from '../../run/refs.js'
-import { gitIn, inertGit, itemsOf, type Git } from '../../sandbox/git.js'
+import { AUTHOR, gitIn, inertGit, itemsOf, pin, type Git } from '../../git/index.js'
 
 /** What a folder holds that its parent commit does not. */
 export interface Change {

@@ -1,9 +1,8 @@
+import { unconfirmedNote, type Charge } from '../../envelope.js'
 import { listOf } from '../../formats/phrases.js'
-import type { Charge } from '../../envelope.js'
 import type { Account, Baseline, Holdout, StoppedBy } from '../climb/records.js'
 import { bestOf, figure, isKept, minGainOf } from '../climb/rules.js'
 import { chart } from './chart.js'
-import { unconfirmedNote } from '../../inspect/spent.js'
 import { html, type Markup } from './html.js'
 import { STYLE } from './style.js'
 

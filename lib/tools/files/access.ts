@@ -1,9 +1,7 @@
 import path from 'node:path'
 import { StepbookError } from '../../errors.js'
-import { isHidden, type Bounds } from '../../sandbox/bounds.js'
-import { isGitName, isSecretName } from '../../sandbox/names.js'
-import { isWithin, realPath } from '../../sandbox/paths.js'
-import { grantAt } from '../../sandbox/policy.js'
+import { isWithin, realPath } from '../../paths.js'
+import { grantAt, isGitName, isHidden, isSecretName, type Bounds } from '../../sandbox/index.js'
 
 export type Use = 'read' | 'write'
 

@@ -1,6 +1,6 @@
 import path from 'node:path'
-import type { Bounds } from '../../sandbox/bounds.js'
-import { statsOf } from '../../sandbox/paths.js'
+import { statsOf } from '../../paths.js'
+import type { Bounds } from '../../sandbox/index.js'
 import { PAGE_CHARACTERS, pageOf } from '../page.js'
 import { reach } from './access.js'
 import { noSuchFile } from './text-file.js'

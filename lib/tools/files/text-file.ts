@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer'
 import fs from 'node:fs'
 import { StepbookError } from '../../errors.js'
-import { statsOf } from '../../sandbox/paths.js'
+import { statsOf } from '../../paths.js'
 
 /** The file tools hold a file whole, and take none that is larger. */
 export const LARGEST_BYTES = 10_000_000

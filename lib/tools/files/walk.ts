@@ -1,8 +1,8 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import type { Ignore } from 'ignore'
-import type { Bounds } from '../../sandbox/bounds.js'
-import { ancestorsOf, isWithin, statsOf } from '../../sandbox/paths.js'
+import { ancestorsOf, isWithin, statsOf } from '../../paths.js'
+import type { Bounds } from '../../sandbox/index.js'
 import { objectionTo } from './access.js'
 import { boundedMatching } from './bounded.js'
 

@@ -1,10 +1,10 @@
 import { isObject } from '../../formats/json.js'
 import { diffLines } from '../../inlined/diff.js'
 import type { Call, Diff } from '../shapes.js'
-import type { Scissors } from './scissors.js'
+import type { Truncator } from './truncator.js'
 
 /** A call to a tool, as the page shows it. */
-export function callOf(name: string, input: unknown, scissors: Scissors): Call {
+export function callOf(name: string, input: unknown, scissors: Truncator): Call {
   const diff = diffOf(input, scissors)
   // The diff says what these do, and reads better.
   const isInDiff = ([key]: [string, unknown]): boolean => ['path', 'old_text', 'new_text', 'content'].includes(key)
@@ -14,7 +14,7 @@ export function callOf(name: string, input: unknown, scissors: Scissors): Call {
 }
 
 /** What a call does to a file, if its input is that of a tool that edits or writes one. */
-export function diffOf(input: unknown, scissors: Scissors): Diff | undefined {
+export function diffOf(input: unknown, scissors: Truncator): Diff | undefined {
   if (!isObject(input) || ('content' in input && 'new_text' in input)) return undefined
   const { path, old_text: before = '', new_text: after = input.content } = input
   if (typeof path !== 'string' || typeof before !== 'string' || typeof after !== 'string') return undefined

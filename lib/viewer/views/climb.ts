@@ -1,15 +1,11 @@
 import { z } from 'zod'
 import { isObject } from '../../formats/json.js'
-import { accountOf, type Account } from '../../research/climb/records.js'
-import { figure } from '../../research/climb/rules.js'
-import { chartImage } from '../../research/report/chart.js'
-import { cautions } from '../../research/report/page.js'
-import type { PastStep } from '../../run/past-step.js'
-import type { Recording } from '../../run/recording.js'
+import { accountOf, cautions, chartImage, figure, type Account } from '../../research/index.js'
+import type { LoadedRun, PastStep } from '../../run/index.js'
 import type { ClimbView } from '../shapes.js'
 
 /** How a hill-climb stands, if this step is one. */
-export function climbOf(recording: Recording, step: PastStep): ClimbView | undefined {
+export function climbOf(recording: LoadedRun, step: PastStep): ClimbView | undefined {
   const account = accountIfClimb(recording, step)
   if (!account) return undefined
   const { setup, baseline, experiments, holdout } = account
@@ -33,7 +29,7 @@ export function climbOf(recording: Recording, step: PastStep): ClimbView | undef
 }
 
 /** A climb is made of plain steps, so it is known by their names and by what they gave. */
-function accountIfClimb({ history, records }: Recording, { id }: PastStep): Account | undefined {
+function accountIfClimb({ history, records }: LoadedRun, { id }: PastStep): Account | undefined {
   if (!history.get(`${id}/setup`) || !history.get(`${id}/publish`)) return undefined
   try {
     return accountOf(records, id)

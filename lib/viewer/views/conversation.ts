@@ -1,18 +1,16 @@
 import { isDeepStrictEqual } from 'node:util'
-import { callsIn, type Exchange } from '../../agent/conversation.js'
+import { callsIn, type Exchange } from '../../agent/index.js'
 import { messageOf } from '../../errors.js'
 import { isObject } from '../../formats/json.js'
-import { openingOf, saidIn, type Utterance } from '../../inspect/transcript.js'
-import { childrenOf, factsOf, stepStatus } from '../../inspect/tree.js'
-import type { ToolCall } from '../../providers/model.js'
-import type { PastStep } from '../../run/past-step.js'
-import type { Recording } from '../../run/recording.js'
+import { childrenOf, factsOf, openingOf, saidIn, stepStatus, type Utterance } from '../../inspect/index.js'
+import type { ToolCall } from '../../providers/index.js'
+import type { LoadedRun, PastStep } from '../../run/index.js'
 import type { StepView, Turn } from '../shapes.js'
 import { callOf } from './calls.js'
-import type { Scissors } from './scissors.js'
+import type { Truncator } from './truncator.js'
 
 /** An agent's conversation, or the one round of it that a model step began. */
-export function conversationOf(recording: Recording, step: PastStep, scissors: Scissors): StepView['conversation'] {
+export function conversationOf(recording: LoadedRun, step: PastStep, scissors: Truncator): StepView['conversation'] {
   const agent = step.kind === 'model' ? step.parent : step
   if (agent?.kind !== 'agent') return undefined
   const rounds = roundsOf(agent).filter(({ model }) => step === agent || step === model)
@@ -38,7 +36,7 @@ function roundsOf(agent: PastStep): Round[] {
   return rounds
 }
 
-function turnsOf(recording: Recording, { number, model, after }: Round, scissors: Scissors): Turn[] {
+function turnsOf(recording: LoadedRun, { number, model, after }: Round, scissors: Truncator): Turn[] {
   const { status, seconds, spend } = factsOf(recording, model)
   const reply = recording.read(model.result?.output) as Exchange | undefined
   const words = saidIn(recording, model).filter(({ role }) => role !== 'call')
@@ -58,7 +56,7 @@ function turnsOf(recording: Recording, { number, model, after }: Round, scissors
   ]
 }
 
-function turnOf(recording: Recording, step: PastStep, scissors: Scissors): Turn {
+function turnOf(recording: LoadedRun, step: PastStep, scissors: Truncator): Turn {
   const input = recording.read(step.input)
   const [outcome] = saidIn(recording, step)
   const result = outcome && scissors.text(outcome.text)
@@ -70,7 +68,7 @@ function turnOf(recording: Recording, step: PastStep, scissors: Scissors): Turn 
 }
 
 /** The calls that have no step: they wait for leave or for their turn, or the envelope ruled them out. */
-function notRun({ read }: Recording, calls: ToolCall[], steps: PastStep[]): ToolCall[] {
+function notRun({ read }: LoadedRun, calls: ToolCall[], steps: PastStep[]): ToolCall[] {
   const inputs = steps.filter(({ kind }) => kind === 'tool').map(({ input }) => read(input))
   return calls.filter(({ malformed, input }) => {
     const at = inputs.findIndex((each) => isDeepStrictEqual(each, malformed ?? input))
@@ -79,7 +77,7 @@ function notRun({ read }: Recording, calls: ToolCall[], steps: PastStep[]): Tool
   })
 }
 
-function said(utterances: Utterance[], scissors: Scissors): Turn[] {
+function said(utterances: Utterance[], scissors: Truncator): Turn[] {
   return utterances.map(({ role, text }) => ({ type: 'said', role, text: scissors.text(text) }))
 }
 

@@ -1,6 +1,6 @@
 import fs from 'node:fs'
 import { StringDecoder } from 'node:string_decoder'
-import { logOf } from '../../sandbox/command.js'
+import { logOf } from '../../sandbox/index.js'
 import { realPathInside } from '../inside.js'
 import type { LogPiece } from '../shapes.js'
 

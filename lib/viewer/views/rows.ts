@@ -1,11 +1,9 @@
-import { NO_SPEND } from '../../envelope.js'
+import { brieflySpent, tokens, NO_SPEND } from '../../envelope.js'
 import { messageOf } from '../../errors.js'
-import { brieflySpent, tokens } from '../../inspect/spent.js'
 import { isObject } from '../../formats/json.js'
 import { clip } from '../../formats/phrases.js'
-import type { Reading } from '../../inspect/live.js'
-import { startOf, stepStatus } from '../../inspect/tree.js'
-import type { PastStep } from '../../run/past-step.js'
+import { startOf, stepStatus, type Reading } from '../../inspect/index.js'
+import type { PastStep } from '../../run/index.js'
 import type { Row } from '../shapes.js'
 
 const BATCH = 2000

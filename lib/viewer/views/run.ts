@@ -1,14 +1,19 @@
 import { isObject } from '../../formats/json.js'
-import { graphOf, type State } from '../../inspect/graph.js'
-import type { Reading } from '../../inspect/live.js'
-import { capsOf } from '../../inspect/overview.js'
-import { sittingsOf } from '../../inspect/sittings.js'
-import { currentStep, isOpenQuestion, nearestRecorded, totalSpend } from '../../inspect/tree.js'
-import { ownerElsewhere } from '../../run/handoffs.js'
-import type { Waiting } from '../../run/records.js'
+import {
+  capsOf,
+  currentStep,
+  graphOf,
+  isOpenQuestion,
+  nearestRecorded,
+  segmentsOf,
+  totalSpend,
+  type Reading,
+  type State,
+} from '../../inspect/index.js'
+import { ownerElsewhere, type Waiting } from '../../run/index.js'
 import type { Call, Question, RunView } from '../shapes.js'
 import { callOf } from './calls.js'
-import { Scissors } from './scissors.js'
+import { Truncator } from './truncator.js'
 
 const MOST_WARNINGS = 100
 /** More states than this in one place make a picture that nobody can read. */
@@ -18,7 +23,7 @@ const MOST_STATES = 30
 export function runView(reading: Reading): RunView {
   const { header, history, settings, status, landmarks, records, folder, damage } = reading
   const now = Date.now()
-  const sittings = sittingsOf(reading)
+  const sittings = segmentsOf(reading)
   const spend = totalSpend(history)
   const step = history.end ? history.end.step : currentStep(history)
   const running = sittings.find(({ ending }) => ending === 'running')
@@ -74,5 +79,5 @@ function callAskedOf({ history }: Reading, { id, message }: Waiting): Call | und
   const step = history.get(id)
   if (step?.name !== 'approve' || step.parent?.kind !== 'agent') return undefined
   const [, name, input] = /^Allow (\S+) with (.*)\?$/s.exec(message) ?? []
-  return name && input ? callOf(name, JSON.parse(input), new Scissors(true)) : undefined
+  return name && input ? callOf(name, JSON.parse(input), new Truncator(true)) : undefined
 }

@@ -1,13 +1,12 @@
 import { messageOf, Refusal } from '../../errors.js'
-import type { Reading } from '../../inspect/live.js'
-import { factsOf } from '../../inspect/tree.js'
-import { ROOT } from '../../run/ids.js'
+import { factsOf, type Reading } from '../../inspect/index.js'
+import { ROOT } from '../../run/index.js'
 import type { StepView } from '../shapes.js'
 import { diffOf } from './calls.js'
 import { climbOf } from './climb.js'
 import { conversationOf } from './conversation.js'
 import { logFileOf } from './log.js'
-import { Scissors } from './scissors.js'
+import { Truncator } from './truncator.js'
 
 /** One step. The empty id stands for the flow, with the run's input and its output or error. */
 export function stepView(reading: Reading, id: string, whole = false): StepView {
@@ -15,7 +14,7 @@ export function stepView(reading: Reading, id: string, whole = false): StepView 
   const step = id === ROOT ? history.root : history.get(id)
   if (!step) throw new Refusal('unknown_step', `run ${header.id} has no step "${id}". It may not have got that far.`)
 
-  const scissors = new Scissors(whole)
+  const scissors = new Truncator(whole)
   const [given, result] = id === ROOT ? [header.input, history.end] : [step.input, step.result]
   const input = scissors.value(() => read(given))
   const hasEarlierTries = step.attempts > (step.failed ? 1 : 0)

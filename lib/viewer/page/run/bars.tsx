@@ -1,11 +1,11 @@
 import type { VNode } from 'preact'
 import { duration } from '../../../formats/figures.js'
-import type { Row, Sitting } from '../../shapes.js'
+import type { Row, Segment } from '../../shapes.js'
 import { Mark, toneOf } from '../parts/status.js'
 import { momentAfter, secondsOf } from './axis.js'
 
 interface Timed {
-  sittings: Sitting[]
+  sittings: Segment[]
   axis: (time: number) => number
 }
 

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact'
 import { useContext } from 'preact/hooks'
+import { brieflySpent } from '../../../envelope/spend-text.js'
 import { duration } from '../../../formats/figures.js'
-import { brieflySpent } from '../../../inspect/spent.js'
 import { harmless } from '../../../formats/phrases.js'
 import type { RemoteStatus, RunView } from '../../shapes.js'
 import { get, runPath } from '../api.js'

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact'
+import { tokens } from '../../../envelope/spend-text.js'
 import { duration } from '../../../formats/figures.js'
-import { tokens } from '../../../inspect/spent.js'
 import { harmless } from '../../../formats/phrases.js'
 import type { Turn } from '../../shapes.js'
 import { Mark } from '../parts/status.js'

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact'
 import { useContext, useLayoutEffect, useRef, useState } from 'preact/hooks'
+import { brieflySpent } from '../../../envelope/spend-text.js'
 import { duration } from '../../../formats/figures.js'
-import { brieflySpent } from '../../../inspect/spent.js'
 import { harmless, shellWord } from '../../../formats/phrases.js'
 import type { Row, RunView, Shown, StepView } from '../../shapes.js'
 import { useLoaded } from '../hooks.js'

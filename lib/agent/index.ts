@@ -1,0 +1,5 @@
+export { agent } from './agent.js'
+export { callsIn, type Exchange, type TurnInput } from './conversation.js'
+export type { AgentOptions, Prompt } from './options.js'
+export { render } from './results.js'
+export { builtInTool, ready, tool, toolSchema, type Tool } from './tool.js'

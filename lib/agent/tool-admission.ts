@@ -1,0 +1,73 @@
+import { Breach, NO_SPEND, toolObjection, type Envelope, type Reservation, type ToolObjection } from '../envelope.js'
+import { isObject } from '../formats/json.js'
+import { clip } from '../formats/phrases.js'
+import { wireName, type ToolCall } from '../providers/index.js'
+import type { Scope } from '../run/index.js'
+import { READ_RESULT } from './results.js'
+
+/** Why the envelope rules out this tool, if it does. The runner's own needs no naming, but can be forbidden. */
+export function objectionTo(name: string, envelope: Envelope): ToolObjection | undefined {
+  return toolObjection({ ...envelope, allowed_tools: [...envelope.allowed_tools, READ_RESULT] }, name, wireName)
+}
+
+/** An objection in words. */
+export function describeObjection({ rule, tool }: ToolObjection): string {
+  const why = rule === 'unnamed' ? 'allowed_tools does not name' : 'forbidden_tools rules out'
+  return `${clip(`${rule} tool: ${tool}`, 200)}, which ${why}`
+}
+
+/** Whether this is the error of this agent's reply whose calls did not fit under `limits`. It ends the agent. */
+export function isRefusedBatch(error: unknown, agent: string): boolean {
+  return isObject(error) && error.callsOf === agent
+}
+
+/**
+ * Checks the calls of one reply together, so that none runs unless all are legal and all fit. It does so when the first
+ * of them is about to run: a resume replays the finished ones, and asks only for the rest.
+ */
+export class ToolAdmission {
+  private readonly unfinished: Set<ToolCall>
+  private reservations?: Reservation[]
+
+  constructor(
+    private readonly agent: Scope,
+    calls: readonly ToolCall[],
+    /** Calls that get an error result, and are no breach, if the envelope does not name their tool. */
+    private readonly excused: readonly ToolCall[],
+  ) {
+    this.unfinished = new Set(calls)
+  }
+
+  open(step: string): void {
+    if (this.reservations) return
+    const { run, around, signal } = this.agent
+    for (const call of this.unfinished) {
+      const objection = objectionTo(call.name, run.envelope)
+      if (!objection || (objection.rule === 'unnamed' && this.excused.includes(call))) continue
+      throw new Breach(`${describeObjection(objection)}, at step ${step}`, step)
+    }
+    const obstacle = around.budget.obstacleTo({ tool_calls: this.unfinished.size }, step)
+    if (obstacle) throw Object.assign(obstacle, { callsOf: this.agent.id })
+
+    this.reservations = [...this.unfinished].map(() => around.budget.reserve({ tool_calls: 1 }))
+    signal.addEventListener('abort', this.close)
+  }
+
+  /** The reservation for one call. A tool that only goes on after waiting for a person has been paid for. */
+  admit(call: ToolCall, scope: Scope): Reservation | undefined {
+    const inner = [...(scope.past?.descendants(({ result }) => !result) ?? [])]
+    if (inner.some(({ kind, result, optional }) => kind === 'ask' && !result && !optional)) return this.finish(call)
+    this.open(scope.id)
+    return this.reservations?.pop()
+  }
+
+  finish(call: ToolCall): undefined {
+    this.unfinished.delete(call)
+  }
+
+  /** Gives back what was reserved for calls that never started. */
+  readonly close = (): void => {
+    for (const reservation of this.reservations?.splice(0) ?? []) reservation.settle(NO_SPEND)
+    this.agent.signal.removeEventListener('abort', this.close)
+  }
+}

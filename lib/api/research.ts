@@ -1,0 +1,3 @@
+export { hillClimb, metrics, readTable, scriptContract, splitData } from '../research/index.js'
+
+export type { ClimbOptions, ClimbResult, Contract, DataSplit, Metric, Violation } from '../research/index.js'

@@ -1,0 +1,9 @@
+export {
+  assertReplays,
+  assertResumable,
+  scriptedModel,
+  testFlow,
+  type ScriptedTurn,
+  type TestOptions,
+  type TestResult,
+} from '../testkit/index.js'

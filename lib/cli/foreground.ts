@@ -1,0 +1,91 @@
+import {
+  loadRun,
+  type CommonOptions,
+  type EndStatus,
+  type HostOptions,
+  type JournalRecord,
+  type Run,
+  type RunResult,
+} from '../run/index.js'
+import { ProcessGuards } from './guards.js'
+import { Progress } from './progress.js'
+import { terminalPrompter } from './prompter.js'
+import { exitCodeOf, explain } from './report.js'
+import { paint, printJson, Screen } from './screen.js'
+import { accountOf, nextStepsOf, stepToRedo, verdictOf } from './summary.js'
+
+/** The exit code for each way that a run can end. */
+export const EXIT_CODES: Record<EndStatus, number> = {
+  completed: 0,
+  failed: 1,
+  aborted: 3,
+  waiting: 4,
+  interrupted: 130,
+}
+
+/** Stays with a run from its start to its end: shows its progress, passes on signals, and reports how it went. */
+export async function runInForeground(
+  // Without `advises`, it names no command to go on with: on a box, none of them would be the right one.
+  { quiet = false, verbose = false, advises = true }: { quiet?: boolean; verbose?: boolean; advises?: boolean },
+  start: (options: CommonOptions, terminal: HostOptions) => Promise<RunResult>,
+): Promise<void> {
+  const screen = new Screen()
+  const guards = new ProcessGuards()
+  const wrote = new Set<string>()
+  const advice: typeof nextStepsOf = advises ? nextStepsOf : () => []
+  let run: Run | undefined
+  let progress: Progress | undefined
+  screen.captureOutput()
+
+  const { signal, crash } = guards.signals
+  const options: CommonOptions = {
+    signal,
+    onDelta: (delta) => progress?.onDelta(delta),
+    onRecord(record) {
+      noteFiles(record, wrote)
+      progress?.onRecord(record)
+    },
+  }
+  const terminal: HostOptions = {
+    crash,
+    beforeEnd: () => run && guards.warnOfUnhandled(run),
+    prompter: terminalPrompter(screen, { hide: () => progress?.hide(), show: () => progress?.show() }),
+    onOpen(opened) {
+      run = opened
+      guards.watch(run)
+      for (const { result } of run.history.root.descendants()) noteFiles(result, wrote)
+      progress = quiet ? undefined : new Progress(screen, run, verbose)
+    },
+  }
+
+  const onEarlyExit = (code: number): void => {
+    if (!run || guards.signalCode) return
+    progress?.hide()
+    screen.print(
+      paint('red', `The process exited in the middle of run ${run.id}.`),
+      ...advice(run, { status: 'failed' }),
+    )
+    process.exitCode = code || 1
+  }
+  process.on('exit', onEarlyExit)
+
+  try {
+    const result = await start(options, terminal).finally(() => {
+      process.off('exit', onEarlyExit)
+      progress?.hide()
+    })
+    const { status, output } = result
+    if (!quiet || status !== 'completed') screen.print(...(progress ? [''] : []), ...verdictOf(result, verbose))
+    const redo = run && status === 'failed' ? stepToRedo((await loadRun(run.folder)).history) : undefined
+    if (run) screen.print(...(quiet ? [] : accountOf(run, result, wrote)), ...advice(run, result, redo))
+    if (status === 'completed') printJson(output)
+    process.exitCode = (status === 'interrupted' && guards.signalCode) || EXIT_CODES[status]
+  } catch (error) {
+    screen.print(...explain(error), ...(run ? advice(run, { status: 'failed' }) : []))
+    process.exitCode = exitCodeOf(error)
+  }
+}
+
+function noteFiles(record: JournalRecord | undefined, files: Set<string>): void {
+  if (record?.type === 'step' && Array.isArray(record.wrote)) for (const file of record.wrote) files.add(String(file))
+}

@@ -1,0 +1,97 @@
+import { messageOf, StepbookError } from '../errors.js'
+import { clip } from '../formats/phrases.js'
+import { trustedProgram } from '../process/index.js'
+
+/** Turns off the settings with fixed names by which a repository can have git run a program. */
+const INERT = [
+  'core.hooksPath=/dev/null',
+  'core.fsmonitor=',
+  'commit.gpgSign=false',
+  'log.showSignature=false',
+  'gc.auto=0',
+  'maintenance.auto=false',
+  'submodule.recurse=false',
+]
+const PLAIN = ['color.ui=false', 'core.quotePath=false']
+
+/** A partial clone fetches missing objects unasked, by whatever program its config names. */
+const OFFLINE = { GIT_ALLOW_PROTOCOL: 'none', GIT_NO_LAZY_FETCH: '1' }
+const INHERITED = /^(HOME|XDG_CONFIG_HOME|TZ|GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL))$/
+
+/** Runs git and gives what it prints. */
+export type Git = (args: readonly string[], stdin?: string) => Promise<string>
+
+interface GitPlace {
+  folder: string
+  tainted: readonly string[]
+  signal?: AbortSignal
+  env?: Record<string, string>
+}
+
+/** Git in a folder, with these settings on top of those that make it inert. */
+export function gitIn({ folder, tainted, signal, env: own }: GitPlace, settings: readonly string[] = []): Git {
+  const binary = trustedProgram('git', tainted)
+  if (!binary) throw new StepbookError('no_such_program', 'git is not installed. Install it, and try again.')
+  const config = [...INERT, ...PLAIN, ...settings]
+  const inherited = Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED.test(name)))
+  const env = { ...inherited, ...OFFLINE, PATH: '/usr/bin:/bin', LC_ALL: 'C', GIT_OPTIONAL_LOCKS: '0', ...own }
+
+  return async (args, stdin) => {
+    const { simpleGit } = await import('simple-git')
+    const git = simpleGit({
+      baseDir: folder,
+      binary,
+      config,
+      abort: signal,
+      input: () => stdin,
+      // By default it gives up on the output 50 ms after the exit, and takes a silent failure for success.
+      completion: { onClose: true, onExit: false },
+      errors: (error, { exitCode, stdOut, stdErr }) =>
+        error ?? (exitCode === 0 ? undefined : Buffer.concat([...stdOut, ...stdErr])),
+      allowConfig: config.map((setting) => setting.slice(0, setting.indexOf('='))),
+      allowEnvironment: Object.keys(env),
+      unsafe: { allowUnsafeCustomBinary: true },
+    })
+    return (
+      git
+        .env(env)
+        // It waits 50 ms after a command that printed nothing, which is ten times as long as most of them take.
+        .outputHandler((_binary, stdout) => stdout.once('end', () => stdout.emit('data', Buffer.alloc(0))))
+        .raw([...args])
+        .catch((error: unknown) => {
+          signal?.throwIfAborted()
+          throw new StepbookError('git_failed', `git ${args[0]} failed: ${clip(messageOf(error).trim(), 2000)}`)
+        })
+    )
+  }
+}
+
+/** Git in a folder that a model may have written in, with every filter and hook of its config turned off. */
+export async function inertGit(folder: string, settings: string[] = [], env?: Record<string, string>): Promise<Git> {
+  const place = { folder, tainted: [folder], env }
+  return gitIn(place, [...disarm(await configKeysOf(gitIn(place))), ...settings])
+}
+
+/** The names of all the settings that this git has. */
+export async function configKeysOf(git: Git): Promise<string[]> {
+  return itemsOf(await git(['config', '--list', '--name-only', '-z']))
+}
+
+/** The settings that turn off the filters and hooks which a config with these keys defines under names of its own. */
+export function disarm(keys: readonly string[]): string[] {
+  const sections = new Set(keys.flatMap((key) => /^(filter|hook)\..*(?=\.)/s.exec(key)?.[0] ?? []))
+  return [...sections].flatMap((section) => {
+    if (section.includes('=')) {
+      throw new StepbookError('git_refused', `git's config has a "${section}" that cannot be turned off. Rename it.`)
+    }
+    const settings = section.startsWith('hook')
+      ? ['enabled=false']
+      : ['clean=', 'smudge=', 'process=', 'required=false']
+    return settings.map((setting) => `${section}.${setting}`)
+  })
+}
+
+/** The items of output that `-z` has ended with NUL. */
+export function itemsOf(output: string): string[] {
+  return output.split('\0').slice(0, -1)
+}

@@ -1,0 +1,24 @@
+export { compare, type Comparison, type Parting } from './compare.js'
+export { runDetails, stepDetails, type RunDetails, type StepDetails } from './details.js'
+export { follow } from './follow.js'
+export { graphOf, type State } from './graph.js'
+export { listRuns } from './list-runs.js'
+export { LiveJournal, type Reading } from './live.js'
+export { toMermaid } from './mermaid.js'
+export { toOtlp } from './otlp.js'
+export { byNewest, capsOf, overviewFrom, overviewOf, overviews, type Overview } from './overview.js'
+export { segmentsOf, type Segment } from './segments.js'
+export { openingOf, saidIn, type Utterance } from './transcript.js'
+export {
+  allSteps,
+  childrenOf,
+  currentStep,
+  factsOf,
+  isListItem,
+  isOpenQuestion,
+  nearestRecorded,
+  startOf,
+  stepStatus,
+  totalSpend,
+  type StepNode,
+} from './tree.js'

@@ -1,0 +1,60 @@
+import fs from 'node:fs'
+import path from 'node:path'
+import { codeOf, StepbookError } from './errors.js'
+
+const MOST_LINKS = 40
+
+/** A symbolic link, and its target as it is written. */
+export interface Link {
+  path: string
+  target: string
+}
+
+/** Whether a path is this folder or lies in it. Both must be absolute and normal. */
+export function isWithin(folder: string, file: string): boolean {
+  return file === folder || file.startsWith(folder === '/' ? folder : `${folder}/`)
+}
+
+/** The folders around a path, innermost first. */
+export function ancestorsOf(file: string): string[] {
+  const parent = path.dirname(file)
+  return parent === file ? [] : [parent, ...ancestorsOf(parent)]
+}
+
+/** Where an absolute path leads, even if nothing is there yet, and the symbolic links on the way. */
+export function trace(file: string): { real: string; links: Link[] } {
+  const links: Link[] = []
+  const ahead = file.split('/')
+  let real = '/'
+  for (let name; (name = ahead.shift()) !== undefined;) {
+    const next = path.join(real, name)
+    const stats = statsOf(next)
+    if (!stats?.isSymbolicLink()) {
+      // Where the file system ignores case, this gives the one spelling that the file has.
+      real = stats ? fs.realpathSync.native(next) : next
+      continue
+    }
+    const target = fs.readlinkSync(next)
+    if (links.push({ path: next, target }) > MOST_LINKS) {
+      throw new StepbookError('link_loop', `${file} leads through a loop of symbolic links. Remove one of them.`)
+    }
+    if (path.isAbsolute(target)) real = '/'
+    ahead.unshift(...target.split('/'))
+  }
+  return { real, links }
+}
+
+/** Where an absolute path leads. Unlike `fs.realpath`, this needs nothing to be there. */
+export function realPath(file: string): string {
+  return trace(file).real
+}
+
+/** What is at a path, without following a link. A path that cannot be looked at throws: it is not known to be free. */
+export function statsOf(file: string): fs.Stats | undefined {
+  try {
+    return fs.lstatSync(file, { throwIfNoEntry: false })
+  } catch (error) {
+    if (codeOf(error) === 'ENOTDIR') return undefined
+    throw error
+  }
+}

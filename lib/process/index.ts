@@ -1,0 +1,7 @@
+export { Capture } from './capture.js'
+export { Excerpt } from './excerpt.js'
+export { watchGpus, type Program } from './gpu.js'
+export { Masker } from './masker.js'
+export { programFolders, trustedEnv, trustedProgram } from './programs.js'
+export { GRACE_SECONDS, supervise, type Exit, type Job } from './supervise.js'
+export { isMark, newMark, ProcessTree, terminateFamily } from './tree.js'

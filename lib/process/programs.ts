@@ -1,0 +1,82 @@
+import fs from 'node:fs'
+import path from 'node:path'
+import { isWithin, realPath, trace, type Link } from '../paths.js'
+
+const SYSTEM = ['/usr', '/bin', '/sbin', '/lib', '/lib32', '/lib64', '/etc', '/opt', '/sys', '/nix/store']
+
+/** A folder that has one of these beside its `bin` is an installation, and its programs need all of it. */
+const SIGNS_OF_INSTALLATION = ['include', 'libexec', 'pyvenv.cfg', 'lib/node_modules', 'pkg/tool', 'installs']
+
+/** Parts of toolchains under home that no folder on the path leads to. */
+const COMPANIONS = [
+  '.rustup',
+  '.cargo/registry',
+  '.volta/tools',
+  '.local/lib',
+  '.local/pipx/venvs',
+  '.local/share/pipx/venvs',
+  '.local/share/uv/python',
+  '.local/share/uv/tools',
+]
+
+/** The path of a program that the runner itself starts. One that a model could have put on the path is passed over. */
+export function trustedProgram(name: string, tainted: readonly string[]): string | undefined {
+  return searchPath(process.env.PATH)
+    .map((folder) => path.join(folder, name))
+    .find((file) => isTrusted(file, tainted) && fs.statSync(file).isFile())
+}
+
+/** The environment for such a program. A library path may name the workspace, as an empty entry does by way of the cwd. */
+export function trustedEnv(tainted: readonly string[]): NodeJS.ProcessEnv {
+  const libraries = searchPath(process.env.LD_LIBRARY_PATH).filter((folder) => isTrusted(folder, tainted))
+  return { ...process.env, LD_LIBRARY_PATH: libraries.join(path.delimiter) }
+}
+
+/** What a command must see of the system and of the toolchains on its path, and the links that lead there. */
+export function programFolders(
+  PATH: string | undefined,
+  home: string,
+  tainted: readonly string[],
+): { programs: string[]; links: Link[] } {
+  const isTooWide = (folder: string): boolean =>
+    [home, path.join(home, '.local'), '/tmp'].some((own) => isWithin(folder, own))
+  const installationAround = (bin: string): string[] => {
+    const prefix = path.dirname(bin)
+    const isInstallation =
+      /^(s?bin|shims)$/.test(path.basename(bin)) &&
+      SIGNS_OF_INSTALLATION.some((sign) => fs.existsSync(path.join(prefix, sign)))
+    return isInstallation ? [prefix] : []
+  }
+
+  const bins = searchPath(PATH)
+  // A virtual environment's Python is a link to its base. A model may have made that link, so it opens only a Python.
+  const pythons = bins
+    .map((bin) => path.join(bin, 'python3'))
+    .filter((file) => fs.existsSync(file) && /\/bin\/python[\d.]*t?$/.test(realPath(file)))
+    .map(trace)
+  const traced = [
+    ...SYSTEM,
+    '/etc/resolv.conf',
+    ...COMPANIONS.map((folder) => path.join(home, folder)),
+    ...bins.filter((bin) => isTrusted(bin, tainted)).flatMap((bin) => [bin, ...installationAround(realPath(bin))]),
+    ...pythons.flatMap(({ real }) => installationAround(path.dirname(real))),
+  ]
+    .filter((folder) => isTrusted(folder, tainted))
+    .map(trace)
+    .filter(({ real }) => !isTooWide(real))
+  return {
+    programs: [...traced.map(({ real }) => real), process.execPath],
+    links: [...traced, ...pythons].flatMap(({ links }) => links),
+  }
+}
+
+function searchPath(PATH = ''): string[] {
+  return PATH.split(path.delimiter).filter((folder) => path.isAbsolute(folder))
+}
+
+/** Whether something is at this path, and no model can have had a say in what. */
+function isTrusted(file: string, tainted: readonly string[]): boolean {
+  if (!fs.existsSync(file)) return false
+  const { real, links } = trace(file)
+  return ![real, ...links.map((link) => link.path)].some((each) => tainted.some((folder) => isWithin(folder, each)))
+}

@@ -1,0 +1,26 @@
+export { estimateMessages, estimatePreamble } from './estimate.js'
+export { anchorModel, mapScriptPath, providerOf, scriptOf, splitModelName } from './model-name.js'
+export {
+  ModelError,
+  type Content,
+  type Delta,
+  type Effort,
+  type JsonSchema,
+  type Message,
+  type Model,
+  type ModelConfig,
+  type ModelRequest,
+  type Part,
+  type PlayedReply,
+  type Reply,
+  type ToolCall,
+  type ToolSpec,
+  type Usage,
+} from './model.js'
+export { wireName } from './names.js'
+export { pricingFor } from './prices.js'
+export { Models, type ModelChoice, type PricedModel, type StandIn } from './resolve.js'
+export { checkTurn, inputTokensOf, loadScript, nextTurn, play, type Turn } from './scripted.js'
+export type { Slot } from './throttle.js'
+export { KEY_VARIABLES, priceAdvice, VENDORS } from './vendors.js'
+export { worstCase, type WorstCase } from './worst-case.js'

@@ -1,0 +1,61 @@
+import { z } from 'zod'
+import { Budget, NO_SPEND } from '../../envelope.js'
+import { endsWithin } from '../../timers.js'
+import { runStep } from './call.js'
+import { callback, checkOptions, seconds, titleOf, type StepContext } from './options.js'
+import type { Run } from './run.js'
+import { currentScope, Scope, type StopHandler } from './scope.js'
+
+const DEFAULT_SECONDS = 1
+const argumentsSchema = z.object({ fn: callback })
+const optionsSchema = z.strictObject({ timeoutSeconds: seconds.optional() })
+
+/**
+ * Registers clean-up for the enclosing step or flow, in case the run is interrupted or aborted inside it. It runs as a
+ * step, for a second unless told otherwise, and may not call a model or a tool.
+ */
+export function onStop(
+  name: string,
+  fn: (context: StepContext) => unknown,
+  options: { timeoutSeconds?: number } = {},
+): void {
+  const title = titleOf('onStop', name)
+  checkOptions(argumentsSchema, { fn }, title)
+  checkOptions(optionsSchema, options, title)
+  const { timeoutSeconds = DEFAULT_SECONDS } = options
+  ;(currentScope().stopHandlers ??= []).push({ name, fn, timeoutSeconds })
+}
+
+/**
+ * Runs the handlers of all that is unfinished, innermost and latest first. They share their time, so each lets the next
+ * begin once it has had its part of it.
+ */
+export async function runStopHandlers(run: Run): Promise<void> {
+  const handlers = [...run.root.tree()]
+    .filter(({ state }) => state !== 'closed')
+    .flatMap((scope) => (scope.stopHandlers ?? []).map((handler) => ({ scope, handler })))
+    .reverse()
+
+  const began = performance.now()
+  const running: Promise<unknown>[] = []
+  for (const [index, { scope, handler }] of handlers.entries()) {
+    const left = Math.max(Math.round(handler.timeoutSeconds * 1000 - (performance.now() - began)), 50) / 1000
+    const done = runHandler(scope, { ...handler, timeoutSeconds: left })
+    running.push(endsWithin(left + 0.1, done))
+    await endsWithin(left / (handlers.length - index), done)
+  }
+  await Promise.all(running)
+}
+
+function runHandler(owner: Scope, { name, fn, timeoutSeconds }: StopHandler): Promise<unknown> {
+  const { run } = owner
+  // With no parent it is out of the stop's reach, and with a budget of its own a cap that is spent does not hinder it.
+  const budget = new Budget({}, { spent: NO_SPEND, steps: 0 })
+  const scope = new Scope(run, owner.id, { ...owner.around, budget, mayRepeat: false, inCleanUp: true })
+  scope.mark = run.newMark('stop')
+  const body = async (_: null, context: StepContext): Promise<null> => {
+    await fn(context)
+    return null
+  }
+  return scope.within(() => runStep({ name, kind: 'stop', input: null, timeoutSeconds, body }))
+}

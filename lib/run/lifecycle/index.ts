@@ -1,0 +1,6 @@
+export { drive, type RunResult } from './drive.js'
+export { forkRun } from './fork.js'
+export { prepareModels, unknownPrice } from './models.js'
+export { headerOf, planFlow, planInput, planRun, type RunPlan } from './plan.js'
+export { envelopeToResumeUnder, resumeFlow, resumeRun, type ResumeOptions } from './resume.js'
+export { runFlow, startRun, type CommonOptions, type HostOptions, type RunOptions } from './start.js'

@@ -1,0 +1,96 @@
+import fs from 'node:fs'
+import module from 'node:module'
+import path from 'node:path'
+import { pathToFileURL } from 'node:url'
+import { z } from 'zod'
+import { messageOf, Refusal } from '../../errors.js'
+import { isObject } from '../../formats/json.js'
+import { describeIssues, isZodSchema } from '../../formats/typed.js'
+import { assertExpectedFlow } from './flow-digest.js'
+
+type FlowFunction<Input, Output> = (input: Input) => Output | Promise<Output>
+
+/** An async function, a module whose default export is one, or the path of such a module. */
+export type Flow<Input = never, Output = unknown> =
+  string | FlowFunction<Input, Output> | { default: FlowFunction<Input, Output>; input?: z.core.$ZodType }
+
+export interface LoadedFlow {
+  main: (input: unknown) => unknown
+  /** The flow's `input` export. */
+  schema?: z.core.$ZodType
+}
+
+/** How the journal names a flow: by its absolute path, or else by the name of its function. */
+export function nameOf(flow: Flow): string {
+  if (typeof flow === 'string') return path.resolve(flow)
+  const main: unknown = isObject(flow) ? flow.default : flow
+  return (typeof main === 'function' && main.name) || 'flow'
+}
+
+/** The file that a run was started from. */
+export function recordedFlow(id: string, { flow }: { flow: string }): string {
+  if (path.isAbsolute(flow)) return flow
+  throw new Refusal(
+    'bad_flow',
+    `run ${id} was started by a program. Name its flow with --flow FILE, or go on from a program.`,
+  )
+}
+
+/** Each `edition` of a flow's file has module variables of its own. */
+export async function loadFlow(flow: Flow, cacheKey?: string): Promise<LoadedFlow> {
+  const exported: unknown = typeof flow === 'string' ? await importFlow(path.resolve(flow), cacheKey) : flow
+  if (typeof flow === 'string') assertExpectedFlow(flow)
+  const { default: main, input: schema } = isObject(exported) ? exported : { default: exported, input: undefined }
+  if (!isFunction(main)) {
+    throw new Refusal('bad_flow', `${nameOf(flow)}: a flow must be a function. Write: export default async function …`)
+  }
+  if (schema !== undefined && !isZodSchema(schema)) {
+    throw new Refusal('bad_flow', `${nameOf(flow)}: its "input" export must be a schema, such as z.object({ … }).`)
+  }
+  return { main, schema }
+}
+
+/** Checks a run's input against the flow's schema. Gives what the flow will get, and the keys that the schema drops. */
+export async function parseInput(
+  { schema }: LoadedFlow,
+  given: unknown,
+): Promise<{ input: unknown; dropped: string[] }> {
+  if (!schema) return { input: given, dropped: [] }
+  let parsed = await z.safeParseAsync(schema, given)
+  if (!parsed.success && given === undefined) parsed = await z.safeParseAsync(schema, {})
+  if (!parsed.success)
+    throw new Refusal('bad_input', `the input does not fit the flow:\n${describeIssues(parsed.error)}`)
+
+  const input = parsed.data
+  const isStripped = schema instanceof z.ZodObject && isObject(given) && isObject(input)
+  return { input, dropped: isStripped ? Object.keys(given).filter((key) => !(key in input)) : [] }
+}
+
+async function importFlow(file: string, cacheKey: string | undefined): Promise<unknown> {
+  if (!fs.existsSync(file) || !fs.statSync(file).isFile()) {
+    throw new Refusal(
+      'bad_flow',
+      `${file}: there is no such flow. Name a .ts or .js file, or set the envelope's "flow".`,
+    )
+  }
+  await (hooksInstalled ??= installHooks())
+  try {
+    return await import(pathToFileURL(file).href + (cacheKey === undefined ? '' : `?stepbook-edition=${cacheKey}`))
+  } catch (error) {
+    throw new Refusal('bad_flow', `${file} could not be loaded: ${messageOf(error)}`, { cause: error })
+  }
+}
+
+// Hooks belong to the process and cannot be removed, so this does too.
+let hooksInstalled: Promise<void> | undefined
+
+async function installHooks(): Promise<void> {
+  // Node 22.15 and later can run hooks on this thread, which starts sooner.
+  if ('registerHooks' in module && isFunction(module.registerHooks))
+    module.registerHooks({ ...(await import('./module-hooks.js')) })
+  else module.register('./module-hooks.js', import.meta.url)
+}
+
+function isFunction(value: unknown): value is (input: unknown) => unknown {
+  return typeof value === 'function'
+}

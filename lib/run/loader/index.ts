@@ -1,0 +1,3 @@
+export { assertFlowIs, DIGEST_VARIABLE, flowDigest } from './flow-digest.js'
+export { loadFlow, nameOf, parseInput, recordedFlow, type Flow, type LoadedFlow } from './flow.js'
+export { applySets } from './input.js'

@@ -1,0 +1,82 @@
+import { numberedId, type History, type PastStep } from '../state/index.js'
+import type { Encoded } from '../values/index.js'
+
+/** The place that a call takes in the run, and what the journal already has there. */
+export interface Slot {
+  id: string
+  past?: PastStep
+}
+
+/**
+ * Numbers the steps that share a parent and a name. They are numbered in the order of their calls. But branches that
+ * await something outside a step can call in another order on a replay, so there a call is given the record that has
+ * its input.
+ */
+export class StepIdAllocator {
+  /** The lowest number that is free, and those above it that are not. */
+  private next = 1
+  private taken?: Set<number>
+  private byInput?: Map<string, number[]>
+
+  constructor(
+    private readonly base: string,
+    private readonly history: History,
+    private readonly fingerprint: (input: Encoded) => string,
+  ) {}
+
+  /** The place for a call, unless all the free records have other inputs. Their own callers may be yet to come. */
+  match(input: Encoded, mayChange = false): Slot | undefined {
+    const past = this.pastAt(this.next)
+    if (!past || JSON.stringify(past.input) === JSON.stringify(input.json)) return this.take(this.next)
+
+    const numbers = (this.byInput ??= this.index()).get(this.fingerprint(input)) ?? []
+    const number = numbers.find((each) => this.isFree(each))
+    if (number !== undefined) return this.take(number)
+    return past.kept || (mayChange && !past.result) ? this.take(this.next) : undefined
+  }
+
+  /**
+   * The first free place, for a call that matched no record. Results of a parent's earlier tries are passed over,
+   * unless they are `once`.
+   */
+  takeUnmatched(): Slot {
+    let number = this.next
+    while (!this.isFree(number) || isFromEarlierAttempt(this.pastAt(number))) number++
+    return this.take(number)
+  }
+
+  private take(number: number): Slot {
+    if (number === this.next) this.next++
+    else (this.taken ??= new Set()).add(number)
+    while (this.taken?.delete(this.next)) this.next++
+    const id = numberedId(this.base, number)
+    return { id, past: this.history.get(id) }
+  }
+
+  private index(): Map<string, number[]> {
+    const index = new Map<string, number[]>()
+    for (let number = this.next, past; (past = this.pastAt(number)); number++) {
+      const key = this.fingerprint({ json: past.input })
+      index.set(key, [...(index.get(key) ?? []), number])
+    }
+    return index
+  }
+
+  private isFree(number: number): boolean {
+    return number >= this.next && !this.taken?.has(number)
+  }
+
+  private pastAt(number: number): PastStep | undefined {
+    return this.history.get(numberedId(this.base, number))
+  }
+}
+
+/** Whether the journal holds something for this step that would be wrong for another input. */
+export function isBinding(past: PastStep): boolean {
+  if (past.result !== undefined || past.answer !== undefined || past.hasFinishedDescendant) return true
+  return past.cutOff && (past.once || past.children.length > 0)
+}
+
+function isFromEarlierAttempt(past: PastStep | undefined): boolean {
+  return past !== undefined && past.optional && !past.once && isBinding(past)
+}

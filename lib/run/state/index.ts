@@ -1,0 +1,37 @@
+export { assertOwnedHere, handoffsOf, ownerElsewhere, settingsAtHome, type Handoff } from './handoffs.js'
+export { History } from './history.js'
+export { auxiliaryMark, baseId, depthOf, findStep, numberedId, parentId, REPORTED_LEVELS, ROOT } from './ids.js'
+export { PastStep } from './past-step.js'
+export {
+  FORMAT_VERSION,
+  JOURNAL_FILE,
+  type ClockEntry,
+  type Details,
+  type EndEntry,
+  type EndStatus,
+  type Entry,
+  type ForkEntry,
+  type HandoffEntry,
+  type JournalRecord,
+  type MachineSettings,
+  type OnceStep,
+  type Recorded,
+  type ResumeEntry,
+  type RunEntry,
+  type RunSpend,
+  type Settings,
+  type StartEntry,
+  type StepEntry,
+  type Waiting,
+  type WarnEntry,
+} from './records.js'
+export {
+  changesBetween,
+  defaultFlow,
+  defaultModel,
+  existingWorkspace,
+  followMove,
+  modelSettings,
+  settingsHistory,
+  settingsOnly,
+} from './settings.js'

@@ -1,0 +1,84 @@
+import { NO_SPEND, type Charge } from '../../envelope.js'
+import type { Json } from '../../formats/json.js'
+import type { Recorded, StepEntry } from './records.js'
+
+/** All that the journal says of one step. */
+export class PastStep {
+  readonly children: PastStep[] = []
+  /** Steps of its `onStop` handlers and its `recover`. Those run anew each time, so replay never asks for them. */
+  readonly auxiliarySteps: PastStep[] = []
+  /** The latest record of its call. Its values may be on disk until they are read. */
+  call?: { input: Json }
+  /** The `seq` of its first record, which is where its call stands in the order of the run. */
+  calledAt = 0
+  result?: Recorded<StepEntry>
+  /** How many tries have failed in all, and how many since it was last opened. */
+  attempts = 0
+  retriesUsed = 0
+  once = false
+  group = false
+  /** The results up to this `seq` are those that its call may have followed from. */
+  knewUpTo = 0
+  /** Whether its body may have had effects that no result accounts for. */
+  cutOff = false
+  /** When it first started, in milliseconds. */
+  startedAt?: number
+  /** Whether the flow is free not to ask for it, since it belongs to an earlier try of a parent. */
+  optional = false
+  /** Whether `--keep` has accepted it whatever its input. */
+  kept = false
+  /** `at` is when it was given, in milliseconds. */
+  answer?: { value: Json; at: number }
+  /** The wait that its last failed attempt earned, and when that began, in milliseconds. */
+  backoff?: { seconds: number; since: number }
+  /** Whether `--override` has let the run go on from this reply's calls to tools that the envelope does not name. */
+  unnamedRefused = false
+  /** What `followedBy` gave, for a failure that a parent's retry has since reopened. */
+  undoneBy?: PastStep
+  /** Whether a person has decided about it since the run was forked, or taken from a lost machine. */
+  isCleared = false
+  /** What it and its descendants have used, and for how long it has run. */
+  spent: Charge = NO_SPEND
+  steps = 0
+  seconds = 0
+
+  constructor(
+    readonly id: string,
+    readonly name: string,
+    readonly kind: string,
+    readonly parent: PastStep | undefined,
+  ) {}
+
+  get input(): Json {
+    return this.call?.input ?? null
+  }
+
+  get failed(): boolean {
+    return this.result !== undefined && 'error' in this.result
+  }
+
+  get hasFinishedDescendant(): boolean {
+    return this.children.some((child) => child.result !== undefined || child.hasFinishedDescendant)
+  }
+
+  /** A sibling that was called once its result was known, and has done something: a `finally`, if it failed. */
+  followedBy(): PastStep | undefined {
+    const seq = this.result?.seq ?? Infinity
+    return this.parent?.children.find(
+      (sibling) => sibling.knewUpTo >= seq && ((sibling.result && !sibling.failed) || sibling.hasFinishedDescendant),
+    )
+  }
+
+  /** Its descendants, parents first, without going into those that `enter` turns down. */
+  *descendants(enter: (step: PastStep) => boolean = () => true): Generator<PastStep> {
+    const stack = [this.children.values()]
+    for (let level; (level = stack.at(-1));) {
+      const { value: step } = level.next()
+      if (!step) stack.pop()
+      else {
+        yield step
+        if (step.children.length > 0 && enter(step)) stack.push(step.children.values())
+      }
+    }
+  }
+}

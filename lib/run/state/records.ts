@@ -1,0 +1,201 @@
+// The journal's format. docs/journal.md describes it, and fixtures/format-1 holds a run that must always resume.
+import type { Charge, Figures, LoadedEnvelope, Spend } from '../../envelope.js'
+import type { Json } from '../../formats/json.js'
+import type { Stamped } from '../../journal.js'
+
+export const FORMAT_VERSION = 1
+export const JOURNAL_FILE = 'journal.ndjson'
+
+/** What a run is started with. A `resume` record repeats whichever of these change. */
+export interface Settings extends LoadedEnvelope {
+  /** The flow's absolute path, or the name of the function that a program gave. */
+  flow: string
+  workspace: string
+  /** The folder that holds `runs`. It shows whether a run has been moved. */
+  dir: string
+  model: string | null
+  base_url: string | null
+  snapshots?: boolean
+}
+
+/** The first line of a journal. */
+export interface RunEntry extends Settings {
+  type: 'run'
+  v: number
+  id: string
+  input?: Json
+  /** Keeps step keys apart from those of another run with the same id. */
+  nonce: string
+  /** The name of the sweep that started the run. */
+  sweep?: string
+  /** For a run of a sweep: a hash of the flow's files as they were when it began. */
+  flow_digest?: string
+  snapshot?: string
+}
+
+/** Fields that only some kinds of step have, such as `model` or `log`. */
+export type Details = Record<string, Json | undefined>
+
+/** A try has begun. A quick step with no effects of its own gets none. */
+export interface StartEntry {
+  type: 'start'
+  id: string
+  name: string
+  kind: string
+  input: Json
+  attempt: number
+  reserved?: Spend
+  once?: true
+  group?: true
+  /** The `seq` of the last result that the flow had been given at this call, if later ones are recorded before it. */
+  after?: number
+}
+
+/** A try has failed, or was cut short, and its step is not finished. */
+export interface AttemptEntry {
+  type: 'attempt'
+  id: string
+  attempt: number
+  error: Json
+  spend: Charge
+  /** Absent if the try was cut short by a stop. That one uses up none of the step's `retries`. */
+  retry_in_seconds?: number
+}
+
+/** A step's result: its `output` or its `error`. */
+export interface StepEntry {
+  type: 'step'
+  id: string
+  name: string
+  kind: string
+  input: Json
+  output?: Json
+  error?: Json
+  /** The failed steps that `error` came from. */
+  caused_by?: string[]
+  ms: number
+  spend: Charge
+  group?: true
+  after?: number
+  /** The commit that holds the workspace, if this step changed it. */
+  snapshot?: string
+}
+
+/** Another process takes the run up, with what a person has decided and the settings that have changed. */
+export interface ResumeEntry extends Partial<Settings> {
+  type: 'resume'
+  answers?: Record<string, Json>
+  reopened?: string[]
+  kept?: string[]
+  /** The steps whose model calls a crash cut off. What their `start` records reserved is spent, unconfirmed. */
+  cut_off?: string[]
+  /** The model step whose calls to tools that the envelope does not name get an error result, and are no breach. */
+  refused?: string
+  /** Why the envelope was changed, or those calls are no breach. */
+  override?: string
+  snapshot?: string
+}
+
+/** Enough of a `once` step to know it again in a fork. */
+export type OnceStep = Pick<StepEntry, 'id' | 'name' | 'input'>
+
+/** Ends the records that were copied from another run. */
+export interface ForkEntry extends Settings {
+  type: 'fork'
+  /** That run, and the first of its steps to be redone. */
+  run: string
+  step: string
+  /** The time that the copied records took. */
+  seconds: number
+  /** The once steps that took effect there, or may have, and are not among the copies. */
+  once: OnceStep[]
+}
+
+/** The settings that depend on the machine. */
+export type MachineSettings = Pick<Settings, 'flow' | 'workspace' | 'dir' | 'model' | 'envelope_file'>
+
+/** Passes the run to another machine, or takes it back. Its settings are those that the run has from here on. */
+export interface HandoffEntry extends MachineSettings {
+  type: 'handoff'
+  /** The name of the machine that now owns the run, or null if the run has come home. */
+  target: string | null
+  /** Tells this owner from every other that the run has had. */
+  transfer: string
+  snapshots?: boolean
+  /** What the workspace has checked out there. */
+  commit?: string
+  /** The command that made the workspace ready, the names of the variables that travel, and the mirror's URL. */
+  setup?: string
+  env?: string[]
+  mirror?: string
+  /** The id of a rented machine's rental, and the dollars that count against `max_usd` for it. A refund is negative. */
+  rental?: string
+  usd?: number
+  /** Why the run was taken from an owner that could not hand it over. What that one did last may happen again. */
+  override?: string
+}
+
+/** For how long this process has run. It stands where the times of the other records would not tell that. */
+export interface ClockEntry {
+  type: 'clock'
+  seconds: number
+}
+
+/** Something that the run went on past, and that a person should know of. */
+export interface WarnEntry {
+  type: 'warn'
+  code: string
+  message: string
+  id?: string
+}
+
+/** A step that cannot go on without a person: it has a question, or it needs leave to run again. */
+export interface Waiting {
+  id: string
+  kind: 'question' | 'decision'
+  message: string
+  /** The JSON Schema that an answer must fit. */
+  schema?: Json
+}
+
+export type EndStatus = 'completed' | 'failed' | 'aborted' | 'waiting' | 'interrupted'
+
+/** A run's totals, with the time that it has spent running. */
+export interface RunSpend extends Charge {
+  seconds: number
+}
+
+/** A process has ended the run. Unless it completed, a `resume` may follow. */
+export interface EndEntry {
+  type: 'end'
+  status: EndStatus
+  spend: RunSpend
+  envelope_id: string
+  output?: Json
+  reason?: string
+  /** Where a run that did not complete had got to. */
+  step?: string
+  error?: Json
+  caused_by?: string[]
+  breach?: Figures
+  waiting?: Waiting[]
+}
+
+/** A record before it is given its `seq` and `at`. */
+export type Entry =
+  | RunEntry
+  | StartEntry
+  | AttemptEntry
+  | StepEntry
+  | ResumeEntry
+  | ForkEntry
+  | HandoffEntry
+  | ClockEntry
+  | WarnEntry
+  | EndEntry
+
+/** A record as it stands in the journal. Later versions may add types and fields. */
+export type Recorded<Given extends Entry> = Given & Stamped & Record<string, unknown>
+
+/** One line of a journal. */
+export type JournalRecord = Recorded<Entry>

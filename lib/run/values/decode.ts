@@ -1,0 +1,45 @@
+import { inspect } from 'node:util'
+import { Refusal } from '../../errors.js'
+import { isObject, type Json, type JsonObject } from '../../formats/json.js'
+import { clip } from '../../formats/phrases.js'
+import { setOwn, TAG } from './encode.js'
+
+/** Gives the content of a large value's file. */
+type LoadLarge = (hash: string) => Json
+
+/** The value that `encode` was given, as a fresh copy. */
+export function decode(json: Json, load: LoadLarge): unknown {
+  if (Array.isArray(json)) return json.map((item) => decode(item, load))
+  if (!isObject(json)) return json
+  if (TAG in json) return decodeTag(json, load)
+  const copy: Record<string, unknown> = {}
+  for (const key in json) setOwn(copy, key, decode(json[key] ?? null, load))
+  return copy
+}
+
+function decodeTag(tagged: JsonObject, load: LoadLarge): unknown {
+  const { [TAG]: type, value = null } = tagged
+  if (type === 'undefined') return undefined
+  if (type === 'date' && value === null) return new Date(NaN)
+  if (typeof value === 'string') {
+    if (type === 'large') return decode(load(value), load)
+    if (type === 'number') return Number(value)
+    if (type === 'bigint') return BigInt(value)
+    if (type === 'date') return new Date(value)
+    if (type === 'buffer') return Buffer.from(value, 'base64')
+    if (type === 'bytes') return new Uint8Array(Buffer.from(value, 'base64'))
+    if (type === 'string') return Buffer.from(value, 'base64').toString('utf16le')
+  }
+  const items = decode(value, load)
+  if (Array.isArray(items)) {
+    if (type === 'parts') return items.flat()
+    if (type === 'set') return new Set(items)
+    if (type === 'map' && items.every(isPair)) return new Map(items)
+    if (type === 'object' && items.every(isPair)) return Object.fromEntries(items)
+  }
+  throw new Refusal('damaged_journal', `the journal holds a value that cannot be read: ${clip(inspect(tagged), 200)}`)
+}
+
+function isPair(item: unknown): item is [unknown, unknown] {
+  return Array.isArray(item) && item.length === 2
+}

@@ -1,0 +1,7 @@
+export { ask, askStep } from './ask.js'
+export { exec, type ExecOptions } from './exec.js'
+export { mapSteps } from './map-steps.js'
+export { pollUntil } from './poll-until.js'
+export { repeatUntil } from './repeat-until.js'
+export { retryUntil } from './retry-until.js'
+export { sleep } from './sleep.js'

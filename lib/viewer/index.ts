@@ -1,0 +1,2 @@
+export { exportRun } from './export.js'
+export { serve } from './server.js'
