@@ -80,7 +80,7 @@ export default ts.config(
     },
     rules: {
       'import-x/no-restricted-paths': ['error', { basePath: import.meta.dirname, zones: [...zones, ...indexZones] }],
-      'import-x/no-cycle': ['error', { ignoreExternal: true }],
+      'import-x/no-cycle': ['error', { ignoreExternal: true, includeTypes: true }],
     },
   },
 )
