@@ -1,7 +1,7 @@
 import { codeOf, StepbookError } from '../errors.js'
 import { digestOf } from '../formats/digest.js'
 import { estimateMessages, estimatePreamble, type JsonSchema } from '../providers/index.js'
-import type { Scope } from '../run/index.js'
+import type { StepHandle } from '../run/index.js'
 import { runCalls } from './calls.js'
 import { summarize } from './compact.js'
 import { callsIn, userSays, type Conversation } from './conversation.js'
@@ -49,16 +49,15 @@ export class AgentLoop {
   private offer?: Offer
 
   constructor(
-    private readonly scope: Scope,
+    private readonly agent: StepHandle,
     private readonly setup: Setup,
     private readonly conversation: Conversation,
   ) {
-    const { run } = scope
     this.allowed = setup.tools.filter(({ spec: { name } }) => {
-      const objection = objectionTo(name, run.envelope)
+      const objection = objectionTo(name, agent.run.settings.envelope)
       if (!objection) return true
       const message = `The model is not offered the ${describeObjection(objection)}.`
-      run.warnOnce('tool_withheld', message, scope.id, name)
+      agent.warnOnce('tool_withheld', message, name)
       return false
     })
   }
@@ -121,10 +120,10 @@ export class AgentLoop {
     }
   }
 
-  private readonly plan: Planner = async (scope, priced, outputTokens) => {
+  private readonly plan: Planner = async (step, priced, outputTokens) => {
     const { conversation, setup } = this
     const { tools, preamble } = this.offered
-    const isLast = Math.min(this.maxRounds - this.steps.length, scope.around.budget.remaining('rounds')) === 1
+    const isLast = Math.min(this.maxRounds - this.steps.length, step.inherited.budget.remaining('rounds')) === 1
     const notices = [...this.notices]
     if (isLast && tools.length > 0)
       notices.push('This is your last round. Give your final answer now, and call no tools.')
@@ -132,7 +131,7 @@ export class AgentLoop {
     const told = notices.map(userSays)
     const inputTokens = conversation.estimate(priced.model.name, preamble) + estimateMessages(told)
     const mayAsk = conversation.canCompact && inputTokens > SHORT_TOKENS
-    const window = mayAsk ? await contextTokensOf(priced, scope) : (priced.model.contextTokens ?? Infinity)
+    const window = mayAsk ? await contextTokensOf(priced, step) : (priced.model.contextTokens ?? Infinity)
     if (inputTokens + Math.min(outputTokens, window / 4) > window * FULL && conversation.canCompact) {
       throw new StepbookError('context_overflow', `the conversation nearly fills the context of ${window} tokens.`)
     }
@@ -145,12 +144,12 @@ export class AgentLoop {
 
   /** The tools on offer. The runner's own joins them once a result has been cut. */
   private get offered(): Offer {
-    const { conversation, setup, scope } = this
+    const { conversation, setup, agent } = this
     const canReadMore = conversation.wholeTexts.size > 0
     if (this.offer?.canReadMore === canReadMore) return this.offer
 
     const own = canReadMore ? [ready(readResultTool(conversation.wholeTexts))] : []
-    const tools = [...this.allowed, ...own.filter(({ spec }) => !objectionTo(spec.name, scope.run.envelope))]
+    const tools = [...this.allowed, ...own.filter(({ spec }) => !objectionTo(spec.name, agent.run.settings.envelope))]
     const preamble = estimatePreamble({
       system: setup.options.system,
       tools: specsOf(tools),
@@ -171,10 +170,10 @@ export class AgentLoop {
 
   private assertRoundLeft(): void {
     if (this.steps.length < this.maxRounds) return
-    const { id, around } = this.scope
+    const { id, inherited } = this.agent
     const advice = this.fault === undefined ? 'Raise its maxRounds.' : `Its last answer ${this.fault}`
     const message = `round cap: agent ${id} has not finished in its ${this.maxRounds} rounds. ${advice}`
-    throw around.budget.excessOver({ rounds: 1 }, id) ?? new StepbookError('limit', message)
+    throw inherited.budget.excessOver({ rounds: 1 }, id) ?? new StepbookError('limit', message)
   }
 }
 

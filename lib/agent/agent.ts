@@ -1,7 +1,7 @@
 import type { z } from 'zod'
 import { StepbookError } from '../errors.js'
 import type { JsonSchema } from '../providers/index.js'
-import { checkOptions, currentScope, runStep, titleOf, type Scope } from '../run/index.js'
+import { checkOptions, currentStep, runStep, titleOf, type StepHandle } from '../run/index.js'
 import { AgentLoop, type Setup } from './agent-loop.js'
 import { readAnswer } from './answer.js'
 import { callsIn, Conversation, textOf } from './conversation.js'
@@ -25,7 +25,7 @@ export function agent(name: string, options: AgentOptions): Promise<unknown> {
   const { thread, limits, workspace, sandbox } = options
   const output = options.output && bothForms(options.output, `the output of agent ${name}`)
   const setup = setUp(options, output?.json)
-  const { run } = currentScope()
+  const { run } = currentStep()
   let work: ThreadWork | undefined
 
   return runStep({
@@ -37,10 +37,10 @@ export function agent(name: string, options: AgentOptions): Promise<unknown> {
     limits,
     workspace,
     sandbox,
-    onSuccess: thread === undefined ? undefined : () => run.attached(Threads).commit(thread, work),
-    async body({ prompt }, _context, scope) {
-      const conversation = open(scope, thread)
-      const loop = new AgentLoop(scope, setup, conversation)
+    onSuccess: thread === undefined ? undefined : () => run.shared(Threads).commit(thread, work),
+    async body({ prompt }, _context, step) {
+      const conversation = open(step, thread)
+      const loop = new AgentLoop(step, setup, conversation)
       conversation.addPrompt(prompt)
       for (;;) {
         const reply = await loop.nextReply()
@@ -54,7 +54,7 @@ export function agent(name: string, options: AgentOptions): Promise<unknown> {
             loop.reject(answer.fault)
             continue
           }
-          work = { agent: scope, conversation, steps: loop.steps }
+          work = { agent: step, conversation, steps: loop.steps }
           return answer.value
         }
       }
@@ -68,12 +68,12 @@ function setUp(options: AgentOptions, outputSchema: JsonSchema | undefined): Set
   const summary = {
     system: options.system,
     tools: tools.length > 0 ? tools.map(({ spec }) => spec.name) : undefined,
-    digest: tools.length > 0 || outputSchema ? currentScope().run.fingerprint(described).slice(0, 16) : undefined,
+    digest: tools.length > 0 || outputSchema ? currentStep().run.fingerprint(described).slice(0, 16) : undefined,
   }
   return { options, tools, outputSchema, summary }
 }
 
-function open(scope: Scope, thread: string | undefined): Conversation {
-  if (scope.around.inCleanUp) throw new StepbookError('not_in_clean_up', 'an onStop handler may not call a model.')
-  return thread === undefined ? new Conversation() : scope.run.attached(Threads).open(thread, scope)
+function open(step: StepHandle, thread: string | undefined): Conversation {
+  if (step.inherited.inCleanUp) throw new StepbookError('not_in_clean_up', 'an onStop handler may not call a model.')
+  return thread === undefined ? new Conversation() : step.run.shared(Threads).open(thread, step)
 }

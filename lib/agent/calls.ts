@@ -5,7 +5,7 @@ import { clip, listOf } from '../formats/phrases.js'
 import { maskData } from '../formats/secrets.js'
 import { describeIssues } from '../formats/typed.js'
 import { wireName, type ToolCall } from '../providers/index.js'
-import { currentScope, runStep, type StepOptions } from '../run/index.js'
+import { currentStep, runStep, type StepOptions } from '../run/index.js'
 import { askStep } from '../steps/index.js'
 import { callsIn } from './conversation.js'
 import type { RecordedReply } from './model-step.js'
@@ -25,16 +25,13 @@ interface Runnable {
 }
 
 /** Runs the calls of a reply, each as a step, and gives exactly one outcome for each, in their order. */
-export async function runCalls(
-  { parts, stop, step }: RecordedReply,
-  tools: readonly ReadyTool[],
-): Promise<ToolOutcome[]> {
-  const calls = callsIn(parts)
-  const isCutOff = stop === 'length'
+export async function runCalls(reply: RecordedReply, tools: readonly ReadyTool[]): Promise<ToolOutcome[]> {
+  const calls = callsIn(reply.parts)
+  const isCutOff = reply.stop === 'length'
   const checked = await Promise.all(calls.map((call) => check(call, tools, isCutOff)))
-  const agent = currentScope()
+  const agent = currentStep()
   // A name that the output cap cut short is not held against the model, and nor are those that a person has excused.
-  const excused = agent.run.history.get(step)?.unnamedRefused ? calls : isCutOff ? calls.slice(-1) : []
+  const excused = agent.run.history.get(reply.step)?.unnamedRefused ? calls : isCutOff ? calls.slice(-1) : []
   const admission = new ToolAdmission(agent, calls, excused)
   try {
     // All questions are put at once, so that a person can answer them in one go.
@@ -69,8 +66,8 @@ async function check(call: ToolCall, tools: readonly ReadyTool[], isCutOff: bool
     const parsed = await z.safeParseAsync(found.validator, structuredClone(call.input), { error: whenMissing })
     if (!parsed.success)
       return faulty('bad_arguments', `the arguments are invalid:\n${describeIssues(parsed.error)}\n${usageOf(found)}`)
-    const { toolResult } = currentScope().run.director
-    const tool = toolResult ? { ...found.tool, run: () => toolResult(name), approve: false, once: false } : found.tool
+    const { fakeToolResult: fake } = currentStep().run
+    const tool = fake ? { ...found.tool, run: () => fake(name), approve: false, once: false } : found.tool
     const input = parsed.data as never
     const needsApproval = typeof tool.approve === 'function' ? await tool.approve(input) : tool.approve
     return { call, name, tool, input, needsApproval: Boolean(needsApproval) }
@@ -108,7 +105,7 @@ function groupsOf(calls: readonly Checked[]): Checked[][] {
 function approvalFor(checked: Checked, admission: ToolAdmission): Promise<boolean> | undefined {
   if (!('tool' in checked) || !checked.needsApproval) return undefined
   const question = `Allow ${checked.name} with ${JSON.stringify(checked.call.input)}?`
-  const approval = askStep('approve', question, { schema: z.boolean() }, (scope) => void admission.open(scope.id))
+  const approval = askStep('approve', question, { schema: z.boolean() }, (step) => void admission.open(step.id))
   // If the calls are refused together, the first refusal ends the agent and speaks for the others.
   approval.catch(() => undefined)
   return approval
@@ -120,24 +117,24 @@ function denied({ call, name }: Checked): Checked {
 
 async function runCall(checked: Checked, admission: ToolAdmission): Promise<ToolOutcome> {
   const { call, name } = checked
-  let step = name
+  let id = name
   try {
     const output = await runStep({
       ...('tool' in checked && optionsOf(checked)),
       name,
       kind: 'tool',
       input: call.malformed ?? call.input,
-      onPlaced: (id) => (step = id),
-      admit: (scope) => admission.admit(call, scope),
+      onId: (given) => (id = given),
+      admit: (step) => admission.admit(call, step),
       async body(_input, context) {
         if ('fault' in checked) throw checked.fault
         return maskData(await checked.tool.run(checked.input, context))
       },
     })
-    return { step, output }
+    return { step: id, output }
   } catch (error) {
-    if (isRefusedBatch(error, currentScope().id)) throw error
-    return { step, error }
+    if (isRefusedBatch(error, currentStep().id)) throw error
+    return { step: id, error }
   } finally {
     admission.finish(call)
   }

@@ -25,8 +25,8 @@ export async function summarize(
 ): Promise<RecordedReply> {
   const [share = 1, ...smaller] = shares
   try {
-    return await modelStep('compact', conversation.turnInput, options, async (scope, priced) =>
-      planWithin(await contextTokensOf(priced, scope), conversation, share),
+    return await modelStep('compact', conversation.turnInput, options, async (step, priced) =>
+      planWithin(await contextTokensOf(priced, step), conversation, share),
     )
   } catch (error) {
     if (codeOf(error) !== 'context_overflow' || smaller.length === 0) throw error

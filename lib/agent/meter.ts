@@ -8,12 +8,12 @@ import {
   type Slot,
   type Usage,
 } from '../providers/index.js'
-import type { Scope } from '../run/index.js'
+import type { StepHandle } from '../run/index.js'
 
 /** One try of a model call, as the envelope accounts for it. */
 export class Meter {
   private constructor(
-    private readonly scope: Scope,
+    private readonly step: StepHandle,
     private readonly priced: PricedModel,
     readonly reservation: Reservation,
     /** The cap that allows no longer reply than this one may have, if any does. */
@@ -26,8 +26,8 @@ export class Meter {
    * Takes a slot of the model, and reserves a round, its input and its output. Waits if only other calls are in the way.
    * It holds neither while it waits for the other: a crash would spend the reservation, and other runs need the slot.
    */
-  static async reserve(scope: Scope, priced: PricedModel, inputTokens: number, wanted: number): Promise<Meter> {
-    const { budget } = scope.around
+  static async reserve(step: StepHandle, priced: PricedModel, inputTokens: number, wanted: number): Promise<Meter> {
+    const { budget } = step.inherited
     const { model, pricing, throttle } = priced
     const needFor = (outputTokens: number): Partial<Spend> => {
       const usd = pricing.ceiling(inputTokens, outputTokens)
@@ -36,24 +36,24 @@ export class Meter {
     const place = new Place()
     try {
       for (;;) {
-        const slot = throttle && (await throttle(scope.signal))
-        scope.signal.throwIfAborted()
+        const slot = throttle && (await throttle(step.signal))
+        step.signal.throwIfAborted()
         const usdLeft = roundUsd(budget.remaining('usd'))
         const most = Math.min(wanted, budget.remaining('output_tokens'))
         const affordable = largest(most, (tokens) => (needFor(tokens).usd ?? 0) <= usdLeft)
         const allowance = Math.max(affordable, model.minOutputTokens ?? 1)
         const need = needFor(allowance)
 
-        const excess = budget.excessOver(need, scope.id)
+        const excess = budget.excessOver(need, step.id)
         if (excess) throw excess
         const line = budget.lineFor(need)
         if (!line) {
-          const tightCap = budget.excessOver(needFor(allowance + 1), scope.id)
-          return new Meter(scope, priced, budget.reserve(need), tightCap, slot)
+          const tightCap = budget.excessOver(needFor(allowance + 1), step.id)
+          return new Meter(step, priced, budget.reserve(need), tightCap, slot)
         }
         slot?.release()
-        if (budget.lineFor({ output_tokens: allowance, usd: need.usd })) warnOfWait(scope, allowance)
-        await place.wait(line, scope.signal)
+        if (budget.lineFor({ output_tokens: allowance, usd: need.usd })) warnOfWait(step, allowance)
+        await place.wait(line, step.signal)
       }
     } finally {
       place.leave()
@@ -66,11 +66,11 @@ export class Meter {
 
   settleReply({ usage, usd, parts, stop }: Reply): void {
     if (usage) return this.settle(usage)
-    const { scope, allowance, priced, reservation } = this
+    const { step, allowance, priced, reservation } = this
     const seen = stop === 'length' ? allowance : estimateMessages([{ role: 'assistant', parts }])
-    scope.note({ estimated: true })
+    step.annotate({ estimated: true })
     const message = `${priced.model.name} reports no token counts, so they are estimated.`
-    scope.run.warnOnce('usage_estimated', message, scope.id, priced.model.name)
+    step.warnOnce('usage_estimated', message, priced.model.name)
     this.settle({
       inputTokens: reservation.amount.input_tokens,
       outputTokens: Math.min(Math.max(seen, 1), allowance),
@@ -86,7 +86,7 @@ export class Meter {
   }
 
   private settle(usage: Usage): void {
-    const { scope, reservation, priced } = this
+    const { step, reservation, priced } = this
     priced.pricing.observe?.(usage)
     const cost = priced.pricing.cost(usage)
     const spent: Spend = {
@@ -101,16 +101,16 @@ export class Meter {
       .filter((measure) => (spent[measure] ?? 0) > (reservation.amount[measure] ?? Infinity))
       .map((measure) => `${spent[measure]} ${measure} where ${reservation.amount[measure]} were reserved`)
     if (overruns.length === 0) return
-    scope.warn('over_reservation', `${priced.model.name} reported ${overruns.join(', and ')}.`)
-    scope.run.checkSpend(scope.id)
+    step.warn('over_reservation', `${priced.model.name} reported ${overruns.join(', and ')}.`)
+    step.run.checkSpend(step.id)
   }
 }
 
-function warnOfWait({ run, id }: Scope, allowance: number): void {
+function warnOfWait(step: StepHandle, allowance: number): void {
   const message =
     `Model calls are waiting for each other: each reserves up to ${allowance} output tokens, and those in flight hold ` +
     'what is left of a cap, which a crash would spend. Give the agent a smaller maxOutputTokens, or raise the cap.'
-  run.warnOnce('calls_held_back', message, id)
+  step.warnOnce('calls_held_back', message)
 }
 
 /** The largest whole number up to `most` that fits, given that all below a fitting one do. 0 if none does. */

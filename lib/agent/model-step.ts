@@ -1,7 +1,7 @@
 import { Refusal, StepbookError } from '../errors.js'
 import { clip } from '../formats/phrases.js'
 import { ModelError, type ModelRequest, type PlayedReply, type PricedModel, type Reply } from '../providers/index.js'
-import { encode, runStep, unknownPrice, type Scope, type StepContext } from '../run/index.js'
+import { encode, runStep, unknownPrice, type StepContext, type StepHandle } from '../run/index.js'
 import { callsIn, textOf, type Exchange } from './conversation.js'
 import { Meter } from './meter.js'
 import { NON_ANSWERS, nonAnswerOf, type NonAnswer } from './non-answers.js'
@@ -22,7 +22,7 @@ export interface Plan extends Pick<Exchange, 'notices' | 'kept'> {
 }
 
 /** Works out each try of a call, once its model and the longest reply that it may want are known. */
-export type Planner = (scope: Scope, model: PricedModel, outputTokens: number) => Promise<Plan>
+export type Planner = (step: StepHandle, model: PricedModel, outputTokens: number) => Promise<Plan>
 
 /** The output of a model step, with that step's id. */
 export type RecordedReply = Exchange & { step: string }
@@ -35,57 +35,57 @@ export async function modelStep(
   planner: Planner,
 ): Promise<RecordedReply> {
   let admitted: { priced: PricedModel; plan: Plan; meter: Meter } | undefined
-  let step = name
+  let id = name
 
   const exchange = await runStep({
     name,
     kind: 'model',
     input,
-    onPlaced: (id) => (step = id),
+    onId: (given) => (id = given),
     retries: options.retries ?? DEFAULT_RETRIES,
     retryAfter: (error) =>
       error instanceof ModelError && error.failure.transient && (error.failure.retryAfterSeconds ?? 0),
 
-    async admit(scope) {
-      const priced = await usableModel(scope, options)
-      const quarter = Math.floor(scope.run.envelope.max_output_tokens / 4)
+    async admit(step) {
+      const priced = await usableModel(step, options)
+      const quarter = Math.floor(step.run.settings.envelope.max_output_tokens / 4)
       const wanted = options.maxOutputTokens ?? Math.min(DEFAULT_OUTPUT_TOKENS, Math.max(quarter, 1))
-      scope.note({ model: priced.model.name })
-      const plan = await planner(scope, priced, wanted)
-      admitted = { priced, plan, meter: await Meter.reserve(scope, priced, plan.inputTokens, wanted) }
+      step.annotate({ model: priced.model.name })
+      const plan = await planner(step, priced, wanted)
+      admitted = { priced, plan, meter: await Meter.reserve(step, priced, plan.inputTokens, wanted) }
       return admitted.meter.reservation
     },
 
-    async body(_input, context, scope): Promise<Exchange> {
+    async body(_input, context, step): Promise<Exchange> {
       if (!admitted) throw new Error('a model call was not admitted')
       const { priced, plan, meter } = admitted
-      const reply = await generate(priced, plan, meter, options, context, scope)
-      assertUsable(reply, meter, scope)
+      const reply = await generate(priced, plan, meter, options, context, step)
+      assertUsable(reply, meter, step)
       // This refuses, by their path, arguments that are nested too deeply for any code to walk.
-      for (const { input } of callsIn(reply.parts)) encode(input, 'arguments', scope.id)
-      const nonAnswer = checkAnswer(reply, plan, scope)
-      const parts = await repairCalls(reply.parts, plan.offered, scope)
+      for (const { input } of callsIn(reply.parts)) encode(input, 'arguments', step.id)
+      const nonAnswer = checkAnswer(reply, plan, step)
+      const parts = await repairCalls(reply.parts, plan.offered, step)
       const { stop, usage } = reply
       return { model: priced.model.name, notices: plan.notices, parts, stop, usage, nonAnswer, kept: plan.kept }
     },
   })
-  return { ...exchange, step }
+  return { ...exchange, step: id }
 }
 
 /** The size of the model's context window, as the user, the price list or else its server gives it. */
-export async function contextTokensOf({ model, pricing }: PricedModel, { signal }: Scope): Promise<number> {
+export async function contextTokensOf({ model, pricing }: PricedModel, { signal }: StepHandle): Promise<number> {
   return model.contextTokens ?? pricing.contextTokens ?? (await model.askContextTokens?.(signal)) ?? Infinity
 }
 
-async function usableModel(scope: Scope, options: AgentOptions): Promise<PricedModel> {
-  const { run } = scope
+async function usableModel(step: StepHandle, options: AgentOptions): Promise<PricedModel> {
+  const { run } = step
   const priced = await run.models.get(options.model).catch((error: unknown) => {
-    if (error instanceof Refusal) return scope.refuse(error)
+    if (error instanceof Refusal) return step.refuse(error)
     throw error
   })
   const { model, pricing } = priced
-  if (!pricing.known && run.envelope.max_usd !== undefined) return scope.refuse(unknownPrice(model.name))
-  for (const { code, message } of pricing.warnings) run.warnOnce(code, message, scope.id, model.name)
+  if (!pricing.known && run.settings.envelope.max_usd !== undefined) return step.refuse(unknownPrice(model.name))
+  for (const { code, message } of pricing.warnings) step.warnOnce(code, message, model.name)
   return priced
 }
 
@@ -95,13 +95,12 @@ async function generate(
   meter: Meter,
   { effort, providerFields }: AgentOptions,
   { signal, attempt }: StepContext,
-  scope: Scope,
+  step: StepHandle,
 ): Promise<Reply> {
-  const step = scope.id
-  const onDelta: ModelRequest['onDelta'] = ({ type, text }) => scope.run.stream({ type, text, step, attempt })
+  const onDelta: ModelRequest['onDelta'] = ({ type, text }) => step.run.stream({ type, text, step: step.id, attempt })
   const request = {
     ...plan.request,
-    step,
+    step: step.id,
     attempt,
     maxOutputTokens: meter.allowance,
     effort,
@@ -112,8 +111,8 @@ async function generate(
   try {
     meter.slot?.markSent()
     const reply: PlayedReply = await unlessAborted(model.generate(request), signal)
-    scope.note({ turn: reply.turn })
-    for (const { code, message } of reply.warnings ?? []) scope.run.warnOnce(code, message, step, message)
+    step.annotate({ turn: reply.turn })
+    for (const { code, message } of reply.warnings ?? []) step.warnOnce(code, message, message)
     meter.settleReply(reply)
     return reply
   } catch (error) {
@@ -133,33 +132,33 @@ function unlessAborted(reply: Promise<Reply>, signal: AbortSignal): Promise<Repl
 }
 
 /** A refusal, or an answer that was cut off, is not an answer. What did arrive is kept on the error. */
-function assertUsable({ parts, stop, usage }: Reply, meter: Meter, scope: Scope): void {
+function assertUsable({ parts, stop, usage }: Reply, meter: Meter, step: StepHandle): void {
   if (stop === 'refusal') {
     const said = textOf(parts) && `: "${clip(textOf(parts), 300)}"`
-    const message = `the model refused at ${scope.id}${said}. Change the prompt, or resume with another --model.`
+    const message = `the model refused at ${step.id}${said}. Change the prompt, or resume with another --model.`
     throw Object.assign(new StepbookError('refusal', message), { partial: parts })
   }
   if (callsIn(parts).length > 0) return
   if (stop === 'length') {
     if (usage && usage.outputTokens < meter.allowance / 2) {
       const message =
-        `the answer at ${scope.id} was cut off at ${usage.outputTokens} of ${meter.allowance} output tokens, after ` +
+        `the answer at ${step.id} was cut off at ${usage.outputTokens} of ${meter.allowance} output tokens, after ` +
         `${usage.inputTokens} of input. The model's context window is full, or its server has a lower cap of its own.`
       throw Object.assign(new StepbookError('truncated', message), { partial: parts })
     }
     const message =
-      `the answer at ${scope.id} was cut off at ${meter.allowance} output tokens, which reasoning also spends. ` +
+      `the answer at ${step.id} was cut off at ${meter.allowance} output tokens, which reasoning also spends. ` +
       "Raise the agent's maxOutputTokens, and if need be the envelope's max_output_tokens."
     throw Object.assign(meter.tightCap ?? new StepbookError('truncated', message), { partial: parts })
   }
 }
 
 /** Warns of a finished reply that has neither calls nor an answer, and returns its kind. A summary gets no second try. */
-function checkAnswer({ parts, stop }: Reply, { request, kept }: Plan, scope: Scope): NonAnswer | undefined {
+function checkAnswer({ parts, stop }: Reply, { request, kept }: Plan, step: StepHandle): NonAnswer | undefined {
   if (kept !== undefined && textOf(parts).trim() === '') {
-    throw new StepbookError('empty_summary', `the model gave no summary at ${scope.id}. Resume to ask it again.`)
+    throw new StepbookError('empty_summary', `the model gave no summary at ${step.id}. Resume to ask it again.`)
   }
   const kind = stop === 'end' && callsIn(parts).length === 0 ? nonAnswerOf(textOf(parts), request) : undefined
-  if (kind) scope.warn(kind, NON_ANSWERS[kind].warning)
+  if (kind) step.warn(kind, NON_ANSWERS[kind].warning)
   return kind
 }

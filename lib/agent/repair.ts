@@ -7,7 +7,7 @@ import { isObject, jsonIn } from '../formats/json.js'
 import { branchesOf, mergedObject } from '../formats/json-schema.js'
 import { clip } from '../formats/phrases.js'
 import type { JsonSchema, Part, ToolCall } from '../providers/index.js'
-import type { Scope } from '../run/index.js'
+import type { StepHandle } from '../run/index.js'
 import { toolNamed, type ReadyTool } from './tool.js'
 import { objectionTo } from './tool-admission.js'
 
@@ -15,19 +15,18 @@ import { objectionTo } from './tool-admission.js'
 const DEBRIS = /^\s*(?:(?:to=)?(?:functions|default_api)[.:])?(?<name>.*?)(?::\d+)?\s*(?:<\|.*)?$/s
 
 /** A reply's parts, with the names and arguments of its calls repaired. Each repair gives a warning. */
-export async function repairCalls(parts: Part[], tools: readonly ReadyTool[], scope: Scope): Promise<Part[]> {
-  const { run, id } = scope
+export async function repairCalls(parts: Part[], tools: readonly ReadyTool[], step: StepHandle): Promise<Part[]> {
   const repair = async (call: ToolCall): Promise<ToolCall> => {
-    const name = repairedName(call.name, tools, run.envelope)
+    const name = repairedName(call.name, tools, step.run.settings.envelope)
     if (name !== call.name) {
       const message = `The model called "${clip(call.name, 128)}", which was read as ${name}.`
-      run.warnOnce('tool_name_repaired', message, id, call.name)
+      step.warnOnce('tool_name_repaired', message, call.name)
     }
     const tool = toolNamed(name, tools)
     const input = tool && call.malformed === undefined ? await repairedInput(call.input, tool) : call.input
     if (input !== call.input) {
       const message = `The model gave ${name} arguments of the wrong type, which were converted: ${clip(JSON.stringify(call.input), 200)}`
-      run.warnOnce('arguments_repaired', message, id, name)
+      step.warnOnce('arguments_repaired', message, name)
     }
     return { ...call, name, input }
   }

@@ -1,5 +1,5 @@
 import { StepbookError } from '../errors.js'
-import type { Details, PastStep, Run, Scope } from '../run/index.js'
+import type { Details, PastStep, RunView, StepHandle } from '../run/index.js'
 import { Conversation, type Exchange, type TurnInput } from './conversation.js'
 import type { ToolOutcome } from './results.js'
 
@@ -8,7 +8,7 @@ export type ThreadStep = { id: string; preamble?: number }
 
 /** What an agent has made of its copy of a thread. */
 export interface ThreadWork {
-  agent: Scope
+  agent: StepHandle
   conversation: Conversation
   steps: ThreadStep[]
 }
@@ -18,23 +18,23 @@ interface Thread {
   /** Agents of earlier processes whose turns are not in the conversation yet, latest first. */
   unread: PastStep[]
   /** The agent that is adding to it. */
-  user?: Scope
+  user?: StepHandle
 }
 
 /** The conversations that agents of one run share. A thread holds the turns of those whose results were recorded. */
 export class Threads {
   private readonly threads = new Map<string, Thread>()
 
-  constructor(private readonly run: Run) {
+  constructor(private readonly run: RunView) {
     const agents = [...run.history.root.descendants()].filter(({ result }) => typeof result?.thread === 'string')
     for (const agent of succeeded(agents).reverse()) this.named(String(agent.result?.thread)).unread.push(agent)
   }
 
   /** A copy of the thread for this agent to go on with. */
-  open(name: string, agent: Scope): Conversation {
+  open(name: string, agent: StepHandle): Conversation {
     const thread = this.named(name)
     const { user, unread, conversation } = thread
-    if (user && !user.cancelled && user.parent?.state !== 'closed' && !user.past?.result) {
+    if (user && !user.isOver && !user.past?.result) {
       const message = `thread "${name}" is in use by ${user.id}, so ${agent.id} cannot join it. Await one agent before the next.`
       throw new StepbookError('thread_busy', message)
     }

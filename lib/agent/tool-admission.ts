@@ -2,7 +2,7 @@ import { Breach, NO_SPEND, toolObjection, type Envelope, type Reservation, type 
 import { isObject } from '../formats/json.js'
 import { clip } from '../formats/phrases.js'
 import { wireName, type ToolCall } from '../providers/index.js'
-import type { Scope } from '../run/index.js'
+import type { StepHandle } from '../run/index.js'
 import { READ_RESULT } from './results.js'
 
 /** Why the envelope rules out this tool, if it does. The runner's own needs no naming, but can be forbidden. */
@@ -30,7 +30,7 @@ export class ToolAdmission {
   private reservations?: Reservation[]
 
   constructor(
-    private readonly agent: Scope,
+    private readonly agent: StepHandle,
     calls: readonly ToolCall[],
     /** Calls that get an error result, and are no breach, if the envelope does not name their tool. */
     private readonly excused: readonly ToolCall[],
@@ -38,26 +38,26 @@ export class ToolAdmission {
     this.unfinished = new Set(calls)
   }
 
-  open(step: string): void {
+  open(stepId: string): void {
     if (this.reservations) return
-    const { run, around, signal } = this.agent
+    const { run, inherited, signal } = this.agent
     for (const call of this.unfinished) {
-      const objection = objectionTo(call.name, run.envelope)
+      const objection = objectionTo(call.name, run.settings.envelope)
       if (!objection || (objection.rule === 'unnamed' && this.excused.includes(call))) continue
-      throw new Breach(`${describeObjection(objection)}, at step ${step}`, step)
+      throw new Breach(`${describeObjection(objection)}, at step ${stepId}`, stepId)
     }
-    const obstacle = around.budget.obstacleTo({ tool_calls: this.unfinished.size }, step)
+    const obstacle = inherited.budget.obstacleTo({ tool_calls: this.unfinished.size }, stepId)
     if (obstacle) throw Object.assign(obstacle, { callsOf: this.agent.id })
 
-    this.reservations = [...this.unfinished].map(() => around.budget.reserve({ tool_calls: 1 }))
+    this.reservations = [...this.unfinished].map(() => inherited.budget.reserve({ tool_calls: 1 }))
     signal.addEventListener('abort', this.close)
   }
 
   /** The reservation for one call. A tool that only goes on after waiting for a person has been paid for. */
-  admit(call: ToolCall, scope: Scope): Reservation | undefined {
-    const inner = [...(scope.past?.descendants(({ result }) => !result) ?? [])]
+  admit(call: ToolCall, step: StepHandle): Reservation | undefined {
+    const inner = [...(step.past?.descendants(({ result }) => !result) ?? [])]
     if (inner.some(({ kind, result, optional }) => kind === 'ask' && !result && !optional)) return this.finish(call)
-    this.open(scope.id)
+    this.open(step.id)
     return this.reservations?.pop()
   }
 

@@ -4,7 +4,7 @@ import {
   type EndStatus,
   type HostOptions,
   type JournalRecord,
-  type Run,
+  type RunHandle,
   type RunResult,
 } from '../run/index.js'
 import { ProcessGuards } from './guards.js'
@@ -33,7 +33,7 @@ export async function runInForeground(
   const guards = new ProcessGuards()
   const wrote = new Set<string>()
   const advice: typeof nextStepsOf = advises ? nextStepsOf : () => []
-  let run: Run | undefined
+  let run: RunHandle | undefined
   let progress: Progress | undefined
   screen.captureOutput()
 

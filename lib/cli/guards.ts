@@ -1,7 +1,7 @@
 import fs from 'node:fs'
 import { constants } from 'node:os'
 import { codeOf, messageOf, StepbookError } from '../errors.js'
-import type { Run } from '../run/index.js'
+import type { RunHandle } from '../run/index.js'
 import { exitNow } from './screen.js'
 
 const STUCK = 'the flow is waiting for a promise that nothing will ever settle.'
@@ -31,21 +31,21 @@ export class ProcessGuards {
     return { signal: this.interruption.signal, crash: this.crash.signal }
   }
 
-  watch(run: Run): void {
+  watch(run: RunHandle): void {
     this.isWatching = true
     process.on('uncaughtException', (error) => this.crash.abort(error))
     process.on('beforeExit', () => {
       // A step may be waiting for nothing but its signal, which Node does not count as a reason to stay.
-      if (!run.root.isWorking) return void setImmediate(() => this.crash.abort(new StepbookError('stuck', STUCK)))
-      const step = run.root.innermost
+      const { isBusy, stepInFlight: step } = run.progress()
+      if (!isBusy) return void setImmediate(() => this.crash.abort(new StepbookError('stuck', STUCK)))
       run.warnOnce('stuck_step', `Step ${step} is waiting for a promise that only a stop can still settle.`, step)
       setTimeout(() => undefined, 1000)
     })
   }
 
-  warnOfUnhandled(run: Run): void {
+  warnOfUnhandled(run: RunHandle): void {
     for (const reason of this.unhandled.values()) {
-      if (reason === run.root.cancelled?.reason || codeOf(reason) === 'ABORT_ERR') continue
+      if (reason === run.signal.reason || codeOf(reason) === 'ABORT_ERR') continue
       run.warn('unhandled_rejection', `A promise was rejected, and nothing handled it: ${messageOf(reason)}`)
     }
   }

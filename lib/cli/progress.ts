@@ -1,7 +1,7 @@
 import { count } from '../formats/figures.js'
 import { listOf } from '../formats/phrases.js'
 import type { Delta } from '../providers/index.js'
-import { parentId, type JournalRecord, type Run } from '../run/index.js'
+import { parentId, type JournalRecord, type RunHandle } from '../run/index.js'
 import { gauges, modelName, nearby } from './figures.js'
 import { changesOf, linesOf, startLine } from './record-lines.js'
 import { paint, type Screen } from './screen.js'
@@ -20,7 +20,7 @@ export class Progress {
 
   constructor(
     private readonly screen: Screen,
-    private readonly run: Run,
+    private readonly run: RunHandle,
     private readonly verbose: boolean,
   ) {
     const { id, history, settings } = run
@@ -80,13 +80,13 @@ export class Progress {
   }
 
   private draw(): void {
-    const { spend, envelope, budget } = this.run
+    const { spend, steps } = this.run.progress()
     const parents = new Set([...this.running].map(parentId))
     const innermost = [...this.running].filter((id) => !parents.has(id))
     const spinner = SPINNER.charAt((performance.now() / FRAME_MS) % SPINNER.length)
     this.screen.setFooter([
       [paint('cyan', `${spinner} `), [this.tallies.headline, listOf(innermost, 3)].filter(Boolean).join(' · ')],
-      paint('dim', `  ${gauges(spend, envelope, budget.steps)}`),
+      paint('dim', `  ${gauges(spend, this.run.settings.envelope, steps)}`),
     ])
   }
 }

@@ -4,15 +4,7 @@ import { isUnnamedTool } from '../envelope.js'
 import { isObject } from '../formats/json.js'
 import { listOf, shellWord } from '../formats/phrases.js'
 import { scriptOf } from '../providers/index.js'
-import {
-  DEFAULT_DIR,
-  journalOf,
-  type History,
-  type Run,
-  type RunResult,
-  type Scope,
-  type Waiting,
-} from '../run/index.js'
+import { DEFAULT_DIR, journalOf, type History, type RunHandle, type RunResult, type Waiting } from '../run/index.js'
 import { gauges, nearby, STATUS_COLOURS } from './figures.js'
 import { traceOf } from './report.js'
 import { paint, type Line } from './screen.js'
@@ -25,24 +17,19 @@ export function verdictOf({ id, status, reason, error }: RunResult, verbose: boo
 }
 
 /** What a run spent and left behind. */
-export function accountOf(run: Run, { status, spend }: RunResult, wrote: ReadonlySet<string>): Line[] {
+export function accountOf(run: RunHandle, { status, spend }: RunResult, wrote: ReadonlySet<string>): Line[] {
   const written = [...wrote].filter((file) => fs.existsSync(file))
-  const cutOff = status === 'completed' ? unfinishedIn(run) : []
+  const { steps, unfinished } = run.progress()
+  // The losers of a race, or steps whose `await` was forgotten.
+  const cutOff = status === 'completed' ? unfinished : []
   const scripted = scriptOf(run.settings.model ?? '') ? ' (scripted model)' : ''
   return [
-    row('spent', gauges(spend, run.envelope, run.budget.steps) + scripted),
+    row('spent', gauges(spend, run.settings.envelope, steps) + scripted),
     ...(run.settings.workspace === process.cwd() ? [] : [row('in', nearby(run.settings.workspace))]),
     ...(written.length > 0 ? [row('wrote', listOf(written.map(nearby), 20))] : []),
     ...(cutOff.length > 0 ? [row('cut off', `${listOf(cutOff)}: the flow returned without waiting`)] : []),
     row('journal', nearby(journalOf(run.folder))),
   ]
-}
-
-/** The outermost steps that have no result: the losers of a race, or those whose `await` was forgotten. */
-function unfinishedIn({ root }: Run): string[] {
-  const isOpen = (scope: Scope | undefined): boolean =>
-    scope !== undefined && scope !== root && scope.state !== 'closed'
-  return [...root.tree()].filter((scope) => isOpen(scope) && !isOpen(scope.parent)).map(({ id }) => id)
 }
 
 /**
@@ -64,7 +51,7 @@ export function stepToRedo(history: History): string | undefined {
 
 /** The exact commands that go on with an unfinished run. `redo` is from `stepToRedo`. */
 export function nextStepsOf(
-  run: Run,
+  run: RunHandle,
   { status, waiting = [] }: Pick<RunResult, 'status' | 'waiting'>,
   redo?: string,
 ): Line[] {
@@ -73,7 +60,7 @@ export function nextStepsOf(
   const resume = `${program()} resume ${run.id}${dir}`
   if (status === 'waiting') return choicesFor(waiting, resume)
   // An error that was thrown in place of a step's, with no `cause`, would only be thrown again.
-  const caught = run.ending?.status === 'failed' && !run.ending.causes ? run.root.lastFailure : undefined
+  const caught = run.ending?.status === 'failed' && !run.ending.causes ? run.progress().lastFailure : undefined
   if (caught !== undefined) return [row('resume', resume), row('or retry', `${resume} --retry ${shellWord(caught)}`)]
   if (redo !== undefined) {
     const fork = `${program()} fork ${run.id}${dir} --from ${shellWord(redo)}`

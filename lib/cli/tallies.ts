@@ -1,6 +1,6 @@
 import { count } from '../formats/figures.js'
 import { isListItem } from '../inspect/index.js'
-import { parentId, type JournalRecord, type Run } from '../run/index.js'
+import { parentId, type JournalRecord, type RunHandle } from '../run/index.js'
 
 /** A list with more items than this is shown as a line for each, with only what goes wrong inside them. */
 export const LONG_LIST = 20
@@ -9,7 +9,7 @@ export const LONG_LIST = 20
 export class Tallies {
   private readonly lists = new Map<string, { length: number; done: Set<string> }>()
 
-  constructor(private readonly run: Run) {}
+  constructor(private readonly run: RunHandle) {}
 
   /** Gives the count of the list that this record finishes an item of, if it does. */
   note(record: JournalRecord): string | undefined {

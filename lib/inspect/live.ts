@@ -9,7 +9,7 @@ import {
   History,
   settingsHistory,
   statusOf,
-  ValueStore,
+  valuesIn,
   type JournalRecord,
   type LoadedRun,
 } from '../run/index.js'
@@ -54,7 +54,7 @@ export class LiveJournal {
     const { records, landmarks, stepIds, damage } = this.part
     if (damage && records.length === 0) throw damage
     const header = headerIn(records, this.file)
-    const values = new ValueStore(folder)
+    const values = valuesIn(folder)
     return {
       folder,
       header,

@@ -19,7 +19,7 @@ import {
   recordedFlow,
   runExists,
   stamp,
-  ValueStore,
+  valuesIn,
   type HostOptions,
   type JournalRecord,
   type RunPlan,
@@ -86,7 +86,7 @@ export function departingAs<Result>(
   return LockedJournal.hold(folder, async (custody) => {
     if (custody.records.length > 0) throw runExists(plan.settings.dir, plan.id)
     try {
-      const records = stamp([headerOf(plan, new ValueStore(folder)), ...plan.warnings], 0)
+      const records = stamp([headerOf(plan, valuesIn(folder)), ...plan.warnings], 0)
       const alike = like && { ...like, ...knownFrom({ folder, records }), custody }
       return await work(alike ?? (await prepare(custody, records, options)))
     } finally {

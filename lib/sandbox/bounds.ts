@@ -3,7 +3,7 @@ import path from 'node:path'
 import { folderOf, type SandboxSettings } from '../envelope.js'
 import { StepbookError } from '../errors.js'
 import { isWithin, realPath, trace, type Link } from '../paths.js'
-import type { Run, Scope } from '../run/index.js'
+import { runsFolder, type RunView, type StepHandle } from '../run/index.js'
 import { policyOf, tighten, type Policy } from './policy.js'
 
 /** What a model may touch, by a command or by a tool. Its `hide` includes the runs folder. */
@@ -17,26 +17,26 @@ export interface Bounds extends Policy {
   links: Link[]
 }
 
-/** The bounds in a scope: the envelope's, tightened by each enclosing agent and then by a command's own settings. */
-export function boundsOf(scope: Scope, own?: SandboxSettings): Bounds {
-  const { settings } = scope.run
-  const workspace = realPath(scope.around.workspace)
+/** The bounds in a step: the envelope's, tightened by each enclosing agent and then by a command's own settings. */
+export function boundsOf(step: StepHandle, own?: SandboxSettings): Bounds {
+  const { settings } = step.run
+  const workspace = realPath(step.inherited.workspace)
   const workspaces = [workspace, realPath(settings.workspace)]
-  const outermost = followingWorkspace(scope.run)
+  const outermost = followingWorkspace(step.run)
   const tainted = [...workspaces, ...(outermost.write ?? []).map(realPath)]
 
   let policy = policyOf(workspace, resolved(outermost, tainted))
-  for (const layer of [...layersAround(scope), anchored(own ?? {}, scope.around.workspace)]) {
-    const tightened = tighten(policy, resolved(layer, tainted))
+  for (const layer of [...step.inherited.sandbox, { settings: own ?? {}, workspace: step.inherited.workspace }]) {
+    const tightened = tighten(policy, resolved(anchored(layer.settings, layer.workspace), tainted))
     policy = tightened.policy
     for (const what of tightened.denied) {
       const message = `The sandbox setting "${what}" is ignored: a step can only tighten. Grant it in the envelope.`
-      scope.run.warnOnce('sandbox_not_loosened', message, scope.id, what)
+      step.warnOnce('sandbox_not_loosened', message, what)
     }
   }
 
   const dir = realPath(settings.dir)
-  const runs = [realPath(path.join(dir, 'runs')), ...(isWithin(dir, workspace) ? [] : [dir])]
+  const runs = [realPath(runsFolder(dir)), ...(isWithin(dir, workspace) ? [] : [dir])]
   return {
     ...policy,
     hide: [...policy.hide, ...runs],
@@ -54,9 +54,10 @@ export function isHidden({ workspace, hide }: Pick<Policy, 'workspace' | 'hide'>
 }
 
 /** The envelope's settings. A path in a workspace that the run has had also stands for its like in the present one. */
-function followingWorkspace({ envelope: { sandbox = {} }, settings, earlier }: Run): SandboxSettings {
+function followingWorkspace({ settings, earlierSettings }: RunView): SandboxSettings {
+  const { sandbox = {} } = settings.envelope
   const now = anchored(sandbox, folderOf(settings))
-  const others = earlier.filter(({ workspace }) => workspace !== settings.workspace)
+  const others = earlierSettings.filter(({ workspace }) => workspace !== settings.workspace)
   const withLikes = (key: 'read' | 'write' | 'hide'): string[] | undefined => {
     const likes = others.flatMap((then) =>
       (anchored(sandbox, folderOf(then))[key] ?? [])
@@ -66,15 +67,6 @@ function followingWorkspace({ envelope: { sandbox = {} }, settings, earlier }: R
     return now[key] && [...new Set([...now[key], ...likes])]
   }
   return { ...now, read: withLikes('read'), write: withLikes('write'), hide: withLikes('hide') }
-}
-
-/** The settings of the enclosing agents, each with paths relative to the workspace that it was given in. */
-function layersAround(scope: Scope): SandboxSettings[] {
-  const lineage = [...scope.lineage()]
-  return scope.around.sandbox.map((layer, index) => {
-    const owner = lineage.findLast(({ around }) => around.sandbox.length > index) ?? scope
-    return anchored(layer, owner.around.workspace)
-  })
 }
 
 function anchored(settings: SandboxSettings, folder: string): SandboxSettings {

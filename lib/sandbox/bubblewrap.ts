@@ -7,7 +7,7 @@ import { messageOf, StepbookError } from '../errors.js'
 import { isObject } from '../formats/json.js'
 import { realPath, statsOf, trace } from '../paths.js'
 import { programFolders, trustedEnv, trustedProgram } from '../process/index.js'
-import type { Run, Scope } from '../run/index.js'
+import type { RunView, StepHandle } from '../run/index.js'
 import type { Bounds } from './bounds.js'
 import { planMounts, type Layout, type Mount } from './mounts.js'
 import { survey } from './survey.js'
@@ -39,19 +39,19 @@ interface Plan {
 export class Bubblewrap {
   private found?: Promise<Availability>
 
-  constructor(private readonly run: Run) {}
+  constructor(private readonly run: RunView) {}
 
   availability(tainted: readonly string[]): Promise<Availability> {
     return (this.found ??= probe(tainted))
   }
 
   /** The options that hold a command to these bounds, as the files stand now. */
-  async optionsFor(scope: Scope, bounds: Bounds, cwd: string, PATH: string | undefined): Promise<string[]> {
+  async optionsFor(step: StepHandle, bounds: Bounds, cwd: string, PATH: string | undefined): Promise<string[]> {
     const emptyFile = path.join(this.run.folder, 'empty')
     fs.writeFileSync(emptyFile, '')
     const devices = bounds.gpu ? fs.readdirSync('/dev').filter((name) => GPU_DEVICE.test(name)) : []
-    const mounts = planMounts(await layoutOf(scope, bounds, PATH))
-    warnIfNotOwner(scope, bounds.workspace)
+    const mounts = planMounts(await layoutOf(step, bounds, PATH))
+    warnIfNotOwner(step, bounds.workspace)
     const options = optionsOf({
       mounts,
       devices: devices.map((name) => `/dev/${name}`),
@@ -63,20 +63,20 @@ export class Bubblewrap {
     const example = mounts.findLast(({ kind }) => kind === 'empty-file')?.path ?? bounds.workspace
     throw new StepbookError(
       'bad_sandbox_path',
-      `step ${scope.id}: bubblewrap cannot protect so many files one by one, such as ${example}. ` +
+      `step ${step.id}: bubblewrap cannot protect so many files one by one, such as ${example}. ` +
         'List the folders that hold them under "hide" in the sandbox.',
     )
   }
 }
 
 /** Root writes other users' files by a capability, which a command does not have. */
-function warnIfNotOwner({ run, id }: Scope, workspace: string): void {
+function warnIfNotOwner(step: StepHandle, workspace: string): void {
   const { uid } = fs.statSync(workspace)
   if (process.getuid?.() !== 0 || uid === 0) return
   const message =
     `The workspace ${workspace} belongs to user ${uid}, and in the sandbox root has no special access to it, so ` +
     'commands may be denied. Run Stepbook as that user.'
-  run.warnOnce('sandbox_not_owner', message, id, workspace)
+  step.warnOnce('sandbox_not_owner', message, workspace)
 }
 
 /** Bubblewrap's options for a plan, up to the command. */
@@ -115,16 +115,16 @@ function optionFor(mount: Mount, emptyFile: string): string[] {
   }
 }
 
-async function layoutOf(scope: Scope, bounds: Bounds, PATH: string | undefined): Promise<Layout> {
+async function layoutOf(step: StepHandle, bounds: Bounds, PATH: string | undefined): Promise<Layout> {
   const isPresent = (file: string): boolean => {
     if (statsOf(file)) return true
     const message = `The sandbox is to open ${file}, which does not exist. Create it, or mend the path.`
-    scope.run.warnOnce('sandbox_path_missing', message, scope.id, file)
+    step.warnOnce('sandbox_path_missing', message, file)
     return false
   }
   const home = fs.existsSync(os.homedir()) ? realPath(os.homedir()) : os.homedir()
   const { programs, links } = programFolders(PATH, home, bounds.tainted)
-  const spellings = [scope.around.workspace, os.homedir()].filter((folder) => fs.existsSync(folder))
+  const spellings = [step.inherited.workspace, os.homedir()].filter((folder) => fs.existsSync(folder))
   return {
     ...(await survey(bounds)),
     workspace: bounds.workspace,

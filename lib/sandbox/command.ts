@@ -3,7 +3,7 @@ import { codeOf, StepbookError } from '../errors.js'
 import { sha256 } from '../formats/digest.js'
 import { maskText, secretsOf, type Secret } from '../formats/secrets.js'
 import { Capture, supervise, watchGpus, type Exit } from '../process/index.js'
-import type { Scope } from '../run/index.js'
+import type { StepHandle } from '../run/index.js'
 import type { Launch } from './launch.js'
 import { Running } from './running.js'
 
@@ -31,34 +31,31 @@ interface Command {
   advice: string
 }
 
-/** Runs a command as the work of this scope's step, and notes what it used. */
-export async function runCommand(scope: Scope, launch: Launch, command: Command): Promise<ExecResult> {
+/** Runs a command as the work of this step, and notes what it used. */
+export async function runCommand(step: StepHandle, launch: Launch, command: Command): Promise<ExecResult> {
   const { argv, timeoutSeconds = Infinity, keptBytes, advice } = command
-  const log = logOf(scope)
+  const log = logOf(step)
   const secrets = secretsWith(launch.env)
   const capture = new Capture(log, secrets, keptBytes)
-  const job = { ...launch, argv, timeoutSeconds, signal: scope.signal, onOutput: capture.push.bind(capture) }
-  const exit = await scope.run
-    .attached(Running)
-    .track(scope.id, (mark) => metered(scope, launch, () => supervise({ ...job, mark })))
+  const job = { ...launch, argv, timeoutSeconds, signal: step.signal, onOutput: capture.push.bind(capture) }
+  const exit = await step.run
+    .shared(Running)
+    .track(step.id, (mark) => metered(step, launch, () => supervise({ ...job, mark })))
     .catch((error: unknown) => {
       if (codeOf(error) !== 'E2BIG') throw error
       const advice = 'Put the long text in a file, and pass its name.'
-      throw new StepbookError('not_started', `step ${scope.id}: its command is too long for the system. ${advice}`)
+      throw new StepbookError('not_started', `step ${step.id}: its command is too long for the system. ${advice}`)
     })
     .finally(() => capture.close())
 
   const { timedOut, seconds, survivors } = exit
   const [stdout, stderr] = [capture.text('stdout', advice), capture.text('stderr', advice)]
-  if (exit.state === 'missing') throw missingProgram(scope, maskText(argv[0] ?? '', secrets), launch)
+  if (exit.state === 'missing') throw missingProgram(step, maskText(argv[0] ?? '', secrets), launch)
   if (exit.state === 'unreached' && !timedOut) {
-    throw new StepbookError('not_started', `step ${scope.id}: its command could not be started. ${stderr.trim()}`)
+    throw new StepbookError('not_started', `step ${step.id}: its command could not be started. ${stderr.trim()}`)
   }
   if (survivors.length > 0) {
-    scope.warn(
-      'command_survives',
-      `KILL did not end all of step ${scope.id}. End pid ${survivors.join(', ')} yourself.`,
-    )
+    step.warn('command_survives', `KILL did not end all of step ${step.id}. End pid ${survivors.join(', ')} yourself.`)
   }
   return { exitCode: timedOut ? TIMED_OUT : exit.code, stdout, stderr, timedOut, seconds, log }
 }
@@ -75,7 +72,7 @@ export function secretsWith(env: NodeJS.ProcessEnv = {}): Secret[] {
 }
 
 async function metered(
-  scope: Scope,
+  step: StepHandle,
   { nvidiaSmi }: Launch,
   run: () => Promise<Exit>,
 ): Promise<Exit & { seconds: number }> {
@@ -85,11 +82,11 @@ async function metered(
   const exit = await run().finally(() => ended.abort())
   const seconds = Math.round(performance.now() - began) / 1000
   const gpus = await watched
-  scope.note({ cpu_seconds: Math.round(exit.cpuSeconds * 100) / 100, gpus: gpus.length > 0 ? gpus : undefined })
+  step.annotate({ cpu_seconds: Math.round(exit.cpuSeconds * 100) / 100, gpus: gpus.length > 0 ? gpus : undefined })
   return { ...exit, seconds }
 }
 
-function missingProgram({ id }: Scope, program: string, { wrapper }: Launch): StepbookError {
+function missingProgram({ id }: StepHandle, program: string, { wrapper }: Launch): StepbookError {
   const advice = /\s/.test(program)
     ? 'Give the program and each argument as an item of its own, or use ["sh", "-c", "…"].'
     : `Install it, or mend its name${wrapper.length > 0 ? ', or list its folder under "read" in the sandbox' : ''}.`

@@ -2,7 +2,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { Refusal } from '../errors.js'
 import { GRACE_SECONDS, isMark, newMark, ProcessTree } from '../process/index.js'
-import type { Run } from '../run/index.js'
+import type { RunView } from '../run/index.js'
 
 /**
  * Keeps a file in the run's folder for each command in flight, named for its mark. It is written before the command
@@ -13,7 +13,7 @@ export class Running {
   private readonly folder: string
   private swept?: Promise<void>
 
-  constructor(private readonly run: Run) {
+  constructor(private readonly run: RunView) {
     this.folder = path.join(run.folder, 'running')
   }
 
@@ -50,6 +50,6 @@ export class Running {
     const survivors = await new ProcessTree(mark).end(GRACE_SECONDS.timeout)
     if (survivors.length === 0) return fs.rmSync(file, { force: true })
     const message = `step ${step} left pid ${survivors.join(', ')}, which KILL does not end. End that, then resume.`
-    this.run.stop({ status: 'halted', error: new Refusal('command_survives', message) })
+    this.run.refuse(new Refusal('command_survives', message))
   }
 }

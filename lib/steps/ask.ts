@@ -1,9 +1,8 @@
 import { z } from 'zod'
 import { StepbookError } from '../errors.js'
 import { describeIssues, isZodSchema, readTyped, toJsonSchema } from '../formats/typed.js'
-import { checkOptions, encode, runStep, seconds, titleOf, type Scope, type Waiting } from '../run/index.js'
-import { after, never } from '../timers.js'
-import { countdown } from './deadline.js'
+import { checkOptions, encode, runStep, seconds, titleOf, type StepHandle, type Waiting } from '../run/index.js'
+import { deadlineOf } from './deadline.js'
 
 interface AskOptions<Answer> {
   /** An answer that does not fit is refused, and the question stays open. */
@@ -41,7 +40,7 @@ export function askStep<Answer>(
   name: string,
   question: string,
   options: AskOptions<Answer>,
-  admit?: (scope: Scope) => undefined,
+  admit?: (step: StepHandle) => undefined,
 ): Promise<Answer> {
   const schema = options.schema && encode(toJsonSchema(options.schema), 'schema').json
   return runStep({
@@ -51,83 +50,35 @@ export function askStep<Answer>(
     durable: true,
     readsAnswer: true,
     admit,
-    body: (_input, _context, scope) =>
-      answerTo({ kind: 'question', message: question.toWellFormed(), schema }, options, scope),
+    body: (_input, _context, step) =>
+      answerTo({ kind: 'question', message: question.toWellFormed(), schema }, options, step),
   })
 }
 
+/** Waits for an answer that is in time and fits the schema. Any other is rejected, and the question stays open. */
 async function answerTo<Answer>(
-  question: Omit<Waiting, 'id'>,
+  key: Omit<Waiting, 'id'>,
   options: AskOptions<Answer>,
-  scope: Scope,
+  step: StepHandle,
 ): Promise<Answer> {
-  const { run, past } = scope
-  const timeout = options.timeoutSeconds ?? Infinity
-  if (past?.answer && past.answer.at > (past.startedAt ?? Infinity) + timeout * 1000) warnOfLateAnswer(scope)
-  else if (past?.answer) {
-    const given = await accepted(run.values.recorded(past.answer.value), options, scope)
-    if (given) return given.answer
-  }
-
-  const answered = new AbortController()
-  const signal = AbortSignal.any([scope.signal, answered.signal])
-  try {
-    const left = countdown(scope, timeout)
-    // A timer does not run while the machine sleeps, so an answer may come before it and yet be late.
-    const inTime = (answer: Answer): Answer | Promise<Answer> => {
-      if (left() > 0) return answer
-      warnOfLateAnswer(scope)
-      return expiry(0, options, scope, signal)
+  const { schema, timeoutSeconds = Infinity } = options
+  const wakesAt = deadlineOf(step, timeoutSeconds)
+  for (let answer; (answer = await step.suspend({ key, wakesAt }));) {
+    if (answer.at > wakesAt) {
+      const advice = `To ask the question again, fork the run from ${step.id}.`
+      step.warn('late_answer', `The answer to ${step.id} came after its timeout, and is refused. ${advice}`)
+      break
     }
-    const fromPerson = left() > 0 ? prompt(question, options, scope, signal).then(inTime) : never()
-    return await Promise.race([fromPerson, expiry(left(), options, scope, signal)])
-  } finally {
-    answered.abort()
+    if ('text' in answer && answer.text === '' && options.default !== undefined) return options.default
+    const value = 'text' in answer ? readTyped(answer.text, schema) : answer.value
+    if (!schema) return value as Answer
+    const parsed = await z.safeParseAsync(schema, value)
+    if (parsed.success) return parsed.data
+    step.warn('bad_answer', `The answer to ${step.id} is refused, and it stays open: ${describeIssues(parsed.error)}`)
   }
-}
 
-async function prompt<Answer>(
-  question: Omit<Waiting, 'id'>,
-  options: AskOptions<Answer>,
-  scope: Scope,
-  signal: AbortSignal,
-): Promise<Answer> {
-  for (;;) {
-    const typed = await scope.run.prompter?.({ id: scope.id, ...question }, signal)
-    signal.throwIfAborted()
-    if (typed === undefined) return scope.park(question)
-    if (typed === '' && options.default !== undefined) return options.default
-    const given = await accepted(readTyped(typed, options.schema), options, scope)
-    if (given) return given.answer
-  }
-}
-
-function expiry<Answer>(left: number, options: AskOptions<Answer>, scope: Scope, signal: AbortSignal): Promise<Answer> {
-  if (left === Infinity) return never()
-  return new Promise((resolve, reject) => {
-    const cancel = after(left, () => {
-      const message = `question ${scope.id} was not answered in ${options.timeoutSeconds} s`
-      if (options.default === undefined) return reject(new StepbookError('timeout', `${message}, and has no default.`))
-      scope.warn('default_answer', `The ${message}, so its default stands.`)
-      resolve(options.default)
-    })
-    signal.addEventListener('abort', cancel)
-  })
-}
-
-function warnOfLateAnswer(scope: Scope): void {
-  const advice = `To put the question again, fork the run from ${scope.id}.`
-  scope.warn('late_answer', `The answer to ${scope.id} came after its timeout, and is refused. ${advice}`)
-}
-
-async function accepted<Answer>(
-  answer: unknown,
-  { schema }: AskOptions<Answer>,
-  scope: Scope,
-): Promise<{ answer: Answer } | undefined> {
-  if (!schema) return { answer: answer as Answer }
-  const parsed = await z.safeParseAsync(schema, answer)
-  if (parsed.success) return { answer: parsed.data }
-  scope.warn('bad_answer', `The answer to ${scope.id} is refused, and it stays open: ${describeIssues(parsed.error)}`)
-  return undefined
+  const message = `question ${step.id} was not answered in ${timeoutSeconds} s`
+  if (options.default === undefined) throw new StepbookError('timeout', `${message}, and has no default.`)
+  step.warn('default_answer', `The ${message}, so its default stands.`)
+  return options.default
 }

@@ -1,10 +1,9 @@
-import type { Scope } from '../run/index.js'
+import type { StepHandle } from '../run/index.js'
 
 /**
- * Fixes a time this many seconds after the step first started, and gives how many are left at any moment. It counts
- * from the step's first `start` record, so the step must be `durable`.
+ * The time at which this many seconds have passed since the step first started, in this process or an earlier one.
+ * It counts from the step's first `start` record, so the step must be `durable`.
  */
-export function countdown({ past, run: { clock } }: Scope, seconds: number): () => number {
-  const due = (past?.startedAt ?? clock.now()) + seconds * 1000
-  return () => Math.max(0, (due - clock.now()) / 1000)
+export function deadlineOf(step: StepHandle, seconds: number): number {
+  return (step.past?.startedAt ?? step.now()) + seconds * 1000
 }

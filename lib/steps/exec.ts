@@ -2,7 +2,7 @@ import path from 'node:path'
 import { z } from 'zod'
 import { sandboxSchema, type SandboxSettings } from '../envelope.js'
 import { maskText } from '../formats/secrets.js'
-import { checkOptions, currentScope, runStep, seconds, titleOf, type Scope, type StepSpec } from '../run/index.js'
+import { checkOptions, currentStep, runStep, seconds, titleOf, type StepHandle, type StepSpec } from '../run/index.js'
 import { hasModelEdited, launchFor, logOf, runCommand, secretsWith, type ExecResult } from '../sandbox/index.js'
 
 const OUTPUT = { keptBytes: 65_536, advice: 'The log has them.' }
@@ -44,17 +44,17 @@ export function exec(name: string, argv: readonly string[], options: ExecOptions
   // The command starts later, and the caller may have changed its own list and variables by then.
   const command = { ...OUTPUT, argv: [...argv], timeoutSeconds }
   const placement = structuredClone({ ...options, env: { ...options.env } })
-  const { dir } = currentScope().run.settings
+  const { dir } = currentStep().run.settings
 
   const spec: StepSpec<object, ExecResult> = {
     name,
     kind: 'exec',
     input: inputOf(argv, options),
     durable: true,
-    admit: (scope) => void scope.note({ log: logOf(scope) }),
-    async body(_input, _context, scope) {
-      if (sandbox === undefined) warnIfEdited(scope)
-      return runCommand(scope, await launchFor(scope, placement), command)
+    admit: (step) => void step.annotate({ log: logOf(step) }),
+    async body(_input, _context, step) {
+      if (sandbox === undefined) warnIfEdited(step)
+      return runCommand(step, await launchFor(step, placement), command)
     },
   }
   return runStep(spec, (recorded) => ({ ...recorded, log: followMove(recorded.log, dir) }))
@@ -75,10 +75,10 @@ function followMove(log: string, dir: string): string {
   return path.join(dir, ...log.split(path.sep).slice(-4))
 }
 
-function warnIfEdited({ run, id }: Scope): void {
-  if (!hasModelEdited(run)) return
+function warnIfEdited(step: StepHandle): void {
+  if (!hasModelEdited(step.run)) return
   const message =
-    `Step ${id} runs outside the sandbox after a model has edited files, so it may run the model's code with all ` +
+    `Step ${step.id} runs outside the sandbox after a model has edited files, so it may run the model's code with all ` +
     'your access. Give it sandbox: true, or sandbox: false if that is meant.'
-  run.warnOnce('unsandboxed_exec', message, id)
+  step.warnOnce('unsandboxed_exec', message)
 }

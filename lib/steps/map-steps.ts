@@ -9,9 +9,9 @@ import {
   scopeOptions,
   seconds,
   titleOf,
-  type Scope,
   type ScopeOptions,
   type StepContext,
+  type StepHandle,
   type StepOptions,
 } from '../run/index.js'
 
@@ -68,7 +68,7 @@ export function mapSteps<Item, Value>(
   checkOptions(optionsSchema, options, title)
   const { concurrency = DEFAULT_CONCURRENCY, key, collect, retries, timeoutSeconds, ...scoped } = options
 
-  async function body(list: readonly Item[], _context: StepContext, scope: Scope): Promise<LongList> {
+  async function body(list: readonly Item[], _context: StepContext, step: StepHandle): Promise<LongList> {
     const queue = named(name, list, key).values()
     const results: unknown[] = []
     const failures: unknown[] = []
@@ -90,7 +90,7 @@ export function mapSteps<Item, Value>(
     await Promise.all(Array.from({ length: Math.min(concurrency, list.length) }, work))
 
     if (failures.length === 0) return new LongList(results)
-    scope.run.failures.merge(failures[0], failures.slice(1))
+    step.run.mergeFailures(failures[0], failures.slice(1))
     throw failures[0]
   }
   const spec = { ...scoped, name, kind: 'loop', group: true, childrenHoldInput: true, input: items, body }

@@ -7,11 +7,11 @@ import {
   runStep,
   scopeOptions,
   titleOf,
-  type Scope,
   type ScopeOptions,
   type StepContext,
+  type StepHandle,
 } from '../run/index.js'
-import { countdown } from './deadline.js'
+import { deadlineOf } from './deadline.js'
 
 /** A poll that begins near the deadline, or after it on a resume, still gets this long, or the whole deadline if less. */
 const LAST_POLL_SECONDS = 30
@@ -42,8 +42,8 @@ export function pollUntil<Value>(name: string, options: PollUntilOptions<Value>)
   checkOptions(optionsSchema, options, titleOf('pollUntil', name))
   const { poll, everySeconds, deadlineSeconds, onDeadline, ...scoped } = options
 
-  async function body(_input: null, _context: StepContext, scope: Scope): Promise<Value> {
-    const left = countdown(scope, deadlineSeconds)
+  async function body(_input: null, _context: StepContext, loop: StepHandle): Promise<Value> {
+    const deadline = deadlineOf(loop, deadlineSeconds)
     let hasPolledNow = false
     const pollNow = async (_input: null, context: StepContext): Promise<Value | NoVerdict> => {
       hasPolledNow = true
@@ -57,25 +57,24 @@ export function pollUntil<Value>(name: string, options: PollUntilOptions<Value>)
         kind: 'sleep',
         input: null,
         durable: true,
-        body(_input, _context, waiting) {
+        async body(_input, _context, waiting) {
           // What is awaited may have happened while the run was stopped, so each resume polls at least once.
-          if (left() > 0 || !hasPolledNow)
-            return scope.run.clock.wait(Math.min(countdown(waiting, everySeconds)(), left()), waiting)
-          throw new StepbookError(
-            'deadline',
-            `${scope.id} had no verdict by its deadline of ${deadlineSeconds} s.${trouble}`,
-          )
+          if (waiting.now() >= deadline && hasPolledNow) {
+            const message = `${loop.id} had no verdict by its deadline of ${deadlineSeconds} s.${trouble}`
+            throw new StepbookError('deadline', message)
+          }
+          await waiting.suspend({ wakesAt: Math.min(deadlineOf(waiting, everySeconds), deadline) })
         },
       })
 
     for (;;) {
-      const timeoutSeconds = Math.max(left(), Math.min(deadlineSeconds, LAST_POLL_SECONDS))
+      const timeoutSeconds = Math.max((deadline - loop.now()) / 1000, Math.min(deadlineSeconds, LAST_POLL_SECONDS))
       let trouble = ''
       try {
         const verdict = await runStep({ name: 'poll', kind: 'step', input: null, timeoutSeconds, body: pollNow })
         if (verdict !== null && verdict !== undefined && verdict !== false) return verdict
       } catch (error) {
-        if (isLimitAround(error, scope.id)) throw error
+        if (isLimitAround(error, loop.id)) throw error
         trouble = ` The last poll failed: ${messageOf(error)}`
       }
       await wait(trouble).catch(cleanUp)

@@ -1,6 +1,6 @@
 import { z } from 'zod'
 import { checkOptions, runStep, titleOf } from '../run/index.js'
-import { countdown } from './deadline.js'
+import { deadlineOf } from './deadline.js'
 
 const schema = z.strictObject({ seconds: z.number('it must be a number').min(0, 'it must be 0 or more') })
 
@@ -12,10 +12,9 @@ export function sleep(name: string, seconds: number): Promise<void> {
     kind: 'sleep',
     input: { seconds },
     durable: true,
-    admit(scope) {
-      scope.note({ wakes_at: new Date(scope.run.clock.now() + countdown(scope, seconds)() * 1000).toJSON() })
-      return undefined
+    admit: (step) => void step.annotate({ wakes_at: new Date(deadlineOf(step, seconds)).toJSON() }),
+    async body(_input, _context, step) {
+      await step.suspend({ wakesAt: deadlineOf(step, seconds) })
     },
-    body: (_input, _context, scope) => scope.run.clock.wait(countdown(scope, seconds)(), scope),
   })
 }

@@ -13,7 +13,7 @@ import {
   holderOf,
   journalOf,
   LockedJournal,
-  ValueStore,
+  valuesIn,
 } from '../run/index.js'
 import type { Member, Sweep } from './plan.js'
 import { canGoOn, folderOf, standingOf, type Standing } from './standing.js'
@@ -91,7 +91,7 @@ function create(member: Member, workspaces: Workspaces): Promise<void> {
     if (custody.records.length > 0) return
     const { plan } = member
     const settings = { ...plan.settings, workspace: await workspaces.make(plan.id) }
-    custody.append(headerOf({ ...plan, settings }, new ValueStore(custody.folder)), ...plan.warnings)
+    custody.append(headerOf({ ...plan, settings }, valuesIn(custody.folder)), ...plan.warnings)
   })
 }
 

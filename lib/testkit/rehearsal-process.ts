@@ -5,7 +5,15 @@ import { createRequire } from 'node:module'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { loadEnvelope } from '../envelope.js'
 import { messageOf, StepbookError } from '../errors.js'
-import { applySets, resumeRun, startRun, unwrap, type HostOptions, type Run, type TestHooks } from '../run/index.js'
+import {
+  applySets,
+  resumeRun,
+  startRun,
+  unwrap,
+  type HostOptions,
+  type RunHandle,
+  type TestHooks,
+} from '../run/index.js'
 import { answering } from './answers.js'
 import { hostileModel, isScenario, toolResultFor } from './hostile.js'
 import type { Brief, Report } from './player.js'
@@ -27,12 +35,12 @@ async function play(brief: Brief): Promise<void> {
   const crash = new AbortController()
   const onCrash = (error: unknown): void => crash.abort(error)
   const before = footprint()
-  let run: Run | undefined
+  let run: RunHandle | undefined
   process.on('uncaughtException', onCrash)
   try {
     process.chdir(workspace)
-    const terminal: HostOptions = {
-      testHooks: await directorFor(brief),
+    const host: HostOptions = {
+      testHooks: await hooksFor(brief),
       crash: crash.signal,
       prompter: answering(answers),
       inputFor: ({ schema }) => applySets(input, sets, schema),
@@ -40,8 +48,8 @@ async function play(brief: Brief): Promise<void> {
       baseUrl,
     }
     const { status, error } = await (part === 'rest'
-      ? resumeRun(flow, { id, dir, signal: stop.signal }, terminal)
-      : startRun(flow, { envelope, id, dir, model, signal: stop.signal }, terminal))
+      ? resumeRun(flow, { id, dir, signal: stop.signal }, host)
+      : startRun(flow, { envelope, id, dir, model, signal: stop.signal }, host))
     await tell({ threw: status === 'failed' && ![...unwrap(error)].some((each) => each instanceof StepbookError) })
   } catch (error) {
     await tell({ refusal: messageOf(error) })
@@ -49,10 +57,10 @@ async function play(brief: Brief): Promise<void> {
   // The runner's own timers and handles take a moment to close.
   if (footprint() !== before) await sleep(10)
   process.off('uncaughtException', onCrash)
-  await tell({ done: run?.root.isWorking || footprint() !== before ? 'spoilt' : 'clean' })
+  await tell({ done: run?.progress().isBusy || footprint() !== before ? 'spoilt' : 'clean' })
 }
 
-/** What a flow can leave in the process, where the next edition of its files would find it. */
+/** What a flow can leave in the process, where the next evaluation of its files would find it. */
 function footprint(): string {
   const commonJs = Object.keys(createRequire(import.meta.url).cache).filter((file) => !file.includes('/node_modules/'))
   const globals = Reflect.ownKeys(globalThis).map(String)
@@ -60,7 +68,7 @@ function footprint(): string {
   return JSON.stringify([commonJs, globals, process.env, handles.sort()])
 }
 
-async function directorFor({ scenario, part, envelope: file }: Brief): Promise<TestHooks> {
+async function hooksFor({ scenario, part, envelope: file }: Brief): Promise<TestHooks> {
   const { envelope } = await loadEnvelope(file)
   return {
     clock: new SkippingClock(),
@@ -70,15 +78,16 @@ async function directorFor({ scenario, part, envelope: file }: Brief): Promise<T
       if (name !== undefined) void tell({ model: name })
       return isScenario(scenario) ? hostileModel(scenario, envelope) : undefined
     },
-    mayRun(scope, { once, kind }) {
+    mayRun(step) {
+      const { id, once, kind } = step
       if (once) {
-        void tell({ onceStep: scope.id })
-        void scope.refuse(new StepbookError('once_step', `stopped short of the once step ${scope.id}`))
+        void tell({ onceStep: id })
+        void step.refuse(new StepbookError('once_step', `stopped short of the once step ${id}`))
         return false
       }
       if (part !== 'opening' || kind !== 'model') return true
-      void tell({ modelStep: scope.id })
-      void scope.refuse(new StepbookError('rehearsal', `paused at ${scope.id}, where the scenarios part`))
+      void tell({ modelStep: id })
+      void step.refuse(new StepbookError('rehearsal', `paused at ${id}, where the scenarios part`))
       return false
     },
   }

@@ -1,22 +1,19 @@
 import fs from 'node:fs'
-import path from 'node:path'
 import type { Envelope } from '../envelope.js'
 import {
-  drive,
   existingWorkspace,
+  FolderStore,
   loadFlow,
   loadRun,
   locatedSettings,
-  Lock,
+  openRun,
   prepareModels,
   recordedFlow,
-  recoverRun,
   ReplayMismatch,
-  Run,
   settingsHistory,
-  ValueStore,
-  watchForStandstill,
+  valuesIn,
   type Flow,
+  type HostOptions,
   type LoadedRun,
   type Settings,
 } from '../run/index.js'
@@ -33,49 +30,56 @@ interface ReplayOptions {
 
 /**
  * Runs today's flow against a recorded run, given by the path of its journal or folder, with no key and no network. It
- * throws an assertion error, with a diff, at the first step that differs. Gives the number of steps that matched.
+ * throws an assertion error, with a diff, at the first step that differs. Returns the number of steps that matched.
  */
 export async function assertReplays(flow: Flow, journalOrFolder: string, options: ReplayOptions = {}): Promise<number> {
   return replay(await loadRun(journalOrFolder), flow, options)
 }
 
 /** The same, for a run that has been read. With no flow, it loads the recorded one. */
-export function replay(recording: LoadedRun, flow: Flow | undefined, options: ReplayOptions): Promise<number> {
-  return inTemporaryFolder(async (folder) => {
-    const { header, history, records } = recording
-    const settings = settingsFor(recording, options)
-    const code = await loadFlow(flow ?? recordedFlow(header.id, settings))
-    // Whatever the runner writes goes to this folder, so that the recording stays as it is.
-    const large = path.join(recording.folder, 'values')
-    if (fs.existsSync(large)) fs.cpSync(large, path.join(folder, 'values'), { recursive: true })
+export async function replay(original: LoadedRun, flow: Flow | undefined, options: ReplayOptions): Promise<number> {
+  const { header, history, records } = original
+  const settings = settingsFor(original, options)
+  const code = await loadFlow(flow ?? recordedFlow(header.id, settings))
+  const models = await prepareModels(settings, undefined, [])
+  const verifier = new ReplayVerifier(original, options.liveTools ?? false)
+  const host: HostOptions = { testHooks: verifier, onOpen: (run) => verifier.onOpen(run) }
 
-    const verifier = new ReplayVerifier(recording, options.liveTools ?? false)
-    const lock = await Lock.acquire(folder)
-    const run = new Run({
-      ...{ header, history, settings, folder, lock, opening: [], listeners: {}, director: verifier },
-      earlier: settingsHistory(header, records),
-      recovered: await recoverRun(folder, lock),
-      values: new ValueStore(folder),
-      models: await prepareModels(settings, undefined, []),
-    })
+  // Whatever the runner writes goes to a new run in this folder, so that the original stays as it is.
+  return inTemporaryFolder(async (dir) => {
     try {
-      watchForStandstill(run, () => run.stop({ status: 'waiting', waiting: [] }))
-      const result = await drive(run, () => code.main(recording.read(header.input)), {})
-      verifier.judgeEnding(run, result)
-      return run.replay.served
+      const result = await openRun(
+        { store: new FolderStore(dir), id: 'replay', isNew: true },
+        {},
+        host,
+        ({ values }) => {
+          values.copyFrom(valuesIn(original.folder))
+          const main = (): unknown => code.main(original.read(header.input))
+          return {
+            header,
+            settings,
+            earlierSettings: settingsHistory(header, records),
+            history,
+            models,
+            entries: [],
+            main,
+          }
+        },
+      )
+      verifier.checkEnding(result)
+      return verifier.run.replay.served
     } catch (error) {
       if (!(error instanceof ReplayMismatch)) throw error
-      const { step, recorded, asked } = error.inputs
-      throw new Difference(step, 'is asked for with another input', run.values.read(recorded), run.values.read(asked))
-    } finally {
-      lock.release()
+      const { values } = verifier.run
+      const { recorded, asked } = error.inputs
+      throw new Difference(error.step, 'is asked for with another input', values.read(recorded), values.read(asked))
     }
   })
 }
 
 /** A replay spends nothing, so it has no model and no cap can stop it. */
-function settingsFor(recording: LoadedRun, { workspace }: ReplayOptions): Settings {
-  const moved = locatedSettings(recording)
+function settingsFor(original: LoadedRun, { workspace }: ReplayOptions): Settings {
+  const moved = locatedSettings(original)
   const { allowed_tools, forbidden_tools, sandbox } = moved.envelope
   const caps = {
     max_rounds: Infinity,

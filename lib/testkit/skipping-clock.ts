@@ -1,13 +1,13 @@
-import type { Clock, Scope } from '../run/index.js'
+import type { Clock } from '../run/index.js'
 
 interface Sleeper {
   due: number
-  scope: Scope
+  isRunning: () => boolean
   wake: () => void
 }
 
 /**
- * A clock that jumps to the next wake time whenever no step is working. So waits take no time, and still end in their
+ * A clock that jumps to the next wake time whenever no step is running. So waits take no time, and still end in their
  * order, and after any real work that they race with.
  */
 export class SkippingClock implements Clock {
@@ -20,20 +20,17 @@ export class SkippingClock implements Clock {
     return Date.now() + this.skippedMs
   }
 
-  wait(seconds: number, scope: Scope): Promise<void> {
+  wait(seconds: number, signal: AbortSignal, isRunning = (): boolean => false): Promise<void> {
     return new Promise((resolve, reject) => {
-      const { signal } = scope
       signal.throwIfAborted()
       const end = (settle: () => void): void => {
         this.sleepers.delete(sleeper)
         signal.removeEventListener('abort', abort)
-        scope.state = 'working'
         settle()
       }
       const abort = (): void => end(() => reject(signal.reason))
-      const sleeper = { due: this.now() + seconds * 1000, scope, wake: () => end(resolve) }
+      const sleeper = { due: this.now() + seconds * 1000, isRunning, wake: () => end(resolve) }
       signal.addEventListener('abort', abort)
-      scope.state = 'idle'
       this.sleepers.add(sleeper)
       this.timer ??= setInterval(() => this.wakeNext(), 1)
     })
@@ -44,7 +41,7 @@ export class SkippingClock implements Clock {
     if (!next) {
       clearInterval(this.timer)
       this.timer = undefined
-    } else if (next.due <= this.now() || !next.scope.run.root.isWorking) {
+    } else if (next.due <= this.now() || !next.isRunning()) {
       this.skippedMs += Math.max(0, next.due - this.now())
       next.wake()
     }

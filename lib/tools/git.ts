@@ -1,6 +1,6 @@
 import { z } from 'zod'
 import { builtInTool } from '../agent/index.js'
-import { currentScope } from '../run/index.js'
+import { currentStep } from '../run/index.js'
 import { add, checkout, commit, createBranch } from './git/changing.js'
 import { branches, diff, log, status } from './git/reading.js'
 import { Repository } from './git/repository.js'
@@ -13,7 +13,7 @@ const ref = z.string().refine((name) => /^[^\s:-][^\s:]*$/.test(name), 'it must 
 function inRepository<Input>(
   act: (repository: Repository, input: Input) => Promise<string>,
 ): (input: Input) => Promise<string> {
-  return async (input) => act(await Repository.open(currentScope()), input)
+  return async (input) => act(await Repository.open(currentStep()), input)
 }
 
 /** Tools for the workspace's part of its git repository. They run no hook or filter, and use no network. */

@@ -3,7 +3,7 @@ import path from 'node:path'
 import { writeAtomically } from '../atomic-write.js'
 import { digestOf } from '../formats/digest.js'
 import { syncFolder } from '../journal.js'
-import type { Scope } from '../run/index.js'
+import type { StepHandle } from '../run/index.js'
 
 /**
  * What a tool call is about to do, put on disk just before it does it. A crash can fall between the effect and the
@@ -13,20 +13,20 @@ export class Intent {
   private readonly file: string
 
   constructor(
-    private readonly scope: Scope,
+    private readonly step: StepHandle,
     input: object,
   ) {
-    this.file = path.join(scope.run.folder, 'intents', digestOf([scope.id, input]))
+    this.file = path.join(step.run.folder, 'intents', digestOf([step.id, input]))
   }
 
   /** What this call declared before it was cut off, if it got that far. */
   get earlier(): string | undefined {
-    return this.scope.past?.cutOff && fs.existsSync(this.file) ? fs.readFileSync(this.file, 'utf8') : undefined
+    return this.step.past?.cutOff && fs.existsSync(this.file) ? fs.readFileSync(this.file, 'utf8') : undefined
   }
 
   declare(intent: string): void {
     const folder = path.dirname(this.file)
-    if (fs.mkdirSync(folder, { recursive: true })) syncFolder(this.scope.run.folder)
+    if (fs.mkdirSync(folder, { recursive: true })) syncFolder(this.step.run.folder)
     writeAtomically(this.file, intent)
     syncFolder(folder)
   }

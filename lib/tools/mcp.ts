@@ -4,7 +4,7 @@ import { ready, type Tool } from '../agent/index.js'
 import { messageOf, StepbookError } from '../errors.js'
 import { maskData, maskText, type Secret } from '../formats/secrets.js'
 import type { Content } from '../providers/index.js'
-import { currentScope, runStep, type Scope } from '../run/index.js'
+import { currentStep, runStep, type StepHandle } from '../run/index.js'
 import { Connection } from './mcp/connection.js'
 import { checkServer, type McpServer } from './mcp/server.js'
 
@@ -29,15 +29,15 @@ type McpTool = Tool<Record<string, unknown>, string | Content[]>
  */
 export async function mcp(name: string, server: McpServer): Promise<McpTool[]> {
   checkServer(name, server)
-  const connection = new Connection(name, server, currentScope())
+  const connection = new Connection(name, server, currentStep())
   const listing = await runStep({
     name,
     kind: 'mcp',
     input: null,
-    async body(_input, { signal }, scope) {
+    async body(_input, { signal }, step) {
       const { tools } = await connection.use((client) => client.listTools(undefined, { signal }))
       const listed = listingSchema.parse(maskData(tools, connection.secrets))
-      return listed.filter((each) => isUsable(toolOf(name, each, connection), scope))
+      return listed.filter((each) => isUsable(toolOf(name, each, connection), step))
     },
   })
   return listing.map((each) => toolOf(name, each, connection))
@@ -65,12 +65,12 @@ function toolOf(
 }
 
 /** One tool with a schema that cannot be checked should not cost an agent all the others. */
-function isUsable(tool: Tool, scope: Scope): boolean {
+function isUsable(tool: Tool, step: StepHandle): boolean {
   try {
     ready(tool)
     return true
   } catch (error) {
-    scope.warn('mcp_tool_dropped', `A tool is left out: ${messageOf(error)}`)
+    step.warn('mcp_tool_dropped', `A tool is left out: ${messageOf(error)}`)
     return false
   }
 }

@@ -1,7 +1,7 @@
 import fs from 'node:fs'
 import { z } from 'zod'
 import { builtInTool } from '../agent/index.js'
-import { currentScope } from '../run/index.js'
+import { currentStep } from '../run/index.js'
 import { boundsOf } from '../sandbox/index.js'
 import { reach } from './files/access.js'
 import { changeFile, deleteFile } from './files/change.js'
@@ -31,7 +31,7 @@ export const repo = {
     input: z.object({ path, offset: ordinal.optional(), limit: ordinal.optional() }),
     readOnly: true,
     run(input) {
-      const { text } = readTextFile(reach('read', input.path, boundsOf(currentScope())), input.path)
+      const { text } = readTextFile(reach('read', input.path, boundsOf(currentStep())), input.path)
       return text === '' ? '[The file is empty.]' : pageOf(linesOf(text), input)
     },
   }),
@@ -42,7 +42,7 @@ export const repo = {
     description: 'Search the text inside the files of the project. Returns each matching line as FILE:LINE:TEXT.',
     input: z.object({ pattern: z.string(), path: path.optional(), glob: z.string().optional() }),
     readOnly: true,
-    run: (input, { signal }) => search(input, boundsOf(currentScope()), signal),
+    run: (input, { signal }) => search(input, boundsOf(currentStep()), signal),
   }),
 
   list: builtInTool({
@@ -51,7 +51,7 @@ export const repo = {
     description: 'List the files of the project. Call it with no arguments to see them all.',
     input: z.object({ path: path.optional(), offset: ordinal.optional() }),
     readOnly: true,
-    run: (input) => list(input, boundsOf(currentScope())),
+    run: (input) => list(input, boundsOf(currentStep())),
   }),
 
   write: builtInTool({

@@ -1,7 +1,7 @@
 import fs from 'node:fs'
 import { z } from 'zod'
 import { builtInTool } from '../agent/index.js'
-import { currentScope } from '../run/index.js'
+import { currentStep } from '../run/index.js'
 import { launchFor, logOf, noteEdit, runCommand, Running, type ExecResult } from '../sandbox/index.js'
 import { Intent } from './intent.js'
 import { PAGE_CHARACTERS } from './page.js'
@@ -26,25 +26,25 @@ export const shell = {
     timeoutSeconds: MOST_SECONDS + 60,
     once: { recover },
     async run(input) {
-      const scope = currentScope()
-      const launch = await launchFor(scope, { sandbox: true })
-      new Intent(scope, input).declare('start')
-      noteEdit(scope, [])
-      scope.note({ log: logOf(scope) })
+      const step = currentStep()
+      const launch = await launchFor(step, { sandbox: true })
+      new Intent(step, input).declare('start')
+      noteEdit(step, [])
+      step.annotate({ log: logOf(step) })
       const argv = [fs.existsSync('/bin/bash') ? '/bin/bash' : '/bin/sh', '-c', '--', input.command]
       const timeoutSeconds = input.timeout_seconds ?? DEFAULT_SECONDS
-      return describe(await runCommand(scope, launch, { ...OUTPUT, argv, timeoutSeconds }), timeoutSeconds)
+      return describe(await runCommand(step, launch, { ...OUTPUT, argv, timeoutSeconds }), timeoutSeconds)
     },
   }),
 }
 
 /** A call that was stopped before its command began, as for want of a sandbox, is free to run. */
 async function recover(input: object): Promise<string | undefined> {
-  const scope = currentScope()
-  if (new Intent(scope, input).earlier === undefined) return undefined
-  await scope.run.attached(Running).endLeftovers()
-  noteEdit(scope, [])
-  scope.note({ log: logOf(scope) })
+  const step = currentStep()
+  if (new Intent(step, input).earlier === undefined) return undefined
+  await step.run.shared(Running).endLeftovers()
+  noteEdit(step, [])
+  step.annotate({ log: logOf(step) })
   return CUT_OFF
 }
 

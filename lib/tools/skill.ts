@@ -7,7 +7,7 @@ import { StepbookError } from '../errors.js'
 import { isObject } from '../formats/json.js'
 import { listOf, suggest } from '../formats/phrases.js'
 import { readText } from '../formats/text.js'
-import { checkOptions, currentScope } from '../run/index.js'
+import { checkOptions, currentStep } from '../run/index.js'
 import { git } from './git.js'
 import { repo } from './repo.js'
 import { shell } from './shell.js'
@@ -38,16 +38,14 @@ const namesSchema = z.union([z.array(z.string()), z.string().transform((text) =>
  */
 export async function skill(dir: string | URL, options: SkillOptions = {}): Promise<{ system: string; tools: Tool[] }> {
   checkOptions(optionsSchema, options, `skill ${String(dir)}`)
-  const scope = currentScope()
-  const file = fileIn(
-    path.resolve(path.dirname(scope.run.settings.flow), dir instanceof URL ? fileURLToPath(dir) : dir),
-  )
+  const step = currentStep()
+  const file = fileIn(path.resolve(path.dirname(step.run.settings.flow), dir instanceof URL ? fileURLToPath(dir) : dir))
   const { fields, body } = await split(await readText(file), file)
   if (body.trim() === '') throw badSkill(file, 'it has no instructions. Write them below any front matter.')
 
   for (const key of Object.keys(fields).filter((each) => ![...LABELS, ...TOOL_KEYS].includes(each))) {
     const message = `${file}: "${key}" in its front matter is ignored.${suggest(key, [...TOOL_KEYS, ...LABELS])}`
-    scope.run.warnOnce('skill_key_ignored', message, scope.id, message)
+    step.warnOnce('skill_key_ignored', message, message)
   }
   return { system: filled(body, options.variables ?? {}, file), tools: toolsFor(fields, options.tools ?? [], file) }
 }

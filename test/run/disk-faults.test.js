@@ -5,9 +5,8 @@ import path from 'node:path'
 import { listRuns, step } from 'stepbook'
 import t from 'tap'
 import '#lib/inspect/overview.js'
-import { settle } from '#lib/journal.js'
+import { recover, settle } from '#lib/journal.js'
 import { Lock } from '#lib/run/store/lock.js'
-import { recoverRun } from '#lib/run/store/read.js'
 import { newestFirst } from '#lib/run/store/status.js'
 import { Runs } from '#lib/viewer/runs.js'
 import { BIN, cleanEnv } from '../support/cli.js'
@@ -179,7 +178,7 @@ t.test("a process that lost its lock while it read leaves the next owner's recor
   await h.run(flow)
   await h.crashAfter(({ type }) => type === 'run')
   const stalled = await Lock.acquire(h.folder)
-  const recovered = await recoverRun(h.folder, stalled)
+  const recovered = await recover(h.journal, stalled.token, () => undefined)
   stalled.release()
   await h.resume(flow)
   await t.rejects(settle(h.journal, stalled, recovered), { code: 'lock_lost' })

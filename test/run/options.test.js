@@ -2,7 +2,7 @@ import { setTimeout as wait } from 'node:timers/promises'
 import { onStop, agent, readJournal, step } from 'stepbook'
 import { repo } from 'stepbook/tools'
 import t from 'tap'
-import { backoffSeconds } from '#lib/run/engine/backoff.js'
+import { backoffSeconds } from '#lib/run/engine/retries.js'
 import { harness, untilAborted } from '../support/run.js'
 
 t.jobs = 8

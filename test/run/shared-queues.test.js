@@ -6,7 +6,7 @@ import pLimit from 'p-limit'
 import PQueue from 'p-queue'
 import { step } from 'stepbook'
 import t from 'tap'
-import { WALL_CLOCK } from '#lib/run/engine/test-hooks.js'
+import { WALL_CLOCK } from '#lib/run/engine/clock.js'
 import { startRun } from '#lib/run/lifecycle/start.js'
 import { harness, ROOMY, until, untilAborted } from '../support/run.js'
 

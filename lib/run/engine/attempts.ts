@@ -1,126 +1,84 @@
-import pRetry from 'p-retry'
 import { Breach, NO_SPEND, unconfirmed, type Reservation, type Spend } from '../../envelope.js'
 import { StepbookError } from '../../errors.js'
 import { runningNow } from '../../pauses.js'
 import { afterRunning, endsWithin } from '../../timers.js'
 import { depthOf, type Details } from '../state/index.js'
-import { encodeThrown, type Encoded } from '../values/index.js'
-import { backoffSeconds, retryCount } from './backoff.js'
-import type { StepContext, StepSpec } from './options.js'
+import { Frame } from './frame.js'
+import type { StepContext } from './options.js'
 import { Scope } from './scope.js'
+import { queueStart, recordAttempt, type Step } from './step-records.js'
+import type { StepHandle } from './verb.js'
 
-/** How long a failed try and its children have to wind up before the next try begins. */
+/** How long a failed attempt and its children have to wind down before the next attempt begins. */
 const GRACE_SECONDS = 1.5
-
-/** Errors that another try cannot mend. */
-const FINAL_CODES = new Set(['limit', 'unknown_price', 'unstorable', 'bad_option', 'too_deep'])
-
 /** The runner walks the tree of steps in flight by recursion. */
 const MAX_DEPTH = 2000
-/** A body is called on its caller's stack, except at every so many levels, so that nested steps cannot overflow it. */
-const LEVELS_A_STACK = 100
+/** A body is called on its caller's stack, except once in so many levels, so that nested steps cannot overflow it. */
+const LEVELS_PER_STACK = 100
 
-/** Runs a step's body, each time in a fresh scope, under its timeout, its reservation and its retries. */
-export class Tries<Input, Output> {
-  /** The number of the latest try, and what it spent. */
-  attempt: number
+type Code<Input, Result> = (input: Input, context: StepContext, step: StepHandle) => Result | Promise<Result>
+
+/** Runs a step's body one attempt at a time, each in a frame of its own, under its reservation and its timeout. */
+export class Attempts<Input, Output> {
+  /** The number of the latest attempt, and what it spent. */
+  number: number
   spend: Spend = NO_SPEND
-  /** Whether the latest try was given up on while its body may still have been running. */
+  /** Whether the latest attempt was abandoned while its body may still have been running. */
   timedOut = false
-  /** Whether the body has been called. A try can fail before that, when it is not admitted. */
+  /** Whether the body has been called. An attempt can fail before that, when it is not admitted. */
   hasBegun = false
-  /** The scope of the latest try. */
-  current?: Scope
+  /** The frame of the latest attempt. */
+  frame?: Frame
 
   private reservation?: Reservation
-  /** The latest body that had a deadline, and so may have outlived its try. */
-  private body?: Promise<void>
+  /** The latest body that had a deadline, and so may have outlived its attempt. */
+  private timedBody?: Promise<void>
   private readonly began = runningNow()
 
-  constructor(
-    private readonly scope: Scope,
-    private readonly spec: StepSpec<Input, Output>,
-    private readonly input: Encoded,
-    /** Called before each try's body, which waits if this gives a promise. */
-    private readonly announce: (reserved: Spend | undefined) => Promise<void> | undefined,
-  ) {
-    this.attempt = (scope.past?.attempts ?? 0) + 1
+  constructor(private readonly step: Step<Input, Output>) {
+    this.number = (step.scope.past?.attempts ?? 0) + 1
+    if (step.spec.limits?.max_seconds !== undefined) step.run.caps.stopwatch.keepRecording()
   }
 
   get details(): Details {
-    return { ...this.spec.details, ...this.current?.details }
+    return { ...this.step.spec.details, ...this.frame?.details }
   }
 
-  /** Gives the first success, or throws the last failure. */
-  untilSuccess(): Promise<Output> {
-    const { past, run } = this.scope
-    if (this.spec.limits?.max_seconds !== undefined) run.stopwatch.keepRecording()
-    if (!past?.backoff) return this.retrying()
-    // An earlier process began this wait, which may be one that a server asked for.
-    const { seconds, since } = past.backoff
-    const left = Math.min(seconds, seconds - (run.clock.now() - since) / 1000)
-    return left > 0 ? run.clock.wait(left, this.scope).then(() => this.retrying()) : this.retrying()
+  /** For how long this process has been running the step, over all of its attempts. */
+  get ms(): number {
+    return Math.max(0, Math.round(runningNow() - this.began))
   }
 
-  private retrying(): Promise<Output> {
-    let used = this.scope.past?.retriesUsed ?? 0
-    const retries = retryCount(this.spec.retries) - used
-    if (retries <= 0) return this.tryBody()
-
-    // p-retry would give up on a TypeError, and replace what is not an Error.
-    const wrap = (cause: unknown): never => {
-      throw new Error('failed', { cause })
-    }
-    const shouldRetry = ({ error }: { error: Error }): Promise<boolean> => this.prepareRetry(error.cause, ++used)
-    return pRetry(() => this.tryBody().catch(wrap), { retries, minTimeout: 0, shouldRetry }).catch((error: unknown) => {
-      throw error instanceof Error && 'cause' in error ? error.cause : error
-    })
-  }
-
-  /** Runs a function as the body would be run, unreserved and unrecorded. Only a result makes it the latest try. */
-  async aside<Result>(
-    code: (input: Input, context: StepContext) => Result | Promise<Result>,
-    mark = '',
-  ): Promise<Result> {
-    const latest = this.current
-    const scope = this.open()
-    scope.mark = mark
-    let result: Result | undefined
-    try {
-      return (result = await this.timed(scope, code))
-    } finally {
-      scope.close()
-      if (result === undefined) this.current = latest ?? scope
-    }
-  }
-
-  /** Journals what a try spent, when a stop leaves its step unfinished. */
-  cutShort(error: unknown): void {
-    if (this.current?.state === 'working') this.current.state = 'idle'
-    if (this.reservation && !this.scope.isSuperseded) this.recordAttempt(error)
-  }
-
-  private async tryBody(): Promise<Output> {
-    const scope = this.open()
+  /** Makes one attempt. */
+  async run(): Promise<Output> {
+    const { run, spec } = this.step
+    const frame = this.newFrame()
+    const { scope } = frame
     try {
       const depth = depthOf(scope.id)
-      if (depth > MAX_DEPTH) throw tooDeep(this.spec.name)
-      if (depth % LEVELS_A_STACK === 0) await Promise.resolve()
-      const reservation = (this.reservation = this.spec.admit && (await this.spec.admit(scope)))
-      const written = this.announce(reservation?.amount)
-      if (written) await written
+      if (depth > MAX_DEPTH) throw tooDeep(spec.name)
+      if (depth % LEVELS_PER_STACK === 0) await Promise.resolve()
+
+      const reservation = (this.reservation = spec.admit && (await spec.admit(frame)))
+      // A first attempt with nothing to admit has had its start queued already.
+      if (spec.admit || this.number > (scope.past?.attempts ?? 0) + 1) queueStart(this.step, this, reservation?.amount)
+      if (reservation || spec.once || spec.durable) {
+        run.recorder.starts.write(this.step.scope)
+        await run.recorder.durable()
+      }
       if (scope.cancelled) {
         reservation?.settle(NO_SPEND)
         throw scope.cancelled.reason
       }
+
       this.hasBegun = true
-      const output = await this.timed(scope, (input, context) => this.spec.body(input, context, scope))
-      scope.close()
+      const output = await this.call(frame, spec.body)
+      scope.transition('finish')
       return output
     } catch (error) {
-      if (error instanceof Breach) this.scope.run.stop({ status: 'aborted', breach: error })
-      // A try that a stop has cut short stays in the tree, with its `onStop` handlers.
-      if (!this.scope.cancelled) scope.close()
+      if (error instanceof Breach) run.stop({ status: 'aborted', breach: error })
+      // An attempt that a stop has cut short stays in the tree, with its `onStop` handlers.
+      if (!this.step.scope.cancelled) scope.transition('finish')
       scope.cancel(new StepbookError('cancelled', `step ${scope.id} has failed`))
       throw error
     } finally {
@@ -128,21 +86,56 @@ export class Tries<Input, Output> {
     }
   }
 
-  private open(): Scope {
-    const { run, id, around, past } = this.scope
-    this.reservation = undefined
-    this.timedOut = false
-    this.current = new Scope(run, id, around, this.scope, past)
-    this.current.state = 'working'
-    return this.current
+  /** Runs code as the body would be run, with no reservation and no record. Only a result makes it the latest attempt. */
+  async runUnrecorded<Result>(code: Code<Input, Result>, mark?: string): Promise<Result> {
+    const latest = this.frame
+    const frame = this.newFrame(mark)
+    let result: Result | undefined
+    try {
+      return (result = await this.call(frame, code))
+    } finally {
+      frame.scope.transition('finish')
+      if (result === undefined) this.frame = latest ?? frame
+    }
   }
 
-  private timed<Result>(
-    scope: Scope,
-    code: (input: Input, context: StepContext) => Result | Promise<Result>,
-  ): Result | Promise<Result> {
+  /** Waits a little for what the failed attempt has left running. */
+  async windDown(): Promise<void> {
+    await Promise.all([
+      this.frame?.scope.windDown(GRACE_SECONDS),
+      this.timedBody && endsWithin(GRACE_SECONDS, this.timedBody),
+    ])
+  }
+
+  /** Records the failed attempt, and makes way for the next. */
+  prepareRetry(error: unknown, inSeconds: number): void {
+    this.frame?.scope.supersede()
+    recordAttempt(this.step, this, error, inSeconds)
+    this.number++
+    this.reservation = undefined
+    this.spend = NO_SPEND
+  }
+
+  /** Records what the attempt spent, when a stop leaves its step unfinished. */
+  cutShort(error: unknown): void {
+    this.frame?.scope.transition('halt')
+    if (this.reservation && !this.step.scope.isSuperseded) recordAttempt(this.step, this, error)
+  }
+
+  private newFrame(mark?: string): Frame {
+    const { run, scope: parent } = this.step
+    const scope = new Scope(parent.id, parent.inherited, parent, parent.past)
+    scope.transition('start')
+    this.reservation = undefined
+    this.timedOut = false
+    return (this.frame = new Frame(run, scope, mark))
+  }
+
+  /** Calls code in a frame with a fresh copy of the input, and abandons it when its time is up. */
+  private call<Result>(frame: Frame, code: Code<Input, Result>): Result | Promise<Result> {
+    const { run, input } = this.step
     const start = (): Result | Promise<Result> =>
-      scope.within(() => code(scope.run.values.read(this.input) as Input, contextOf(scope, this.attempt)))
+      frame.call(() => code(run.values.read(input) as Input, contextOf(frame, this.number), frame))
     const deadline = this.deadline()
     if (!deadline) return start()
     if (deadline.seconds <= 0) throw deadline.error()
@@ -152,51 +145,23 @@ export class Tries<Input, Output> {
         const error = deadline.error()
         this.timedOut = true
         reject(error)
-        scope.cancel(error)
+        frame.scope.cancel(error)
       })
-      scope.signal.addEventListener('abort', cancel)
-      this.body = new Promise<Result>((settle) => settle(start())).then(resolve, reject).finally(cancel)
+      frame.signal.addEventListener('abort', cancel)
+      this.timedBody = new Promise<Result>((settle) => settle(start())).then(resolve, reject).finally(cancel)
     })
   }
 
-  /** Whichever comes first of this try's timeout and the step's `limits.max_seconds`. */
+  /** Whichever comes first of this attempt's timeout and the step's `limits.max_seconds`. */
   private deadline(): { seconds: number; error: () => Error } | undefined {
-    const { timeoutSeconds = Infinity, limits: { max_seconds = Infinity } = {} } = this.spec
+    const { timeoutSeconds = Infinity, limits: { max_seconds = Infinity } = {} } = this.step.spec
     if (timeoutSeconds === Infinity && max_seconds === Infinity) return undefined
-    const { id, past, around } = this.scope
-    const spent = (): number => Math.round((past?.seconds ?? 0) * 1000 + runningNow() - this.began) / 1000
+    const { id, past, inherited } = this.step.scope
+    const spent = (): number => Math.round((past?.seconds ?? 0) * 1000 + this.ms) / 1000
     const left = max_seconds - spent()
     return left <= timeoutSeconds
-      ? { seconds: left, error: () => around.budget.excess('seconds', { spent: spent(), needed: 0 }) }
+      ? { seconds: left, error: () => inherited.budget.excess('seconds', { spent: spent(), needed: 0 }) }
       : { seconds: timeoutSeconds, error: () => timeout(id, timeoutSeconds) }
-  }
-
-  private async prepareRetry(error: unknown, retry: number): Promise<boolean> {
-    const { scope, spec, current } = this
-    const isFinal = error instanceof StepbookError && FINAL_CODES.has(error.code)
-    const atLeast = isFinal ? false : (spec.retryAfter?.(error) ?? 0)
-    if (atLeast === false || scope.cancelled || !current) return false
-
-    await Promise.all([current.grace(GRACE_SECONDS), this.body && endsWithin(GRACE_SECONDS, this.body)])
-    if (!scope.around.inCleanUp) await scope.run.replay.drained()
-    if (scope.cancelled) return false
-    current.superseded = true
-    const seconds = backoffSeconds(spec.retries, scope.run.keyOf(scope.id), retry, atLeast)
-    this.recordAttempt(error, seconds)
-    this.attempt++
-    this.reservation = undefined
-    this.spend = NO_SPEND
-    await scope.run.recorder.durable()
-    await scope.run.clock.wait(seconds, scope)
-    return true
-  }
-
-  private recordAttempt(error: unknown, retry_in_seconds?: number): void {
-    const { id, run } = this.scope
-    const { attempt, spend, details } = this
-    run.starts.writeAll()
-    const stored = run.recorder.store(encodeThrown(error))
-    run.record(this.scope, { type: 'attempt', id, attempt, error: stored, spend, retry_in_seconds, ...details })
   }
 }
 
@@ -210,22 +175,23 @@ function tooDeep(name: string): StepbookError {
   return new StepbookError('too_deep', `step ${name} is nested more than ${MAX_DEPTH} steps deep. ${advice}`)
 }
 
-function contextOf(scope: Scope, attempt: number): StepContext {
+function contextOf(frame: Frame, attempt: number): StepContext {
+  const { run, id } = frame
   return {
     get key() {
-      return scope.run.keyOf(scope.id)
+      return run.keyOf(id)
     },
     get signal() {
-      return scope.signal
+      return frame.signal
     },
     attempt,
-    id: scope.id,
-    runId: scope.run.id,
-    runFolder: scope.run.folder,
-    workspace: scope.around.workspace,
+    id,
+    runId: run.id,
+    runFolder: run.folder,
+    workspace: frame.inherited.workspace,
     warn(code: unknown, message: unknown) {
-      if (typeof code === 'string' && typeof message === 'string') return scope.warn(code, message)
-      throw new StepbookError('bad_option', `step ${scope.id}: warn takes a code and a message, both as text.`)
+      if (typeof code === 'string' && typeof message === 'string') return frame.warn(code, message)
+      throw new StepbookError('bad_option', `step ${id}: warn takes a code and a message, both as text.`)
     },
   }
 }

@@ -1,5 +1,6 @@
-export { Tries } from './attempts.js'
-export { runStep } from './call.js'
+export type { Clock } from './clock.js'
+export { currentStep, Frame } from './frame.js'
+export type { Ending, HookedStep, Listeners, Prompter, RunHandle, TestHooks } from './host.js'
 export { onStop, runStopHandlers } from './on-stop.js'
 export {
   callback,
@@ -16,12 +17,9 @@ export {
   type ScopeOptions,
   type StepContext,
   type StepOptions,
-  type StepSpec,
 } from './options.js'
-export { Run, type Ending, type Listeners, type Prompter } from './run.js'
-export { currentScope, Scope } from './scope.js'
+export { runStep } from './run-step.js'
+export { Run, type RunParts } from './run.js'
 export { step } from './step.js'
 export { noteRunBegan, noteRunEnded } from './stranded.js'
-export { watchForStandstill } from './suspend.js'
-export type { Clock, TestHooks } from './test-hooks.js'
-export { Unawaited } from './unawaited.js'
+export type { RunView, StepHandle, StepSpec } from './verb.js'

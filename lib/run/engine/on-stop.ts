@@ -1,10 +1,19 @@
 import { z } from 'zod'
 import { Budget, NO_SPEND } from '../../envelope.js'
 import { endsWithin } from '../../timers.js'
-import { runStep } from './call.js'
+import { currentFrame, Frame } from './frame.js'
 import { callback, checkOptions, seconds, titleOf, type StepContext } from './options.js'
+import { runStep } from './run-step.js'
 import type { Run } from './run.js'
-import { currentScope, Scope, type StopHandler } from './scope.js'
+import { Scope } from './scope.js'
+
+interface StopHandler {
+  name: string
+  fn: (context: StepContext) => unknown
+  timeoutSeconds: number
+}
+
+const stopHandlers = new WeakMap<Scope, StopHandler[]>()
 
 const DEFAULT_SECONDS = 1
 const argumentsSchema = z.object({ fn: callback })
@@ -23,39 +32,40 @@ export function onStop(
   checkOptions(argumentsSchema, { fn }, title)
   checkOptions(optionsSchema, options, title)
   const { timeoutSeconds = DEFAULT_SECONDS } = options
-  ;(currentScope().stopHandlers ??= []).push({ name, fn, timeoutSeconds })
+  const { scope } = currentFrame()
+  if (!stopHandlers.has(scope)) stopHandlers.set(scope, [])
+  stopHandlers.get(scope)?.push({ name, fn, timeoutSeconds })
 }
 
 /**
- * Runs the handlers of all that is unfinished, innermost and latest first. They share their time, so each lets the next
- * begin once it has had its part of it.
+ * Runs the handlers of all that is unfinished, innermost and latest first. They share their time, so the next
+ * begins once the one before has used its share.
  */
 export async function runStopHandlers(run: Run): Promise<void> {
   const handlers = [...run.root.tree()]
-    .filter(({ state }) => state !== 'closed')
-    .flatMap((scope) => (scope.stopHandlers ?? []).map((handler) => ({ scope, handler })))
+    .filter(({ isFinished }) => !isFinished)
+    .flatMap((scope) => (stopHandlers.get(scope) ?? []).map((handler) => ({ scope, handler })))
     .reverse()
 
   const began = performance.now()
   const running: Promise<unknown>[] = []
   for (const [index, { scope, handler }] of handlers.entries()) {
     const left = Math.max(Math.round(handler.timeoutSeconds * 1000 - (performance.now() - began)), 50) / 1000
-    const done = runHandler(scope, { ...handler, timeoutSeconds: left })
+    const done = runHandler(run, scope, { ...handler, timeoutSeconds: left })
     running.push(endsWithin(left + 0.1, done))
     await endsWithin(left / (handlers.length - index), done)
   }
   await Promise.all(running)
 }
 
-function runHandler(owner: Scope, { name, fn, timeoutSeconds }: StopHandler): Promise<unknown> {
-  const { run } = owner
+function runHandler(run: Run, owner: Scope, { name, fn, timeoutSeconds }: StopHandler): Promise<unknown> {
   // With no parent it is out of the stop's reach, and with a budget of its own a cap that is spent does not hinder it.
   const budget = new Budget({}, { spent: NO_SPEND, steps: 0 })
-  const scope = new Scope(run, owner.id, { ...owner.around, budget, mayRepeat: false, inCleanUp: true })
-  scope.mark = run.newMark('stop')
+  const scope = new Scope(owner.id, { ...owner.inherited, budget, mayRepeat: false, inCleanUp: true })
+  const frame = new Frame(run, scope, run.newMark('stop'))
   const body = async (_: null, context: StepContext): Promise<null> => {
     await fn(context)
     return null
   }
-  return scope.within(() => runStep({ name, kind: 'stop', input: null, timeoutSeconds, body }))
+  return frame.call(() => runStep({ name, kind: 'stop', input: null, timeoutSeconds, body }))
 }

@@ -1,84 +1,93 @@
 import { codeOf, messageOf } from '../../errors.js'
 import { encode, type Encoded } from '../values/index.js'
-import type { Tries } from './attempts.js'
-import type { StepSpec } from './options.js'
-import type { Scope } from './scope.js'
+import type { Attempts } from './attempts.js'
+import { queueStart, type Step } from './step-records.js'
+import { suspend } from './suspend.js'
 
-/** Finds out whether a `once` step has taken effect: from the journal, from its `recover`, or else from a person. */
-export class Once<Input, Output> {
+/** Runs a `once` step. Whether it has already taken effect is decided by the journal, its `recover`, or else a person. */
+export class OnceStep<Input, Output> {
   constructor(
-    private readonly scope: Scope,
-    private readonly spec: StepSpec<Input, Output>,
-    private readonly input: Encoded,
-    private readonly tries: Tries<Input, Output>,
+    private readonly step: Step<Input, Output>,
+    private readonly attempts: Attempts<Input, Output>,
   ) {}
 
-  get wasCutOff(): boolean {
-    return this.scope.past?.cutOff ?? false
+  async run(): Promise<Encoded> {
+    const { step, attempts } = this
+    const earlier = this.mayHaveRun ? await this.earlierResult() : undefined
+    if (earlier) return earlier
+    try {
+      return encode(await attempts.run(), 'output', step.scope.id)
+    } catch (error) {
+      if (step.scope.cancelled) throw error
+      return this.resultDespite(error)
+    }
   }
 
-  /** Whether its body has run before. In a fork, a person who retries it may mean it to take effect a second time. */
-  get mayHaveRun(): boolean {
-    return this.wasCutOff || (Boolean(this.scope.past?.isCleared) && !this.wouldRepeatOriginal())
-  }
-
-  /** Where it may have run already, though this journal has no record of it. */
-  ranElsewhere(): string | undefined {
-    const { past, run } = this.scope
-    if (past?.isCleared) return undefined
-    if (run.history.mayHaveLostOnce) return 'may have run on the machine that was lost'
-    return this.wouldRepeatOriginal() ? 'ran in the run that this one was forked from' : undefined
+  private get mayHaveRun(): boolean {
+    const { past } = this.step.scope
+    // In a fork, a person who retries the step may mean it to take effect a second time.
+    if (past?.isCleared) return past.cutOff || !this.ranBeforeFork()
+    return Boolean(past?.cutOff) || this.ranElsewhere() !== undefined
   }
 
   /** The result of the body's earlier run, or nothing if it may now run again. */
-  earlierResult(): Promise<Encoded | undefined> {
-    return this.wasCutOff ? this.lookUp('was cut off', 'run') : this.foundEffect()
+  private earlierResult(): Promise<Encoded | undefined> {
+    const { past } = this.step.scope
+    const elsewhere = past?.isCleared ? undefined : this.ranElsewhere()
+    if (elsewhere === undefined) return past?.cutOff ? this.lookUp('was cut off', 'run') : this.recoverQuietly()
+    queueStart(this.step, this.attempts)
+    return this.askPerson(`it ${elsewhere}`)
+  }
+
+  /** Where it may have run already, though this journal has no record of it. */
+  private ranElsewhere(): string | undefined {
+    if (this.step.run.history.mayHaveLostOnce) return 'may have run on the machine that was lost'
+    return this.ranBeforeFork() ? 'ran in the run that this one was forked from' : undefined
+  }
+
+  /** A fork may take another path, so the same step is one with the same id, or with the same name and input. */
+  private ranBeforeFork(): boolean {
+    const { run, scope, spec, input } = this.step
+    const hashOf = (value: Encoded): string => run.fingerprint(run.values.read(value))
+    return run.history.onceBeforeFork.some(
+      (other) => other.id === scope.id || (other.name === spec.name && hashOf({ json: other.input }) === hashOf(input)),
+    )
   }
 
   /** The result of a body that failed and yet took effect. If it did not, this throws the failure. */
-  async resultDespite(error: unknown): Promise<Encoded> {
-    const { scope, tries } = this
-    const isUnstorable = codeOf(error) === 'unstorable' && tries.current?.cancelled === undefined
-    if (tries.timedOut || isUnstorable) {
-      return (await this.lookUp(`ended without a result (${messageOf(error)})`, 'wait')) ?? scope.halt()
+  private async resultDespite(error: unknown): Promise<Encoded> {
+    const { step, attempts } = this
+    const isUnstorable = codeOf(error) === 'unstorable' && attempts.frame?.scope.cancelled === undefined
+    if (attempts.timedOut || isUnstorable) {
+      return (await this.lookUp(`ended without a result (${messageOf(error)})`, 'ask')) ?? step.scope.halt()
     }
     // A request may take effect and still fail, as when its reply is lost.
-    const found = tries.hasBegun ? await this.foundEffect() : undefined
+    const found = attempts.hasBegun ? await this.recoverQuietly() : undefined
     if (found) return found
     throw error
   }
 
-  /** A fork may take another path, so the same step is one with the same id, or the same name and input. */
-  private wouldRepeatOriginal(): boolean {
-    const { scope, spec } = this
-    const { run } = scope
-    const print = (input: Encoded): string => run.fingerprint(run.values.read(input))
-    return run.history.onceBeforeFork.some(
-      ({ id, name, input }) => id === scope.id || (name === spec.name && print({ json: input }) === print(this.input)),
-    )
-  }
-
   /** The step's result, if it has a `recover` and that finds its effect. */
   private async recover(): Promise<Encoded | undefined> {
-    const { scope, spec, tries } = this
+    const { run, scope, spec } = this.step
     if (typeof spec.once !== 'object') return undefined
-    const found = await tries.aside(spec.once.recover, scope.run.newMark('recover'))
+    const { recover } = spec.once
+    const found = await this.attempts.runUnrecorded((input, context) => recover(input, context), run.newMark('recover'))
     return found === undefined ? undefined : encode(found, 'output', scope.id)
   }
 
-  /** The same, where a person has decided or will, so that a `recover` which fails changes nothing. */
-  private foundEffect(): Promise<Encoded | undefined> {
+  /** The same, where a person has decided or will decide, so that a `recover` which fails changes nothing. */
+  private recoverQuietly(): Promise<Encoded | undefined> {
     return this.recover().catch(() => undefined)
   }
 
   /**
-   * Settles the doubt by `recover`, or else by waiting for a person. A body that this process gave up on may take
-   * effect yet, so "it did not" is enough to run it again only after a resume.
+   * Finds out by `recover`, or else waits for a person. A body that this process abandoned may still take effect, so
+   * "not found" is enough to run it again only after a resume.
    */
-  private async lookUp(what: string, ifNotFound: 'run' | 'wait'): Promise<Encoded | undefined> {
-    const { scope, spec } = this
+  private async lookUp(what: string, ifNotFound: 'run' | 'ask'): Promise<Encoded | undefined> {
     let why = `it ${what}, and may or may not have taken effect`
-    if (typeof spec.once === 'object') {
+    if (typeof this.step.spec.once === 'object') {
       try {
         const found = await this.recover()
         if (found || ifNotFound === 'run') return found
@@ -87,6 +96,14 @@ export class Once<Input, Output> {
         why = `it ${what}, and recover failed: ${messageOf(error)}`
       }
     }
-    return scope.park({ kind: 'decision', message: `This once step is not repeated on a guess: ${why}.` })
+    return this.askPerson(why)
+  }
+
+  /** The decision comes with a resume, so this process never continues the step. */
+  private async askPerson(why: string): Promise<never> {
+    const { run, scope } = this.step
+    const message = `This step is marked once, so it runs again only if you retry it: ${why}.`
+    await suspend(run, scope, { key: { kind: 'decision', message } })
+    return scope.halt()
   }
 }

@@ -1,35 +1,33 @@
 import { inspect } from 'node:util'
 import { z } from 'zod'
-import { limitsSchema, type Limits, type Reservation, type SandboxSettings } from '../../envelope.js'
+import { limitsSchema, type Limits, type SandboxSettings } from '../../envelope.js'
 import { messageOf, StepbookError } from '../../errors.js'
 import { clip } from '../../formats/phrases.js'
 import { validate } from '../../formats/validate.js'
-import type { Details } from '../state/index.js'
-import type { Scope } from './scope.js'
 
 /** What a step's function is told about its place in the run. */
 export interface StepContext {
   /** This step's id, with which those of its children begin. */
   readonly id: string
-  /** The same for every try of this step in this run, and for no other step: an idempotency key. */
+  /** The same for every attempt of this step in this run, and for no other step: an idempotency key. */
   readonly key: string
   /** Aborted when the step times out, its parent fails, or the run stops. */
   readonly signal: AbortSignal
-  /** 1 for the first try. It goes on counting after a resume. */
+  /** 1 for the first attempt. It keeps counting after a resume. */
   readonly attempt: number
   readonly runId: string
   /** The absolute path of the folder that holds the journal. No sandboxed command or file tool can reach it. */
   readonly runFolder: string
   /** The absolute path of the folder that commands and file tools work in. */
   readonly workspace: string
-  /** Journals and shows a warning about this step. Give it a code that stays the same, such as `stale_cache`. */
+  /** Journals and shows a warning about this step. Use a code that stays the same, such as `stale_cache`. */
   readonly warn: (code: string, message: string) => void
 }
 
-/** How many more tries a failure earns. The delay doubles each time, from `delaySeconds` up to `maxDelaySeconds`. */
+/** How many times to retry. The delay doubles each time, from `delaySeconds` up to `maxDelaySeconds`. */
 export type Retries = number | { count: number; delaySeconds?: number; maxDelaySeconds?: number }
 
-/** Looks up whether a step that was cut off took effect. It gives the step's result if so, and `undefined` if not. */
+/** Looks up whether a step that was cut off took effect. It returns the step's result if so, and `undefined` if not. */
 export type Recover<Input, Output> = (
   input: Input,
   context: StepContext,
@@ -37,7 +35,7 @@ export type Recover<Input, Output> = (
 
 /** Options that every step with children takes. */
 export interface ScopeOptions {
-  /** Caps on this step and all inside it. Passing one throws an error with the code `limit`. */
+  /** Caps on this step and all inside it. Exceeding one throws an error with the code `limit`. */
   limits?: Limits
   /** The workspace for all inside this step, relative to the one around it. */
   workspace?: string
@@ -46,38 +44,14 @@ export interface ScopeOptions {
 /** What `step()` takes after its function. */
 export interface StepOptions<Input = unknown, Output = unknown> extends ScopeOptions {
   retries?: Retries
-  /** For each try. A try that takes longer is signalled, and fails with the code `timeout`. */
+  /** For each attempt. One that takes longer is signalled, and fails with the code `timeout`. */
   timeoutSeconds?: number
-  /** Never repeat this step on a guess. If it is cut off or fails, `recover` looks it up, or else a person decides. */
+  /** Never repeat this step automatically. If it is cut off or fails, `recover` looks it up, or else a person decides. */
   once?: boolean | { recover: Recover<Input, Output> }
   /** Says that all of this step's effects are in its children. */
   group?: boolean
   /** Tightens the sandbox for every sandboxed command, file tool and agent inside this step. */
   sandbox?: SandboxSettings
-}
-
-/** A step as the runner is asked for it. The built-in steps use the fields that `step()` does not offer. */
-export interface StepSpec<Input, Output> extends StepOptions<Input, Output> {
-  name: string
-  kind: string
-  input: Input
-  body(input: Input, context: StepContext, scope: Scope): Output | Promise<Output>
-  /** Fields for all of this step's records. */
-  details?: Details
-  /** Whether its `start` must be on disk before its body runs. `once` and `admit` imply that. */
-  durable?: boolean
-  /** Runs before each try, and may reserve for it. What the body does not settle is spent in full. */
-  admit?(scope: Scope): Reservation | undefined | Promise<Reservation | undefined>
-  /** Whether an error earns a retry, and the least time to wait. By default all do. */
-  retryAfter?(error: unknown): number | false
-  /** Whether its children's inputs cover its own, which may then change for as long as it is unfinished. */
-  childrenHoldInput?: boolean
-  /** Is told the step's id, whether it runs or is replayed. */
-  onPlaced?(id: string): void
-  /** Is called just as a success is recorded, and returns more fields for that record. */
-  onSuccess?: () => Details
-  /** Whether the body deals with an `--answer`. Otherwise an answer is taken as the step's result. */
-  readsAnswer?: boolean
 }
 
 export const seconds = z.custom<number>(

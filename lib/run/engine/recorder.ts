@@ -1,79 +1,93 @@
-import path from 'node:path'
 import type { Json } from '../../formats/json.js'
-import { Journal, type Owner, type Recovered } from '../../journal.js'
 import { never } from '../../timers.js'
-import { JOURNAL_FILE, type Entry, type JournalRecord, type WarnEntry } from '../state/index.js'
-import type { ValueStore } from '../store/index.js'
+import type { Entry, History, JournalRecord, WarnEntry } from '../state/index.js'
+import type { JournalWriter, LockedRun } from '../store/index.js'
 import type { Encoded } from '../values/index.js'
-
-const OVERWRITTEN = 'Another program wrote to the journal while the run was going. What it wrote has been undone.'
+import type { Scope } from './scope.js'
+import { StartBuffer } from './start-buffer.js'
 
 interface RecorderListener {
+  isReplaying(): boolean
   /** Returns any record that must come just before the next. */
   beforeWrite(): Entry | undefined
   onRecord(record: JournalRecord): void
-  /** A write has failed. Nothing more will be written, and nothing that waits for a write goes on. */
+  /** A write has failed. Nothing more will be written, and nothing that waits for a write continues. */
   onFault(error: unknown): void
 }
 
 /**
- * The runner's side of the journal. It writes nothing until there is something new to say, so that a resume which is
- * refused leaves the run as it was. It never throws: a failed write stops the run.
+ * The engine's side of the journal. It writes nothing until there is something new to record, so that a resume which
+ * is refused leaves the run as it was. It never throws: a failed write stops the run.
  */
 export class Recorder {
-  private journal?: Journal<Entry>
+  readonly starts: StartBuffer
+  /** The `seq` of the latest result in the journal, and of the latest that has been returned to the flow. */
+  latestResult: number
+  latestReturned = 0
+
+  private journal?: JournalWriter
   private fault?: { error: unknown }
   private closed = false
-  private watched?: Promise<void>
-  private safely: Promise<void> = Promise.resolve()
+  /** The latest commit, and a promise that resolves with it and never rejects. */
+  private commit?: Promise<void>
+  private committed: Promise<void> = Promise.resolve()
 
   constructor(
-    private readonly folder: string,
-    private readonly owner: Owner,
-    private readonly recovered: Recovered,
-    private readonly values: ValueStore,
-    /** The first records to write: `run` or `resume`, and any warnings. */
+    private readonly locked: LockedRun,
+    private readonly history: History,
+    /** Records that wait for the journal to be opened. */
     private readonly held: Entry[],
     private readonly listener: RecorderListener,
-  ) {}
+  ) {
+    this.latestResult = history.latestResult
+    this.starts = new StartBuffer(
+      (scope, entry) => this.writeFor(scope, entry),
+      () => !listener.isReplaying(),
+    )
+    locked.keepAlive((error) => this.fail(error))
+  }
 
   get hasWritten(): boolean {
     return this.journal !== undefined
   }
 
-  /** Writes the records that were held back. */
-  open(): void {
-    if (this.journal || this.fault || this.closed) return
+  /** Opens the journal, and resolves once the records that were held back are on disk. */
+  open(): Promise<void> {
+    if (this.journal || !this.isWritable) return this.durable()
     try {
-      this.journal = new Journal<Entry>(path.join(this.folder, JOURNAL_FILE), this.owner, this.recovered, {
-        onCommit: (records) => records.forEach((record) => this.listener.onRecord(record as JournalRecord)),
-        onRestore: () => this.warn({ type: 'warn', code: 'journal_restored', message: OVERWRITTEN }),
+      this.journal = this.locked.openJournal({
+        onCommit: (records) => records.forEach((record) => this.listener.onRecord(record)),
+        onWarning: (warning) => this.warn(warning),
       })
     } catch (error) {
-      return this.fail(error)
-    }
-    if (this.journal.rewrites) {
-      const message = 'This file system has no hard links, so each commit rewrites the whole journal, ever more slowly.'
-      this.held.push({ type: 'warn', code: 'no_hard_links', message })
+      this.fail(error)
     }
     for (const entry of this.held.splice(0)) this.write(entry)
+    return this.durable()
   }
 
   write(entry: Entry): JournalRecord | undefined {
-    this.open()
-    if (!this.journal || this.fault || this.closed) return undefined
+    if (!this.journal) void this.open()
+    if (!this.journal || !this.isWritable) return undefined
     const earlier = entry.type === 'run' || entry.type === 'resume' ? undefined : this.listener.beforeWrite()
     if (earlier && entry.type !== earlier.type) this.journal.append(earlier)
-    const record = this.journal.append(entry) as JournalRecord
-    const committed = this.journal.committed()
-    if (committed !== this.watched) {
-      this.watched = committed
-      this.safely = committed.catch((error: unknown) => {
+    const record = this.journal.append(entry)
+    const commit = this.journal.committed()
+    if (commit !== this.commit) {
+      this.commit = commit
+      this.committed = commit.catch((error: unknown) => {
         this.fail(error)
         return never()
       })
     }
     return record
+  }
+
+  /** Writes a record of a step. It goes into the history too if a retry may look for it. */
+  writeFor(scope: Scope, entry: Entry): void {
+    const record = this.write(entry)
+    if (record?.type === 'step') this.latestResult = record.seq
+    if (record && scope.inherited.mayRepeat) this.history.apply(record)
   }
 
   /** A warning alone is no reason to start writing. */
@@ -82,12 +96,12 @@ export class Recorder {
     else this.held.push(entry)
   }
 
-  /** Saves the files of a value, and gives the JSON for its record. */
+  /** Saves the large parts of a value, and returns the JSON for its record. */
   store(value: Encoded): Json {
-    if (!value.files || this.fault || this.closed) return value.json
+    if (!value.files || !this.isWritable) return value.json
     try {
-      this.owner.assertHeld()
-      this.values.save(value)
+      this.locked.assertHeld()
+      this.locked.values.save(value)
     } catch (error) {
       this.fail(error)
     }
@@ -96,13 +110,7 @@ export class Recorder {
 
   /** Resolves once all that has been written is on disk, and never if it cannot be. */
   durable(): Promise<void> {
-    return this.fault || this.closed ? never() : this.safely
-  }
-
-  fail(error: unknown): void {
-    if (this.fault) return
-    this.fault = { error }
-    this.listener.onFault(error)
+    return this.isWritable ? this.committed : never()
   }
 
   /** Finishes writing. Throws if any write has failed. */
@@ -110,5 +118,15 @@ export class Recorder {
     this.closed = true
     await this.journal?.close().catch((error: unknown) => (this.fault ??= { error }))
     if (this.fault) throw this.fault.error
+  }
+
+  private get isWritable(): boolean {
+    return !this.fault && !this.closed
+  }
+
+  private fail(error: unknown): void {
+    if (this.fault) return
+    this.fault = { error }
+    this.listener.onFault(error)
   }
 }

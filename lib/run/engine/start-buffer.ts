@@ -2,7 +2,7 @@ import type { StartEntry } from '../state/index.js'
 import type { Scope } from './scope.js'
 
 /** A step that ends sooner than this usually needs no `start` record. */
-const MOMENT_MS = 50
+const QUICK_MS = 50
 
 interface Unwritten {
   entry: () => StartEntry
@@ -23,7 +23,7 @@ export class StartBuffer {
 
   constructor(
     private readonly record: (scope: Scope, entry: StartEntry) => void,
-    /** A replay writes nothing, so that one which is refused leaves the journal as it was. */
+    /** False during a replay, which writes nothing. */
     private readonly mayWrite: () => boolean,
   ) {}
 
@@ -34,7 +34,7 @@ export class StartBuffer {
       void Promise.resolve().then(() => (this.inBurst = false))
     }
     this.unwritten.set(scope, { entry, since: performance.now(), burst: this.burst })
-    this.timer ??= setTimeout(() => this.writeSlow(), MOMENT_MS).unref()
+    this.timer ??= setTimeout(() => this.writeSlow(), QUICK_MS).unref()
   }
 
   /** Writes this step's start now, after those of earlier calls. */
@@ -58,13 +58,13 @@ export class StartBuffer {
     this.writeWhile(() => true)
   }
 
-  /** For a run that will write nothing. The timer would go on for as long as the process, and keep the run in memory. */
+  /** For a run that will write nothing. The timer would run for as long as the process, and keep the run in memory. */
   discard(): void {
     clearTimeout(this.timer)
   }
 
   private writeSlow(): void {
-    if (this.mayWrite()) this.writeWhile((_, { since }) => performance.now() - since >= MOMENT_MS - 2)
+    if (this.mayWrite()) this.writeWhile((_, { since }) => performance.now() - since >= QUICK_MS - 2)
     this.timer = this.unwritten.size > 0 ? this.timer?.refresh() : undefined
   }
 

@@ -1,7 +1,6 @@
 import { z } from 'zod'
 import { sandboxSchema } from '../../envelope.js'
 import { StepbookError } from '../../errors.js'
-import { runStep } from './call.js'
 import {
   checkOptions,
   onceSchema,
@@ -12,6 +11,7 @@ import {
   type StepContext,
   type StepOptions,
 } from './options.js'
+import { runStep } from './run-step.js'
 
 const optionsSchema = z
   .strictObject({
@@ -27,8 +27,8 @@ const optionsSchema = z
 type Body<Input, Output> = (input: Input, context: StepContext) => Output | Promise<Output>
 
 /**
- * Runs `fn` and journals its input and its result. No code sees the result before it is on disk, and a resume gives it
- * back without running `fn` again.
+ * Runs `fn` and journals its input and its result. No code sees the result before it is on disk, and a resume returns it
+ * without running `fn` again.
  *
  * The input and the result are copies that went through the journal. They may hold plain data, Date, BigInt, bytes,
  * Map and Set. **Class instances do not survive**: they are refused, and an error keeps its name, message, code, cause

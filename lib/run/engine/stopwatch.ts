@@ -1,9 +1,9 @@
 import { doubtfulMs, runningNow, watchPauses } from '../../pauses.js'
 import type { ClockEntry } from '../state/index.js'
 
-/** The time of day may stray this far from the running time before the journal is told. */
+/** The time of day may drift this far from the running time before a `clock` record corrects it. */
 const DRIFT_MS = 1000
-/** A silent process is heard from again after this share of its age, so a crash hides no more of its time than that. */
+/** A process writes a record at least once in this share of its age, so a crash hides no more of its time than that. */
 const SILENCE = { share: 0.1, leastMs: 250, mostMs: 60_000 }
 
 /**
@@ -27,7 +27,7 @@ export class Stopwatch {
     return Math.round(Math.max(0, runningNow() - doubtful - this.began)) / 1000
   }
 
-  /** Is told before each record. Returns a `clock` record if the machine has slept, or its clock was set, since the last. */
+  /** Called before each record. Returns a `clock` record if the machine has slept, or its clock was set, since the last. */
   beforeRecord(): ClockEntry | undefined {
     this.lastRecordAt = runningNow()
     if (!this.hasDrifted) return undefined

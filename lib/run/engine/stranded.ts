@@ -3,11 +3,10 @@
 // race, whose `catch` must not run and whose rejection could end the process. So the runs that may be waiting are told.
 import { StepbookError } from '../../errors.js'
 import type { Run } from './run.js'
-import { watchForStandstill } from './suspend.js'
 
 /** Queues that are known to lose their callers' contexts, as a stack trace names them. */
 const QUEUE = /node_modules\/(p-queue|p-limit|bottleneck)\//
-/** A run is stopped after standing still for this many times the runner's patience. */
+/** A run is stopped after being idle for this many times the runner's patience. */
 const PATIENCES = 5
 const REMEDY =
   'If runs share a queue, call it inside a step, or wrap each task in AsyncLocalStorage.bind(). ' +
@@ -19,24 +18,24 @@ interface Site {
   stack?: string
 }
 
-/** The runs that are going in this process, each with its open calls that may be another's. */
-const going = new Map<Run, Set<Site>>()
+/** The runs that are open in this process, each with its open calls that may be another's. */
+const active = new Map<Run, Set<Site>>()
 const watched = { warning: new WeakSet<Run>(), stop: new WeakSet<Run>() }
 
 export function noteRunBegan(run: Run): void {
-  going.set(run, new Set())
+  active.set(run, new Set())
 }
 
 export function noteRunEnded(run: Run): void {
-  const sites = going.get(run) ?? []
-  going.delete(run)
+  const sites = active.get(run) ?? []
+  active.delete(run)
   for (const site of sites) strand(run, site, run.ending?.status === 'completed')
 }
 
 /** Keeps track of a step's call for as long as another run could be the one that waits for it. */
 export function trackCall(run: Run, name: string, result: Promise<unknown>): void {
-  const sites = going.get(run)
-  if (going.size === (sites ? 1 : 0)) return
+  const sites = active.get(run)
+  if (active.size === (sites ? 1 : 0)) return
   const site: Site = { name }
   Error.captureStackTrace(site, trackCall)
   if (!sites) return strand(run, site, true)
@@ -52,7 +51,7 @@ function strand(over: Run, { name, stack = '' }: Site, isSuspect: boolean): void
   const fact = `${queue ?? 'Some code'} called step ${name} in run ${over.id}, which is over, so it will never return.`
   const warning = `${fact} This run may be waiting for it. ${REMEDY}`
 
-  for (const run of going.keys()) {
+  for (const run of active.keys()) {
     const warn = (): void => run.warnOnce('stranded_step', warning)
     if (queue === undefined || !isSuspect) {
       watchOnce(run, 'warning', warn)
@@ -69,8 +68,8 @@ function watchOnce(run: Run, purpose: keyof typeof watched, react: () => void): 
   watched[purpose].add(run)
   const patienceMs = run.clock.patienceSeconds * 1000
   let [since, latest] = [0, -Infinity]
-  watchForStandstill(run, () => {
-    // The calls come without a break for as long as the standstill lasts, and a patience apart if it was broken.
+  run.whileIdle(() => {
+    // The calls come without a break for as long as the run stays idle, and a patience apart if it moved in between.
     const now = performance.now()
     if (now - latest >= patienceMs) since = now
     latest = now

@@ -1,8 +1,6 @@
 import { messageOf } from '../../errors.js'
-import { clip } from '../../formats/phrases.js'
-import { maskText } from '../../formats/secrets.js'
-import type { PastStep } from '../state/index.js'
-import type { Run } from './run.js'
+import type { History, PastStep } from '../state/index.js'
+import type { ValueStore } from '../values/index.js'
 import type { Scope } from './scope.js'
 
 /** One call of a step, as its caller has treated it. */
@@ -32,45 +30,55 @@ export function watchForAwait(promise: Promise<unknown>, call: Call): void {
 
 /** Finds the failures that no code looked at. A flow may handle one late, so the verdict waits until it has returned. */
 export class Unawaited {
-  private readonly failures = new Map<string, { call: Call; message: () => string }>()
+  /** By step. A failure of an earlier process has no message here, since that is in the journal. */
+  private readonly failures = new Map<string, { call: Call; message?: string }>()
+  /** By caller: its calls that had not been awaited when they failed. */
+  private readonly failedCalls = new WeakMap<Scope, Set<Call>>()
 
-  constructor(private readonly run: Run) {}
+  constructor(
+    private readonly history: History,
+    private readonly values: ValueStore,
+  ) {}
 
   /** Notes that a call which was made in this scope has failed. */
-  add(caller: Scope, call: Call, message: () => string): void {
+  add(caller: Scope, call: Call, message?: string): void {
     this.failures.set(call.id, { call, message })
-    if (!call.isAwaited) (caller.failedCalls ??= new Set()).add(call)
+    if (!call.isAwaited) this.failedCalls.set(caller, (this.failedCalls.get(caller) ?? new Set<Call>()).add(call))
   }
 
   /** Notes a call of a step that the journal knows. The flow may return before a recorded failure has had its turn. */
   recall(caller: Scope, call: Call, past: PastStep): void {
-    if (past.failed) this.add(caller, call, () => this.recordedMessage(call.id))
+    if (past.failed) this.add(caller, call)
     else this.failures.delete(call.id)
   }
 
-  /** Journals a warning for each. Those inside a step that an earlier process finished are named in its record. */
-  warn(): void {
-    const { run, failures } = this
+  /**
+   * The ids for the `unawaited` field of a step's record: the failures whose calls a resume will not make again. Those
+   * are the ones inside its last attempt, and its own if its parent has already returned.
+   */
+  toRecord(step: Scope, attempt: Scope | undefined, ownFailure: Call | undefined): string[] | undefined {
+    const calls = [...((attempt && this.failedCalls.get(attempt)) ?? [])]
+    if (ownFailure && step.parent?.isFinished) calls.push(ownFailure)
+    const ids = calls.filter(({ isAwaited }) => !isAwaited).map(({ id }) => id)
+    return ids.length > 0 ? ids : undefined
+  }
+
+  /** Each step that failed and was never awaited, in this process or an earlier one, with its error's message. */
+  all(): Map<string, string> {
+    const { history, failures } = this
     const messages = new Map<string, string>()
-    for (const { result } of run.history.root.descendants()) {
+    for (const { result } of history.root.descendants()) {
       if (!Array.isArray(result?.unawaited)) continue
       for (const id of result.unawaited.map(String)) if (!failures.has(id)) messages.set(id, this.recordedMessage(id))
     }
-    for (const [id, { call, message }] of failures) if (!call.isAwaited) messages.set(id, message())
-
-    for (const [id, message] of messages) {
-      const why = message && ` Its error: ${clip(maskText(message), 300)}`
-      run.warn(
-        'unawaited_failure',
-        `Step ${id} failed, and nothing awaited it. Await it, or catch its error.${why}`,
-        id,
-      )
+    for (const [id, { call, message }] of failures) {
+      if (!call.isAwaited) messages.set(id, message ?? this.recordedMessage(id))
     }
+    return messages
   }
 
-  /** The message of a step's recorded failure, if it has one. */
   private recordedMessage(id: string): string {
-    const error = this.run.history.get(id)?.result?.error
-    return error === undefined ? '' : messageOf(this.run.values.recorded(error))
+    const error = this.history.get(id)?.result?.error
+    return error === undefined ? '' : messageOf(this.values.recorded(error))
   }
 }

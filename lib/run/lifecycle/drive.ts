@@ -3,10 +3,10 @@ import { messageOf } from '../../errors.js'
 import { clip, listOf } from '../../formats/phrases.js'
 import { maskText } from '../../formats/secrets.js'
 import { pausesKnown } from '../../pauses.js'
-import { noteRunBegan, noteRunEnded, runStopHandlers, Unawaited, type Ending, type Run } from '../engine/index.js'
+import { Frame, noteRunBegan, noteRunEnded, runStopHandlers, type Ending, type Run } from '../engine/index.js'
 import type { EndEntry, RunSpend, Waiting } from '../state/index.js'
-import type { ValueStore } from '../store/index.js'
-import { encode, encodeThrown, rebuildThrown } from '../values/index.js'
+import { encode, encodeThrown, rebuildThrown, type ValueStore } from '../values/index.js'
+import type { HostOptions } from './options.js'
 
 /** How long steps in flight have to succeed. After a signal it is shorter, to leave `onStop` room in two seconds. */
 const GRACE_SECONDS = 1.5
@@ -33,56 +33,49 @@ interface AnyResult<Output> {
   spend: RunSpend
 }
 
-/** What the process around a run may do to it. */
-export interface Outside {
-  /** Aborting this ends the run as `interrupted`. */
-  signal?: AbortSignal
-  /** Aborting this fails the run with the signal's reason: an error that surfaced outside the flow's own promise. */
-  crash?: AbortSignal
-  /** The last chance to journal a warning. */
-  beforeEnd?: () => void
-}
+/** What the process around a run may do to it. Aborting `signal` ends the run as `interrupted`. */
+type Controls = Pick<HostOptions, 'crash' | 'beforeEnd'> & { signal?: AbortSignal }
 
-/** Calls the flow, waits for whatever stops the run, winds it up and journals its end. */
-export async function drive(run: Run, flow: () => unknown, outside: Outside): Promise<RunResult> {
+/** Calls the flow, waits for whatever stops the run, winds it down and journals its end. */
+export async function drive(run: Run, flow: () => unknown, controls: Controls): Promise<RunResult> {
   noteRunBegan(run)
   try {
-    return await driveToEnd(run, flow, outside)
+    return await driveToEnd(run, flow, controls)
   } finally {
     noteRunEnded(run)
   }
 }
 
-async function driveToEnd(run: Run, flow: () => unknown, { signal, crash, beforeEnd }: Outside): Promise<RunResult> {
+async function driveToEnd(run: Run, flow: () => unknown, { signal, crash, beforeEnd }: Controls): Promise<RunResult> {
   const listening = new AbortController()
-  // A server may give one signal to many runs, and Node would take their listeners on it for a leak.
+  // A server may pass one signal to many runs, and Node would take their listeners on it for a leak.
   const own = signal && AbortSignal.any([signal])
   whenAborted(own, listening.signal, (reason) => run.stop({ status: 'interrupted', reason: whyInterrupted(reason) }))
   whenAborted(crash, listening.signal, (error) => fail(run, error))
-  run.enforceCaps()
+  run.caps.enforce()
   void call(run, flow)
 
-  const first = await run.stopped
+  const { ending: first, step: stoppedAt } = await run.stopped
   listening.abort()
   // Whatever the stop has set off gets to run before the steps are looked at.
   await nextTurn()
   const isCutShort = first.status === 'interrupted' || first.status === 'aborted'
-  await run.root.grace(isCutShort ? STOP_GRACE_SECONDS : GRACE_SECONDS)
+  await run.root.windDown(isCutShort ? STOP_GRACE_SECONDS : GRACE_SECONDS)
   if (isCutShort) await runStopHandlers(run)
 
   const ending = run.ending ?? first
   if (ending.status === 'halted' && !run.recorder.hasWritten) {
-    run.starts.discard()
+    run.recorder.starts.discard()
     throw ending.error
   }
   if (ending.status === 'completed') {
     warnOfUnasked(run)
     warnOfCutOff(run)
-    run.attached(Unawaited).warn()
+    warnOfUnawaited(run)
   }
   beforeEnd?.()
-  run.starts.writeAll()
-  const end = endEntry(run, ending)
+  run.recorder.starts.writeAll()
+  const end = endEntry(run, ending, stoppedAt)
   run.recorder.write(end)
   await run.recorder.close()
   if (ending.status === 'halted') throw ending.error
@@ -104,9 +97,9 @@ async function call(run: Run, flow: () => unknown): Promise<void> {
   await run.replay.begin()
   if (run.ending) return
   try {
-    const output = encode(await run.root.within(flow), "the flow's result")
-    if (run.envelope.max_seconds !== undefined) await pausesKnown()
-    run.checkClock()
+    const output = encode(await new Frame(run, run.root).call(flow), "the flow's result")
+    if (run.settings.envelope.max_seconds !== undefined) await pausesKnown()
+    run.caps.checkTime()
     run.stop({ status: 'completed', output })
   } catch (error) {
     fail(run, error)
@@ -117,7 +110,7 @@ function fail(run: Run, error: unknown): void {
   run.stop({ status: 'failed', error, causes: run.failures.causesOf(error, run.root) })
 }
 
-/** The reason that a bare `abort()` gives says "aborted", which here means a breach. */
+/** The reason that a bare `abort()` sets says "aborted", which here means a breach. */
 function whyInterrupted(reason: unknown): string {
   return reason instanceof DOMException && reason.name === 'AbortError' ? 'its program stopped it' : messageOf(reason)
 }
@@ -132,10 +125,17 @@ function warnOfUnasked(run: Run): void {
   if (ids.length > 0) run.warn('unused_steps', `The flow no longer asks for these finished steps: ${listOf(ids, 20)}.`)
 }
 
+function warnOfUnawaited(run: Run): void {
+  for (const [id, message] of run.unawaited.all()) {
+    const why = message && ` Its error: ${clip(maskText(message), 300)}`
+    run.warn('unawaited_failure', `Step ${id} failed, and nothing awaited it. Await it, or catch its error.${why}`, id)
+  }
+}
+
 /** A completed run is never resumed, so nobody will be asked about these. */
 function warnOfCutOff(run: Run): void {
-  for (const { id, isInDoubt } of run.root.tree()) {
-    if (!isInDoubt) continue
+  for (const { id, isOnceInFlight } of run.root.tree()) {
+    if (!isOnceInFlight) continue
     run.warn(
       'once_cut_off',
       `The flow returned before the once step ${id} had, so it may or may not have taken effect.`,
@@ -144,20 +144,19 @@ function warnOfCutOff(run: Run): void {
   }
 }
 
-function stepOf(run: Run, ending: Ending): string | undefined {
+function stepOf(ending: Ending, stoppedAt: string | undefined): string | undefined {
   if (ending.status === 'aborted') return ending.breach.step
   if (ending.status === 'waiting') return ending.waiting[0]?.id
-  return (ending.status === 'failed' && ending.causes?.[0]) || run.stoppedAt
+  return (ending.status === 'failed' && ending.causes?.[0]) || stoppedAt
 }
 
-function endEntry(run: Run, ending: Ending): EndEntry {
+function endEntry({ caps, settings, recorder }: Run, ending: Ending, stoppedAt: string | undefined): EndEntry {
   const status = ending.status === 'halted' ? 'failed' : ending.status
-  const { spend, settings, recorder } = run
-  const end: EndEntry = { type: 'end', status, spend, envelope_id: settings.envelope_id }
+  const end: EndEntry = { type: 'end', status, spend: caps.spend, envelope_id: settings.envelope_id }
   const because = (reason: string): EndEntry => ({
     ...end,
     reason: clip(maskText(reason), 4000),
-    step: stepOf(run, ending),
+    step: stepOf(ending, stoppedAt),
   })
   switch (ending.status) {
     case 'completed':

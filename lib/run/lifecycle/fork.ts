@@ -1,34 +1,33 @@
 import fs from 'node:fs'
-import path from 'node:path'
 import { messageOf, Refusal } from '../../errors.js'
 import { checkOutSnapshot, removeWorktree } from '../../git/index.js'
-import { piecesOf, writeDurably } from '../../journal.js'
-import type { Run } from '../engine/index.js'
+import type { RunHandle } from '../engine/index.js'
 import type { Flow } from '../loader/index.js'
 import {
   existingWorkspace,
   findStep,
   History,
   settingsOnly,
+  type Entry,
   type ForkEntry,
   type JournalRecord,
-  type OnceStep,
+  type OnceCall,
   type Settings,
 } from '../state/index.js'
 import {
-  assertFreeId,
-  createRunFolder,
-  DEFAULT_DIR,
-  journalOf,
+  FolderStore,
   locatedSettings,
   newRunId,
-  stamp,
+  valuesIn,
+  worktreeOf,
   type LoadedRun,
+  type LockedRun,
 } from '../store/index.js'
 import type { RunResult } from './drive.js'
+import { markLatest } from './open-run.js'
+import type { HostOptions } from './options.js'
 import { newNonce } from './plan.js'
 import { resumeRun, type ResumeOptions } from './resume.js'
-import { markLatest, type HostOptions } from './start.js'
 
 interface ForkOptions extends Omit<Partial<ResumeOptions>, 'answers'> {
   /** The first step to redo. */
@@ -46,8 +45,9 @@ export async function forkRun(
   host: HostOptions = {},
 ): Promise<RunResult> {
   const { id = newRunId() } = options
-  const dir = path.resolve(options.dir ?? DEFAULT_DIR)
-  assertFreeId(dir, id)
+  const store = new FolderStore(options.dir)
+  const dir = store.location
+  await store.assertFree(id)
   const from = findStep(options.from, [...original.history.root.descendants()], `a step of run ${original.header.id}`)
   const cut = original.records.findIndex(
     (record) => record.type !== 'run' && record.type !== 'warn' && record.id === from.id,
@@ -60,7 +60,7 @@ export async function forkRun(
   const once = onceStepsOf(original).filter((step) => !before.get(step.id)?.result)
   const retried = (options.retry ?? []).map((name) => findStep(name, once, 'a once step that the fork would repeat').id)
   const settings = { ...locatedSettings(original), dir }
-  const files = await rewind(settings, kept, path.join(dir, 'worktrees', id), options.workspace)
+  const files = await rewind(settings, kept, worktreeOf(dir, id), options.workspace)
   const fork: ForkEntry = {
     type: 'fork',
     run: original.header.id,
@@ -71,20 +71,18 @@ export async function forkRun(
     workspace: files.workspace,
   }
 
-  const folder = createRunFolder(dir, id)
-  let run: Run | undefined
+  const header = { ...original.header, at: new Date().toISOString(), id, nonce: newNonce(), sweep: undefined }
+  const locked = await store.create(id)
+  let run: RunHandle | undefined
   let hasBegun = false
   try {
-    if (fs.existsSync(path.join(original.folder, 'values'))) {
-      fs.cpSync(path.join(original.folder, 'values'), path.join(folder, 'values'), { recursive: true })
-    }
-    writeDurably(journalOf(folder), journalText(id, kept, fork))
+    await writeCopy(locked, original, [header, ...kept.slice(1), fork])
     const onRecord = (record: JournalRecord): void => {
-      if (!hasBegun && run) markLatest(run)
+      if (!hasBegun && run) markLatest(store, run)
       hasBegun = true
       options.onRecord?.(record)
     }
-    const onOpen = (opened: Run): void => {
+    const onOpen = (opened: RunHandle): void => {
       run = opened
       if (files.warning) run.warn('files_not_rewound', files.warning)
       host.onOpen?.(run)
@@ -93,15 +91,24 @@ export async function forkRun(
     return await resumeRun(flow, { ...options, id, dir, retry, onRecord }, { ...host, onOpen })
   } catch (error) {
     if (error instanceof Refusal && !hasBegun) {
-      fs.rmSync(folder, { recursive: true })
+      await store.remove(id)
       await files.undo?.()
     }
     throw error
   }
 }
 
+async function writeCopy(locked: LockedRun, original: LoadedRun, entries: Entry[]): Promise<void> {
+  try {
+    locked.values.copyFrom(valuesIn(original.folder))
+    await locked.appendAll(entries)
+  } finally {
+    await locked.release()
+  }
+}
+
 /** The once steps that may have taken effect in a run, or in those that it was forked from. */
-function onceStepsOf({ history }: LoadedRun): OnceStep[] {
+function onceStepsOf({ history }: LoadedRun): OnceCall[] {
   const own = [...history.root.descendants()].filter((step) => step.once)
   const inherited = history.onceBeforeFork.filter(({ id }) => !own.some((step) => step.id === id))
   return [...own.map(({ id, name, input }) => ({ id, name, input })), ...inherited]
@@ -113,7 +120,7 @@ interface Files {
   undo?: () => Promise<void>
 }
 
-/** Gives the fork the files as they were at its step, if the original recorded them. */
+/** Checks out the files as they were at its step, if the original recorded them. */
 async function rewind(
   { workspace }: Settings,
   kept: JournalRecord[],
@@ -135,15 +142,9 @@ async function rewind(
       undo: () => removeWorktree(repository, worktree),
     }
   } catch (error) {
-    const advice = 'To fork with the files as they are now, give --workspace.'
+    const advice = 'To fork with the files as they are now, pass --workspace.'
     throw new Refusal('no_snapshot', `the files cannot be rewound: ${messageOf(error).trim()}\n${advice}`, {
       cause: error,
     })
   }
-}
-
-function journalText(id: string, [header, ...kept]: JournalRecord[], fork: ForkEntry): Iterable<Buffer> {
-  const at = new Date().toISOString()
-  const first = { ...header, at, id, nonce: newNonce(), sweep: undefined }
-  return piecesOf([first, ...kept, ...stamp([{ ...fork, at }], kept.length + 1)])
 }

@@ -1,5 +1,4 @@
 import { randomBytes } from 'node:crypto'
-import path from 'node:path'
 import { loadEnvelope } from '../../envelope.js'
 import { messageOf, Refusal } from '../../errors.js'
 import { listOf } from '../../formats/phrases.js'
@@ -15,10 +14,10 @@ import {
   type Settings,
   type WarnEntry,
 } from '../state/index.js'
-import { assertFreeId, DEFAULT_DIR, newRunId, type ValueStore } from '../store/index.js'
-import { encode, type Encoded } from '../values/index.js'
+import { FolderStore, newRunId } from '../store/index.js'
+import { encode, type Encoded, type ValueStore } from '../values/index.js'
 import { prepareModels } from './models.js'
-import type { HostOptions, RunOptions } from './start.js'
+import type { HostOptions, RunOptions } from './options.js'
 
 /** A new run that has passed every check, and of which nothing is written yet. */
 export interface RunPlan {
@@ -52,15 +51,16 @@ export async function planFlow(
 ): Promise<Omit<RunPlan, 'input' | 'warnings'>> {
   const loaded = await loadEnvelope(options.envelope)
   const { id = newRunId() } = options
+  const store = new FolderStore(options.dir)
   const settings: Settings = {
     flow: nameOf((flow ??= defaultFlow(loaded))),
     workspace: existingWorkspace(options.workspace ?? '.'),
-    dir: path.resolve(options.dir ?? DEFAULT_DIR),
+    dir: store.location,
     ...modelSettings(options.model ?? defaultModel(loaded), host.baseUrl),
     snapshots: options.snapshots || undefined,
     ...loaded,
   }
-  assertFreeId(settings.dir, id)
+  await store.assertFree(id)
   const models = await prepareModels(settings, options.model, [], host.testHooks)
   return { id, settings, models, code: await loadFlow(flow, host.testHooks?.cacheKey) }
 }

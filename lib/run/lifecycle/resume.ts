@@ -1,43 +1,29 @@
-import path from 'node:path'
 import { z } from 'zod'
 import { isUnnamedTool, loadEnvelope, type Envelope, type LoadedEnvelope } from '../../envelope.js'
 import { Refusal } from '../../errors.js'
-import { settle } from '../../journal.js'
 import { providerOf } from '../../providers/index.js'
-import { Run } from '../engine/index.js'
 import { loadFlow, nameOf, parseInput, recordedFlow, type Flow } from '../loader/index.js'
 import { decide, type Decisions } from '../replay/index.js'
 import {
-  assertOwnedHere,
   changesBetween,
   defaultModel,
   existingWorkspace,
   followMove,
-  History,
   modelSettings,
   parentId,
+  rulesOf,
   settingsHistory,
-  type JournalRecord,
+  type History,
   type ResumeEntry,
   type RunEntry,
   type Settings,
 } from '../state/index.js'
-import {
-  assertRunExists,
-  DEFAULT_DIR,
-  findRun,
-  headerIn,
-  journalOf,
-  Lock,
-  newestUnfinished,
-  recoverRun,
-  runFolder,
-  ValueStore,
-} from '../store/index.js'
-import { fingerprinter } from '../values/index.js'
-import { drive, resultOf, type RunResult } from './drive.js'
+import { assertOwnedHere, FolderStore, headerIn, journalOf, type RunStore } from '../store/index.js'
+import { fingerprinter, type ValueStore } from '../values/index.js'
+import { resultOf, type RunResult } from './drive.js'
 import { prepareModels } from './models.js'
-import { optionsCheck, snapshotsOf, type CommonOptions, type HostOptions } from './start.js'
+import { openRun, snapshotsOf } from './open-run.js'
+import { optionsCheck, type CommonOptions, type HostOptions } from './options.js'
 
 /** What `resumeFlow` takes. A setting that is left out stays as the journal has it. */
 export interface ResumeOptions extends CommonOptions, Decisions {
@@ -45,7 +31,7 @@ export interface ResumeOptions extends CommonOptions, Decisions {
   id: string
   /** Another envelope. If it differs from the run's, `override` must say why. */
   envelope?: Envelope | string
-  /** With no other envelope, this goes on from a call to a tool that the envelope does not name, and refuses the call. */
+  /** With no other envelope, this continues past a call to a tool that the envelope does not name, and refuses the call. */
   override?: string
   /** These cannot change. They are taken so that one object of options serves to start a run and to resume it. */
   input?: unknown
@@ -60,7 +46,7 @@ const checkResumeOptions = optionsCheck('resumeFlow', {
   override: z.string('it must be text that says why'),
 })
 
-/** Goes on with a run from its journal. No finished step runs again, and a completed run just gives its result. */
+/** Continues a run from its journal. No finished step runs again, and a completed run just returns its result. */
 export async function resumeFlow<Output>(
   flow: Flow<never, Output>,
   options: ResumeOptions,
@@ -68,7 +54,7 @@ export async function resumeFlow<Output>(
   checkResumeOptions(options)
   if (!options.id) throw new Refusal('no_such_run', 'resumeFlow needs the id of a run.')
   // A program's id may come from a request, and `order-1` must not answer for `order-12`.
-  assertRunExists(path.resolve(options.dir ?? DEFAULT_DIR), options.id)
+  await new FolderStore(options.dir).find(options.id, { exact: true })
   return (await resumeRun(flow, options)) as RunResult<Output>
 }
 
@@ -78,33 +64,22 @@ export async function resumeRun(
   options: Partial<ResumeOptions>,
   host: HostOptions = {},
 ): Promise<RunResult> {
-  const dir = path.resolve(options.dir ?? DEFAULT_DIR)
-  const folder = runFolder(dir, options.id === undefined ? await newestUnfinished(dir) : findRun(dir, options.id))
-  const lock = await Lock.acquire(folder)
-  try {
-    const history = new History([])
-    const records: JournalRecord[] = []
-    const recovered = await recoverRun(folder, lock, (record) => {
-      history.apply(record)
-      // The history has all that is needed of the others, which may be millions.
-      if (record.type !== 'start' && (record.type !== 'step' || record.kind === 'model')) records.push(record)
-    })
-    const cutOff = history.closeSegment()
+  const store = new FolderStore(options.dir)
+  const id = options.id === undefined ? await newestUnfinished(store) : await store.find(options.id)
+
+  return openRun({ store, id }, options, host, async ({ history, records, cutOff, values, folder }) => {
     const header = headerIn(records, journalOf(folder))
     assertOwnedHere(records, folder)
-
-    const values = new ValueStore(folder)
     await assertSameStart(header, values, flow, options)
     if (history.end?.status === 'completed') {
       assertUndecided(header.id, options)
-      if (recovered.leftovers.length > 0) await settle(journalOf(folder), lock, recovered)
       return resultOf(header.id, history.end, values)
     }
 
-    const earlier = settingsHistory(header, records)
-    const before = earlier.at(-1) ?? header
+    const earlierSettings = settingsHistory(header, records)
+    const before = earlierSettings.at(-1) ?? header
     const loaded = await envelopeToResumeUnder(before, history, options)
-    const settings = resettle(followMove(before, dir), loaded, flow, options, host)
+    const settings = resumedSettings(followMove(before, store.location), loaded, flow, options, host)
     const { fatal } = history
     const { changes, waiting } = decide(history, options, values)
     const refused = loaded ? undefined : replyWithUnnamedCall(history)
@@ -118,23 +93,29 @@ export async function resumeRun(
     const models = await prepareModels(settings, options.model, records, host.testHooks)
     const code = await loadFlow(flow ?? recordedFlow(header.id, settings), host.testHooks?.cacheKey)
     const input = values.recorded(header.input)
-    const snapshots = await snapshotsOf(settings, header.id)
-    const opening = [{ ...entry, cut_off: cutOff.length > 0 ? cutOff : undefined, snapshot: await snapshots?.take() }]
-    const parts = { header, settings, earlier, folder, lock, recovered, values, history, models, opening, snapshots }
-    const run = new Run({ ...parts, listeners: options, prompter: host.prompter, director: host.testHooks })
-    if (recovered.flaw === 'torn')
-      run.warn('torn_line', 'The last line of the journal was torn by a crash, and was dropped.')
-    if (recovered.flaw === 'damaged')
-      run.warn('journal_restored', 'The journal was damaged, and was restored from its twin.')
-    if (waiting.length > 0) run.stop({ status: 'waiting', waiting, causes: fatal })
-    host.onOpen?.(run)
-    return await drive(run, () => code.main(input), { ...host, signal: options.signal })
-  } finally {
-    lock.release()
-  }
+    return {
+      header,
+      settings,
+      earlierSettings,
+      history,
+      models,
+      entries: [{ ...entry, cut_off: cutOff.length > 0 ? cutOff : undefined }],
+      snapshots: await snapshotsOf(settings, header.id),
+      ending: waiting.length > 0 ? { status: 'waiting', waiting, causes: fatal } : undefined,
+      main: () => code.main(input),
+    }
+  })
 }
 
-/** To go on with the old input would look as if the new one had counted. */
+/** The run that `resume` means when it names none. */
+async function newestUnfinished(store: RunStore): Promise<string> {
+  const ids = await store.list()
+  for (const id of ids) if ((await store.statusOf(id)) !== 'completed') return id
+  const why = ids.length > 0 ? `every run there has completed. The newest is ${ids[0]}.` : 'it holds no runs.'
+  throw new Refusal('no_such_run', `there is no unfinished run to resume in ${store.location}: ${why}`)
+}
+
+/** To continue with the old input would look as if the new one had counted. */
 async function assertSameStart(
   header: RunEntry,
   values: ValueStore,
@@ -153,7 +134,7 @@ async function assertSameStart(
   }
 }
 
-/** To give the old result for a new answer would look as if the answer had counted. */
+/** To return the old result for a new answer would look as if the answer had counted. */
 function assertUndecided(id: string, { answers = {}, retry = [] }: Decisions): void {
   const [step] = [...Object.keys(answers), ...retry]
   if (step === undefined) return
@@ -163,7 +144,7 @@ function assertUndecided(id: string, { answers = {}, retry = [] }: Decisions): v
   )
 }
 
-/** The changed envelope, if one is given. It refuses an aborted run that has none, unless `override` is enough. */
+/** The changed envelope, if one is passed. It refuses an aborted run that has none, unless `override` is enough. */
 export async function envelopeToResumeUnder(
   before: Settings,
   history: History,
@@ -175,7 +156,7 @@ export async function envelopeToResumeUnder(
     if (end?.status !== 'aborted') return undefined
     if (replyWithUnnamedCall(history) !== undefined) {
       if (override?.trim()) return undefined
-      const advice = 'To refuse that call and go on, give --override REASON. To allow the tool, add --envelope FILE.'
+      const advice = 'To refuse that call and continue, pass --override REASON. To allow the tool, add --envelope FILE.'
       throw new Refusal('aborted_run', `this run was aborted (${end.reason}). ${advice}`)
     }
     const advice = loaded
@@ -202,12 +183,12 @@ export async function envelopeToResumeUnder(
 function replyWithUnnamedCall(history: History): string | undefined {
   const { status, reason = '', step = '' } = history.end ?? {}
   if (status !== 'aborted' || !isUnnamedTool(reason)) return undefined
-  const replies = history.get(parentId(step))?.children.filter(({ kind, failed }) => kind === 'model' && !failed) ?? []
+  const replies = history.get(parentId(step))?.children.filter((each) => rulesOf(each).callsModel && !each.failed) ?? []
   return replies.toSorted((a, b) => (a.result?.seq ?? 0) - (b.result?.seq ?? 0)).at(-1)?.id
 }
 
 /** The run's settings, with what this resume changes. */
-function resettle(
+function resumedSettings(
   before: Settings,
   loaded: LoadedEnvelope | undefined,
   flow: Flow | undefined,

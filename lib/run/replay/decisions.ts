@@ -2,9 +2,8 @@ import { z } from 'zod'
 import { Refusal } from '../../errors.js'
 import { isObject, type Json } from '../../formats/json.js'
 import { describeIssues, readTyped } from '../../formats/typed.js'
-import { findStep, type History, type PastStep, type ResumeEntry, type Waiting } from '../state/index.js'
-import type { ValueStore } from '../store/index.js'
-import { encode } from '../values/index.js'
+import { findStep, rulesOf, type History, type PastStep, type ResumeEntry, type Waiting } from '../state/index.js'
+import { encode, type ValueStore } from '../values/index.js'
 
 const FORK_ADVICE = 'Retry it if that is safe, or fork the run from an earlier step.'
 
@@ -23,7 +22,7 @@ export class TypedAnswer {
   constructor(readonly text: string) {}
 }
 
-/** Works out what a resume reopens, keeps and answers, or else the steps that still need a person's word. */
+/** Works out what a resume reopens, keeps and answers, or else the steps that still need a person's decision. */
 export function decide(
   history: History,
   { answers = {}, retry = [], keep = [] }: Decisions,
@@ -84,13 +83,12 @@ function cleanUpDecision(chain: PastStep[]): Waiting[] {
   return [{ id: origin.id, kind: 'decision', message: `${message} ${FORK_ADVICE}` }]
 }
 
-/** The results of the others have a form that the runner itself relies on. */
-function takesAnswer({ kind }: PastStep): boolean {
-  return ['step', 'item', 'ask', 'tool', 'agent', 'loop'].includes(kind)
+function takesAnswer(step: PastStep): boolean {
+  return rulesOf(step).takesAnswer
 }
 
 function checkedAnswer(step: PastStep, given: unknown, values: ValueStore): Json {
-  const input = step.kind === 'ask' ? values.recorded(step.input) : undefined
+  const input = rulesOf(step).hasAnswerSchema ? values.recorded(step.input) : undefined
   const schema = isObject(input) && isObject(input.schema) ? z.fromJSONSchema(input.schema) : undefined
   const answer = given instanceof TypedAnswer ? readTyped(given.text, schema) : given
   const fault = schema?.safeParse(answer).error

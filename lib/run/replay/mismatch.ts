@@ -5,22 +5,25 @@ import type { Encoded } from '../values/index.js'
 
 /** The flow has asked for a recorded step with another input. */
 export class ReplayMismatch extends Refusal {
-  readonly #inputs: { step: string; recorded: Encoded; asked: Encoded }
+  /** The id of that step. */
+  readonly step: string
+  readonly #inputs: { recorded: Encoded; asked: Encoded }
 
   constructor(runId: string, past: PastStep, asked: Encoded) {
     const [before, now] = sideBySide(JSON.stringify(past.input), JSON.stringify(asked.json))
     const lines = [
-      `step ${past.id} of run ${runId} was recorded with another input than the flow gives it now.`,
+      `step ${past.id} of run ${runId} was recorded with another input than the flow passes now.`,
       `  recorded: ${before}`,
       `  now:      ${now}`,
       `Undo the change, accept the record with --keep ${shellWord(past.id)}, or fork the run from that step.`,
       'If the input holds the time or a random value, compute that in a step of its own.',
     ]
     super('changed_step', lines.join('\n'))
-    this.#inputs = { step: past.id, recorded: { json: past.input }, asked }
+    this.step = past.id
+    this.#inputs = { recorded: { json: past.input }, asked }
   }
 
-  get inputs(): { step: string; recorded: Encoded; asked: Encoded } {
+  get inputs(): { recorded: Encoded; asked: Encoded } {
     return this.#inputs
   }
 }

@@ -25,7 +25,7 @@ interface ReplayListener {
  */
 export class Replay {
   isDrained = false
-  /** How many recorded results have been given. */
+  /** How many recorded results have been returned. */
   served = 0
   private readonly queue: Event[] = []
   private head = 0
@@ -58,7 +58,7 @@ export class Replay {
     this.queue.sort((a, b) => a.seq - b.seq)
   }
 
-  /** Goes as far as it can before the flow is called: all the way, if nothing is recorded. */
+  /** Advances as far as it can before the flow is called: all the way, if nothing is recorded. */
   async begin(): Promise<void> {
     this.advance()
     await this.draining
@@ -71,7 +71,7 @@ export class Replay {
     this.schedule()
   }
 
-  /** Resolves when it is this step's turn to give its recorded result. */
+  /** Resolves when it is this step's turn to return its recorded result. */
   turnOf(step: PastStep): Promise<void> {
     if (this.draining || step.optional || this.skipped.has(step)) this.late.push(step)
     this.schedule()

@@ -1,7 +1,7 @@
 import { numberedId, type History, type PastStep } from '../state/index.js'
 import type { Encoded } from '../values/index.js'
 
-/** The place that a call takes in the run, and what the journal already has there. */
+/** The id that a call takes, and what the journal already holds under it. */
 export interface Slot {
   id: string
   past?: PastStep
@@ -9,7 +9,7 @@ export interface Slot {
 
 /**
  * Numbers the steps that share a parent and a name. They are numbered in the order of their calls. But branches that
- * await something outside a step can call in another order on a replay, so there a call is given the record that has
+ * await something outside a step can call in another order on a replay, so there a call takes the record that has
  * its input.
  */
 export class StepIdAllocator {
@@ -24,7 +24,7 @@ export class StepIdAllocator {
     private readonly fingerprint: (input: Encoded) => string,
   ) {}
 
-  /** The place for a call, unless all the free records have other inputs. Their own callers may be yet to come. */
+  /** The slot for a call, unless all the free records have other inputs. Their own callers may be yet to come. */
   match(input: Encoded, mayChange = false): Slot | undefined {
     const past = this.pastAt(this.next)
     if (!past || JSON.stringify(past.input) === JSON.stringify(input.json)) return this.take(this.next)
@@ -36,7 +36,7 @@ export class StepIdAllocator {
   }
 
   /**
-   * The first free place, for a call that matched no record. Results of a parent's earlier tries are passed over,
+   * The first free slot, for a call that matched no record. Results of a parent's earlier attempts are skipped,
    * unless they are `once`.
    */
   takeUnmatched(): Slot {

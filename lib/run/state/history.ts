@@ -1,5 +1,6 @@
 import { addSpend, NO_SPEND, unconfirmed, type Spend } from '../../envelope.js'
 import { isAuxiliary, parentId } from './ids.js'
+import { rulesOf } from './kinds.js'
 import { PastStep } from './past-step.js'
 import type {
   AttemptEntry,
@@ -7,7 +8,7 @@ import type {
   ForkEntry,
   HandoffEntry,
   JournalRecord,
-  OnceStep,
+  OnceCall,
   Recorded,
   ResumeEntry,
   StartEntry,
@@ -22,12 +23,12 @@ export class History {
   end?: Recorded<EndEntry>
   /** The failed steps that the run's fatal error came from, until a resume has dealt with them. */
   fatal: string[] = []
-  /** How many processes have had a go at the run. */
+  /** How many processes have worked on the run. The records of each are a segment. */
   segments = 0
   /** The `seq` of the latest step record. */
   latestResult = 0
   /** Once steps of the run that this one was forked from, which nobody has yet allowed it to repeat. */
-  onceBeforeFork: OnceStep[] = []
+  onceBeforeFork: OnceCall[] = []
   /** Whether a machine that was lost may have run `once` steps of which the journal knows nothing. */
   mayHaveLostOnce = false
 
@@ -62,7 +63,7 @@ export class History {
     else if (record.type === 'end') this.applyEnd(record)
   }
 
-  /** Takes in the decisions of a resume. */
+  /** Applies the decisions of a resume. */
   applyResume({
     reopened = [],
     kept = [],
@@ -90,7 +91,7 @@ export class History {
     for (const step of this.known(Object.keys(answers))) step.answer = { value: answers[step.id] ?? null, at: givenAt }
     // Another server has asked for no wait.
     if (model === undefined && base_url === undefined) return
-    for (const step of this.steps.values()) if (step.kind === 'model') step.backoff = undefined
+    for (const step of this.steps.values()) if (rulesOf(step).callsModel) step.backoff = undefined
   }
 
   private applyStart(record: Recorded<StartEntry>): void {
@@ -116,14 +117,14 @@ export class History {
     this.reopenForRetry(step, undefined)
   }
 
-  /** An agent has answered for its children's failures, except for those that it failed of. */
+  /** Reopens the failed steps inside a step that is retried. An agent keeps the tool failures that its model has seen. */
   private reopenForRetry(parent: PastStep, causes: string[] | undefined): void {
     for (const step of parent.children) {
       step.optional = true
       this.chargeReservation(step)
       const { result } = step
-      const isAnsweredFor = parent.kind === 'agent' && !causes?.includes(step.id)
-      if (result && (!step.failed || step.once || isAnsweredFor)) continue
+      const isHandled = rulesOf(parent).handlesChildFailures && !causes?.includes(step.id)
+      if (result && (!step.failed || step.once || isHandled)) continue
       if (result) {
         step.undoneBy ??= step.followedBy()
         reopen(step)
@@ -147,7 +148,7 @@ export class History {
     step.result = record
     this.latestResult = record.seq
     step.answer = undefined
-    // This record has the input that the step was last asked for with, so it needs no excuse.
+    // This record has the input that the step was last asked for with, so `--keep` no longer matters.
     step.kept = false
     if (step.failed) step.attempts++
     step.seconds += record.ms / 1000
@@ -181,7 +182,7 @@ export class History {
     this.root.seconds = record.spend.seconds
     this.end = record
     this.fatal = record.caused_by ?? []
-    // A step that is still waiting has turned down whatever answer it had.
+    // A step that is still waiting has rejected whatever answer it had.
     for (const step of this.known(record.waiting?.map(({ id }) => id) ?? [])) step.answer = undefined
   }
 
@@ -218,7 +219,7 @@ export class History {
     return seconds + Math.max(0, Date.parse(until) - Date.parse(since)) / 1000
   }
 
-  /** Takes the current process for dead. Returns the steps whose model calls it left in flight. */
+  /** Ends the current segment, as if its process had died. Returns the steps whose model calls it left in flight. */
   closeSegment(): string[] {
     if (!this.segment) return []
     const { runningTime } = this

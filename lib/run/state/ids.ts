@@ -16,9 +16,9 @@ export function numberedId(base: string, number: number): string {
   return number === 1 ? base : `${base}#${number}`
 }
 
-/** What sets apart the steps of an `onStop` handler or a `recover`, which run anew each time. No name can hold a `#`. */
-export function auxiliaryMark(kind: 'stop' | 'recover', serial: string): string {
-  return `#${kind}${serial}`
+/** Marks the ids of auxiliary steps: those of an `onStop` handler or a `recover`, which run anew each time. No name can hold a `#`. */
+export function auxiliaryMark(purpose: 'stop' | 'recover', serial: string): string {
+  return `#${purpose}${serial}`
 }
 
 /** Whether this is a step of an `onStop` handler or a `recover`. */
@@ -26,7 +26,7 @@ export function isAuxiliary(id: string): boolean {
   return /#[a-z][^/]*$/.test(id)
 }
 
-/** Gives `ROOT` for a step of the flow itself. */
+/** Returns `ROOT` for a step of the flow itself. */
 export function parentId(id: string): string {
   return id.slice(0, Math.max(0, id.lastIndexOf('/')))
 }

@@ -1,10 +1,10 @@
-export { assertOwnedHere, handoffsOf, ownerElsewhere, settingsAtHome, type Handoff } from './handoffs.js'
 export { History } from './history.js'
 export { auxiliaryMark, baseId, depthOf, findStep, numberedId, parentId, REPORTED_LEVELS, ROOT } from './ids.js'
+export { rulesOf } from './kinds.js'
 export { PastStep } from './past-step.js'
 export {
   FORMAT_VERSION,
-  JOURNAL_FILE,
+  stamp,
   type ClockEntry,
   type Details,
   type EndEntry,
@@ -14,7 +14,7 @@ export {
   type HandoffEntry,
   type JournalRecord,
   type MachineSettings,
-  type OnceStep,
+  type OnceCall,
   type Recorded,
   type ResumeEntry,
   type RunEntry,

@@ -12,7 +12,7 @@ export class PastStep {
   /** The `seq` of its first record, which is where its call stands in the order of the run. */
   calledAt = 0
   result?: Recorded<StepEntry>
-  /** How many tries have failed in all, and how many since it was last opened. */
+  /** How many attempts have failed in all, and how many since it was last opened. */
   attempts = 0
   retriesUsed = 0
   once = false
@@ -23,17 +23,17 @@ export class PastStep {
   cutOff = false
   /** When it first started, in milliseconds. */
   startedAt?: number
-  /** Whether the flow is free not to ask for it, since it belongs to an earlier try of a parent. */
+  /** Whether the flow is free not to ask for it, since it belongs to an earlier attempt of a parent. */
   optional = false
   /** Whether `--keep` has accepted it whatever its input. */
   kept = false
-  /** `at` is when it was given, in milliseconds. */
+  /** `at` is when it was answered, in milliseconds. */
   answer?: { value: Json; at: number }
-  /** The wait that its last failed attempt earned, and when that began, in milliseconds. */
+  /** The backoff after its last failed attempt, and when that began, in milliseconds. */
   backoff?: { seconds: number; since: number }
-  /** Whether `--override` has let the run go on from this reply's calls to tools that the envelope does not name. */
+  /** Whether `--override` has let the run continue past this reply's calls to tools that the envelope does not name. */
   unnamedRefused = false
-  /** What `followedBy` gave, for a failure that a parent's retry has since reopened. */
+  /** What `followedBy` returned, for a failure that a parent's retry has since reopened. */
   undoneBy?: PastStep
   /** Whether a person has decided about it since the run was forked, or taken from a lost machine. */
   isCleared = false
@@ -69,7 +69,7 @@ export class PastStep {
     )
   }
 
-  /** Its descendants, parents first, without going into those that `enter` turns down. */
+  /** Its descendants, parents first, without going into those that fail the test `enter`. */
   *descendants(enter: (step: PastStep) => boolean = () => true): Generator<PastStep> {
     const stack = [this.children.values()]
     for (let level; (level = stack.at(-1));) {

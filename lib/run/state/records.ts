@@ -4,11 +4,10 @@ import type { Json } from '../../formats/json.js'
 import type { Stamped } from '../../journal.js'
 
 export const FORMAT_VERSION = 1
-export const JOURNAL_FILE = 'journal.ndjson'
 
 /** What a run is started with. A `resume` record repeats whichever of these change. */
 export interface Settings extends LoadedEnvelope {
-  /** The flow's absolute path, or the name of the function that a program gave. */
+  /** The flow's absolute path, or the name of the function that a program passed. */
   flow: string
   workspace: string
   /** The folder that holds `runs`. It shows whether a run has been moved. */
@@ -36,7 +35,7 @@ export interface RunEntry extends Settings {
 /** Fields that only some kinds of step have, such as `model` or `log`. */
 export type Details = Record<string, Json | undefined>
 
-/** A try has begun. A quick step with no effects of its own gets none. */
+/** An attempt has begun. A quick step with no effects of its own gets no such record. */
 export interface StartEntry {
   type: 'start'
   id: string
@@ -47,18 +46,18 @@ export interface StartEntry {
   reserved?: Spend
   once?: true
   group?: true
-  /** The `seq` of the last result that the flow had been given at this call, if later ones are recorded before it. */
+  /** The `seq` of the last result that the flow had received at this call, if later ones are recorded before it. */
   after?: number
 }
 
-/** A try has failed, or was cut short, and its step is not finished. */
+/** An attempt has failed, or was cut short, and its step is not finished. */
 export interface AttemptEntry {
   type: 'attempt'
   id: string
   attempt: number
   error: Json
   spend: Charge
-  /** Absent if the try was cut short by a stop. That one uses up none of the step's `retries`. */
+  /** Absent if the attempt was cut short by a stop. Such an attempt uses up none of the step's `retries`. */
   retry_in_seconds?: number
 }
 
@@ -81,7 +80,7 @@ export interface StepEntry {
   snapshot?: string
 }
 
-/** Another process takes the run up, with what a person has decided and the settings that have changed. */
+/** Another process continues the run, with what a person has decided and the settings that have changed. */
 export interface ResumeEntry extends Partial<Settings> {
   type: 'resume'
   answers?: Record<string, Json>
@@ -97,7 +96,7 @@ export interface ResumeEntry extends Partial<Settings> {
 }
 
 /** Enough of a `once` step to know it again in a fork. */
-export type OnceStep = Pick<StepEntry, 'id' | 'name' | 'input'>
+export type OnceCall = Pick<StepEntry, 'id' | 'name' | 'input'>
 
 /** Ends the records that were copied from another run. */
 export interface ForkEntry extends Settings {
@@ -108,7 +107,7 @@ export interface ForkEntry extends Settings {
   /** The time that the copied records took. */
   seconds: number
   /** The once steps that took effect there, or may have, and are not among the copies. */
-  once: OnceStep[]
+  once: OnceCall[]
 }
 
 /** The settings that depend on the machine. */
@@ -117,7 +116,7 @@ export type MachineSettings = Pick<Settings, 'flow' | 'workspace' | 'dir' | 'mod
 /** Passes the run to another machine, or takes it back. Its settings are those that the run has from here on. */
 export interface HandoffEntry extends MachineSettings {
   type: 'handoff'
-  /** The name of the machine that now owns the run, or null if the run has come home. */
+  /** The name of the machine that now owns the run, or null if the run is back where it began. */
   target: string | null
   /** Tells this owner from every other that the run has had. */
   transfer: string
@@ -141,7 +140,7 @@ export interface ClockEntry {
   seconds: number
 }
 
-/** Something that the run went on past, and that a person should know of. */
+/** Something that did not stop the run, and that a person should know of. */
 export interface WarnEntry {
   type: 'warn'
   code: string
@@ -149,7 +148,7 @@ export interface WarnEntry {
   id?: string
 }
 
-/** A step that cannot go on without a person: it has a question, or it needs leave to run again. */
+/** A step that cannot continue without a person: it has a question, or it needs permission to run again. */
 export interface Waiting {
   id: string
   kind: 'question' | 'decision'
@@ -181,7 +180,7 @@ export interface EndEntry {
   waiting?: Waiting[]
 }
 
-/** A record before it is given its `seq` and `at`. */
+/** A record before it gets its `seq` and `at`. */
 export type Entry =
   | RunEntry
   | StartEntry
@@ -199,3 +198,9 @@ export type Recorded<Given extends Entry> = Given & Stamped & Record<string, unk
 
 /** One line of a journal. */
 export type JournalRecord = Recorded<Entry>
+
+/** Entries as the records that follow record number `after`. An entry may bring its own time. */
+export function stamp(entries: readonly (Entry & { at?: string })[], after: number): JournalRecord[] {
+  const at = new Date().toISOString()
+  return entries.map((entry, index) => ({ ...{ seq: after + index + 1, type: entry.type, at }, ...entry }))
+}

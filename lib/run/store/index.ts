@@ -1,20 +1,23 @@
+export { FolderStore } from './folder-store.js'
 export {
-  assertFreeId,
-  assertRunExists,
   createRunFolder,
   DEFAULT_DIR,
   findRun,
+  JOURNAL_FILE,
   journalOf,
   linkLatest,
   newRunId,
   runExists,
   runFolder,
   runIds,
+  runsFolder,
   storesIn,
+  worktreeOf,
 } from './layout.js'
 export { loadRun, locatedSettings, locateRun, type LoadedRun } from './loaded-run.js'
 export { holderOf, Lock, type Holder } from './lock.js'
-export { LockedJournal, stamp } from './locked-journal.js'
+export { LockedJournal } from './locked-journal.js'
+export { assertOwnedHere, handoffsOf, ownerElsewhere, settingsAtHome, type Handoff } from './ownership.js'
 export { isAlive } from './process-identity.js'
 export {
   checkRecords,
@@ -25,7 +28,7 @@ export {
   readLazily,
   recordsOf,
   recordsOfSync,
-  recoverRun,
 } from './read.js'
-export { newestFirst, newestUnfinished, statusOf, type Status } from './status.js'
-export { ValueStore } from './values.js'
+export type { JournalWriter, LockedRun, RunStore, Status } from './run-store.js'
+export { newestFirst, statusOf } from './status.js'
+export { valuesIn } from './value-files.js'

@@ -5,9 +5,14 @@ import { writeAtomically } from '../../atomic-write.js'
 import { codeOf, Refusal } from '../../errors.js'
 import { listOf } from '../../formats/phrases.js'
 import { syncFolder, writeFailure } from '../../journal.js'
-import { JOURNAL_FILE } from '../state/index.js'
 
 export const DEFAULT_DIR = '.stepbook'
+export const JOURNAL_FILE = 'journal.ndjson'
+
+/** The folder that holds the folders of all runs. */
+export function runsFolder(dir: string): string {
+  return path.join(dir, 'runs')
+}
 
 export function runFolder(dir: string, id: string): string {
   return path.join(dir, 'runs', id)
@@ -18,11 +23,16 @@ export function storesIn(dir: string): string[] {
   return ['runs', 'worktrees', 'latest'].map((name) => path.join(dir, name))
 }
 
+/** The git worktree of a run that has one of its own, such as a fork. */
+export function worktreeOf(dir: string, id: string): string {
+  return path.join(dir, 'worktrees', id)
+}
+
 export function journalOf(folder: string): string {
   return path.join(folder, JOURNAL_FILE)
 }
 
-/** An id such as `20260131-091500-3f9a1c07`: the time in UTC, and enough chance to keep runs apart. */
+/** An id such as `20260131-091500-3f9a1c07`: the time in UTC, and enough random digits to keep runs apart. */
 export function newRunId(): string {
   const time = new Date().toISOString().slice(0, 19).replace(/[-:]/g, '').replace('T', '-')
   return `${time}-${randomBytes(4).toString('hex')}`
@@ -41,7 +51,7 @@ export function runExists(dir: string, id: string): Refusal {
   return new Refusal('run_exists', `run ${id} already exists in ${dir}. Resume it, or choose another id.`)
 }
 
-/** Makes a private folder for a run, durably, and gives its path. */
+/** Makes a private folder for a run, durably, and returns its path. */
 export function createRunFolder(dir: string, id: string): string {
   const folder = path.resolve(runFolder(dir, id))
   try {
@@ -66,9 +76,9 @@ export function linkLatest(dir: string, id: string): void {
   fs.renameSync(temporary, path.join(dir, 'latest'))
 }
 
-/** The ids of the runs that have a journal, or whose folders are closed to us and may have one. In no order. */
+/** The ids of the runs that have a journal, or whose folders are unreadable and may have one. In no order. */
 export function runIds(dir: string): string[] {
-  const runs = path.join(dir, 'runs')
+  const runs = runsFolder(dir)
   if (!fs.existsSync(runs)) return []
   return fs
     .readdirSync(runs, { withFileTypes: true })

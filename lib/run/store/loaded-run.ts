@@ -5,7 +5,6 @@ import type { Json } from '../../formats/json.js'
 import {
   followMove,
   History,
-  settingsAtHome,
   settingsHistory,
   type JournalRecord,
   type Recorded,
@@ -13,17 +12,19 @@ import {
   type Settings,
 } from '../state/index.js'
 import { DEFAULT_DIR, findRun, runFolder } from './layout.js'
+import { settingsAtHome } from './ownership.js'
 import { headerIn, readLazily } from './read.js'
-import { newestFirst, statusOf, type Status } from './status.js'
-import { ValueStore } from './values.js'
+import type { Status } from './run-store.js'
+import { newestFirst, statusOf } from './status.js'
+import { valuesIn } from './value-files.js'
 
-/** A run as a reader finds it, whether or not it is still going. */
+/** A run as a reader finds it, whether or not it is still in progress. */
 export interface LoadedRun {
   folder: string
   header: Recorded<RunEntry>
   records: JournalRecord[]
   history: History
-  /** The latest. */
+  /** The latest settings. */
   settings: Settings
   status: Status
   /** The value that a record's JSON stands for. */
@@ -52,7 +53,7 @@ export async function loadRun(journalOrFolder: string): Promise<LoadedRun> {
 
   const real = fs.realpathSync(journalOrFolder)
   const folder = fs.statSync(real).isDirectory() ? real : path.dirname(real)
-  const values = new ValueStore(folder)
+  const values = valuesIn(folder)
   return {
     folder,
     header,

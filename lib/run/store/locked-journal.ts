@@ -1,35 +1,30 @@
 import path from 'node:path'
-import { chunksOf, piecesOf, settle, writeDurably } from '../../journal.js'
-import type { Entry, JournalRecord } from '../state/index.js'
-import { journalOf } from './layout.js'
-import { Lock } from './lock.js'
-import { readerOf, recordsOfSync, recoverRun } from './read.js'
+import { stamp, type Entry, type JournalRecord } from '../state/index.js'
+import type { ValueStore } from '../values/index.js'
+import { LockedFolder } from './locked-folder.js'
+import { readerOf, recordsOfSync } from './read.js'
 
-/** A run that is held still without being run, so that it can be moved, or have something said of it. */
+/** A run that is locked but not being run, with all of its records: for moving it to another machine, or adding to it. */
 export class LockedJournal {
   private constructor(
-    readonly folder: string,
-    private readonly lock: Lock,
+    private readonly locked: LockedFolder,
     public records: JournalRecord[],
-    /** How many bytes of the journal those take. */
-    public bytes: number,
   ) {}
 
-  /** Does some work under the run's lock. It is refused if a process has the run. */
+  /** Does some work under the run's lock. It is refused if another process holds that. */
   static async hold<Result>(
     folder: string,
     work: (journal: LockedJournal) => Result | Promise<Result>,
   ): Promise<Result> {
-    const lock = await Lock.acquire(folder)
+    const records: JournalRecord[] = []
+    const locked = await LockedFolder.open(folder, (record) => records.push(record))
     // A lost lock shows at the next write.
-    lock.keepAlive(() => undefined)
+    locked.keepAlive(() => undefined)
     try {
-      const records: JournalRecord[] = []
-      const recovered = await recoverRun(folder, lock, (record) => records.push(record))
-      await settle(journalOf(folder), lock, recovered)
-      return await work(new LockedJournal(folder, lock, records, recovered.end.bytes))
+      await locked.tidy()
+      return await work(new LockedJournal(locked, records))
     } finally {
-      lock.release()
+      locked.release()
     }
   }
 
@@ -37,10 +32,22 @@ export class LockedJournal {
     return path.basename(this.folder)
   }
 
+  get folder(): string {
+    return this.locked.folder
+  }
+
+  get values(): ValueStore {
+    return this.locked.values
+  }
+
+  /** The length of the journal. */
+  get bytes(): number {
+    return this.locked.bytes
+  }
+
   /** The journal as it would be with these records after it. */
-  *contentWith(added: readonly JournalRecord[]): Generator<Buffer> {
-    yield* chunksOf(journalOf(this.folder), this.bytes)
-    yield* piecesOf(added)
+  contentWith(added: readonly JournalRecord[]): Iterable<Buffer> {
+    return this.locked.contentWith(added)
   }
 
   /** Adds records, all or none. An entry may bring its own time. */
@@ -48,18 +55,9 @@ export class LockedJournal {
     this.replace(this.contentWith(stamp(entries, this.records.length)))
   }
 
-  /** Puts a journal that goes on from this one in its place. */
+  /** Puts a journal that continues this one in its place. */
   replace(content: Iterable<Buffer>): void {
-    this.lock.assertHeld()
-    writeDurably(journalOf(this.folder), content)
-    const reader = readerOf(this.folder, true)
-    this.records = recordsOfSync(reader)
-    this.bytes = reader.position.bytes
+    this.locked.replace(content)
+    this.records = recordsOfSync(readerOf(this.folder, true))
   }
-}
-
-/** Entries as the records that follow record number `after`. */
-export function stamp(entries: readonly (Entry & { at?: string })[], after: number): JournalRecord[] {
-  const at = new Date().toISOString()
-  return entries.map((entry, index) => ({ ...{ seq: after + index + 1, type: entry.type, at }, ...entry }))
 }

@@ -19,7 +19,7 @@ export function identityOf(pid: number): ProcessIdentity {
   return { pid, ...thisMachine(), started: startOf(pid) ?? '' }
 }
 
-/** Whether a process still lives. Gives nothing if it is elsewhere, where this one cannot see. */
+/** Whether a process still lives. Returns nothing if it is elsewhere, where this one cannot see. */
 export function isAlive({ pid, host, machine, boot, namespace, started }: ProcessIdentity): boolean | undefined {
   const here = thisMachine()
   if (host !== here.host || machine !== here.machine) return undefined

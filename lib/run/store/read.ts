@@ -1,12 +1,12 @@
 import fs from 'node:fs'
-import path from 'node:path'
 import { codeOf, messageOf, Refusal } from '../../errors.js'
 import { isObject } from '../../formats/json.js'
-import { damaged, JournalReader, recover, remedyFor, type Owner, type Recovered, type Stamped } from '../../journal.js'
-import { FORMAT_VERSION, JOURNAL_FILE, type JournalRecord, type Recorded, type RunEntry } from '../state/index.js'
+import { damaged, JournalReader, remedyFor, type Stamped } from '../../journal.js'
+import { FORMAT_VERSION, type JournalRecord, type Recorded, type RunEntry } from '../state/index.js'
+import { journalOf } from './layout.js'
 
 /**
- * Reads a run's records, from the path of its journal or of its folder. It is safe while the run is going. Values are
+ * Reads a run's records, from the path of its journal or of its folder. It is safe while the run is in progress. Values are
  * as the journal stores them.
  */
 export function readJournal(journalOrFolder: string): Promise<JournalRecord[]> {
@@ -28,7 +28,7 @@ async function collect(journalOrFolder: string, lazy: boolean): Promise<JournalR
 export function readerOf(journalOrFolder: string, lazy = false): JournalReader {
   try {
     const isFolder = fs.statSync(journalOrFolder).isDirectory()
-    return new JournalReader(isFolder ? path.join(journalOrFolder, JOURNAL_FILE) : journalOrFolder, { lazy })
+    return new JournalReader(isFolder ? journalOf(journalOrFolder) : journalOrFolder, { lazy })
   } catch (error) {
     throw readFailure(journalOrFolder, error)
   }
@@ -49,18 +49,6 @@ export function recordsOfSync(reader: JournalReader): JournalRecord[] {
   const records = checkRecords([...reader.batchesSync()].flat(), reader.file)
   reader.assertSound()
   return records
-}
-
-/** Reads a run for the holder of its lock, and passes each record to `take`. */
-export function recoverRun(
-  folder: string,
-  { token }: Owner,
-  take: (record: JournalRecord) => void = () => undefined,
-): Promise<Recovered> {
-  const file = path.join(folder, JOURNAL_FILE)
-  return recover(file, token, (batch) => checkRecords(batch, file).forEach(take)).catch((error: unknown) => {
-    throw readFailure(file, error)
-  })
 }
 
 /** Puts a failure of the system in the user's terms. Any other error is returned as it is. */

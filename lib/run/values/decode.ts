@@ -4,7 +4,7 @@ import { isObject, type Json, type JsonObject } from '../../formats/json.js'
 import { clip } from '../../formats/phrases.js'
 import { setOwn, TAG } from './encode.js'
 
-/** Gives the content of a large value's file. */
+/** Returns the content of a large value's file. */
 type LoadLarge = (hash: string) => Json
 
 /** The value that `encode` was given, as a fresh copy. */

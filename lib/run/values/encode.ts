@@ -21,7 +21,7 @@ export interface Encoded {
   files?: Map<string, string>
 }
 
-/** Turns a value into JSON, or throws `unstorable` with the path of the part that cannot be. `root` begins the path. */
+/** Encodes a value as JSON, or throws `unstorable` with the path of the part that cannot be. `root` begins the path. */
 export function encode(value: unknown, root: string, step?: string): Encoded {
   const encoder = new Encoder(root, step)
   return {

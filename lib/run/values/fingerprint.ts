@@ -4,7 +4,7 @@ import { isObject } from '../../formats/json.js'
 import type { Settings } from '../state/index.js'
 
 /**
- * Makes a function that gives two values the same hash if they differ only in the order of their keys, or in where the
+ * Makes a function that hashes two values alike if they differ only in the order of their keys, or in where the
  * workspace, the runs or the flow were under these settings. So an input stays the same when its run moves.
  */
 export function fingerprinter(settings: readonly Settings[]): (value: unknown) => string {

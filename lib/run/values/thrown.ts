@@ -15,7 +15,7 @@ export function encodeThrown(thrown: unknown): Encoded {
   return encode(maskData(flatten(thrown, [])), 'error')
 }
 
-/** The error that the flow is given, on the first run as on a replay. Only JavaScript's classes and ours are restored. */
+/** The error that the flow receives, on the first run as on a replay. Only JavaScript's classes and ours are restored. */
 export function rebuildThrown(flat: unknown): unknown {
   if (!isObject(flat)) return new Error(String(flat))
   if ('thrown' in flat) return flat.thrown ?? (flat.message === 'undefined' ? undefined : null)

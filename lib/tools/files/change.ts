@@ -7,7 +7,7 @@ import { sha256 } from '../../formats/digest.js'
 import { secretsOf } from '../../formats/secrets.js'
 import { syncFolder } from '../../journal.js'
 import { ancestorsOf, statsOf } from '../../paths.js'
-import { currentScope } from '../../run/index.js'
+import { currentStep } from '../../run/index.js'
 import { boundsOf, noteEdit } from '../../sandbox/index.js'
 import { Intent } from '../intent.js'
 import { entryAt, reach } from './access.js'
@@ -15,13 +15,13 @@ import { assertFile, encode, formOf, noSuchFile, type TextFile } from './text-fi
 
 /** Gives a file the content that `revise` works out from its real path, exactly once for this call. */
 export function changeFile(input: { path: string }, revise: (file: string) => TextFile): void {
-  const scope = currentScope()
-  const file = reach('write', input.path, boundsOf(scope))
+  const step = currentStep()
+  const file = reach('write', input.path, boundsOf(step))
   const stats = statsOf(file)
   if (stats) assertFile(stats, input.path)
   else assertCreatable(file, input.path)
 
-  const intent = new Intent(scope, input)
+  const intent = new Intent(step, input)
   const isDone = stats && intent.earlier !== undefined && intent.earlier === sha256(fs.readFileSync(file))
   if (!isDone) {
     const revised = revise(file)
@@ -30,16 +30,16 @@ export function changeFile(input: { path: string }, revise: (file: string) => Te
     intent.declare(sha256(bytes))
     replace(file, bytes, stats)
   }
-  noteEdit(scope, [file])
+  noteEdit(step, [file])
 }
 
 /** Deletes a file, or a link rather than what it leads to. */
 export function deleteFile(input: { path: string }): void {
-  const scope = currentScope()
-  const bounds = boundsOf(scope)
+  const step = currentStep()
+  const bounds = boundsOf(step)
   const file = entryAt('write', input.path, bounds)
   const stats = statsOf(file)
-  const intent = new Intent(scope, input)
+  const intent = new Intent(step, input)
   if (stats) {
     if (!stats.isSymbolicLink()) assertFile(fs.statSync(reach('write', input.path, bounds)), input.path)
     intent.declare('delete')
@@ -48,7 +48,7 @@ export function deleteFile(input: { path: string }): void {
   } else if (intent.earlier === undefined) {
     throw noSuchFile(input.path)
   }
-  noteEdit(scope, [file])
+  noteEdit(step, [file])
 }
 
 function assertCreatable(file: string, label: string): void {

@@ -1,6 +1,6 @@
 import { StepbookError } from '../../errors.js'
 import { listOf } from '../../formats/phrases.js'
-import { currentScope } from '../../run/index.js'
+import { currentStep } from '../../run/index.js'
 import { noteEdit } from '../../sandbox/index.js'
 import { Intent } from '../intent.js'
 import { linesOf } from '../page.js'
@@ -23,7 +23,7 @@ export async function add(repository: Repository, { paths }: { paths: string[] }
 
 /** Commits what is staged, once for this call however often it is cut off. */
 export async function commit(repository: Repository, input: { message: string }): Promise<string> {
-  const intent = new Intent(currentScope(), input)
+  const intent = new Intent(currentStep(), input)
   const made = intent.earlier && (await findCommit(repository, intent.earlier))
   if (made) return `Committed ${made}.`
 
@@ -41,7 +41,7 @@ export async function commit(repository: Repository, input: { message: string })
 
 /** Creates a branch at HEAD. A call that was cut off takes the branch that it finds for its own. */
 export async function createBranch(repository: Repository, name: string): Promise<string> {
-  const intent = new Intent(currentScope(), { name })
+  const intent = new Intent(currentStep(), { name })
   if (!(await repository.commitOf(`refs/heads/${name}`))) {
     intent.declare('create')
     await repository.git(['branch', '--no-track', '--', name])
@@ -60,7 +60,7 @@ export async function checkout(repository: Repository, { branch }: { branch: str
   await repository.assertUnfiltered(names)
   await repository.git(['switch', '--quiet', '--no-guess', '--no-overwrite-ignore', '--', branch])
   const files = names.map((name) => repository.fileOf(name))
-  if (files.length > 0) noteEdit(currentScope(), files)
+  if (files.length > 0) noteEdit(currentStep(), files)
   return `On branch ${branch}.`
 }
 

@@ -3,7 +3,7 @@ import path from 'node:path'
 import { codeOf, messageOf, StepbookError } from '../../errors.js'
 import { configKeysOf, disarm, gitIn, itemsOf, type Git } from '../../git/index.js'
 import { isWithin, realPath, statsOf } from '../../paths.js'
-import type { Scope } from '../../run/index.js'
+import type { StepHandle } from '../../run/index.js'
 import { boundsOf, type Bounds } from '../../sandbox/index.js'
 import { entryAt, objectionTo, type Use } from '../files/access.js'
 import { LARGEST_BYTES, noSuchFile } from '../files/text-file.js'
@@ -30,9 +30,9 @@ export class Repository {
     private readonly configKeys: readonly string[],
   ) {}
 
-  static async open(scope: Scope): Promise<Repository> {
-    const bounds = boundsOf(scope)
-    const place = { folder: bounds.workspace, tainted: bounds.tainted, signal: scope.signal }
+  static async open(step: StepHandle): Promise<Repository> {
+    const bounds = boundsOf(step)
+    const place = { folder: bounds.workspace, tainted: bounds.tainted, signal: step.signal }
     const plain = gitIn(place)
     const top = await topOf(plain, bounds.workspace)
     const keys = await configKeysOf(plain)

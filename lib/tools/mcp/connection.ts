@@ -1,10 +1,11 @@
 import fs from 'node:fs'
+import path from 'node:path'
 import type { Client, Transport } from '@modelcontextprotocol/client'
 import { messageOf, Refusal, StepbookError } from '../../errors.js'
 import { maskText, type Secret } from '../../formats/secrets.js'
 import { version } from '../../formats/version.js'
 import { Excerpt, Masker, terminateFamily } from '../../process/index.js'
-import { currentScope, type Scope } from '../../run/index.js'
+import { currentStep, type StepHandle } from '../../run/index.js'
 import { secretsWith } from '../../sandbox/index.js'
 import { loadSdk, type Sdk } from './sdk.js'
 import { secretsIn, type McpServer } from './server.js'
@@ -17,7 +18,7 @@ export class Connection {
   constructor(
     private readonly name: string,
     private readonly server: McpServer,
-    private readonly owner: Scope,
+    private readonly owner: StepHandle,
   ) {
     this.secrets = [...secretsIn(name, server), ...secretsWith()]
   }
@@ -27,27 +28,27 @@ export class Connection {
     try {
       return await request(await (this.client ??= this.open()))
     } catch (error) {
-      if (error instanceof Refusal) return currentScope().refuse(error)
+      if (error instanceof Refusal) return currentStep().refuse(error)
       throw new StepbookError('mcp_failed', `MCP server ${this.name}: ${maskText(messageOf(error), this.secrets)}`)
     }
   }
 
   private async open(): Promise<Client> {
-    const { settings, root } = this.owner.run
+    const { settings, signal } = this.owner.run
     const sdk = await loadSdk(settings.flow)
-    root.signal.throwIfAborted()
+    signal.throwIfAborted()
     const stderr = new Excerpt(2000)
     const { transport, hangUp } = this.transport(sdk, stderr)
     const client = new sdk.Client({ name: 'stepbook', version: version() })
     const close = (): void => {
-      root.signal.removeEventListener('abort', close)
+      signal.removeEventListener('abort', close)
       client.onclose = undefined
       this.client = undefined
       hangUp()
     }
-    root.signal.addEventListener('abort', close)
+    signal.addEventListener('abort', close)
     try {
-      await client.connect(transport, { signal: root.signal })
+      await client.connect(transport, { signal })
     } catch (error) {
       close()
       const cause = error instanceof Error && error.cause ? ` (${messageOf(error.cause)})` : ''
@@ -69,7 +70,7 @@ export class Connection {
       })
       return { transport, hangUp: () => void transport.close().catch(ignore) }
     }
-    const cwd = this.owner.resolve(server.cwd ?? '.')
+    const cwd = path.resolve(this.owner.inherited.workspace, server.cwd ?? '.')
     // The system's own error would say that the program is what is missing.
     if (!fs.existsSync(cwd)) throw new Error(`its cwd ${cwd} does not exist. Create it first.`)
     const transport = new sdk.StdioClientTransport({ ...server, cwd, stderr: 'pipe' })

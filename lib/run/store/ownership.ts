@@ -1,10 +1,16 @@
 // Which machine owns a run follows from its `handoff` records. Each target keeps the run in a folder that is named for
-// the transfer, so a copy of the journal tells by where it lies whether it is the one that may go on.
+// the transfer, so a copy of the journal tells by where it lies whether it is the one that may continue.
 import path from 'node:path'
 import { Refusal } from '../../errors.js'
 import { scriptOf } from '../../providers/index.js'
-import type { HandoffEntry, JournalRecord, Recorded, RunEntry, Settings } from './records.js'
-import { settingsHistory } from './settings.js'
+import {
+  settingsHistory,
+  type HandoffEntry,
+  type JournalRecord,
+  type Recorded,
+  type RunEntry,
+  type Settings,
+} from '../state/index.js'
 
 export type Handoff = Recorded<HandoffEntry>
 
@@ -14,7 +20,7 @@ export function handoffsOf(records: readonly JournalRecord[]): Handoff[] {
   return records.filter((record, index): record is Handoff => record.type === 'handoff' && index > since)
 }
 
-/** The handoff that has put the run out of this folder's hands, if one has. */
+/** The handoff by which another machine owns the run, if one does. */
 export function ownerElsewhere(records: readonly JournalRecord[], folder: string): Handoff | undefined {
   const handoffs = handoffsOf(records)
   const last = handoffs.at(-1)
@@ -32,12 +38,12 @@ export function assertOwnedHere(records: readonly JournalRecord[], folder: strin
   const message =
     owner.target === null
       ? `run ${id} has left this machine. Finish bringing it home with "remote fetch ${id}".`
-      : `run ${id} belongs to ${owner.target}. Go on there with "remote resume ${id}", or bring it home with ` +
+      : `run ${id} belongs to ${owner.target}. Continue it there with "remote resume ${id}", or bring it home with ` +
         `"remote fetch ${id}" once it has stopped.`
   throw new Refusal('remote_run', message)
 }
 
-/** The latest settings of a run that is away, with the paths that it had before it left. */
+/** The latest settings of a run that is on another machine, with the paths that it had before it left. */
 export function settingsAtHome(header: RunEntry, records: readonly JournalRecord[]): Settings {
   const left = records.findLastIndex((record) => record.type === 'handoff' && record.target !== null)
   const before = settingsHistory(header, left < 0 ? records : records.slice(0, left)).at(-1) ?? header

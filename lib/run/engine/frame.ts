@@ -1,0 +1,119 @@
+import { AsyncLocalStorage } from 'node:async_hooks'
+import { fileURLToPath } from 'node:url'
+import { StepbookError } from '../../errors.js'
+import { StepIdAllocator } from '../replay/index.js'
+import { baseId, type Details, type PastStep } from '../state/index.js'
+import type { Run } from './run.js'
+import type { Scope } from './scope.js'
+import { suspend } from './suspend.js'
+import type { Answer, InheritedContext, StepHandle, Suspension } from './verb.js'
+
+const storage = new AsyncLocalStorage<Frame>()
+
+/** Where a flow's code runs: the flow function itself, or one attempt of a step. A step finds its parent by this. */
+export class Frame implements StepHandle {
+  /** Fields for the records of this attempt. */
+  details?: Details
+  private allocators?: Map<string, StepIdAllocator>
+
+  constructor(
+    readonly run: Run,
+    readonly scope: Scope,
+    /** Added to the ids of the steps that are called in here, if they are auxiliary steps. */
+    private readonly mark = '',
+  ) {}
+
+  /** Runs code with this as the current frame. */
+  call<Result>(code: () => Result): Result {
+    return storage.run(this, code)
+  }
+
+  /** The allocator for the steps of this name that are called in here. */
+  idsFor(name: string): StepIdAllocator {
+    let allocator = (this.allocators ??= new Map<string, StepIdAllocator>()).get(name)
+    if (!allocator) {
+      const { history, values, fingerprint } = this.run
+      const firstId = baseId(this.id, name) + this.mark
+      allocator = new StepIdAllocator(firstId, history, (input) => fingerprint(values.read(input)))
+      this.allocators.set(name, allocator)
+    }
+    return allocator
+  }
+
+  get id(): string {
+    return this.scope.id
+  }
+
+  get inherited(): InheritedContext {
+    return this.scope.inherited
+  }
+
+  get past(): PastStep | undefined {
+    return this.scope.past
+  }
+
+  get signal(): AbortSignal {
+    return this.scope.signal
+  }
+
+  get isOver(): boolean {
+    // This scope is an attempt's. Its parent is the step's, which finishes only once the result is recorded.
+    return this.scope.cancelled !== undefined || (this.scope.parent?.isFinished ?? false)
+  }
+
+  now(): number {
+    return this.run.clock.now()
+  }
+
+  annotate(details: Details): void {
+    this.details = { ...this.details, ...details }
+  }
+
+  warn(code: string, message: string): void {
+    this.run.warn(code, message, this.id)
+  }
+
+  warnOnce(code: string, message: string, subject?: string): void {
+    this.run.warnOnce(code, message, this.id, subject)
+  }
+
+  suspend(until: Suspension): Promise<Answer | undefined> {
+    return suspend(this.run, this.scope, until)
+  }
+
+  refuse(error: unknown): Promise<never> {
+    this.run.refuse(error)
+    return this.scope.halt()
+  }
+}
+
+/** The step that the caller is running in, as a verb sees it. */
+export function currentStep(): StepHandle {
+  return currentFrame()
+}
+
+/** The frame that the caller is running in. Throws if there is none. */
+export function currentFrame(): Frame {
+  const frame = storage.getStore()
+  if (frame) return frame
+  const other = copies.find(({ isInRun }) => isInRun())
+  if (other) {
+    throw new StepbookError(
+      'two_copies',
+      `this program has loaded two copies of Stepbook. The run was started by the one in ${other.folder}, and this ` +
+        `step is from the one in ${OWN_FOLDER}. Keep one: "npm ls stepbook" shows what needs each, and a library ` +
+        'should have stepbook as a peer dependency.',
+    )
+  }
+  throw new StepbookError(
+    'outside_run',
+    'a step was called outside a run. Call it from a flow that the stepbook command or runFlow() has started.',
+  )
+}
+
+// Two copies of the package cannot share a run: they may be of different versions, and each knows only its own classes.
+// So each registers on the global object, and the other can then say what is wrong. This shape must never change.
+const COPIES = Symbol.for('stepbook.copies')
+const copies = ((globalThis as { [COPIES]?: { folder: string; isInRun: () => boolean }[] })[COPIES] ??= [])
+const OWN_FOLDER = fileURLToPath(new URL('.', import.meta.url)).replace(/\/(run\/engine\/)?$/, '')
+copies.push({ folder: OWN_FOLDER, isInRun: () => storage.getStore() !== undefined })

@@ -1,0 +1,83 @@
+// What the program around a run can see of it and do to it. That program is the command, the testkit or a user's own.
+import type { Breach } from '../../envelope.js'
+import type { StandIn } from '../../providers/index.js'
+import type { Replay } from '../replay/index.js'
+import type { JournalRecord, PastStep, RunSpend, Waiting } from '../state/index.js'
+import type { Encoded } from '../values/index.js'
+import type { Clock } from './clock.js'
+import type { RunView, StepSpec, StreamedText } from './verb.js'
+
+/** Why a run is stopping. `halted` is the runner's own refusal or fault, which is thrown to whoever started the run. */
+export type Ending =
+  | { status: 'completed'; output: Encoded }
+  | { status: 'failed'; error: unknown; causes?: string[] }
+  | { status: 'aborted'; breach: Breach }
+  | { status: 'waiting'; waiting: Waiting[]; causes?: string[] }
+  | { status: 'interrupted'; reason: string }
+  | { status: 'halted'; error: unknown }
+
+/** How a run reports to the program around it. */
+export interface Listeners {
+  /** Called with each new record, once it is on disk. */
+  onRecord?: (record: JournalRecord) => void
+  /** Called with a model's text as it streams. It is provisional: a call that fails starts again with the next attempt. */
+  onDelta?: (delta: StreamedText) => void
+}
+
+/** Puts a question to a person at the terminal. Returns nothing if nobody is there. */
+export type Prompter = (waiting: Waiting, signal: AbortSignal) => Promise<string | undefined>
+
+/** A run that this process has open. */
+export interface RunHandle extends RunView {
+  readonly ending: Ending | undefined
+  readonly replay: Pick<Replay, 'served' | 'unasked' | 'drained'>
+  /** Called with each step that is about to run. The journal may get its record only later. */
+  onStart?: (step: string) => void
+  /** Where the run has got to. */
+  progress(): RunProgress
+  warn(code: string, message: string, step?: string): void
+  warnOnce(code: string, message: string, step?: string): void
+  /** Calls back, again and again, for as long as the run has been idle for its clock's patience. */
+  whileIdle(callback: () => void): void
+  stop(ending: Ending): void
+}
+
+export interface RunProgress {
+  spend: RunSpend
+  /** How many steps count against `max_steps`. */
+  steps: number
+  /** Whether any step will move without a person's help. */
+  isBusy: boolean
+  stepInFlight?: string
+  /** The outermost steps that have no result. */
+  unfinished: string[]
+  /** The step whose failure the flow's own code received, if it has called no step since. */
+  lastFailure?: string
+}
+
+/** How a test, a rehearsal or a replay alters a run. An ordinary run has none of these. */
+export interface TestHooks {
+  clock?: Clock
+  standIn?: StandIn
+  /** A new key has the flow's own files evaluated again, though this process has loaded them before. */
+  cacheKey?: string
+  /** What every tool returns, without its body being run or approved. */
+  toolResult?: (tool: string) => string
+  /** Whether a step that has no recorded result may run. If not, its branch halts. */
+  mayRun?(step: HookedStep): boolean
+  /** Finished steps to look at again before their recorded results are returned. */
+  rerun?: { includes(past: PastStep): boolean; run(step: HookedStep): Promise<void> }
+}
+
+/** A step, as a test hook sees it. */
+export interface HookedStep extends Pick<StepSpec<unknown, unknown>, 'kind' | 'childrenHoldInput'> {
+  id: string
+  once: boolean
+  input: Encoded
+  /** What the journal holds of this step, and of its parent. */
+  past?: PastStep
+  parentPast?: PastStep
+  /** Runs the body with no reservation and no record, and returns its result as the journal would. */
+  runBody(): Promise<unknown>
+  refuse(error: unknown): Promise<never>
+}

@@ -1,0 +1,98 @@
+import { messageOf } from '../../errors.js'
+import { Snapshots } from '../../git/index.js'
+import { Run, type Ending, type RunHandle, type RunParts } from '../engine/index.js'
+import { History, rulesOf, type JournalRecord, type Settings } from '../state/index.js'
+import { runFolder, type RunStore } from '../store/index.js'
+import type { ValueStore } from '../values/index.js'
+import { drive, type RunResult } from './drive.js'
+import type { CommonOptions, HostOptions } from './options.js'
+
+/** What the store holds of a run, once it is locked. For a new run that is nothing. */
+export interface StoredRun {
+  history: History
+  /** Only the records that the history does not stand in for: all but starts, and results of steps other than models'. */
+  records: JournalRecord[]
+  /** The steps whose model calls a crash cut off. */
+  cutOff: string[]
+  values: ValueStore
+  folder: string
+}
+
+/** How to continue from there. */
+export interface Opening extends RunParts {
+  /** Calls the flow with its input. */
+  main: () => unknown
+  snapshots?: Snapshots
+  /** Ends the run before the flow is called. */
+  ending?: Ending
+}
+
+/**
+ * The one way in which a run is opened, whether to start, resume, fork or replay it: lock it, read it, let `prepare`
+ * decide how to continue, drive the flow to an end, and release the lock. `prepare` may refuse, which leaves the run as
+ * it was, or return a result if there is nothing to do.
+ */
+export async function openRun(
+  { store, id, isNew = false }: { store: RunStore; id: string; isNew?: boolean },
+  options: Pick<CommonOptions, 'signal' | 'onRecord' | 'onDelta'>,
+  host: HostOptions,
+  prepare: (stored: StoredRun) => Opening | RunResult | Promise<Opening | RunResult>,
+): Promise<RunResult> {
+  const history = new History([])
+  const records: JournalRecord[] = []
+  const take = (record: JournalRecord): void => {
+    history.apply(record)
+    if (record.type !== 'start' && (record.type !== 'step' || rulesOf(record).callsModel)) records.push(record)
+  }
+  const locked = await (isNew ? store.create(id) : store.open(id, take))
+  try {
+    const { values, folder } = locked
+    const opening = await prepare({ history, records, cutOff: history.closeSegment(), values, folder })
+    if ('status' in opening) {
+      await locked.tidy()
+      return opening
+    }
+
+    const { snapshots, ending, main } = opening
+    const [first] = opening.entries
+    if (first && snapshots) Object.assign(first, { snapshot: await snapshots.take() })
+    const run: Run = new Run(locked, opening, {
+      listeners: options,
+      prompter: host.prompter,
+      testHooks: host.testHooks,
+      snapshotAfter: snapshots && ((step, kind) => snapshotAfter(run, snapshots, step, kind)),
+    })
+    if (isNew) markLatest(store, run, id)
+    else for (const { code, message } of locked.warnings) run.warn(code, message)
+    if (ending) run.stop(ending)
+    host.onOpen?.(run)
+    return await drive(run, main, { ...host, signal: options.signal })
+  } finally {
+    await locked.release()
+  }
+}
+
+/** Marks a run as the store's latest, or warns that it could not. */
+export function markLatest(store: RunStore, run: RunHandle, id = run.id): void {
+  try {
+    store.markLatest(id)
+  } catch (error) {
+    run.warn('no_latest_link', `The "latest" link was not updated: ${messageOf(error)}`)
+  }
+}
+
+/** The recorder of the workspace, if the run takes snapshots. Refuses a workspace that is not in git. */
+export async function snapshotsOf({ snapshots, workspace, dir }: Settings, id: string): Promise<Snapshots | undefined> {
+  return snapshots ? Snapshots.open(workspace, id, runFolder(dir, id)) : undefined
+}
+
+/** A failure is only a warning: it should not cost a step its result. */
+async function snapshotAfter(run: Run, snapshots: Snapshots, step: string, kind: string): Promise<string | undefined> {
+  try {
+    return rulesOf({ kind }).changesFiles ? await snapshots.take() : undefined
+  } catch (error) {
+    const message = `The workspace was not recorded, so a fork may get older files: ${messageOf(error)}`
+    run.warn('snapshot_failed', message, step)
+    return undefined
+  }
+}

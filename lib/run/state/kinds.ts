@@ -1,0 +1,39 @@
+/** What depends on the kind of a step. The engine treats all kinds alike. */
+interface KindRules {
+  /** Whether its body may change the workspace, so that a snapshot follows it. */
+  changesFiles: boolean
+  /** Whether a person may supply its result. The results of the others have a form that the runner relies on. */
+  takesAnswer: boolean
+  /** Whether its input has a `schema` that such an answer must fit. */
+  hasAnswerSchema: boolean
+  /** Whether it deals with its children's failures, so that a retry reopens only those that made it fail. */
+  handlesChildFailures: boolean
+  /** Whether it is one request to a model. */
+  callsModel: boolean
+}
+
+/** The rules for a kind that is not listed below, such as one from a later version. */
+const DEFAULTS: KindRules = {
+  changesFiles: true,
+  takesAnswer: false,
+  hasAnswerSchema: false,
+  handlesChildFailures: false,
+  callsModel: false,
+}
+
+const KINDS = new Map<string, KindRules>([
+  ['step', { ...DEFAULTS, takesAnswer: true }],
+  ['item', { ...DEFAULTS, takesAnswer: true }],
+  ['loop', { ...DEFAULTS, takesAnswer: true }],
+  ['tool', { ...DEFAULTS, takesAnswer: true }],
+  ['exec', DEFAULTS],
+  ['stop', DEFAULTS],
+  ['sleep', { ...DEFAULTS, changesFiles: false }],
+  ['ask', { ...DEFAULTS, changesFiles: false, takesAnswer: true, hasAnswerSchema: true }],
+  ['agent', { ...DEFAULTS, changesFiles: false, takesAnswer: true, handlesChildFailures: true }],
+  ['model', { ...DEFAULTS, changesFiles: false, callsModel: true }],
+])
+
+export function rulesOf({ kind }: { kind: string }): KindRules {
+  return KINDS.get(kind) ?? DEFAULTS
+}
