@@ -16,7 +16,7 @@ export {
   type Limits,
   type SandboxSettings,
 } from './envelope/schema.js'
-export { Place } from './envelope/line.js'
+export { Place } from './envelope/wait-queue.js'
 export { addSpend, NO_SPEND, roundUsd, unconfirmed, type Charge, type Spend } from './envelope/spend.js'
 export { brieflySpent, tokens, unconfirmedNote } from './envelope/spend-text.js'
 export { isUnnamedTool, toolObjection, type ToolObjection } from './envelope/tools.js'
@@ -35,10 +35,10 @@ export async function loadEnvelope(source: string | Envelope | undefined): Promi
   if (source === undefined || source === '') {
     throw new Refusal('no_envelope', 'nothing runs without an envelope. Give one, as in --envelope envelope.json.')
   }
-  if (typeof source !== 'string') return checked(source, () => 'envelope', null)
+  if (typeof source !== 'string') return parseEnvelope(source, () => 'envelope', null)
 
   const document = parseJson(await readText(source), source)
-  const loaded = checked(document.value, (keys) => document.placeOf(keys), path.resolve(source))
+  const loaded = parseEnvelope(document.value, (keys) => document.placeOf(keys), path.resolve(source))
   if (loaded.envelope.prices) await assertTrusted(source)
   return loaded
 }
@@ -48,7 +48,7 @@ export function folderOf({ envelope_file }: Pick<LoadedEnvelope, 'envelope_file'
   return envelope_file === null ? process.cwd() : path.dirname(envelope_file)
 }
 
-function checked(
+function parseEnvelope(
   value: unknown,
   placeOf: (keys: readonly PropertyKey[]) => string,
   envelope_file: string | null,

@@ -19,7 +19,7 @@ export { recover, settle, type Recovered } from './journal/recover.js'
 export { writeDurably } from './journal/rewriter.js'
 export { syncFolder, type Owner } from './journal/twins.js'
 
-const NO_ROOM = new Set(['ENOSPC', 'EDQUOT', 'EFBIG'])
+const NO_SPACE_CODES = new Set(['ENOSPC', 'EDQUOT', 'EFBIG'])
 /** Any number of records may be ready together, and all of them would not fit in one string. */
 const PIECE_CHARACTERS = 16 * 1024 * 1024
 
@@ -38,7 +38,7 @@ export function* piecesOf(records: Iterable<object>): Generator<Buffer> {
 /** What to do about a failed read or write, by the system's code for it. */
 export function remedyFor(cause: unknown): string {
   const code = codeOf(cause) ?? ''
-  if (NO_ROOM.has(code)) return 'Free some space'
+  if (NO_SPACE_CODES.has(code)) return 'Free some space'
   if (code === 'EMFILE' || code === 'ENFILE') return 'Too many files are open. Do less at once, or raise "ulimit -n"'
   return ['EACCES', 'EPERM', 'EROFS'].includes(code)
     ? 'Check who owns the folder, and its permissions'
@@ -48,7 +48,7 @@ export function remedyFor(cause: unknown): string {
 /** The error for a write that the system rejected. `neededBytes` is the free space that a resume would need. */
 export function writeFailure(file: string, cause: unknown, neededBytes = 0): StepbookError {
   const room =
-    neededBytes > 0 && NO_ROOM.has(codeOf(cause) ?? '')
+    neededBytes > 0 && NO_SPACE_CODES.has(codeOf(cause) ?? '')
       ? ` A resume needs ${megabytes(neededBytes)} free for a second copy of the journal, and twice what it then writes.`
       : ''
   const message = `cannot write ${file}: ${messageOf(cause)}. ${remedyFor(cause)}, then resume.${room}`

@@ -2,7 +2,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { codeOf, StepbookError } from './errors.js'
 
-const MOST_LINKS = 40
+const MAX_LINKS = 40
 
 /** A symbolic link, and its target as it is written. */
 export interface Link {
@@ -35,7 +35,7 @@ export function trace(file: string): { real: string; links: Link[] } {
       continue
     }
     const target = fs.readlinkSync(next)
-    if (links.push({ path: next, target }) > MOST_LINKS) {
+    if (links.push({ path: next, target }) > MAX_LINKS) {
       throw new StepbookError('link_loop', `${file} leads through a loop of symbolic links. Remove one of them.`)
     }
     if (path.isAbsolute(target)) real = '/'

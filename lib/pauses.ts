@@ -1,12 +1,12 @@
 // Time for which this process was stopped, as by Ctrl-Z. It is known by a gap in a pulse that ends with SIGCONT.
 import { setTimeout as sleep } from 'node:timers/promises'
 
-const PULSE_MS = 100
+const HEARTBEAT_MS = 100
 /** Overdue timers run before a signal's handler does, so a gap stays in doubt for this long. */
 const SIGNAL_MS = 50
 
 let pausedMs = 0
-let doubtMs = 0
+let unconfirmedMs = 0
 let watch: { users: number; timer: NodeJS.Timeout; at: number; cpu: NodeJS.CpuUsage } | undefined
 
 /** Like `performance.now()`, less the pauses that have been noticed. */
@@ -16,7 +16,7 @@ export function runningNow(): number {
 
 /** Recent time that `runningNow` counts, and that may yet turn out to be a pause. It may also be a blocking call. */
 export function doubtfulMs(): number {
-  return doubtMs + idleSincePulse()
+  return unconfirmedMs + idleSinceHeartbeat()
 }
 
 /** Resolves once no time is in doubt. */
@@ -27,7 +27,7 @@ export async function pausesKnown(): Promise<void> {
 /** Watches for pauses until the returned function is called. */
 export function watchPauses(): () => void {
   if (!watch) process.on('SIGCONT', onContinue)
-  const own = (watch ??= { users: 0, timer: setInterval(onPulse, PULSE_MS).unref(), ...pulse() })
+  const own = (watch ??= { users: 0, timer: setInterval(onHeartbeat, HEARTBEAT_MS).unref(), ...heartbeat() })
   own.users++
   return () => {
     if (--own.users > 0) return
@@ -37,28 +37,28 @@ export function watchPauses(): () => void {
   }
 }
 
-function pulse(): { at: number; cpu: NodeJS.CpuUsage } {
+function heartbeat(): { at: number; cpu: NodeJS.CpuUsage } {
   return { at: performance.now(), cpu: process.cpuUsage() }
 }
 
 /** For how long the next pulse has been overdue with the process doing nothing. */
-function idleSincePulse(): number {
-  const overdue = watch ? performance.now() - watch.at - PULSE_MS : 0
-  if (!watch || overdue < PULSE_MS) return 0
+function idleSinceHeartbeat(): number {
+  const overdue = watch ? performance.now() - watch.at - HEARTBEAT_MS : 0
+  if (!watch || overdue < HEARTBEAT_MS) return 0
   const { user, system } = process.cpuUsage(watch.cpu)
   return Math.max(0, overdue - (user + system) / 1000)
 }
 
-function onPulse(): void {
-  const idle = idleSincePulse()
-  if (watch) Object.assign(watch, pulse())
+function onHeartbeat(): void {
+  const idle = idleSinceHeartbeat()
+  if (watch) Object.assign(watch, heartbeat())
   if (idle === 0) return
-  doubtMs = idle
-  setTimeout(() => (doubtMs = 0), SIGNAL_MS).unref()
+  unconfirmedMs = idle
+  setTimeout(() => (unconfirmedMs = 0), SIGNAL_MS).unref()
 }
 
 function onContinue(): void {
   pausedMs += doubtfulMs()
-  doubtMs = 0
-  if (watch) Object.assign(watch, pulse())
+  unconfirmedMs = 0
+  if (watch) Object.assign(watch, heartbeat())
 }

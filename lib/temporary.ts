@@ -23,13 +23,13 @@ export async function inTemporaryFolder<Result>(work: (folder: string) => Promis
 }
 
 // One for the process, so that any number of tests add one exit listener.
-let lasting: string | undefined
+let processFolder: string | undefined
 
 /** A new folder that a test may look into for as long as its process lives. */
 export function lastingFolder(): string {
-  if (lasting === undefined) {
-    const parent = (lasting = temporaryFolder())
+  if (processFolder === undefined) {
+    const parent = (processFolder = temporaryFolder())
     process.once('exit', () => removeFolder(parent))
   }
-  return fs.mkdtempSync(path.join(lasting, 'test-'))
+  return fs.mkdtempSync(path.join(processFolder, 'test-'))
 }

@@ -1,6 +1,6 @@
 import { runningNow } from './pauses.js'
 
-const LONGEST_TIMEOUT_MS = 2 ** 31 - 1
+const MAX_TIMEOUT_MS = 2 ** 31 - 1
 
 /** The most that a timer which fires late waits for what arrived while the process could not see it. */
 const CATCH_UP_MS = 1000
@@ -23,8 +23,7 @@ export function afterRunning(seconds: number, callback: () => void): () => void 
 /** Calls back after this many seconds, even more than the 24 days that `setTimeout` takes. Gives a way to cancel. */
 export function after(seconds: number, callback: () => void): () => void {
   const due = performance.now() + seconds * 1000
-  const arm = (): NodeJS.Timeout =>
-    setTimeout(check, Math.min(Math.max(due - performance.now(), 0), LONGEST_TIMEOUT_MS))
+  const arm = (): NodeJS.Timeout => setTimeout(check, Math.min(Math.max(due - performance.now(), 0), MAX_TIMEOUT_MS))
   const check = (): void => {
     if (performance.now() >= due) callback()
     else timer = arm()

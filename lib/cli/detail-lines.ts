@@ -3,8 +3,8 @@ import { messageOf } from '../errors.js'
 import { age, duration } from '../formats/figures.js'
 import { isObject } from '../formats/json.js'
 import { clip } from '../formats/phrases.js'
-import { readable } from '../formats/readable.js'
-import { isListItem, type RunDetails, type StepDetails, type StepNode, type Utterance } from '../inspect/index.js'
+import { toYaml } from '../formats/yaml.js'
+import { isListItem, type RunDetails, type StepDetails, type StepNode, type TranscriptEntry } from '../inspect/index.js'
 import { gauges, modelName, nearby, statusCell } from './figures.js'
 import { paint, type Colour, type Line } from './screen.js'
 import { row } from './summary.js'
@@ -32,7 +32,7 @@ export function runLines(run: RunDetails): Line[] {
     ...run.warnings.map(({ message }) => row('warning', message)),
     ...waiting.map((each) => row('waiting', `${each.id}: ${each.message}`)),
     ...treeLines(run.steps),
-    ...section('output', readable(run.output)),
+    ...section('output', toYaml(run.output)),
   ]
 }
 
@@ -42,10 +42,10 @@ export function stepLines(step: StepDetails): Line[] {
   const facts = [kind, status, duration(seconds), brieflySpent(spend)].filter(Boolean).join(' · ')
   return [
     [paint('bold', id), `  ${facts}`],
-    ...(conversation ? conversation.flatMap(utteranceLines) : section('input', readable(step.input))),
+    ...(conversation ? conversation.flatMap(entryLines) : section('input', toYaml(step.input))),
     ...section('earlier tries', step.attempts.map(messageOf).join('\n')),
-    ...section('output', readable(step.output)),
-    ...section('error', isObject(error) && typeof error.stack === 'string' ? error.stack : readable(error)),
+    ...section('output', toYaml(step.output)),
+    ...section('error', isObject(error) && typeof error.stack === 'string' ? error.stack : toYaml(error)),
     ...(conversation ? [] : treeLines(step.children)),
   ]
 }
@@ -66,7 +66,7 @@ function treeLines(steps: StepNode[]): Line[] {
       duration(node.seconds),
       ...(facts ? [facts] : []),
     ]
-    const shown = siblings > LONG_LIST && isListItem(node) && isAllWell(node) ? [] : node.children
+    const shown = siblings > LONG_LIST && isListItem(node) && isFullyCompleted(node) ? [] : node.children
     return [own, ...shown.flatMap((child) => rowsOf(child, `${indent}  `, shown.length))]
   }
   return steps.length > 0
@@ -80,11 +80,11 @@ function treeLines(steps: StepNode[]): Line[] {
     : []
 }
 
-function isAllWell({ status, children }: StepNode): boolean {
-  return status === 'completed' && children.every(isAllWell)
+function isFullyCompleted({ status, children }: StepNode): boolean {
+  return status === 'completed' && children.every(isFullyCompleted)
 }
 
-function utteranceLines({ role, step, text }: Utterance): Line[] {
+function entryLines({ role, step, text }: TranscriptEntry): Line[] {
   return section(`${role} (${step.slice(step.lastIndexOf('/') + 1)})`, text)
 }
 

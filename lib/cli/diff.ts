@@ -1,6 +1,6 @@
 import { unconfirmedNote } from '../envelope.js'
 import { count, dollars, duration } from '../formats/figures.js'
-import { compare, type Comparison, type Parting } from '../inspect/index.js'
+import { compare, type Comparison, type Divergence } from '../inspect/index.js'
 import { loadRun, locateRun } from '../run/index.js'
 import { command, dirFlag, jsonFlag } from './flags.js'
 import { paint, diffLines, printJson, printResult, type Line } from './screen.js'
@@ -26,22 +26,22 @@ export const diffCommand = command({
     const comparison = compare(a, b)
     if (json) return printJson(comparison)
 
-    const { parting, runs } = comparison
+    const { parting: divergence, runs } = comparison
     const { diffOf } = await import('../formats/diff.js')
-    const where = parting
+    const where = divergence
       ? [
-          headline(parting, runs),
-          ...diffLines(diffOf({ label: runs[0], value: parting.a }, { label: runs[1], value: parting.b })),
+          headline(divergence, runs),
+          ...diffLines(diffOf({ label: runs[0], value: divergence.a }, { label: runs[1], value: divergence.b })),
         ]
       : ['The runs took the same steps, with the same inputs and results.']
     printResult([...where, '', ...spendLines(comparison)])
   },
 })
 
-function headline(parting: Parting, [a, b]: Comparison['runs']): string {
-  if (parting.step === null) return `The runs part at the flow's ${parting.in}.`
-  if (parting.in !== 'presence') return `The runs part at the ${parting.in} of step ${parting.step}.`
-  return `The runs part at step ${parting.step}, which only ${parting.a === undefined ? b : a} has.`
+function headline(divergence: Divergence, [a, b]: Comparison['runs']): string {
+  if (divergence.step === null) return `The runs part at the flow's ${divergence.in}.`
+  if (divergence.in !== 'presence') return `The runs part at the ${divergence.in} of step ${divergence.step}.`
+  return `The runs part at step ${divergence.step}, which only ${divergence.a === undefined ? b : a} has.`
 }
 
 function spendLines({ runs, spend: { a, b, difference } }: Comparison): Line[] {

@@ -53,14 +53,12 @@ export function modelName(model: string): string {
 }
 
 /** A stored value on one line. */
-export function brief(value: Json | undefined, most: number): string {
-  return clip(JSON.stringify(value ?? null), most)
+export function brief(value: Json | undefined, max: number): string {
+  return clip(JSON.stringify(value ?? null), max)
 }
 
 /** The message of a stored error, on one line. */
-export function errorLine(error: Json | undefined, most = 200): string {
+export function errorLine(error: Json | undefined, max = 200): string {
   const message = isObject(error) ? error.message : error
-  return typeof message === 'string'
-    ? clip(message.slice(0, most * 2).replace(/\s+/g, ' '), most)
-    : brief(message, most)
+  return typeof message === 'string' ? clip(message.slice(0, max * 2).replace(/\s+/g, ' '), max) : brief(message, max)
 }

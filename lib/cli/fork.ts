@@ -18,12 +18,12 @@ export const forkCommand = command({
   async handler(args) {
     const { run, flow, from, id, retry, keep, envelope, override, model, workspace, baseUrl, dir } = args
     const original = await loadRun(locateRun(run, dir))
-    await runInForeground(args, (options, terminal) =>
+    await runInForeground(args, (options, host) =>
       forkRun(
         original,
         flow,
         { ...options, from, id, dir, retry, keep, envelope, override, model, workspace },
-        { ...terminal, baseUrl },
+        { ...host, baseUrl },
       ),
     )
   },

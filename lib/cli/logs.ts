@@ -35,9 +35,9 @@ export const logsCommand = command({
     }),
 
   async handler({ run, dir, follow: follows, json, verbose }) {
-    const place = locateRun(run, dir)
+    const location = locateRun(run, dir)
     // `latest` may point at another run by the time that more is read.
-    const reader = readerOf(fs.existsSync(place) ? fs.realpathSync(place) : place)
+    const reader = readerOf(fs.existsSync(location) ? fs.realpathSync(location) : location)
     process.stdout.on('error', () => process.exit())
     const batches = follows ? follow(reader) : recordsOf(reader)
     for await (const batch of batches) {

@@ -12,7 +12,7 @@ export function terminalPrompter(screen: Screen, footer: Footer): Prompter | und
   if (!process.stdin.isTTY || !process.stderr.isTTY) return undefined
   let previous: Promise<unknown> = Promise.resolve()
 
-  async function put({ id, message, schema }: Waiting, signal: AbortSignal): Promise<string | undefined> {
+  async function prompt({ id, message, schema }: Waiting, signal: AbortSignal): Promise<string | undefined> {
     // A refused answer's warning is on its way to the screen, and belongs above the question.
     await new Promise((resolve) => setTimeout(resolve, 50))
     if (signal.aborted || process.stdin.readableEnded) return undefined
@@ -26,7 +26,7 @@ export function terminalPrompter(screen: Screen, footer: Footer): Prompter | und
   }
 
   return (waiting, signal) => {
-    const answer = previous.then(() => put(waiting, signal))
+    const answer = previous.then(() => prompt(waiting, signal))
     previous = answer
     return answer
   }

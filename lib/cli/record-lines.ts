@@ -69,10 +69,10 @@ function factsOf({ kind, input, output, spend, model, estimated }: Recorded<Step
   if (spend.rounds === 0) return []
   const isScripted = typeof model === 'string' && scriptOf(model) !== undefined
   const notices = isObject(output) && Array.isArray(output.notices) ? output.notices : []
-  const told = notices
+  const noticeLines = notices
     .filter((notice) => typeof notice === 'string')
     .map((notice) => `told: ${clip(notice.replaceAll('\n', ' '), 120)}`)
-  return [tokens(spend), ...(estimated ? ['estimated'] : []), ...(isScripted ? ['scripted'] : []), ...told]
+  return [tokens(spend), ...(estimated ? ['estimated'] : []), ...(isScripted ? ['scripted'] : []), ...noticeLines]
 }
 
 /** What a resume changed, as a phrase for each kind of change. */

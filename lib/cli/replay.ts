@@ -15,16 +15,16 @@ export const replayCommand = command({
     }),
 
   async handler({ run, dir, flow, workspace, liveTools, json }) {
-    const recording = await loadRun(locateRun(run, dir))
+    const loaded = await loadRun(locateRun(run, dir))
     const { replay, Difference } = await import('../testkit/index.js')
-    const { id } = recording.header
+    const { id } = loaded.header
     new Screen().captureOutput()
     // As in a run, the flow may attach a handler late.
     process.on('unhandledRejection', () => undefined)
     try {
-      const steps = await replay(recording, flow, { liveTools, workspace })
+      const steps = await replay(loaded, flow, { liveTools, workspace })
       if (json) return printJson({ id, same: true, steps })
-      const extent = recording.status === 'completed' ? '' : `, as far as that ${recording.status} run got`
+      const extent = loaded.status === 'completed' ? '' : `, as far as that ${loaded.status} run got`
       printResult([[paint('green', '✓ '), `The flow does what run ${id} recorded, in all ${steps} steps${extent}.`]])
     } catch (error) {
       if (!(error instanceof Difference)) throw error

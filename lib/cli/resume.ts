@@ -37,11 +37,11 @@ export const resumeCommand = command({
   async handler(args) {
     const { run: id, flow, retry, keep, envelope, override, dir, model, workspace, baseUrl } = args
     const answers = answersOf(args)
-    await runInForeground(args, (options, terminal) =>
+    await runInForeground(args, (options, host) =>
       resumeRun(
         flow,
         { ...options, id, answers, retry, keep, envelope, override, dir, model, workspace },
-        { ...terminal, baseUrl, insistsOnOverride: true },
+        { ...host, baseUrl, insistsOnOverride: true },
       ),
     )
   },

@@ -27,11 +27,11 @@ export const runCommand = command({
       throw new Refusal('usage', `"${flow}" is neither a command nor a .ts or .js file. See stepbook --help.`)
     }
     const { input, sets } = await readInput(args)
-    await runInForeground(args, (options, terminal) =>
+    await runInForeground(args, (options, host) =>
       startRun(
         flow,
         { ...options, envelope, id, dir, model, workspace, snapshots },
-        { ...terminal, baseUrl, inputFor: ({ schema }) => applySets(input, sets, schema) },
+        { ...host, baseUrl, inputFor: ({ schema }) => applySets(input, sets, schema) },
       ),
     )
   },

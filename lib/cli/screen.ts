@@ -1,5 +1,5 @@
 import { styleText } from 'node:util'
-import { harmless } from '../formats/phrases.js'
+import { escapeControls } from '../formats/phrases.js'
 import { toPlainJson } from '../formats/plain-json.js'
 
 export type Colour = 'red' | 'green' | 'yellow' | 'cyan' | 'dim' | 'bold'
@@ -105,8 +105,10 @@ function isTerminal(stream: NodeJS.WriteStream): boolean {
 function render(line: Line, stream: NodeJS.WriteStream): string {
   const hasColour = isTerminal(stream) && !process.env.NO_COLOR
   const spans = [line].flat().map((span) => {
-    if (typeof span === 'string') return harmless(span)
-    return hasColour ? styleText(span.colour, harmless(span.text), { validateStream: false }) : harmless(span.text)
+    if (typeof span === 'string') return escapeControls(span)
+    return hasColour
+      ? styleText(span.colour, escapeControls(span.text), { validateStream: false })
+      : escapeControls(span.text)
   })
   return spans.join('')
 }

@@ -21,15 +21,15 @@ export const showCommand = command({
       const note = leftOut > 0 ? ` To keep it small, ${count(leftOut)} steps have no input or output in it.` : ''
       return new Screen().print(`Wrote ${html}.${note}`)
     }
-    const recording = await loadRun(locateRun(run, dir))
-    if (otlp) return printJson(toOtlp(recording))
+    const loaded = await loadRun(locateRun(run, dir))
+    if (otlp) return printJson(toOtlp(loaded))
 
     const { runLines, stepLines } = await import('./detail-lines.js')
     if (step === undefined) {
-      const details = runDetails(recording)
+      const details = runDetails(loaded)
       return json ? printJson(details) : printResult(runLines(details))
     }
-    const details = stepDetails(recording, findStep(step, allSteps(recording.history.root), 'a step of this run'))
+    const details = stepDetails(loaded, findStep(step, allSteps(loaded.history.root), 'a step of this run'))
     return json ? printJson(details) : printResult(stepLines(details))
   },
 })

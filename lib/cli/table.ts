@@ -1,4 +1,4 @@
-import { harmless } from '../formats/phrases.js'
+import { escapeControls } from '../formats/phrases.js'
 import { paint, type Colour, type Line } from './screen.js'
 
 export type Cell = string | { colour: Colour; text: string }
@@ -7,8 +7,8 @@ export type Cell = string | { colour: Colour; text: string }
 export function table(heading: string[], rows: Cell[][]): Line[] {
   const all = [heading.map((text): Cell => paint('dim', text)), ...rows]
   const textOf = (cell: Cell = ''): string =>
-    harmless(typeof cell === 'string' ? cell : cell.text).replace(/[\n\t]/g, ' ')
-  const widths = heading.map((_, column) => all.reduce((most, row) => Math.max(most, textOf(row[column]).length), 0))
+    escapeControls(typeof cell === 'string' ? cell : cell.text).replace(/[\n\t]/g, ' ')
+  const widths = heading.map((_, column) => all.reduce((max, row) => Math.max(max, textOf(row[column]).length), 0))
   return all.map((row) =>
     row.map((cell, column) => {
       const text = column === row.length - 1 ? textOf(cell) : textOf(cell).padEnd((widths[column] ?? 0) + 2)

@@ -1,5 +1,5 @@
 import { StepbookError } from '../errors.js'
-import { wakeFirst, type Line } from './line.js'
+import { wakeFirst, type WaitQueue } from './wait-queue.js'
 import type { Limits } from './schema.js'
 import { addSpend, NO_SPEND, roundUsd, type Spend } from './spend.js'
 
@@ -54,7 +54,7 @@ export class Budget {
   private readonly chain: Budget[]
   /** The sum of the open reservations. Those with no known cost are counted apart, since null cannot be taken off again. */
   private readonly reserved = { known: NO_SPEND, unpriced: 0 }
-  private readonly line: Line = new Set()
+  private readonly queue: WaitQueue = new Set()
 
   constructor(
     private readonly caps: Limits,
@@ -92,8 +92,8 @@ export class Budget {
   }
 
   /** The line to wait in, if there is an obstacle: that of the budget which has no room. */
-  lineFor(need: Partial<Spend>): Line | undefined {
-    return this.firstOver(need, (budget) => budget.committed)?.budget.line
+  lineFor(need: Partial<Spend>): WaitQueue | undefined {
+    return this.firstOver(need, (budget) => budget.committed)?.budget.queue
   }
 
   /** Sets an amount aside. The caller has seen that there is no obstacle to it. */
@@ -109,7 +109,7 @@ export class Budget {
         for (const budget of this.chain) {
           budget.countReserved(reservation.amount, -1)
           budget.used.spent = addSpend(budget.used.spent, actual)
-          wakeFirst(budget.line)
+          wakeFirst(budget.queue)
         }
         return (spent = actual)
       },

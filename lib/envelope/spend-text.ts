@@ -4,12 +4,12 @@ import { count, dollars } from '../formats/figures.js'
 /** The parts of a spend that are not nothing. */
 export function brieflySpent(spend: Charge): string {
   const { rounds, tool_calls, usd } = spend
-  const some = (number: number, noun: string): string[] =>
+  const counted = (number: number, noun: string): string[] =>
     number > 0 ? [`${count(number)} ${noun}${number > 1 ? 's' : ''}`] : []
   const unknown = usd === null ? [dollars(usd)] : []
   return [
-    ...some(rounds, 'round'),
-    ...some(tool_calls, 'call'),
+    ...counted(rounds, 'round'),
+    ...counted(tool_calls, 'call'),
     ...(rounds > 0 ? [tokens(spend)] : []),
     ...unknown,
   ].join(', ')
@@ -24,8 +24,10 @@ export function tokens({ input_tokens, output_tokens, usd, unconfirmed }: Charge
     output_tokens: output_tokens - unconfirmed.output_tokens,
     usd: usd && roundUsd(usd - (unconfirmed.usd ?? 0)),
   }
-  const apart = `unconfirmed ${tokens(unconfirmed)}`
-  return reported.input_tokens + reported.output_tokens > 0 ? `${tokens(reported)} + ${apart}` : apart
+  const unconfirmedText = `unconfirmed ${tokens(unconfirmed)}`
+  return reported.input_tokens + reported.output_tokens > 0
+    ? `${tokens(reported)} + ${unconfirmedText}`
+    : unconfirmedText
 }
 
 /** For beside a total that counts against a cap: the part of it that calls which were cut off had reserved. */

@@ -11,14 +11,14 @@ export interface ToolObjection {
 export function toolObjection(
   { allowed_tools, forbidden_tools = [] }: Envelope,
   name: string,
-  spell: (name: string) => string,
+  toWireName: (name: string) => string,
 ): ToolObjection | undefined {
-  const allowed = allowed_tools.find((tool) => tool === name) ?? allowed_tools.find((tool) => spell(tool) === name)
+  const allowed = allowed_tools.find((tool) => tool === name) ?? allowed_tools.find((tool) => toWireName(tool) === name)
   for (const pattern of forbidden_tools) {
     const pieces = pattern.split('*')
     if (matches(pieces, allowed ?? name)) return { rule: 'forbidden', tool: allowed ?? name }
-    const spelt = pieces.map((piece) => piece && spell(piece))
-    if (allowed === undefined && matches(spelt, name)) {
+    const wirePieces = pieces.map((piece) => piece && toWireName(piece))
+    if (allowed === undefined && matches(wirePieces, name)) {
       return { rule: 'forbidden', tool: pieces.length === 1 ? pattern : withPrefix(pieces[0] ?? '', name) }
     }
   }

@@ -2,15 +2,15 @@ import { isObject } from './json.js'
 
 type Schema = Record<string, unknown>
 
-const HOLDS_SCHEMAS = new Set(['items', 'prefixItems', 'additionalProperties', 'anyOf', 'oneOf', 'allOf'])
-const NAMES_SCHEMAS = new Set(['properties', '$defs', 'definitions'])
+const SCHEMA_KEYWORDS = new Set(['items', 'prefixItems', 'additionalProperties', 'anyOf', 'oneOf', 'allOf'])
+const SCHEMA_MAP_KEYWORDS = new Set(['properties', '$defs', 'definitions'])
 
 /** A copy of a JSON Schema in which it, and each schema inside it, has been changed. */
 export function mapSchemas(schema: Schema, change: (node: Schema) => Schema): Schema {
   const map = (value: unknown): unknown =>
     Array.isArray(value) ? value.map(map) : isObject(value) ? mapSchemas(value, change) : value
   const entries = Object.entries(schema).map(([key, value]): [string, unknown] => {
-    if (!NAMES_SCHEMAS.has(key) || !isObject(value)) return [key, HOLDS_SCHEMAS.has(key) ? map(value) : value]
+    if (!SCHEMA_MAP_KEYWORDS.has(key) || !isObject(value)) return [key, SCHEMA_KEYWORDS.has(key) ? map(value) : value]
     return [key, Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, map(inner)]))]
   })
   return change(Object.fromEntries(entries))
@@ -24,14 +24,14 @@ export function branchesOf(schema: unknown, root: Schema, followed: readonly str
   if (!isObject(schema)) return schema === false ? [] : [{}]
   const { $ref, anyOf, oneOf, allOf, ...own } = schema
   const inner = (each: unknown): Schema[] => branchesOf(each, root, followed)
-  const demands = [
+  const constraints = [
     ...[anyOf, oneOf].filter(Array.isArray).map((union) => union.flatMap(inner)),
     ...(Array.isArray(allOf) ? allOf.map(inner) : []),
   ]
   if (typeof $ref === 'string' && !followed.includes($ref)) {
-    demands.push(branchesOf(resolve($ref, root), root, [...followed, $ref]))
+    constraints.push(branchesOf(resolve($ref, root), root, [...followed, $ref]))
   }
-  return demands.reduce((all, choices) => all.flatMap((a) => choices.map((b) => joined(a, b))), [own])
+  return constraints.reduce((all, choices) => all.flatMap((a) => choices.map((b) => joined(a, b))), [own])
 }
 
 /** The properties that any object branch of a schema has, and those of them that every such branch requires. */

@@ -29,7 +29,7 @@ export function jsonIn(text: string): unknown {
 
 /** Parses JSON that a person wrote. A mistake, or what parsing would lose, is refused with its place and its fix. */
 export function parseJson(text: string, label: string, firstLine = 1): JsonDocument {
-  const place = (offset: number): string => {
+  const locationAt = (offset: number): string => {
     const lines = text.slice(0, offset).split('\n')
     return `${label}:${firstLine + lines.length - 1}:${(lines.at(-1)?.length ?? 0) + 1}`
   }
@@ -37,20 +37,20 @@ export function parseJson(text: string, label: string, firstLine = 1): JsonDocum
 
   const errors: ParseError[] = []
   const tree = parseTree(text, errors, { disallowComments: true, allowTrailingComma: false })
-  const mistake = errors[0] ? explain(errors[0], text) : tree && lossIn(tree, text)
-  if (mistake) throw new Refusal('bad_json', `${place(mistake.offset)}: ${mistake.advice}`)
+  const problem = errors[0] ? explain(errors[0], text) : tree && findDataLoss(tree, text)
+  if (problem) throw new Refusal('bad_json', `${locationAt(problem.offset)}: ${problem.advice}`)
 
   return {
     value: JSON.parse(text),
     placeOf(path) {
       let node = tree
       for (const key of path) node = (node && typeof key !== 'symbol' && findNodeAtLocation(node, [key])) || node
-      return place((node?.parent?.type === 'property' ? node.parent : node)?.offset ?? 0)
+      return locationAt((node?.parent?.type === 'property' ? node.parent : node)?.offset ?? 0)
     },
   }
 }
 
-interface Mistake {
+interface JsonProblem {
   offset: number
   advice: string
 }
@@ -68,7 +68,7 @@ const SYNTAX_ADVICE: Record<string, string> = {
   InvalidEscapeCharacter: 'syntax error: write a backslash as \\\\.',
 }
 
-function explain({ error, offset, length }: ParseError, text: string): Mistake {
+function explain({ error, offset, length }: ParseError, text: string): JsonProblem {
   const token = text.slice(offset, offset + Math.min(length, 40))
   const before = text.slice(0, offset).trimEnd()
   if (/^[\]}]/.test(token) && before.endsWith(',')) {
@@ -87,7 +87,7 @@ function explain({ error, offset, length }: ParseError, text: string): Mistake {
 }
 
 /** What `JSON.parse` would drop without a word: the first of two equal keys, or the last digits of a long id. */
-function lossIn(node: Node, text: string): Mistake | undefined {
+function findDataLoss(node: Node, text: string): JsonProblem | undefined {
   const digits = node.type === 'number' ? text.slice(node.offset, node.offset + node.length) : ''
   if (/^-?\d+$/.test(digits) && !Number.isSafeInteger(Number(digits))) {
     return { offset: node.offset, advice: `${digits} is too large to be read exactly. Put it in quotes.` }
@@ -99,7 +99,7 @@ function lossIn(node: Node, text: string): Mistake | undefined {
       if (seen.has(key)) return { offset: child.offset, advice: `duplicate key ${JSON.stringify(key)}. Keep only one.` }
       seen.add(key)
     }
-    const nested = lossIn(child, text)
+    const nested = findDataLoss(child, text)
     if (nested) return nested
   }
   return undefined

@@ -21,18 +21,18 @@ export function unknownKeyIn(given: object, known: readonly string[]): string | 
 }
 
 /** Items joined by commas, with a count in place of those past the first few. */
-export function listOf(items: readonly string[], most = 5): string {
-  const shown = items.slice(0, most).join(', ')
-  return items.length > most ? `${shown} and ${items.length - most} more` : shown
+export function listOf(items: readonly string[], max = 5): string {
+  const shown = items.slice(0, max).join(', ')
+  return items.length > max ? `${shown} and ${items.length - max} more` : shown
 }
 
 /** Text cut to a length, with an ellipsis if anything is missing. */
-export function clip(text: string, most: number): string {
-  return (text.length > most ? `${text.slice(0, most - 1)}…` : text).toWellFormed()
+export function clip(text: string, max: number): string {
+  return (text.length > max ? `${text.slice(0, max - 1)}…` : text).toWellFormed()
 }
 
 /** Shows control characters, and those that reverse the direction of text, instead of obeying them. */
-export function harmless(text: string): string {
+export function escapeControls(text: string): string {
   const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`
   return text.replaceAll('\r\n', '\n').replace(/[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu, escape)
 }

@@ -1,11 +1,11 @@
 import { isObject } from './json.js'
 
 const SECRET_NAME = /(^|_)(KEYS?|TOKEN|SECRET|PASS|PAT|CREDENTIALS?)(_|$)|APIKEY|PASSW(OR)?D|PASSPHRASE/i
-const NAMES_A_PLACE = /_(FILE|PATH|DIR|URL|NAME)$/i
+const LOCATION_NAME = /_(FILE|PATH|DIR|URL|NAME)$/i
 /** The user comes with the password, which alone may be an ordinary word such as `postgres`. */
 const LOGIN_IN_URL = /^[\w+.-]+:\/\/([^/:@\s]*:[^/@\s]+)@/
 /** Shorter values are settings such as `true`, and masking them would mangle ordinary text. */
-const SHORTEST_SECRET = 8
+const MIN_SECRET_LENGTH = 8
 
 export interface Secret {
   value: string
@@ -16,10 +16,10 @@ export interface Secret {
 /** The values of variables that are named like keys, tokens or passwords, and the logins in URLs, longest first. */
 export function secretsOf(env: NodeJS.ProcessEnv = process.env): Secret[] {
   const secretIn = (name: string, value = ''): string =>
-    SECRET_NAME.test(name) && !NAMES_A_PLACE.test(name) ? value.trim() : (LOGIN_IN_URL.exec(value)?.[1] ?? '')
+    SECRET_NAME.test(name) && !LOCATION_NAME.test(name) ? value.trim() : (LOGIN_IN_URL.exec(value)?.[1] ?? '')
   return Object.keys(env)
     .map((name) => ({ value: secretIn(name, env[name]), mask: `[masked ${name}]` }))
-    .filter(({ value }) => value.length >= SHORTEST_SECRET)
+    .filter(({ value }) => value.length >= MIN_SECRET_LENGTH)
     .sort((a, b) => b.value.length - a.value.length)
 }
 

@@ -1,7 +1,7 @@
 import { z } from 'zod'
 import { isObject, jsonIn } from './json.js'
 
-const MOST_FAULTS = 20
+const MAX_ISSUES = 20
 const YES_OR_NO = new Map([
   ['y', true],
   ['yes', true],
@@ -18,9 +18,9 @@ export function readTyped(text: string, schema?: z.core.$ZodType): unknown {
   // A schema that takes anything says nothing about how to read.
   if (!schema || z.safeParse(schema, Symbol()).success) return json
 
-  const readings = [text, json, YES_OR_NO.get(text.trim().toLowerCase()) ?? json]
-  const fitting = readings.findIndex((reading) => z.safeParse(schema, reading).success)
-  if (fitting >= 0) return readings[fitting]
+  const candidates = [text, json, YES_OR_NO.get(text.trim().toLowerCase()) ?? json]
+  const match = candidates.findIndex((candidate) => z.safeParse(schema, candidate).success)
+  if (match >= 0) return candidates[match]
   // The complaint to come should be about the reading that at least has the right type.
   return z.safeParse(schema, text).error?.issues[0]?.code === 'invalid_type' ? json : text
 }
@@ -42,7 +42,7 @@ export function isZodSchema(value: unknown): value is z.core.$ZodType {
 /** What is wrong with a value, in a line for each of the first faults. */
 export function describeIssues({ issues }: z.core.$ZodError): string {
   const lines = issues
-    .slice(0, MOST_FAULTS)
+    .slice(0, MAX_ISSUES)
     .map(({ path, message }) => (path.length ? `${z.core.toDotPath(path)}: ${message}` : message))
-  return [...lines, ...(issues.length > MOST_FAULTS ? [`and ${issues.length - MOST_FAULTS} more`] : [])].join('\n')
+  return [...lines, ...(issues.length > MAX_ISSUES ? [`and ${issues.length - MAX_ISSUES} more`] : [])].join('\n')
 }

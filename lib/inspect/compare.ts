@@ -5,7 +5,7 @@ import { fingerprinter, type LoadedRun, type PastStep, type RunSpend, type StepE
 import { totalSpend } from './tree.js'
 
 /** The first thing in which two runs differ. `step` is null for the flow's own input or result. */
-export interface Parting {
+export interface Divergence {
   step: string | null
   in: 'input' | 'result' | 'presence'
   a: unknown
@@ -15,7 +15,7 @@ export interface Parting {
 /** What `diff --json` prints. */
 export interface Comparison {
   runs: [string, string]
-  parting: Parting | null
+  parting: Divergence | null
   /** `difference` is the second's less the first's. */
   spend: { a: RunSpend; b: RunSpend; difference: RunSpend }
 }
@@ -25,17 +25,17 @@ export function compare(a: LoadedRun, b: LoadedRun): Comparison {
   const [first, second] = [totalSpend(a.history), totalSpend(b.history)]
   const seconds = Math.round((second.seconds - first.seconds) * 1000) / 1000
   const spend = { a: first, b: second, difference: { ...addSpend(second, negated(first)), seconds } }
-  return { runs: [a.header.id, b.header.id], parting: partingOf(a, b) ?? null, spend }
+  return { runs: [a.header.id, b.header.id], parting: firstDivergence(a, b) ?? null, spend }
 }
 
-function partingOf(a: LoadedRun, b: LoadedRun): Parting | undefined {
+function firstDivergence(a: LoadedRun, b: LoadedRun): Divergence | undefined {
   const fingerprint = fingerprinter([a.header, a.settings, b.header, b.settings])
   for (const candidate of candidates(a, b)) if (fingerprint(candidate.a) !== fingerprint(candidate.b)) return candidate
   return undefined
 }
 
 /** All that can differ, in the order that it happened. */
-function* candidates(a: LoadedRun, b: LoadedRun): Generator<Parting> {
+function* candidates(a: LoadedRun, b: LoadedRun): Generator<Divergence> {
   yield { step: null, in: 'input', a: a.read(a.header.input), b: b.read(b.header.input) }
 
   const onlyInB = [...b.history.root.descendants()].filter(({ id }) => !a.history.get(id))

@@ -1,6 +1,6 @@
 import type { Envelope } from '../envelope.js'
 import type { LoadedRun, PastStep, RunSpend, Status, Waiting } from '../run/index.js'
-import { transcriptOf, type Utterance } from './transcript.js'
+import { transcriptOf, type TranscriptEntry } from './transcript.js'
 import { nodeOf, totalSpend, treeOf, type StepNode } from './tree.js'
 
 /** What `show RUN --json` prints. */
@@ -32,12 +32,12 @@ export interface StepDetails extends Omit<StepNode, 'error'> {
   /** The errors of its earlier tries. */
   attempts: unknown[]
   /** For an agent. */
-  conversation?: Utterance[]
+  conversation?: TranscriptEntry[]
 }
 
 /** A run with its tree of steps, but without their inputs and outputs. */
-export function runDetails(recording: LoadedRun): RunDetails {
-  const { header, records, history, settings, status, read } = recording
+export function runDetails(run: LoadedRun): RunDetails {
+  const { header, records, history, settings, status, read } = run
   const fork = records.findLast((record) => record.type === 'fork')
   return {
     id: header.id,
@@ -55,22 +55,22 @@ export function runDetails(recording: LoadedRun): RunDetails {
     step_count: history.root.steps,
     overrides: records.flatMap((record) => (record.type === 'resume' && record.override) || []),
     warnings: warningsOf(records),
-    steps: treeOf(recording),
+    steps: treeOf(run),
   }
 }
 
 /** One step whole, with its values decoded. */
-export function stepDetails(recording: LoadedRun, step: PastStep): StepDetails {
-  const { records, read } = recording
+export function stepDetails(run: LoadedRun, step: PastStep): StepDetails {
+  const { records, read } = run
   return {
-    ...nodeOf(recording, step),
+    ...nodeOf(run, step),
     input: read(step.input),
     output: read(step.result?.output),
     error: read(step.result?.error),
     attempts: records.flatMap((record) =>
       record.type === 'attempt' && record.id === step.id ? [read(record.error)] : [],
     ),
-    conversation: step.kind === 'agent' ? transcriptOf(recording, step) : undefined,
+    conversation: step.kind === 'agent' ? transcriptOf(run, step) : undefined,
   }
 }
 

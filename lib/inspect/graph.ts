@@ -2,7 +2,7 @@ import { depthOf, REPORTED_LEVELS, type LoadedRun, type PastStep } from '../run/
 import { childrenOf, currentStep, isListItem, nearestRecorded } from './tree.js'
 
 /** More names than this that differ only in their numbers are a loop's counter, and not states of their own. */
-const MOST_NUMBERED = 10
+const MAX_NUMBERED_NAMES = 10
 
 /** All the steps that have one name in one place, and the states inside them. */
 export interface State {
@@ -32,16 +32,16 @@ interface Edge {
 type Namer = (step: PastStep) => string
 
 /** A flow as it really ran, with its repeats folded into counts. Names past the `most` of one place are one state. */
-export function graphOf({ history, header, status }: LoadedRun, most = Infinity): State {
+export function graphOf({ history, header, status }: LoadedRun, max = Infinity): State {
   const current = history.end ? nearestRecorded(history, history.end.step) : currentStep(history)
-  return { ...fold(header.id, [history.root], current, most), kind: status }
+  return { ...fold(header.id, [history.root], current, max), kind: status }
 }
 
-function fold(name: string, steps: PastStep[], current: string | undefined, most: number): State {
-  const families = steps.filter((step) => step.steps > 0 && depthOf(step.id) < REPORTED_LEVELS).map(childrenOf)
-  const nameOf = namerOf(families, most)
+function fold(name: string, steps: PastStep[], current: string | undefined, max: number): State {
+  const siblingGroups = steps.filter((step) => step.steps > 0 && depthOf(step.id) < REPORTED_LEVELS).map(childrenOf)
+  const nameOf = namerOf(siblingGroups, max)
   const byName = new Map<string, PastStep[]>()
-  for (const children of families) {
+  for (const children of siblingGroups) {
     for (const child of children) entryOf(byName, nameOf(child), () => []).push(child)
   }
   const last = steps.at(-1)?.children.at(-1)
@@ -54,16 +54,16 @@ function fold(name: string, steps: PastStep[], current: string | undefined, most
     current: here !== undefined,
     open: steps.filter(({ result, optional }) => !result && !optional).length,
     step: (here ?? steps.at(-1))?.id ?? '',
-    states: [...byName].map(([each, namesakes]) => fold(each, namesakes, current, most)),
-    edges: edgesOf(families, nameOf),
+    states: [...byName].map(([each, sameName]) => fold(each, sameName, current, max)),
+    edges: edgesOf(siblingGroups, nameOf),
     last: last && nameOf(last),
   }
 }
 
 /** The items of a list differ in name, and are one state all the same. */
-function namerOf(families: PastStep[][], most: number): Namer {
+function namerOf(siblingGroups: PastStep[][], max: number): Namer {
   const names = new Set<string>()
-  for (const steps of families) for (const step of steps) if (!isListItem(step)) names.add(step.name)
+  for (const steps of siblingGroups) for (const step of steps) if (!isListItem(step)) names.add(step.name)
   const shapes = new Map([...names].map((name) => [name, name.replace(/\d+/g, 'N')]))
   const counts = new Map<string, number>()
   for (const shape of shapes.values()) counts.set(shape, (counts.get(shape) ?? 0) + 1)
@@ -71,14 +71,14 @@ function namerOf(families: PastStep[][], most: number): Namer {
   const labels = new Map<string, string>()
   const used = new Set<string>()
   for (const [name, shape] of shapes) {
-    const label = (counts.get(shape) ?? 0) > MOST_NUMBERED ? shape : name
-    if (used.size < most) used.add(label)
+    const label = (counts.get(shape) ?? 0) > MAX_NUMBERED_NAMES ? shape : name
+    if (used.size < max) used.add(label)
     if (used.has(label)) labels.set(name, label)
   }
   return (step) => (isListItem(step) ? 'item' : (labels.get(step.name) ?? '(others)'))
 }
 
-function edgesOf(families: PastStep[][], nameOf: Namer): Edge[] {
+function edgesOf(siblingGroups: PastStep[][], nameOf: Namer): Edge[] {
   const edges: Edge[] = []
   const bySource = new Map<string, Map<string, Edge>>()
   const count = (from: string, to: string): void => {
@@ -86,7 +86,7 @@ function edgesOf(families: PastStep[][], nameOf: Namer): Edge[] {
     const edge = entryOf(targets, to, () => ({ from, to, count: 0 }))
     if (edge.count++ === 0) edges.push(edge)
   }
-  for (const siblings of families) eachSuccession(siblings, nameOf, count)
+  for (const siblings of siblingGroups) forEachEdge(siblings, nameOf, count)
   return edges
 }
 
@@ -94,7 +94,7 @@ function edgesOf(families: PastStep[][], nameOf: Namer): Edge[] {
  * Pairs each step with those that it came straight after: siblings whose results were known at its call, and were not
  * already known at the call of another such. So steps that ran side by side are not joined.
  */
-function eachSuccession(siblings: PastStep[], nameOf: Namer, visit: (from: string, to: string) => void): void {
+function forEachEdge(siblings: PastStep[], nameOf: Namer, visit: (from: string, to: string) => void): void {
   const endOf = (step: PastStep): number => step.result?.seq ?? Infinity
   const byEnd = siblings.toSorted((a, b) => endOf(a) - endOf(b))
   const latestEnds = new Map<string, number>()

@@ -1,19 +1,19 @@
-export { compare, type Comparison, type Parting } from './compare.js'
+export { compare, type Comparison, type Divergence } from './compare.js'
 export { runDetails, stepDetails, type RunDetails, type StepDetails } from './details.js'
 export { follow } from './follow.js'
 export { graphOf, type State } from './graph.js'
 export { listRuns } from './list-runs.js'
-export { LiveJournal, type Reading } from './live.js'
+export { LiveJournal, type LiveRun } from './live.js'
 export { toMermaid } from './mermaid.js'
 export { toOtlp } from './otlp.js'
 export { byNewest, capsOf, overviewFrom, overviewOf, overviews, type Overview } from './overview.js'
 export { segmentsOf, type Segment } from './segments.js'
-export { openingOf, saidIn, type Utterance } from './transcript.js'
+export { openingEntries, stepEntries, type TranscriptEntry } from './transcript.js'
 export {
   allSteps,
   childrenOf,
   currentStep,
-  factsOf,
+  summarizeStep,
   isListItem,
   isOpenQuestion,
   nearestRecorded,

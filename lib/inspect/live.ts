@@ -15,12 +15,12 @@ import {
 } from '../run/index.js'
 
 /** Enough of a line to hold its `seq`, `type` and `at`. */
-const MARK_BYTES = 96
+const LINE_START_BYTES = 96
 
 /** A run as far as it has been read. Its lists and its history go on growing. */
-export interface Reading extends LoadedRun {
+export interface LiveRun extends LoadedRun {
   /** The records that are about the run, and not about one step. */
-  landmarks: JournalRecord[]
+  runLevelRecords: JournalRecord[]
   /** In the order of their first records. */
   stepIds: string[]
   /** Why the journal could not be read further. */
@@ -29,29 +29,29 @@ export interface Reading extends LoadedRun {
 
 /** Keeps up with a journal by reading only what is new. One that was cut or replaced is read again, into new lists. */
 export class LiveJournal {
-  private part: Part
+  private prefix: JournalPrefix
   private latest: Promise<unknown> = Promise.resolve()
 
   constructor(private readonly file: string) {
-    this.part = new Part(file)
+    this.prefix = new JournalPrefix(file)
   }
 
-  read(): Promise<Reading> {
-    const reading = this.latest.then(() => this.catchUp())
-    this.latest = reading.catch(() => undefined)
-    return reading
+  read(): Promise<LiveRun> {
+    const liveRun = this.latest.then(() => this.catchUp())
+    this.latest = liveRun.catch(() => undefined)
+    return liveRun
   }
 
-  private async catchUp(): Promise<Reading> {
+  private async catchUp(): Promise<LiveRun> {
     const folder = path.dirname(this.file)
-    await this.readOn()
-    let status = statusOf(this.part.landmarks, folder)
+    await this.readMore()
+    let status = statusOf(this.prefix.runLevelRecords, folder)
     // A run that ended just after the reading has left no lock either.
-    if (status === 'crashed' && (await this.readOn())) status = statusOf(this.part.landmarks, folder)
+    if (status === 'crashed' && (await this.readMore())) status = statusOf(this.prefix.runLevelRecords, folder)
     // A resume holds the lock while it replays, but until it writes, the last process in the journal is the dead one.
     if (status === 'running' && isSeized(this.file)) status = 'crashed'
 
-    const { records, landmarks, stepIds, damage } = this.part
+    const { records, runLevelRecords, stepIds, damage } = this.prefix
     if (damage && records.length === 0) throw damage
     const header = headerIn(records, this.file)
     const values = new ValueStore(folder)
@@ -59,10 +59,10 @@ export class LiveJournal {
       folder,
       header,
       records,
-      landmarks,
+      runLevelRecords,
       stepIds,
-      history: this.part.historyWhen(status === 'running'),
-      settings: settingsHistory(header, landmarks).at(-1) ?? header,
+      history: this.prefix.historyWhen(status === 'running'),
+      settings: settingsHistory(header, runLevelRecords).at(-1) ?? header,
       status,
       damage: damage && messageOf(damage),
       read: (json) => values.recorded(json),
@@ -70,41 +70,43 @@ export class LiveJournal {
   }
 
   /** Returns whether the file has changed. */
-  private async readOn(): Promise<boolean> {
+  private async readMore(): Promise<boolean> {
     const { size, mtimeMs } = await fs.promises.stat(this.file)
     const version = `${size} ${mtimeMs}`
-    if (version === this.part.version) return false
-    const part = this.part.isStillThere() ? this.part : new Part(this.file)
-    await part.readOn()
-    this.part = Object.assign(part, { version })
+    if (version === this.prefix.version) return false
+    const prefix = this.prefix.matchesFile() ? this.prefix : new JournalPrefix(this.file)
+    await prefix.readMore()
+    this.prefix = Object.assign(prefix, { version })
     return true
   }
 }
 
 /** The part of one journal that has been read. */
-class Part {
+class JournalPrefix {
   readonly records: JournalRecord[] = []
-  readonly landmarks: JournalRecord[] = []
+  readonly runLevelRecords: JournalRecord[] = []
   readonly stepIds: string[] = []
   version?: string
   damage?: Error
 
   private readonly reader: JournalReader
   /** How its last line begins, by which the same journal is known again. */
-  private mark: Buffer = Buffer.alloc(0)
+  private lastLineStart: Buffer = Buffer.alloc(0)
   private readonly history = new History([])
-  private settled?: History
+  private crashedHistory?: History
 
   constructor(file: string) {
     this.reader = new JournalReader(file, { lazy: true })
   }
 
-  isStillThere(): boolean {
+  matchesFile(): boolean {
     const { file, position } = this.reader
-    return !this.damage && fs.statSync(file).size >= position.bytes && this.mark.equals(this.currentMark())
+    return (
+      !this.damage && fs.statSync(file).size >= position.bytes && this.lastLineStart.equals(this.readLastLineStart())
+    )
   }
 
-  async readOn(): Promise<void> {
+  async readMore(): Promise<void> {
     const { reader } = this
     try {
       for await (const batch of reader.batches()) {
@@ -115,25 +117,25 @@ class Part {
       if (!(error instanceof Refusal)) throw error
       this.damage = error
     }
-    this.mark = this.currentMark()
+    this.lastLineStart = this.readLastLineStart()
   }
 
-  private currentMark(): Buffer {
+  private readLastLineStart(): Buffer {
     const { file, lastLineAt, position } = this.reader
-    return readBytes(file, lastLineAt, Math.min(MARK_BYTES, position.bytes - lastLineAt))
+    return readBytes(file, lastLineAt, Math.min(LINE_START_BYTES, position.bytes - lastLineAt))
   }
 
   /** A process that died is charged its time and what it had reserved. One that lives has yet to settle them. */
   historyWhen(isRunning: boolean): History {
-    return isRunning || this.history.end ? this.history : (this.settled ??= new History(this.records))
+    return isRunning || this.history.end ? this.history : (this.crashedHistory ??= new History(this.records))
   }
 
   private add(record: JournalRecord): void {
     this.records.push(record)
     this.history.apply(record)
-    this.settled = undefined
+    this.crashedHistory = undefined
     if (record.type === 'start' || record.type === 'step') {
       if (this.history.root.steps > this.stepIds.length) this.stepIds.push(record.id)
-    } else if (record.type !== 'attempt' && record.type !== 'clock') this.landmarks.push(record)
+    } else if (record.type !== 'attempt' && record.type !== 'clock') this.runLevelRecords.push(record)
   }
 }

@@ -14,8 +14,8 @@ const PROVIDER_NAMES: Record<string, string> = { gemini: 'gcp.gemini' }
 type Attributes = Record<string, string | number | null | undefined>
 
 /** A run as an OTLP/JSON trace, with the GenAI attribute names. It holds no prompts, inputs or outputs. */
-export function toOtlp(recording: LoadedRun): object {
-  const { header, records, history, settings, status } = recording
+export function toOtlp(run: LoadedRun): object {
+  const { header, records, history, settings, status } = run
   const idOf = (step: string): string => sha256(`${header.id} ${header.nonce} ${step}`)
   const lastAt = records.at(-1)?.at ?? header.at
   const span = (
@@ -37,7 +37,7 @@ export function toOtlp(recording: LoadedRun): object {
     const result = history.get(node.id)?.result
     const { name, kind, attributes } = describe(node, result?.model)
     const own = { 'stepbook.step.id': node.id, 'stepbook.step.kind': node.kind, 'stepbook.step.status': node.status }
-    const errorType = node.error === undefined ? undefined : (codeOf(recording.read(result?.error)) ?? '_OTHER')
+    const errorType = node.error === undefined ? undefined : (codeOf(run.read(result?.error)) ?? '_OTHER')
     return [
       {
         ...span(node.id, parent, node.started_at, result?.at ?? lastAt, node.error),
@@ -65,7 +65,7 @@ export function toOtlp(recording: LoadedRun): object {
       'stepbook.usd': totalSpend(history).usd,
     }),
   }
-  const spans = [root, ...treeOf(recording).flatMap((node) => spansOf(node, ''))]
+  const spans = [root, ...treeOf(run).flatMap((node) => spansOf(node, ''))]
   const resource = { attributes: listOf({ 'service.name': 'stepbook' }) }
   return { resourceSpans: [{ resource, scopeSpans: [{ scope: { name: 'stepbook', version: version() }, spans }] }] }
 }

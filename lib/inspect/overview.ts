@@ -25,7 +25,7 @@ import {
 import { currentStep, totalSpend } from './tree.js'
 
 /** Of a longer journal that has ended, only this much of each end is read. */
-const EDGE_BYTES = 8192
+const END_BYTES = 8192
 
 /** A run in one line. Only `id`, `status` and `error` are known of a damaged one. */
 export interface Overview {
@@ -62,7 +62,7 @@ export function byNewest(a: Overview, b: Overview): number {
 export function overviewOf(id: string, folder: string): Overview {
   const file = journalOf(folder)
   try {
-    const records = edgesOf(file) ?? recordsOfSync(readerOf(file, true))
+    const records = firstAndLastRecords(file) ?? recordsOfSync(readerOf(file, true))
     const header = headerIn(records, file)
     const settings = settingsHistory(header, records).at(-1) ?? header
     const history = new History(records)
@@ -74,8 +74,8 @@ export function overviewOf(id: string, folder: string): Overview {
 }
 
 /** The same, for a run that has been read already. */
-export function overviewFrom(id: string, recording: Omit<LoadedRun, 'read'>): Overview {
-  const { folder, header, records, history, settings, status } = recording
+export function overviewFrom(id: string, run: Omit<LoadedRun, 'read'>): Overview {
+  const { folder, header, records, history, settings, status } = run
   return {
     id,
     flow: header.flow,
@@ -96,15 +96,15 @@ export function capsOf(envelope: Envelope): Limits {
 }
 
 /** The first and the last record, if the last is an `end` under the same envelope, which then says all there is. */
-function edgesOf(file: string): JournalRecord[] | undefined {
+function firstAndLastRecords(file: string): JournalRecord[] | undefined {
   const { size } = fs.statSync(file)
-  if (size <= EDGE_BYTES) return undefined
-  const [head, tail] = [readBytes(file, 0, EDGE_BYTES), readBytes(file, size - EDGE_BYTES, EDGE_BYTES)]
+  if (size <= END_BYTES) return undefined
+  const [head, tail] = [readBytes(file, 0, END_BYTES), readBytes(file, size - END_BYTES, END_BYTES)]
   const lastLine = tail.subarray(tail.lastIndexOf('\n', -2) + 1)
   const seq = /^{"seq":(\d+),"type":"end"/.exec(lastLine.toString('latin1', 0, 40))?.[1]
   if (seq === undefined) return undefined
-  const edges = [parseRecords(head.subarray(0, head.indexOf('\n') + 1)), parseRecords(lastLine, Number(seq) - 1)]
-  const stamped = edges.flatMap((edge) => edge.records)
+  const ends = [parseRecords(head.subarray(0, head.indexOf('\n') + 1)), parseRecords(lastLine, Number(seq) - 1)]
+  const stamped = ends.flatMap((end) => end.records)
   const [first, last] = stamped.length === 2 ? checkRecords(stamped, file) : []
   return first && last && first.envelope_id === last.envelope_id ? [first, last] : undefined
 }

@@ -1,5 +1,5 @@
 import type { EndStatus } from '../run/index.js'
-import type { Reading } from './live.js'
+import type { LiveRun } from './live.js'
 
 /** One process's go at a run. Times are in milliseconds since 1970. */
 export interface Segment {
@@ -11,7 +11,7 @@ export interface Segment {
 }
 
 /** The processes that a run has had, in order. */
-export function segmentsOf({ records, landmarks, status, damage }: Reading): Segment[] {
+export function segmentsOf({ records, runLevelRecords, status, damage }: LiveRun): Segment[] {
   const timeOf = (seq: number): number => Date.parse(records[seq - 1]?.at ?? '')
   const segments: Segment[] = []
   let began: number | undefined
@@ -22,7 +22,7 @@ export function segmentsOf({ records, landmarks, status, damage }: Reading): Seg
     if (seq > began || ending !== 'moved') segments.push({ from, to: timeOf(seq), ending })
     began = undefined
   }
-  for (const record of landmarks) {
+  for (const record of runLevelRecords) {
     if (record.type === 'end') close(record.seq, record.status)
     if (record.type === 'fork') close(record.seq - 1, 'copied')
     if (record.type === 'handoff') close(record.seq - 1, 'moved')

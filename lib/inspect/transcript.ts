@@ -6,7 +6,7 @@ import type { LoadedRun, PastStep } from '../run/index.js'
 import { childrenOf } from './tree.js'
 
 /** One thing that was said in an agent's conversation. */
-export interface Utterance {
+export interface TranscriptEntry {
   role: 'system' | 'user' | 'runner' | 'reasoning' | 'assistant' | 'call' | 'result' | 'error' | 'summary'
   /** The step that recorded it. */
   step: string
@@ -14,44 +14,44 @@ export interface Utterance {
 }
 
 /** An agent's own part of its conversation, from its children's records. */
-export function transcriptOf(recording: LoadedRun, agent: PastStep): Utterance[] {
-  return [...openingOf(recording, agent), ...childrenOf(agent).flatMap((step) => saidIn(recording, step))]
+export function transcriptOf(run: LoadedRun, agent: PastStep): TranscriptEntry[] {
+  return [...openingEntries(run, agent), ...childrenOf(agent).flatMap((step) => stepEntries(run, step))]
 }
 
 /** An agent's system prompt and its task. */
-export function openingOf(recording: LoadedRun, agent: PastStep): Utterance[] {
-  const input = recording.read(agent.input)
+export function openingEntries(run: LoadedRun, agent: PastStep): TranscriptEntry[] {
+  const input = run.read(agent.input)
   const system = isObject(input) && typeof input.system === 'string' ? [input.system] : []
   return [
-    ...system.map((text): Utterance => ({ role: 'system', step: agent.id, text })),
+    ...system.map((text): TranscriptEntry => ({ role: 'system', step: agent.id, text })),
     ...fromPrompt(agent.id, (input as TurnInput).prompt),
   ]
 }
 
-function fromPrompt(step: string, prompt: Prompt = []): Utterance[] {
+function fromPrompt(step: string, prompt: Prompt = []): TranscriptEntry[] {
   if (typeof prompt === 'string') return [{ role: 'user', step, text: prompt }]
-  return prompt.map(({ role, content }) => ({ role, step, text: shown(render({ step, output: content })) }))
+  return prompt.map(({ role, content }) => ({ role, step, text: textOf(render({ step, output: content })) }))
 }
 
 /** What one step of an agent adds to its conversation. */
-export function saidIn({ read }: LoadedRun, { id: step, kind, result }: PastStep): Utterance[] {
+export function stepEntries({ read }: LoadedRun, { id: step, kind, result }: PastStep): TranscriptEntry[] {
   if (!result) return []
   if (result.error !== undefined)
     return [{ role: 'error', step, text: render({ step, error: read(result.error) }).text }]
-  if (kind !== 'model') return [{ role: 'result', step, text: shown(render({ step, output: read(result.output) })) }]
+  if (kind !== 'model') return [{ role: 'result', step, text: textOf(render({ step, output: read(result.output) })) }]
 
   const { notices = [], parts, kept } = read(result.output) as Exchange
   return [
-    ...notices.map((text): Utterance => ({ role: 'runner', step, text })),
+    ...notices.map((text): TranscriptEntry => ({ role: 'runner', step, text })),
     ...parts.map((part) => ({ step, ...fromPart(part, kept !== undefined) })),
   ].filter(({ text }) => text !== '')
 }
 
-function fromPart(part: Part, isSummary: boolean): Omit<Utterance, 'step'> {
+function fromPart(part: Part, isSummary: boolean): Omit<TranscriptEntry, 'step'> {
   if (part.type === 'call') return { role: 'call', text: `${part.name} ${part.malformed ?? toPlainJson(part.input)}` }
   return { role: part.type === 'reasoning' ? 'reasoning' : isSummary ? 'summary' : 'assistant', text: part.text }
 }
 
-function shown({ text, images }: ReturnType<typeof render>): string {
+function textOf({ text, images }: ReturnType<typeof render>): string {
   return [text, ...images.map(() => '(an image)')].filter(Boolean).join('\n')
 }

@@ -20,29 +20,29 @@ export interface StepNode {
 }
 
 /** The steps inside one, or those of the whole run, in the order of their calls. */
-export function treeOf(recording: LoadedRun, parent: PastStep = recording.history.root, level = 1): StepNode[] {
-  return childrenOf(parent).map((step) => nodeOf(recording, step, level))
+export function treeOf(run: LoadedRun, parent: PastStep = run.history.root, level = 1): StepNode[] {
+  return childrenOf(parent).map((step) => nodeOf(run, step, level))
 }
 
 /** A step with all that is inside it. */
-export function nodeOf(recording: LoadedRun, step: PastStep, level = 1): StepNode {
-  const facts = factsOf(recording, step)
-  if (level < REPORTED_LEVELS || step.steps === 0) return { ...facts, children: treeOf(recording, step, level + 1) }
+export function nodeOf(run: LoadedRun, step: PastStep, level = 1): StepNode {
+  const facts = summarizeStep(run, step)
+  if (level < REPORTED_LEVELS || step.steps === 0) return { ...facts, children: treeOf(run, step, level + 1) }
   return { ...facts, children: [], steps_left_out: step.steps }
 }
 
 /** A step by itself. */
-export function factsOf(recording: LoadedRun, step: PastStep): Omit<StepNode, 'children'> {
+export function summarizeStep(run: LoadedRun, step: PastStep): Omit<StepNode, 'children'> {
   const { id, name, kind, result, seconds, spent } = step
   return {
     id,
     name,
     kind,
-    status: stepStatus(recording, step),
-    started_at: new Date(startOf(recording, step)).toJSON(),
+    status: stepStatus(run, step),
+    started_at: new Date(startOf(run, step)).toJSON(),
     seconds: Math.round(seconds * 1000) / 1000,
     spend: spent,
-    error: step.failed ? messageOf(recording.read(result?.error)) : undefined,
+    error: step.failed ? messageOf(run.read(result?.error)) : undefined,
   }
 }
 

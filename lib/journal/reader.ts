@@ -5,7 +5,7 @@ import { parseRecords, type Stamped } from './parse.js'
 
 const CHUNK_BYTES = 256 * 1024
 /** No record comes near this, and a longer line would not fit in a string. */
-const LONGEST_LINE_BYTES = 256 * 1024 * 1024
+const MAX_LINE_BYTES = 256 * 1024 * 1024
 /** The values of a longer line stay on disk until they are asked for. */
 const SHORT_LINE_BYTES = 2048
 const VALUE_FIELDS = ['input', 'output', 'error']
@@ -153,7 +153,7 @@ function linesAt(fd: number, start: number, size: number): Buffer | undefined {
     if (whole === 0 && chunk.length === CHUNK_BYTES) continue
     const length = at - start + (whole || chunk.length)
     if (at === start) return chunk.subarray(0, length)
-    if (length <= LONGEST_LINE_BYTES) return bytesAt(fd, start, length)
+    if (length <= MAX_LINE_BYTES) return bytesAt(fd, start, length)
     return whole > 0 ? undefined : Buffer.alloc(0)
   }
 }

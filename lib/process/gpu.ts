@@ -16,24 +16,24 @@ export interface Program {
 
 /** Samples the cards with this `nvidia-smi` until the signal is aborted. A command that ends sooner costs no sample. */
 export async function watchGpus({ file, env }: Program, signal: AbortSignal): Promise<GpuUse[]> {
-  const cards = new Map<number, { samples: number; percent: number; peak: number }>()
+  const gpus = new Map<number, { samples: number; percent: number; peak: number }>()
   try {
     for (;;) {
       await delay(SECONDS_BETWEEN_SAMPLES, signal)
       const { stdout } = await promisify(execFile)(file, QUERY, { env, signal })
       // A partitioned card gives `[N/A]` for a figure, and is left out.
       for (const [, index, percent, mib] of stdout.matchAll(/^(\d+), *(\d+), *(\d+)/gm)) {
-        const card = cards.get(Number(index)) ?? { samples: 0, percent: 0, peak: 0 }
-        card.samples++
-        card.percent += Number(percent)
-        card.peak = Math.max(card.peak, Number(mib))
-        cards.set(Number(index), card)
+        const gpu = gpus.get(Number(index)) ?? { samples: 0, percent: 0, peak: 0 }
+        gpu.samples++
+        gpu.percent += Number(percent)
+        gpu.peak = Math.max(gpu.peak, Number(mib))
+        gpus.set(Number(index), gpu)
       }
     }
   } catch {
     // The command has ended, or the driver does not answer. The samples so far stand.
   }
-  return [...cards].map(([index, { samples, percent, peak }]) => ({
+  return [...gpus].map(([index, { samples, percent, peak }]) => ({
     index,
     samples,
     mean_percent: Math.round(percent / samples),

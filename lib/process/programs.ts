@@ -8,7 +8,7 @@ const SYSTEM = ['/usr', '/bin', '/sbin', '/lib', '/lib32', '/lib64', '/etc', '/o
 const SIGNS_OF_INSTALLATION = ['include', 'libexec', 'pyvenv.cfg', 'lib/node_modules', 'pkg/tool', 'installs']
 
 /** Parts of toolchains under home that no folder on the path leads to. */
-const COMPANIONS = [
+const TOOLCHAIN_FOLDERS = [
   '.rustup',
   '.cargo/registry',
   '.volta/tools',
@@ -57,7 +57,7 @@ export function programFolders(
   const traced = [
     ...SYSTEM,
     '/etc/resolv.conf',
-    ...COMPANIONS.map((folder) => path.join(home, folder)),
+    ...TOOLCHAIN_FOLDERS.map((folder) => path.join(home, folder)),
     ...bins.filter((bin) => isTrusted(bin, tainted)).flatMap((bin) => [bin, ...installationAround(realPath(bin))]),
     ...pythons.flatMap(({ real }) => installationAround(path.dirname(real))),
   ]

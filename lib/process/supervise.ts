@@ -15,7 +15,7 @@ export const GRACE_SECONDS = { timeout: 3, stop: 0.35 }
 /** How long output is still read after the command has exited, if a child of it keeps the pipes open. */
 const DRAIN_SECONDS = 0.25
 /** How long a stop may come after a TERM from elsewhere has ended the command, and still be taken for its cause. */
-const LAG_SECONDS = 0.5
+const STOP_LAG_SECONDS = 0.5
 
 /** A command, and all that decides how it starts and ends. */
 export interface Job {
@@ -74,7 +74,7 @@ export async function supervise(job: Job): Promise<Exit> {
     const { state, cpuSeconds, gotTerm } = readReport(await output.finish())
     // A scheduler, or a system that shuts down, signals every process at once. What that cut short has no result.
     const wasTerminated = gotTerm || exitCodeOf(child) === 128 + os.constants.signals.SIGTERM
-    if (wasTerminated && !timedOut && !failure) await delay(LAG_SECONDS, job.signal).catch(fail)
+    if (wasTerminated && !timedOut && !failure) await delay(STOP_LAG_SECONDS, job.signal).catch(fail)
     await Promise.all(endings)
     if (failure) throw failure.error
     return { state, code: exitCodeOf(child), timedOut, survivors, cpuSeconds: Math.max(cpuSeconds, tree.cpuSeconds) }

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process'
 import fs from 'node:fs'
 
 /** The unit of times in /proc, which is the same on every architecture that Node runs on. */
-const TICKS_A_SECOND = 100
+const TICKS_PER_SECOND = 100
 /** The flag in /proc of the kernel's own threads, which no command can have started. */
 const KERNEL_THREAD = 0x200000
 
@@ -16,7 +16,7 @@ export interface Process {
   /** On Linux it includes the children that the process has waited for. */
   cpuSeconds: number
   /** Whether its environment holds this text. */
-  carries(text: string): boolean
+  envIncludes(text: string): boolean
 }
 
 /** The living processes that this user can see: all of them, or those with these pids. */
@@ -34,7 +34,7 @@ export function parsePs(listing: string): Process[] {
     group: Number(group),
     started,
     cpuSeconds: time.split(':').reduce((sum, part) => sum * 60 + Number(part), 0),
-    carries: (text) => commandAndEnvironment.includes(text),
+    envIncludes: (text) => commandAndEnvironment.includes(text),
   }))
 }
 
@@ -58,8 +58,8 @@ function fromProc(pid: number): Process[] {
       parent: Number(fields[1]),
       group: Number(fields[2]),
       started: fields[19] ?? '',
-      cpuSeconds: ticks / TICKS_A_SECOND,
-      carries: (text) => read('environ').includes(text),
+      cpuSeconds: ticks / TICKS_PER_SECOND,
+      envIncludes: (text) => read('environ').includes(text),
     },
   ]
 }

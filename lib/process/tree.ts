@@ -4,7 +4,7 @@ import { processTable, type Process } from './table.js'
 
 const POLL_MS = 20
 /** How long a process has to go after KILL. One that is freeing a GPU can take seconds. */
-const DYING_SECONDS = 10
+const KILL_WAIT_SECONDS = 10
 
 /** The name of a variable that one command, and all that it starts, has in its environment. */
 export function newMark(): string {
@@ -38,7 +38,7 @@ export class ProcessTree {
     const killAt = performance.now() + graceSeconds * 1000
     while (performance.now() < killAt && this.survivors().length > 0) await sleep(POLL_MS)
 
-    const giveUpAt = performance.now() + DYING_SECONDS * 1000
+    const giveUpAt = performance.now() + KILL_WAIT_SECONDS * 1000
     while (this.find().length > 0 && performance.now() < giveUpAt) {
       for (const { pid } of this.members) send(pid, 'SIGKILL')
       await sleep(POLL_MS)
@@ -49,8 +49,8 @@ export class ProcessTree {
   private find(): Process[] {
     const table = processTable().filter(({ pid }) => pid !== process.pid)
     const isRoot = (each: Process): boolean =>
-      each.group === this.leader || this.isMember(each) || each.carries(this.mark)
-    this.members = withKin(table.filter(isRoot), table)
+      each.group === this.leader || this.isMember(each) || each.envIncludes(this.mark)
+    this.members = withDescendantsAndGroups(table.filter(isRoot), table)
     const used = this.members.reduce((sum, { cpuSeconds }) => sum + cpuSeconds, 0)
     this.cpuSeconds = Math.max(this.cpuSeconds, used)
     return this.members
@@ -66,7 +66,7 @@ export class ProcessTree {
 }
 
 /** A command has a session of its own, so no group of its processes can hold a stranger. */
-function withKin(roots: readonly Process[], table: readonly Process[]): Process[] {
+function withDescendantsAndGroups(roots: readonly Process[], table: readonly Process[]): Process[] {
   const found = new Set(roots)
   for (const { pid, group } of found) {
     for (const other of table) if (other.parent === pid || other.group === group) found.add(other)

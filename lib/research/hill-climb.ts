@@ -11,12 +11,12 @@ import { harnessFor } from './climb/harness.js'
 import { scoreHoldout } from './climb/holdout.js'
 import { checkClimbOptions, type ClimbOptions } from './climb/options.js'
 import {
-  accountOf,
+  summarizeClimb,
   type Baseline,
   type Experiment,
   type Holdout,
   type Setup,
-  type Standing,
+  type BestResult,
   type StoppedBy,
 } from './climb/records.js'
 import { advance, assertUncommitted, startingCommit } from './climb/repository.js'
@@ -32,7 +32,7 @@ export interface ClimbResult {
   /** The validation score of the commit that the climb began from. */
   baseline: Baseline
   /** The winner. Its validation score was selected on, and so flatters it. */
-  best: Standing & { branch: string; stoppedBy: StoppedBy }
+  best: BestResult & { branch: string; stoppedBy: StoppedBy }
   /** The winner's score on the test set: the number to quote. */
   holdout: Holdout
   /** The path of the HTML report. */
@@ -54,20 +54,20 @@ export function hillClimb(name: string, options: ClimbOptions): Promise<ClimbRes
   // No checkout holds these, but an envelope may show a folder that does.
   const hide = ['.git', ...(harness.data ? [harness.data.source] : []), ...(options.hide ?? [])]
   const scoped = { group: true, workspace: options.workspace, sandbox: { hide } }
-  return step(name, (_input, { id }) => conduct({ id, options, harness }), scoped)
+  return step(name, (_input, { id }) => runClimb({ id, options, harness }), scoped)
 }
 
-async function conduct(climb: Climb): Promise<ClimbResult> {
+async function runClimb(climb: Climb): Promise<ClimbResult> {
   const { commit } = await step('setup', (_input, context) => setUp(climb, context))
   onStop('publish', (context) => publish(climb, context), { timeoutSeconds: 5 })
   // A branch that cannot be made should say so before anything is spent.
   await step('publish', (_input, context) => publish(climb, context))
 
   const baseline = await step('baseline', commit, () => measureBaseline(climb, commit), { group: true })
-  const stoppedBy = await ascend(climb, baseline)
+  const stoppedBy = await runExperiments(climb, baseline)
   // A loop that its limits ended gave no result, so the journal is asked what it had reached.
   const best = await step('winner', stoppedBy, async (_input, { runFolder }) =>
-    bestOf(baseline, accountOf(await readLazily(runFolder), climb.id).experiments),
+    bestOf(baseline, summarizeClimb(await readLazily(runFolder), climb.id).experiments),
   )
 
   const finish = (): Promise<Published> =>
@@ -106,7 +106,7 @@ async function measureBaseline(climb: Climb, commit: string): Promise<Baseline> 
   return { score, commit, seeds, minGain: typeof minGain === 'number' ? minGain : noiseOf(seeds) }
 }
 
-async function ascend(climb: Climb, baseline: Baseline): Promise<StoppedBy> {
+async function runExperiments(climb: Climb, baseline: Baseline): Promise<StoppedBy> {
   const rules = { ...climb.options, direction: climb.harness.direction }
 
   async function loop(): Promise<StoppedBy> {
@@ -132,11 +132,11 @@ async function ascend(climb: Climb, baseline: Baseline): Promise<StoppedBy> {
 /** Brings the branch and the report up to the journal. Both follow from it alone, so this is safe to repeat at any point. */
 async function publish({ id }: Climb, context: StepContext): Promise<Published> {
   const { runId, runFolder, workspace } = context
-  const account = accountOf(await readLazily(runFolder), id)
-  const { setup, baseline, experiments } = account
+  const summary = summarizeClimb(await readLazily(runFolder), id)
+  const { setup, baseline, experiments } = summary
   const branch = `${branchesOf(runId)}/${slugOf(id)}`
   const report = path.join(runFolder, `${slugOf(id)}.html`)
-  writeAtomically(report, reportPage(account, { runId, branch }))
+  writeAtomically(report, reportPage(summary, { runId, branch }))
   await advance(workspace, branch, baseline ? bestOf(baseline, experiments).commit : setup.commit)
   return { branch, report }
 }

@@ -3,7 +3,7 @@ import { numberIn } from './data/cells.js'
 import { groupsOf, mean } from './statistics.js'
 
 /** Keeps one confident mistake from making a log loss infinite. */
-const LEAST_PROBABILITY = 1e-15
+const MIN_PROBABILITY = 1e-15
 
 /** Which way a score gets better. */
 export type Direction = 'maximize' | 'minimize'
@@ -40,7 +40,7 @@ const logLoss: Metric<number> = {
   name: 'log loss',
   direction: 'minimize',
   ...binary,
-  score: (pairs) => mean(pairs.map(({ label, prediction }) => surpriseAt(label === 1 ? prediction : 1 - prediction))),
+  score: (pairs) => mean(pairs.map(({ label, prediction }) => negativeLog(label === 1 ? prediction : 1 - prediction))),
 }
 
 const rmse: Metric<number> = {
@@ -67,8 +67,8 @@ function classOf(text: string): string | number {
   return number !== undefined && Number.isSafeInteger(number) ? number : text
 }
 
-function surpriseAt(probability: number): number {
-  return -Math.log(Math.max(probability, LEAST_PROBABILITY))
+function negativeLog(probability: number): number {
+  return -Math.log(Math.max(probability, MIN_PROBABILITY))
 }
 
 /** The chance that a positive is ranked above a negative, with a tie as a half. */

@@ -8,7 +8,7 @@ import { commandLine, failureOf, type Outcome } from './contract/violation.js'
 import { jsonSchemaOf } from './data/cells.js'
 
 /** Removes a file and then becomes the script. As one command, they are repeated together if a crash cuts it off. */
-const AFTER_REMOVING = ['/bin/sh', '-c', 'rm -rf -- "$0" && exec "$@"']
+const REMOVE_THEN_EXEC = ['/bin/sh', '-c', 'rm -rf -- "$0" && exec "$@"']
 
 const FORMATS: Record<string, string> = {
   '.json': 'JSON that fits this JSON Schema',
@@ -64,7 +64,7 @@ export function scriptContract<Value>(definition: ContractDefinition<Value>): Co
   return {
     text: textOf(definition),
     run: (name, flags = {}, { workspace } = {}) =>
-      step(name, flagWords(definition, flags), (words) => runScripts(definition, words), { group: true, workspace }),
+      step(name, flagArgs(definition, flags), (words) => runScripts(definition, words), { group: true, workspace }),
   }
 }
 
@@ -72,7 +72,7 @@ async function runScripts<Value>(definition: ContractDefinition<Value>, flags: s
   const { scripts, result, timeoutSeconds } = definition
   for (const [index, [name, command]] of Object.entries(scripts).entries()) {
     const argv = [...command, ...flags]
-    const prefix = index === 0 ? [...AFTER_REMOVING, result.file] : []
+    const prefix = index === 0 ? [...REMOVE_THEN_EXEC, result.file] : []
     const ended = await exec(name, [...prefix, ...argv], { sandbox: true, timeoutSeconds })
     const failure = failureOf(argv, ended, timeoutSeconds)
     if (failure) return failure
@@ -80,11 +80,11 @@ async function runScripts<Value>(definition: ContractDefinition<Value>, flags: s
   return step('read-result', result.file, (_file, { workspace }) => readResult(workspace, result))
 }
 
-function flagWords({ flags = {} }: ContractDefinition<unknown>, given: FlagValues): string[] {
+function flagArgs({ flags = {} }: ContractDefinition<unknown>, given: FlagValues): string[] {
   const open = Object.keys(flags).filter((name) => flags[name]?.value === undefined)
-  const stray = Object.keys(given).find((name) => !open.includes(name))
-  if (stray)
-    throw new StepbookError('bad_option', `the contract leaves no flag "${stray}" open.${suggest(stray, open)}`)
+  const unknown = Object.keys(given).find((name) => !open.includes(name))
+  if (unknown)
+    throw new StepbookError('bad_option', `the contract leaves no flag "${unknown}" open.${suggest(unknown, open)}`)
   return Object.entries(flags).flatMap(([name, { value = given[name] }]) => {
     if (value === undefined) throw new StepbookError('bad_option', `the flag "${name}" has no value. Give it to run().`)
     return [`--${name}`, String(value)]

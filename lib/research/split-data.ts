@@ -5,7 +5,7 @@ import { suggest } from '../formats/phrases.js'
 import { validate } from '../formats/validate.js'
 import { step, z, type StepContext } from '../index.js'
 import { textOf } from './data/cells.js'
-import { doubtsOf } from './data/doubts.js'
+import { dataWarnings } from './data/warnings.js'
 import { crossingDuplicates, partition, SETS } from './data/partition.js'
 import { ROW_ID, writeSets, type DataSplit } from './data/store.js'
 import { readTable, type Table } from './data/table.js'
@@ -74,7 +74,7 @@ async function split(settings: Settings, context: StepContext): Promise<DataSpli
   }
 
   const features = table.columns.filter((name) => ![label, key, ...drop].includes(name))
-  for (const { code, message } of doubtsOf(table, file, label, features)) warn(code, message)
+  for (const { code, message } of dataWarnings(table, file, label, features)) warn(code, message)
   const result: DataSplit = {
     source,
     format: table.format,

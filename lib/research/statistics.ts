@@ -3,7 +3,7 @@ import { seededRandom } from './random.js'
 
 const RESAMPLES = 1000
 /** So many items are resampled between turns of the event loop, so that a large test set does not delay a stop. */
-const ITEMS_A_TURN = 50_000
+const ITEMS_PER_TURN = 50_000
 
 /** The 97.5th percentile of Student's t, for 1 to 10 degrees of freedom. For more, the last errs on the safe side. */
 const STUDENT_T = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228]
@@ -49,7 +49,7 @@ export async function bootstrap<Item>(
     const value = statistic(sample)
     // AUC has no value for a sample that happens to hold one class.
     if (Number.isFinite(value)) values.push(value)
-    if ((sinceTurn += sample.length) < ITEMS_A_TURN) continue
+    if ((sinceTurn += sample.length) < ITEMS_PER_TURN) continue
     sinceTurn = 0
     await nextTurn()
   }

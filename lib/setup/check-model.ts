@@ -33,7 +33,7 @@ const lockerCode = tool({
 })
 
 /** What was found of a model. A check that could not be made is left out. */
-export interface ModelCheckup {
+export interface ModelReport {
   model: string
   ok: boolean
   checks: Partial<Record<'text' | 'tool_call' | 'second_round' | 'typed_output' | 'usage', Finding>>
@@ -44,8 +44,8 @@ export interface ModelCheckup {
 }
 
 /** Tries text, a tool call, a second round with reasoning and a typed answer, and compares usage with the estimate. */
-export async function checkModel(name: string, baseUrl?: string): Promise<ModelCheckup> {
-  const checks: ModelCheckup['checks'] = {}
+export async function checkModel(name: string, baseUrl?: string): Promise<ModelReport> {
+  const checks: ModelReport['checks'] = {}
   const records: JournalRecord[] = []
   const flow = async (): Promise<void> => {
     checks.text = await findingOf(checkText)
@@ -90,16 +90,16 @@ async function checkTypedOutput(): Promise<string> {
 }
 
 /** Providers refuse a second round whose reasoning does not come back as they sent it. */
-async function checkTools(records: JournalRecord[]): Promise<ModelCheckup['checks']> {
+async function checkTools(records: JournalRecord[]): Promise<ModelReport['checks']> {
   const options = { ...OPTIONS, prompt: 'What is the code of the locker "north"? Use the tool.', tools: [lockerCode] }
   const calls = (): JournalRecord[] => records.filter(({ type, kind }) => type === 'step' && kind === 'tool')
-  let takesEffort = true
+  let acceptsEffort = true
 
   const second_round = await findingOf(async () => {
     const answer = await agent('tools', { ...options, effort: 'low' }).catch((error: unknown) => {
       // A model that cannot reason may refuse to be asked to.
       if (codeOf(error) !== 'bad_request' || calls().length > 0) throw error
-      takesEffort = false
+      acceptsEffort = false
       return agent('tools', options)
     })
     if (!answer.includes(CODE)) throw new Error(`its answer lacks the tool's result: ${quoted(answer)}`)
@@ -107,7 +107,7 @@ async function checkTools(records: JournalRecord[]): Promise<ModelCheckup['check
       ({ parts = [] }) => parts.some(({ type }) => type === 'reasoning') && parts.some(({ type }) => type === 'call'),
     )
     if (hasReasoned) return "it took its reasoning back, and used the tool's result"
-    return `it used the tool's result, and ${takesEffort ? 'sent no reasoning' : 'takes no effort'}`
+    return `it used the tool's result, and ${acceptsEffort ? 'sent no reasoning' : 'takes no effort'}`
   })
   const call = calls().find(({ error }) => error === undefined)
   if (!call) return { tool_call: { ok: false, detail: `it made no valid call: ${second_round.detail}` } }

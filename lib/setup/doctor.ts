@@ -8,7 +8,7 @@ export interface Finding {
   detail: string
 }
 
-interface Checkup {
+interface MachineReport {
   node: Finding
   git: Finding
   sandbox: Finding
@@ -17,7 +17,7 @@ interface Checkup {
 }
 
 /** Finds what this machine has of all that Stepbook can use. */
-export async function examine(): Promise<Checkup> {
+export async function examine(): Promise<MachineReport> {
   const keys = Object.fromEntries(KEY_VARIABLES.map((name) => [name, Boolean(process.env[name]?.trim())]))
   return { node: node(), git: await git(), sandbox: await sandbox(), keys }
 }
@@ -30,8 +30,8 @@ function node(): Finding {
 
 async function git(): Promise<Finding> {
   try {
-    const said = await gitIn({ folder: process.cwd(), tainted: [] })(['--version'])
-    return { ok: true, detail: said.trim().replace('git version ', '') }
+    const output = await gitIn({ folder: process.cwd(), tainted: [] })(['--version'])
+    return { ok: true, detail: output.trim().replace('git version ', '') }
   } catch (error) {
     return { ok: false, detail: `${messageOf(error)} Only the git tools and snapshots need it.` }
   }

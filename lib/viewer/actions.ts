@@ -34,7 +34,7 @@ const resumeSchema = z.strictObject(
 
 /** Gives the new run's id. */
 export async function launch(runs: Runs, flows: Flows, request: unknown): Promise<string> {
-  const { flow: name, input, model } = checked(launchSchema, request)
+  const { flow: name, input, model } = parseRequest(launchSchema, request)
   const { flow, envelope } = await flows.find(name)
   return newRun(runs, async (id, folder) => {
     // A command line is short, and other users can read it.
@@ -48,16 +48,16 @@ export async function launch(runs: Runs, flows: Flows, request: unknown): Promis
 
 /** Gives the new run's id. */
 export async function fork(runs: Runs, original: string, request: unknown): Promise<string> {
-  const { from, model } = checked(forkSchema, request)
+  const { from, model } = parseRequest(forkSchema, request)
   const { folder } = await runs.read(original)
   return newRun(runs, (id) => detach(runs, id, ['fork', folder, ...flags({ from, id, model })]))
 }
 
 /** With an `override`, the run goes on under its own envelope's file as that now stands. */
 export async function resume(runs: Runs, id: string, request: unknown): Promise<void> {
-  const { answers, retry, override } = checked(resumeSchema, request)
-  const reading = await runs.read(id)
-  const envelope = override === undefined ? undefined : locatedSettings(reading).envelope_file
+  const { answers, retry, override } = parseRequest(resumeSchema, request)
+  const liveRun = await runs.read(id)
+  const envelope = override === undefined ? undefined : locatedSettings(liveRun).envelope_file
   if (envelope === null) {
     const advice = 'Resume it with --envelope FILE --override REASON.'
     throw new Refusal('no_envelope', `the envelope of run ${id} came from a program, and has no file. ${advice}`)
@@ -70,8 +70,8 @@ export async function resume(runs: Runs, id: string, request: unknown): Promise<
 
 /** Does what Ctrl-C would in the run's terminal. */
 export async function interrupt(runs: Runs, id: string): Promise<void> {
-  const { folder, landmarks, settings, status } = await runs.read(id)
-  assertOwnedHere(landmarks, folder)
+  const { folder, runLevelRecords, settings, status } = await runs.read(id)
+  assertOwnedHere(runLevelRecords, folder)
   const holder = holderOf(folder)
   if (!holder || status !== 'running') throw new Refusal('not_running', `run ${id} is not running: it is ${status}.`)
   const who = `process ${holder.pid} on ${holder.host}`
@@ -101,6 +101,6 @@ function flags(given: Record<string, string | string[] | undefined>): string[] {
   return Object.entries(given).flatMap(([name, values = []]) => [values].flat().map((value) => `--${name}=${value}`))
 }
 
-function checked<Schema extends z.ZodType>(schema: Schema, request: unknown): z.output<Schema> {
+function parseRequest<Schema extends z.ZodType>(schema: Schema, request: unknown): z.output<Schema> {
   return validate(schema, request, { code: 'bad_request', placeOf: () => 'the request' })
 }

@@ -18,22 +18,22 @@ const { O_APPEND, O_CREAT, O_NOFOLLOW, O_RDWR } = fs.constants
  */
 export async function detach(runs: Runs, id: string, args: string[]): Promise<void> {
   const folder = runFolder(runs.dir, id)
-  const before = await latestOpening(runs, id)
-  const hasOpened = async (): Promise<boolean> => (await latestOpening(runs, id)) > before
+  const before = await lastStartSeq(runs, id)
+  const hasStarted = async (): Promise<boolean> => (await lastStartSeq(runs, id)) > before
   const fd = fs.openSync(path.join(folder, 'printed.log'), O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW, 0o600)
   try {
     const { size } = fs.fstatSync(fd)
     const child = await started([...args, `--dir=${runs.dir}`, '--quiet'], fd)
     while (child.exitCode === null && child.signalCode === null) {
-      if (holderOf(folder)?.pid === child.pid && (await hasOpened())) return
+      if (holderOf(folder)?.pid === child.pid && (await hasStarted())) return
       await sleep(POLL_MS)
     }
-    if (child.exitCode === 2) throw new Refusal('refused', lastWords(fd, size))
-    if (child.exitCode === 0 || (await hasOpened())) return
+    if (child.exitCode === 2) throw new Refusal('refused', lastError(fd, size))
+    if (child.exitCode === 0 || (await hasStarted())) return
     const ending = child.signalCode ?? `exit code ${child.exitCode}`
     throw new StepbookError(
       'not_started',
-      `the run ended with ${ending} before it began.\n${lastWords(fd, size)}`.trim(),
+      `the run ended with ${ending} before it began.\n${lastError(fd, size)}`.trim(),
     )
   } finally {
     fs.closeSync(fd)
@@ -52,14 +52,14 @@ function started(args: string[], output: number): Promise<ReturnType<typeof spaw
 }
 
 /** The `seq` of the record with which a process last began. A fork has not begun while its journal is only a copy. */
-async function latestOpening(runs: Runs, id: string): Promise<number> {
-  const reading = await runs.read(id).catch(() => undefined)
-  const opening = reading?.landmarks.findLast(({ type }) => type === 'run' || type === 'resume' || type === 'fork')
-  return opening && opening.type !== 'fork' ? opening.seq : 0
+async function lastStartSeq(runs: Runs, id: string): Promise<number> {
+  const liveRun = await runs.read(id).catch(() => undefined)
+  const start = liveRun?.runLevelRecords.findLast(({ type }) => type === 'run' || type === 'resume' || type === 'fork')
+  return start && start.type !== 'fork' ? start.seq : 0
 }
 
 /** The command's error, without what the flow printed before it. */
-function lastWords(fd: number, since: number): string {
+function lastError(fd: number, since: number): string {
   const position = Math.max(since, fs.fstatSync(fd).size - MESSAGE_BYTES)
   const buffer = Buffer.alloc(MESSAGE_BYTES)
   const text = buffer.toString('utf8', 0, fs.readSync(fd, buffer, { position }))

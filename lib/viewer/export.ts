@@ -4,7 +4,7 @@ import { messageOf, Refusal } from '../errors.js'
 import { LiveJournal } from '../inspect/index.js'
 import { journalOf, ROOT } from '../run/index.js'
 import { pageDocument } from './document.js'
-import type { Row, Snapshot } from './shapes.js'
+import type { Row, Snapshot } from './api-types.js'
 import { readLog } from './views/log.js'
 import { RowChanges } from './views/rows.js'
 import { graphView, runView } from './views/run.js'
@@ -19,14 +19,14 @@ export async function exportRun(journalOrFolder: string, file: string): Promise<
   if (fs.existsSync(file) && fs.realpathSync(file) === journal) {
     throw new Refusal('usage', `${file} is the run's journal. Name another file for the page.`)
   }
-  const reading = await new LiveJournal(journal).read()
-  const rows = new RowChanges().next(reading)
-  const snapshot: Snapshot = { run: runView(reading), rows, graph: graphView(reading), steps: [], logs: [] }
+  const liveRun = await new LiveJournal(journal).read()
+  const rows = new RowChanges().next(liveRun)
+  const snapshot: Snapshot = { run: runView(liveRun), rows, graph: graphView(liveRun), steps: [], logs: [] }
 
   let room = DETAIL_CHARACTERS
-  for (const id of [ROOT, ...rows.toSorted((a, b) => interestOf(b) - interestOf(a)).map((row) => row.id)]) {
-    const step = stepView(reading, id)
-    const log = step.has_log ? readLog(reading.folder, id) : undefined
+  for (const id of [ROOT, ...rows.toSorted((a, b) => priorityOf(b) - priorityOf(a)).map((row) => row.id)]) {
+    const step = stepView(liveRun, id)
+    const log = step.has_log ? readLog(liveRun.folder, id) : undefined
     const { length } = JSON.stringify([step, log])
     if (length > room) continue
     room -= length
@@ -42,13 +42,15 @@ export async function exportRun(journalOrFolder: string, file: string): Promise<
 }
 
 /** What went wrong comes first, and an agent before the calls that it shows anyway. */
-function interestOf({ status, kind }: Row): number {
+function priorityOf({ status, kind }: Row): number {
   if (status !== 'completed') return 2
   return kind === 'agent' ? 1 : kind === 'model' || kind === 'tool' ? -1 : 0
 }
 
-function journalAt(place: string): string {
-  const file = fs.statSync(place, { throwIfNoEntry: false })?.isDirectory() ? journalOf(place) : place
-  if (!fs.existsSync(file)) throw new Refusal('no_such_run', `${place}: there is no journal here.`)
+function journalAt(journalOrFolder: string): string {
+  const file = fs.statSync(journalOrFolder, { throwIfNoEntry: false })?.isDirectory()
+    ? journalOf(journalOrFolder)
+    : journalOrFolder
+  if (!fs.existsSync(file)) throw new Refusal('no_such_run', `${journalOrFolder}: there is no journal here.`)
   return fs.realpathSync(file)
 }

@@ -8,8 +8,8 @@ import { suggest } from '../formats/phrases.js'
 import { capsOf } from '../inspect/index.js'
 import { defaultFlow } from '../run/index.js'
 import { envelopesIn } from '../setup/index.js'
-import { realPathInside } from './inside.js'
-import type { FlowForm, Json } from './shapes.js'
+import { realPathInside } from './real-path.js'
+import type { FlowForm, Json } from './api-types.js'
 
 const LOAD_SECONDS = 60
 const reportSchema = z.object({ schema: z.json().optional(), error: z.string().optional() })

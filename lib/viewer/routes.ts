@@ -10,7 +10,7 @@ import { eventsOf } from './events.js'
 import type { Flows } from './flows.js'
 import { guard } from './guard.js'
 import type { Runs } from './runs.js'
-import type { Fault } from './shapes.js'
+import type { ApiError } from './api-types.js'
 import { readLog } from './views/log.js'
 import { runView } from './views/run.js'
 import { stepView } from './views/step.js'
@@ -38,7 +38,7 @@ export function routes(runs: Runs, flows: Flows, token: string): Hono {
   app.use(bodyLimit({ maxSize: BODY_BYTES, onError: () => refuse('too_large', 'a request may have up to 16 MiB.') }))
   app.notFound(({ req }) => refuse('no_such_route', `there is no route ${req.method} ${req.path}.`))
   app.onError((error, c) => {
-    const fault = faultOf(error)
+    const fault = toApiError(error)
     const status = STATUSES.get(fault.code) ?? (error instanceof Refusal ? 409 : 500)
     return c.req.path.startsWith('/api/')
       ? c.json({ error: fault }, status)
@@ -51,8 +51,8 @@ export function routes(runs: Runs, flows: Flows, token: string): Hono {
   app.get('/api/runs', async (c) => c.json({ dir: runs.dir, runs: await runs.list() }))
   app.get('/api/runs/:id', async (c) => c.json<object>(runView(await runs.read(c.req.param('id')))))
   app.get('/api/runs/:id/step', async (c) => {
-    const reading = await runs.read(c.req.param('id'))
-    return c.json<object>(stepView(reading, c.req.query('id') ?? '', c.req.query('whole') !== undefined))
+    const liveRun = await runs.read(c.req.param('id'))
+    return c.json<object>(stepView(liveRun, c.req.query('id') ?? '', c.req.query('whole') !== undefined))
   })
   app.get('/api/runs/:id/log', async (c) => {
     const { folder } = await runs.read(c.req.param('id'))
@@ -73,7 +73,7 @@ export function routes(runs: Runs, flows: Flows, token: string): Hono {
       try {
         for await (const { event, data } of eventsOf(runs, id, () => !stream.aborted)) await send(event, data)
       } catch (error) {
-        await send('fault', faultOf(error))
+        await send('fault', toApiError(error))
       }
     })
   })
@@ -107,7 +107,7 @@ function offsetOf(given: string | undefined): number | undefined {
     : refuse('bad_request', `"from" is "${given}": it must be a number of bytes.`)
 }
 
-function faultOf(error: unknown): Fault {
+function toApiError(error: unknown): ApiError {
   return { code: codeOf(error) ?? 'internal', message: maskText(messageOf(error)) }
 }
 

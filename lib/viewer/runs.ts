@@ -1,14 +1,14 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { messageOf, Refusal } from '../errors.js'
-import { byNewest, LiveJournal, overviewFrom, overviewOf, type Reading } from '../inspect/index.js'
+import { byNewest, LiveJournal, overviewFrom, overviewOf, type LiveRun } from '../inspect/index.js'
 import { holderOf, journalOf, runFolder, runIds } from '../run/index.js'
-import { realPathInside } from './inside.js'
-import type { ListedRun } from './shapes.js'
+import { realPathInside } from './real-path.js'
+import type { ListedRun } from './api-types.js'
 import { runView } from './views/run.js'
 
 /** A journal that nobody has asked for in this long is forgotten. */
-const KEPT_MS = 30_000
+const CACHE_MS = 30_000
 
 /** The runs of one folder. What it remembers only saves reading: each answer is checked against the disk. */
 export class Runs {
@@ -17,12 +17,12 @@ export class Runs {
 
   constructor(readonly dir: string) {}
 
-  async read(id: string): Promise<Reading> {
+  async read(id: string): Promise<LiveRun> {
     const file = this.journalInside(id)
     if (file === undefined) throw new Refusal('no_such_run', `there is no run "${id}" in ${this.dir}.`)
     const kept = this.journals.get(id) ?? {
       journal: new LiveJournal(journalOf(runFolder(this.dir, id))),
-      expiry: setTimeout(() => this.journals.delete(id), KEPT_MS).unref(),
+      expiry: setTimeout(() => this.journals.delete(id), CACHE_MS).unref(),
     }
     this.journals.set(id, kept)
     kept.expiry.refresh()
@@ -62,10 +62,10 @@ export class Runs {
 
   /** Gives nothing for a damaged run, which the plain overview can describe. */
   private async liveOverview(id: string): Promise<ListedRun | undefined> {
-    const reading = await this.read(id).catch(() => undefined)
-    if (!reading || reading.damage) return undefined
-    const { spend, status, questions } = runView(reading)
-    return { ...overviewFrom(id, reading), spend, asking: status === 'running' ? questions[0]?.id : undefined }
+    const liveRun = await this.read(id).catch(() => undefined)
+    if (!liveRun || liveRun.damage) return undefined
+    const { spend, status, questions } = runView(liveRun)
+    return { ...overviewFrom(id, liveRun), spend, asking: status === 'running' ? questions[0]?.id : undefined }
   }
 
   /** Neither an id nor a link may lead out of the runs folder. */

@@ -10,7 +10,7 @@ import { routes } from './routes.js'
 import { Runs } from './runs.js'
 
 const HOST = '127.0.0.1'
-const USUAL_PORT = 4780
+const DEFAULT_PORT = 4780
 
 interface ViewerOptions {
   /** The folder that holds `runs`. It need not exist yet. */
@@ -38,7 +38,7 @@ export async function serve({ dir, flows, port }: ViewerOptions): Promise<Viewer
   const server = http.createServer((request, response) => void listener(request, response))
   const listen = (on: number): Promise<unknown> => once(server.listen(on, HOST), 'listening')
 
-  await listen(port ?? USUAL_PORT).catch((error: unknown) => {
+  await listen(port ?? DEFAULT_PORT).catch((error: unknown) => {
     if (port === undefined) return listen(0)
     const why = codeOf(error) === 'EADDRINUSE' ? 'it is in use' : messageOf(error)
     throw new Refusal('bad_port', `cannot listen on port ${port}: ${why}. Choose another, or --port 0 for any.`)

@@ -47,7 +47,7 @@ t.test('a line that is longer than one read is read whole', async (t) => {
   const { length } = await h.records()
   const warning = { seq: length + 1, type: 'warn', at: new Date(), code: 'long', message: 'x'.repeat(3_000_000) }
   fs.appendFileSync(h.journal, `${JSON.stringify(warning)}\n`)
-  t.equal((await new LiveJournal(h.journal).read()).landmarks.at(-1).message.length, 3_000_000)
+  t.equal((await new LiveJournal(h.journal).read()).runLevelRecords.at(-1).message.length, 3_000_000)
 })
 
 t.test('a journal that is cut, replaced or mended is read again', async (t) => {
@@ -106,9 +106,9 @@ t.test('a step starts when it was called, though its start record comes later', 
   const h = harness(t)
   const isRecorded = async () => (await h.records()).some(({ type }) => type === 'start')
   await h.run(() => step('slow', () => until(() => fs.existsSync(h.journal) && isRecorded())))
-  const reading = await new LiveJournal(h.journal).read()
-  const [, start] = reading.records
-  t.ok(startOf(reading, reading.history.get('slow')) < Date.parse(start.at))
+  const liveRun = await new LiveJournal(h.journal).read()
+  const [, start] = liveRun.records
+  t.ok(startOf(liveRun, liveRun.history.get('slow')) < Date.parse(start.at))
 })
 
 t.test('each process of a run is a sitting, with how it ended', async (t) => {

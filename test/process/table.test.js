@@ -11,5 +11,5 @@ t.test('without /proc, processes are read from a listing in the format of BSD ps
   )
   t.match(first, { pid: 1, cpuSeconds: 4330.5 })
   t.match(second, { pid: 40213, parent: 810, group: 810, cpuSeconds: 1.25, started: 'Tue Jan 13 17:45:59 2026' })
-  t.same([first.carries('MARK'), second.carries('MARK'), rest], [false, true, []])
+  t.same([first.envIncludes('MARK'), second.envIncludes('MARK'), rest], [false, true, []])
 })

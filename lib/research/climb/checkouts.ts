@@ -10,8 +10,8 @@ import { checkOut, commitFolder, type Change } from './repository.js'
 
 const CHECKOUTS = '.stepbook/checkouts'
 /** A file beside a checkout. A tool can make the folder anew by writing in it, but with none of its other files. */
-const WHOLE = '.whole'
-const LONGEST_DIFF = 20_000
+const COMPLETE_MARKER = '.whole'
+const MAX_DIFF_LENGTH = 20_000
 
 /** Where a checkout has its data. */
 export const DATA_FOLDER = 'stepbook-data'
@@ -24,7 +24,7 @@ export function freshCheckout(climbId: string, commit: string, set: HeldOut, dat
   return step('checkout', { commit, set }, async (_input, context) => {
     const { workspace, runFolder, key } = context
     removeCheckouts(climbId, context)
-    const relative = path.join(homeOf(climbId, context), digestOf(key).slice(0, 8))
+    const relative = path.join(checkoutsFolder(climbId, context), digestOf(key).slice(0, 8))
     const folder = path.join(workspace, relative)
     fs.mkdirSync(folder, { recursive: true })
     fs.writeFileSync(path.join(workspace, CHECKOUTS, '.gitignore'), '*\n')
@@ -33,7 +33,7 @@ export function freshCheckout(climbId: string, commit: string, set: HeldOut, dat
       remove(path.join(folder, DATA_FOLDER))
       copySets(runFolder, data, set, path.join(folder, DATA_FOLDER))
     }
-    fs.writeFileSync(`${folder}${WHOLE}`, '')
+    fs.writeFileSync(`${folder}${COMPLETE_MARKER}`, '')
     return relative
   })
 }
@@ -41,14 +41,14 @@ export function freshCheckout(climbId: string, commit: string, set: HeldOut, dat
 /** A step that commits a checkout as an agent left it, without the data and the scripts' result. */
 export function commitCheckout(folder: string, parent: string, message: string, resultFile: string): Promise<Change> {
   return step('commit', { parent, message }, async (input, { workspace, runId }) => {
-    const place = path.join(workspace, folder)
-    if (!fs.existsSync(`${place}${WHOLE}`)) {
+    const absolute = path.join(workspace, folder)
+    if (!fs.existsSync(`${absolute}${COMPLETE_MARKER}`)) {
       const advice = 'Fork from the start of this experiment, which makes it anew.'
       throw new StepbookError('checkout_missing', `the experiment's files in ${folder} are gone. ${advice}`)
     }
-    remove(path.join(place, DATA_FOLDER))
-    const change = await commitFolder(workspace, { ...input, runId, folder: place, except: resultFile })
-    return { ...change, diff: clip(change.diff, LONGEST_DIFF) }
+    remove(path.join(absolute, DATA_FOLDER))
+    const change = await commitFolder(workspace, { ...input, runId, folder: absolute, except: resultFile })
+    return { ...change, diff: clip(change.diff, MAX_DIFF_LENGTH) }
   })
 }
 
@@ -59,10 +59,10 @@ export function withoutCheckoutPaths(output: string): string {
 
 /** Deletes all of a climb's checkouts. */
 export function removeCheckouts(climbId: string, context: StepContext): void {
-  remove(path.join(context.workspace, homeOf(climbId, context)))
+  remove(path.join(context.workspace, checkoutsFolder(climbId, context)))
 }
 
-function homeOf(climbId: string, { runId }: StepContext): string {
+function checkoutsFolder(climbId: string, { runId }: StepContext): string {
   return path.join(CHECKOUTS, `${runId}-${digestOf(climbId).slice(0, 8)}`)
 }
 
@@ -70,15 +70,15 @@ function remove(folder: string): void {
   try {
     fs.rmSync(folder, { recursive: true, force: true })
   } catch {
-    unlock(folder)
+    makeWritable(folder)
     // A command that a limit has just stopped may still be writing, hence the retries.
     fs.rmSync(folder, { recursive: true, force: true, maxRetries: 5 })
   }
 }
 
 /** A script can leave a folder that its owner may not empty, as Go does with its cache. No link is followed. */
-function unlock(file: string): void {
+function makeWritable(file: string): void {
   if (!statsOf(file)?.isDirectory()) return
   fs.chmodSync(file, 0o700)
-  for (const name of fs.readdirSync(file)) unlock(path.join(file, name))
+  for (const name of fs.readdirSync(file)) makeWritable(path.join(file, name))
 }

@@ -13,33 +13,34 @@ import type { Baseline, Experiment } from './records.js'
 import { bestOf, gainOf, minGainOf, verdictOn } from './rules.js'
 import { acrossSeeds, evaluate, type Climb } from './trials.js'
 
-const LONGEST_REASON = 4000
+const MAX_REASON_LENGTH = 4000
 
-const READING = [repo.list, repo.read, repo.search]
-const WRITING = [...READING, repo.edit, repo.write, repo.delete]
+const READ_TOOLS = [repo.list, repo.read, repo.search]
+const WRITE_TOOLS = [...READ_TOOLS, repo.edit, repo.write, repo.delete]
 
 /** The ways in which one agent can fail while the next may yet do well. */
-const SETBACKS = new Set(['limit', 'refusal', 'truncated', 'context_overflow', 'uncommittable'])
+const EXPERIMENT_FAILURES = new Set(['limit', 'refusal', 'truncated', 'context_overflow', 'uncommittable'])
 
-type Ending = Omit<Experiment, 'number' | 'title' | 'plan'>
+type ExperimentResult = Omit<Experiment, 'number' | 'title' | 'plan'>
 
 /** One experiment, as a step. It moves no branch, so its record alone decides whether it was kept. */
 export function experiment(climb: Climb, baseline: Baseline, history: readonly Experiment[]): Promise<Experiment> {
   const { options, harness } = climb
-  const situation = { goal: options.goal, protect: options.protect ?? [], harness, baseline, history }
+  const promptContext = { goal: options.goal, protect: options.protect ?? [], harness, baseline, history }
   const input = { number: history.length + 1, parent: bestOf(baseline, history).commit }
 
   async function body({ number, parent }: typeof input, { id }: StepContext): Promise<Experiment> {
     let proposal = { title: 'No proposal', plan: '' }
     try {
       const workspace = await freshCheckout(climb.id, parent, 'validation', harness.data)
-      proposal = await propose(options, situation, workspace)
-      const ending =
-        (await veto(options, situation, proposal, workspace)) ?? (await attempt(climb, situation, proposal, workspace))
-      return { number, ...proposal, ...ending, reason: clip(ending.reason, LONGEST_REASON) }
+      proposal = await propose(options, promptContext, workspace)
+      const result =
+        (await critique(options, promptContext, proposal, workspace)) ??
+        (await implement(climb, promptContext, proposal, workspace))
+      return { number, ...proposal, ...result, reason: clip(result.reason, MAX_REASON_LENGTH) }
     } catch (error) {
-      if (!isSetback(error, id)) throw error
-      return { number, ...proposal, status: 'failed', reason: clip(messageOf(error), LONGEST_REASON) }
+      if (!failsOnlyExperiment(error, id)) throw error
+      return { number, ...proposal, status: 'failed', reason: clip(messageOf(error), MAX_REASON_LENGTH) }
     }
   }
   return step('experiment', input, body, { group: true })
@@ -52,50 +53,50 @@ export function limitsOf(error: unknown): string | undefined {
 
 async function propose(
   { proposer }: ClimbOptions,
-  situation: prompts.Situation,
+  promptContext: prompts.PromptContext,
   workspace: string,
 ): Promise<prompts.Proposal> {
-  const prompt = prompts.proposalPrompt(situation)
+  const prompt = prompts.proposalPrompt(promptContext)
   const output = prompts.proposalSchema
-  const { title, plan } = await agent('propose', { tools: READING, ...proposer, prompt, output, workspace })
+  const { title, plan } = await agent('propose', { tools: READ_TOOLS, ...proposer, prompt, output, workspace })
   // These become a commit's message, which can hold no NUL.
   return { title: clip(title.replace(/[\s\0]+/g, ' '), 120), plan: clip(plan.replaceAll('\0', ''), 8000) }
 }
 
-async function veto(
+async function critique(
   { critic }: ClimbOptions,
-  situation: prompts.Situation,
+  promptContext: prompts.PromptContext,
   proposal: prompts.Proposal,
   workspace: string,
-): Promise<Ending | undefined> {
+): Promise<ExperimentResult | undefined> {
   if (!critic) return undefined
-  const prompt = prompts.critiquePrompt(situation, proposal)
+  const prompt = prompts.critiquePrompt(promptContext, proposal)
   const output = prompts.critiqueSchema
-  const { approve, reason } = await agent('critique', { tools: READING, ...critic, prompt, output, workspace })
+  const { approve, reason } = await agent('critique', { tools: READ_TOOLS, ...critic, prompt, output, workspace })
   return approve ? undefined : { status: 'rejected', reason: `The critic turned it down: ${reason}` }
 }
 
-async function attempt(
+async function implement(
   climb: Climb,
-  situation: prompts.Situation,
+  promptContext: prompts.PromptContext,
   proposal: prompts.Proposal,
   firstCheckout: string,
-): Promise<Ending> {
+): Promise<ExperimentResult> {
   const { harness, options } = climb
   const { implementer, repairs = 1 } = options
-  const best = bestOf(situation.baseline, situation.history)
+  const best = bestOf(promptContext.baseline, promptContext.history)
   const message = `${proposal.title}\n\n${proposal.plan}\n`
   let workspace = firstCheckout
   let violation: Violation | undefined
 
   for (let repair = 0; ; repair++) {
-    const prompt = prompts.implementationPrompt(situation, proposal, violation)
-    await agent('implement', { tools: WRITING, ...implementer, prompt, workspace })
+    const prompt = prompts.implementationPrompt(promptContext, proposal, violation)
+    await agent('implement', { tools: WRITE_TOOLS, ...implementer, prompt, workspace })
     const { commit, files, diff } = await commitCheckout(workspace, best.commit, message, harness.resultFile)
-    const objection = await objectionTo(files, situation.protect)
-    if (objection) return { status: 'rejected', reason: objection, diff }
+    const rejection = await rejectionReason(files, promptContext.protect)
+    if (rejection) return { status: 'rejected', reason: rejection, diff }
 
-    const outcome = await judge(climb, situation, commit)
+    const outcome = await judge(climb, promptContext, commit)
     if (outcome.ok) return { ...outcome.value, commit, diff }
     violation = { ...outcome.violation, message: withoutCheckoutPaths(outcome.violation.message) }
     if (repair === repairs) return { status: 'failed', reason: violation.message, commit, diff }
@@ -107,7 +108,11 @@ async function attempt(
  * Trains a commit and gives the verdict. While no seed has been seen to matter, a gain is also measured across seeds,
  * since this may be the commit that brings chance in.
  */
-async function judge(climb: Climb, { baseline, history }: prompts.Situation, commit: string): Promise<Outcome<Ending>> {
+async function judge(
+  climb: Climb,
+  { baseline, history }: prompts.PromptContext,
+  commit: string,
+): Promise<Outcome<ExperimentResult>> {
   const outcome = await evaluate(climb, commit)
   if (!outcome.ok) return outcome
   const { score } = outcome.value
@@ -121,7 +126,7 @@ async function judge(climb: Climb, { baseline, history }: prompts.Situation, com
   return { ok: true, value: { ...verdictOn(gain, minGain), score, minGain } }
 }
 
-async function objectionTo(files: readonly string[], protect: readonly string[]): Promise<string | undefined> {
+async function rejectionReason(files: readonly string[], protect: readonly string[]): Promise<string | undefined> {
   if (files.length === 0) return 'It changed nothing, or only files that git ignores.'
   const { default: picomatch } = await import('picomatch')
   // The name of a folder stands for all that is in it.
@@ -133,6 +138,6 @@ async function objectionTo(files: readonly string[], protect: readonly string[])
 }
 
 /** A limit around the experiment is no setback: it ends the climb. */
-function isSetback(error: unknown, experimentId: string): boolean {
-  return SETBACKS.has(codeOf(error) ?? '') && (limitsOf(error)?.startsWith(`${experimentId}/`) ?? true)
+function failsOnlyExperiment(error: unknown, experimentId: string): boolean {
+  return EXPERIMENT_FAILURES.has(codeOf(error) ?? '') && (limitsOf(error)?.startsWith(`${experimentId}/`) ?? true)
 }

@@ -3,7 +3,7 @@ import { listOf } from '../../formats/phrases.js'
 import { step, z, type StepContext } from '../../index.js'
 import { readLazily } from '../../run/index.js'
 import { violated, type Outcome } from '../contract/violation.js'
-import { readAnswers, ROW_ID, type DataSplit, type HeldOut } from '../data/store.js'
+import { readLabels, ROW_ID, type DataSplit, type HeldOut } from '../data/store.js'
 import type { Direction } from '../metrics.js'
 import { scriptContract, type Contract, type ContractDefinition } from '../script-contract.js'
 import { DATA_FOLDER } from './checkouts.js'
@@ -30,10 +30,10 @@ type Scripts = ClimbOptions['contract']
 
 /** The harness that scores predictions, or for a self-reported score the one that takes the scripts at their word. */
 export function harnessFor({ contract, score: source }: ClimbOptions): Harness {
-  return 'data' in source ? measuring(contract, source) : trusting(contract, source)
+  return 'data' in source ? measuredHarness(contract, source) : selfReportedHarness(contract, source)
 }
 
-function measuring(scripts: Scripts, { data, metric }: Measured): Harness {
+function measuredHarness(scripts: Scripts, { data, metric }: Measured): Harness {
   const resultFile = 'predictions.csv'
   const flags = { 'data-path': { about: describe(data), value: DATA_FOLDER }, ...FLAGS }
   const contractFor = (set: HeldOut): Contract<Prediction[]> =>
@@ -46,11 +46,11 @@ function measuring(scripts: Scripts, { data, metric }: Measured): Harness {
     resultFile,
     contractText: contractFor('validation').text,
     async measure(checkout, split, seed) {
-      const ran = await runUnbroken(contractFor(split), checkout, { seed, split })
+      const ran = await runUninterrupted(contractFor(split), checkout, { seed, split })
       if (!ran.ok) return ran
       const input = { split, testDigest: split === 'test' ? data.testDigest : undefined }
       const value = await step('score', input, (_input, { runFolder }) =>
-        score(ran.value, readAnswers(runFolder, data, split), { data, metric }, split),
+        score(ran.value, readLabels(runFolder, data, split), { data, metric }, split),
       )
       if (Number.isFinite(value.score)) return { ok: true, value }
       return violated('not_finite', `The ${metric.name} of ${resultFile} is ${value.score}.`)
@@ -58,7 +58,7 @@ function measuring(scripts: Scripts, { data, metric }: Measured): Harness {
   }
 }
 
-function trusting(scripts: Scripts, { selfReported, direction, range }: SelfReported): Harness {
+function selfReportedHarness(scripts: Scripts, { selfReported, direction, range }: SelfReported): Harness {
   const resultFile = 'eval_results.json'
   const number = range ? z.number().min(range[0]).max(range[1]) : z.number()
   const schema = z.object({ score: number.describe(`the ${selfReported} on the set that --split names`) })
@@ -68,12 +68,12 @@ function trusting(scripts: Scripts, { selfReported, direction, range }: SelfRepo
     direction,
     resultFile,
     contractText: contract.text,
-    measure: (checkout, split, seed) => runUnbroken(contract, checkout, { seed, split }),
+    measure: (checkout, split, seed) => runUninterrupted(contract, checkout, { seed, split }),
   }
 }
 
 /** A script that was cut off runs again among what it left, such as a checkpoint. That result is not the commit's. */
-async function runUnbroken<Value>(
+async function runUninterrupted<Value>(
   contract: Contract<Value>,
   checkout: () => Promise<string>,
   flags: { seed: number; split: HeldOut },
@@ -98,10 +98,10 @@ function contractOf<Value>(
   own: NonNullable<Scripts['flags']>,
   result: ContractDefinition<Value>['result'],
 ): Contract<Value> {
-  const unfit = Object.entries(scripts.flags ?? {}).find(([name, flag]) => name in own || flag.value === undefined)
-  if (unfit) {
+  const invalid = Object.entries(scripts.flags ?? {}).find(([name, flag]) => name in own || flag.value === undefined)
+  if (invalid) {
     const rule = `It sets ${listOf(Object.keys(own))} itself, and any other flag needs a value.`
-    throw new StepbookError('bad_option', `a climb cannot take the flag "${unfit[0]}". ${rule}`)
+    throw new StepbookError('bad_option', `a climb cannot take the flag "${invalid[0]}". ${rule}`)
   }
   return scriptContract({ ...scripts, flags: { ...own, ...scripts.flags }, result })
 }

@@ -5,16 +5,16 @@ import { isObject } from '../../formats/json.js'
 import { step, type JournalRecord, type StepContext } from '../../index.js'
 import { wholeLinesOf } from '../../journal.js'
 import { readLazily } from '../../run/index.js'
-import { hadToolsOutside, wasSandboxed, type Holdout, type Standing } from './records.js'
+import { hadToolsOutside, wasSandboxed, type Holdout, type BestResult } from './records.js'
 import { gainOf } from './rules.js'
 import { measure, type Climb } from './trials.js'
 
 /** Runs the winner on the test set, as a step. No agent runs after it, and no resume repeats it. */
-export function scoreHoldout(climb: Climb, best: Standing): Promise<Holdout> {
+export function scoreHoldout(climb: Climb, best: BestResult): Promise<Holdout> {
   const { id, harness } = climb
   const { data, direction } = harness
 
-  async function body({ commit }: Standing): Promise<Holdout> {
+  async function body({ commit }: BestResult): Promise<Holdout> {
     const outcome = await measure(climb, commit, 'test')
     if (!outcome.ok) {
       const advice = 'If the cause lies outside the commit, mend it and fork from the step "holdout".'
@@ -22,8 +22,8 @@ export function scoreHoldout(climb: Climb, best: Standing): Promise<Holdout> {
       throw new StepbookError('holdout_failed', `${what} ${advice}\n${outcome.violation.message}`)
     }
     const { score, interval = null } = outcome.value
-    const doubts = await step('audit', (_input, context) => audit(id, data?.testDigest, context))
-    return { score, interval, gap: gainOf(direction, score, best.score), selfReported: !data, ...doubts }
+    const caveats = await step('audit', (_input, context) => audit(id, data?.testDigest, context))
+    return { score, interval, gap: gainOf(direction, score, best.score), selfReported: !data, ...caveats }
   }
   return step('holdout', best, body, { group: true })
 }

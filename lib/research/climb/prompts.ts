@@ -3,10 +3,10 @@ import { z } from '../../index.js'
 import type { Violation } from '../contract/violation.js'
 import type { Harness } from './harness.js'
 import type { Baseline, Experiment } from './records.js'
-import { bestOf, figure, isKept, minGainOf } from './rules.js'
+import { bestOf, formatScore, isKept, minGainOf } from './rules.js'
 
 /** The history stays short however long the climb: so many of the latest experiments, and so many that were kept. */
-const REMEMBERED = 12
+const HISTORY_LENGTH = 12
 
 /** What the proposer answers. */
 export const proposalSchema = z.object({
@@ -20,7 +20,7 @@ export const critiqueSchema = z.object({ approve: z.boolean(), reason: z.string(
 export type Proposal = z.infer<typeof proposalSchema>
 
 /** All that the agents of an experiment are told of the climb. */
-export interface Situation {
+export interface PromptContext {
   goal: string
   protect: readonly string[]
   harness: Harness
@@ -29,43 +29,43 @@ export interface Situation {
 }
 
 /** Asks for one change that has not been tried. */
-export function proposalPrompt(situation: Situation): string {
+export function proposalPrompt(promptContext: PromptContext): string {
   const task = 'Read the code, and propose one experiment: a single change that the history has not tried.'
-  return sections(briefing(situation), historyOf(situation), task)
+  return sections(briefing(promptContext), historyOf(promptContext), task)
 }
 
 /** Asks whether a proposal is worth a training. */
-export function critiquePrompt(situation: Situation, proposal: Proposal): string {
+export function critiquePrompt(promptContext: PromptContext, proposal: Proposal): string {
   const task = 'Approve this unless it repeats the history, cannot fit the budget, or games the score.'
-  return sections(briefing(situation), historyOf(situation), described(proposal), task)
+  return sections(briefing(promptContext), historyOf(promptContext), described(proposal), task)
 }
 
 /** Asks for a proposal to be made or, given a violation, for the last try to be mended. */
-export function implementationPrompt(situation: Situation, proposal: Proposal, violation?: Violation): string {
+export function implementationPrompt(promptContext: PromptContext, proposal: Proposal, violation?: Violation): string {
   const task = violation
     ? `The files hold a try at this experiment, which failed (${violation.code}). Mend it.\n\n${violation.message}`
     : 'Make this change and no other. The harness trains and scores it after you answer.'
-  return sections(briefing(situation), described(proposal), task)
+  return sections(briefing(promptContext), described(proposal), task)
 }
 
-function briefing({ goal, protect, harness, baseline, history }: Situation): string {
+function briefing({ goal, protect, harness, baseline, history }: PromptContext): string {
   const minGain = minGainOf(baseline, history)
   const rules =
     `The aim is to ${harness.direction} ${harness.metric} on the validation set. A change is kept only if it ` +
-    `gains${minGain > 0 ? ` ${figure(minGain)} or more` : ''}.`
+    `gains${minGain > 0 ? ` ${formatScore(minGain)} or more` : ''}.`
   const guarded = protect.length > 0 ? `A change to any of these is rejected: ${listOf(protect, 40)}.` : ''
   return sections(goal, rules, guarded, harness.contractText)
 }
 
-function historyOf({ baseline, history }: Situation): string {
-  const remembered = new Set([...history.filter(isKept).slice(-REMEMBERED), ...history.slice(-REMEMBERED)])
+function historyOf({ baseline, history }: PromptContext): string {
+  const included = new Set([...history.filter(isKept).slice(-HISTORY_LENGTH), ...history.slice(-HISTORY_LENGTH)])
   const lines = history
-    .filter((experiment) => remembered.has(experiment))
+    .filter((experiment) => included.has(experiment))
     .map(({ number, title, status, score, reason }) => {
-      const outcome = score === undefined ? status : `${status}, ${figure(score)}`
+      const outcome = score === undefined ? status : `${status}, ${formatScore(score)}`
       return `${number}. ${title} (${outcome}) ${shortened(reason)}`
     })
-  const scores = `The baseline scored ${figure(baseline.score)}, and the files as they are ${figure(bestOf(baseline, history).score)}.`
+  const scores = `The baseline scored ${formatScore(baseline.score)}, and the files as they are ${formatScore(bestOf(baseline, history).score)}.`
   return sections('## History', scores, lines.join('\n'))
 }
 

@@ -70,14 +70,14 @@ export type Holdout = z.infer<typeof holdoutSchema>
 export type StoppedBy = z.infer<typeof stoppedBySchema>
 
 /** The best so far, by validation. Experiment 0 is the baseline. */
-export interface Standing {
+export interface BestResult {
   score: number
   commit: string
   experiment: number
 }
 
 /** All that a journal says of one climb. */
-export interface Account {
+export interface ClimbSummary {
   setup: Setup
   baseline?: Baseline
   experiments: (Experiment & { spend: Spend; refusals: string[] })[]
@@ -92,10 +92,10 @@ export interface Account {
 }
 
 /** Reads a climb, finished or not, from the records of its run. */
-export function accountOf(records: readonly JournalRecord[], climbId: string): Account {
+export function summarizeClimb(records: readonly JournalRecord[], climbId: string): ClimbSummary {
   const steps = records.filter((record) => record.type === 'step').filter(({ id }) => id.startsWith(`${climbId}/`))
-  const at = (place: string): typeof steps =>
-    steps.filter(({ id }) => unnumbered(id.slice(climbId.length + 1)) === place)
+  const at = (relativeId: string): typeof steps =>
+    steps.filter(({ id }) => unnumbered(id.slice(climbId.length + 1)) === relativeId)
   const [setup, baseline, winner, holdout] = ['setup', 'baseline', 'winner', 'holdout'].map((name) => at(name).at(-1))
   const commands = steps.filter(({ kind }) => kind === 'exec')
 

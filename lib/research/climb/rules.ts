@@ -1,5 +1,5 @@
 import type { Direction } from '../metrics.js'
-import type { Baseline, Experiment, Standing, StoppedBy } from './records.js'
+import type { Baseline, Experiment, BestResult, StoppedBy } from './records.js'
 
 /** Scores are sums of binary fractions, so a gain that equals the least on paper may fall short of it by this much. */
 const ROUNDING = 1e-9
@@ -19,15 +19,15 @@ export function gainOf(direction: Direction, from: number, to: number): number {
 /** Whether a gain is kept, and why. */
 export function verdictOn(gain: number, minGain: number): Pick<Experiment, 'status' | 'reason'> {
   if (gain === 0) return { status: 'reverted', reason: 'It scored the same as the best.' }
-  if (gain < 0) return { status: 'reverted', reason: `It was worse than the best by ${figure(-gain)}.` }
-  const measured = `It gained ${figure(gain)}`
+  if (gain < 0) return { status: 'reverted', reason: `It was worse than the best by ${formatScore(-gain)}.` }
+  const measured = `It gained ${formatScore(gain)}`
   return gain < minGain * (1 - ROUNDING)
-    ? { status: 'reverted', reason: `${measured}, under the ${figure(minGain)} that counts.` }
+    ? { status: 'reverted', reason: `${measured}, under the ${formatScore(minGain)} that counts.` }
     : { status: 'kept', reason: `${measured}.` }
 }
 
 /** The last experiment that was kept, or else the baseline. */
-export function bestOf(baseline: Baseline, history: readonly Experiment[]): Standing {
+export function bestOf(baseline: Baseline, history: readonly Experiment[]): BestResult {
   const { score = baseline.score, commit = baseline.commit, number = 0 } = history.findLast(isKept) ?? {}
   return { score, commit, experiment: number }
 }
@@ -38,7 +38,7 @@ export function minGainOf(baseline: Baseline, history: readonly Experiment[]): n
 }
 
 /** Why no further experiment is to be made, if none is. */
-export function whyStop(rules: Rules, best: Standing, history: readonly Experiment[]): StoppedBy | undefined {
+export function whyStop(rules: Rules, best: BestResult, history: readonly Experiment[]): StoppedBy | undefined {
   const { direction, experiments, patience = Infinity, target } = rules
   if (target !== undefined && gainOf(direction, target, best.score) >= 0) return 'target'
   if (history.length - best.experiment >= patience) return 'patience'
@@ -50,6 +50,6 @@ export function isKept({ status }: Pick<Experiment, 'status'>): boolean {
 }
 
 /** A score as people and models are shown it. */
-export function figure(value: number): string {
+export function formatScore(value: number): string {
   return String(Number(value.toPrecision(Math.abs(value) < 1e4 ? 4 : 7)))
 }

@@ -9,7 +9,7 @@ import { cellReader, textOf } from '../data/cells.js'
 import { readTable, type Row } from '../data/table.js'
 import { violated, type Outcome, type Violation } from './violation.js'
 
-const LARGEST_MIB = 64
+const MAX_MIB = 64
 /** Python writes these where JSON has no word. The first branch passes over strings. */
 const BARE_NOT_FINITE = /"(?:[^"\\]|\\.)*"|(-?Infinity|NaN)/g
 
@@ -29,17 +29,16 @@ interface Document {
 /** Reads what a script left, and trusts none of it. */
 export async function readResult<Value>(workspace: string, result: ResultFile<Value>): Promise<Outcome<Value>> {
   const { file, schema } = result
-  const place = path.join(fs.realpathSync(workspace), file)
-  if (!fs.existsSync(place)) return violated('missing', `The scripts ended without writing ${file}.`)
+  const location = path.join(fs.realpathSync(workspace), file)
+  if (!fs.existsSync(location)) return violated('missing', `The scripts ended without writing ${file}.`)
   // This runs outside the sandbox, where a link could lead to the very labels that the file is scored against.
-  if (fs.realpathSync(place) !== place || !fs.statSync(place).isFile()) {
+  if (fs.realpathSync(location) !== location || !fs.statSync(location).isFile()) {
     return violated('malformed', `${file} must be a plain file, with no symbolic link on the way to it.`)
   }
-  if (fs.statSync(place).size > LARGEST_MIB * 2 ** 20)
-    return violated('malformed', `${file} is over ${LARGEST_MIB} MiB.`)
+  if (fs.statSync(location).size > MAX_MIB * 2 ** 20) return violated('malformed', `${file} is over ${MAX_MIB} MiB.`)
 
   try {
-    const read = file.endsWith('.json') ? await readJson(place, file) : await readRows(place, result)
+    const read = file.endsWith('.json') ? await readJson(location, file) : await readRows(location, result)
     return read.ok ? check(read.value, schema) : read
   } catch (error) {
     if (codeOf(error) !== 'bad_table' && codeOf(error) !== 'unreadable_file') throw error
@@ -47,8 +46,8 @@ export async function readResult<Value>(workspace: string, result: ResultFile<Va
   }
 }
 
-async function readJson(place: string, file: string): Promise<Outcome<Document>> {
-  const text = await readText(place, file)
+async function readJson(location: string, file: string): Promise<Outcome<Document>> {
+  const text = await readText(location, file)
   try {
     return { ok: true, value: { value: JSON.parse(text), placeOf: (path) => within(file, path) } }
   } catch (error) {
@@ -58,8 +57,8 @@ async function readJson(place: string, file: string): Promise<Outcome<Document>>
   }
 }
 
-async function readRows(place: string, { file, schema }: ResultFile<unknown>): Promise<Outcome<Document>> {
-  const { format, rows } = await readTable(place, file)
+async function readRows(location: string, { file, schema }: ResultFile<unknown>): Promise<Outcome<Document>> {
+  const { format, rows } = await readTable(location, file)
   const readers = Object.entries(columnsOf(schema)).map(([name, column]) => ({ name, read: cellReader(column) }))
   const typed = ({ cells }: Row): object => ({
     ...cells,
@@ -77,8 +76,8 @@ function columnsOf(schema: z.ZodType): z.core.$ZodShape {
   return schema instanceof z.ZodArray && schema.element instanceof z.ZodObject ? schema.element.shape : {}
 }
 
-function within(place: string, path: readonly PropertyKey[]): string {
-  return path.length === 0 ? place : `${place}: "${z.core.toDotPath(path)}"`
+function within(location: string, path: readonly PropertyKey[]): string {
+  return path.length === 0 ? location : `${location}: "${z.core.toDotPath(path)}"`
 }
 
 function check<Value>(document: Document, schema: z.ZodType<Value>): Outcome<Value> {
@@ -88,8 +87,8 @@ function check<Value>(document: Document, schema: z.ZodType<Value>): Outcome<Val
   if (!issue) return violated('malformed', parsed.error.message)
   const found = issue.input === undefined ? ' is missing' : ` is ${clip(inspect(issue.input), 60)}`
   const more = others.length > 0 ? ` Other faults: ${others.length}.` : ''
-  const place = document.placeOf(issue.path)
-  return violated(kindOf(issue), `${place}${issue.path.length > 0 ? found : ''}. ${issue.message}.${more}`)
+  const location = document.placeOf(issue.path)
+  return violated(kindOf(issue), `${location}${issue.path.length > 0 ? found : ''}. ${issue.message}.${more}`)
 }
 
 function kindOf({ code, input }: z.core.$ZodIssue): Violation['code'] {

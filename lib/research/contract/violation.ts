@@ -29,8 +29,8 @@ export function failureOf(
 ): Outcome<never> | undefined {
   if (ended.exitCode === 0) return undefined
   const output = (ended.stderr.trim() || ended.stdout.trim()).slice(-KEPT_OUTPUT).toWellFormed()
-  const told = output === '' ? 'It printed nothing.' : `Its output ended:\n${output}`
+  const outputText = output === '' ? 'It printed nothing.' : `Its output ended:\n${output}`
   return ended.timedOut
-    ? violated('timeout', `\`${commandLine(argv)}\` was stopped at its limit of ${timeoutSeconds} s. ${told}`)
-    : violated('crash', `\`${commandLine(argv)}\` exited with ${ended.exitCode}. ${told}`)
+    ? violated('timeout', `\`${commandLine(argv)}\` was stopped at its limit of ${timeoutSeconds} s. ${outputText}`)
+    : violated('crash', `\`${commandLine(argv)}\` exited with ${ended.exitCode}. ${outputText}`)
 }

@@ -27,8 +27,8 @@ export async function parseCsv(text: string, name: string): Promise<Table> {
   })
   if (!header) throw badTable(`${name} is empty.`)
 
-  const flaw = flawOf(header, body)
-  if (flaw) throw badTable(`${name}, ${flaw}`)
+  const problem = tableProblem(header, body)
+  if (problem) throw badTable(`${name}, ${problem}`)
   const named = [...header.fields.entries()].filter(([, column]) => column !== '')
   const rows = body.map(({ line, fields }) => ({
     line,
@@ -42,12 +42,12 @@ export function csvLine(fields: readonly string[]): string {
   return fields.map((field) => (/[",\n\r]/.test(field) ? `"${field.replaceAll('"', '""')}"` : field)).join(',')
 }
 
-async function linesOf(text: string, delimiter: string, most?: number): Promise<Line[]> {
+async function linesOf(text: string, delimiter: string, maxLines?: number): Promise<Line[]> {
   const { parse } = await import('../../inlined/csv-parse.js')
   const lines: Line[] = []
   parse(text, {
     delimiter,
-    to: most,
+    to: maxLines,
     trim: true,
     relax_column_count: true,
     skip_records_with_empty_values: true,
@@ -75,9 +75,9 @@ async function delimiterOf(text: string): Promise<string> {
 }
 
 /** Why these lines are not a table, if they are not. Spreadsheets add columns with no name and no values, which are fine. */
-function flawOf({ line: top, fields: columns }: Line, body: readonly Line[]): string | undefined {
-  const twice = columns.find((column, index) => column !== '' && columns.indexOf(column) !== index)
-  if (twice) return `line ${top}: two columns are named "${twice}". Rename one. ${TITLE_ADVICE}`
+function tableProblem({ line: top, fields: columns }: Line, body: readonly Line[]): string | undefined {
+  const duplicate = columns.find((column, index) => column !== '' && columns.indexOf(column) !== index)
+  if (duplicate) return `line ${top}: two columns are named "${duplicate}". Rename one. ${TITLE_ADVICE}`
 
   const width = columns.findLastIndex((column) => column !== '') + 1
   for (const { line, fields } of body) {
@@ -94,7 +94,7 @@ function flawOf({ line: top, fields: columns }: Line, body: readonly Line[]): st
       return `line ${line}: it repeats the header, as when files are joined. Remove it.`
     }
   }
-  if (body[0] && isUnits(body)) return `line ${body[0].line}: it holds units or notes, not data. Remove it.`
+  if (body[0] && hasUnitsRow(body)) return `line ${body[0].line}: it holds units or notes, not data. Remove it.`
   const last = body.at(-1)
   return last && TOTAL.test(last.fields[0] ?? '')
     ? `line ${last.line}: it holds totals, not data. Remove it.`
@@ -102,7 +102,7 @@ function flawOf({ line: top, fields: columns }: Line, body: readonly Line[]): st
 }
 
 /** Whether the first of these lines has words, and no number, in the columns where all the others have numbers. */
-function isUnits([first, ...rest]: readonly Line[]): boolean {
+function hasUnitsRow([first, ...rest]: readonly Line[]): boolean {
   const isNumber = (field = ''): boolean => field !== '' && Number.isFinite(Number(field))
   const above = first?.fields.filter((_field, index) => rest.every(({ fields }) => isNumber(fields[index]))) ?? []
   const words = above.filter((field) => !isMissing(field))

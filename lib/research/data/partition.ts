@@ -44,7 +44,7 @@ export function partition(rows: readonly Row[], plan: Plan, file: string): Sets 
   } else {
     for (const [index, members] of groupsOf(rows, ({ cells }) => stratum && textOf(cells[stratum])).entries()) {
       const units = groupsOf(members, ({ cells }, index) => (group === undefined ? index : textOf(cells[group])))
-      deal(shuffled(units, random), members.length, (0.5 + index * GOLDEN_RATIO) % 1, plan, sets)
+      assignToSets(shuffled(units, random), members.length, (0.5 + index * GOLDEN_RATIO) % 1, plan, sets)
     }
   }
   return {
@@ -67,13 +67,19 @@ export function crossingDuplicates(sets: Sets, features: readonly string[]): Dup
  * Lays the units end to end, and gives each to the set in whose share a point of it falls. The point differs between
  * strata, or all the small ones would round the same way and be missing from a set.
  */
-function deal(units: readonly Row[][], total: number, point: number, { validation, test }: Plan, sets: Sets): void {
-  let dealt = 0
+function assignToSets(
+  units: readonly Row[][],
+  total: number,
+  point: number,
+  { validation, test }: Plan,
+  sets: Sets,
+): void {
+  let assigned = 0
   for (const unit of units) {
-    const at = (dealt + unit.length * point) / total
+    const at = (assigned + unit.length * point) / total
     const set = at < test ? 'test' : at < test + validation ? 'validation' : 'train'
     for (const row of unit) sets[set].push(row)
-    dealt += unit.length
+    assigned += unit.length
   }
 }
 

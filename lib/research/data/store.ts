@@ -28,10 +28,10 @@ export interface DataSplit {
   folder: string
 }
 
-const answersSchema = z.array(z.object({ line: z.int(), label: z.string(), group: z.string().optional() }))
+const labelRowsSchema = z.array(z.object({ line: z.int(), label: z.string(), group: z.string().optional() }))
 
 /** The label of a held-out row, whose id is its place in the list. */
-export type Answer = z.infer<typeof answersSchema>[number]
+export type LabelRow = z.infer<typeof labelRowsSchema>[number]
 
 /** Stores the sets, with the labels of the held-out ones in files of their own. */
 export function writeSets(runFolder: string, split: DataSplit, sets: Sets, group?: string): void {
@@ -43,12 +43,12 @@ export function writeSets(runFolder: string, split: DataSplit, sets: Sets, group
     const numbered = sets[set].map(({ cells }, index) => ({ ...cells, [ROW_ID]: index }))
     writeAtomically(path.join(folder, `${set}.${format}`), tableText(format, columns, numbered))
     if (set === 'train') continue
-    const answers = sets[set].map(({ line, cells }) => ({
+    const labelRows = sets[set].map(({ line, cells }) => ({
       line,
       label: textOf(cells[label]),
       group: group && textOf(cells[group]),
     }))
-    writeAtomically(path.join(folder, `${set}.labels.json`), JSON.stringify(answers))
+    writeAtomically(path.join(folder, `${set}.labels.json`), JSON.stringify(labelRows))
   }
 }
 
@@ -61,8 +61,8 @@ export function copySets(runFolder: string, split: DataSplit, heldOut: HeldOut, 
 }
 
 /** The labels of a held-out set, in the order of its rows. */
-export function readAnswers(runFolder: string, split: DataSplit, set: HeldOut): Answer[] {
-  return answersSchema.parse(JSON.parse(fs.readFileSync(fileOf(runFolder, split, `${set}.labels.json`), 'utf8')))
+export function readLabels(runFolder: string, split: DataSplit, set: HeldOut): LabelRow[] {
+  return labelRowsSchema.parse(JSON.parse(fs.readFileSync(fileOf(runFolder, split, `${set}.labels.json`), 'utf8')))
 }
 
 function fileOf(runFolder: string, { folder }: DataSplit, name: string): string {

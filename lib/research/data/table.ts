@@ -52,21 +52,21 @@ function parseJsonLines(text: string, name: string): Table {
   return { format: 'jsonl', columns: [...new Set(rows.flatMap(({ cells }) => Object.keys(cells)))], rows }
 }
 
-function objectIn(json: string, place: string): Row['cells'] {
+function objectIn(json: string, location: string): Row['cells'] {
   const advice = 'JSON Lines has one whole object on each line, with no list around them and no commas between.'
   let value: unknown
   try {
     value = JSON.parse(json)
   } catch (error) {
     const fix = /[:[,]\s*-?(NaN|Infinity)\b/.test(json) ? 'JSON has no NaN or Infinity. Write null.' : advice
-    throw badTable(`${place}: this is not JSON (${messageOf(error)}). ${fix}`)
+    throw badTable(`${location}: this is not JSON (${messageOf(error)}). ${fix}`)
   }
-  if (!isObject(value)) throw badTable(`${place}: this is not an object. ${advice}`)
+  if (!isObject(value)) throw badTable(`${location}: this is not an object. ${advice}`)
   // A float that large is written with a point or an exponent, and loses nothing.
   const huge = json
     .replace(/"(\\.|[^"\\])*"/g, '')
     .match(/(?<![\d.])\d{16,}(?![\d.e])/gi)
     ?.find((digits) => !Number.isSafeInteger(Number(digits)))
-  if (huge) throw badTable(`${place}: ${huge} is too large to be read exactly. Put it in quotes.`)
+  if (huge) throw badTable(`${location}: ${huge} is too large to be read exactly. Put it in quotes.`)
   return value
 }

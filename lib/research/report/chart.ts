@@ -1,5 +1,5 @@
-import type { Account, Baseline } from '../climb/records.js'
-import { bestOf, figure, isKept } from '../climb/rules.js'
+import type { ClimbSummary, Baseline } from '../climb/records.js'
+import { bestOf, formatScore, isKept } from '../climb/rules.js'
 import { html, type Markup } from './html.js'
 import { STYLE } from './style.js'
 
@@ -9,9 +9,9 @@ const PLOT = { left: 72, right: 730, top: 14, bottom: 262 }
 const [UNSCORED_Y, AXIS_Y, HOLDOUT_X] = [286, 318, 790]
 
 /** The validation score of each experiment, the best so far as a line, and the held-out score with its interval. */
-export function chart(account: Account, baseline: Baseline): Markup {
+export function chart(climb: ClimbSummary, baseline: Baseline): Markup {
   return html`<figure>
-    ${plot(account, baseline)}
+    ${plot(climb, baseline)}
     <figcaption>
       <span><b class="kept">●</b> kept</span> <span><b class="reverted">○</b> reverted</span>
       <span><b class="rejected">✕</b> rejected before training</span> <span><b class="failed">✕</b> failed</span>
@@ -21,9 +21,9 @@ export function chart(account: Account, baseline: Baseline): Markup {
 }
 
 /** The same, without its legend, as an SVG file. Its text is larger, since it is shown small. */
-export function chartImage(account: Account, baseline: Baseline): string {
+export function chartImage(climb: ClimbSummary, baseline: Baseline): string {
   return plot(
-    account,
+    climb,
     baseline,
     html`${STYLE}<style>
         svg text {
@@ -33,7 +33,7 @@ export function chartImage(account: Account, baseline: Baseline): string {
   ).source
 }
 
-function plot({ experiments, holdout, setup }: Account, baseline: Baseline, style?: Markup): Markup {
+function plot({ experiments, holdout, setup }: ClimbSummary, baseline: Baseline, style?: Markup): Markup {
   const scores = [...baseline.seeds, ...experiments.flatMap(({ score }) => score ?? [])]
   const ticks = ticksAround([...scores, ...(holdout ? [holdout.score, ...(holdout.interval ?? [])] : [])])
   const y = scale([Math.min(...ticks), Math.max(...ticks)], [PLOT.bottom, PLOT.top])
@@ -47,11 +47,11 @@ function plot({ experiments, holdout, setup }: Account, baseline: Baseline, styl
       score === undefined
         ? html`<path class="${status}" d="M${x(number) - 4} ${UNSCORED_Y - 4}l8 8m0 -8l-8 8" />`
         : html`<circle class="${status}" cx="${x(number)}" cy="${y(score)}" r="5" />`
-    const tip = `${number}. ${title}: ${status}${score === undefined ? '' : `, ${figure(score)}`}`
+    const tip = `${number}. ${title}: ${status}${score === undefined ? '' : `, ${formatScore(score)}`}`
     return html`<a href="#experiment-${number}"><title>${tip}</title>${mark}</a>
       ${number % every === 0 && html`<text x="${x(number)}" y="${AXIS_Y}">${number}</text>`}`
   })
-  const summary = `Validation ${setup.metric} went from ${figure(baseline.score)} to ${figure(bestOf(baseline, experiments).score)}.`
+  const summary = `Validation ${setup.metric} went from ${formatScore(baseline.score)} to ${formatScore(bestOf(baseline, experiments).score)}.`
 
   return html`<svg
     xmlns="http://www.w3.org/2000/svg"
@@ -64,7 +64,7 @@ function plot({ experiments, holdout, setup }: Account, baseline: Baseline, styl
     ${ticks.map(
       (tick) =>
         html`<path class="grid" d="M${PLOT.left} ${y(tick)}H${WIDTH}" />
-          <text class="end" x="${PLOT.left - 8}" y="${y(tick) + 4}">${figure(tick)}</text>`,
+          <text class="end" x="${PLOT.left - 8}" y="${y(tick) + 4}">${formatScore(tick)}</text>`,
     )}
     <text class="end" x="${PLOT.left - 8}" y="${UNSCORED_Y + 4}">no score</text>
     <text x="${x(0)}" y="${AXIS_Y}">baseline</text>
@@ -87,12 +87,12 @@ function plot({ experiments, holdout, setup }: Account, baseline: Baseline, styl
 
 /** Round numbers, evenly spaced, from below the least value to above the greatest. */
 function ticksAround(values: readonly number[]): number[] {
-  const [least, most] = [Math.min(...values), Math.max(...values)]
-  const rough = (most - least || Math.abs(most) / 10 || 1) / 5
+  const [min, max] = [Math.min(...values), Math.max(...values)]
+  const rough = (max - min || Math.abs(max) / 10 || 1) / 5
   const power = 10 ** Math.floor(Math.log10(rough))
   const gap = power * ([1, 2, 5].find((factor) => factor * power >= rough) ?? 10)
-  const first = Math.floor(least / gap)
-  const length = Math.max(Math.ceil(most / gap) - first, 1) + 1
+  const first = Math.floor(min / gap)
+  const length = Math.max(Math.ceil(max / gap) - first, 1) + 1
   return Array.from({ length }, (_, index) => (first + index) * gap)
 }
 

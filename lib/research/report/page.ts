@@ -1,12 +1,12 @@
 import { unconfirmedNote, type Charge } from '../../envelope.js'
 import { listOf } from '../../formats/phrases.js'
-import type { Account, Baseline, Holdout, StoppedBy } from '../climb/records.js'
-import { bestOf, figure, isKept, minGainOf } from '../climb/rules.js'
+import type { ClimbSummary, Baseline, Holdout, StoppedBy } from '../climb/records.js'
+import { bestOf, formatScore, isKept, minGainOf } from '../climb/rules.js'
 import { chart } from './chart.js'
 import { html, type Markup } from './html.js'
 import { STYLE } from './style.js'
 
-const ENDINGS: Record<StoppedBy, string> = {
+const STOP_REASONS: Record<StoppedBy, string> = {
   target: 'It reached its target.',
   patience: 'Its patience ran out.',
   experiments: 'It made all of its experiments.',
@@ -19,8 +19,8 @@ interface Origin {
 }
 
 /** The report of a climb, finished or not: one file, with no script and nothing to fetch. */
-export function reportPage(account: Account, origin: Origin): string {
-  const { setup, baseline, experiments } = account
+export function reportPage(climb: ClimbSummary, origin: Origin): string {
+  const { setup, baseline, experiments } = climb
   return html`<!doctype html>
     <html lang="en">
       <head>
@@ -31,18 +31,18 @@ export function reportPage(account: Account, origin: Origin): string {
         ${STYLE}
       </head>
       <body>
-        ${headline(account)} ${cautions(account).map((caution) => html`<p class="caution">${caution}</p>`)}
+        ${headline(climb)} ${cautions(climb).map((caution) => html`<p class="caution">${caution}</p>`)}
         ${
           baseline &&
           html`<h2>
               Validation ${setup.metric} by experiment
               <small>${setup.direction === 'maximize' ? 'higher' : 'lower'} is better</small>
             </h2>
-            ${chart(account, baseline)}`
+            ${chart(climb, baseline)}`
         }
         <h2>The climb</h2>
         <dl>
-          ${facts(account, origin).map(
+          ${facts(climb, origin).map(
             ([name, value]) =>
               html`<dt>${name}</dt>
                 <dd>${value}</dd>`,
@@ -53,11 +53,11 @@ export function reportPage(account: Account, origin: Origin): string {
     </html>`.source
 }
 
-function headline({ setup, baseline, experiments, holdout, holdoutFailure }: Account): Markup {
+function headline({ setup, baseline, experiments, holdout, holdoutFailure }: ClimbSummary): Markup {
   if (holdout && baseline) {
     return html`<h1>Held-out ${setup.metric}${holdout.selfReported && ', self-reported'}</h1>
-      <p class="headline">${figure(holdout.score)}</p>
-      ${inWords(holdout, bestOf(baseline, experiments).score, baseline)}`
+      <p class="headline">${formatScore(holdout.score)}</p>
+      ${holdoutText(holdout, bestOf(baseline, experiments).score, baseline)}`
   }
   const why = holdoutFailure
     ? html`<pre>${holdoutFailure}</pre>`
@@ -67,16 +67,17 @@ function headline({ setup, baseline, experiments, holdout, holdoutFailure }: Acc
     ${why}`
 }
 
-function inWords({ interval, gap }: Holdout, best: number, baseline: Baseline): Markup {
-  const compared = gap === 0 ? 'the same' : `${figure(Math.abs(gap))} ${gap > 0 ? 'worse' : 'better'}`
-  return html`${interval && html`<p>95% bootstrap interval: ${figure(interval[0])} to ${figure(interval[1])}</p>`}
+function holdoutText({ interval, gap }: Holdout, best: number, baseline: Baseline): Markup {
+  const compared = gap === 0 ? 'the same' : `${formatScore(Math.abs(gap))} ${gap > 0 ? 'worse' : 'better'}`
+  return html`${interval && html`<p>95% bootstrap interval: ${formatScore(interval[0])} to ${formatScore(interval[1])}</p>`}
     <p>
-      Validation went from ${figure(baseline.score)} to ${figure(best)}. On the test set the winner did ${compared}.
+      Validation went from ${formatScore(baseline.score)} to ${formatScore(best)}. On the test set the winner did
+      ${compared}.
     </p>`
 }
 
 /** Every reason not to take the headline at its word. */
-export function cautions({ setup: { data }, holdout, sandboxed, toolsOutside }: Account): string[] {
+export function cautions({ setup: { data }, holdout, sandboxed, toolsOutside }: ClimbSummary): string[] {
   const { count = 0, lines = [] } = data?.duplicates ?? {}
   const earlier = holdout?.scoredBefore ?? []
   return [
@@ -95,15 +96,15 @@ export function cautions({ setup: { data }, holdout, sandboxed, toolsOutside }: 
   ].filter((caution) => caution !== false)
 }
 
-function facts(account: Account, { runId, branch }: Origin): [string, string][] {
-  const { setup, baseline, experiments, stoppedBy, spend, commandSeconds } = account
+function facts(climb: ClimbSummary, { runId, branch }: Origin): [string, string][] {
+  const { setup, baseline, experiments, stoppedBy, spend, commandSeconds } = climb
   const rows = setup.data?.rows
   const tally = `${experiments.filter(isKept).length} kept of ${experiments.length}.`
   const source = baseline && baseline.seeds.length > 1 ? `measured from ${baseline.seeds.length} seeds` : 'as set'
   const known: [string, string | undefined][] = [
     ['Goal', setup.goal],
-    ['Experiments', stoppedBy ? `${tally} ${ENDINGS[stoppedBy]}` : tally],
-    ['Least gain kept', baseline && `${figure(minGainOf(baseline, experiments))}, ${source}`],
+    ['Experiments', stoppedBy ? `${tally} ${STOP_REASONS[stoppedBy]}` : tally],
+    ['Least gain kept', baseline && `${formatScore(minGainOf(baseline, experiments))}, ${source}`],
     ['Rows', rows && `${rows.train} train, ${rows.validation} validation, ${rows.test} test`],
     ['Cost', `${costOf(spend)} · ${commandSeconds.toFixed(1)} s of training and checks`],
     ['Best commit', `${(baseline ? bestOf(baseline, experiments) : setup).commit.slice(0, 10)} on ${branch}`],
@@ -112,13 +113,13 @@ function facts(account: Account, { runId, branch }: Origin): [string, string][] 
   return known.filter((fact): fact is [string, string] => fact[1] !== undefined)
 }
 
-function entry(experiment: Account['experiments'][number]): Markup {
+function entry(experiment: ClimbSummary['experiments'][number]): Markup {
   const { number, title, plan, status, reason, score, diff, spend, refusals } = experiment
   const [verdict = '', ...output] = reason.split('\n')
   return html`<article id="experiment-${number}">
     <header>
       <h3>${number}. ${title}</h3>
-      <span>${score !== undefined && figure(score)}</span> <span class="${status}">${status}</span>
+      <span>${score !== undefined && formatScore(score)}</span> <span class="${status}">${status}</span>
     </header>
     <p>${verdict.split('`').map((words, index) => (index % 2 === 0 ? words : html`<code>${words}</code>`))}</p>
     ${refusals.map((refusal) => html`<p class="note">Refused: ${refusal}</p>`)}
@@ -138,7 +139,7 @@ function diffLine(line: string): Markup {
 }
 
 function costOf({ usd, rounds, input_tokens, output_tokens, unconfirmed }: Charge): string {
-  const apart = unconfirmed ? `, ${unconfirmedNote({ unconfirmed })}` : ''
+  const note = unconfirmed ? `, ${unconfirmedNote({ unconfirmed })}` : ''
   const dollars = usd === null ? 'Price unknown' : `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`
-  return `${dollars} · ${rounds} model call${rounds === 1 ? '' : 's'} · ${(input_tokens + output_tokens).toLocaleString('en-US')} tokens${apart}`
+  return `${dollars} · ${rounds} model call${rounds === 1 ? '' : 's'} · ${(input_tokens + output_tokens).toLocaleString('en-US')} tokens${note}`
 }

@@ -1,6 +1,6 @@
 import { createParser } from 'eventsource-parser'
 import { StepbookError } from '../../errors.js'
-import type { Fault, RunEvent } from '../shapes.js'
+import type { ApiError, RunEvent } from '../api-types.js'
 
 type Query = Record<string, string | undefined>
 
@@ -32,7 +32,7 @@ async function request(path: string, options: RequestInit = {}): Promise<Respons
   const headers = { Authorization: `Bearer ${token}`, 'Content-Type': 'application/json' }
   const response = await fetch(path, { ...options, headers }).catch(unreachable)
   if (response.ok) return response
-  const { error } = (await response.json()) as { error: Fault }
+  const { error } = (await response.json()) as { error: ApiError }
   throw new StepbookError(error.code, error.message)
 }
 

@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from 'preact/hooks'
 
-const REST_MS = 100
+const PAUSE_MS = 100
 
 export interface Loaded<Value> {
   value?: Value
@@ -22,7 +22,7 @@ export function useLoaded<Value>(load: () => Promise<Value>, version?: unknown):
 
   async function drain(): Promise<void> {
     queue.isBusy = true
-    for (let next; (next = queue.next); await pause(REST_MS)) {
+    for (let next; (next = queue.next); await pause(PAUSE_MS)) {
       queue.next = undefined
       await next().then(
         (value) => setLoaded({ value }),

@@ -1,14 +1,14 @@
 import type { VNode } from 'preact'
-import type { FlowForm } from '../shapes.js'
+import type { FlowForm } from '../api-types.js'
 import { get, post } from './api.js'
 import { useLoaded, useTitle } from './hooks.js'
 import { fieldOf, textIn, valueOf } from './parts/fields.js'
 import { Fields, Form, ModelField } from './parts/form.js'
-import { readingsOf } from './parts/gauges.js'
+import { gaugesOf } from './parts/gauges.js'
 import { Empty, Problem } from './parts/notice.js'
 import { TopBar } from './parts/top-bar.js'
 import { go, linkWith, runLink } from './route.js'
-import { flowName, modelName } from './words.js'
+import { flowName, modelName } from './labels.js'
 
 const NOTHING_SPENT = { rounds: 0, tool_calls: 0, input_tokens: 0, output_tokens: 0, usd: 0, seconds: 0, steps: 0 }
 
@@ -69,7 +69,7 @@ function LaunchForm({ name }: { name: string }): VNode {
   if (!form) return error === undefined ? <p class="hint">Loading the flow…</p> : <Problem error={error} />
 
   const field = fieldOf(form.schema, 'Input', form.schema !== undefined)
-  const caps = readingsOf(NOTHING_SPENT, form.caps).flatMap(({ label, most }) => (most ? `${label} ${most}` : []))
+  const caps = gaugesOf(NOTHING_SPENT, form.caps).flatMap(({ label, limit }) => (limit ? `${label} ${limit}` : []))
   const submit = async (data: FormData): Promise<void> => {
     const model = textIn(data, 'model').trim() || undefined
     go(runLink((await post('/api/runs', { flow: name, input: valueOf(field, data), model })).id))
@@ -77,7 +77,7 @@ function LaunchForm({ name }: { name: string }): VNode {
   return (
     <Form label="Launch" onSubmit={submit}>
       <Fields field={field} />
-      <ModelField usual={form.model && modelName(form.model)} />
+      <ModelField current={form.model && modelName(form.model)} />
       <p class="hint">Its envelope caps it at: {caps.join(' · ')}</p>
       <div class="buttons">
         <button class="primary">Launch</button>

@@ -1,6 +1,6 @@
 import { render, type VNode } from 'preact'
 import { useErrorBoundary } from 'preact/hooks'
-import type { Snapshot } from '../shapes.js'
+import type { Snapshot } from '../api-types.js'
 import { useKey } from './hooks.js'
 import { LaunchPage } from './launch-page.js'
 import { Failure } from './parts/notice.js'

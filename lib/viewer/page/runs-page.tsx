@@ -1,16 +1,16 @@
 import type { VNode } from 'preact'
 import { useState } from 'preact/hooks'
 import { age, count, dollars } from '../../formats/figures.js'
-import { harmless } from '../../formats/phrases.js'
-import type { ListedRun } from '../shapes.js'
+import { escapeControls } from '../../formats/phrases.js'
+import type { ListedRun } from '../api-types.js'
 import { get } from './api.js'
 import { useLoaded, useTick, useTitle } from './hooks.js'
-import { Gauge, readingsOf } from './parts/gauges.js'
+import { Gauge, gaugesOf } from './parts/gauges.js'
 import { Empty, Problem } from './parts/notice.js'
 import { Badge } from './parts/status.js'
 import { TopBar } from './parts/top-bar.js'
 import { linkWith, replace, runLink } from './route.js'
-import { flowName } from './words.js'
+import { flowName } from './labels.js'
 
 const REFRESH_MS = 1000
 const PAGE = 200
@@ -51,13 +51,13 @@ export function RunsPage({ query }: { query: URLSearchParams }): VNode {
 }
 
 function Listing({ runs, filter }: { runs: ListedRun[]; filter: Filter }): VNode {
-  const [most, setMost] = useState(PAGE)
+  const [limit, setLimit] = useState(PAGE)
   const words = filter.q.toLowerCase().split(/\s+/)
   const found = runs.filter(({ id, flow, status, step, target, sweep }) => {
     const text = [id, flow && flowName(flow), status, step, target, sweep].join(' ').toLowerCase()
     return words.every((word) => text.includes(word)) && (filter.sweep === '' || sweep === filter.sweep)
   })
-  const shown = found.filter((run) => isUnder(filter.status, run))
+  const shown = found.filter((run) => matchesStatus(filter.status, run))
   return (
     <>
       <Filters filter={filter} found={found} sweeps={[...new Set(runs.flatMap(({ sweep }) => sweep ?? []))]} />
@@ -75,14 +75,14 @@ function Listing({ runs, filter }: { runs: ListedRun[]; filter: Filter }): VNode
             </tr>
           </thead>
           <tbody>
-            {shown.slice(0, most).map((run) => (
+            {shown.slice(0, limit).map((run) => (
               <Line key={run.id} run={run} />
             ))}
           </tbody>
         </table>
       )}
-      {shown.length > most && (
-        <button onClick={() => setMost(most * 2)}>Show more of the {count(shown.length - most)} older runs</button>
+      {shown.length > limit && (
+        <button onClick={() => setLimit(limit * 2)}>Show more of the {count(shown.length - limit)} older runs</button>
       )}
     </>
   )
@@ -91,7 +91,7 @@ function Listing({ runs, filter }: { runs: ListedRun[]; filter: Filter }): VNode
 function Filters({ filter, found, sweeps }: { filter: Filter; found: ListedRun[]; sweeps: string[] }): VNode {
   const change = (to: Partial<Filter>): void => replace(linkWith('', { ...filter, ...to }))
   const tallies = ['', ...STATUSES]
-    .map((status) => ({ status, number: found.filter((run) => isUnder(status, run)).length }))
+    .map((status) => ({ status, number: found.filter((run) => matchesStatus(status, run)).length }))
     .filter(({ status, number }) => number > 0 || status === '' || status === filter.status)
   return (
     <div class="filters">
@@ -132,7 +132,7 @@ function Filters({ filter, found, sweeps }: { filter: Filter; found: ListedRun[]
 
 function Line({ run }: { run: ListedRun }): VNode {
   const { id, flow, status, step, spend, caps = {}, started_at, target, sweep, error, asking } = run
-  const capped = readingsOf(spend ?? {}, caps).filter(({ cap }) => (caps[cap] ?? 0) > 0)
+  const capped = gaugesOf(spend ?? {}, caps).filter(({ cap }) => (caps[cap] ?? 0) > 0)
   const [nearest] = capped.sort((a, b) => (b.share ?? 0) - (a.share ?? 0))
   return (
     <tr class={needsPerson(run) ? 'waiting' : ''}>
@@ -152,9 +152,9 @@ function Line({ run }: { run: ListedRun }): VNode {
       <td class="where" title={error ?? asking ?? step ?? ''}>
         {needsPerson(run) && <b>Needs you</b>}
         {target !== undefined && <b>On {target}</b>}
-        <span>{harmless(error?.replace(/^.*?ndjson: /, '') ?? asking ?? step ?? '')}</span>
+        <span>{escapeControls(error?.replace(/^.*?ndjson: /, '') ?? asking ?? step ?? '')}</span>
       </td>
-      <td>{nearest && <Gauge reading={nearest} />}</td>
+      <td>{nearest && <Gauge gauge={nearest} />}</td>
       <td class="number">
         {spend?.usd === null ? 'unknown' : spend?.usd ? dollars(spend.usd) : '–'}
         {spend?.unconfirmed?.usd ? <small> ({dollars(spend.unconfirmed.usd)} unconfirmed)</small> : null}
@@ -172,7 +172,7 @@ function needsPerson({ status, asking }: ListedRun): boolean {
   return status === 'waiting' || asking !== undefined
 }
 
-function isUnder(chip: string, run: ListedRun): boolean {
+function matchesStatus(chip: string, run: ListedRun): boolean {
   return chip === '' || chip === run.status || (chip === 'waiting' && needsPerson(run))
 }
 

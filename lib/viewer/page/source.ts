@@ -1,6 +1,6 @@
 import { createContext } from 'preact'
 import { StepbookError } from '../../errors.js'
-import type { LogPiece, RunEvent, Snapshot, StepView } from '../shapes.js'
+import type { LogPiece, RunEvent, Snapshot, StepView } from '../api-types.js'
 import { get, listen, runPath } from './api.js'
 
 /** Where a run's page gets what it shows: the server, or the file that the page is in. */

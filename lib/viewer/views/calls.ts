@@ -1,20 +1,20 @@
 import { isObject } from '../../formats/json.js'
 import { diffLines } from '../../inlined/diff.js'
-import type { Call, Diff } from '../shapes.js'
+import type { Call, Diff } from '../api-types.js'
 import type { Truncator } from './truncator.js'
 
 /** A call to a tool, as the page shows it. */
-export function callOf(name: string, input: unknown, scissors: Truncator): Call {
-  const diff = diffOf(input, scissors)
+export function callOf(name: string, input: unknown, truncator: Truncator): Call {
+  const diff = diffOf(input, truncator)
   // The diff says what these do, and reads better.
   const isInDiff = ([key]: [string, unknown]): boolean => ['path', 'old_text', 'new_text', 'content'].includes(key)
   const rest =
     diff && isObject(input) ? Object.fromEntries(Object.entries(input).filter((each) => !isInDiff(each))) : input
-  return { name, input: scissors.value(() => rest) ?? { value: null }, diff }
+  return { name, input: truncator.value(() => rest) ?? { value: null }, diff }
 }
 
 /** What a call does to a file, if its input is that of a tool that edits or writes one. */
-export function diffOf(input: unknown, scissors: Truncator): Diff | undefined {
+export function diffOf(input: unknown, truncator: Truncator): Diff | undefined {
   if (!isObject(input) || ('content' in input && 'new_text' in input)) return undefined
   const { path, old_text: before = '', new_text: after = input.content } = input
   if (typeof path !== 'string' || typeof before !== 'string' || typeof after !== 'string') return undefined
@@ -24,5 +24,5 @@ export function diffOf(input: unknown, scissors: Truncator): Diff | undefined {
   // Texts with little in common take quadratic time to compare, and are better read whole.
   const changes = diffLines(before, after, { maxEditLength: 1000, ignoreNewlineAtEof: true })
   const lines = changes?.flatMap(({ added, removed, value }) => marked(added ? '+' : removed ? '-' : ' ', value))
-  return { path, lines: scissors.lines(lines ?? [...marked('-', before), ...marked('+', after)]) }
+  return { path, lines: truncator.lines(lines ?? [...marked('-', before), ...marked('+', after)]) }
 }

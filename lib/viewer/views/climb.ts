@@ -1,38 +1,38 @@
 import { z } from 'zod'
 import { isObject } from '../../formats/json.js'
-import { accountOf, cautions, chartImage, figure, type Account } from '../../research/index.js'
+import { summarizeClimb, cautions, chartImage, formatScore, type ClimbSummary } from '../../research/index.js'
 import type { LoadedRun, PastStep } from '../../run/index.js'
-import type { ClimbView } from '../shapes.js'
+import type { ClimbView } from '../api-types.js'
 
 /** How a hill-climb stands, if this step is one. */
-export function climbOf(recording: LoadedRun, step: PastStep): ClimbView | undefined {
-  const account = accountIfClimb(recording, step)
-  if (!account) return undefined
-  const { setup, baseline, experiments, holdout } = account
-  const trials = recording.history.get(`${step.id}/climb`)?.children ?? []
+export function climbOf(run: LoadedRun, step: PastStep): ClimbView | undefined {
+  const climb = summaryIfClimb(run, step)
+  if (!climb) return undefined
+  const { setup, baseline, experiments, holdout } = climb
+  const trials = run.history.get(`${step.id}/climb`)?.children ?? []
   const stepOf = (number: number): string | undefined =>
     trials.find(({ result }) => isObject(result?.output) && result.output.number === number)?.id
   return {
     metric: setup.metric,
     direction: setup.direction,
-    chart: baseline && chartImage(account, baseline),
-    holdout: holdout && { score: figure(holdout.score), interval: holdout.interval?.map(figure) },
-    cautions: cautions(account),
+    chart: baseline && chartImage(climb, baseline),
+    holdout: holdout && { score: formatScore(holdout.score), interval: holdout.interval?.map(formatScore) },
+    cautions: cautions(climb),
     experiments: experiments.map(({ number, title, status, score }) => ({
       number,
       step: stepOf(number),
       title,
       status,
-      score: score === undefined ? undefined : figure(score),
+      score: score === undefined ? undefined : formatScore(score),
     })),
   }
 }
 
 /** A climb is made of plain steps, so it is known by their names and by what they gave. */
-function accountIfClimb({ history, records }: LoadedRun, { id }: PastStep): Account | undefined {
+function summaryIfClimb({ history, records }: LoadedRun, { id }: PastStep): ClimbSummary | undefined {
   if (!history.get(`${id}/setup`) || !history.get(`${id}/publish`)) return undefined
   try {
-    return accountOf(records, id)
+    return summarizeClimb(records, id)
   } catch (error) {
     if (error instanceof z.ZodError) return undefined
     throw error

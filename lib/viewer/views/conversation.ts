@@ -2,21 +2,28 @@ import { isDeepStrictEqual } from 'node:util'
 import { callsIn, type Exchange } from '../../agent/index.js'
 import { messageOf } from '../../errors.js'
 import { isObject } from '../../formats/json.js'
-import { childrenOf, factsOf, openingOf, saidIn, stepStatus, type Utterance } from '../../inspect/index.js'
+import {
+  childrenOf,
+  summarizeStep,
+  openingEntries,
+  stepEntries,
+  stepStatus,
+  type TranscriptEntry,
+} from '../../inspect/index.js'
 import type { ToolCall } from '../../providers/index.js'
 import type { LoadedRun, PastStep } from '../../run/index.js'
-import type { StepView, Turn } from '../shapes.js'
+import type { StepView, Turn } from '../api-types.js'
 import { callOf } from './calls.js'
 import type { Truncator } from './truncator.js'
 
 /** An agent's conversation, or the one round of it that a model step began. */
-export function conversationOf(recording: LoadedRun, step: PastStep, scissors: Truncator): StepView['conversation'] {
+export function conversationOf(run: LoadedRun, step: PastStep, truncator: Truncator): StepView['conversation'] {
   const agent = step.kind === 'model' ? step.parent : step
   if (agent?.kind !== 'agent') return undefined
   const rounds = roundsOf(agent).filter(({ model }) => step === agent || step === model)
-  const shown = scissors.latest(rounds)
-  const opening = orFault(() => (step === agent ? said(openingOf(recording, agent), scissors) : []))
-  const turns = shown.flatMap((round) => orFault(() => turnsOf(recording, round, scissors)))
+  const shown = truncator.latest(rounds)
+  const opening = orErrorTurn(() => (step === agent ? messageTurns(openingEntries(run, agent), truncator) : []))
+  const turns = shown.flatMap((round) => orErrorTurn(() => turnsOf(run, round, truncator)))
   return { turns: [...opening, ...turns], left_out: rounds.length - shown.length }
 }
 
@@ -36,35 +43,35 @@ function roundsOf(agent: PastStep): Round[] {
   return rounds
 }
 
-function turnsOf(recording: LoadedRun, { number, model, after }: Round, scissors: Truncator): Turn[] {
-  const { status, seconds, spend } = factsOf(recording, model)
-  const reply = recording.read(model.result?.output) as Exchange | undefined
-  const words = saidIn(recording, model).filter(({ role }) => role !== 'call')
-  const isNotice = ({ role }: Utterance): boolean => role === 'runner'
+function turnsOf(run: LoadedRun, { number, model, after }: Round, truncator: Truncator): Turn[] {
+  const { status, seconds, spend } = summarizeStep(run, model)
+  const reply = run.read(model.result?.output) as Exchange | undefined
+  const entries = stepEntries(run, model).filter(({ role }) => role !== 'call')
+  const isNotice = ({ role }: TranscriptEntry): boolean => role === 'runner'
   return [
-    ...said(words.filter(isNotice), scissors),
+    ...messageTurns(entries.filter(isNotice), truncator),
     { type: 'round', step: model.id, number, status, model: reply?.model, seconds, spend },
-    ...said(
-      words.filter((each) => !isNotice(each)),
-      scissors,
+    ...messageTurns(
+      entries.filter((each) => !isNotice(each)),
+      truncator,
     ),
-    ...after.map((step) => turnOf(recording, step, scissors)),
-    ...notRun(recording, callsIn(reply?.parts ?? []), after).map(({ name, malformed, input }): Turn => ({
+    ...after.map((step) => turnOf(run, step, truncator)),
+    ...notRun(run, callsIn(reply?.parts ?? []), after).map(({ name, malformed, input }): Turn => ({
       type: 'call',
-      call: callOf(name, malformed ?? input, scissors),
+      call: callOf(name, malformed ?? input, truncator),
     })),
   ]
 }
 
-function turnOf(recording: LoadedRun, step: PastStep, scissors: Truncator): Turn {
-  const input = recording.read(step.input)
-  const [outcome] = saidIn(recording, step)
-  const result = outcome && scissors.text(outcome.text)
-  const common = { step: step.id, status: stepStatus(recording, step) }
+function turnOf(run: LoadedRun, step: PastStep, truncator: Truncator): Turn {
+  const input = run.read(step.input)
+  const [outcome] = stepEntries(run, step)
+  const result = outcome && truncator.text(outcome.text)
+  const common = { step: step.id, status: stepStatus(run, step) }
   if (step.kind === 'ask' && isObject(input)) {
-    return { type: 'question', ...common, text: scissors.text(String(input.question)), answer: result }
+    return { type: 'question', ...common, text: truncator.text(String(input.question)), answer: result }
   }
-  return { type: 'call', ...common, call: callOf(step.name, input, scissors), result }
+  return { type: 'call', ...common, call: callOf(step.name, input, truncator), result }
 }
 
 /** The calls that have no step: they wait for leave or for their turn, or the envelope ruled them out. */
@@ -77,11 +84,11 @@ function notRun({ read }: LoadedRun, calls: ToolCall[], steps: PastStep[]): Tool
   })
 }
 
-function said(utterances: Utterance[], scissors: Truncator): Turn[] {
-  return utterances.map(({ role, text }) => ({ type: 'said', role, text: scissors.text(text) }))
+function messageTurns(entries: TranscriptEntry[], truncator: Truncator): Turn[] {
+  return entries.map(({ role, text }) => ({ type: 'said', role, text: truncator.text(text) }))
 }
 
-function orFault(turns: () => Turn[]): Turn[] {
+function orErrorTurn(turns: () => Turn[]): Turn[] {
   try {
     return turns()
   } catch (error) {

@@ -1,8 +1,8 @@
 import fs from 'node:fs'
 import { StringDecoder } from 'node:string_decoder'
 import { logOf } from '../../sandbox/index.js'
-import { realPathInside } from '../inside.js'
-import type { LogPiece } from '../shapes.js'
+import { realPathInside } from '../real-path.js'
+import type { LogPiece } from '../api-types.js'
 
 const PIECE_BYTES = 256 * 1024
 

@@ -2,9 +2,9 @@ import { brieflySpent, tokens, NO_SPEND } from '../../envelope.js'
 import { messageOf } from '../../errors.js'
 import { isObject } from '../../formats/json.js'
 import { clip } from '../../formats/phrases.js'
-import { startOf, stepStatus, type Reading } from '../../inspect/index.js'
+import { startOf, stepStatus, type LiveRun } from '../../inspect/index.js'
 import type { PastStep } from '../../run/index.js'
-import type { Row } from '../shapes.js'
+import type { Row } from '../api-types.js'
 
 const BATCH = 2000
 
@@ -13,23 +13,23 @@ export class RowChanges {
   private seen = 0
   private readonly unsettled = new Map<string, string>()
 
-  next(reading: Reading): Row[] {
-    return [...this.batches(reading)].flat()
+  next(liveRun: LiveRun): Row[] {
+    return [...this.batches(liveRun)].flat()
   }
 
   /** Each batch is made only when it is asked for, so that the first can be on its way meanwhile. */
-  *batches(reading: Reading): Generator<Row[]> {
-    const ids = [...this.unsettled.keys()].concat(reading.stepIds.slice(this.seen))
-    this.seen = reading.stepIds.length
+  *batches(liveRun: LiveRun): Generator<Row[]> {
+    const ids = [...this.unsettled.keys()].concat(liveRun.stepIds.slice(this.seen))
+    this.seen = liveRun.stepIds.length
     for (let at = 0; at < ids.length; at += BATCH) {
-      const steps = ids.slice(at, at + BATCH).map((id) => reading.history.get(id))
-      const rows = steps.filter((step) => step !== undefined).map((step) => rowOf(reading, step))
-      const news = rows.filter((row) => this.isNews(row))
-      if (news.length > 0) yield news
+      const steps = ids.slice(at, at + BATCH).map((id) => liveRun.history.get(id))
+      const rows = steps.filter((step) => step !== undefined).map((step) => rowOf(liveRun, step))
+      const changed = rows.filter((row) => this.hasChanged(row))
+      if (changed.length > 0) yield changed
     }
   }
 
-  private isNews(row: Row): boolean {
+  private hasChanged(row: Row): boolean {
     if (row.status === 'completed') {
       this.unsettled.delete(row.id)
       return true
@@ -40,13 +40,13 @@ export class RowChanges {
   }
 }
 
-function rowOf(reading: Reading, step: PastStep): Row {
+function rowOf(liveRun: LiveRun, step: PastStep): Row {
   const { id, kind, result, seconds } = step
   return {
     id,
     kind,
-    status: stepStatus(reading, step),
-    start: Math.round(startOf(reading, step)),
+    status: stepStatus(liveRun, step),
+    start: Math.round(startOf(liveRun, step)),
     end: result && Date.parse(result.at),
     seconds: Math.round(seconds * 1000) / 1000,
     note: noteOn(step) || undefined,

@@ -1,9 +1,9 @@
 import { messageOf } from '../../errors.js'
 import type { Json } from '../../formats/json.js'
 import { toPlainJson } from '../../formats/plain-json.js'
-import type { Shown } from '../shapes.js'
+import type { DisplayValue } from '../api-types.js'
 
-const MOST = { valueCharacters: 50_000, textCharacters: 6000, items: 300 }
+const LIMITS = { valueCharacters: 50_000, textCharacters: 6000, items: 300 }
 
 /** Cuts what is sent down to what a person will read, unless the whole is asked for, and knows whether it has. */
 export class Truncator {
@@ -12,35 +12,37 @@ export class Truncator {
   constructor(private readonly whole = false) {}
 
   /** A stored value may be missing or damaged, which is no reason to show nothing else. */
-  value(read: () => unknown): Shown | undefined {
+  value(read: () => unknown): DisplayValue | undefined {
     try {
       const value = read()
       if (value === undefined) return undefined
       const json = toPlainJson(value, { bytes: ({ length }) => `(${length} bytes)` })
       const text = typeof value === 'string' ? value : json
-      if (this.fits(text.length, MOST.valueCharacters)) return { value: JSON.parse(json) as Json }
-      return { start: text.slice(0, MOST.valueCharacters).toWellFormed(), length: text.length }
+      if (this.fits(text.length, LIMITS.valueCharacters)) return { value: JSON.parse(json) as Json }
+      return { start: text.slice(0, LIMITS.valueCharacters).toWellFormed(), length: text.length }
     } catch (error) {
       return { fault: messageOf(error) }
     }
   }
 
   text(text: string): string {
-    return this.fits(text.length, MOST.textCharacters) ? text : `${text.slice(0, MOST.textCharacters)}…`.toWellFormed()
+    return this.fits(text.length, LIMITS.textCharacters)
+      ? text
+      : `${text.slice(0, LIMITS.textCharacters)}…`.toWellFormed()
   }
 
   lines(lines: string[]): string[] {
-    const more = ` … and ${lines.length - MOST.items} more lines`
-    const kept = this.fits(lines.length, MOST.items) ? lines : [...lines.slice(0, MOST.items), more]
+    const more = ` … and ${lines.length - LIMITS.items} more lines`
+    const kept = this.fits(lines.length, LIMITS.items) ? lines : [...lines.slice(0, LIMITS.items), more]
     return kept.map((line) => this.text(line))
   }
 
   latest<Item>(items: Item[]): Item[] {
-    return this.fits(items.length, MOST.items) ? items : items.slice(-MOST.items)
+    return this.fits(items.length, LIMITS.items) ? items : items.slice(-LIMITS.items)
   }
 
-  private fits(length: number, most: number): boolean {
-    if (this.whole || length <= most) return true
+  private fits(length: number, max: number): boolean {
+    if (this.whole || length <= max) return true
     this.hasCut = true
     return false
   }

@@ -1,7 +1,7 @@
 // A JSON Schema as the fields of a form, and what was filled in as a value.
 import { messageOf } from '../../../errors.js'
-import type { Json } from '../../shapes.js'
-import { isRecord } from '../words.js'
+import type { Json } from '../../api-types.js'
+import { isRecord } from '../labels.js'
 
 export interface Field {
   /** Its name in the form. */

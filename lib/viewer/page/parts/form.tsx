@@ -78,13 +78,13 @@ function Control({ field: { name, kind, isRequired, initial, choices, bounds } }
   )
 }
 
-export function ModelField({ usual }: { usual?: string | null }): VNode {
+export function ModelField({ current }: { current?: string | null }): VNode {
   return (
     <label class="field">
       <span>
         Another model <small>optional</small>
       </span>
-      <input name="model" placeholder={usual ? `PROVIDER:ID (now: ${usual})` : 'PROVIDER:ID'} />
+      <input name="model" placeholder={current ? `PROVIDER:ID (now: ${current})` : 'PROVIDER:ID'} />
     </label>
   )
 }

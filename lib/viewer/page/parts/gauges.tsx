@@ -1,14 +1,14 @@
 import type { VNode } from 'preact'
 import { count, dollars, duration } from '../../../formats/figures.js'
-import type { Limits, RunSpend } from '../../shapes.js'
+import type { Limits, RunSpend } from '../../api-types.js'
 
-const NEARLY = 0.8
+const WARNING_SHARE = 0.8
 
-export interface Reading {
+export interface GaugeData {
   cap: keyof Limits
   label: string
   used: string
-  most?: string
+  limit?: string
   /** Of the cap, if there is one. */
   share?: number
   /** The part of `used` that was reserved for calls which were cut off. */
@@ -16,7 +16,7 @@ export interface Reading {
 }
 
 /** A reading for each cap. Cost and time are there with or without one. */
-export function readingsOf(spend: Partial<RunSpend> & { steps?: number }, caps: Limits): Reading[] {
+export function gaugesOf(spend: Partial<RunSpend> & { steps?: number }, caps: Limits): GaugeData[] {
   const measures: [keyof Limits, string, number | null | undefined, (value: number) => string][] = [
     ['max_rounds', 'rounds', spend.rounds, count],
     ['max_tool_calls', 'tool calls', spend.tool_calls, count],
@@ -28,25 +28,25 @@ export function readingsOf(spend: Partial<RunSpend> & { steps?: number }, caps: 
   ]
   const { input_tokens, output_tokens, usd } = spend.unconfirmed ?? {}
   const unconfirmed: Limits = { max_input_tokens: input_tokens, max_output_tokens: output_tokens, max_usd: usd ?? 0 }
-  return measures.flatMap(([cap, label, used, format]): Reading | [] => {
-    const most = caps[cap]
+  return measures.flatMap(([cap, label, used, format]): GaugeData | [] => {
+    const limit = caps[cap]
     if (used === undefined) return []
     if (used === null) return { cap, label, used: 'unknown' }
     const part = unconfirmed[cap]
-    const reading = { cap, label, used: format(used), unconfirmed: part ? format(part) : undefined }
-    if (most === undefined) return reading
-    return { ...reading, most: format(most), share: used === 0 ? 0 : Math.min(1, used / most) }
+    const gauge = { cap, label, used: format(used), unconfirmed: part ? format(part) : undefined }
+    if (limit === undefined) return gauge
+    return { ...gauge, limit: format(limit), share: used === 0 ? 0 : Math.min(1, used / limit) }
   })
 }
 
-export function Gauge({ reading, isBreached }: { reading: Reading; isBreached?: boolean }): VNode {
-  const { label, used, most, share, unconfirmed } = reading
-  const tone = isBreached ? 'bad' : (share ?? 0) >= NEARLY ? 'attention' : 'live'
+export function Gauge({ gauge, isBreached }: { gauge: GaugeData; isBreached?: boolean }): VNode {
+  const { label, used, limit, share, unconfirmed } = gauge
+  const tone = isBreached ? 'bad' : (share ?? 0) >= WARNING_SHARE ? 'attention' : 'live'
   return (
     <div class={`gauge ${tone}`}>
       <span class="label">{label}</span>
       <span class="figures">
-        <b>{used}</b> {most === undefined ? '· no cap' : `/ ${most}`}
+        <b>{used}</b> {limit === undefined ? '· no cap' : `/ ${limit}`}
       </span>
       {share === undefined ? (
         <span class="meter uncapped" />
@@ -56,7 +56,7 @@ export function Gauge({ reading, isBreached }: { reading: Reading; isBreached?: 
           role="meter"
           aria-label={label}
           aria-valuenow={Math.round(share * 100)}
-          aria-valuetext={`${used} of ${most}`}
+          aria-valuetext={`${used} of ${limit}`}
         >
           <span style={{ width: share === 0 ? '0' : `max(3px, ${share * 100}%)` }} />
         </span>

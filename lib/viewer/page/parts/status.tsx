@@ -3,15 +3,15 @@ import type { VNode } from 'preact'
 const TICK = 'M3.5 8.5l3 3 6-7'
 const CROSS = 'M4.5 4.5l7 7m0-7l-7 7'
 const PAUSE = 'M6 4v8m4-8v8'
-const AWAY = 'M4.5 11.5l7-7m-5.5 0h5.5v5.5'
+const ARROW = 'M4.5 11.5l7-7m-5.5 0h5.5v5.5'
 const ALERT = 'M8 3.5v5.5m0 3.2v.1'
 
 /** Each status has a shape as well as a colour. */
-const LOOKS = new Map<string, [tone: string, path: string]>([
+const ICONS = new Map<string, [tone: string, path: string]>([
   ['completed', ['good', TICK]],
   ['running', ['live', 'M8 3a5 5 0 1 1-5 5']],
-  ['remote', ['live', AWAY]],
-  ['moved', ['quiet', AWAY]],
+  ['remote', ['live', ARROW]],
+  ['moved', ['quiet', ARROW]],
   ['copied', ['quiet', TICK]],
   ['waiting', ['attention', 'M5.5 5.8a2.5 2.4 0 1 1 3.7 2.1c-.8.5-1.2.9-1.2 1.7m0 3v.1']],
   ['queued', ['quiet', PAUSE]],
@@ -26,14 +26,14 @@ const LOOKS = new Map<string, [tone: string, path: string]>([
 ])
 
 export function toneOf(status: string): string {
-  return LOOKS.get(status)?.[0] ?? 'quiet'
+  return ICONS.get(status)?.[0] ?? 'quiet'
 }
 
 export function Mark({ status, isLabelled = true }: { status: string; isLabelled?: boolean }): VNode {
   const label = isLabelled ? { role: 'img' as const, 'aria-label': status } : { 'aria-hidden': true }
   return (
     <svg class={`mark ${toneOf(status)} ${status === 'running' ? 'turning' : ''}`} viewBox="0 0 16 16" {...label}>
-      <path d={LOOKS.get(status)?.[1] ?? ALERT} />
+      <path d={ICONS.get(status)?.[1] ?? ALERT} />
     </svg>
   )
 }

@@ -1,25 +1,25 @@
 // All text from a run reaches the page through these, as text nodes.
 import { Fragment, type VNode } from 'preact'
 import { count } from '../../../formats/figures.js'
-import { harmless } from '../../../formats/phrases.js'
-import type { Call, Diff, Json, Shown } from '../../shapes.js'
-import { isRecord } from '../words.js'
+import { escapeControls } from '../../../formats/phrases.js'
+import type { Call, Diff, Json, DisplayValue } from '../../api-types.js'
+import { isRecord } from '../labels.js'
 import { Problem } from './notice.js'
 
 /** Deeper or longer than this, a value reads better as JSON than as a table. */
-const [MOST_DEPTH, MOST_ENTRIES] = [3, 50]
+const [MAX_DEPTH, MAX_ENTRIES] = [3, 50]
 const SHORT = 100
 
 export function Prose({ text }: { text: string }): VNode {
-  return <p class="prose">{harmless(text)}</p>
+  return <p class="prose">{escapeControls(text)}</p>
 }
 
 export function Code({ text }: { text: string }): VNode {
   if (text.startsWith('diff --git ')) return <DiffLines lines={text.trimEnd().split('\n')} />
-  return <pre>{harmless(text).trimEnd()}</pre>
+  return <pre>{escapeControls(text).trimEnd()}</pre>
 }
 
-export function ShownValue({ shown }: { shown: Shown }): VNode {
+export function ValueView({ shown }: { shown: DisplayValue }): VNode {
   if ('fault' in shown) return <Problem error={shown.fault} />
   if ('value' in shown) return <Value value={shown.value} depth={0} />
   return (
@@ -34,19 +34,23 @@ export function ShownValue({ shown }: { shown: Shown }): VNode {
 
 function Value({ value, depth }: { value: Json; depth: number }): VNode {
   if (typeof value === 'string' && value !== '') {
-    return value.includes('\n') || depth === 0 ? <Code text={value} /> : <span class="text">{harmless(value)}</span>
+    return value.includes('\n') || depth === 0 ? (
+      <Code text={value} />
+    ) : (
+      <span class="text">{escapeControls(value)}</span>
+    )
   }
   const json = JSON.stringify(value)
   const entries = typeof value === 'object' && value !== null ? Object.entries(value) : []
-  if (entries.length === 0 || (!isRecord(value) && json.length <= SHORT)) return <code>{harmless(json)}</code>
-  if (depth >= MOST_DEPTH || entries.length > MOST_ENTRIES) {
-    return <pre>{harmless(json.length <= SHORT ? json : JSON.stringify(value, null, 2))}</pre>
+  if (entries.length === 0 || (!isRecord(value) && json.length <= SHORT)) return <code>{escapeControls(json)}</code>
+  if (depth >= MAX_DEPTH || entries.length > MAX_ENTRIES) {
+    return <pre>{escapeControls(json.length <= SHORT ? json : JSON.stringify(value, null, 2))}</pre>
   }
   return (
     <dl class="value">
       {entries.map(([key, inner]) => (
         <Fragment key={key}>
-          <dt>{harmless(key)}</dt>
+          <dt>{escapeControls(key)}</dt>
           <dd>
             <Value value={inner} depth={depth + 1} />
           </dd>
@@ -59,7 +63,7 @@ function Value({ value, depth }: { value: Json; depth: number }): VNode {
 export function FileDiff({ diff }: { diff: Diff }): VNode {
   return (
     <figure class="diff">
-      <figcaption>{harmless(diff.path)}</figcaption>
+      <figcaption>{escapeControls(diff.path)}</figcaption>
       <DiffLines lines={diff.lines} />
     </figure>
   )
@@ -68,7 +72,7 @@ export function FileDiff({ diff }: { diff: Diff }): VNode {
 function DiffLines({ lines }: { lines: string[] }): VNode {
   const marked = (line: string): VNode => {
     const Tag = line.startsWith('+') ? 'ins' : line.startsWith('-') ? 'del' : 'span'
-    return <Tag>{harmless(`${line}\n`)}</Tag>
+    return <Tag>{escapeControls(`${line}\n`)}</Tag>
   }
   return <pre class="lines">{lines.map(marked)}</pre>
 }
@@ -78,7 +82,7 @@ export function CallInput({ call: { input, diff } }: { call: Call }): VNode {
   return (
     <>
       {diff && <FileDiff diff={diff} />}
-      {!isEmpty && <ShownValue shown={input} />}
+      {!isEmpty && <ValueView shown={input} />}
     </>
   )
 }

@@ -1,39 +1,39 @@
 import type { VNode } from 'preact'
 import { duration } from '../../../formats/figures.js'
-import type { Row, Segment } from '../../shapes.js'
+import type { Row, Segment } from '../../api-types.js'
 import { Mark, toneOf } from '../parts/status.js'
 import { momentAfter, secondsOf } from './axis.js'
 
 interface Timed {
-  sittings: Segment[]
+  segments: Segment[]
   axis: (time: number) => number
 }
 
 export function Bar({
   row,
   isParent,
-  sittings,
+  segments,
   axis,
   now,
 }: Timed & { row: Row; isParent: boolean; now: number }): VNode {
   const { status, start, seconds, kind } = row
-  const end = row.end ?? (status === 'unfinished' ? momentAfter(start, seconds, sittings) : now)
+  const end = row.end ?? (status === 'unfinished' ? momentAfter(start, seconds, segments) : now)
   const tone = status !== 'completed' ? toneOf(status) : isParent ? 'parent' : kind === 'model' ? 'model' : 'done'
   return (
     <>
       <span class="track">
         <span class={`bar ${tone} ${isParent ? 'thin' : ''}`} style={span(axis(start), axis(end))} />
       </span>
-      <span class="number">{duration(secondsOf(row, sittings, now))}</span>
+      <span class="number">{duration(secondsOf(row, segments, now))}</span>
     </>
   )
 }
 
 /** The processes that the run has had, and how each ended. */
-export function Sittings({ sittings, axis }: Timed): VNode {
+export function Segments({ segments, axis }: Timed): VNode {
   return (
-    <ol class="track sittings" aria-label="Processes">
-      {sittings.map(({ from, to, ending }, index) => {
+    <ol class="track segments" aria-label="Processes">
+      {segments.map(({ from, to, ending }, index) => {
         const label = `${index === 0 ? 'started' : 'resumed'} → ${ending}`
         const title = `${label}, ${duration((to - from) / 1000)} from ${new Date(from).toLocaleString()}`
         return (
@@ -53,13 +53,13 @@ export function Sittings({ sittings, axis }: Timed): VNode {
 }
 
 /** A band across all lines for each time that no process had the run. */
-export function Breaks({ sittings, axis }: Timed): VNode {
+export function Gaps({ segments, axis }: Timed): VNode {
   return (
-    <div class="line breaks" aria-hidden="true">
+    <div class="line gaps" aria-hidden="true">
       <span />
       <span class="track">
-        {sittings.slice(1).map(({ from }, index) => {
-          const { to = from, ending = '' } = sittings[index] ?? {}
+        {segments.slice(1).map(({ from }, index) => {
+          const { to = from, ending = '' } = segments[index] ?? {}
           return <span class={toneOf(ending)} style={span(axis(to), axis(from))} />
         })}
       </span>

@@ -1,13 +1,13 @@
 import type { Point } from '@dagrejs/dagre'
 import type { VNode } from 'preact'
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks'
-import type { RunView, State } from '../../shapes.js'
+import type { RunView, State } from '../../api-types.js'
 import { toneOf } from '../parts/status.js'
 import { runLink } from '../route.js'
 import { holdsCurrent, layOut, NODE_HEIGHT, type Box } from './layout.js'
 
 /** A wide graph shrinks to this much of its size, and then scrolls. */
-const LEAST_SCALE = 0.8
+const MIN_SCALE = 0.8
 
 interface Shared {
   run: RunView
@@ -29,7 +29,7 @@ export function Graph({ run, graph }: { run: RunView; graph?: State }): VNode | 
         {root && (
           <svg
             viewBox={`0 0 ${root.width} ${root.height}`}
-            style={{ maxWidth: `${root.width}px`, minWidth: `${root.width * LEAST_SCALE}px` }}
+            style={{ maxWidth: `${root.width}px`, minWidth: `${root.width * MIN_SCALE}px` }}
           >
             <marker id="arrow" viewBox="0 0 8 8" refX="7.5" refY="4" markerWidth="6" markerHeight="6" orient="auto">
               <path d="M0 .5L8 4L0 7.5z" />
@@ -61,8 +61,8 @@ function Node({ box, run, toggle }: Shared & { box: Box }): VNode {
   const { state, name, tally, x, y, width, height, isOpen } = box
   const canOpen = state.states.length > 0
   const isBusy = state.open > 0 && (run.status === 'running' || run.status === 'waiting')
-  const isLit = state.current || (!isOpen && (isBusy || holdsCurrent(state)))
-  const look = isLit ? `lit ${toneOf(run.status)}` : state.failed === state.count ? 'failed' : ''
+  const isHighlighted = state.current || (!isOpen && (isBusy || holdsCurrent(state)))
+  const look = isHighlighted ? `highlighted ${toneOf(run.status)}` : state.failed === state.count ? 'failed' : ''
   const onKeyDown = (event: KeyboardEvent): void => {
     if (event.key !== 'Enter' && event.key !== ' ') return
     event.preventDefault()
@@ -73,7 +73,7 @@ function Node({ box, run, toggle }: Shared & { box: Box }): VNode {
       {isOpen && <rect width={width} height={height} rx="9" />}
       <a
         href={runLink(run.id, state.step)}
-        aria-current={isLit ? 'step' : undefined}
+        aria-current={isHighlighted ? 'step' : undefined}
         aria-label={`${name} ${tally}`.trim()}
       >
         <title>{`${state.name} (${state.kind})`}</title>
@@ -115,9 +115,11 @@ function currentKey(box: Box | undefined): string | undefined {
 
 /** Brings the lit state into sight, and scrolls nothing else. */
 function centre(frame: HTMLElement | null): void {
-  const lit = frame?.querySelector('[aria-current]')?.getBoundingClientRect()
-  if (!frame || !lit) return
+  const highlighted = frame?.querySelector('[aria-current]')?.getBoundingClientRect()
+  if (!frame || !highlighted) return
   const { left, right, top, bottom } = frame.getBoundingClientRect()
-  if (lit.left < left || lit.right > right) frame.scrollLeft += (lit.left + lit.right - left - right) / 2
-  if (lit.top < top || lit.bottom > bottom) frame.scrollTop += (lit.top + lit.bottom - top - bottom) / 2
+  if (highlighted.left < left || highlighted.right > right)
+    frame.scrollLeft += (highlighted.left + highlighted.right - left - right) / 2
+  if (highlighted.top < top || highlighted.bottom > bottom)
+    frame.scrollTop += (highlighted.top + highlighted.bottom - top - bottom) / 2
 }

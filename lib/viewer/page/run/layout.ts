@@ -1,14 +1,14 @@
 import { Graph, layout, type EdgeLabel, type GraphLabel, type NodeLabel, type Point } from '@dagrejs/dagre'
 import { count } from '../../../formats/figures.js'
-import { clip, harmless } from '../../../formats/phrases.js'
-import type { State } from '../../shapes.js'
+import { clip, escapeControls } from '../../../formats/phrases.js'
+import type { State } from '../../api-types.js'
 
 export const NODE_HEIGHT = 28
 const [PADDING, HEADING] = [10, 28]
 /** Labels are in a fixed-width font, so their width is known without measuring. */
 const CHARACTER_WIDTH = 7.25
 /** A graph of more states than this starts with its boxes shut, except for those that the run is in. */
-const MOST_OPEN = 16
+const MAX_OPEN_STATES = 16
 
 /** A state with its place inside the box around it. */
 export interface Box {
@@ -27,11 +27,11 @@ export interface Box {
 
 /** Lays out each box on its own, innermost first. `chosen` has the boxes that a person has opened or shut. */
 export function layOut(root: State, chosen: ReadonlyMap<string, boolean>): Box {
-  const isSmall = sizeOf(root) <= MOST_OPEN
+  const isSmall = sizeOf(root) <= MAX_OPEN_STATES
 
   function boxOf(state: State, key: string, depth: number): Box {
     const isOpen = state.states.length > 0 && (chosen.get(key) ?? (isSmall || depth < 2 || holdsCurrent(state)))
-    const name = clip(harmless(state.name), 28)
+    const name = clip(escapeControls(state.name), 28)
     const tally = [
       state.count > 1 && `×${count(state.count)}`,
       state.failed > 0 && (state.count > 1 ? `(${count(state.failed)} failed)` : 'failed'),

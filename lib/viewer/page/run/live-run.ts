@@ -1,12 +1,12 @@
 import { useContext, useLayoutEffect, useState } from 'preact/hooks'
 import { StepbookError } from '../../../errors.js'
-import type { Row, RunEvent, RunView, State } from '../../shapes.js'
+import type { Row, RunEvent, RunView, State } from '../../api-types.js'
 import { pause, useVisible } from '../hooks.js'
 import { SourceContext } from '../source.js'
 
 const RETRY_MS = 1000
 
-interface LiveRun {
+interface LiveRunState {
   run?: RunView
   /** By id, in the order of their calls. It changes in place, and `run` is then a new object. */
   rows: ReadonlyMap<string, Row>
@@ -15,13 +15,13 @@ interface LiveRun {
 }
 
 /** Follows a run while the page can be seen. A browser allows one server six streams, which hidden tabs must not use up. */
-export function useLiveRun(id: string): LiveRun {
+export function useLiveRun(id: string): LiveRunState {
   const source = useContext(SourceContext)
-  const [state, setState] = useState<LiveRun>({ rows: new Map() })
+  const [state, setState] = useState<LiveRunState>({ rows: new Map() })
   const isWanted = useVisible() || !source.isLive
 
   async function follow(signal: AbortSignal): Promise<void> {
-    const update = (change: Partial<LiveRun>): void => setState((last) => ({ ...last, ...change }))
+    const update = (change: Partial<LiveRunState>): void => setState((last) => ({ ...last, ...change }))
     for (; !signal.aborted; await pause(RETRY_MS)) {
       const rows = new Map<string, Row>()
       const onEvent = ({ event, data }: RunEvent): void => {
@@ -36,9 +36,9 @@ export function useLiveRun(id: string): LiveRun {
 
   // A plain effect would wait for the first paint, while the server could be reading.
   useLayoutEffect(() => {
-    const leaving = new AbortController()
-    if (isWanted) void follow(leaving.signal)
-    return () => leaving.abort()
+    const controller = new AbortController()
+    if (isWanted) void follow(controller.signal)
+    return () => controller.abort()
   }, [id, isWanted])
   return state
 }

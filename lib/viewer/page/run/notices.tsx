@@ -1,8 +1,8 @@
 import type { VNode } from 'preact'
 import { useContext } from 'preact/hooks'
 import { isUnnamedTool } from '../../../envelope/tools.js'
-import { clip, harmless } from '../../../formats/phrases.js'
-import type { RunView } from '../../shapes.js'
+import { clip, escapeControls } from '../../../formats/phrases.js'
+import type { RunView } from '../../api-types.js'
 import { post, runPath } from '../api.js'
 import { textIn } from '../parts/fields.js'
 import { Form } from '../parts/form.js'
@@ -10,8 +10,8 @@ import { Notice } from '../parts/notice.js'
 import { Prose } from '../parts/value.js'
 import { runLink } from '../route.js'
 import { SourceContext } from '../source.js'
-import { some } from '../words.js'
-import { Elsewhere } from './elsewhere.js'
+import { plural } from '../labels.js'
+import { RemoteNotice } from './remote-notice.js'
 
 /** What a person should know before they read on: why the run stopped, and what it warned of. */
 export function Notices({ run }: { run: RunView }): VNode {
@@ -23,7 +23,7 @@ export function Notices({ run }: { run: RunView }): VNode {
         </Notice>
       )}
       {run.damage === undefined && <Stop run={run} />}
-      {run.status === 'remote' && <Elsewhere run={run} />}
+      {run.status === 'remote' && <RemoteNotice run={run} />}
       {run.warning_count + run.overrides.length > 0 && <Warnings run={run} />}
     </>
   )
@@ -37,7 +37,7 @@ function Stop({ run }: { run: RunView }): VNode | null {
       {what}{' '}
       {step && (
         <>
-          at <a href={runLink(id, run.recorded_step)}>{harmless(step)}</a>
+          at <a href={runLink(id, run.recorded_step)}>{escapeControls(step)}</a>
         </>
       )}
     </>
@@ -104,14 +104,14 @@ function Warnings({ run: { id, warnings, warning_count, overrides } }: { run: Ru
   return (
     <details class="notice attention warnings">
       <summary>
-        <b>{some(warning_count + overrides.length, 'warning')}</b>{' '}
-        <span>{harmless(messages.at(-1)?.message ?? '')}</span>
+        <b>{plural(warning_count + overrides.length, 'warning')}</b>{' '}
+        <span>{escapeControls(messages.at(-1)?.message ?? '')}</span>
       </summary>
       <ul>
-        {leftOut > 0 && <li>“stepbook logs” also has the {some(leftOut, 'warning')} before these.</li>}
+        {leftOut > 0 && <li>“stepbook logs” also has the {plural(leftOut, 'warning')} before these.</li>}
         {messages.map(({ message, step }) => (
           <li>
-            {harmless(message)} {step && <a href={runLink(id, step)}>{harmless(step)}</a>}
+            {escapeControls(message)} {step && <a href={runLink(id, step)}>{escapeControls(step)}</a>}
           </li>
         ))}
       </ul>

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact'
 import { useContext } from 'preact/hooks'
-import { harmless } from '../../../formats/phrases.js'
-import type { Question, RunView } from '../../shapes.js'
+import { escapeControls } from '../../../formats/phrases.js'
+import type { Question, RunView } from '../../api-types.js'
 import { post, runPath } from '../api.js'
 import { choiceName, fieldOf, textIn, valueOf, type Field } from '../parts/fields.js'
 import { Fields, Form } from '../parts/form.js'
@@ -9,8 +9,8 @@ import { CallInput, Prose } from '../parts/value.js'
 import { runLink } from '../route.js'
 import { SourceContext } from '../source.js'
 
-const MOST_CHOICE_BUTTONS = 5
-const MOST_SHOWN = 50
+const MAX_CHOICE_BUTTONS = 5
+const MAX_QUESTIONS = 50
 
 /** What the run needs from a person. Every answer is a resume. */
 export function Questions({ run }: { run: RunView }): VNode {
@@ -18,18 +18,18 @@ export function Questions({ run }: { run: RunView }): VNode {
   const decisions = run.questions.filter(({ kind }) => kind === 'decision')
   return (
     <>
-      {questions.slice(0, MOST_SHOWN).map((question) => (
-        <Asked key={question.id} run={run} question={question} />
+      {questions.slice(0, MAX_QUESTIONS).map((question) => (
+        <QuestionCard key={question.id} run={run} question={question} />
       ))}
-      {questions.length > MOST_SHOWN && (
-        <p class="hint">{questions.length - MOST_SHOWN} more questions follow these.</p>
+      {questions.length > MAX_QUESTIONS && (
+        <p class="hint">{questions.length - MAX_QUESTIONS} more questions follow these.</p>
       )}
       {decisions.length > 0 && <Decisions run={run} decisions={decisions} />}
     </>
   )
 }
 
-function Asked({ run, question: { id, message, schema, call } }: { run: RunView; question: Question }): VNode {
+function QuestionCard({ run, question: { id, message, schema, call } }: { run: RunView; question: Question }): VNode {
   const { isLive } = useContext(SourceContext)
   // With no schema, what is typed is read as it would be on the command line.
   const field = fieldOf(schema ?? { type: 'string' }, 'Answer', true)
@@ -37,11 +37,11 @@ function Asked({ run, question: { id, message, schema, call } }: { run: RunView;
     post(runPath(run.id, '/resume'), { answers: { [id]: valueOf(field, data) } })
   return (
     <section class="card question">
-      <Asker run={run.id} step={id} />
+      <QuestionHeader run={run.id} step={id} />
       {call ? (
         <>
           <h2>
-            Allow <code>{harmless(call.name)}</code>?
+            Allow <code>{escapeControls(call.name)}</code>?
           </h2>
           <CallInput call={call} />
         </>
@@ -50,19 +50,19 @@ function Asked({ run, question: { id, message, schema, call } }: { run: RunView;
       )}
       {isLive && run.status !== 'remote' && (
         <Form label={`Answer ${id}`} onSubmit={submit}>
-          <Answer field={field} isCall={call !== undefined} isEarly={run.status === 'running'} />
+          <Answer field={field} isCall={call !== undefined} isRunning={run.status === 'running'} />
         </Form>
       )}
     </section>
   )
 }
 
-function Answer({ field, isCall, isEarly }: { field: Field; isCall: boolean; isEarly: boolean }): VNode {
-  const hasButtons = field.kind === 'choice' && field.choices.length <= MOST_CHOICE_BUTTONS
+function Answer({ field, isCall, isRunning }: { field: Field; isCall: boolean; isRunning: boolean }): VNode {
+  const hasButtons = field.kind === 'choice' && field.choices.length <= MAX_CHOICE_BUTTONS
   return (
     <>
       {!hasButtons && <Fields field={field} />}
-      <fieldset class="buttons" disabled={isEarly}>
+      <fieldset class="buttons" disabled={isRunning}>
         {!hasButtons && <button class="primary">Answer</button>}
         {(hasButtons ? field.choices : []).map((choice) => (
           <button class={choice === true ? 'primary' : ''} name={field.name} value={JSON.stringify(choice)}>
@@ -70,7 +70,7 @@ function Answer({ field, isCall, isEarly }: { field: Field; isCall: boolean; isE
           </button>
         ))}
       </fieldset>
-      {isEarly && (
+      {isRunning && (
         <p class="hint">
           The run is still going, and takes an answer from here only once it stops. Let its other steps finish, or
           interrupt it. If it has a terminal, you can answer there now.
@@ -93,7 +93,7 @@ function Decisions({ run, decisions }: { run: RunView; decisions: Question[] }):
       <Form label="Decide" onSubmit={submit}>
         {decisions.map(({ id, message }) => (
           <div key={id} class="stack">
-            <Asker run={run.id} step={id} />
+            <QuestionHeader run={run.id} step={id} />
             <Prose text={message} />
             {isLive && (
               <label class="field">
@@ -113,11 +113,11 @@ function Decisions({ run, decisions }: { run: RunView; decisions: Question[] }):
   )
 }
 
-function Asker({ run, step }: { run: string; step: string }): VNode {
+function QuestionHeader({ run, step }: { run: string; step: string }): VNode {
   return (
     <p class="facts">
       <b>Needs you</b>
-      <a href={runLink(run, step)}>{harmless(step)}</a>
+      <a href={runLink(run, step)}>{escapeControls(step)}</a>
     </p>
   )
 }

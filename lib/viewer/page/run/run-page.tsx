@@ -1,17 +1,17 @@
 import type { VNode } from 'preact'
 import { useContext, useState } from 'preact/hooks'
 import { age } from '../../../formats/figures.js'
-import type { RunView } from '../../shapes.js'
+import type { RunView } from '../../api-types.js'
 import { post, runPath } from '../api.js'
 import { useAction, useKey, useTick, useTitle, type Action } from '../hooks.js'
-import { Gauge, readingsOf } from '../parts/gauges.js'
+import { Gauge, gaugesOf } from '../parts/gauges.js'
 import { Failure, Problem } from '../parts/notice.js'
 import { Badge } from '../parts/status.js'
 import { TopBar } from '../parts/top-bar.js'
 import { go, linkWith, runLink } from '../route.js'
 import { SourceContext } from '../source.js'
 import { StepPanel } from '../step/step-panel.js'
-import { flowName, modelName } from '../words.js'
+import { flowName, modelName } from '../labels.js'
 import { Graph } from './graph.js'
 import { useLiveRun } from './live-run.js'
 import { Notices } from './notices.js'
@@ -31,7 +31,7 @@ export function RunPage({ id, step }: { id: string; step: string }): VNode {
     if (document.activeElement?.closest('.step')) document.querySelector<HTMLElement>('[role=tree]')?.focus()
     go(runLink(id))
   })
-  if (!view) return <Absent error={error} />
+  if (!view) return <Placeholder error={error} />
 
   // A folder may have been renamed, and it is by the folder's name that the server knows a run.
   const run = { ...view, id }
@@ -56,8 +56,8 @@ export function RunPage({ id, step }: { id: string; step: string }): VNode {
         <Problem error={error ?? action.error} />
         <Notices run={run} />
         <section class="gauges" aria-label="Spend against the caps">
-          {readingsOf(spend, run.caps).map((reading) => (
-            <Gauge key={reading.cap} reading={reading} isBreached={reading.cap === run.breach?.cap} />
+          {gaugesOf(spend, run.caps).map((gauge) => (
+            <Gauge key={gauge.cap} gauge={gauge} isBreached={gauge.cap === run.breach?.cap} />
           ))}
         </section>
       </div>
@@ -75,7 +75,7 @@ export function RunPage({ id, step }: { id: string; step: string }): VNode {
   )
 }
 
-function Absent({ error }: { error: unknown }): VNode {
+function Placeholder({ error }: { error: unknown }): VNode {
   return (
     <>
       <TopBar />

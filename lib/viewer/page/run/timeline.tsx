@@ -1,15 +1,15 @@
 import type { VNode } from 'preact'
 import { useLayoutEffect, useMemo, useState } from 'preact/hooks'
 import { count } from '../../../formats/figures.js'
-import { harmless } from '../../../formats/phrases.js'
-import type { Row, RunView } from '../../shapes.js'
+import { escapeControls } from '../../../formats/phrases.js'
+import type { Row, RunView } from '../../api-types.js'
 import { Empty } from '../parts/notice.js'
 import { Mark } from '../parts/status.js'
 import { go, replace, runLink } from '../route.js'
-import { some, stepName } from '../words.js'
+import { plural, stepName } from '../labels.js'
 import { axisOf } from './axis.js'
-import { Bar, Breaks, Sittings } from './bars.js'
-import { foundLines, parentOf, treeLines, type Line } from './lines.js'
+import { Bar, Gaps, Segments } from './bars.js'
+import { searchLines, parentOf, treeLines, type Line } from './lines.js'
 import { BLOCK, LINE_HEIGHT, useWindow } from './window.js'
 
 const PAGE = 15
@@ -24,9 +24,12 @@ interface TimelineProps {
 /** Every step as a line of a tree, with a bar for when it ran. Only the lines in sight are drawn. */
 export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
   const [search, setSearch] = useState('')
-  const [shut, setShut] = useState<ReadonlySet<string>>(new Set())
+  const [collapsed, setCollapsed] = useState<ReadonlySet<string>>(new Set())
   const isSearch = search.trim() !== ''
-  const lines = useMemo(() => (isSearch ? foundLines(rows, search) : treeLines(rows, shut)), [run.now, search, shut])
+  const lines = useMemo(
+    () => (isSearch ? searchLines(rows, search) : treeLines(rows, collapsed)),
+    [run.now, search, collapsed],
+  )
   const at = useMemo(
     () => (selected === '' ? -1 : lines.findIndex(({ row }) => row.id === selected)),
     [lines, selected],
@@ -36,17 +39,17 @@ export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
   if (at >= 0) cursor.current = at
   const { frame, blocks, onScroll, reveal } = useWindow(lines.length, run.status === 'running' && selected === '')
   useLayoutEffect(() => {
-    const stillShut = [...shut].filter((id) => !selected.startsWith(`${id}/`))
-    if (stillShut.length < shut.size) setShut(new Set(stillShut))
+    const stillCollapsed = [...collapsed].filter((id) => !selected.startsWith(`${id}/`))
+    if (stillCollapsed.length < collapsed.size) setCollapsed(new Set(stillCollapsed))
   }, [selected])
   useLayoutEffect(() => reveal(at), [selected, at >= 0, isSearch])
 
-  const sittings = run.sittings.map((each) =>
+  const segments = run.sittings.map((each) =>
     each.ending === 'running' ? { ...each, to: Math.max(now, each.to) } : each,
   )
-  const axis = axisOf(sittings)
+  const axis = axisOf(segments)
   const toggle = (id: string): void =>
-    setShut(new Set(shut.has(id) ? [...shut].filter((each) => each !== id) : [...shut, id]))
+    setCollapsed(new Set(collapsed.has(id) ? [...collapsed].filter((each) => each !== id) : [...collapsed, id]))
   const select = (id: string | undefined): void => replace(runLink(run.id, id ?? selected))
 
   const onKeyDown = (event: KeyboardEvent): void => {
@@ -79,8 +82,8 @@ export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
       aria-selected={line.row.id === selected}
       onClick={() => go(runLink(run.id, line.row.id))}
     >
-      <Label line={line} isWhole={isSearch} toggle={toggle} />
-      <Bar row={line.row} isParent={line.isOpen !== undefined} sittings={sittings} axis={axis} now={now} />
+      <Label line={line} showsFullId={isSearch} toggle={toggle} />
+      <Bar row={line.row} isParent={line.isOpen !== undefined} segments={segments} axis={axis} now={now} />
     </div>
   )
 
@@ -88,7 +91,7 @@ export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
     <section class="card timeline" aria-label="Timeline">
       <header>
         <div class="finder">
-          <h2>{isSearch ? `${count(lines.length)} found` : some(run.step_count, 'step')}</h2>
+          <h2>{isSearch ? `${count(lines.length)} found` : plural(run.step_count, 'step')}</h2>
           <input
             type="search"
             aria-label="Find steps"
@@ -97,7 +100,7 @@ export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
             onKeyDown={({ key }) => (key === 'Enter' || key === 'ArrowDown') && frame.current?.focus()}
           />
         </div>
-        <Sittings sittings={sittings} axis={axis} />
+        <Segments segments={segments} axis={axis} />
       </header>
       <div
         class="frame"
@@ -111,7 +114,7 @@ export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
       >
         {lines.length === 0 && <Empty title={isSearch ? 'No step matches' : 'No steps are recorded'} />}
         <div class="lines" style={{ height: `${lines.length * LINE_HEIGHT}px` }}>
-          <Breaks sittings={sittings} axis={axis} />
+          <Gaps segments={segments} axis={axis} />
           {blocks.map((first) => (
             <Block key={first} first={first} lines={lines} draw={draw} version={`${selected} ${now}`} />
           ))}
@@ -141,7 +144,15 @@ function Block({ first, lines, draw, version }: BlockProps): VNode {
   )
 }
 
-function Label({ line, isWhole, toggle }: { line: Line; isWhole: boolean; toggle: (id: string) => void }): VNode {
+function Label({
+  line,
+  showsFullId,
+  toggle,
+}: {
+  line: Line
+  showsFullId: boolean
+  toggle: (id: string) => void
+}): VNode {
   const { row, depth, isOpen } = line
   const onClick = (event: Event): void => {
     event.stopPropagation()
@@ -150,14 +161,14 @@ function Label({ line, isWhole, toggle }: { line: Line; isWhole: boolean; toggle
   return (
     <span class="label" style={{ paddingLeft: `${Math.min(depth, 12) * 13}px` }} title={row.id}>
       {isOpen === undefined ? (
-        <span class="twist" />
+        <span class="expander" />
       ) : (
-        <span class={`twist ${isOpen ? 'open' : 'shut'}`} onClick={onClick} />
+        <span class={`expander ${isOpen ? 'open' : 'collapsed'}`} onClick={onClick} />
       )}
       <Mark status={row.status} />
-      <span class="name">{isWhole ? harmless(row.id) : stepName(row.id)}</span>{' '}
+      <span class="name">{showsFullId ? escapeControls(row.id) : stepName(row.id)}</span>{' '}
       <small class={row.status === 'failed' || (row.kind === 'exec' && row.note !== 'exit 0') ? 'bad' : ''}>
-        {harmless(row.note ?? '')}
+        {escapeControls(row.note ?? '')}
       </small>
     </span>
   )

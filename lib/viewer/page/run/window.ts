@@ -5,7 +5,7 @@ export const LINE_HEIGHT = 26
 /** Lines are drawn in blocks of this many, with one more block beyond each edge for a quick scroll to find. */
 export const BLOCK = 12
 
-interface Sight {
+interface VisibleBlocks {
   frame: RefObject<HTMLDivElement | null>
   /** The index of the first line of each block to draw. */
   blocks: number[]
@@ -14,7 +14,7 @@ interface Sight {
 }
 
 /** Which lines of a long list are in sight. While it `follows`, a list that was scrolled to its end stays there. */
-export function useWindow(length: number, follows: boolean): Sight {
+export function useWindow(length: number, follows: boolean): VisibleBlocks {
   const frame = useRef<HTMLDivElement>(null)
   const wasAtEnd = useRef(follows)
   const [top, setTop] = useState(0)
@@ -32,9 +32,9 @@ export function useWindow(length: number, follows: boolean): Sight {
   const reveal = (index: number): void => {
     if (!frame.current || index < 0) return
     const { scrollTop, clientHeight } = frame.current
-    const [most, least] = [index * LINE_HEIGHT, (index + 1) * LINE_HEIGHT - clientHeight]
-    const isFar = most < scrollTop - 2 * LINE_HEIGHT || least > scrollTop + 2 * LINE_HEIGHT
-    frame.current.scrollTop = isFar ? (most + least) / 2 : Math.max(least, Math.min(most, scrollTop))
+    const [max, min] = [index * LINE_HEIGHT, (index + 1) * LINE_HEIGHT - clientHeight]
+    const isFar = max < scrollTop - 2 * LINE_HEIGHT || min > scrollTop + 2 * LINE_HEIGHT
+    frame.current.scrollTop = isFar ? (max + min) / 2 : Math.max(min, Math.min(max, scrollTop))
     onScroll()
   }
   const around = Array.from({ length: Math.ceil(innerHeight / LINE_HEIGHT / BLOCK) + 2 }, (_, index) => top + index - 1)

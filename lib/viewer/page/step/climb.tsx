@@ -1,6 +1,6 @@
 import type { VNode } from 'preact'
-import { harmless } from '../../../formats/phrases.js'
-import type { ClimbView } from '../../shapes.js'
+import { escapeControls } from '../../../formats/phrases.js'
+import type { ClimbView } from '../../api-types.js'
 import { runLink } from '../route.js'
 
 export function Climb({ run, climb }: { run: string; climb: ClimbView }): VNode {
@@ -35,7 +35,7 @@ export function Climb({ run, climb }: { run: string; climb: ClimbView }): VNode 
           <tr key={number}>
             <td class="number">{number}</td>
             <th scope="row">
-              <a href={runLink(run, step)}>{harmless(title)}</a>
+              <a href={runLink(run, step)}>{escapeControls(title)}</a>
             </th>
             <td class="number">{score}</td>
             <td class={status}>{status}</td>

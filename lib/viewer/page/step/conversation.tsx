@@ -1,12 +1,12 @@
 import type { VNode } from 'preact'
 import { tokens } from '../../../envelope/spend-text.js'
 import { duration } from '../../../formats/figures.js'
-import { harmless } from '../../../formats/phrases.js'
-import type { Turn } from '../../shapes.js'
+import { escapeControls } from '../../../formats/phrases.js'
+import type { Turn } from '../../api-types.js'
 import { Mark } from '../parts/status.js'
 import { CallInput, Code, Prose } from '../parts/value.js'
 import { runLink } from '../route.js'
-import { modelName, some } from '../words.js'
+import { modelName, plural } from '../labels.js'
 
 /** A result of more lines than this starts folded. */
 const SHORT_LINES = 4
@@ -16,11 +16,11 @@ type Props<Type extends Turn['type']> = { run: string; turn: Extract<Turn, { typ
 export function Conversation({ run, turns, left_out }: { run: string; turns: Turn[]; left_out: number }): VNode {
   return (
     <div class="conversation" role="group" aria-label="Conversation">
-      {left_out > 0 && <p class="hint">The first {some(left_out, 'round')} are left out.</p>}
+      {left_out > 0 && <p class="hint">The first {plural(left_out, 'round')} are left out.</p>}
       {turns.map((turn) => {
         if (turn.type === 'round') return <Round run={run} turn={turn} />
-        if (turn.type === 'call') return <Called run={run} turn={turn} />
-        return turn.type === 'question' ? <Asked run={run} turn={turn} /> : <Said run={run} turn={turn} />
+        if (turn.type === 'call') return <CallTurn run={run} turn={turn} />
+        return turn.type === 'question' ? <QuestionTurn run={run} turn={turn} /> : <MessageTurn run={run} turn={turn} />
       })}
     </div>
   )
@@ -36,7 +36,7 @@ function Round({ run, turn: { step, number, status, model, seconds, spend } }: P
   )
 }
 
-function Said({ turn: { role, text } }: Props<'said'>): VNode {
+function MessageTurn({ turn: { role, text } }: Props<'said'>): VNode {
   return (
     <div class={`said ${role}`}>
       {role !== 'assistant' && <h4>{role}</h4>}
@@ -45,9 +45,9 @@ function Said({ turn: { role, text } }: Props<'said'>): VNode {
   )
 }
 
-function Called({ run, turn: { step, status, call, result } }: Props<'call'>): VNode {
+function CallTurn({ run, turn: { step, status, call, result } }: Props<'call'>): VNode {
   const lines = result?.trimEnd().split('\n').length ?? 0
-  const name = <code>{harmless(call.name)}</code>
+  const name = <code>{escapeControls(call.name)}</code>
   return (
     <div class="call">
       <h4>
@@ -58,7 +58,7 @@ function Called({ run, turn: { step, status, call, result } }: Props<'call'>): V
       <CallInput call={call} />
       {result !== undefined && (
         <details class={`result ${status}`} open={lines <= SHORT_LINES}>
-          <summary>{lines <= SHORT_LINES ? 'Result' : `Result, ${some(lines, 'line')}`}</summary>
+          <summary>{lines <= SHORT_LINES ? 'Result' : `Result, ${plural(lines, 'line')}`}</summary>
           <Code text={result} />
         </details>
       )}
@@ -66,13 +66,15 @@ function Called({ run, turn: { step, status, call, result } }: Props<'call'>): V
   )
 }
 
-function Asked({ run, turn: { step, status, text, answer } }: Props<'question'>): VNode {
+function QuestionTurn({ run, turn: { step, status, text, answer } }: Props<'question'>): VNode {
   return (
     <div class="call">
       <h4>
         <Mark status={status} />
         <a href={runLink(run, step)}>Asked a person</a>
-        {answer !== undefined && <small>{{ true: 'approved', false: 'denied' }[answer] ?? harmless(answer)}</small>}
+        {answer !== undefined && (
+          <small>{{ true: 'approved', false: 'denied' }[answer] ?? escapeControls(answer)}</small>
+        )}
       </h4>
       <Prose text={text} />
     </div>

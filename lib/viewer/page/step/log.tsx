@@ -1,6 +1,6 @@
 import type { VNode } from 'preact'
 import { useContext, useLayoutEffect, useRef } from 'preact/hooks'
-import type { LogPiece } from '../../shapes.js'
+import type { LogPiece } from '../../api-types.js'
 import { useLoaded, useTick } from '../hooks.js'
 import { Problem } from '../parts/notice.js'
 import { Code } from '../parts/value.js'
@@ -12,21 +12,21 @@ const KEPT_CHARACTERS = 256 * 1024
 /** The end of a command's log, which grows as the command writes. It follows the end until a person scrolls away. */
 export function Log({ run, id, isGrowing }: { run: string; id: string; isGrowing: boolean }): VNode {
   const source = useContext(SourceContext)
-  const sofar = useRef<LogPiece | undefined>(undefined)
+  const loaded = useRef<LogPiece | undefined>(undefined)
   const frame = useRef<HTMLDivElement>(null)
   const isAtEnd = useRef(true)
 
-  async function readOn(): Promise<LogPiece> {
-    const before = sofar.current
+  async function readMore(): Promise<LogPiece> {
+    const before = loaded.current
     const piece = await source.log(run, id, before?.to)
-    if (!before) return (sofar.current = piece)
+    if (!before) return (loaded.current = piece)
     // It has grown by more than is kept, so only its end matters.
-    if (piece.size - piece.to > 4) return (sofar.current = await source.log(run, id))
+    if (piece.size - piece.to > 4) return (loaded.current = await source.log(run, id))
     const text = before.text + piece.text
     const from = text.length > KEPT_CHARACTERS ? piece.from : before.from
-    return (sofar.current = { ...piece, from, text: text.slice(-KEPT_CHARACTERS) })
+    return (loaded.current = { ...piece, from, text: text.slice(-KEPT_CHARACTERS) })
   }
-  const { value: log, error } = useLoaded(readOn, `${useTick(POLL_MS, isGrowing && source.isLive)} ${isGrowing}`)
+  const { value: log, error } = useLoaded(readMore, `${useTick(POLL_MS, isGrowing && source.isLive)} ${isGrowing}`)
   useLayoutEffect(() => {
     if (isAtEnd.current) frame.current?.scrollTo(0, frame.current.scrollHeight)
   }, [log?.to])

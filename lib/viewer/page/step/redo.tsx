@@ -1,10 +1,10 @@
 import type { VNode } from 'preact'
-import type { Row, RunView } from '../../shapes.js'
+import type { Row, RunView } from '../../api-types.js'
 import { post, runPath } from '../api.js'
 import { textIn } from '../parts/fields.js'
 import { Form, ModelField } from '../parts/form.js'
 import { go, runLink } from '../route.js'
-import { modelName } from '../words.js'
+import { modelName } from '../labels.js'
 
 /** The ways to have a step done again: in this run if it failed, and in a new one in any case. */
 export function Redo({ run, row }: { run: RunView; row: Row }): VNode {
@@ -27,7 +27,7 @@ export function Redo({ run, row }: { run: RunView; row: Row }): VNode {
         <summary>Fork from this step</summary>
         <Form label="Fork" onSubmit={fork}>
           <p class="hint">A new run keeps what had finished before this step, and does the rest again.</p>
-          <ModelField usual={run.model && modelName(run.model)} />
+          <ModelField current={run.model && modelName(run.model)} />
           <div class="buttons">
             <button class="primary">Fork</button>
           </div>

@@ -2,22 +2,22 @@ import type { VNode } from 'preact'
 import { useContext, useLayoutEffect, useRef, useState } from 'preact/hooks'
 import { brieflySpent } from '../../../envelope/spend-text.js'
 import { duration } from '../../../formats/figures.js'
-import { harmless, shellWord } from '../../../formats/phrases.js'
-import type { Row, RunView, Shown, StepView } from '../../shapes.js'
+import { escapeControls, shellWord } from '../../../formats/phrases.js'
+import type { Row, RunView, DisplayValue, StepView } from '../../api-types.js'
 import { useLoaded } from '../hooks.js'
 import { Problem } from '../parts/notice.js'
 import { Badge } from '../parts/status.js'
-import { FileDiff, ShownValue } from '../parts/value.js'
+import { FileDiff, ValueView } from '../parts/value.js'
 import { runLink } from '../route.js'
 import { secondsOf } from '../run/axis.js'
 import { SourceContext } from '../source.js'
-import { isRecord, stepName } from '../words.js'
+import { isRecord, stepName } from '../labels.js'
 import { Climb } from './climb.js'
 import { Conversation } from './conversation.js'
 import { Log } from './log.js'
-import { Part } from './part.js'
+import { Section } from './section.js'
 import { Redo } from './redo.js'
-import { Thrown } from './thrown.js'
+import { ErrorDetails } from './error-details.js'
 
 interface StepPanelProps {
   run: RunView
@@ -42,7 +42,7 @@ export function StepPanel({ run, id, row, now }: StepPanelProps): VNode {
   return (
     <section class="card step" ref={card} aria-label={id === '' ? 'Flow' : 'Step'} tabIndex={-1}>
       <header>
-        <Trail run={run.id} id={id} />
+        <Breadcrumbs run={run.id} id={id} />
         <p class="facts">
           {row && <Badge status={row.status} />}
           {facts.map((fact) => fact && <span>{fact}</span>)}
@@ -59,7 +59,7 @@ export function StepPanel({ run, id, row, now }: StepPanelProps): VNode {
       {id === '' && run.recorded_step && (
         <p>
           {run.status === 'running' ? 'It is at' : 'It got to'}{' '}
-          <a href={runLink(run.id, run.recorded_step)}>{harmless(run.recorded_step)}</a>.
+          <a href={runLink(run.id, run.recorded_step)}>{escapeControls(run.recorded_step)}</a>.
         </p>
       )}
       {id === '' && run.step_count > 0 && <p class="hint">Choose a step in the graph or the timeline to read it.</p>}
@@ -68,7 +68,7 @@ export function StepPanel({ run, id, row, now }: StepPanelProps): VNode {
   )
 }
 
-function Trail({ run, id }: { run: string; id: string }): VNode {
+function Breadcrumbs({ run, id }: { run: string; id: string }): VNode {
   const ids = id.split('/').map((_, index, parts) => parts.slice(0, index + 1).join('/'))
   if (id === '') return <h2>The flow</h2>
   return (
@@ -88,49 +88,52 @@ function Contents({ run, step }: { run: RunView; step: StepView }): VNode {
   const { id, kind, status, input, output, error, attempts, conversation, diff, has_log, climb } = step
   const command = kind === 'exec' ? commandIn(input) : undefined
   // These say it better than the records do, which are still there for whoever wants them.
-  const isRetold = Boolean(conversation ?? climb ?? diff ?? command)
+  const hasRicherView = Boolean(conversation ?? climb ?? diff ?? command)
   const isText = output && 'value' in output && typeof output.value === 'string'
   const given = input && !('value' in input && input.value === null) ? input : undefined
   return (
     <>
       {error && (
-        <Part title="Error">
-          <Thrown error={error} />
-        </Part>
+        <Section title="Error">
+          <ErrorDetails error={error} />
+        </Section>
       )}
       {attempts.length > 0 && (
-        <Part title="Earlier tries">
-          <ol class="tries">
+        <Section title="Earlier tries">
+          <ol class="attempts">
             {attempts.map((message) => (
-              <li>{harmless(message)}</li>
+              <li>{escapeControls(message)}</li>
             ))}
           </ol>
-        </Part>
+        </Section>
       )}
       {climb && <Climb run={run.id} climb={climb} />}
       {conversation && <Conversation run={run.id} {...conversation} />}
       {diff && <FileDiff diff={diff} />}
-      {command !== undefined && <pre>$ {harmless(command)}</pre>}
+      {command !== undefined && <pre>$ {escapeControls(command)}</pre>}
       {given && (
-        <Part title="Input" isShut={isRetold}>
-          <ShownValue shown={given} />
-        </Part>
+        <Section title="Input" isCollapsed={hasRicherView}>
+          <ValueView shown={given} />
+        </Section>
       )}
       {has_log && (
-        <Part title="Log">
+        <Section title="Log">
           <Log run={run.id} id={id} isGrowing={status === 'running'} />
-        </Part>
+        </Section>
       )}
       {output && (
-        <Part title="Output" isShut={kind === 'model' || (kind === 'agent' && isText) || Boolean(climb) || has_log}>
-          <ShownValue shown={output} />
-        </Part>
+        <Section
+          title="Output"
+          isCollapsed={kind === 'model' || (kind === 'agent' && isText) || Boolean(climb) || has_log}
+        >
+          <ValueView shown={output} />
+        </Section>
       )}
     </>
   )
 }
 
-function commandIn(input: Shown | undefined): string | undefined {
+function commandIn(input: DisplayValue | undefined): string | undefined {
   const argv = input && 'value' in input && isRecord(input.value) ? input.value.argv : undefined
   return Array.isArray(argv)
     ? argv.map((word) => (typeof word === 'string' ? shellWord(word) : '')).join(' ')

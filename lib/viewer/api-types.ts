@@ -1,7 +1,7 @@
 // What the server sends and the page reads.
 import type { Figures, Limits, Spend } from '../envelope.js'
 import type { Json } from '../formats/json.js'
-import type { Overview, Segment, State, StepNode, Utterance } from '../inspect/index.js'
+import type { Overview, Segment, State, StepNode, TranscriptEntry } from '../inspect/index.js'
 import type { RemoteStatus } from '../remote/status.js'
 import type { RunSpend, Status, Waiting } from '../run/index.js'
 
@@ -9,7 +9,7 @@ export type { Json, Limits, RemoteStatus, RunSpend, Segment, Spend, State }
 type StepStatus = StepNode['status']
 
 /** A value as plain JSON, the start of one that is long, or why it cannot be read. */
-export type Shown = { value: Json } | { start: string; length: number } | { fault: string }
+export type DisplayValue = { value: Json } | { start: string; length: number } | { fault: string }
 
 /** A run in the list. */
 export interface ListedRun extends Overview {
@@ -69,9 +69,9 @@ export interface Row {
 
 /** A step, or with an empty id the flow itself. */
 export interface StepView extends Omit<StepNode, 'children' | 'error'> {
-  input?: Shown
-  output?: Shown
-  error?: Shown
+  input?: DisplayValue
+  output?: DisplayValue
+  error?: DisplayValue
   /** The messages of its earlier tries. */
   attempts: string[]
   /** For an agent or a model call: its turns, less this many at the start. */
@@ -85,7 +85,7 @@ export interface StepView extends Omit<StepNode, 'children' | 'error'> {
 
 /** One entry of an agent's conversation. */
 export type Turn =
-  | { type: 'said'; role: Utterance['role']; text: string }
+  | { type: 'said'; role: TranscriptEntry['role']; text: string }
   | { type: 'round'; step: string; number: number; status: StepStatus; model?: string; seconds: number; spend: Spend }
   | { type: 'call'; step?: string; status?: StepStatus; call: Call; result?: string }
   | { type: 'question'; step: string; status: StepStatus; text: string; answer?: string }
@@ -93,7 +93,7 @@ export type Turn =
 /** A call to a tool, with a diff if it edits or writes a file. */
 export interface Call {
   name: string
-  input: Shown
+  input: DisplayValue
   diff?: Diff
 }
 
@@ -136,10 +136,10 @@ export type RunEvent =
   | { event: 'rows'; data: Row[] }
   | { event: 'run'; data: RunView }
   | { event: 'graph'; data: State }
-  | { event: 'fault'; data: Fault }
+  | { event: 'fault'; data: ApiError }
 
 /** Why a request failed. */
-export interface Fault {
+export interface ApiError {
   code: string
   message: string
 }

@@ -1,20 +1,20 @@
 /** The calls that wait for room in one budget. Only the first is woken, so a settlement costs the same for any number. */
-export type Line = Set<Place>
+export type WaitQueue = Set<Place>
 
 /** Has the first in a line look for room again. */
-export function wakeFirst(line: Line): void {
-  line.values().next().value?.wake?.()
+export function wakeFirst(queue: WaitQueue): void {
+  queue.values().next().value?.wake?.()
 }
 
 /** One call's place in a line. It keeps the place until it leaves, which wakes the next. */
 export class Place {
   wake?: () => void
-  private line?: Line
+  private queue?: WaitQueue
 
   /** Resolves when this is first in the line, and there may be room. */
-  wait(line: Line, signal: AbortSignal): Promise<void> {
-    if (line !== this.line) this.leave()
-    this.line = line.add(this)
+  wait(queue: WaitQueue, signal: AbortSignal): Promise<void> {
+    if (queue !== this.queue) this.leave()
+    this.queue = queue.add(this)
     return new Promise((resolve, reject) => {
       signal.throwIfAborted()
       const abort = (): void => reject(signal.reason)
@@ -27,7 +27,7 @@ export class Place {
   }
 
   leave(): void {
-    if (this.line?.delete(this)) wakeFirst(this.line)
-    this.line = undefined
+    if (this.queue?.delete(this)) wakeFirst(this.queue)
+    this.queue = undefined
   }
 }

@@ -3,7 +3,7 @@ import { sha256 } from './digest.js'
 import { toPlainJson } from './plain-json.js'
 
 /** A value as YAML, in which text of many lines reads as it was written. */
-export function readable(value: unknown): string {
+export function toYaml(value: unknown): string {
   if (value === undefined) return ''
   const plain: unknown = JSON.parse(
     toPlainJson(value, { bytes: (bytes) => `(${bytes.length} bytes, ${sha256(Buffer.from(bytes)).slice(0, 8)})` }),

@@ -7,27 +7,27 @@ import type { Table } from './table.js'
 /** A decimal comma, or marks between thousands. */
 const LOCAL_NUMBER = /^[+-]?\d[\d.,\s']*\d$/
 
-export interface Doubt {
+export interface DataWarning {
   code: string
   message: string
 }
 
-export function doubtsOf({ rows }: Table, file: string, label: string, features: readonly string[]): Doubt[] {
+export function dataWarnings({ rows }: Table, file: string, label: string, features: readonly string[]): DataWarning[] {
   const valuesOf = (column: string): string[] => rows.map(({ cells }) => textOf(cells[column]))
   const local = [...features, label].filter((column) => areLocalNumbers(valuesOf(column)))
   const alike = groupsOf([...new Set(valuesOf(label))], (each) => each.toLowerCase()).find(({ length }) => length > 1)
-  const doubts: Doubt[] = []
+  const warnings: DataWarning[] = []
   if (local.length > 0) {
     const message =
       `${file}: the numbers in ${listOf(local)} have a decimal comma or marks between thousands, so scripts will ` +
       'get them as text. Save them as 1037.75.'
-    doubts.push({ code: 'numbers_as_text', message })
+    warnings.push({ code: 'numbers_as_text', message })
   }
   if (alike) {
     const message = `${file}: the labels ${listOf(alike)} differ only in case, and count as different classes.`
-    doubts.push({ code: 'labels_alike', message })
+    warnings.push({ code: 'labels_alike', message })
   }
-  return doubts
+  return warnings
 }
 
 function areLocalNumbers(values: readonly string[]): boolean {

@@ -2,8 +2,8 @@ import type { VNode } from 'preact'
 import { useContext } from 'preact/hooks'
 import { brieflySpent } from '../../../envelope/spend-text.js'
 import { duration } from '../../../formats/figures.js'
-import { harmless } from '../../../formats/phrases.js'
-import type { RemoteStatus, RunView } from '../../shapes.js'
+import { escapeControls } from '../../../formats/phrases.js'
+import type { RemoteStatus, RunView } from '../../api-types.js'
 import { get, runPath } from '../api.js'
 import { useLoaded, useTick } from '../hooks.js'
 import { Notice, Problem, sentence } from '../parts/notice.js'
@@ -11,14 +11,14 @@ import { Badge } from '../parts/status.js'
 import { SourceContext } from '../source.js'
 
 /** Each asking is an SSH connection. */
-const ASK_MS = 30_000
+const POLL_MS = 30_000
 
 /** Where a run has gone, how it stands there, and how to get it back. */
-export function Elsewhere({ run: { id, target } }: { run: RunView }): VNode {
+export function RemoteNotice({ run: { id, target } }: { run: RunView }): VNode {
   const { isLive } = useContext(SourceContext)
   return (
     <Notice tone="live" title={target ? `This run is on ${target}` : 'This run has left this machine'}>
-      {isLive && target && <There id={id} />}
+      {isLive && target && <RemoteDetails id={id} />}
       <p>
         Below is the last copy that this machine has. Once it has stopped, <code>stepbook remote fetch {id}</code>{' '}
         brings it home.
@@ -27,8 +27,8 @@ export function Elsewhere({ run: { id, target } }: { run: RunView }): VNode {
   )
 }
 
-function There({ id }: { id: string }): VNode {
-  const { value, error } = useLoaded(() => get<RemoteStatus>(runPath(id, '/remote')), useTick(ASK_MS))
+function RemoteDetails({ id }: { id: string }): VNode {
+  const { value, error } = useLoaded(() => get<RemoteStatus>(runPath(id, '/remote')), useTick(POLL_MS))
   if (error !== undefined) return <Problem error={error} />
   if (!value) return <p class="hint">Asking how it stands there…</p>
   const { status, step, spend, reason, deadline } = value
@@ -42,7 +42,7 @@ function There({ id }: { id: string }): VNode {
   return (
     <p class="facts">
       <Badge status={status} />
-      {facts.map((fact) => fact && <span>{harmless(fact)}</span>)}
+      {facts.map((fact) => fact && <span>{escapeControls(fact)}</span>)}
     </p>
   )
 }

@@ -1,6 +1,6 @@
 import { count } from '../../formats/figures.js'
-import { harmless } from '../../formats/phrases.js'
-import type { Json } from '../shapes.js'
+import { escapeControls } from '../../formats/phrases.js'
+import type { Json } from '../api-types.js'
 
 /** `flows/starter/flow.ts` is "starter", and `jobs/train.ts` is "train". */
 export function flowName(file: string): string {
@@ -16,10 +16,10 @@ export function modelName(model: string): string {
 /** The last part of a step's id, as it was named. */
 export function stepName(id: string): string {
   const part = id.slice(id.lastIndexOf('/') + 1)
-  return harmless(part.replace(/%(25|2F|23|3D)/g, (escape) => decodeURIComponent(escape)))
+  return escapeControls(part.replace(/%(25|2F|23|3D)/g, (escape) => decodeURIComponent(escape)))
 }
 
-export function some(number: number, noun: string): string {
+export function plural(number: number, noun: string): string {
   return `${count(number)} ${noun}${number === 1 ? '' : 's'}`
 }
 

@@ -1,16 +1,16 @@
 import type { ComponentChildren, VNode } from 'preact'
 
-export function Part({
+export function Section({
   title,
-  isShut,
+  isCollapsed,
   children,
 }: {
   title: string
-  isShut?: boolean
+  isCollapsed?: boolean
   children: ComponentChildren
 }): VNode {
   return (
-    <details class="part" open={!isShut}>
+    <details class="part" open={!isCollapsed}>
       <summary>{title}</summary>
       {children}
     </details>
