@@ -10,7 +10,7 @@ export function writeAtomically(
   content: Content,
   options: { mode?: number; fsync?: boolean } = {},
 ): void {
-  // The library makes one write call and does not check its count, so on a full disk it would put a part in place.
+  // The library makes one write call and ignores the byte count, so on a full disk it would install a partial file.
   const tmpfileCreated = (temporary: string): void => {
     const pieces = typeof content === 'string' || content instanceof Uint8Array ? [content] : content
     for (const piece of pieces) fs.appendFileSync(temporary, piece)

@@ -21,7 +21,7 @@ export { addSpend, NO_SPEND, roundUsd, unconfirmed, type Charge, type Spend } fr
 export { brieflySpent, tokens, unconfirmedNote } from './envelope/spend-text.js'
 export { isUnnamedTool, toolObjection, type ToolObjection } from './envelope/tools.js'
 
-/** A checked envelope, under the names that the journal gives its parts. */
+/** A validated envelope, with the field names that the journal uses. */
 export interface LoadedEnvelope {
   envelope: Envelope
   /** A hash of the content, whatever its layout. */
@@ -57,10 +57,10 @@ function parseEnvelope(
   return { envelope, envelope_id: digestOf(envelope).slice(0, 16), envelope_file }
 }
 
-/** Whoever can lower a price can lift `max_usd`. */
+/** Anyone who can edit the prices can bypass `max_usd`, so the file's owner and mode are checked. */
 async function assertTrusted(file: string): Promise<void> {
   const { uid, mode } = await stat(file)
   const refuse = (why: string): Refusal => new Refusal('untrusted_envelope', `${file}: it sets "prices", so ${why}`)
   if (uid !== 0 && uid !== process.getuid?.()) throw refuse('it must belong to you or to root. Use a copy of your own.')
-  if (mode & 0o002) throw refuse('it must not be world-writable. Mend that with chmod o-w.')
+  if (mode & 0o002) throw refuse('it must not be world-writable. Fix that with chmod o-w.')
 }

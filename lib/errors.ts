@@ -11,7 +11,9 @@ export class StepbookError extends Error {
   }
 }
 
-/** The run was turned down, and is as it was: bad usage, envelope, key, lock, journal or a changed step. Exit 2. */
+/**
+ * A request was rejected, and the run is unchanged: bad usage, envelope, key, lock, journal or changed step. Exit 2.
+ */
 export class Refusal extends StepbookError {
   override name = 'Refusal'
 }

@@ -5,7 +5,7 @@ import { settle, type Recovered } from './journal/recover.js'
 import { Rewriter } from './journal/rewriter.js'
 import { Twins, type Owner } from './journal/twins.js'
 
-export type { Stamped } from './journal/parse.js'
+export { parseRecords, type Stamped } from './journal/parse.js'
 export {
   beginAlike,
   chunksOf,
@@ -17,13 +17,13 @@ export {
 } from './journal/reader.js'
 export { recover, settle, type Recovered } from './journal/recover.js'
 export { writeDurably } from './journal/rewriter.js'
-export { syncFolder, type Owner } from './journal/twins.js'
+export { isSeized, syncFolder, type Owner } from './journal/twins.js'
 
 const NO_SPACE_CODES = new Set(['ENOSPC', 'EDQUOT', 'EFBIG'])
 /** Any number of records may be ready together, and all of them would not fit in one string. */
 const PIECE_CHARACTERS = 16 * 1024 * 1024
 
-/** Records as they stand in a journal, in pieces of whole lines. */
+/** Serializes records as NDJSON, in chunks of whole lines. */
 export function* piecesOf(records: Iterable<object>): Generator<Buffer> {
   let text = ''
   for (const record of records) {
@@ -35,7 +35,7 @@ export function* piecesOf(records: Iterable<object>): Generator<Buffer> {
   if (text !== '') yield Buffer.from(text)
 }
 
-/** What to do about a failed read or write, by the system's code for it. */
+/** Advice for a failed read or write, chosen by its system error code. */
 export function remedyFor(cause: unknown): string {
   const code = codeOf(cause) ?? ''
   if (NO_SPACE_CODES.has(code)) return 'Free some space'
@@ -59,7 +59,7 @@ function megabytes(bytes: number): string {
   return `${Math.ceil(bytes / 1e5) / 10} MB`
 }
 
-/** What a journal tells its user. */
+/** Callbacks for a journal's events. */
 interface JournalListener<Entry> {
   onCommit(records: (Entry & Stamped)[]): void
   /** Another program wrote to the file, and what it wrote has been undone. */
@@ -94,7 +94,7 @@ export class Journal<Entry extends { type: string }> {
       .catch((error: unknown) => Promise.reject(this.explain(error)))
   }
 
-  /** Whether each commit rewrites the whole file, for want of hard links. */
+  /** Whether each commit rewrites the whole file, because the file system has no hard links. */
   get rewrites(): boolean {
     return this.writer instanceof Rewriter
   }
@@ -137,7 +137,7 @@ export class Journal<Entry extends { type: string }> {
     this.listener.onCommit(records)
   }
 
-  /** A takeover shows as a failed link, so the lock is asked first. */
+  /** A takeover by another process shows up as a failed link, so the lock is checked first. */
   private explain(error: unknown): StepbookError {
     this.owner.assertHeld()
     return writeFailure(this.file, error, this.bytes)

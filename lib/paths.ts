@@ -10,12 +10,12 @@ export interface Link {
   target: string
 }
 
-/** Whether a path is this folder or lies in it. Both must be absolute and normal. */
+/** Whether a path is this folder or is inside it. Both must be absolute and normalized. */
 export function isWithin(folder: string, file: string): boolean {
   return file === folder || file.startsWith(folder === '/' ? folder : `${folder}/`)
 }
 
-/** The folders around a path, innermost first. */
+/** The ancestors of a path, innermost first. */
 export function ancestorsOf(file: string): string[] {
   const parent = path.dirname(file)
   return parent === file ? [] : [parent, ...ancestorsOf(parent)]
@@ -30,7 +30,7 @@ export function trace(file: string): { real: string; links: Link[] } {
     const next = path.join(real, name)
     const stats = statsOf(next)
     if (!stats?.isSymbolicLink()) {
-      // Where the file system ignores case, this gives the one spelling that the file has.
+      // On a case-insensitive file system, this returns the canonical spelling.
       real = stats ? fs.realpathSync.native(next) : next
       continue
     }
@@ -44,12 +44,12 @@ export function trace(file: string): { real: string; links: Link[] } {
   return { real, links }
 }
 
-/** Where an absolute path leads. Unlike `fs.realpath`, this needs nothing to be there. */
+/** Resolves an absolute path. Unlike `fs.realpath`, the path need not exist. */
 export function realPath(file: string): string {
   return trace(file).real
 }
 
-/** What is at a path, without following a link. A path that cannot be looked at throws: it is not known to be free. */
+/** `lstat`, or undefined if nothing is there. Other errors throw, since something may exist at the path. */
 export function statsOf(file: string): fs.Stats | undefined {
   try {
     return fs.lstatSync(file, { throwIfNoEntry: false })

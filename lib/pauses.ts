@@ -1,8 +1,8 @@
-// Time for which this process was stopped, as by Ctrl-Z. It is known by a gap in a pulse that ends with SIGCONT.
+// Measures the time for which this process was suspended, as by Ctrl-Z: a gap in a heartbeat that ends with SIGCONT.
 import { setTimeout as sleep } from 'node:timers/promises'
 
 const HEARTBEAT_MS = 100
-/** Overdue timers run before a signal's handler does, so a gap stays in doubt for this long. */
+/** Overdue timers run before a signal handler does, so a gap stays unconfirmed for this long. */
 const SIGNAL_MS = 50
 
 let pausedMs = 0
@@ -19,7 +19,7 @@ export function doubtfulMs(): number {
   return unconfirmedMs + idleSinceHeartbeat()
 }
 
-/** Resolves once no time is in doubt. */
+/** Resolves once every recent gap has been classified as a pause or not. */
 export async function pausesKnown(): Promise<void> {
   while (doubtfulMs() > 0) await sleep(SIGNAL_MS)
 }

@@ -2,7 +2,7 @@ import { type Dispatcher, EnvHttpProxyAgent } from 'undici'
 import { Refusal } from './errors.js'
 
 /**
- * A way to the network that obeys the proxy variables. Destroy it after use. Its sockets get the signal, since undici
+ * An undici dispatcher that obeys the proxy variables. Destroy it after use. Its sockets get the signal, since undici
  * does not cancel a request that is still connecting.
  */
 export function dispatcherFor(signal: AbortSignal, env: NodeJS.ProcessEnv = process.env): Dispatcher {

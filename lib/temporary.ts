@@ -12,7 +12,7 @@ export function removeFolder(folder: string): void {
   fs.rmSync(folder, { recursive: true, force: true, maxRetries: 3 })
 }
 
-/** Gives the work a new folder, which is removed when it ends. */
+/** Runs `work` with a new folder, and removes the folder afterwards. */
 export async function inTemporaryFolder<Result>(work: (folder: string) => Promise<Result>): Promise<Result> {
   const folder = temporaryFolder()
   try {
@@ -25,7 +25,7 @@ export async function inTemporaryFolder<Result>(work: (folder: string) => Promis
 // One for the process, so that any number of tests add one exit listener.
 let processFolder: string | undefined
 
-/** A new folder that a test may look into for as long as its process lives. */
+/** A new folder that lasts until the process exits, so that a test can inspect it. */
 export function lastingFolder(): string {
   if (processFolder === undefined) {
     const parent = (processFolder = temporaryFolder())

@@ -2,12 +2,12 @@ import { runningNow } from './pauses.js'
 
 const MAX_TIMEOUT_MS = 2 ** 31 - 1
 
-/** The most that a timer which fires late waits for what arrived while the process could not see it. */
+/** The longest that a late timer waits for pending events to be handled before it calls back. */
 const CATCH_UP_MS = 1000
 
 /**
- * `after` for a timeout, which must not blame work for a time when this process could not attend to it. A pause does
- * not count. And if it fires late for any reason, an exit or a reply that has arrived meanwhile is handled first.
+ * Like `after`, for timeouts. Time for which this process was suspended does not count. If the timer fires late for any
+ * reason, an exit or a reply that has arrived meanwhile is handled first.
  */
 export function afterRunning(seconds: number, callback: () => void): () => void {
   const due = runningNow() + seconds * 1000
@@ -20,7 +20,7 @@ export function afterRunning(seconds: number, callback: () => void): () => void 
   return () => cancel()
 }
 
-/** Calls back after this many seconds, even more than the 24 days that `setTimeout` takes. Gives a way to cancel. */
+/** Like `setTimeout`, in seconds, and without its limit of 24 days. Returns a function that cancels it. */
 export function after(seconds: number, callback: () => void): () => void {
   const due = performance.now() + seconds * 1000
   const arm = (): NodeJS.Timeout => setTimeout(check, Math.min(Math.max(due - performance.now(), 0), MAX_TIMEOUT_MS))
@@ -48,7 +48,7 @@ export function delay(seconds: number, signal: AbortSignal): Promise<void> {
   })
 }
 
-/** Waits for some work, but no longer than this. Gives whether it ended in time. */
+/** Waits for some work, but no longer than this. Returns whether it ended in time. */
 export function endsWithin(seconds: number, work: Promise<unknown>): Promise<boolean> {
   return new Promise((resolve) => {
     const cancel = after(seconds, () => resolve(false))
@@ -60,7 +60,7 @@ export function endsWithin(seconds: number, work: Promise<unknown>): Promise<boo
   })
 }
 
-/** How a branch of a flow is stopped without an exception that it could catch. */
+/** Never settles. Awaiting it stops a branch of a flow without an exception that the flow could catch. */
 export function never(): Promise<never> {
   return new Promise(() => undefined)
 }

@@ -113,7 +113,7 @@ for (const [damage, change, message] of [
   })
 }
 
-t.test('records and fields of a later version are passed over', async (t) => {
+t.test('records and fields of a later version are skipped', async (t) => {
   const h = harness(t)
   await h.run(threeSteps())
   const lines = linesOf(h.journal).slice(0, 3)

@@ -36,13 +36,13 @@ export async function inspect(given: string, { workspace }: StepContext): Promis
   return { folder, id, label, trainOnly }
 }
 
-/** Lays all the data out as the climb's scripts were given theirs, and gives the folder's name. */
+/** Writes all the data in the layout that the climb's scripts expect, and returns the folder's name. */
 export async function stage(
   { competition, features, into }: { competition: Competition; features: string[]; into: string },
   { workspace }: StepContext,
 ): Promise<string> {
   const [train, test] = await tablesIn(competition.folder)
-  // The winner's files are a model's work, so any name that it could foresee may be a link.
+  // A model wrote the winner's files, so any predictable name may be a symlink.
   const folder = await mkdtemp(path.join(workspace, into, 'data-'))
   const numbered = ({ rows }: typeof test) => rows.map(({ cells }, row_id) => ({ ...cells, row_id }))
   await writeFile(path.join(folder, 'train.csv'), csvOf(['row_id', ...features, competition.label], numbered(train)))
@@ -50,7 +50,7 @@ export async function stage(
   return path.basename(folder)
 }
 
-/** Writes a row for each of the sample's, in its order, or nothing at all. Gives their number. */
+/** Writes one row for each row of the sample, in its order, or nothing at all. Returns the number of rows. */
 export async function writeSubmission(
   { competition: { folder, id, label }, file }: { competition: Competition; file: string },
   predictions: { row_id: number; prediction: unknown }[],

@@ -10,7 +10,7 @@ const HALF = SIDE / 2
 
 export const MNIST_PACKAGE = path.dirname(createRequire(import.meta.url).resolve('mnist/package.json'))
 
-/** Writes a share of the digits as JSON Lines, at half their size so that training is quick. Gives the file's path. */
+/** Writes a share of the digits as JSON Lines, at half their size so that training is quick. Returns the file's path. */
 export async function writeDigits(file: string, share: number): Promise<string> {
   const lines: string[] = []
   for (let digit = 0; digit < 10; digit++) {

@@ -43,7 +43,7 @@ export function stepLines(step: StepDetails): Line[] {
   return [
     [paint('bold', id), `  ${facts}`],
     ...(conversation ? conversation.flatMap(entryLines) : section('input', toYaml(step.input))),
-    ...section('earlier tries', step.attempts.map(messageOf).join('\n')),
+    ...section('earlier attempts', step.attempts.map(messageOf).join('\n')),
     ...section('output', toYaml(step.output)),
     ...section('error', isObject(error) && typeof error.stack === 'string' ? error.stack : toYaml(error)),
     ...(conversation ? [] : treeLines(step.children)),

@@ -14,7 +14,7 @@ const runArgument = {
 
 export const diffCommand = command({
   command: 'diff <first> <second>',
-  describe: 'Show where two runs part, and the difference in cost',
+  describe: 'Show where two runs diverge, and the difference in cost',
   builder: (yargs) =>
     yargs
       .positional('first', runArgument)
@@ -39,9 +39,9 @@ export const diffCommand = command({
 })
 
 function headline(divergence: Divergence, [a, b]: Comparison['runs']): string {
-  if (divergence.step === null) return `The runs part at the flow's ${divergence.in}.`
-  if (divergence.in !== 'presence') return `The runs part at the ${divergence.in} of step ${divergence.step}.`
-  return `The runs part at step ${divergence.step}, which only ${divergence.a === undefined ? b : a} has.`
+  if (divergence.step === null) return `The runs diverge at the flow's ${divergence.in}.`
+  if (divergence.in !== 'presence') return `The runs diverge at the ${divergence.in} of step ${divergence.step}.`
+  return `The runs diverge at step ${divergence.step}, which only ${divergence.a === undefined ? b : a} has.`
 }
 
 function spendLines({ runs, spend: { a, b, difference } }: Comparison): Line[] {

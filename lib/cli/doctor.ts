@@ -5,10 +5,10 @@ import { paint, printJson, printResult, type Line } from './screen.js'
 
 export const doctorCommand = command({
   command: 'doctor',
-  describe: 'Report on Node, git, the sandbox and which keys are set, or try a live model',
+  describe: 'Report on Node, git, the sandbox and which keys are set, or test a live model',
   builder: (yargs) =>
     yargs.options({
-      model: text('model', 'PROVIDER:ID, to try with a few short calls. It spends at most $0.10 at a known price'),
+      model: text('model', 'PROVIDER:ID, to test with a few short calls. It spends at most $0.10 at a known price'),
       'base-url': { ...runningFlags['base-url'], implies: 'model' },
       ...jsonFlag,
     }),

@@ -47,7 +47,7 @@ export function nearby(file: string): string {
   return relative.split(path.sep)[0] === '..' ? file : relative || '.'
 }
 
-/** A model's name, with a script's path made short. */
+/** A model's name, with a script's path made relative. */
 export function modelName(model: string): string {
   return mapScriptPath(model, nearby)
 }

@@ -9,7 +9,7 @@ export const inputFlags = {
   set: repeated('KEY=VALUE: one field of the input'),
 }
 
-/** Reads `--input`, from its file if it names one. The `--set` pairs are left for the flow's schema to type. */
+/** Reads `--input`, from its file if it names one. The `--set` pairs stay text, for the flow's schema to convert. */
 export async function readInput({
   input,
   set = [],

@@ -30,7 +30,7 @@ export const logsCommand = command({
   describe: "Print a run's records",
   builder: (yargs) =>
     yargs.positional('run', runArgument).options({
-      follow: { type: 'boolean', alias: 'f', describe: 'Go on printing, across resumes, until the run has completed' },
+      follow: { type: 'boolean', alias: 'f', describe: 'Keep printing, across resumes, until the run has completed' },
       ...logFlags,
     }),
 

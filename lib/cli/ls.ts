@@ -12,7 +12,7 @@ export const lsCommand = command({
   describe: 'List the runs, newest first',
   builder: (yargs) => yargs.options({ ...dirFlag, ...jsonFlag }),
 
-  async handler({ dir = DEFAULT_DIR, json }) {
+  handler({ dir = DEFAULT_DIR, json }) {
     const runs = overviews(dir)
     if (json) return printJson(runs)
     if (runs.length === 0) return new Screen().print(`There are no runs in ${dir}.`)

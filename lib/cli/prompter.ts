@@ -7,13 +7,13 @@ interface Footer {
   show(): void
 }
 
-/** Puts questions to the person at the terminal, one at a time. With no terminal there is no prompter. */
+/** Asks questions on the terminal, one at a time. Returns undefined if there is no terminal. */
 export function terminalPrompter(screen: Screen, footer: Footer): Prompter | undefined {
   if (!process.stdin.isTTY || !process.stderr.isTTY) return undefined
   let previous: Promise<unknown> = Promise.resolve()
 
   async function prompt({ id, message, schema }: Waiting, signal: AbortSignal): Promise<string | undefined> {
-    // A refused answer's warning is on its way to the screen, and belongs above the question.
+    // Lets the warning about a rejected answer reach the screen first, so that it appears above the question.
     await new Promise((resolve) => setTimeout(resolve, 50))
     if (signal.aborted || process.stdin.readableEnded) return undefined
     footer.hide()
@@ -32,7 +32,7 @@ export function terminalPrompter(screen: Screen, footer: Footer): Prompter | und
   }
 }
 
-/** The terminal does the editing, so Ctrl-C is still a signal. Ctrl-D gives nothing. */
+/** Reads one line, or undefined on Ctrl-D. The terminal does the editing, so Ctrl-C is still a signal. */
 export function readLine(signal: AbortSignal): Promise<string | undefined> {
   const { stdin } = process
   return new Promise((resolve) => {

@@ -7,7 +7,7 @@ import type { EndEntry, JournalRecord, Recorded, ResumeEntry, StepEntry } from '
 import { brief, errorLine, modelName, nearby, statusCell } from './figures.js'
 import { paint, type Line } from './screen.js'
 
-/** A record as a person reads it in a log. `tally` says how far the list that it is an item of has got. */
+/** Formats a record for a log. If it is an item of a list, `tally` is that list's progress. */
 export function linesOf(record: JournalRecord, verbose: boolean, tally?: string): Line[] {
   const detail = (label: string, value: Json | undefined): Line[] =>
     verbose && value !== undefined ? [paint('dim', `    ${label} ${brief(value, 400)}`)] : []
@@ -24,7 +24,7 @@ export function linesOf(record: JournalRecord, verbose: boolean, tally?: string)
     case 'fork':
       return [paint('cyan', `Forked from run ${record.run}, at ${record.step}`)]
     case 'handoff': {
-      const move = record.target === null ? 'Brought home' : `Handed to ${record.target}`
+      const move = record.target === null ? 'Fetched back to this machine' : `Handed to ${record.target}`
       return [paint('cyan', record.override === undefined ? move : `${move} from a lost machine: ${record.override}`)]
     }
     case 'start':
@@ -33,7 +33,7 @@ export function linesOf(record: JournalRecord, verbose: boolean, tally?: string)
       const cost = record.spend.unconfirmed ? paint('dim', `  ${tokens(record.spend)}`) : ''
       if (record.retry_in_seconds === undefined)
         return cost ? [[paint('yellow', '✗ '), `${record.id}  cut off`, cost]] : []
-      const what = `try ${record.attempt} failed, retry in ${duration(record.retry_in_seconds)}`
+      const what = `attempt ${record.attempt} failed, retry in ${duration(record.retry_in_seconds)}`
       return [[paint('yellow', '↻ '), `${record.id}  ${what}: ${errorLine(record.error)}`, cost]]
     }
     case 'step':
@@ -62,7 +62,7 @@ function stepLine(record: Recorded<StepEntry>, tally: string | undefined): Line 
   return [paint('red', '✗ '), record.id, facts, `  ${errorLine(record.error)}`]
 }
 
-/** What is worth a glance for this kind of step. */
+/** The few facts to show for this kind of step. */
 function factsOf({ kind, input, output, spend, model, estimated }: Recorded<StepEntry>): string[] {
   if (kind === 'tool') return [brief(input, 60)]
   if (kind === 'exec' && isObject(output)) return [output.timedOut ? 'timed out' : `exit ${brief(output.exitCode, 9)}`]

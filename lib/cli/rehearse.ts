@@ -37,7 +37,7 @@ export const rehearseCommand = command({
     const answers = Object.fromEntries(answer.map((pair) => splitPair(pair, '--answer STEP=VALUE')))
     const given = { flow, envelope, workspace, model, baseUrl, maxSeconds, answers, ...(await readInput(args)) }
 
-    // The scenarios' process and its copy of the workspace must go before this one does.
+    // The scenarios' process and its copy of the workspace must be cleaned up before this process exits.
     const stop = new AbortController()
     for (const name of ['SIGINT', 'SIGTERM'] as const)
       process.once(name, () => stop.abort(128 + constants.signals[name]))

@@ -10,7 +10,7 @@ export function exitCodeOf(error: unknown): number {
   return error instanceof Refusal ? 2 : 1
 }
 
-/** Why a command could not go on. Only an error that is not one of ours needs its stack. */
+/** Formats the error that stopped a command. Only an error that is not a `StepbookError` needs its stack. */
 export function explain(error: unknown): Line[] {
   if (!(error instanceof StepbookError)) return [[paint('red', 'error: '), maskText(inspect(error))]]
   const frames = error.code === 'bad_flow' ? traceOf(error.cause).slice(1) : []

@@ -2,14 +2,14 @@ import { resumeRun, TypedAnswer } from '../run/index.js'
 import { command, repeated, runningFlags, splitPair, text } from './flags.js'
 import { runInForeground } from './foreground.js'
 
-/** What a resume or a fork may decide otherwise than the run did. */
+/** The flags with which a resume or a fork can depart from the recorded run. */
 export const revisingFlags = {
-  retry: repeated('A step to run again, though it is once or failed'),
-  keep: repeated('A step whose record stands, though its input has changed'),
-  envelope: text('envelope', 'A changed envelope to go on under'),
+  retry: repeated('A step to run again, even if it is marked once or has failed'),
+  keep: repeated('A step whose recorded result is kept, although its input has changed'),
+  envelope: text('envelope', 'A changed envelope to continue under'),
   override: text(
     'override',
-    'Why the envelope is changed, or a call to an unknown tool is refused and the run goes on',
+    'Why the envelope is changed, or a call to an unknown tool is refused and the run continues',
   ),
   flow: text('flow', "The flow's file, if it has moved"),
 }
@@ -28,7 +28,7 @@ const flags = { ...answerFlag, ...revisingFlags, ...runningFlags }
 
 export const resumeCommand = command({
   command: 'resume [run]',
-  describe: 'Go on with a run from its journal',
+  describe: 'Continue a run from its journal',
   builder: (yargs) =>
     yargs
       .positional('run', { type: 'string', describe: 'An id, or a prefix of one [default: the newest unfinished run]' })

@@ -22,7 +22,7 @@ export function printResult(lines: Line[]): void {
   writeOut(lines.map((line) => `${render(line, process.stdout)}\n`).join(''))
 }
 
-/** On a terminal it is indented. A control character that JSON would leave as it is gets escaped, which JSON also reads. */
+/** Indented on a terminal. Control characters that `JSON.stringify` keeps are escaped, and the result is still JSON. */
 export function printJson(value: unknown): void {
   printResult([toPlainJson(value, { indent: process.stdout.isTTY ? 2 : 0 })])
 }
@@ -59,7 +59,7 @@ export class Screen {
     if (text !== '') this.write(this.isMidLine ? `\n${text}` : text, false)
   }
 
-  /** Goes on with the present line. */
+  /** Appends to the current line. */
   append(colour: Colour, text: string): void {
     if (text !== '') this.write(render(paint(colour, text), process.stderr), !text.endsWith('\n'))
   }
@@ -74,7 +74,9 @@ export class Screen {
     this.write('', this.isMidLine)
   }
 
-  /** Brings what the flow prints onto this screen, so that stdout holds only the result and the footer stays whole. */
+  /**
+   * Redirects what the flow prints to this screen, so that stdout holds only the result and the footer stays intact.
+   */
   captureOutput(): void {
     const write = (chunk: string | Uint8Array, ...rest: unknown[]): boolean => {
       if (chunk.length > 0) this.write(chunk, chunk.at(-1) !== '\n' && chunk.at(-1) !== 0x0a)

@@ -18,7 +18,7 @@ export const serveCommand = command({
     const viewer = await serve({ dir, flows, port: port === undefined ? undefined : portFrom(port) })
     const stopped = new Promise((resolve) => process.once('SIGINT', resolve).once('SIGTERM', resolve))
     printResult([viewer.url])
-    new Screen().print(`Showing the runs in ${dir}. Ctrl-C stops the server, and leaves runs going.`)
+    new Screen().print(`Showing the runs in ${dir}. Ctrl-C stops the server, and leaves runs running.`)
     await stopped
     await viewer.close()
   },

@@ -6,11 +6,11 @@ import { printJson, printResult, Screen } from './screen.js'
 
 export const showCommand = command({
   command: 'show [run] [step]',
-  describe: "Show a run's steps, or one step whole",
+  describe: "Show a run's steps, or one step in full",
   builder: (yargs) =>
     yargs
       .positional('run', runArgument)
-      .positional('step', { type: 'string', describe: "A step's id, or an ending of just one" })
+      .positional('step', { type: 'string', describe: "A step's id, or a unique suffix of one" })
       .options({ ...dirFlag, ...jsonFlag })
       .option('otlp', { type: 'boolean', describe: 'Print OpenTelemetry spans', conflicts: ['json', 'step'] })
       .option('html', { ...text('html', "Write the run's page to this file"), conflicts: ['json', 'otlp', 'step'] }),

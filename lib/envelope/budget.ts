@@ -3,7 +3,7 @@ import { wakeFirst, type WaitQueue } from './wait-queue.js'
 import type { Limits } from './schema.js'
 import { addSpend, NO_SPEND, roundUsd, type Spend } from './spend.js'
 
-/** A cap of the envelope would be passed. The runner ends the run on it, and flow code never sees it. */
+/** A cap of the envelope would be exceeded. The runner ends the run, and flow code never sees this error. */
 export class Breach extends StepbookError {
   override name = 'Breach'
 
@@ -36,10 +36,10 @@ const NAMES: Record<Measure, string> = {
   seconds: 'time',
 }
 
-/** When several caps are in the way at once, the first of these is the one reported. */
+/** When several caps would be exceeded at once, the first in this list is reported. */
 const METERED = ['output_tokens', 'rounds', 'tool_calls', 'input_tokens', 'usd'] as const
 
-/** Part of a budget, set aside for one call. */
+/** Part of a budget, reserved for one call. */
 export interface Reservation {
   readonly amount: Spend
   /** What it was settled for, once it has been. */
@@ -48,11 +48,13 @@ export interface Reservation {
   settle(spent: Spend): Spend
 }
 
-/** The account of a run under its envelope, or of one step under its `limits`. Whatever a step spends, its parents do. */
+/** Tracks the spend of a run under its envelope, or of one step under its `limits`. Spend also counts in parents. */
 export class Budget {
   /** The run's budget first, and this one last. */
   private readonly chain: Budget[]
-  /** The sum of the open reservations. Those with no known cost are counted apart, since null cannot be taken off again. */
+  /**
+   * The sum of the open reservations. Those of unknown cost are counted separately, since null cannot be subtracted.
+   */
   private readonly reserved = { known: NO_SPEND, unpriced: 0 }
   private readonly queue: WaitQueue = new Set()
 
@@ -81,22 +83,22 @@ export class Budget {
     return Math.min(...this.chain.map(left))
   }
 
-  /** The error if this much more does not fit beside what is spent: a `Breach` for the envelope, else a `limit`. */
+  /** The error if `need` on top of the spend exceeds a cap: a `Breach` for the envelope, else a `limit` error. */
   excessOver(need: Partial<Spend>, step?: string): StepbookError | undefined {
     return this.firstOver(need, (budget) => budget.used.spent)?.error(step)
   }
 
-  /** The same, with what is reserved counted as spent. */
+  /** Like `excessOver`, with open reservations counted as spent. */
   obstacleTo(need: Partial<Spend>, step: string): StepbookError | undefined {
     return this.firstOver(need, (budget) => budget.committed)?.error(step)
   }
 
-  /** The line to wait in, if there is an obstacle: that of the budget which has no room. */
+  /** The wait queue of the budget that has no room for `need`, if there is one. */
   lineFor(need: Partial<Spend>): WaitQueue | undefined {
     return this.firstOver(need, (budget) => budget.committed)?.budget.queue
   }
 
-  /** Sets an amount aside. The caller has seen that there is no obstacle to it. */
+  /** Reserves an amount. The caller must already have checked that it fits. */
   reserve(need: Partial<Spend>): Reservation {
     let spent: Spend | undefined
     const reservation: Reservation = {
@@ -118,7 +120,7 @@ export class Budget {
     return reservation
   }
 
-  /** Counts a step that has never started before, or gives the error if it is one too many. */
+  /** Counts a step that has never started before, or returns the error if that exceeds `max_steps`. */
   countStep(step: string): StepbookError | undefined {
     const full = this.chain.find(({ caps, used }) => used.steps >= (caps.max_steps ?? Infinity))
     if (full) return full.excess('steps', { spent: full.used.steps, needed: 1 }, step)
@@ -126,7 +128,7 @@ export class Budget {
     return undefined
   }
 
-  /** The error for passing one of this budget's own caps. */
+  /** The error for exceeding one of this budget's own caps. */
   excess(measure: Measure, { spent, needed }: { spent: number; needed: number }, step?: string): StepbookError {
     const cap = `max_${measure}` as const
     const limit = this.caps[cap] ?? Infinity
@@ -156,7 +158,7 @@ export class Budget {
         if (limit === undefined || needed === undefined) continue
         if (spent === null || needed === null) {
           const advice = `Give the model's price in the envelope's "prices".`
-          const message = `max_usd cannot be held while a cost is unknown. ${advice}`
+          const message = `max_usd cannot be enforced while a cost is unknown. ${advice}`
           return { budget, error: () => new StepbookError('unknown_price', message) }
         }
         if (roundUsd(spent + needed) > limit)

@@ -1,7 +1,7 @@
 import { NO_SPEND, roundUsd, type Charge } from './spend.js'
 import { count, dollars } from '../formats/figures.js'
 
-/** The parts of a spend that are not nothing. */
+/** Formats the non-zero parts of a spend. */
 export function brieflySpent(spend: Charge): string {
   const { rounds, tool_calls, usd } = spend
   const counted = (number: number, noun: string): string[] =>
@@ -15,7 +15,7 @@ export function brieflySpent(spend: Charge): string {
   ].join(', ')
 }
 
-/** What some model calls cost. The reservations of those that were cut off are shown apart from what was reported. */
+/** Formats tokens and cost. Reservations of calls that were cut off are shown separately from reported usage. */
 export function tokens({ input_tokens, output_tokens, usd, unconfirmed }: Charge): string {
   if (!unconfirmed) return `${count(input_tokens)} in, ${count(output_tokens)} out${usd ? `, ${dollars(usd)}` : ''}`
   const reported = {
@@ -30,7 +30,7 @@ export function tokens({ input_tokens, output_tokens, usd, unconfirmed }: Charge
     : unconfirmedText
 }
 
-/** For beside a total that counts against a cap: the part of it that calls which were cut off had reserved. */
+/** A note to show next to a total: how much of it was reserved for calls that were cut off. */
 export function unconfirmedNote({ unconfirmed }: Partial<Charge>): string | undefined {
   if (!unconfirmed) return undefined
   const calls = unconfirmed.rounds === 1 ? 'a call that was' : `${count(unconfirmed.rounds)} calls that were`

@@ -40,7 +40,7 @@ export function unconfirmed(reserved: Spend): Charge {
   return reserved.rounds > 0 ? { ...reserved, unconfirmed: reserved } : reserved
 }
 
-/** Drops the noise of binary fractions, so that a sum does not depend on its order. */
+/** Rounds off floating-point error, so that a sum does not depend on its order. */
 export function roundUsd(usd: number): number {
   return Math.round(usd * 1e12) / 1e12
 }

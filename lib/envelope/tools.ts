@@ -7,7 +7,7 @@ export interface ToolObjection {
   tool: string
 }
 
-/** The objection to a call, if there is one. `spell` gives a name as it travels to a model, which may use either form. */
+/** Why a call is not allowed, if it is not. `toWireName` returns the name sent to models, which may use either form. */
 export function toolObjection(
   { allowed_tools, forbidden_tools = [] }: Envelope,
   name: string,
@@ -35,7 +35,7 @@ function matches(pieces: string[], name: string): boolean {
   return new RegExp(`^${escaped.join('.*')}$`, 's').test(name)
 }
 
-/** Gives `shell_exec` back as `shell.exec`, when the pattern that caught it is `shell.*`. */
+/** Turns `shell_exec` back into `shell.exec`, when the pattern that matched it is `shell.*`. */
 function withPrefix(prefix: string, name: string): string {
   return prefix + name.slice(prefix.length)
 }

@@ -1,17 +1,17 @@
 /** The calls that wait for room in one budget. Only the first is woken, so a settlement costs the same for any number. */
 export type WaitQueue = Set<Place>
 
-/** Has the first in a line look for room again. */
+/** Wakes the first call in the queue, to check for room again. */
 export function wakeFirst(queue: WaitQueue): void {
   queue.values().next().value?.wake?.()
 }
 
-/** One call's place in a line. It keeps the place until it leaves, which wakes the next. */
+/** One call's position in a wait queue. It keeps the position until it leaves, which wakes the next call. */
 export class Place {
   wake?: () => void
   private queue?: WaitQueue
 
-  /** Resolves when this is first in the line, and there may be room. */
+  /** Resolves when this call is first in the queue, and there may be room. */
   wait(queue: WaitQueue, signal: AbortSignal): Promise<void> {
     if (queue !== this.queue) this.leave()
     this.queue = queue.add(this)

@@ -10,7 +10,7 @@ interface Side {
   value: unknown
 }
 
-/** Two values as a unified diff, cut to what a person will read. */
+/** Two values as a unified diff, truncated to a readable length. */
 export function diffOf(before: Side, after: Side): string {
   const [a, b] = [toYaml(before.value), toYaml(after.value)]
   const marked = (mark: string, text: string): string[] => text.split('\n', MAX_LINES / 2).map((line) => mark + line)

@@ -25,7 +25,7 @@ export function dollars(usd: number | null): string {
   return usd === null ? 'cost unknown' : `$${usd.toFixed(usd > 0 && usd < 1 ? 4 : 2)}`
 }
 
-/** Digits in threes. `toLocaleString` would load locale data at every start. */
+/** Adds thousands separators. `toLocaleString` would load locale data at every start. */
 export function count(number: number): string {
   return String(number).replace(/\B(?=(\d{3})+$)/g, ',')
 }

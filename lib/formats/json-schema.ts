@@ -5,7 +5,7 @@ type Schema = Record<string, unknown>
 const SCHEMA_KEYWORDS = new Set(['items', 'prefixItems', 'additionalProperties', 'anyOf', 'oneOf', 'allOf'])
 const SCHEMA_MAP_KEYWORDS = new Set(['properties', '$defs', 'definitions'])
 
-/** A copy of a JSON Schema in which it, and each schema inside it, has been changed. */
+/** A copy of a JSON Schema, with `change` applied to it and to each subschema. */
 export function mapSchemas(schema: Schema, change: (node: Schema) => Schema): Schema {
   const map = (value: unknown): unknown =>
     Array.isArray(value) ? value.map(map) : isObject(value) ? mapSchemas(value, change) : value

@@ -4,7 +4,7 @@ import { Refusal } from '../errors.js'
 export type Json = null | boolean | number | string | Json[] | JsonObject
 export type JsonObject = { [key: string]: Json }
 
-/** Parsed JSON that can say where its parts stand. */
+/** Parsed JSON that knows the source location of each part. */
 interface JsonDocument {
   value: unknown
   /** `FILE:LINE:COLUMN` of the key or item at this path, or of the nearest one that exists. */
@@ -27,7 +27,9 @@ export function jsonIn(text: string): unknown {
   }
 }
 
-/** Parses JSON that a person wrote. A mistake, or what parsing would lose, is refused with its place and its fix. */
+/**
+ * Parses handwritten JSON. A syntax error, or data that parsing would lose, is rejected with its location and a fix.
+ */
 export function parseJson(text: string, label: string, firstLine = 1): JsonDocument {
   const locationAt = (offset: number): string => {
     const lines = text.slice(0, offset).split('\n')
@@ -86,7 +88,7 @@ function explain({ error, offset, length }: ParseError, text: string): JsonProbl
   return { offset, advice: SYNTAX_ADVICE[kind] ?? fallback }
 }
 
-/** What `JSON.parse` would drop without a word: the first of two equal keys, or the last digits of a long id. */
+/** Finds what `JSON.parse` would silently drop: the first of two equal keys, or the last digits of a long integer. */
 function findDataLoss(node: Node, text: string): JsonProblem | undefined {
   const digits = node.type === 'number' ? text.slice(node.offset, node.offset + node.length) : ''
   if (/^-?\d+$/.test(digits) && !Number.isSafeInteger(Number(digits))) {

@@ -31,13 +31,13 @@ export function clip(text: string, max: number): string {
   return (text.length > max ? `${text.slice(0, max - 1)}…` : text).toWellFormed()
 }
 
-/** Shows control characters, and those that reverse the direction of text, instead of obeying them. */
+/** Escapes control characters and bidirectional overrides, so that untrusted text is safe to display. */
 export function escapeControls(text: string): string {
   const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`
   return text.replaceAll('\r\n', '\n').replace(/[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu, escape)
 }
 
-/** A word as a POSIX shell must be given it. */
+/** Quotes a word for a POSIX shell. */
 export function shellWord(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`
 }

@@ -2,14 +2,14 @@ import { isObject } from './json.js'
 
 const SECRET_NAME = /(^|_)(KEYS?|TOKEN|SECRET|PASS|PAT|CREDENTIALS?)(_|$)|APIKEY|PASSW(OR)?D|PASSPHRASE/i
 const LOCATION_NAME = /_(FILE|PATH|DIR|URL|NAME)$/i
-/** The user comes with the password, which alone may be an ordinary word such as `postgres`. */
+/** Captures the user name too, since the password alone may be an ordinary word such as `postgres`. */
 const LOGIN_IN_URL = /^[\w+.-]+:\/\/([^/:@\s]*:[^/@\s]+)@/
 /** Shorter values are settings such as `true`, and masking them would mangle ordinary text. */
 const MIN_SECRET_LENGTH = 8
 
 export interface Secret {
   value: string
-  /** What stands in its place, such as `[masked GITHUB_TOKEN]`. */
+  /** The replacement text, such as `[masked GITHUB_TOKEN]`. */
   mask: string
 }
 
@@ -36,7 +36,7 @@ export function maskData(data: unknown, secrets: readonly Secret[] = secretsOf()
     if (typeof value === 'string') return maskText(value, secrets)
     if (typeof value !== 'object' || value === null) return value
     if (value instanceof Uint8Array) return maskBytes(value, secrets)
-    // A cycle or a bottomless value is left as it is, for the journal to refuse by its path.
+    // A cyclic or too deeply nested value is left as it is. The journal then rejects it, and names its path.
     if (copies.has(value) || depth > 1000) return copies.get(value) ?? value
     copies.set(value, value)
     const copy = copyOf(value, (item) => visit(item, depth + 1))

@@ -1,4 +1,4 @@
-/** A step's id, or a part of one, without the numbers of its repeats. */
+/** A step's id, or a part of one, without repeat suffixes such as `#2`. */
 export function unnumbered(id: string): string {
   return id.replace(/#[^/]*/g, '')
 }

@@ -11,7 +11,7 @@ export async function readText(file: string, label: string = file): Promise<stri
   return decode(bytes, label)
 }
 
-/** The same, for small files of settings. */
+/** The synchronous `readText`, for small settings files. */
 export function readTextSync(file: string): string {
   try {
     return decode(readFileSync(file), file)

@@ -11,21 +11,21 @@ const YES_OR_NO = new Map([
   ['false', false],
 ])
 
-/** Reads a value that a person typed as its schema asks. With no schema it is JSON if it parses, and text if not. */
+/** Parses typed text according to a schema. With no schema it is JSON if it parses, and text if not. */
 export function readTyped(text: string, schema?: z.core.$ZodType): unknown {
   const parsed = jsonIn(text)
   const json = parsed === undefined ? text : parsed
-  // A schema that takes anything says nothing about how to read.
+  // A schema that accepts anything says nothing about how to parse.
   if (!schema || z.safeParse(schema, Symbol()).success) return json
 
   const candidates = [text, json, YES_OR_NO.get(text.trim().toLowerCase()) ?? json]
   const match = candidates.findIndex((candidate) => z.safeParse(schema, candidate).success)
   if (match >= 0) return candidates[match]
-  // The complaint to come should be about the reading that at least has the right type.
+  // Nothing fits. Return the candidate of the right type, so that the validation error is about that one.
   return z.safeParse(schema, text).error?.issues[0]?.code === 'invalid_type' ? json : text
 }
 
-/** The schema of a value as JSON Schema, for a model, a journal or a form. `override` is shown each of its parts. */
+/** Converts to JSON Schema, for a model, a journal or a form. `override` is called for each subschema. */
 export function toJsonSchema(
   schema: z.core.$ZodType,
   override?: z.core.ToJSONSchemaParams['override'],
@@ -39,7 +39,7 @@ export function isZodSchema(value: unknown): value is z.core.$ZodType {
   return isObject(value) && '_zod' in value
 }
 
-/** What is wrong with a value, in a line for each of the first faults. */
+/** Formats the first validation issues, one on each line. */
 export function describeIssues({ issues }: z.core.$ZodError): string {
   const lines = issues
     .slice(0, MAX_ISSUES)

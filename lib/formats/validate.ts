@@ -3,7 +3,7 @@ import { z } from 'zod'
 import { Refusal } from '../errors.js'
 import { clip, unknownKey } from './phrases.js'
 
-/** Checks settings that a person wrote, and refuses them with the place and the fix of each mistake. */
+/** Validates handwritten settings. The error has the location and the fix of each mistake. */
 export function validate<Schema extends z.ZodType>(
   schema: Schema,
   value: unknown,

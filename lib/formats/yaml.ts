@@ -2,7 +2,7 @@ import { stringify } from '../inlined/yaml.js'
 import { sha256 } from './digest.js'
 import { toPlainJson } from './plain-json.js'
 
-/** A value as YAML, in which text of many lines reads as it was written. */
+/** A value as YAML, for display: multi-line text keeps its line breaks. */
 export function toYaml(value: unknown): string {
   if (value === undefined) return ''
   const plain: unknown = JSON.parse(

@@ -16,11 +16,11 @@ export interface Divergence {
 export interface Comparison {
   runs: [string, string]
   parting: Divergence | null
-  /** `difference` is the second's less the first's. */
+  /** `difference` is `b` minus `a`. */
   spend: { a: RunSpend; b: RunSpend; difference: RunSpend }
 }
 
-/** Finds where two runs first part, and how their spend differs. */
+/** Finds where two runs first diverge, and how their spend differs. */
 export function compare(a: LoadedRun, b: LoadedRun): Comparison {
   const [first, second] = [totalSpend(a.history), totalSpend(b.history)]
   const seconds = Math.round((second.seconds - first.seconds) * 1000) / 1000
@@ -44,7 +44,7 @@ function* candidates(a: LoadedRun, b: LoadedRun): Generator<Divergence> {
       { id, at: calledAt, isCall: true },
       { id, at: result?.seq ?? Infinity, isCall: false },
     ]),
-    // Up to where they part the two journals run alike, so a place in one is a place in the other.
+    // The journals match up to the divergence, so a position in one is the same position in the other.
     ...onlyInB.map(({ id, calledAt }) => ({ id, at: calledAt - 0.5, isCall: true })),
   ].sort((x, y) => (x.at === y.at ? 0 : x.at - y.at))
 

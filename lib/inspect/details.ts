@@ -29,7 +29,7 @@ export interface StepDetails extends Omit<StepNode, 'error'> {
   input: unknown
   output: unknown
   error: unknown
-  /** The errors of its earlier tries. */
+  /** The errors of its earlier attempts. */
   attempts: unknown[]
   /** For an agent. */
   conversation?: TranscriptEntry[]
@@ -59,7 +59,7 @@ export function runDetails(run: LoadedRun): RunDetails {
   }
 }
 
-/** One step whole, with its values decoded. */
+/** One step in full, with its values decoded. */
 export function stepDetails(run: LoadedRun, step: PastStep): StepDetails {
   const { records, read } = run
   return {
@@ -74,7 +74,7 @@ export function stepDetails(run: LoadedRun, step: PastStep): StepDetails {
   }
 }
 
-/** Each warning once, though every resume gives it again. */
+/** Each warning once, although every resume records it again. */
 function warningsOf(records: LoadedRun['records']): { code: string; message: string }[] {
   const warnings = records.flatMap((record) => (record.type === 'warn' ? record : []))
   return [...new Map(warnings.map(({ code, message }) => [message, { code, message }])).values()]

@@ -1,10 +1,10 @@
 import { depthOf, REPORTED_LEVELS, type LoadedRun, type PastStep } from '../run/index.js'
 import { childrenOf, currentStep, isListItem, nearestRecorded } from './tree.js'
 
-/** More names than this that differ only in their numbers are a loop's counter, and not states of their own. */
+/** If more names than this differ only in their numbers, the number is a loop counter, and they are one state. */
 const MAX_NUMBERED_NAMES = 10
 
-/** All the steps that have one name in one place, and the states inside them. */
+/** A node of the graph: all the steps with the same name under the same parent state, and their child states. */
 export interface State {
   name: string
   kind: string
@@ -17,9 +17,9 @@ export interface State {
   /** The id of the one that is current, or else of the latest. */
   step: string
   states: State[]
-  /** Which of those followed which, by their names, and how often. */
+  /** Which child state followed which, by name, and how often. */
   edges: Edge[]
-  /** The name of the one that was called last. */
+  /** The name of the child state that was called last. */
   last?: string
 }
 
@@ -31,7 +31,7 @@ interface Edge {
 
 type Namer = (step: PastStep) => string
 
-/** A flow as it really ran, with its repeats folded into counts. Names past the `most` of one place are one state. */
+/** The graph of a flow as it ran, with repeats folded into counts. Sibling names beyond `max` share one state. */
 export function graphOf({ history, header, status }: LoadedRun, max = Infinity): State {
   const current = history.end ? nearestRecorded(history, history.end.step) : currentStep(history)
   return { ...fold(header.id, [history.root], current, max), kind: status }
@@ -60,7 +60,7 @@ function fold(name: string, steps: PastStep[], current: string | undefined, max:
   }
 }
 
-/** The items of a list differ in name, and are one state all the same. */
+/** Maps a step to its state's name. All the items of a list share one state. */
 function namerOf(siblingGroups: PastStep[][], max: number): Namer {
   const names = new Set<string>()
   for (const steps of siblingGroups) for (const step of steps) if (!isListItem(step)) names.add(step.name)
@@ -91,8 +91,8 @@ function edgesOf(siblingGroups: PastStep[][], nameOf: Namer): Edge[] {
 }
 
 /**
- * Pairs each step with those that it came straight after: siblings whose results were known at its call, and were not
- * already known at the call of another such. So steps that ran side by side are not joined.
+ * Visits an edge to each step from its direct predecessors: siblings whose results were known when it was called, but
+ * not already known when another such sibling was called. So steps that ran in parallel are not connected.
  */
 function forEachEdge(siblings: PastStep[], nameOf: Namer, visit: (from: string, to: string) => void): void {
   const endOf = (step: PastStep): number => step.result?.seq ?? Infinity
@@ -105,7 +105,7 @@ function forEachEdge(siblings: PastStep[], nameOf: Namer, visit: (from: string, 
       latestEnds.set(nameOf(next), endOf(next))
     }
     const to = nameOf(step)
-    // The items of a list only wait for room, and do not follow from one another.
+    // The items of a list only wait for a concurrency slot, and do not depend on one another.
     if (to !== 'item') for (const from of latestEnds.keys()) visit(from, to)
   }
 }

@@ -8,7 +8,7 @@ export async function listRuns({ dir = DEFAULT_DIR }: { dir?: string } = {}): Pr
   const runs: Overview[] = []
   for (const id of runIds(dir)) {
     runs.push(overviewOf(id, runFolder(path.resolve(dir), id)))
-    // A server goes on answering while many journals are read.
+    // Yield, so that a server stays responsive while many journals are read.
     await nextTurn()
   }
   return runs.sort(byNewest)

@@ -1,8 +1,7 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { messageOf, Refusal } from '../errors.js'
-import { JournalReader, readBytes } from '../journal.js'
-import { isSeized } from '../journal/twins.js'
+import { isSeized, JournalReader, readBytes } from '../journal.js'
 import {
   checkRecords,
   headerIn,
@@ -17,7 +16,7 @@ import {
 /** Enough of a line to hold its `seq`, `type` and `at`. */
 const LINE_START_BYTES = 96
 
-/** A run as far as it has been read. Its lists and its history go on growing. */
+/** A loaded run whose journal may still be growing. Later reads extend its lists and its history in place. */
 export interface LiveRun extends LoadedRun {
   /** The records that are about the run, and not about one step. */
   runLevelRecords: JournalRecord[]
@@ -27,7 +26,7 @@ export interface LiveRun extends LoadedRun {
   damage?: string
 }
 
-/** Keeps up with a journal by reading only what is new. One that was cut or replaced is read again, into new lists. */
+/** Follows a journal by reading only what is new. If it was truncated or replaced, it is read again into new lists. */
 export class LiveJournal {
   private prefix: JournalPrefix
   private latest: Promise<unknown> = Promise.resolve()
@@ -46,7 +45,7 @@ export class LiveJournal {
     const folder = path.dirname(this.file)
     await this.readMore()
     let status = statusOf(this.prefix.runLevelRecords, folder)
-    // A run that ended just after the reading has left no lock either.
+    // A run that ended just after the read also has no lock, so read again before calling it crashed.
     if (status === 'crashed' && (await this.readMore())) status = statusOf(this.prefix.runLevelRecords, folder)
     // A resume holds the lock while it replays, but until it writes, the last process in the journal is the dead one.
     if (status === 'running' && isSeized(this.file)) status = 'crashed'
@@ -90,7 +89,7 @@ class JournalPrefix {
   damage?: Error
 
   private readonly reader: JournalReader
-  /** How its last line begins, by which the same journal is known again. */
+  /** The first bytes of the last line read, used to check that the file is still the same journal. */
   private lastLineStart: Buffer = Buffer.alloc(0)
   private readonly history = new History([])
   private crashedHistory?: History
@@ -125,7 +124,7 @@ class JournalPrefix {
     return readBytes(file, lastLineAt, Math.min(LINE_START_BYTES, position.bytes - lastLineAt))
   }
 
-  /** A process that died is charged its time and what it had reserved. One that lives has yet to settle them. */
+  /** A dead process is charged for its time and its reservations. A live one has not settled them yet. */
   historyWhen(isRunning: boolean): History {
     return isRunning || this.history.end ? this.history : (this.crashedHistory ??= new History(this.records))
   }

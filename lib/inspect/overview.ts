@@ -1,8 +1,7 @@
 import fs from 'node:fs'
 import type { Envelope, Limits } from '../envelope.js'
 import { messageOf } from '../errors.js'
-import { readBytes } from '../journal.js'
-import { parseRecords } from '../journal/parse.js'
+import { parseRecords, readBytes } from '../journal.js'
 import {
   checkRecords,
   headerIn,
@@ -24,7 +23,7 @@ import {
 } from '../run/index.js'
 import { currentStep, totalSpend } from './tree.js'
 
-/** Of a longer journal that has ended, only this much of each end is read. */
+/** For a longer journal that has ended, only this many bytes are read from each end. */
 const END_BYTES = 8192
 
 /** A run in one line. Only `id`, `status` and `error` are known of a damaged one. */
@@ -58,7 +57,7 @@ export function byNewest(a: Overview, b: Overview): number {
   return Date.parse(b.started_at) - Date.parse(a.started_at)
 }
 
-/** Reads as little of a run as will do. It gives a run that cannot be read as `damaged`, and does not throw. */
+/** Reads as little of the journal as possible. Never throws: a run that cannot be read is returned as `damaged`. */
 export function overviewOf(id: string, folder: string): Overview {
   const file = journalOf(folder)
   try {
@@ -73,7 +72,7 @@ export function overviewOf(id: string, folder: string): Overview {
   }
 }
 
-/** The same, for a run that has been read already. */
+/** The overview of a run that is already loaded. */
 export function overviewFrom(id: string, run: Omit<LoadedRun, 'read'>): Overview {
   const { folder, header, records, history, settings, status } = run
   return {
@@ -95,7 +94,7 @@ export function capsOf(envelope: Envelope): Limits {
   return Object.fromEntries(Object.entries(envelope).filter(([key]) => key.startsWith('max_')))
 }
 
-/** The first and the last record, if the last is an `end` under the same envelope, which then says all there is. */
+/** The first and last records, if they are enough for an overview: the last is an `end` under the same envelope. */
 function firstAndLastRecords(file: string): JournalRecord[] | undefined {
   const { size } = fs.statSync(file)
   if (size <= END_BYTES) return undefined

@@ -1,7 +1,7 @@
 import type { EndStatus } from '../run/index.js'
 import type { LiveRun } from './live.js'
 
-/** One process's go at a run. Times are in milliseconds since 1970. */
+/** The part of a run that one process executed. Times are in milliseconds since 1970. */
 export interface Segment {
   from: number
   /** The time of its last record. */
@@ -17,7 +17,7 @@ export function segmentsOf({ records, runLevelRecords, status, damage }: LiveRun
   let began: number | undefined
   const close = (seq: number, ending: Segment['ending']): void => {
     if (began === undefined) return
-    // The first line of a fork is younger than the records that it copied.
+    // A fork's header is newer than the records that it copied.
     const from = Math.min(timeOf(began), timeOf(Math.min(began + 1, seq)))
     if (seq > began || ending !== 'moved') segments.push({ from, to: timeOf(seq), ending })
     began = undefined

@@ -5,7 +5,7 @@ import type { Part } from '../providers/index.js'
 import type { LoadedRun, PastStep } from '../run/index.js'
 import { childrenOf } from './tree.js'
 
-/** One thing that was said in an agent's conversation. */
+/** One entry in an agent's conversation. */
 export interface TranscriptEntry {
   role: 'system' | 'user' | 'runner' | 'reasoning' | 'assistant' | 'call' | 'result' | 'error' | 'summary'
   /** The step that recorded it. */

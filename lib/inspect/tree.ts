@@ -31,7 +31,7 @@ export function nodeOf(run: LoadedRun, step: PastStep, level = 1): StepNode {
   return { ...facts, children: [], steps_left_out: step.steps }
 }
 
-/** A step by itself. */
+/** A step without its children. */
 export function summarizeStep(run: LoadedRun, step: PastStep): Omit<StepNode, 'children'> {
   const { id, name, kind, result, seconds, spent } = step
   return {
@@ -72,7 +72,7 @@ export function currentStep({ root }: History): string | undefined {
   return unfinished.sort((a, b) => a.calledAt - b.calledAt).at(-1)?.id
 }
 
-/** This step, or else the nearest around it that has a record. A step that the envelope turned down has none. */
+/** This step, or else its nearest ancestor that has a record. A step that the envelope rejected has none. */
 export function nearestRecorded(history: History, id: string | undefined): string | undefined {
   return id ? (history.get(id)?.id ?? nearestRecorded(history, parentId(id))) : undefined
 }
@@ -83,8 +83,8 @@ export function totalSpend({ end, root }: History): RunSpend {
 }
 
 /**
- * A `start` record is put off for a moment, and a quick step has none, so its result or its first child may know of an
- * earlier start. A step that was reopened or forked may have neither record.
+ * When a step started. A `start` record is written after a short delay, and a quick step has none, so its result or its
+ * first child may show an earlier time. A step that was reopened or forked may have neither record.
  */
 export function startOf({ records, header }: LoadedRun, outermost: PastStep): number {
   let earliest = Infinity
@@ -106,7 +106,7 @@ export function stepStatus({ history, status }: LoadedRun, step: PastStep): Step
   return isOpenQuestion(step) ? 'waiting' : 'running'
 }
 
-/** A question is open from the moment that it is put, though the run ends `waiting` only when all else is done. */
+/** A question is open as soon as it is asked, although the run ends `waiting` only when all other work is done. */
 export function isOpenQuestion({ kind, result, answer, optional }: PastStep): boolean {
   return kind === 'ask' && !result && !answer && !optional
 }

@@ -26,7 +26,7 @@ export function parseRecords(bytes: Buffer, after = 0): Parsed {
   for (let end = 0; end < bytes.length; ends.push(end)) end = bytes.indexOf(NEWLINE, end) + 1 || bytes.length
   const lineAt = (index: number): Buffer => bytes.subarray(ends[index - 1] ?? 0, ends[index])
 
-  // The parser passes over what it cannot read. If that is anything, it must be fed a line at a time to tell where.
+  // The parser skips lines that it cannot read. If it skipped any, parse line by line to find out which.
   const all = valuesIn(bytes)
   const valueAt = (index: number): unknown => (all.length === ends.length ? all[index] : valuesIn(lineAt(index))[0])
 
@@ -63,5 +63,5 @@ function damageOf(line: Buffer, record: unknown, seq: number): string {
   if (!isUtf8(line)) return 'it is not UTF-8'
   if (record === undefined) return 'it is not a JSON record'
   if (!isStamped(record)) return 'it lacks seq, type or at'
-  return `its seq is ${record.seq} where ${seq} was due, so a line is missing, repeated or out of place`
+  return `its seq is ${record.seq} where ${seq} was expected, so a line is missing, repeated or out of place`
 }

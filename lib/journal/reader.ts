@@ -28,7 +28,7 @@ export function damaged(file: string, line: number, why: string): Refusal {
 
 /**
  * Reads a journal a chunk at a time, without disturbing its writer. A last line that is torn, or still being written,
- * is left out. It can read on later: the file is opened anew each time, since every commit replaces it.
+ * is skipped. Reading can continue later: the file is reopened each time, since every commit replaces it.
  */
 export class JournalReader {
   readonly position: Position
@@ -40,10 +40,10 @@ export class JournalReader {
   lastLineAt = 0
 
   private readonly isLazy: boolean
-  /** The line that was last read again. */
+  /** Caches the record that `reload` read last. */
   private recent?: Stamped
 
-  /** With `lazy`, memory follows the number of records and not their size, but they need the file to stay. */
+  /** With `lazy`, large values are read from the file on access, so the file must outlive the records. */
   constructor(
     readonly file: string,
     { from = { records: 0, bytes: 0 }, lazy = false }: { from?: Position; lazy?: boolean } = {},
@@ -145,7 +145,7 @@ export function* wholeLinesOf(file: string, offset: number): Generator<Buffer> {
   }
 }
 
-/** About a chunk of whole lines, or else the last line, which has no newline. Nothing if a whole line is too long. */
+/** About one chunk of whole lines, or else the unterminated last line. Undefined if a whole line is too long. */
 function linesAt(fd: number, start: number, size: number): Buffer | undefined {
   for (let at = start; ; at += CHUNK_BYTES) {
     const chunk = bytesAt(fd, at, Math.min(CHUNK_BYTES, Math.max(size - at, 0)))

@@ -4,7 +4,7 @@ import type { Stamped } from './parse.js'
 import { beginAlike, chunksOf, JournalReader, readBytes, type Position } from './reader.js'
 import { seizeTwins, syncFolder, type Owner } from './twins.js'
 
-/** How far past its last sound line a journal is searched for the zeros that a power cut leaves. */
+/** How far past its last valid line a journal is searched for the zero bytes that a power cut leaves. */
 const SEARCHED_BYTES = 4 * 1024 * 1024
 
 /** A journal as its next owner finds it. */
@@ -20,8 +20,8 @@ export interface Recovered {
 }
 
 /**
- * Shuts out earlier owners and reads the journal, with any commit that reached a twin but whose rename was lost. The
- * records are lazy. It changes no content, so a run that is then refused stays as it was.
+ * Fences off earlier owners and reads the journal, including any commit that reached a twin (see `Twins`) but whose
+ * rename was lost. The records are lazy. No content is changed, so a run that is then refused stays as it was.
  */
 export async function recover(file: string, owner: string, take: (batch: Stamped[]) => void): Promise<Recovered> {
   const leftovers = seizeTwins(path.dirname(file), owner)
@@ -39,7 +39,7 @@ export async function recover(file: string, owner: string, take: (batch: Stamped
   }
 
   if (own.damage !== undefined) {
-    // A twin stands in for a damaged journal if it holds as much, or if the damage is a write that was never synced.
+    // A twin replaces a damaged journal if it has as many records, or if the damage is a write that was never synced.
     const isCovered =
       best && (best.end.records >= linesIn(file) || readBytes(file, own.position.bytes, SEARCHED_BYTES).includes(0))
     if (!isCovered) own.assertSound()
@@ -65,7 +65,7 @@ interface Continuation extends Pick<Recovered, 'source' | 'end'> {
   records: Stamped[]
 }
 
-/** What a twin holds past the journal's sound lines, if it begins with those. */
+/** The records that a twin has beyond the journal's valid lines, if it begins with those lines. */
 async function continuationOf(own: JournalReader, twin: string): Promise<Continuation | undefined> {
   if (!(await beginAlike(own.file, twin, own.position.bytes - Number(own.lacksNewline)))) return undefined
   const reader = new JournalReader(twin, { from: own.position })

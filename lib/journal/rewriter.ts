@@ -3,7 +3,7 @@ import path from 'node:path'
 import { writeAtomically, type Content } from '../atomic-write.js'
 import { syncFolder } from './twins.js'
 
-/** Appends to a file by rewriting all of it, for file systems without hard links. It stands in for `Twins`. */
+/** Appends to a file by rewriting all of it. The fallback for `Twins` on file systems without hard links. */
 export class Rewriter {
   private content: Buffer = Buffer.alloc(0)
 

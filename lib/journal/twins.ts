@@ -27,17 +27,18 @@ interface Twin {
 }
 
 /**
- * Appends to a file by atomic rename, in constant time. The file is a hard link to one of two twins. A commit extends
- * the hidden one, renames a link to it over the file, and then lets the other catch up. So only a hidden twin is ever
- * torn, and a reader that holds either twin open sees every line once.
+ * Appends to a file by atomic rename, in constant time. It keeps two copies, the twins: the file is a hard link to the
+ * "shown" one, and the other is "hidden". A commit appends to the hidden twin, renames a link to it over the file, and
+ * then appends the same bytes to the other. So only a hidden twin is ever torn, and a reader that holds either twin
+ * open sees every line once.
  *
- * A twin is named for its owner. Once a new owner has renamed it away, the old one can show nothing more.
+ * A twin's name includes its owner. Once a new owner has renamed (seized) it, the old owner's commits fail.
  */
 export class Twins {
   private slowDisk = false
   /** The size of each twin between commits. */
   private length = 0
-  /** When the shown twin was last written, once there is one. Any other time is another program's doing. */
+  /** The mtime of the shown twin after our last write. Any other mtime means that another program wrote to it. */
   private shownAt?: number
   /** Whether the hidden twin has a whole commit that the file does not. */
   private isAhead = false
@@ -52,8 +53,8 @@ export class Twins {
   ) {}
 
   /**
-   * Makes two empty twins, or returns nothing where the file system has no hard links. `onRestore` is told when another
-   * program has written to one, as an editor does when it saves, and the other has been copied over it.
+   * Creates two empty twins, or returns undefined if the file system has no hard links. `onRestore` is called when
+   * another program has written to one twin, as an editor does when it saves, and it was restored from the other.
    */
   static create(file: string, owner: Owner, onRestore: () => void): Twins | undefined {
     const made: Twin[] = []
@@ -74,7 +75,7 @@ export class Twins {
     }
   }
 
-  /** Takes over the first `length` bytes of the file. The old file goes before the second copy, so two is the most. */
+  /** Copies the file's first `length` bytes into both twins. The old file is replaced first, so at most two exist. */
   async adopt(length: number): Promise<void> {
     if (length === 0) return
     this.length = length
@@ -161,7 +162,7 @@ async function copy(from: number, to: number, length: number): Promise<void> {
   const buffer = Buffer.allocUnsafe(Math.min(length, COPIED_BYTES))
   for (let position = 0; position < length;) {
     const { bytesRead } = await read(from, buffer, 0, Math.min(buffer.length, length - position), position)
-    if (bytesRead === 0) throw new Error('another program has cut it short')
+    if (bytesRead === 0) throw new Error('another program has truncated it')
     await writeFile(to, buffer.subarray(0, bytesRead))
     position += bytesRead
   }
@@ -172,7 +173,7 @@ function remove({ file, fd }: Twin): void {
   fs.rmSync(file, { force: true })
 }
 
-/** Renames earlier owners' twins away, so that their next commit fails, and gives the new paths. */
+/** Renames earlier owners' twins away, so that their next commit fails, and returns the new paths. */
 export function seizeTwins(folder: string, owner: string): string[] {
   return fs.readdirSync(folder).flatMap((name, index) => {
     const earlierOwner = TWIN.exec(name)?.[1]

@@ -7,7 +7,9 @@ import { Masker } from './masker.js'
 
 type Stream = 'stdout' | 'stderr'
 
-/** Takes a command's output, with secrets masked: all of it into a log, and the head and tail of each stream. */
+/**
+ * Captures a command's output, with secrets masked. All of it goes to a log, and each stream's head and tail is kept.
+ */
 export class Capture {
   private readonly descriptor: number
   private readonly streams: Record<Stream, { masker: Masker; excerpt: Excerpt }>

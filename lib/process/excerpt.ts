@@ -20,7 +20,7 @@ export class Excerpt {
     this.length += chunk.length
   }
 
-  /** The whole as text if it fits. Otherwise a notice, which ends with this advice, stands for the middle. */
+  /** All of the text if it fits. Otherwise the middle is replaced by a notice that ends with this advice. */
   text(advice: string): string {
     const { head, tail, length } = this
     if (length <= head.length) return head.toString('utf8', 0, length)

@@ -5,7 +5,7 @@ import { delay } from '../timers.js'
 const QUERY = ['--query-gpu=index,utilization.gpu,memory.used', '--format=csv,noheader,nounits']
 const SECONDS_BETWEEN_SAMPLES = 2
 
-/** How busy one card was while a command ran, whoever kept it busy. */
+/** How busy one GPU was while a command ran, including use by other processes. */
 type GpuUse = { index: number; samples: number; mean_percent: number; peak_mib: number }
 
 /** A program that the runner itself starts, and the environment that is safe for it. */
@@ -14,14 +14,14 @@ export interface Program {
   env: NodeJS.ProcessEnv
 }
 
-/** Samples the cards with this `nvidia-smi` until the signal is aborted. A command that ends sooner costs no sample. */
+/** Samples the GPUs with this `nvidia-smi` until the signal is aborted. A very short command is never sampled. */
 export async function watchGpus({ file, env }: Program, signal: AbortSignal): Promise<GpuUse[]> {
   const gpus = new Map<number, { samples: number; percent: number; peak: number }>()
   try {
     for (;;) {
       await delay(SECONDS_BETWEEN_SAMPLES, signal)
       const { stdout } = await promisify(execFile)(file, QUERY, { env, signal })
-      // A partitioned card gives `[N/A]` for a figure, and is left out.
+      // A partitioned (MIG) GPU reports `[N/A]`, and is skipped.
       for (const [, index, percent, mib] of stdout.matchAll(/^(\d+), *(\d+), *(\d+)/gm)) {
         const gpu = gpus.get(Number(index)) ?? { samples: 0, percent: 0, peak: 0 }
         gpu.samples++
@@ -31,7 +31,7 @@ export async function watchGpus({ file, env }: Program, signal: AbortSignal): Pr
       }
     }
   } catch {
-    // The command has ended, or the driver does not answer. The samples so far stand.
+    // The command has ended, or the driver does not answer. Keep the samples so far.
   }
   return [...gpus].map(([index, { samples, percent, peak }]) => ({
     index,

@@ -13,7 +13,7 @@ export class Masker {
     this.anySecret = new RegExp(longestFirst.map((value) => value.replace(/\W/g, '\\$&')).join('|'), 'g')
   }
 
-  /** Gives what is safe to pass on. An ending that could be the start of a secret is held back. */
+  /** Returns the masked bytes. A suffix that could be the start of a secret is held back. */
   push(chunk: Buffer): Buffer {
     if (this.masks.size === 0) return chunk
     const text = this.held + chunk.toString('latin1')
@@ -25,7 +25,7 @@ export class Masker {
     return this.masked(text.slice(0, cut))
   }
 
-  /** Gives what was held back. */
+  /** Returns what was held back. */
   end(): Buffer {
     return this.held === '' ? Buffer.alloc(0) : this.masked(this.held)
   }

@@ -10,8 +10,8 @@ interface Pipe {
 }
 
 /**
- * Two real pipes, for a command's output. Those that Node gives a child are sockets, which Linux cannot open by name,
- * so `>/dev/stderr` fails in a script. This gives none where sockets do as well, or where no pipe can be made.
+ * Two real pipes, for a command's output. Node's own are sockets, which Linux cannot open by name, so `>/dev/stderr`
+ * fails in a script. Returns none on platforms where sockets work, or if no pipe can be made.
  */
 export function outputPipes(): Pipe[] {
   if (process.platform !== 'linux') return []

@@ -19,14 +19,16 @@ const TOOLCHAIN_FOLDERS = [
   '.local/share/uv/tools',
 ]
 
-/** The path of a program that the runner itself starts. One that a model could have put on the path is passed over. */
+/** Finds a program that the runner itself starts. Skips any that a model could have put on the PATH. */
 export function trustedProgram(name: string, tainted: readonly string[]): string | undefined {
   return searchPath(process.env.PATH)
     .map((folder) => path.join(folder, name))
     .find((file) => isTrusted(file, tainted) && fs.statSync(file).isFile())
 }
 
-/** The environment for such a program. A library path may name the workspace, as an empty entry does by way of the cwd. */
+/**
+ * The environment for a trusted program. Drops library paths that a model could write to, such as an empty one (cwd).
+ */
 export function trustedEnv(tainted: readonly string[]): NodeJS.ProcessEnv {
   const libraries = searchPath(process.env.LD_LIBRARY_PATH).filter((folder) => isTrusted(folder, tainted))
   return { ...process.env, LD_LIBRARY_PATH: libraries.join(path.delimiter) }
@@ -49,7 +51,7 @@ export function programFolders(
   }
 
   const bins = searchPath(PATH)
-  // A virtual environment's Python is a link to its base. A model may have made that link, so it opens only a Python.
+  // A virtual environment's Python links to its base. A model may have made the link, so follow it only to a Python.
   const pythons = bins
     .map((bin) => path.join(bin, 'python3'))
     .filter((file) => fs.existsSync(file) && /\/bin\/python[\d.]*t?$/.test(realPath(file)))
@@ -74,7 +76,7 @@ function searchPath(PATH = ''): string[] {
   return PATH.split(path.delimiter).filter((folder) => path.isAbsolute(folder))
 }
 
-/** Whether something is at this path, and no model can have had a say in what. */
+/** Whether this path exists, and neither it nor any link on the way is in a folder that a model can write to. */
 function isTrusted(file: string, tainted: readonly string[]): boolean {
   if (!fs.existsSync(file)) return false
   const { real, links } = trace(file)

@@ -10,11 +10,11 @@ status=$?
 times >&3
 exit $status`
 
-/** What the script said of its command. */
+/** What the script reported about its command. */
 export interface Report {
-  /** `unreached` means that whatever was to start the script failed. */
+  /** `unreached` means that the script never ran, because its wrapper failed. */
   state: 'started' | 'missing' | 'unreached'
-  /** 0 if the script was killed before it could say. */
+  /** 0 if the script was killed before it could report. */
   cpuSeconds: number
 }
 

@@ -10,11 +10,11 @@ import { outputPipes } from './pipes.js'
 import { readReport, shimmed, type Report } from './shim.js'
 import { ProcessTree } from './tree.js'
 
-/** The time between TERM and KILL. After a stop, both must fit in the moment that the runner waits. */
+/** The time between TERM and KILL. After a stop, both must fit in the short time that the runner waits. */
 export const GRACE_SECONDS = { timeout: 3, stop: 0.35 }
 /** How long output is still read after the command has exited, if a child of it keeps the pipes open. */
 const DRAIN_SECONDS = 0.25
-/** How long a stop may come after a TERM from elsewhere has ended the command, and still be taken for its cause. */
+/** If an outside TERM ends the command and the run is stopped within this time, the stop counts as the cause. */
 const STOP_LAG_SECONDS = 0.5
 
 /** A command, and all that decides how it starts and ends. */
@@ -26,7 +26,7 @@ export interface Job {
   env: NodeJS.ProcessEnv
   mark: string
   timeoutSeconds: number
-  /** Whether what the command leaves in the background may go on after it has exited by itself. */
+  /** Whether the command's background processes may keep running after it has exited by itself. */
   mayLeaveChildren: boolean
   signal: AbortSignal
   /** If this throws, the command is ended and fails with that error. */
@@ -35,7 +35,7 @@ export interface Job {
 
 /** How a job ended. */
 export interface Exit extends Report {
-  /** As a shell gives it: 128 and the number of the signal, if one ended the command. */
+  /** As in a shell: 128 plus the signal's number, if a signal ended the command. */
   code: number
   timedOut: boolean
   /** The pids that even KILL did not end. */
@@ -57,7 +57,7 @@ export async function supervise(job: Job): Promise<Exit> {
     failure ??= { error }
   }
   const abort = (): void => {
-    // A command that has exited by itself has its result, and a stop should not cost it that.
+    // A command that has already exited by itself keeps its result, even if the run is now stopped.
     if (child.exitCode === null || timedOut) fail(job.signal.reason)
   }
   job.signal.addEventListener('abort', abort)
@@ -72,7 +72,7 @@ export async function supervise(job: Job): Promise<Exit> {
     if (!job.mayLeaveChildren && endings.length === 0) endings.push(tree.end(GRACE_SECONDS.stop))
     const [survivors = []] = await Promise.all(endings)
     const { state, cpuSeconds, gotTerm } = readReport(await output.finish())
-    // A scheduler, or a system that shuts down, signals every process at once. What that cut short has no result.
+    // A scheduler or a shutdown signals every process at once. A command that was ended that way has no result.
     const wasTerminated = gotTerm || exitCodeOf(child) === 128 + os.constants.signals.SIGTERM
     if (wasTerminated && !timedOut && !failure) await delay(STOP_LAG_SECONDS, job.signal).catch(fail)
     await Promise.all(endings)
@@ -108,7 +108,7 @@ function start({ wrapper, argv, mark, cwd, env }: Job): Started {
   }
 }
 
-/** `finish` reads what is left in the pipes, closes them, and gives the shim's report. */
+/** `finish` reads what is left in the pipes, closes them, and returns the shim's report. */
 function readOutput(started: Started, job: Job, fail: (error: unknown) => void): { finish(): Promise<string> } {
   const { child, stdout, stderr } = started
   const closed = Promise.all(

@@ -11,7 +11,7 @@ export interface Process {
   pid: number
   parent: number
   group: number
-  /** With the pid, this names one process for good. */
+  /** The start time. With the pid, it identifies a process even if the pid is reused. */
   started: string
   /** On Linux it includes the children that the process has waited for. */
   cpuSeconds: number

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { processTable, type Process } from './table.js'
 
 const POLL_MS = 20
-/** How long a process has to go after KILL. One that is freeing a GPU can take seconds. */
+/** How long to wait for a process to exit after KILL. One that is freeing a GPU can take seconds. */
 const KILL_WAIT_SECONDS = 10
 
 /** The name of a variable that one command, and all that it starts, has in its environment. */
@@ -17,8 +17,9 @@ export function isMark(text: string): boolean {
 }
 
 /**
- * All the processes of one command: those that carry its mark, their descendants, and the members of their groups. So
- * it finds a child that left the group or cleared its environment, and never a stranger that has inherited a pid.
+ * All the processes of one command: those with its mark in their environment, their descendants, and the members of
+ * their groups. This finds a child that left the group or cleared its environment, and never an unrelated process that
+ * has reused a pid.
  */
 export class ProcessTree {
   /** The most CPU time that its processes were seen to have used. */
@@ -27,11 +28,11 @@ export class ProcessTree {
 
   constructor(
     private readonly mark: string,
-    /** The process that this one started, as the leader of a group. It waits for the rest, so it is spared TERM. */
+    /** The group leader that we spawned. It waits for the other processes, so it is not sent TERM. */
     private readonly leader?: number,
   ) {}
 
-  /** Sends TERM, and KILL to what outlasts the grace. Gives the pids that survived even that. */
+  /** Sends TERM, then KILL to whatever outlives the grace period. Returns the pids that survived both. */
   async end(graceSeconds: number): Promise<number[]> {
     if (this.find().length === 0) return []
     for (const { pid } of this.members) if (pid !== this.leader) send(pid, 'SIGTERM')
@@ -65,7 +66,7 @@ export class ProcessTree {
   }
 }
 
-/** A command has a session of its own, so no group of its processes can hold a stranger. */
+/** A command has its own session, so its process groups hold no unrelated processes. */
 function withDescendantsAndGroups(roots: readonly Process[], table: readonly Process[]): Process[] {
   const found = new Set(roots)
   for (const { pid, group } of found) {
@@ -74,7 +75,7 @@ function withDescendantsAndGroups(roots: readonly Process[], table: readonly Pro
   return [...found]
 }
 
-/** Sends TERM to a process and its descendants, at once. It may share its group with strangers, who are left alone. */
+/** Sends TERM to a process and its descendants. Other members of its process group are left alone. */
 export function terminateFamily(pid: number): void {
   const table = processTable()
   const family = new Set([pid])

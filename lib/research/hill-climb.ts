@@ -27,11 +27,11 @@ import type { Outcome } from './contract/violation.js'
 import { reportPage } from './report/page.js'
 import { noiseOf } from './statistics.js'
 
-/** What `hillClimb` gives. */
+/** What `hillClimb` returns. */
 export interface ClimbResult {
   /** The validation score of the commit that the climb began from. */
   baseline: Baseline
-  /** The winner. Its validation score was selected on, and so flatters it. */
+  /** The winner. It was chosen by its validation score, so that score is optimistic. */
   best: BestResult & { branch: string; stoppedBy: StoppedBy }
   /** The winner's score on the test set: the number to quote. */
   holdout: Holdout
@@ -60,12 +60,12 @@ export function hillClimb(name: string, options: ClimbOptions): Promise<ClimbRes
 async function runClimb(climb: Climb): Promise<ClimbResult> {
   const { commit } = await step('setup', (_input, context) => setUp(climb, context))
   onStop('publish', (context) => publish(climb, context), { timeoutSeconds: 5 })
-  // A branch that cannot be made should say so before anything is spent.
+  // Publish now, so that a branch that cannot be created fails before anything is spent.
   await step('publish', (_input, context) => publish(climb, context))
 
   const baseline = await step('baseline', commit, () => measureBaseline(climb, commit), { group: true })
   const stoppedBy = await runExperiments(climb, baseline)
-  // A loop that its limits ended gave no result, so the journal is asked what it had reached.
+  // A loop that was ended by its limits returns nothing, so the best result is read from the journal.
   const best = await step('winner', stoppedBy, async (_input, { runFolder }) =>
     bestOf(baseline, summarizeClimb(await readLazily(runFolder), climb.id).experiments),
   )
@@ -97,7 +97,7 @@ async function setUp({ options, harness }: Climb, { workspace, runFolder }: Step
 async function measureBaseline(climb: Climb, commit: string): Promise<Baseline> {
   const valueOf = <Value>(outcome: Outcome<Value>): Value => {
     if (outcome.ok) return outcome.value
-    const what = 'the project breaks its contract or its check before any change. Mend it, commit, and start a new run.'
+    const what = 'the project breaks its contract or its check before any change. Fix it, commit, and start a new run.'
     throw new StepbookError('baseline_failed', `${what}\n${outcome.violation.message}\n\n${climb.harness.contractText}`)
   }
   const { minGain } = climb.options
@@ -115,7 +115,7 @@ async function runExperiments(climb: Climb, baseline: Baseline): Promise<Stopped
       const reason = whyStop(rules, bestOf(baseline, history), history)
       if (reason) return reason
       history.push(await experiment(climb, baseline, history))
-      // A user who has checked the branch out to look at it must not end the climb. The last publishing insists.
+      // A user who has checked out the branch must not end the climb. Only the final publish fails on that.
       await step('publish', (_input, context) => publish(climb, context)).catch((error: unknown) => {
         if (codeOf(error) !== 'branch_blocked') throw error
       })
@@ -129,7 +129,9 @@ async function runExperiments(climb: Climb, baseline: Baseline): Promise<Stopped
   }
 }
 
-/** Brings the branch and the report up to the journal. Both follow from it alone, so this is safe to repeat at any point. */
+/**
+ * Updates the branch and the report. Both are derived from the journal alone, so this is safe to repeat at any point.
+ */
 async function publish({ id }: Climb, context: StepContext): Promise<Published> {
   const { runId, runFolder, workspace } = context
   const summary = summarizeClimb(await readLazily(runFolder), id)

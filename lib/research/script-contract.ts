@@ -7,7 +7,7 @@ import { readResult, type ResultFile } from './contract/result.js'
 import { commandLine, failureOf, type Outcome } from './contract/violation.js'
 import { jsonSchemaOf } from './data/cells.js'
 
-/** Removes a file and then becomes the script. As one command, they are repeated together if a crash cuts it off. */
+/** Removes a file, then execs the script. They are one command, so that a resume after a crash repeats both. */
 const REMOVE_THEN_EXEC = ['/bin/sh', '-c', 'rm -rf -- "$0" && exec "$@"']
 
 const FORMATS: Record<string, string> = {
@@ -29,7 +29,7 @@ export interface ContractDefinition<Value> {
   timeoutSeconds: number
 }
 
-/** What `scriptContract` gives. */
+/** What `scriptContract` returns. */
 export interface Contract<Value> {
   /** The contract in words, for every prompt that asks for code. */
   readonly text: string
@@ -84,7 +84,10 @@ function flagArgs({ flags = {} }: ContractDefinition<unknown>, given: FlagValues
   const open = Object.keys(flags).filter((name) => flags[name]?.value === undefined)
   const unknown = Object.keys(given).find((name) => !open.includes(name))
   if (unknown)
-    throw new StepbookError('bad_option', `the contract leaves no flag "${unknown}" open.${suggest(unknown, open)}`)
+    throw new StepbookError(
+      'bad_option',
+      `the contract has no flag "${unknown}" for run() to set.${suggest(unknown, open)}`,
+    )
   return Object.entries(flags).flatMap(([name, { value = given[name] }]) => {
     if (value === undefined) throw new StepbookError('bad_option', `the flag "${name}" has no value. Give it to run().`)
     return [`--${name}`, String(value)]

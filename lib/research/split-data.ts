@@ -8,7 +8,8 @@ import { textOf } from './data/cells.js'
 import { dataWarnings } from './data/warnings.js'
 import { crossingDuplicates, partition, SETS } from './data/partition.js'
 import { ROW_ID, writeSets, type DataSplit } from './data/store.js'
-import { readTable, type Table } from './data/table.js'
+import { readTable } from './data/table.js'
+import type { Table } from './data/types.js'
 
 interface SplitOptions {
   /** CSV or JSON Lines, relative to the workspace. Keep it out of git. */

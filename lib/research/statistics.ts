@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises'
 import { seededRandom } from './random.js'
 
 const RESAMPLES = 1000
-/** So many items are resampled between turns of the event loop, so that a large test set does not delay a stop. */
+/** How many items are resampled between turns of the event loop, so that a large test set does not delay a stop. */
 const ITEMS_PER_TURN = 50_000
 
 /** The 97.5th percentile of Student's t, for 1 to 10 degrees of freedom. For more, the last errs on the safe side. */
@@ -58,7 +58,7 @@ export async function bootstrap<Item>(
   return [at(0.025), at(0.975)]
 }
 
-/** `flatMap` would say the same, at several times the cost. */
+/** `flatMap` would be equivalent, but several times slower. */
 function resampled<Item>(clusters: readonly Item[][], random: () => number): Item[] {
   const sample: Item[] = []
   for (let drawn = 0; drawn < clusters.length; drawn++) {

@@ -1,4 +1,4 @@
-// `doctor --model`: a short flow that tries a live provider, under an envelope of its own.
+// `doctor --model`: a short flow that tests a live provider, under an envelope of its own.
 import { z } from 'zod'
 import { agent, tool, type Exchange } from '../agent/index.js'
 import type { Envelope } from '../envelope.js'
@@ -32,7 +32,7 @@ const lockerCode = tool({
   run: () => CODE,
 })
 
-/** What was found of a model. A check that could not be made is left out. */
+/** The results of testing a model. A check that could not be made is left out. */
 export interface ModelReport {
   model: string
   ok: boolean
@@ -43,13 +43,13 @@ export interface ModelReport {
   spend: RunSpend
 }
 
-/** Tries text, a tool call, a second round with reasoning and a typed answer, and compares usage with the estimate. */
+/** Tests text, a tool call, a second round with reasoning and a typed answer, and compares usage with the estimate. */
 export async function checkModel(name: string, baseUrl?: string): Promise<ModelReport> {
   const checks: ModelReport['checks'] = {}
   const records: JournalRecord[] = []
   const flow = async (): Promise<void> => {
     checks.text = await findingOf(checkText)
-    if (!checks.text.ok) throw new StepbookError('no_text', 'a model that returns no text is not tried further.')
+    if (!checks.text.ok) throw new StepbookError('no_text', 'a model that returns no text is not tested further.')
     Object.assign(checks, await checkTools(records))
     checks.typed_output = await findingOf(checkTypedOutput)
   }
@@ -86,7 +86,7 @@ async function checkText(): Promise<string> {
 async function checkTypedOutput(): Promise<string> {
   const output = z.object({ city: z.string(), rank: z.int().min(1).max(10), note: z.string().optional() })
   const prompt = 'Name a large city, and rank its size from 1 to 10.'
-  return `it gave ${clip(JSON.stringify(await agent('typed', { ...OPTIONS, prompt, output })), 80)}`
+  return `it returned ${clip(JSON.stringify(await agent('typed', { ...OPTIONS, prompt, output })), 80)}`
 }
 
 /** Providers refuse a second round whose reasoning does not come back as they sent it. */
@@ -106,8 +106,8 @@ async function checkTools(records: JournalRecord[]): Promise<ModelReport['checks
     const hasReasoned = repliesIn(records).some(
       ({ parts = [] }) => parts.some(({ type }) => type === 'reasoning') && parts.some(({ type }) => type === 'call'),
     )
-    if (hasReasoned) return "it took its reasoning back, and used the tool's result"
-    return `it used the tool's result, and ${acceptsEffort ? 'sent no reasoning' : 'takes no effort'}`
+    if (hasReasoned) return "it accepted its earlier reasoning, and used the tool's result"
+    return `it used the tool's result, and ${acceptsEffort ? 'sent no reasoning' : 'does not accept the effort option'}`
   })
   const call = calls().find(({ error }) => error === undefined)
   if (!call) return { tool_call: { ok: false, detail: `it made no valid call: ${second_round.detail}` } }
@@ -132,7 +132,7 @@ function checkUsage(records: JournalRecord[]): Finding {
   const keptToCap = calls.every(({ spend, reserved }) => spend.output_tokens <= reserved.output_tokens)
   return {
     ok: keptToCap && Math.max(...shares) <= 100,
-    detail: `${input}, and output ${keptToCap ? 'kept to' : 'passed'} its cap`,
+    detail: `${input}, and output ${keptToCap ? 'stayed within' : 'exceeded'} its cap`,
   }
 }
 

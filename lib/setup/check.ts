@@ -8,7 +8,7 @@ import { defaultFlow, defaultModel, loadFlow } from '../run/index.js'
 
 const ENVELOPE_NAME = /^(.+\.)?envelope\.json$/
 
-/** How one envelope or flow fared. */
+/** The result of checking one envelope or flow. */
 export interface Finding {
   /** The envelope and its flow, as far as they are known. */
   files: string[]
@@ -41,7 +41,7 @@ async function checkPair(envelope: string | undefined, flow?: string): Promise<F
   }
 }
 
-/** A key is not asked for, so that this can run where there is none. */
+/** Needs no API key, so that it can run where there is none. */
 async function checkModel(model: string | undefined): Promise<void> {
   if (model === undefined) return
   const provider = providerOf(model)

@@ -12,11 +12,11 @@ interface MachineReport {
   node: Finding
   git: Finding
   sandbox: Finding
-  /** Whether each is set. Their values are never read out. */
+  /** Whether each is set. Their values are never reported. */
   keys: Record<string, boolean>
 }
 
-/** Finds what this machine has of all that Stepbook can use. */
+/** Checks Node, git, the sandbox and API keys on this machine. */
 export async function examine(): Promise<MachineReport> {
   const keys = Object.fromEntries(KEY_VARIABLES.map((name) => [name, Boolean(process.env[name]?.trim())]))
   return { node: node(), git: await git(), sandbox: await sandbox(), keys }

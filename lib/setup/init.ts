@@ -13,7 +13,7 @@ const GUIDE = path.join(PACKAGE, 'docs/agent-guide.md')
 const GUIDE_FILE = 'AGENTS.md'
 const SCHEMA_FILE = 'envelope.schema.json'
 
-/** Writes the starter flow and the guide for coding agents into a folder, over nothing. Gives the files' names. */
+/** Writes the starter flow and the guide for coding agents into a folder, never overwriting. Returns the file names. */
 export function init(folder: string): string[] {
   const files = new Map(
     fs.readdirSync(STARTER).map((name) => [name, fs.readFileSync(path.join(STARTER, name), 'utf8')]),
@@ -33,7 +33,7 @@ export function init(folder: string): string[] {
   }
 }
 
-/** A flow needs no install, but its test and an editor must find Stepbook. Until it is installed there, a link does. */
+/** A flow needs no install, but its test and an editor must resolve Stepbook. If they cannot, this adds a symlink. */
 function linkPackage(folder: string): string[] {
   try {
     createRequire(path.join(folder, 'flow.ts')).resolve('stepbook/package.json')

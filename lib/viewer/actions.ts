@@ -32,7 +32,7 @@ const resumeSchema = z.strictObject(
   object,
 )
 
-/** Gives the new run's id. */
+/** Returns the new run's id. */
 export async function launch(runs: Runs, flows: Flows, request: unknown): Promise<string> {
   const { flow: name, input, model } = parseRequest(launchSchema, request)
   const { flow, envelope } = await flows.find(name)
@@ -46,14 +46,14 @@ export async function launch(runs: Runs, flows: Flows, request: unknown): Promis
   })
 }
 
-/** Gives the new run's id. */
+/** Returns the new run's id. */
 export async function fork(runs: Runs, original: string, request: unknown): Promise<string> {
   const { from, model } = parseRequest(forkSchema, request)
   const { folder } = await runs.read(original)
   return newRun(runs, (id) => detach(runs, id, ['fork', folder, ...flags({ from, id, model })]))
 }
 
-/** With an `override`, the run goes on under its own envelope's file as that now stands. */
+/** With an `override`, the run continues under the current contents of its envelope file. */
 export async function resume(runs: Runs, id: string, request: unknown): Promise<void> {
   const { answers, retry, override } = parseRequest(resumeSchema, request)
   const liveRun = await runs.read(id)

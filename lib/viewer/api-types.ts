@@ -13,7 +13,7 @@ export type DisplayValue = { value: Json } | { start: string; length: number } |
 
 /** A run in the list. */
 export interface ListedRun extends Overview {
-  /** The step of a question that it has put, if it is running all the same. */
+  /** The step of an open question, if the run is still running. */
   asking?: string
 }
 
@@ -29,7 +29,7 @@ export interface RunView {
   started_at: string
   /** Where it is, or where it stopped. */
   step?: string
-  /** That step, or the nearest around it if the envelope let it have no record. */
+  /** That step, or its nearest recorded ancestor if the envelope rejected it. */
   recorded_step?: string
   reason?: string
   breach?: Figures
@@ -41,6 +41,7 @@ export interface RunView {
   caps: Limits
   spend: RunSpend
   step_count: number
+  /** The run's segments. The field's name is part of the route's API. */
   sittings: Segment[]
   overrides: string[]
   /** The latest of `warning_count`. */
@@ -51,7 +52,7 @@ export interface RunView {
 
 /** A question or a decision that a person has yet to settle. */
 export interface Question extends Waiting {
-  /** The call that it asks leave for. */
+  /** The tool call that it asks permission for. */
   call?: Call
 }
 
@@ -72,14 +73,14 @@ export interface StepView extends Omit<StepNode, 'children' | 'error'> {
   input?: DisplayValue
   output?: DisplayValue
   error?: DisplayValue
-  /** The messages of its earlier tries. */
+  /** The error messages of its earlier attempts. */
   attempts: string[]
-  /** For an agent or a model call: its turns, less this many at the start. */
+  /** For an agent or a model call: its turns, and how many rounds were left out at the start. */
   conversation?: { turns: Turn[]; left_out: number }
   diff?: Diff
   has_log: boolean
   climb?: ClimbView
-  /** Whether `whole` would give more. */
+  /** Whether anything was truncated that `whole` would return. */
   is_cut: boolean
 }
 
@@ -103,7 +104,7 @@ export interface Diff {
   lines: string[]
 }
 
-/** How a hill-climb stands. */
+/** The progress of a hill-climb. */
 export interface ClimbView {
   metric: string
   direction: 'maximize' | 'minimize'

@@ -13,8 +13,8 @@ const MESSAGE_BYTES = 16_384
 const { O_APPEND, O_CREAT, O_NOFOLLOW, O_RDWR } = fs.constants
 
 /**
- * Runs the command on a run, in a process that outlives this one, and resolves once the journal shows that it has
- * begun. If it is refused instead, this throws what it said. What it prints goes to `printed.log` in the run's folder.
+ * Runs a CLI command on a run, in a process that outlives this one, and resolves once the journal shows that it has
+ * started. If the command is refused, this throws its error. Its output goes to `printed.log` in the run's folder.
  */
 export async function detach(runs: Runs, id: string, args: string[]): Promise<void> {
   const folder = runFolder(runs.dir, id)

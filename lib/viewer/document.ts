@@ -7,8 +7,8 @@ const ICON =
   "%3Cpath d='M1 15v-4.5h4.7V6h4.6V1.5H15V15z' fill='%233b6fe0'/%3E%3C/svg%3E"
 
 /**
- * The page as one document, and the content security policy under which only its own script and style count. With a
- * snapshot it needs no server, and may reach none.
+ * The page as one document, and a content security policy that allows only its own script and style. With a snapshot,
+ * the page needs no server and may not contact one.
  */
 export function pageDocument(snapshot?: Snapshot): { html: string; policy: string } {
   const [script, style] = [asset('page.js'), asset('page.css')]

@@ -5,7 +5,7 @@ import { RowChanges } from './views/rows.js'
 import { graphView, runView } from './views/run.js'
 
 const POLL_MS = 80
-/** A graph is folded from every step, so a big one is redrawn less often: in a fifth of the time at most. */
+/** Building a graph visits every step, so a big one is rebuilt less often: for at most a fifth of the time. */
 const GRAPH_PAUSE_FACTOR = 4
 
 /** All of a run, and then each change. It ends if the journal is replaced, and the reader should then start again. */

@@ -13,7 +13,7 @@ import { stepView } from './views/step.js'
 /** For the inputs, outputs and logs of steps. GitHub takes attachments of up to 25 MB. */
 const DETAIL_CHARACTERS = 12_000_000
 
-/** Writes a run's page as one file. Gives the number of steps that are in its timeline, but had no room for more. */
+/** Writes a run's page as one file. Returns the number of steps whose details were left out for lack of room. */
 export async function exportRun(journalOrFolder: string, file: string): Promise<number> {
   const journal = journalAt(journalOrFolder)
   if (fs.existsSync(file) && fs.realpathSync(file) === journal) {
@@ -41,7 +41,9 @@ export async function exportRun(journalOrFolder: string, file: string): Promise<
   return rows.length + 1 - snapshot.steps.length
 }
 
-/** What went wrong comes first, and an agent before the calls that it shows anyway. */
+/**
+ * Which details to keep first: steps that did not complete, then agents, and last the calls that agents show anyway.
+ */
 function priorityOf({ status, kind }: Row): number {
   if (status !== 'completed') return 2
   return kind === 'agent' ? 1 : kind === 'model' || kind === 'tool' ? -1 : 0

@@ -68,7 +68,12 @@ function schemaOf(flow: string): Promise<Json | undefined> {
       else reject(new Refusal('bad_flow', error))
     })
     child.on('error', reject).on('close', () => {
-      reject(new Refusal('bad_flow', `${flow} ended its process, or hung, while it was loaded. Try it with "check".`))
+      reject(
+        new Refusal(
+          'bad_flow',
+          `${flow} ended its process, or hung, while it was loaded. Test it with "stepbook check".`,
+        ),
+      )
     })
   })
 }

@@ -3,7 +3,7 @@ import type { MiddlewareHandler } from 'hono'
 import { Refusal } from '../errors.js'
 import { sha256 } from '../formats/digest.js'
 
-/** Any port will do, so that the page works through `ssh -L`. It is the name that another site would have to bring. */
+/** Any port is allowed, so that the page works through `ssh -L`. Checking the name is what stops DNS rebinding. */
 const LOOPBACK = /^(127\.0\.0\.1|localhost|\[::1\])(:\d+)?$/
 
 const HEADERS = {

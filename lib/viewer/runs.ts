@@ -7,10 +7,10 @@ import { realPathInside } from './real-path.js'
 import type { ListedRun } from './api-types.js'
 import { runView } from './views/run.js'
 
-/** A journal that nobody has asked for in this long is forgotten. */
+/** A journal that has not been requested for this long is dropped from the cache. */
 const CACHE_MS = 30_000
 
-/** The runs of one folder. What it remembers only saves reading: each answer is checked against the disk. */
+/** The runs of one folder. Its caches only save reading: each result is checked against the disk. */
 export class Runs {
   private readonly journals = new Map<string, { journal: LiveJournal; expiry: NodeJS.Timeout }>()
   private listed = new Map<string, { version: string; overview: ListedRun }>()
@@ -48,7 +48,7 @@ export class Runs {
     return [...listed.values()].map(({ overview }) => overview).sort(byNewest)
   }
 
-  /** What tells that a run has changed. One that is closed to us is listed all the same, with the reason. */
+  /** A version that changes whenever the run does. A run that cannot be read is still listed, with the reason. */
   private stateOf(id: string): { version: string; isHeld: boolean } | undefined {
     try {
       const file = this.journalInside(id)
@@ -60,7 +60,7 @@ export class Runs {
     }
   }
 
-  /** Gives nothing for a damaged run, which the plain overview can describe. */
+  /** Returns undefined for a damaged run, which the plain overview can describe. */
   private async liveOverview(id: string): Promise<ListedRun | undefined> {
     const liveRun = await this.read(id).catch(() => undefined)
     if (!liveRun || liveRun.damage) return undefined
@@ -71,7 +71,8 @@ export class Runs {
   /** Neither an id nor a link may lead out of the runs folder. */
   private journalInside(id: string): string | undefined {
     if (/^\.|[/\0]/.test(id)) return undefined
-    const [runs, folder] = [path.join(this.dir, 'runs'), runFolder(this.dir, id)]
+    const folder = runFolder(this.dir, id)
+    const runs = path.dirname(folder)
     return realPathInside(runs, folder) && realPathInside(runs, journalOf(folder))
   }
 }

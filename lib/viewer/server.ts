@@ -17,7 +17,7 @@ interface ViewerOptions {
   dir: string
   /** The folder whose flows may be launched. */
   flows?: string
-  /** 0 for any. Default: the usual one if it is free, and else any. */
+  /** 0 for any. Default: 4780 if it is free, and else any. */
   port?: number
 }
 

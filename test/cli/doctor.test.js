@@ -25,7 +25,7 @@ for (const protocol of ['anthropic', 'responses', 'chat']) {
     const { code, json, server } = await doctor(t, able, { protocol })
     t.equal(code, 0)
     t.strictSame(Object.keys(json.checks), ['text', 'tool_call', 'second_round', 'typed_output', 'usage'])
-    t.match(json, { ok: true, checks: { second_round: { detail: /took its reasoning back/ } } })
+    t.match(json, { ok: true, checks: { second_round: { detail: /accepted its earlier reasoning/ } } })
     t.equal(json.spend.input_tokens, server.tally.inputTokens)
   })
 }
@@ -54,7 +54,7 @@ t.test('a model that refuses an effort is tried without one', async (t) => {
     { flags: [] },
   )
   t.equal(code, 0)
-  t.match(stdout, /✓ second round +it used the tool's result, and takes no effort/)
+  t.match(stdout, /✓ second round +it used the tool's result, and does not accept the effort option/)
 })
 
 t.test('a bad key ends the checks at once, and a missing one is refused', async (t) => {

@@ -11,7 +11,7 @@ t.jobs = 2
 const example = project(t)
 await example.cli(['--envelope', path.join(CHECKOUT, 'envelope.json'), '--id', 'fix'])
 
-t.test('ls gives each status with its step, newest first, and a damaged run hides none', async (t) => {
+t.test('ls prints each status with its step, newest first, and a damaged run hides none', async (t) => {
   const body = `await step('big', () => 'x'.repeat(input.size)); if (input.fail) await step('bad', () => Promise.reject(1)); await step('held', () => wait(input.ms))`
   const p = project(t, { 'flow.ts': flowOf(body) })
   const args = (id, input) => [
@@ -52,7 +52,7 @@ t.test('ls gives each status with its step, newest first, and a damaged run hide
   })
 })
 
-t.test('show gives the tree with its spend, a step whole, and an agent as a conversation', async (t) => {
+t.test('show prints the tree with its spend, a step in full, and an agent as a conversation', async (t) => {
   t.match(
     (await example.cli(['show'])).stdout,
     /Run fix completed.*\n✓ fix .* 6 rounds, 4 calls[^\n]*\n {2}✓ patch .*\n {4}✓ repo.read /s,
@@ -70,7 +70,7 @@ t.test('show gives the tree with its spend, a step whole, and an agent as a conv
   t.equal(json.steps[1].spend.input_tokens, json.spend.input_tokens)
 })
 
-t.test('show --otlp gives one tree of spans with the GenAI attributes', async (t) => {
+t.test('show --otlp prints one tree of spans with the GenAI attributes', async (t) => {
   const { spans } = (await example.cli(['show', '--otlp'])).json.resourceSpans[0].scopeSpans[0]
   const ids = new Set(spans.map(({ spanId }) => spanId))
   t.same([spans.length, ids.size, spans.filter(({ parentSpanId }) => !ids.has(parentSpanId)).length], [17, 17, 1])
@@ -125,7 +125,7 @@ t.test("a model's text reaches no terminal as an escape code, and cannot break t
   t.match((await p.cli(['graph'])).stdout, /\n {2}s2\["[\w .#;]+, 1 failed"\]\n/)
 })
 
-t.test('logs -f --json gives every record once, across a kill and a resume, and ends with the run', async (t) => {
+t.test('logs -f --json prints every record once, across a kill and a resume, and ends with the run', async (t) => {
   const p = project(t, {
     'flow.ts': flowOf(
       `await step('a', () => 1); await step('held', async () => { while (!fs.existsSync('go')) await wait(10) })`,

@@ -201,7 +201,7 @@ for (const [index, [reason, turn]] of [
   })
 }
 
-t.test('an answer that was turned down shows in the progress', async (t) => {
+t.test('an answer that was rejected shows in the progress', async (t) => {
   const p = project(t, {
     'flow.ts': flowOf(`return agent('a', { prompt: 'hi', output: z.int() })`),
     's.json': [{ text: '"one"' }, { text: '1' }],

@@ -50,7 +50,7 @@ t.test('a line that is longer than one read is read whole', async (t) => {
   t.equal((await new LiveJournal(h.journal).read()).runLevelRecords.at(-1).message.length, 3_000_000)
 })
 
-t.test('a journal that is cut, replaced or mended is read again', async (t) => {
+t.test('a journal that is truncated, replaced or repaired is read again', async (t) => {
   const h = harness(t)
   await h.run(threeSteps)
   const live = new LiveJournal(h.journal)
@@ -111,7 +111,7 @@ t.test('a step starts when it was called, though its start record comes later', 
   t.ok(startOf(liveRun, liveRun.history.get('slow')) < Date.parse(start.at))
 })
 
-t.test('each process of a run is a sitting, with how it ended', async (t) => {
+t.test('each process of a run is a segment, with how it ended', async (t) => {
   const h = harness(t)
   const flow = () => threeSteps().then(() => ask('go', 'Go on?'))
   await h.run(flow)

@@ -22,7 +22,7 @@ export function openChromium(home) {
   return chromium.launch({ executablePath, args: [...OFFLINE, ...LEAN], env: { PATH: process.env.PATH, HOME: home } })
 }
 
-/** When coverage is being measured, adds the page's to it. Call what this gives before the browser is closed. */
+/** When coverage is being measured, adds the page's to it. Call what this returns before the browser is closed. */
 export async function measureCoverage(page) {
   const folder = process.env.NODE_V8_COVERAGE
   if (!folder) return () => undefined

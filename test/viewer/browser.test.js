@@ -103,8 +103,8 @@ t.test('in Chromium', needs('chromium', 'git'), async (t) => {
     writeFiles(p.cwd, { go: '' })
     await button('Resume').click()
     await status('waiting')
-    const sittings = await page.getByRole('list', { name: 'Processes' }).getByRole('listitem').allTextContents()
-    t.strictSame(sittings, ['crashed', 'waiting'])
+    const segments = await page.getByRole('list', { name: 'Processes' }).getByRole('listitem').allTextContents()
+    t.strictSame(segments, ['crashed', 'waiting'])
     t.equal(p.read('prepared'), 'x')
   })
 
@@ -172,7 +172,7 @@ t.test('in Chromium', needs('chromium', 'git'), async (t) => {
     t.equal(await page.getByRole('meter', { name: 'steps' }).getAttribute('aria-valuetext'), '1 of 1')
 
     writeFiles(p.cwd, { 'tight.json': ROOMY })
-    await page.getByText('Go on under a changed envelope').click()
+    await page.getByText('Continue under a changed envelope').click()
     await page.getByLabel('say why').fill('--it must pay')
     await page.keyboard.press('Enter')
     await page.getByRole('heading', { name: 'Failed at pay' }).getByRole('link').click()

@@ -5,7 +5,7 @@ import { laptop, startBox } from '../support/remote.js'
 import { until } from '../support/run.js'
 import { clientOf } from '../support/viewer.js'
 
-t.test('a run on another machine is asked how it stands, and not resumed here', needs('git', 'sshd'), async (t) => {
+t.test('a run on another machine is asked for its status, and not resumed here', needs('git', 'sshd'), async (t) => {
   const box = await startBox(t)
   const p = laptop(t, { 'flow.ts': flowOf(`return ask('go', 'Go on?')`) }, { box: box.target })
   await p.handOff('a')

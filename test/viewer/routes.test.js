@@ -45,7 +45,7 @@ t.test('the list is newest first, with caps, and follows the folder', async (t) 
   t.match(await viewer.get('/api/runs/first'), { status: 409, body: { error: { code: 'damaged_journal' } } })
 })
 
-t.test('a stream gives the whole run, and then only what has changed', async (t) => {
+t.test('a stream sends the whole run, and then only what has changed', async (t) => {
   const { viewer, ...h } = await viewed(t)
   let release
   const running = h.run(async () => {
@@ -111,7 +111,7 @@ t.test('an aborted run names its breach, and shows the call that never ran', asy
   t.strictSame([last.call.name, last.step], ['repo.edit', undefined])
 })
 
-t.test('a step has its error with its stack and its earlier tries, whatever its name', async (t) => {
+t.test('a step has its error with its stack and its earlier attempts, whatever its name', async (t) => {
   const { viewer, ...h } = await viewed(t)
   const fail = (_input, { attempt }) => Promise.reject(new RangeError(`try ${attempt}`))
   await h.run(() => step('..', () => step('a/b #1?', { n: 1n }, fail, { retries: 1 })))

@@ -9,7 +9,7 @@ import { copySets, type DataSplit, type HeldOut } from '../data/store.js'
 import { checkOut, commitFolder, type Change } from './repository.js'
 
 const CHECKOUTS = '.stepbook/checkouts'
-/** A file beside a checkout. A tool can make the folder anew by writing in it, but with none of its other files. */
+/** Marks a complete checkout. The folder's existence is not enough, since a tool that writes a file recreates it. */
 const COMPLETE_MARKER = '.whole'
 const MAX_DIFF_LENGTH = 20_000
 
@@ -17,8 +17,8 @@ const MAX_DIFF_LENGTH = 20_000
 export const DATA_FOLDER = 'stepbook-data'
 
 /**
- * A step that makes a fresh folder from a commit and the data, in place of the climb's last one, and gives its path. As
- * a workspace it is all that an agent or a script can see, so what is not put here is out of their reach.
+ * A step that replaces the climb's checkout with a fresh one, made from a commit and the data, and returns its path. It
+ * is the workspace of agents and scripts, so they cannot reach anything that is not put here.
  */
 export function freshCheckout(climbId: string, commit: string, set: HeldOut, data?: DataSplit): Promise<string> {
   return step('checkout', { commit, set }, async (_input, context) => {
@@ -43,7 +43,7 @@ export function commitCheckout(folder: string, parent: string, message: string, 
   return step('commit', { parent, message }, async (input, { workspace, runId }) => {
     const absolute = path.join(workspace, folder)
     if (!fs.existsSync(`${absolute}${COMPLETE_MARKER}`)) {
-      const advice = 'Fork from the start of this experiment, which makes it anew.'
+      const advice = 'Fork from the start of this experiment, which recreates them.'
       throw new StepbookError('checkout_missing', `the experiment's files in ${folder} are gone. ${advice}`)
     }
     remove(path.join(absolute, DATA_FOLDER))
@@ -76,7 +76,7 @@ function remove(folder: string): void {
   }
 }
 
-/** A script can leave a folder that its owner may not empty, as Go does with its cache. No link is followed. */
+/** A script can leave read-only folders, as Go does with its cache. Links are not followed. */
 function makeWritable(file: string): void {
   if (!statsOf(file)?.isDirectory()) return
   fs.chmodSync(file, 0o700)

@@ -3,7 +3,7 @@ import { codeOf, messageOf } from '../../errors.js'
 import { isObject } from '../../formats/json.js'
 import { clip, listOf } from '../../formats/phrases.js'
 import { agent, step, type StepContext } from '../../index.js'
-import { repo } from '../../api/tools.js'
+import { repo } from '../../tools/index.js'
 import type { Outcome, Violation } from '../contract/violation.js'
 import { noiseOf } from '../statistics.js'
 import { commitCheckout, freshCheckout, withoutCheckoutPaths } from './checkouts.js'
@@ -18,7 +18,7 @@ const MAX_REASON_LENGTH = 4000
 const READ_TOOLS = [repo.list, repo.read, repo.search]
 const WRITE_TOOLS = [...READ_TOOLS, repo.edit, repo.write, repo.delete]
 
-/** The ways in which one agent can fail while the next may yet do well. */
+/** Error codes that fail one experiment, and do not end the climb. */
 const EXPERIMENT_FAILURES = new Set(['limit', 'refusal', 'truncated', 'context_overflow', 'uncommittable'])
 
 type ExperimentResult = Omit<Experiment, 'number' | 'title' | 'plan'>
@@ -46,7 +46,7 @@ export function experiment(climb: Climb, baseline: Baseline, history: readonly E
   return step('experiment', input, body, { group: true })
 }
 
-/** The step whose `limits` an error says were spent. */
+/** The step whose `limits` were exceeded, if that is what the error reports. */
 export function limitsOf(error: unknown): string | undefined {
   return isObject(error) && typeof error.limitsOf === 'string' ? error.limitsOf : undefined
 }
@@ -105,8 +105,8 @@ async function implement(
 }
 
 /**
- * Trains a commit and gives the verdict. While no seed has been seen to matter, a gain is also measured across seeds,
- * since this may be the commit that brings chance in.
+ * Trains a commit and decides whether to keep it. If the score has not yet varied with the seed, a gain is also
+ * measured across seeds, since this commit may be the first to use randomness.
  */
 async function judge(
   climb: Climb,
@@ -137,7 +137,7 @@ async function rejectionReason(files: readonly string[], protect: readonly strin
   return touched.length > 0 ? `It touched what is protected: ${listOf(touched)}.` : undefined
 }
 
-/** A limit around the experiment is no setback: it ends the climb. */
+/** Exceeding a limit that was set outside the experiment ends the whole climb. */
 function failsOnlyExperiment(error: unknown, experimentId: string): boolean {
   return EXPERIMENT_FAILURES.has(codeOf(error) ?? '') && (limitsOf(error)?.startsWith(`${experimentId}/`) ?? true)
 }

@@ -28,7 +28,7 @@ export interface Harness {
 
 type Scripts = ClimbOptions['contract']
 
-/** The harness that scores predictions, or for a self-reported score the one that takes the scripts at their word. */
+/** The harness that scores predictions, or the one that trusts a self-reported score. */
 export function harnessFor({ contract, score: source }: ClimbOptions): Harness {
   return 'data' in source ? measuredHarness(contract, source) : selfReportedHarness(contract, source)
 }
@@ -72,7 +72,10 @@ function selfReportedHarness(scripts: Scripts, { selfReported, direction, range 
   }
 }
 
-/** A script that was cut off runs again among what it left, such as a checkpoint. That result is not the commit's. */
+/**
+ * Repeats the run in a fresh checkout if a script was cut off and restarted. The restart would have seen leftover
+ * files, such as a checkpoint, so its result is not that of the commit alone.
+ */
 async function runUninterrupted<Value>(
   contract: Contract<Value>,
   checkout: () => Promise<string>,
@@ -101,7 +104,7 @@ function contractOf<Value>(
   const invalid = Object.entries(scripts.flags ?? {}).find(([name, flag]) => name in own || flag.value === undefined)
   if (invalid) {
     const rule = `It sets ${listOf(Object.keys(own))} itself, and any other flag needs a value.`
-    throw new StepbookError('bad_option', `a climb cannot take the flag "${invalid[0]}". ${rule}`)
+    throw new StepbookError('bad_option', `a climb's contract cannot define the flag "${invalid[0]}". ${rule}`)
   }
   return scriptContract({ ...scripts, flags: { ...own, ...scripts.flags }, result })
 }

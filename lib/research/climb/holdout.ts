@@ -4,7 +4,7 @@ import { StepbookError } from '../../errors.js'
 import { isObject } from '../../formats/json.js'
 import { step, type JournalRecord, type StepContext } from '../../index.js'
 import { wholeLinesOf } from '../../journal.js'
-import { readLazily } from '../../run/index.js'
+import { journalOf, readLazily } from '../../run/index.js'
 import { hadToolsOutside, wasSandboxed, type Holdout, type BestResult } from './records.js'
 import { gainOf } from './rules.js'
 import { measure, type Climb } from './trials.js'
@@ -17,7 +17,7 @@ export function scoreHoldout(climb: Climb, best: BestResult): Promise<Holdout> {
   async function body({ commit }: BestResult): Promise<Holdout> {
     const outcome = await measure(climb, commit, 'test')
     if (!outcome.ok) {
-      const advice = 'If the cause lies outside the commit, mend it and fork from the step "holdout".'
+      const advice = 'If the cause lies outside the commit, fix it and fork from the step "holdout".'
       const what = `the best commit, ${commit}, broke its contract on the test set, so there is no held-out score.`
       throw new StepbookError('holdout_failed', `${what} ${advice}\n${outcome.violation.message}`)
     }
@@ -49,12 +49,12 @@ function mentions(journal: string, text: string): boolean {
   return false
 }
 
-/** The runs beside this one that scored the same rows, be they forks or not, and this one if another climb in it did. */
+/** The runs in the same folder that scored the same test rows, including this run if another of its climbs did. */
 async function runsThatScored(runFolder: string, testDigest: string, climbId: string): Promise<string[]> {
   const runs = path.dirname(runFolder)
   const found: string[] = []
   for (const run of fs.readdirSync(runs).sort()) {
-    const journal = path.join(runs, run, 'journal.ndjson')
+    const journal = journalOf(path.join(runs, run))
     // Most journals are of other work, and are not worth parsing.
     if (!fs.existsSync(journal) || !mentions(journal, testDigest)) continue
     const isThis = (id: string): boolean => run === path.basename(runFolder) && id === `${climbId}/holdout/score`
@@ -71,7 +71,7 @@ async function runsThatScored(runFolder: string, testDigest: string, climbId: st
   return found
 }
 
-/** A self-reported test set has no rows to know it by, so only the runs that this one was forked from can be asked. */
+/** A self-reported test set has no digest, so only the runs that this one was forked from can be checked. */
 async function originalsThatScored(runFolder: string, records: JournalRecord[], climbId: string): Promise<string[]> {
   const found: string[] = []
   for (const { run } of records.filter((record) => record.type === 'fork')) {

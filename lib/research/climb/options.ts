@@ -6,7 +6,7 @@ import type { DataSplit } from '../data/store.js'
 import type { Direction, Metric } from '../metrics.js'
 import type { ContractDefinition } from '../script-contract.js'
 
-/** An agent's options, but for those that the climb sets. */
+/** An agent's options, except those that the climb sets. */
 export type Role = Omit<AgentOptions, 'prompt' | 'output' | 'workspace' | 'thread'>
 
 /** The harness scores the scripts' predictions. */
@@ -20,7 +20,7 @@ export interface SelfReported {
   /** What the score is called. */
   selfReported: string
   direction: Direction
-  /** The least and the most that it can be. */
+  /** The minimum and maximum valid score. */
   range?: [number, number]
 }
 
@@ -31,13 +31,13 @@ export interface ClimbOptions {
   /** The climb adds the result file, and the flags `--seed`, `--split` and, with data, `--data-path`. */
   contract: Omit<ContractDefinition<unknown>, 'result'>
   score: Measured | SelfReported
-  /** The most experiments to make. */
+  /** The maximum number of experiments. */
   experiments: number
   /** Stop after this many in a row that were not kept. */
   patience?: number
   /** Stop once the validation score is this good. */
   target?: number
-  /** The least gain that is kept, or how many baseline seeds to measure it from. Default `{ seeds: 5 }`. */
+  /** The minimum gain to keep, or how many baseline seeds to estimate it from. Default `{ seeds: 5 }`. */
   minGain?: number | { seeds: number }
   /** Globs for the files that an experiment may not add, change or delete. */
   protect?: string[]
@@ -49,9 +49,9 @@ export interface ClimbOptions {
   /** With one, even `{}`, each proposal must be approved before it is implemented. */
   critic?: Role
   implementer?: Role
-  /** Caps on the experiments alone. Spending them still ends in the held-out score and the report. */
+  /** Caps on the experiments alone. If they run out, the held-out score and the report are still produced. */
   limits?: Limits
-  /** The top of a git repository, relative to the workspace around it. */
+  /** The root of a git repository, relative to the enclosing workspace. */
   workspace?: string
   /** Other copies of the labels, relative to the repository. They are hidden even if the envelope shows them. */
   hide?: string[]

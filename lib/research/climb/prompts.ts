@@ -5,7 +5,7 @@ import type { Harness } from './harness.js'
 import type { Baseline, Experiment } from './records.js'
 import { bestOf, formatScore, isKept, minGainOf } from './rules.js'
 
-/** The history stays short however long the climb: so many of the latest experiments, and so many that were kept. */
+/** Prompts list this many of the latest experiments, and this many of the latest that were kept. */
 const HISTORY_LENGTH = 12
 
 /** What the proposer answers. */
@@ -19,7 +19,7 @@ export const critiqueSchema = z.object({ approve: z.boolean(), reason: z.string(
 
 export type Proposal = z.infer<typeof proposalSchema>
 
-/** All that the agents of an experiment are told of the climb. */
+/** Everything that an experiment's agents are told about the climb. */
 export interface PromptContext {
   goal: string
   protect: readonly string[]
@@ -40,7 +40,7 @@ export function critiquePrompt(promptContext: PromptContext, proposal: Proposal)
   return sections(briefing(promptContext), historyOf(promptContext), described(proposal), task)
 }
 
-/** Asks for a proposal to be made or, given a violation, for the last try to be mended. */
+/** Asks for a proposal to be implemented or, given a violation, for the last attempt to be fixed. */
 export function implementationPrompt(promptContext: PromptContext, proposal: Proposal, violation?: Violation): string {
   const task = violation
     ? `The files hold a try at this experiment, which failed (${violation.code}). Mend it.\n\n${violation.message}`

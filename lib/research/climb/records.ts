@@ -31,11 +31,11 @@ const experimentSchema = z.object({
   number: z.int(),
   title: z.string(),
   plan: z.string(),
-  /** `rejected` was never trained, and `failed` gave no score. */
+  /** `rejected` was never trained, and `failed` produced no score. */
   status: z.enum(['kept', 'reverted', 'rejected', 'failed']),
   reason: z.string(),
   score: number.optional(),
-  /** The least gain that it was held to. */
+  /** The minimum gain that it needed in order to be kept. */
   minGain: number.optional(),
   commit: z.string().optional(),
   diff: z.string().optional(),
@@ -45,7 +45,7 @@ const holdoutSchema = z.object({
   score: number,
   /** A 95% bootstrap interval. A self-reported score has none, and nor has a test set of very few groups. */
   interval: z.tuple([number, number]).nullable(),
-  /** How much better validation looked: above 0, selection flattered the winner. */
+  /** How much better the validation score was than this one. Above 0, it suggests overfitting to the validation set. */
   gap: number,
   selfReported: z.boolean(),
   /** False if a command had no sandbox, a tool ran outside a climb, or the score is self-reported. */
@@ -60,7 +60,7 @@ const stoppedBySchema = z.enum(['target', 'patience', 'experiments', 'limits'])
 
 /** What a climb began from. */
 export type Setup = z.infer<typeof setupSchema>
-/** The validation score of the starting commit, and the least gain that counts. */
+/** The validation score of the starting commit, and the minimum gain to keep. */
 export type Baseline = z.infer<typeof baselineSchema>
 /** One proposal and what came of it. */
 export type Experiment = z.infer<typeof experimentSchema>
@@ -76,7 +76,7 @@ export interface BestResult {
   experiment: number
 }
 
-/** All that a journal says of one climb. */
+/** One climb, as recorded in the journal. */
 export interface ClimbSummary {
   setup: Setup
   baseline?: Baseline
@@ -138,7 +138,7 @@ function spendWithin(records: readonly JournalRecord[], parent: string): Spend {
     .reduce<Spend>((total, { spend }) => addSpend(total, spend), NO_SPEND)
 }
 
-/** What the file tools would not let an experiment's agents do. */
+/** The messages of the calls that the file tools refused in an experiment. */
 function refusalsWithin(steps: readonly { id: string; kind: string; error?: unknown }[], parent: string): string[] {
   return steps
     .filter(({ id, kind }) => kind === 'tool' && id.startsWith(`${parent}/`))

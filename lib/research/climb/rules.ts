@@ -1,7 +1,7 @@
 import type { Direction } from '../metrics.js'
 import type { Baseline, Experiment, BestResult, StoppedBy } from './records.js'
 
-/** Scores are sums of binary fractions, so a gain that equals the least on paper may fall short of it by this much. */
+/** Tolerance for floating-point error, so that a gain equal to the minimum is kept. */
 const ROUNDING = 1e-9
 
 interface Rules {
@@ -11,7 +11,7 @@ interface Rules {
   target?: number
 }
 
-/** How much better one score is than another, whichever way is up. */
+/** How much better `to` is than `from`, in the metric's direction. */
 export function gainOf(direction: Direction, from: number, to: number): number {
   return direction === 'maximize' ? to - from : from - to
 }
@@ -32,12 +32,12 @@ export function bestOf(baseline: Baseline, history: readonly Experiment[]): Best
   return { score, commit, experiment: number }
 }
 
-/** The least gain that counts now: the one that the best so far was held to. */
+/** The current minimum gain: the one that applied to the best experiment so far. */
 export function minGainOf(baseline: Baseline, history: readonly Experiment[]): number {
   return history.findLast(isKept)?.minGain ?? baseline.minGain
 }
 
-/** Why no further experiment is to be made, if none is. */
+/** The reason to stop the climb, if there is one. */
 export function whyStop(rules: Rules, best: BestResult, history: readonly Experiment[]): StoppedBy | undefined {
   const { direction, experiments, patience = Infinity, target } = rules
   if (target !== undefined && gainOf(direction, target, best.score) >= 0) return 'target'

@@ -30,7 +30,7 @@ export function checkLabels(runFolder: string, { data, metric }: Measured): void
   }
 }
 
-/** A file of predictions: one that the metric takes for each of so many rows. */
+/** The schema of a predictions file: one valid prediction for each of `count` rows. */
 export function predictionsSchema({ prediction }: Metric, count: number): z.ZodType<Prediction[]> {
   return z.array(z.object({ [ROW_ID]: z.int(), prediction })).superRefine((rows, context) => {
     const given = new Set(rows.map((row) => row[ROW_ID]))
@@ -65,6 +65,6 @@ function labelsOf(labelRows: readonly LabelRow[], metric: Metric, { source }: Da
     const parsed = metric.label.safeParse(read(label))
     if (parsed.success) return parsed.data
     const why = `${metric.name} cannot score the label "${label}". ${parsed.error.issues[0]?.message}`
-    throw new StepbookError('bad_labels', `${source}, line ${line}: ${why}. Mend it, or choose another metric.`)
+    throw new StepbookError('bad_labels', `${source}, line ${line}: ${why}. Fix it, or choose another metric.`)
   })
 }

@@ -18,7 +18,7 @@ export interface Climb {
   harness: Harness
 }
 
-/** Scores a commit from a checkout of its own, so that nothing which an agent or the check left behind has a part in it. */
+/** Scores a commit in a fresh checkout, so that files left by an agent or by the check cannot affect the score. */
 export function measure(
   { id, harness }: Climb,
   commit: string,
@@ -41,7 +41,7 @@ export async function evaluate(climb: Climb, commit: string): Promise<Outcome<Me
   return measure(climb, commit, 'validation')
 }
 
-/** A commit's score with each seed that `minGain` asks for, given that with the first. */
+/** A commit's score with each seed that `minGain` asks for. `first` is its score with the first seed. */
 export async function acrossSeeds(climb: Climb, commit: string, first: number): Promise<Outcome<number[]>> {
   const { minGain = DEFAULT_MIN_GAIN } = climb.options
   const scores = [first]

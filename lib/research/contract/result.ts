@@ -6,14 +6,15 @@ import { clip } from '../../formats/phrases.js'
 import { readText } from '../../formats/text.js'
 import { z } from '../../index.js'
 import { cellReader, textOf } from '../data/cells.js'
-import { readTable, type Row } from '../data/table.js'
+import { readTable } from '../data/table.js'
+import type { Row } from '../data/types.js'
 import { violated, type Outcome, type Violation } from './violation.js'
 
 const MAX_MIB = 64
-/** Python writes these where JSON has no word. The first branch passes over strings. */
+/** Python writes these, although they are not JSON. The first alternative skips strings. */
 const BARE_NOT_FINITE = /"(?:[^"\\]|\\.)*"|(-?Infinity|NaN)/g
 
-/** The file that scripts must leave. */
+/** The file that the scripts must write. */
 export interface ResultFile<Value> {
   /** Relative to the workspace. Its ending is `.json`, `.jsonl` or `.csv`. */
   file: string
@@ -26,7 +27,7 @@ interface Document {
   placeOf(path: readonly PropertyKey[]): string
 }
 
-/** Reads what a script left, and trusts none of it. */
+/** Reads and validates a script's result file, which is untrusted. */
 export async function readResult<Value>(workspace: string, result: ResultFile<Value>): Promise<Outcome<Value>> {
   const { file, schema } = result
   const location = path.join(fs.realpathSync(workspace), file)

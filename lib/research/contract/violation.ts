@@ -3,7 +3,7 @@ import type { ExecResult } from '../../index.js'
 
 const KEPT_OUTPUT = 1500
 
-/** How a script broke its contract. The message is written for the model that must mend it. */
+/** How a script broke its contract. The message is written for the model that must fix it. */
 export interface Violation {
   code: 'crash' | 'timeout' | 'missing' | 'malformed' | 'not_finite' | 'out_of_range'
   message: string

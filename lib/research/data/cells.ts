@@ -10,7 +10,7 @@ export function isMissing(text: string): boolean {
   return MISSING.test(text)
 }
 
-/** The number that text spells. Unlike `Number`, it does not take a blank for 0, and it knows Python's `nan` and `inf`. */
+/** Parses a number. Unlike `Number`, it does not read a blank as 0, and it accepts Python's `nan` and `inf`. */
 export function numberIn(text: string): number | undefined {
   if (DECIMAL.test(text)) return Number(text)
   return NOT_FINITE.test(text) ? NaN : undefined
@@ -21,7 +21,7 @@ export function textOf(cell: unknown): string {
   return typeof cell === 'string' ? cell : cell === undefined || cell === null ? '' : JSON.stringify(cell)
 }
 
-/** Gives a function that makes a cell's text a number if this schema asks for one, since CSV has no types. */
+/** Returns a function that converts a cell to a number if this schema expects one, since CSV has no types. */
 export function cellReader(schema: z.core.$ZodType): (text: string) => string | number {
   const { type } = jsonSchemaOf(schema)
   return type === 'number' || type === 'integer' ? (text) => numberIn(text) ?? text : (text) => text

@@ -1,7 +1,7 @@
 import { messageOf, StepbookError } from '../../errors.js'
 import { listOf } from '../../formats/phrases.js'
 import { isMissing } from './cells.js'
-import type { Table } from './table.js'
+import type { Table } from './types.js'
 
 const DELIMITERS = [',', ';', '\t', '|']
 const SAMPLED_LINES = 20
@@ -59,11 +59,11 @@ async function linesOf(text: string, delimiter: string, maxLines?: number): Prom
   return lines
 }
 
-/** The delimiter that gives the header the most columns. One that gives the first rows as many is preferred. */
+/** The delimiter that splits the header into the most columns, preferring one under which the first rows match it. */
 async function delimiterOf(text: string): Promise<string> {
   const trials = await Promise.all(
     DELIMITERS.map(async (delimiter) => {
-      // The wrong delimiter makes quotes look misplaced. With the right one, the full reading reports the fault.
+      // The wrong delimiter makes quotes look misplaced. With the right one, the full parse reports the error.
       const sample = await linesOf(text, delimiter, SAMPLED_LINES)
         .catch(() => linesOf(text, delimiter, 1))
         .catch(() => [])

@@ -3,7 +3,7 @@ import { digestOf } from '../../formats/digest.js'
 import { seededRandom, shuffled } from '../random.js'
 import { groupsOf } from '../statistics.js'
 import { textOf } from './cells.js'
-import type { Row } from './table.js'
+import type { Row } from './types.js'
 
 export const SETS = ['train', 'validation', 'test'] as const
 export type SetName = (typeof SETS)[number]
@@ -34,7 +34,7 @@ export interface Duplicates {
   lines: number[][]
 }
 
-/** Deals rows into the three sets. Each comes out shuffled, since the order of a file often gives its labels away. */
+/** Splits rows into the three sets. Each is shuffled, since the order of a file often leaks its labels. */
 export function partition(rows: readonly Row[], plan: Plan, file: string): Sets {
   const { key, group, stratum } = plan
   const random = seededRandom(plan.seed)
@@ -64,8 +64,8 @@ export function crossingDuplicates(sets: Sets, features: readonly string[]): Dup
 }
 
 /**
- * Lays the units end to end, and gives each to the set in whose share a point of it falls. The point differs between
- * strata, or all the small ones would round the same way and be missing from a set.
+ * Lays the units end to end, and assigns each to the set whose share contains a chosen point in it. The point differs
+ * between strata, or all small strata would round the same way and be missing from a set.
  */
 function assignToSets(
   units: readonly Row[][],

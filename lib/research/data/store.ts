@@ -5,7 +5,8 @@ import { StepbookError } from '../../errors.js'
 import { z } from '../../index.js'
 import { textOf } from './cells.js'
 import { SETS, type Duplicates, type SetName, type Sets } from './partition.js'
-import { tableText, type Format } from './table.js'
+import { tableText } from './table.js'
+import type { Format } from './types.js'
 
 /** The column that ties a prediction to its row. It counts from 0 in each set, and so tells nothing of the source. */
 export const ROW_ID = 'row_id'
@@ -30,7 +31,7 @@ export interface DataSplit {
 
 const labelRowsSchema = z.array(z.object({ line: z.int(), label: z.string(), group: z.string().optional() }))
 
-/** The label of a held-out row, whose id is its place in the list. */
+/** The label of a held-out row. The row's id is its index in the list. */
 export type LabelRow = z.infer<typeof labelRowsSchema>[number]
 
 /** Stores the sets, with the labels of the held-out ones in files of their own. */
@@ -52,7 +53,7 @@ export function writeSets(runFolder: string, split: DataSplit, sets: Sets, group
   }
 }
 
-/** Gives a script the training set, and one held-out set without its labels. */
+/** Copies the training set, and one held-out set without its labels, to a folder for scripts. */
 export function copySets(runFolder: string, split: DataSplit, heldOut: HeldOut, to: string): void {
   fs.mkdirSync(to)
   for (const name of ['train', heldOut].map((set) => `${set}.${split.format}`)) {

@@ -4,22 +4,7 @@ import { isObject } from '../../formats/json.js'
 import { readText } from '../../formats/text.js'
 import { textOf } from './cells.js'
 import { badTable, csvLine, parseCsv } from './csv.js'
-
-export type Format = 'csv' | 'jsonl'
-
-/** The rows of a file, in its order. */
-export interface Table {
-  format: Format
-  columns: string[]
-  rows: Row[]
-}
-
-export interface Row {
-  /** Where the row ends in its file, counted from 1. */
-  line: number
-  /** From CSV, every value is text. */
-  cells: Record<string, unknown>
-}
+import type { Format, Row, Table } from './types.js'
 
 /**
  * Reads CSV or JSON Lines as people save them, or throws `bad_table` with the line and the cause. It is not a step, so

@@ -1,8 +1,8 @@
-// What a table may mean as it stands, and more often has by mistake. No message names a row, which may be held out.
+// Warnings about data that is valid but probably a mistake. No message names a row, since it may be held out.
 import { listOf } from '../../formats/phrases.js'
 import { groupsOf } from '../statistics.js'
 import { isMissing, numberIn, textOf } from './cells.js'
-import type { Table } from './table.js'
+import type { Table } from './types.js'
 
 /** A decimal comma, or marks between thousands. */
 const LOCAL_NUMBER = /^[+-]?\d[\d.,\s']*\d$/

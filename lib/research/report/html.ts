@@ -7,7 +7,7 @@ export type { Markup }
 
 type Piece = Markup | string | number | false | null | undefined | readonly Piece[]
 
-/** A template in which text stays text, whoever wrote it. */
+/** A template tag that escapes every interpolated value, except `Markup`. */
 export function html(literals: TemplateStringsArray, ...pieces: Piece[]): Markup {
   return new Markup(literals.reduce((source, literal, index) => source + sourceOf(pieces[index - 1]) + literal))
 }

@@ -8,7 +8,7 @@ import { STYLE } from './style.js'
 
 const STOP_REASONS: Record<StoppedBy, string> = {
   target: 'It reached its target.',
-  patience: 'Its patience ran out.',
+  patience: 'It stopped after too many experiments in a row that were not kept (patience).',
   experiments: 'It made all of its experiments.',
   limits: 'It spent its limits.',
 }
@@ -61,7 +61,7 @@ function headline({ setup, baseline, experiments, holdout, holdoutFailure }: Cli
   }
   const why = holdoutFailure
     ? html`<pre>${holdoutFailure}</pre>`
-    : html`<p>The climb has not finished. The scores below were selected on, so none of them is a result.</p>`
+    : html`<p>The climb has not finished. The scores below were used to choose the winner, so they are optimistic.</p>`
   return html`<h1>Held-out ${setup.metric}</h1>
     <p class="headline">Not scored</p>
     ${why}`
@@ -76,7 +76,7 @@ function holdoutText({ interval, gap }: Holdout, best: number, baseline: Baselin
     </p>`
 }
 
-/** Every reason not to take the headline at its word. */
+/** Every reason to doubt the held-out score. */
 export function cautions({ setup: { data }, holdout, sandboxed, toolsOutside }: ClimbSummary): string[] {
   const { count = 0, lines = [] } = data?.duplicates ?? {}
   const earlier = holdout?.scoredBefore ?? []
@@ -90,7 +90,7 @@ export function cautions({ setup: { data }, holdout, sandboxed, toolsOutside }: 
       !holdout.selfReported &&
       'The test set has too few rows or groups to give an interval.',
     earlier.length > 0 &&
-      `This test set was scored before, in run ${listOf(earlier)}. Choosing between such runs selects on it.`,
+      `This test set was scored before, in run ${listOf(earlier)}. Choosing the best of such runs makes the score optimistic.`,
     count > 0 &&
       `${count} rows have a duplicate in another set, such as lines ${listOf(lines[0]?.map(String) ?? [])} of the data.`,
   ].filter((caution) => caution !== false)
@@ -104,7 +104,7 @@ function facts(climb: ClimbSummary, { runId, branch }: Origin): [string, string]
   const known: [string, string | undefined][] = [
     ['Goal', setup.goal],
     ['Experiments', stoppedBy ? `${tally} ${STOP_REASONS[stoppedBy]}` : tally],
-    ['Least gain kept', baseline && `${formatScore(minGainOf(baseline, experiments))}, ${source}`],
+    ['Minimum gain', baseline && `${formatScore(minGainOf(baseline, experiments))}, ${source}`],
     ['Rows', rows && `${rows.train} train, ${rows.validation} validation, ${rows.test} test`],
     ['Cost', `${costOf(spend)} · ${commandSeconds.toFixed(1)} s of training and checks`],
     ['Best commit', `${(baseline ? bestOf(baseline, experiments) : setup).commit.slice(0, 10)} on ${branch}`],

@@ -17,7 +17,7 @@ export async function post(path: string, body: object = {}): Promise<{ id: strin
   return (await request(path, { method: 'POST', body: JSON.stringify(body) })).json() as Promise<{ id: string }>
 }
 
-/** Reads a stream of events to its end. EventSource could neither send a header nor tell why it was turned down. */
+/** Reads a stream of events to its end. EventSource can neither send a header nor report why a request was rejected. */
 export async function listen(path: string, onEvent: (event: RunEvent) => void, signal: AbortSignal): Promise<void> {
   const { body } = await request(path, { signal })
   const parser = createParser({
@@ -37,6 +37,6 @@ async function request(path: string, options: RequestInit = {}): Promise<Respons
 }
 
 function unreachable(): never {
-  const advice = 'Runs go on without it. Start "stepbook serve" again, and open the address that it prints.'
+  const advice = 'Runs continue without it. Start "stepbook serve" again, and open the address that it prints.'
   throw new StepbookError('unreachable', `the server cannot be reached. ${advice}`)
 }

@@ -40,7 +40,7 @@ export interface Action {
   error?: unknown
 }
 
-/** Something that a person asks for, which takes a moment and may be refused. A refusal stays until `version` changes. */
+/** The state of a user's action, which takes a moment and may be rejected. The error stays until `version` changes. */
 export function useAction(version?: unknown): Action {
   const [state, setState] = useState<Omit<Action, 'start'>>({ isBusy: false })
   useEffect(() => setState((last) => (last.error === undefined ? last : { isBusy: false })), [version])
@@ -56,7 +56,7 @@ export function useAction(version?: unknown): Action {
   return { ...state, start }
 }
 
-/** A number that goes up this often, while the page can be seen. */
+/** A counter that increases every `ms`, while the page is visible. */
 export function useTick(ms: number, isOn = true): number {
   const [tick, setTick] = useState(0)
   const isVisible = useVisible()

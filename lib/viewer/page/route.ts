@@ -1,4 +1,4 @@
-// Every place has an address after the `#`, so links and the back button work, also in an exported file.
+// Every view has an address after the `#`, so links and the back button work, also in an exported file.
 import { useEffect, useState } from 'preact/hooks'
 
 interface Route {
@@ -23,7 +23,7 @@ export function go(link: string): void {
   location.hash = link
 }
 
-/** Goes there at once, and adds nothing to the browser's history. */
+/** Navigates without adding to the browser's history. */
 export function replace(link: string): void {
   history.replaceState(null, '', link)
   dispatchEvent(new HashChangeEvent('hashchange'))

@@ -4,7 +4,7 @@ import { summarizeClimb, cautions, chartImage, formatScore, type ClimbSummary } 
 import type { LoadedRun, PastStep } from '../../run/index.js'
 import type { ClimbView } from '../api-types.js'
 
-/** How a hill-climb stands, if this step is one. */
+/** The progress of a hill-climb, if this step is one. */
 export function climbOf(run: LoadedRun, step: PastStep): ClimbView | undefined {
   const climb = summaryIfClimb(run, step)
   if (!climb) return undefined
@@ -28,7 +28,7 @@ export function climbOf(run: LoadedRun, step: PastStep): ClimbView | undefined {
   }
 }
 
-/** A climb is made of plain steps, so it is known by their names and by what they gave. */
+/** A climb is made of plain steps, so it is recognized by their names and outputs. */
 function summaryIfClimb({ history, records }: LoadedRun, { id }: PastStep): ClimbSummary | undefined {
   if (!history.get(`${id}/setup`) || !history.get(`${id}/publish`)) return undefined
   try {

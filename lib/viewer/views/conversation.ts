@@ -74,7 +74,7 @@ function turnOf(run: LoadedRun, step: PastStep, truncator: Truncator): Turn {
   return { type: 'call', ...common, call: callOf(step.name, input, truncator), result }
 }
 
-/** The calls that have no step: they wait for leave or for their turn, or the envelope ruled them out. */
+/** The calls that have no step: they are waiting for permission or for their turn, or the envelope rejected them. */
 function notRun({ read }: LoadedRun, calls: ToolCall[], steps: PastStep[]): ToolCall[] {
   const inputs = steps.filter(({ kind }) => kind === 'tool').map(({ input }) => read(input))
   return calls.filter(({ malformed, input }) => {

@@ -8,7 +8,7 @@ import type { Row } from '../api-types.js'
 
 const BATCH = 2000
 
-/** Gives each row once, and again whenever it has changed. A completed step never does, so it is not looked at again. */
+/** Returns each row once, and again whenever it changes. A completed step never changes, so it is not checked again. */
 export class RowChanges {
   private seen = 0
   private readonly unsettled = new Map<string, string>()

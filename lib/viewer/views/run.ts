@@ -16,10 +16,10 @@ import { callOf } from './calls.js'
 import { Truncator } from './truncator.js'
 
 const MAX_WARNINGS = 100
-/** More states than this in one place make a picture that nobody can read. */
+/** More sibling states than this make a graph unreadable. */
 const MAX_STATES = 30
 
-/** A run as it stands now. The time of one that is running counts up to this moment. */
+/** The current state of a run. If it is running, its time counts up to this moment. */
 export function runView(liveRun: LiveRun): RunView {
   const { header, history, settings, status, runLevelRecords, records, folder, damage } = liveRun
   const now = Date.now()
@@ -65,7 +65,7 @@ export function graphView(liveRun: LiveRun): State {
   return graphOf(liveRun, MAX_STATES)
 }
 
-/** Of a damaged journal there are none, since the answers may lie in what cannot be read. */
+/** Returns none for a damaged journal, since the answers may be in the part that cannot be read. */
 function openQuestions({ history, status, damage, read }: LiveRun): Waiting[] {
   if (damage !== undefined || status === 'completed') return []
   if (history.end?.waiting) return history.end.waiting
@@ -77,7 +77,7 @@ function openQuestions({ history, status, damage, read }: LiveRun): Waiting[] {
   })
 }
 
-/** Nobody should allow what they have seen only part of, so this is never cut. */
+/** Never truncated, since nobody should approve a call that they have seen only part of. */
 function callToApprove({ history }: LiveRun, { id, message }: Waiting): Call | undefined {
   const step = history.get(id)
   if (step?.name !== 'approve' || step.parent?.kind !== 'agent') return undefined

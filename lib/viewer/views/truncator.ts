@@ -5,13 +5,13 @@ import type { DisplayValue } from '../api-types.js'
 
 const LIMITS = { valueCharacters: 50_000, textCharacters: 6000, items: 300 }
 
-/** Cuts what is sent down to what a person will read, unless the whole is asked for, and knows whether it has. */
+/** Truncates what is sent to the page, unless `whole` is set, and records whether it cut anything. */
 export class Truncator {
   hasCut = false
 
   constructor(private readonly whole = false) {}
 
-  /** A stored value may be missing or damaged, which is no reason to show nothing else. */
+  /** A stored value may be missing or damaged. That is reported in its place, so the rest of the step still shows. */
   value(read: () => unknown): DisplayValue | undefined {
     try {
       const value = read()

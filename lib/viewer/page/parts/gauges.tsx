@@ -9,13 +9,13 @@ export interface GaugeData {
   label: string
   used: string
   limit?: string
-  /** Of the cap, if there is one. */
+  /** The fraction of the cap that is used, if there is a cap. */
   share?: number
   /** The part of `used` that was reserved for calls which were cut off. */
   unconfirmed?: string
 }
 
-/** A reading for each cap. Cost and time are there with or without one. */
+/** A gauge for each cap. Cost and time have one even without a cap. */
 export function gaugesOf(spend: Partial<RunSpend> & { steps?: number }, caps: Limits): GaugeData[] {
   const measures: [keyof Limits, string, number | null | undefined, (value: number) => string][] = [
     ['max_rounds', 'rounds', spend.rounds, count],

@@ -1,11 +1,11 @@
 import type { Row, Segment } from '../../api-types.js'
 
-/** Of the whole width: each gap between two sittings, and all of the gaps together at most. */
+/** Percentages of the width: one gap between segments, and the maximum for all the gaps together. */
 const [GAP, ALL_GAPS] = [2.5, 30]
 
 /**
- * Gives the place of a moment, from 0 to 100. The time between two sittings takes a narrow gap however long it was, so
- * that a night of waiting does not squash the work.
+ * Returns a function from a time to its position, from 0 to 100. The time between two segments is a narrow gap however
+ * long it was, so that a night of waiting does not squash the work.
  */
 export function axisOf(segments: readonly Segment[]): (time: number) => number {
   const gap = Math.min(GAP, ALL_GAPS / segments.length)
@@ -30,7 +30,7 @@ export function secondsOf({ status, start, seconds }: Row, segments: readonly Se
   return seconds + (isRunning ? Math.max(0, now - Math.max(start, last.from)) / 1000 : 0)
 }
 
-/** The moment at which a step had run for this long, counting only the time in sittings. */
+/** The time at which a step had run for this long, counting only the time within segments. */
 export function momentAfter(start: number, seconds: number, segments: readonly Segment[]): number {
   let left = seconds * 1000
   for (const { from, to } of segments) {

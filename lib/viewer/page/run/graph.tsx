@@ -113,7 +113,7 @@ function currentKey(box: Box | undefined): string | undefined {
   return box?.state.current ? box.key : box?.boxes.map(currentKey).find(Boolean)
 }
 
-/** Brings the lit state into sight, and scrolls nothing else. */
+/** Scrolls the highlighted state into view, without scrolling anything else. */
 function centre(frame: HTMLElement | null): void {
   const highlighted = frame?.querySelector('[aria-current]')?.getBoundingClientRect()
   if (!frame || !highlighted) return

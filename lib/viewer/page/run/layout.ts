@@ -7,10 +7,10 @@ export const NODE_HEIGHT = 28
 const [PADDING, HEADING] = [10, 28]
 /** Labels are in a fixed-width font, so their width is known without measuring. */
 const CHARACTER_WIDTH = 7.25
-/** A graph of more states than this starts with its boxes shut, except for those that the run is in. */
+/** A graph with more states than this starts collapsed, except for the boxes that hold the current step. */
 const MAX_OPEN_STATES = 16
 
-/** A state with its place inside the box around it. */
+/** A state with its position inside its parent box. */
 export interface Box {
   key: string
   state: State
@@ -25,7 +25,7 @@ export interface Box {
   arrows: { points: Point[]; title: string }[]
 }
 
-/** Lays out each box on its own, innermost first. `chosen` has the boxes that a person has opened or shut. */
+/** Lays out each box on its own, innermost first. `chosen` has the boxes that the user has expanded or collapsed. */
 export function layOut(root: State, chosen: ReadonlyMap<string, boolean>): Box {
   const isSmall = sizeOf(root) <= MAX_OPEN_STATES
 

@@ -1,6 +1,6 @@
 import type { Row } from '../../api-types.js'
 
-/** A row where it stands in the timeline. */
+/** A row with its depth in the timeline's tree. */
 export interface Line {
   row: Row
   depth: number
@@ -12,7 +12,7 @@ export function parentOf(id: string): string {
   return id.slice(0, Math.max(0, id.lastIndexOf('/')))
 }
 
-/** The steps as a tree, parents first, without what is inside those that are shut. */
+/** The steps as a tree, parents first, without the descendants of collapsed steps. */
 export function treeLines(rows: ReadonlyMap<string, Row>, collapsed: ReadonlySet<string>): Line[] {
   const childrenByParent = new Map<string, Row[]>([['', []]])
   for (const row of rows.values()) {

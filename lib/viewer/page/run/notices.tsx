@@ -48,8 +48,8 @@ function Stop({ run }: { run: RunView }): VNode | null {
       return (
         <Notice tone="bad" title={titled('Crashed')}>
           <p>
-            Its process ended with no last word, so its time counts up to its last record. A resume goes on from there,
-            and repeats no finished step.
+            Its process died without recording an end, so its time counts up to its last record. A resume continues from
+            there, and repeats no finished step.
           </p>
         </Notice>
       )
@@ -78,12 +78,12 @@ function Override({ run, file, mayRefuse }: { run: string; file: string; mayRefu
     post(runPath(run, '/resume'), { override: textIn(data, 'reason') })
   return (
     <details>
-      <summary>Go on under a changed envelope</summary>
+      <summary>Continue under a changed envelope</summary>
       <Form label="Resume under a changed envelope" onSubmit={submit}>
         <label class="field">
           <span>
             Change <code>{file}</code>, then say why. The journal keeps the reason.
-            {mayRefuse && ' If you leave the file as it is, the call is refused and the run goes on.'}
+            {mayRefuse && ' If you leave the file as it is, the call is refused and the run continues.'}
           </span>
           <input name="reason" required />
         </label>
@@ -97,7 +97,7 @@ function Override({ run, file, mayRefuse }: { run: string; file: string; mayRefu
 
 function Warnings({ run: { id, warnings, warning_count, overrides } }: { run: RunView }): VNode {
   const messages = [
-    ...overrides.map((why) => ({ message: `The run went on by an override: ${why}`, step: '' })),
+    ...overrides.map((why) => ({ message: `The run continued under an override: ${why}`, step: '' })),
     ...warnings,
   ]
   const leftOut = warning_count - warnings.length

@@ -72,7 +72,7 @@ function Answer({ field, isCall, isRunning }: { field: Field; isCall: boolean; i
       </fieldset>
       {isRunning && (
         <p class="hint">
-          The run is still going, and takes an answer from here only once it stops. Let its other steps finish, or
+          The run is still running, and accepts an answer from here only once it stops. Let its other steps finish, or
           interrupt it. If it has a terminal, you can answer there now.
         </p>
       )}

@@ -10,10 +10,10 @@ import { Notice, Problem, sentence } from '../parts/notice.js'
 import { Badge } from '../parts/status.js'
 import { SourceContext } from '../source.js'
 
-/** Each asking is an SSH connection. */
+/** Each poll opens an SSH connection. */
 const POLL_MS = 30_000
 
-/** Where a run has gone, how it stands there, and how to get it back. */
+/** Which host has a run, its status there, and how to fetch it back. */
 export function RemoteNotice({ run: { id, target } }: { run: RunView }): VNode {
   const { isLive } = useContext(SourceContext)
   return (
@@ -21,7 +21,7 @@ export function RemoteNotice({ run: { id, target } }: { run: RunView }): VNode {
       {isLive && target && <RemoteDetails id={id} />}
       <p>
         Below is the last copy that this machine has. Once it has stopped, <code>stepbook remote fetch {id}</code>{' '}
-        brings it home.
+        fetches it back.
       </p>
     </Notice>
   )
@@ -30,7 +30,7 @@ export function RemoteNotice({ run: { id, target } }: { run: RunView }): VNode {
 function RemoteDetails({ id }: { id: string }): VNode {
   const { value, error } = useLoaded(() => get<RemoteStatus>(runPath(id, '/remote')), useTick(POLL_MS))
   if (error !== undefined) return <Problem error={error} />
-  if (!value) return <p class="hint">Asking how it stands there…</p>
+  if (!value) return <p class="hint">Checking its status on that host…</p>
   const { status, step, spend, reason, deadline } = value
   const facts = [
     step && `at ${step}`,

@@ -21,7 +21,7 @@ interface TimelineProps {
   now: number
 }
 
-/** Every step as a line of a tree, with a bar for when it ran. Only the lines in sight are drawn. */
+/** Every step as a line of a tree, with a bar for when it ran. Only the visible lines are drawn. */
 export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
   const [search, setSearch] = useState('')
   const [collapsed, setCollapsed] = useState<ReadonlySet<string>>(new Set())
@@ -34,7 +34,7 @@ export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
     () => (selected === '' ? -1 : lines.findIndex(({ row }) => row.id === selected)),
     [lines, selected],
   )
-  // Once a step is closed, the arrow keys go on from where it was.
+  // Once a step is closed, the arrow keys continue from where it was.
   const cursor = useMemo(() => ({ current: -1 }), [search])
   if (at >= 0) cursor.current = at
   const { frame, blocks, onScroll, reveal } = useWindow(lines.length, run.status === 'running' && selected === '')
@@ -128,7 +128,7 @@ interface BlockProps {
   first: number
   lines: Line[]
   draw: (line: Line, index: number) => VNode
-  /** Changes whenever `draw` would draw the same lines otherwise. */
+  /** Changes whenever `draw` would draw the same lines differently. */
   version: string
 }
 

@@ -13,7 +13,9 @@ interface VisibleBlocks {
   reveal: (index: number) => void
 }
 
-/** Which lines of a long list are in sight. While it `follows`, a list that was scrolled to its end stays there. */
+/**
+ * Which lines of a long list are visible. With `follows`, a list that was scrolled to its end stays there as it grows.
+ */
 export function useWindow(length: number, follows: boolean): VisibleBlocks {
   const frame = useRef<HTMLDivElement>(null)
   const wasAtEnd = useRef(follows)

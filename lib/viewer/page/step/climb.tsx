@@ -13,7 +13,9 @@ export function Climb({ run, climb }: { run: string; climb: ClimbView }): VNode 
           {holdout.interval && <small>95% interval {holdout.interval.join(' to ')}</small>}
         </p>
       ) : (
-        <p class="hint">There is no held-out score. Those below are selected on, so none of them is a result.</p>
+        <p class="hint">
+          There is no held-out score. Those below were used to choose the winner, so they are optimistic.
+        </p>
       )}
       {cautions.map((caution) => (
         <p class="notice attention">{caution}</p>

@@ -30,14 +30,14 @@ interface StepPanelProps {
 export function StepPanel({ run, id, row, now }: StepPanelProps): VNode {
   const source = useContext(SourceContext)
   const [whole, setWhole] = useState(false)
-  // A round goes on after its model step has completed.
+  // A round continues after its model step has completed.
   const isFinal = row?.status === 'completed' && row.kind !== 'model'
   const version = `${whole} ${isFinal || `${run.records} ${run.status}`}`
   const { value: step, error } = useLoaded(() => source.step(run.id, id, whole), version)
   const outcome = row?.kind === 'exec' && row.status === 'completed' ? row.note : step && brieflySpent(step.spend)
   const facts = row ? [row.kind, duration(secondsOf(row, run.sittings, now)), outcome] : []
   const card = useRef<HTMLElement>(null)
-  // Questions stand above it, and may have pushed it out of sight.
+  // Questions are shown above it, and may have pushed it out of view.
   useLayoutEffect(() => void card.current?.parentElement?.scrollTo(0, id === '' ? 0 : card.current.offsetTop), [])
   return (
     <section class="card step" ref={card} aria-label={id === '' ? 'Flow' : 'Step'} tabIndex={-1}>
@@ -87,7 +87,7 @@ function Breadcrumbs({ run, id }: { run: string; id: string }): VNode {
 function Contents({ run, step }: { run: RunView; step: StepView }): VNode {
   const { id, kind, status, input, output, error, attempts, conversation, diff, has_log, climb } = step
   const command = kind === 'exec' ? commandIn(input) : undefined
-  // These say it better than the records do, which are still there for whoever wants them.
+  // When there is a richer view, the raw input starts collapsed.
   const hasRicherView = Boolean(conversation ?? climb ?? diff ?? command)
   const isText = output && 'value' in output && typeof output.value === 'string'
   const given = input && !('value' in input && input.value === null) ? input : undefined
@@ -99,7 +99,7 @@ function Contents({ run, step }: { run: RunView; step: StepView }): VNode {
         </Section>
       )}
       {attempts.length > 0 && (
-        <Section title="Earlier tries">
+        <Section title="Earlier attempts">
           <ol class="attempts">
             {attempts.map((message) => (
               <li>{escapeControls(message)}</li>
