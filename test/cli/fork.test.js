@@ -30,7 +30,7 @@ t.test(
     t.equal(journalOf(p, 'one'), before)
     t.match(
       (await p.cli(['diff', 'one', 'two'])).stdout,
-      /part at the result of step outer\/b\/model.*- +text: B\n\+ +text: other.*output tokens +2 +3 +\+1/s,
+      /diverge at the result of step outer\/b\/model.*- +text: B\n\+ +text: other.*output tokens +2 +3 +\+1/s,
     )
   },
 )

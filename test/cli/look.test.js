@@ -154,7 +154,7 @@ t.test('diff finds a step that only one run has, and says when there is no diffe
     ['c', ''],
   ])
     await p.run(['--id', id], { env: { MORE } })
-  t.match((await p.cli(['diff', 'a', 'b'])).stdout, /part at step more, which only b has/)
+  t.match((await p.cli(['diff', 'a', 'b'])).stdout, /diverge at step more, which only b has/)
   t.equal((await p.cli(['diff', 'a', 'c', '--json'])).json.parting, null)
 })
 

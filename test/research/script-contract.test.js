@@ -66,5 +66,5 @@ t.test('a crash at any point neither loses a result nor lets a stale one count',
 t.test('a mistake in the definition or in the flags is an error', async (t) => {
   t.throws(() => contractFor({ result: { ...JSON_RESULT, file: '../out.json' } }), /inside the workspace/)
   t.throws(() => contractFor().run('run', {}), { code: 'bad_option', message: /"seed" has no value/ })
-  t.throws(() => contractFor().run('run', { seed: 1, epochs: 9 }), /no flag "epochs" open/)
+  t.throws(() => contractFor().run('run', { seed: 1, epochs: 9 }), /no flag "epochs" for run/)
 })
