@@ -16,12 +16,12 @@ export {
   type Limits,
   type SandboxSettings,
 } from './envelope/schema.js'
-export { Place } from './envelope/line.js'
+export { Place } from './envelope/wait-queue.js'
 export { addSpend, NO_SPEND, roundUsd, unconfirmed, type Charge, type Spend } from './envelope/spend.js'
 export { brieflySpent, tokens, unconfirmedNote } from './envelope/spend-text.js'
 export { isUnnamedTool, toolObjection, type ToolObjection } from './envelope/tools.js'
 
-/** A checked envelope, under the names that the journal gives its parts. */
+/** A validated envelope, with the field names that the journal uses. */
 export interface LoadedEnvelope {
   envelope: Envelope
   /** A hash of the content, whatever its layout. */
@@ -35,10 +35,10 @@ export async function loadEnvelope(source: string | Envelope | undefined): Promi
   if (source === undefined || source === '') {
     throw new Refusal('no_envelope', 'nothing runs without an envelope. Give one, as in --envelope envelope.json.')
   }
-  if (typeof source !== 'string') return checked(source, () => 'envelope', null)
+  if (typeof source !== 'string') return parseEnvelope(source, () => 'envelope', null)
 
   const document = parseJson(await readText(source), source)
-  const loaded = checked(document.value, (keys) => document.placeOf(keys), path.resolve(source))
+  const loaded = parseEnvelope(document.value, (keys) => document.placeOf(keys), path.resolve(source))
   if (loaded.envelope.prices) await assertTrusted(source)
   return loaded
 }
@@ -48,7 +48,7 @@ export function folderOf({ envelope_file }: Pick<LoadedEnvelope, 'envelope_file'
   return envelope_file === null ? process.cwd() : path.dirname(envelope_file)
 }
 
-function checked(
+function parseEnvelope(
   value: unknown,
   placeOf: (keys: readonly PropertyKey[]) => string,
   envelope_file: string | null,
@@ -57,10 +57,10 @@ function checked(
   return { envelope, envelope_id: digestOf(envelope).slice(0, 16), envelope_file }
 }
 
-/** Whoever can lower a price can lift `max_usd`. */
+/** Anyone who can edit the prices can bypass `max_usd`, so the file's owner and mode are checked. */
 async function assertTrusted(file: string): Promise<void> {
   const { uid, mode } = await stat(file)
   const refuse = (why: string): Refusal => new Refusal('untrusted_envelope', `${file}: it sets "prices", so ${why}`)
   if (uid !== 0 && uid !== process.getuid?.()) throw refuse('it must belong to you or to root. Use a copy of your own.')
-  if (mode & 0o002) throw refuse('it must not be world-writable. Mend that with chmod o-w.')
+  if (mode & 0o002) throw refuse('it must not be world-writable. Fix that with chmod o-w.')
 }

@@ -30,14 +30,14 @@ export const logsCommand = command({
   describe: "Print a run's records",
   builder: (yargs) =>
     yargs.positional('run', runArgument).options({
-      follow: { type: 'boolean', alias: 'f', describe: 'Go on printing, across resumes, until the run has completed' },
+      follow: { type: 'boolean', alias: 'f', describe: 'Keep printing, across resumes, until the run has completed' },
       ...logFlags,
     }),
 
   async handler({ run, dir, follow: follows, json, verbose }) {
-    const place = locateRun(run, dir)
+    const location = locateRun(run, dir)
     // `latest` may point at another run by the time that more is read.
-    const reader = readerOf(fs.existsSync(place) ? fs.realpathSync(place) : place)
+    const reader = readerOf(fs.existsSync(location) ? fs.realpathSync(location) : location)
     process.stdout.on('error', () => process.exit())
     const batches = follows ? follow(reader) : recordsOf(reader)
     for await (const batch of batches) {

@@ -6,11 +6,11 @@ import { printJson, printResult, Screen } from './screen.js'
 
 export const showCommand = command({
   command: 'show [run] [step]',
-  describe: "Show a run's steps, or one step whole",
+  describe: "Show a run's steps, or one step in full",
   builder: (yargs) =>
     yargs
       .positional('run', runArgument)
-      .positional('step', { type: 'string', describe: "A step's id, or an ending of just one" })
+      .positional('step', { type: 'string', describe: "A step's id, or a unique suffix of one" })
       .options({ ...dirFlag, ...jsonFlag })
       .option('otlp', { type: 'boolean', describe: 'Print OpenTelemetry spans', conflicts: ['json', 'step'] })
       .option('html', { ...text('html', "Write the run's page to this file"), conflicts: ['json', 'otlp', 'step'] }),
@@ -21,15 +21,15 @@ export const showCommand = command({
       const note = leftOut > 0 ? ` To keep it small, ${count(leftOut)} steps have no input or output in it.` : ''
       return new Screen().print(`Wrote ${html}.${note}`)
     }
-    const recording = await loadRun(locateRun(run, dir))
-    if (otlp) return printJson(toOtlp(recording))
+    const loaded = await loadRun(locateRun(run, dir))
+    if (otlp) return printJson(toOtlp(loaded))
 
     const { runLines, stepLines } = await import('./detail-lines.js')
     if (step === undefined) {
-      const details = runDetails(recording)
+      const details = runDetails(loaded)
       return json ? printJson(details) : printResult(runLines(details))
     }
-    const details = stepDetails(recording, findStep(step, allSteps(recording.history.root), 'a step of this run'))
+    const details = stepDetails(loaded, findStep(step, allSteps(loaded.history.root), 'a step of this run'))
     return json ? printJson(details) : printResult(stepLines(details))
   },
 })

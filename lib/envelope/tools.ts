@@ -7,18 +7,18 @@ export interface ToolObjection {
   tool: string
 }
 
-/** The objection to a call, if there is one. `spell` gives a name as it travels to a model, which may use either form. */
+/** Why a call is not allowed, if it is not. `toWireName` returns the name sent to models, which may use either form. */
 export function toolObjection(
   { allowed_tools, forbidden_tools = [] }: Envelope,
   name: string,
-  spell: (name: string) => string,
+  toWireName: (name: string) => string,
 ): ToolObjection | undefined {
-  const allowed = allowed_tools.find((tool) => tool === name) ?? allowed_tools.find((tool) => spell(tool) === name)
+  const allowed = allowed_tools.find((tool) => tool === name) ?? allowed_tools.find((tool) => toWireName(tool) === name)
   for (const pattern of forbidden_tools) {
     const pieces = pattern.split('*')
     if (matches(pieces, allowed ?? name)) return { rule: 'forbidden', tool: allowed ?? name }
-    const spelt = pieces.map((piece) => piece && spell(piece))
-    if (allowed === undefined && matches(spelt, name)) {
+    const wirePieces = pieces.map((piece) => piece && toWireName(piece))
+    if (allowed === undefined && matches(wirePieces, name)) {
       return { rule: 'forbidden', tool: pieces.length === 1 ? pattern : withPrefix(pieces[0] ?? '', name) }
     }
   }
@@ -35,7 +35,7 @@ function matches(pieces: string[], name: string): boolean {
   return new RegExp(`^${escaped.join('.*')}$`, 's').test(name)
 }
 
-/** Gives `shell_exec` back as `shell.exec`, when the pattern that caught it is `shell.*`. */
+/** Turns `shell_exec` back into `shell.exec`, when the pattern that matched it is `shell.*`. */
 function withPrefix(prefix: string, name: string): string {
   return prefix + name.slice(prefix.length)
 }

@@ -1,6 +1,6 @@
 import type { Envelope } from '../envelope.js'
 import type { LoadedRun, PastStep, RunSpend, Status, Waiting } from '../run/index.js'
-import { transcriptOf, type Utterance } from './transcript.js'
+import { transcriptOf, type TranscriptEntry } from './transcript.js'
 import { nodeOf, totalSpend, treeOf, type StepNode } from './tree.js'
 
 /** What `show RUN --json` prints. */
@@ -29,15 +29,15 @@ export interface StepDetails extends Omit<StepNode, 'error'> {
   input: unknown
   output: unknown
   error: unknown
-  /** The errors of its earlier tries. */
+  /** The errors of its earlier attempts. */
   attempts: unknown[]
   /** For an agent. */
-  conversation?: Utterance[]
+  conversation?: TranscriptEntry[]
 }
 
 /** A run with its tree of steps, but without their inputs and outputs. */
-export function runDetails(recording: LoadedRun): RunDetails {
-  const { header, records, history, settings, status, read } = recording
+export function runDetails(run: LoadedRun): RunDetails {
+  const { header, records, history, settings, status, read } = run
   const fork = records.findLast((record) => record.type === 'fork')
   return {
     id: header.id,
@@ -55,26 +55,26 @@ export function runDetails(recording: LoadedRun): RunDetails {
     step_count: history.root.steps,
     overrides: records.flatMap((record) => (record.type === 'resume' && record.override) || []),
     warnings: warningsOf(records),
-    steps: treeOf(recording),
+    steps: treeOf(run),
   }
 }
 
-/** One step whole, with its values decoded. */
-export function stepDetails(recording: LoadedRun, step: PastStep): StepDetails {
-  const { records, read } = recording
+/** One step in full, with its values decoded. */
+export function stepDetails(run: LoadedRun, step: PastStep): StepDetails {
+  const { records, read } = run
   return {
-    ...nodeOf(recording, step),
+    ...nodeOf(run, step),
     input: read(step.input),
     output: read(step.result?.output),
     error: read(step.result?.error),
     attempts: records.flatMap((record) =>
       record.type === 'attempt' && record.id === step.id ? [read(record.error)] : [],
     ),
-    conversation: step.kind === 'agent' ? transcriptOf(recording, step) : undefined,
+    conversation: step.kind === 'agent' ? transcriptOf(run, step) : undefined,
   }
 }
 
-/** Each warning once, though every resume gives it again. */
+/** Each warning once, although every resume records it again. */
 function warningsOf(records: LoadedRun['records']): { code: string; message: string }[] {
   const warnings = records.flatMap((record) => (record.type === 'warn' ? record : []))
   return [...new Map(warnings.map(({ code, message }) => [message, { code, message }])).values()]

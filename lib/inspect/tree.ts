@@ -20,29 +20,29 @@ export interface StepNode {
 }
 
 /** The steps inside one, or those of the whole run, in the order of their calls. */
-export function treeOf(recording: LoadedRun, parent: PastStep = recording.history.root, level = 1): StepNode[] {
-  return childrenOf(parent).map((step) => nodeOf(recording, step, level))
+export function treeOf(run: LoadedRun, parent: PastStep = run.history.root, level = 1): StepNode[] {
+  return childrenOf(parent).map((step) => nodeOf(run, step, level))
 }
 
 /** A step with all that is inside it. */
-export function nodeOf(recording: LoadedRun, step: PastStep, level = 1): StepNode {
-  const facts = factsOf(recording, step)
-  if (level < REPORTED_LEVELS || step.steps === 0) return { ...facts, children: treeOf(recording, step, level + 1) }
+export function nodeOf(run: LoadedRun, step: PastStep, level = 1): StepNode {
+  const facts = summarizeStep(run, step)
+  if (level < REPORTED_LEVELS || step.steps === 0) return { ...facts, children: treeOf(run, step, level + 1) }
   return { ...facts, children: [], steps_left_out: step.steps }
 }
 
-/** A step by itself. */
-export function factsOf(recording: LoadedRun, step: PastStep): Omit<StepNode, 'children'> {
+/** A step without its children. */
+export function summarizeStep(run: LoadedRun, step: PastStep): Omit<StepNode, 'children'> {
   const { id, name, kind, result, seconds, spent } = step
   return {
     id,
     name,
     kind,
-    status: stepStatus(recording, step),
-    started_at: new Date(startOf(recording, step)).toJSON(),
+    status: stepStatus(run, step),
+    started_at: new Date(startOf(run, step)).toJSON(),
     seconds: Math.round(seconds * 1000) / 1000,
     spend: spent,
-    error: step.failed ? messageOf(recording.read(result?.error)) : undefined,
+    error: step.failed ? messageOf(run.read(result?.error)) : undefined,
   }
 }
 
@@ -72,7 +72,7 @@ export function currentStep({ root }: History): string | undefined {
   return unfinished.sort((a, b) => a.calledAt - b.calledAt).at(-1)?.id
 }
 
-/** This step, or else the nearest around it that has a record. A step that the envelope turned down has none. */
+/** This step, or else its nearest ancestor that has a record. A step that the envelope rejected has none. */
 export function nearestRecorded(history: History, id: string | undefined): string | undefined {
   return id ? (history.get(id)?.id ?? nearestRecorded(history, parentId(id))) : undefined
 }
@@ -83,8 +83,8 @@ export function totalSpend({ end, root }: History): RunSpend {
 }
 
 /**
- * A `start` record is put off for a moment, and a quick step has none, so its result or its first child may know of an
- * earlier start. A step that was reopened or forked may have neither record.
+ * When a step started. A `start` record is written after a short delay, and a quick step has none, so its result or its
+ * first child may show an earlier time. A step that was reopened or forked may have neither record.
  */
 export function startOf({ records, header }: LoadedRun, outermost: PastStep): number {
   let earliest = Infinity
@@ -106,7 +106,7 @@ export function stepStatus({ history, status }: LoadedRun, step: PastStep): Step
   return isOpenQuestion(step) ? 'waiting' : 'running'
 }
 
-/** A question is open from the moment that it is put, though the run ends `waiting` only when all else is done. */
+/** A question is open as soon as it is asked, although the run ends `waiting` only when all other work is done. */
 export function isOpenQuestion({ kind, result, answer, optional }: PastStep): boolean {
   return kind === 'ask' && !result && !answer && !optional
 }

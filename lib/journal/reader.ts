@@ -5,7 +5,7 @@ import { parseRecords, type Stamped } from './parse.js'
 
 const CHUNK_BYTES = 256 * 1024
 /** No record comes near this, and a longer line would not fit in a string. */
-const LONGEST_LINE_BYTES = 256 * 1024 * 1024
+const MAX_LINE_BYTES = 256 * 1024 * 1024
 /** The values of a longer line stay on disk until they are asked for. */
 const SHORT_LINE_BYTES = 2048
 const VALUE_FIELDS = ['input', 'output', 'error']
@@ -28,7 +28,7 @@ export function damaged(file: string, line: number, why: string): Refusal {
 
 /**
  * Reads a journal a chunk at a time, without disturbing its writer. A last line that is torn, or still being written,
- * is left out. It can read on later: the file is opened anew each time, since every commit replaces it.
+ * is skipped. Reading can continue later: the file is reopened each time, since every commit replaces it.
  */
 export class JournalReader {
   readonly position: Position
@@ -40,10 +40,10 @@ export class JournalReader {
   lastLineAt = 0
 
   private readonly isLazy: boolean
-  /** The line that was last read again. */
+  /** Caches the record that `reload` read last. */
   private recent?: Stamped
 
-  /** With `lazy`, memory follows the number of records and not their size, but they need the file to stay. */
+  /** With `lazy`, large values are read from the file on access, so the file must outlive the records. */
   constructor(
     readonly file: string,
     { from = { records: 0, bytes: 0 }, lazy = false }: { from?: Position; lazy?: boolean } = {},
@@ -145,7 +145,7 @@ export function* wholeLinesOf(file: string, offset: number): Generator<Buffer> {
   }
 }
 
-/** About a chunk of whole lines, or else the last line, which has no newline. Nothing if a whole line is too long. */
+/** About one chunk of whole lines, or else the unterminated last line. Undefined if a whole line is too long. */
 function linesAt(fd: number, start: number, size: number): Buffer | undefined {
   for (let at = start; ; at += CHUNK_BYTES) {
     const chunk = bytesAt(fd, at, Math.min(CHUNK_BYTES, Math.max(size - at, 0)))
@@ -153,7 +153,7 @@ function linesAt(fd: number, start: number, size: number): Buffer | undefined {
     if (whole === 0 && chunk.length === CHUNK_BYTES) continue
     const length = at - start + (whole || chunk.length)
     if (at === start) return chunk.subarray(0, length)
-    if (length <= LONGEST_LINE_BYTES) return bytesAt(fd, start, length)
+    if (length <= MAX_LINE_BYTES) return bytesAt(fd, start, length)
     return whole > 0 ? undefined : Buffer.alloc(0)
   }
 }

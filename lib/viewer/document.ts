@@ -1,14 +1,14 @@
 import { createHash } from 'node:crypto'
 import fs from 'node:fs'
-import type { Snapshot } from './shapes.js'
+import type { Snapshot } from './api-types.js'
 
 const ICON =
   "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E" +
   "%3Cpath d='M1 15v-4.5h4.7V6h4.6V1.5H15V15z' fill='%233b6fe0'/%3E%3C/svg%3E"
 
 /**
- * The page as one document, and the content security policy under which only its own script and style count. With a
- * snapshot it needs no server, and may reach none.
+ * The page as one document, and a content security policy that allows only its own script and style. With a snapshot,
+ * the page needs no server and may not contact one.
  */
 export function pageDocument(snapshot?: Snapshot): { html: string; policy: string } {
   const [script, style] = [asset('page.js'), asset('page.css')]

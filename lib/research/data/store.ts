@@ -5,7 +5,8 @@ import { StepbookError } from '../../errors.js'
 import { z } from '../../index.js'
 import { textOf } from './cells.js'
 import { SETS, type Duplicates, type SetName, type Sets } from './partition.js'
-import { tableText, type Format } from './table.js'
+import { tableText } from './table.js'
+import type { Format } from './types.js'
 
 /** The column that ties a prediction to its row. It counts from 0 in each set, and so tells nothing of the source. */
 export const ROW_ID = 'row_id'
@@ -28,10 +29,10 @@ export interface DataSplit {
   folder: string
 }
 
-const answersSchema = z.array(z.object({ line: z.int(), label: z.string(), group: z.string().optional() }))
+const labelRowsSchema = z.array(z.object({ line: z.int(), label: z.string(), group: z.string().optional() }))
 
-/** The label of a held-out row, whose id is its place in the list. */
-export type Answer = z.infer<typeof answersSchema>[number]
+/** The label of a held-out row. The row's id is its index in the list. */
+export type LabelRow = z.infer<typeof labelRowsSchema>[number]
 
 /** Stores the sets, with the labels of the held-out ones in files of their own. */
 export function writeSets(runFolder: string, split: DataSplit, sets: Sets, group?: string): void {
@@ -43,16 +44,16 @@ export function writeSets(runFolder: string, split: DataSplit, sets: Sets, group
     const numbered = sets[set].map(({ cells }, index) => ({ ...cells, [ROW_ID]: index }))
     writeAtomically(path.join(folder, `${set}.${format}`), tableText(format, columns, numbered))
     if (set === 'train') continue
-    const answers = sets[set].map(({ line, cells }) => ({
+    const labelRows = sets[set].map(({ line, cells }) => ({
       line,
       label: textOf(cells[label]),
       group: group && textOf(cells[group]),
     }))
-    writeAtomically(path.join(folder, `${set}.labels.json`), JSON.stringify(answers))
+    writeAtomically(path.join(folder, `${set}.labels.json`), JSON.stringify(labelRows))
   }
 }
 
-/** Gives a script the training set, and one held-out set without its labels. */
+/** Copies the training set, and one held-out set without its labels, to a folder for scripts. */
 export function copySets(runFolder: string, split: DataSplit, heldOut: HeldOut, to: string): void {
   fs.mkdirSync(to)
   for (const name of ['train', heldOut].map((set) => `${set}.${split.format}`)) {
@@ -61,8 +62,8 @@ export function copySets(runFolder: string, split: DataSplit, heldOut: HeldOut, 
 }
 
 /** The labels of a held-out set, in the order of its rows. */
-export function readAnswers(runFolder: string, split: DataSplit, set: HeldOut): Answer[] {
-  return answersSchema.parse(JSON.parse(fs.readFileSync(fileOf(runFolder, split, `${set}.labels.json`), 'utf8')))
+export function readLabels(runFolder: string, split: DataSplit, set: HeldOut): LabelRow[] {
+  return labelRowsSchema.parse(JSON.parse(fs.readFileSync(fileOf(runFolder, split, `${set}.labels.json`), 'utf8')))
 }
 
 function fileOf(runFolder: string, { folder }: DataSplit, name: string): string {

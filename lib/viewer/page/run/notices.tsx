@@ -1,8 +1,8 @@
 import type { VNode } from 'preact'
 import { useContext } from 'preact/hooks'
 import { isUnnamedTool } from '../../../envelope/tools.js'
-import { clip, harmless } from '../../../formats/phrases.js'
-import type { RunView } from '../../shapes.js'
+import { clip, escapeControls } from '../../../formats/phrases.js'
+import type { RunView } from '../../api-types.js'
 import { post, runPath } from '../api.js'
 import { textIn } from '../parts/fields.js'
 import { Form } from '../parts/form.js'
@@ -10,8 +10,8 @@ import { Notice } from '../parts/notice.js'
 import { Prose } from '../parts/value.js'
 import { runLink } from '../route.js'
 import { SourceContext } from '../source.js'
-import { some } from '../words.js'
-import { Elsewhere } from './elsewhere.js'
+import { plural } from '../labels.js'
+import { RemoteNotice } from './remote-notice.js'
 
 /** What a person should know before they read on: why the run stopped, and what it warned of. */
 export function Notices({ run }: { run: RunView }): VNode {
@@ -23,7 +23,7 @@ export function Notices({ run }: { run: RunView }): VNode {
         </Notice>
       )}
       {run.damage === undefined && <Stop run={run} />}
-      {run.status === 'remote' && <Elsewhere run={run} />}
+      {run.status === 'remote' && <RemoteNotice run={run} />}
       {run.warning_count + run.overrides.length > 0 && <Warnings run={run} />}
     </>
   )
@@ -37,7 +37,7 @@ function Stop({ run }: { run: RunView }): VNode | null {
       {what}{' '}
       {step && (
         <>
-          at <a href={runLink(id, run.recorded_step)}>{harmless(step)}</a>
+          at <a href={runLink(id, run.recorded_step)}>{escapeControls(step)}</a>
         </>
       )}
     </>
@@ -48,8 +48,8 @@ function Stop({ run }: { run: RunView }): VNode | null {
       return (
         <Notice tone="bad" title={titled('Crashed')}>
           <p>
-            Its process ended with no last word, so its time counts up to its last record. A resume goes on from there,
-            and repeats no finished step.
+            Its process died without recording an end, so its time counts up to its last record. A resume continues from
+            there, and repeats no finished step.
           </p>
         </Notice>
       )
@@ -78,12 +78,12 @@ function Override({ run, file, mayRefuse }: { run: string; file: string; mayRefu
     post(runPath(run, '/resume'), { override: textIn(data, 'reason') })
   return (
     <details>
-      <summary>Go on under a changed envelope</summary>
+      <summary>Continue under a changed envelope</summary>
       <Form label="Resume under a changed envelope" onSubmit={submit}>
         <label class="field">
           <span>
             Change <code>{file}</code>, then say why. The journal keeps the reason.
-            {mayRefuse && ' If you leave the file as it is, the call is refused and the run goes on.'}
+            {mayRefuse && ' If you leave the file as it is, the call is refused and the run continues.'}
           </span>
           <input name="reason" required />
         </label>
@@ -97,21 +97,21 @@ function Override({ run, file, mayRefuse }: { run: string; file: string; mayRefu
 
 function Warnings({ run: { id, warnings, warning_count, overrides } }: { run: RunView }): VNode {
   const messages = [
-    ...overrides.map((why) => ({ message: `The run went on by an override: ${why}`, step: '' })),
+    ...overrides.map((why) => ({ message: `The run continued under an override: ${why}`, step: '' })),
     ...warnings,
   ]
   const leftOut = warning_count - warnings.length
   return (
     <details class="notice attention warnings">
       <summary>
-        <b>{some(warning_count + overrides.length, 'warning')}</b>{' '}
-        <span>{harmless(messages.at(-1)?.message ?? '')}</span>
+        <b>{plural(warning_count + overrides.length, 'warning')}</b>{' '}
+        <span>{escapeControls(messages.at(-1)?.message ?? '')}</span>
       </summary>
       <ul>
-        {leftOut > 0 && <li>“stepbook logs” also has the {some(leftOut, 'warning')} before these.</li>}
+        {leftOut > 0 && <li>“stepbook logs” also has the {plural(leftOut, 'warning')} before these.</li>}
         {messages.map(({ message, step }) => (
           <li>
-            {harmless(message)} {step && <a href={runLink(id, step)}>{harmless(step)}</a>}
+            {escapeControls(message)} {step && <a href={runLink(id, step)}>{escapeControls(step)}</a>}
           </li>
         ))}
       </ul>

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact'
-import { harmless } from '../../../formats/phrases.js'
-import type { ClimbView } from '../../shapes.js'
+import { escapeControls } from '../../../formats/phrases.js'
+import type { ClimbView } from '../../api-types.js'
 import { runLink } from '../route.js'
 
 export function Climb({ run, climb }: { run: string; climb: ClimbView }): VNode {
@@ -13,7 +13,9 @@ export function Climb({ run, climb }: { run: string; climb: ClimbView }): VNode 
           {holdout.interval && <small>95% interval {holdout.interval.join(' to ')}</small>}
         </p>
       ) : (
-        <p class="hint">There is no held-out score. Those below are selected on, so none of them is a result.</p>
+        <p class="hint">
+          There is no held-out score. Those below were used to choose the winner, so they are optimistic.
+        </p>
       )}
       {cautions.map((caution) => (
         <p class="notice attention">{caution}</p>
@@ -35,7 +37,7 @@ export function Climb({ run, climb }: { run: string; climb: ClimbView }): VNode 
           <tr key={number}>
             <td class="number">{number}</td>
             <th scope="row">
-              <a href={runLink(run, step)}>{harmless(title)}</a>
+              <a href={runLink(run, step)}>{escapeControls(title)}</a>
             </th>
             <td class="number">{score}</td>
             <td class={status}>{status}</td>

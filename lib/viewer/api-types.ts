@@ -1,7 +1,7 @@
 // What the server sends and the page reads.
 import type { Figures, Limits, Spend } from '../envelope.js'
 import type { Json } from '../formats/json.js'
-import type { Overview, Segment, State, StepNode, Utterance } from '../inspect/index.js'
+import type { Overview, Segment, State, StepNode, TranscriptEntry } from '../inspect/index.js'
 import type { RemoteStatus } from '../remote/status.js'
 import type { RunSpend, Status, Waiting } from '../run/index.js'
 
@@ -9,11 +9,11 @@ export type { Json, Limits, RemoteStatus, RunSpend, Segment, Spend, State }
 type StepStatus = StepNode['status']
 
 /** A value as plain JSON, the start of one that is long, or why it cannot be read. */
-export type Shown = { value: Json } | { start: string; length: number } | { fault: string }
+export type DisplayValue = { value: Json } | { start: string; length: number } | { fault: string }
 
 /** A run in the list. */
 export interface ListedRun extends Overview {
-  /** The step of a question that it has put, if it is running all the same. */
+  /** The step of an open question, if the run is still running. */
   asking?: string
 }
 
@@ -29,7 +29,7 @@ export interface RunView {
   started_at: string
   /** Where it is, or where it stopped. */
   step?: string
-  /** That step, or the nearest around it if the envelope let it have no record. */
+  /** That step, or its nearest recorded ancestor if the envelope rejected it. */
   recorded_step?: string
   reason?: string
   breach?: Figures
@@ -41,6 +41,7 @@ export interface RunView {
   caps: Limits
   spend: RunSpend
   step_count: number
+  /** The run's segments. The field's name is part of the route's API. */
   sittings: Segment[]
   overrides: string[]
   /** The latest of `warning_count`. */
@@ -51,7 +52,7 @@ export interface RunView {
 
 /** A question or a decision that a person has yet to settle. */
 export interface Question extends Waiting {
-  /** The call that it asks leave for. */
+  /** The tool call that it asks permission for. */
   call?: Call
 }
 
@@ -69,23 +70,23 @@ export interface Row {
 
 /** A step, or with an empty id the flow itself. */
 export interface StepView extends Omit<StepNode, 'children' | 'error'> {
-  input?: Shown
-  output?: Shown
-  error?: Shown
-  /** The messages of its earlier tries. */
+  input?: DisplayValue
+  output?: DisplayValue
+  error?: DisplayValue
+  /** The error messages of its earlier attempts. */
   attempts: string[]
-  /** For an agent or a model call: its turns, less this many at the start. */
+  /** For an agent or a model call: its turns, and how many rounds were left out at the start. */
   conversation?: { turns: Turn[]; left_out: number }
   diff?: Diff
   has_log: boolean
   climb?: ClimbView
-  /** Whether `whole` would give more. */
+  /** Whether anything was truncated that `whole` would return. */
   is_cut: boolean
 }
 
 /** One entry of an agent's conversation. */
 export type Turn =
-  | { type: 'said'; role: Utterance['role']; text: string }
+  | { type: 'said'; role: TranscriptEntry['role']; text: string }
   | { type: 'round'; step: string; number: number; status: StepStatus; model?: string; seconds: number; spend: Spend }
   | { type: 'call'; step?: string; status?: StepStatus; call: Call; result?: string }
   | { type: 'question'; step: string; status: StepStatus; text: string; answer?: string }
@@ -93,7 +94,7 @@ export type Turn =
 /** A call to a tool, with a diff if it edits or writes a file. */
 export interface Call {
   name: string
-  input: Shown
+  input: DisplayValue
   diff?: Diff
 }
 
@@ -103,7 +104,7 @@ export interface Diff {
   lines: string[]
 }
 
-/** How a hill-climb stands. */
+/** The progress of a hill-climb. */
 export interface ClimbView {
   metric: string
   direction: 'maximize' | 'minimize'
@@ -136,10 +137,10 @@ export type RunEvent =
   | { event: 'rows'; data: Row[] }
   | { event: 'run'; data: RunView }
   | { event: 'graph'; data: State }
-  | { event: 'fault'; data: Fault }
+  | { event: 'fault'; data: ApiError }
 
 /** Why a request failed. */
-export interface Fault {
+export interface ApiError {
   code: string
   message: string
 }
