@@ -4,7 +4,7 @@ import type * as stepbook from 'stepbook'
 declare global {
   type Model = stepbook.Model
 
-  const apiKey: string, job: string, prompt: string, task: string, ticket: string
+  const apiKey: string, job: string, prompt: string, task: string, ticket: string, url: string
   const urls: string[]
   const order: { id: string }
   const input: { ticket: string }
