@@ -37,6 +37,7 @@ await t.test('the package', needs('npm', 'git', 'ssh-keygen', 'du'), async (t) =
       [],
     )
     t.ok(names.includes('LICENSE') && names.includes('dist/bundle/LICENSES.txt'), 'with its licences')
+    t.ok(names.includes('docs/getting-started.md'), 'with its manual')
     t.notMatch(fs.readFileSync(path.join(CHECKOUT, 'package-lock.json'), 'utf8'), /"resolved"/, 'no registry is locked')
     await t.resolves(output([program('publint'), 'run', '--strict', tarball], packed), 'publint finds nothing')
   })
