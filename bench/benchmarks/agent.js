@@ -4,7 +4,7 @@ import { createInterface } from 'node:readline'
 import { BENCH } from '../harness/paths.js'
 import { launch } from '../harness/processes.js'
 import { interleave } from '../harness/samples.js'
-import { measured, single, under } from '../harness/table.js'
+import { atMost, measured, single, under } from '../harness/table.js'
 import { AI_SDK, BARE, STEPBOOK } from '../rounds/contestants.js'
 import { UNIQUE_BYTES } from '../rounds/script.js'
 
@@ -28,7 +28,7 @@ export const agent = {
       ...[BARE, ...clients].map((each) => measured(`${each.label}, ms a round`, roundOf(each))),
       ...clients.map((each) => single(`${each.label}, overhead in ms a round`, overheadOf(each))),
       ...(lab.withPeers
-        ? [single("Stepbook's overhead ÷ the SDK's", overheadOf(STEPBOOK) / overheadOf(AI_SDK), under(1))]
+        ? [single("Stepbook's overhead ÷ the SDK's", overheadOf(STEPBOOK) / overheadOf(AI_SDK), atMost(0.7))]
         : []),
       single('Unique content, KB', UNIQUE_BYTES / 1000),
       single('Run folder, KB', folderBytes / 1000),

@@ -9,14 +9,13 @@ export const parallel = {
   hasPeers: true,
 
   async measure(lab) {
-    const inTurn = { ...STEPBOOK, label: 'Stepbook, sequential', mode: 'sequential' }
-    const entrants = [inTurn, STEPBOOK, ...lab.peers]
-    const sampleOf = await interleave(entrants, 5, (each) => lab.trial(each, { mode: each.mode ?? 'parallel', steps }))
-    const timeOf = (entrant) => sampleOf(entrant, ({ ms }) => ms)
-    return [
-      ...entrants.map((each) => measured(`${each.label}, ms`, timeOf(each))),
-      ...lab.absences,
-      single('Stepbook: sequential ÷ parallel', timeOf(inTurn).median / timeOf(STEPBOOK).median, atLeast(4)),
-    ]
+    const contestants = [STEPBOOK, ...lab.peers]
+    const sampleOf = await interleave(contestants, 5, (each) => lab.trial(each, { mode: 'parallel', steps }))
+    const timeOf = (contestant) => sampleOf(contestant, ({ ms }) => ms)
+    const overOurs = (peer) => timeOf(peer).median / timeOf(STEPBOOK).median
+
+    const rows = [...contestants.map((each) => measured(`${each.label}, ms`, timeOf(each))), ...lab.absences]
+    if (lab.withPeers) rows.push(single('Fastest peer ÷ Stepbook', Math.min(...lab.peers.map(overOurs)), atLeast(10)))
+    return rows
   },
 }

@@ -4,7 +4,7 @@ import path from 'node:path'
 import { BENCH, CHECKOUT } from '../harness/paths.js'
 import { runToEnd } from '../harness/processes.js'
 import { interleave } from '../harness/samples.js'
-import { measured, single, under } from '../harness/table.js'
+import { atMost, measured, single } from '../harness/table.js'
 
 export const startup = {
   title: 'Start, run one step of a `.ts` flow, and exit',
@@ -14,7 +14,7 @@ export const startup = {
     return [
       measured('`node -e 0`, ms', timeOf(bareNode)),
       measured('`node bin/run.js flow.ts`, ms', timeOf(oneStep)),
-      single('Stepbook ÷ bare Node', timeOf(oneStep).median / timeOf(bareNode).median, under(7)),
+      single('Stepbook ÷ bare Node', timeOf(oneStep).median / timeOf(bareNode).median, atMost(6)),
     ]
   },
 }

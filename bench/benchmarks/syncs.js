@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process'
 import fs from 'node:fs'
 import path from 'node:path'
 import { single, skipped } from '../harness/table.js'
-import { FLOOR, STEPBOOK } from '../steps/contestants.js'
+import { ATOMIC_COMMIT, FLOOR, STEPBOOK } from '../steps/contestants.js'
 
 const [FEW, MANY] = [100, 1100]
 const STRACE = ['strace', '--follow-forks', '--seccomp-bpf', '--trace=fsync,fdatasync']
@@ -17,7 +17,7 @@ export const syncs = {
       return [skipped('All', 'no working strace. Run `apt-get install strace`')]
     }
     const rows = []
-    for (const contestant of [FLOOR, STEPBOOK, ...lab.peers]) {
+    for (const contestant of [FLOOR, ATOMIC_COMMIT, STEPBOOK, ...lab.peers]) {
       const count = contestant.needsPostgres ? countInServer : countInProcess
       // The difference between two lengths leaves out what a run syncs to begin and to end.
       const extra = (await count(lab, contestant, MANY)) - (await count(lab, contestant, FEW))

@@ -112,7 +112,7 @@ async function whenPainted([selector, text]) {
   return Date.now()
 }
 
-/** Scrolls up by ten lines a frame, and gives the time that each frame took. */
+/** Scrolls up by ten lines a frame, and returns the time that each frame took. */
 async function scrollFor(frames) {
   const list = document.querySelector('[role=tree]')
   const times = []

@@ -41,7 +41,7 @@ export class Lab {
     return { folder, databaseUrl: this.postgres.urlOf(path.basename(folder).toLowerCase().replace('-', '_')) }
   }
 
-  /** Has a contestant do a job in a fresh process, by default on an empty store. Gives what the trial reports. */
+  /** Has a contestant do a job in a fresh process, by default on an empty store. Returns what the trial reports. */
   async trial(contestant, job, { store, wrapper = [], ending } = {}) {
     store ??= await this.newStore(contestant)
     const order = JSON.stringify({ ...job, ...store, module: contestant.module })

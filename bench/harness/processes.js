@@ -20,7 +20,7 @@ export function launch([command, ...args], cwd) {
   return { child, kill }
 }
 
-/** Runs a process to its end, which must be the expected exit code or signal. Gives its output and its lifetime. */
+/** Runs a process to its end, which must be the expected exit code or signal. Returns its output and its lifetime. */
 export async function runToEnd(argv, { cwd, ending = 0 } = {}) {
   const began = performance.now()
   const { child, kill } = launch(argv, cwd)

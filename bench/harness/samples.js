@@ -1,7 +1,7 @@
 /** An entrant that has used this much time is not run again. */
 const ALLOWANCE_SECONDS = 15
 
-/** The figures that repeats of one measurement gave. */
+/** The figures that repeats of one measurement produced. */
 export class Sample {
   constructor(values) {
     this.values = values.toSorted((a, b) => a - b)
@@ -15,7 +15,7 @@ export class Sample {
 
 /**
  * Measures each entrant in turn, round after round, so that a slow spell of the machine falls on all of them alike.
- * Gives a function from an entrant, and the figure to take from each of its results, to a sample.
+ * Returns a function from an entrant, and the figure to take from each of its results, to a sample.
  */
 export async function interleave(entrants, rounds, measure) {
   const tallies = new Map(entrants.map((entrant) => [entrant, { results: [], ms: 0 }]))

@@ -1,6 +1,6 @@
 import path from 'node:path'
 
-/** Each module exports `converse({ url, folder }, readPage)`, which gives the model's final text. */
+/** Each module exports `converse({ url, folder }, readPage)`, which returns the model's final text. */
 function contestant(label, module) {
   return { label, module, trial: path.join(import.meta.dirname, 'trial.js') }
 }

@@ -1,7 +1,7 @@
 import path from 'node:path'
 
 /**
- * Each module exports `open({ folder, databaseUrl }, work)`, which gives those of `sequential`, `parallel`, `resume`
+ * Each module exports `open({ folder, databaseUrl }, work)`, which returns those of `sequential`, `parallel`, `resume`
  * and `close` that it has. `resume` takes up a `sequential` run that was killed.
  */
 function contestant(label, module, traits) {
@@ -9,6 +9,7 @@ function contestant(label, module, traits) {
 }
 
 export const FLOOR = contestant('Bare append and `fdatasync`', './floor.js')
+export const ATOMIC_COMMIT = contestant('Bare atomic commit', './atomic-commit.js')
 export const STEPBOOK = contestant('Stepbook', './stepbook.js')
 export const PEERS = [
   contestant('LangGraph, functional API', './langgraph-functional.js'),
