@@ -1,8 +1,10 @@
-// Bundles the command, which starts in half the time of loading the same code file by file. Programs that import
-// Stepbook get the plain modules. The bundle lies as deep in dist/ as they do, so relative URLs hold in both.
+// Bundles the command: see docs/bundle.md. Programs that import Stepbook get the plain modules. The bundle lies as
+// deep in dist/ as they do, so relative URLs hold in both.
 import fs from 'node:fs'
 import path from 'node:path'
 import { build } from 'esbuild'
+import { listPackages } from './bundle/packages.js'
+import { buildScript } from './bundle/script.js'
 
 const outdir = 'dist/bundle'
 const { dependencies, peerDependencies } = JSON.parse(fs.readFileSync('package.json', 'utf8'))
@@ -17,85 +19,70 @@ const external = Object.keys({ ...dependencies, ...peerDependencies }).filter((n
  */
 const inlined = fs.readdirSync('lib/inlined').map((file) => path.basename(file, '.ts'))
 
-/** yargs lays out its help at every start, and string-width loads Unicode tables that plain ASCII has no need of. */
-const lazyStringWidth = {
-  name: 'lazy-string-width',
-  setup(bundler) {
-    bundler.onResolve({ filter: /^string-width$/, namespace: 'file' }, ({ resolveDir }) => ({
-      path: resolveDir,
-      namespace: 'lazy',
-    }))
-    bundler.onLoad({ filter: /./, namespace: 'lazy' }, ({ path: resolveDir }) => ({
-      resolveDir,
-      contents: `export default (text) => (/^[ -~]*$/.test(text) ? text.length : require('string-width').default(text))`,
-    }))
-  },
+/** What is imported from the bundle, and what is started from it. Each becomes a file of its name. */
+const libraries = {
+  main: 'lib/cli/main.ts',
+  index: 'lib/index.ts',
+  tools: 'lib/api/tools.ts',
+  testkit: 'lib/api/testkit.ts',
+  research: 'lib/api/research.ts',
+  remote: 'lib/api/remote.ts',
+  'module-hooks': 'lib/run/loader/module-hooks.ts',
+  ...Object.fromEntries(inlined.map((name) => [`inlined-${name}`, `lib/inlined/${name}.ts`])),
+}
+const programs = {
+  box: 'lib/cli/box.ts',
+  'rental-watchdog': 'lib/remote/lambda/rental-watchdog.ts',
+  'rehearsal-process': 'lib/testkit/rehearsal-process.ts',
+  'schema-process': 'lib/viewer/schema-process.ts',
 }
 
 /** Only scripts/coverage.js reads these, so no file refers to them. */
 const maps = process.env.NODE_V8_COVERAGE ? { sourcemap: 'external', sourcesContent: false } : {}
 
 fs.rmSync(outdir, { recursive: true, force: true })
-const command = build({
-  entryPoints: {
-    main: 'lib/cli/main.ts',
-    index: 'lib/index.ts',
-    tools: 'lib/api/tools.ts',
-    testkit: 'lib/api/testkit.ts',
-    research: 'lib/api/research.ts',
-    remote: 'lib/api/remote.ts',
-    box: 'lib/cli/box.ts',
-    'module-hooks': 'lib/run/loader/module-hooks.ts',
-    'rental-watchdog': 'lib/remote/lambda/rental-watchdog.ts',
-    'rehearsal-process': 'lib/testkit/rehearsal-process.ts',
-    'schema-process': 'lib/viewer/schema-process.ts',
-    ...Object.fromEntries(inlined.map((name) => [`inlined-${name}`, `lib/inlined/${name}.ts`])),
-  },
-  outdir,
-  bundle: true,
-  splitting: true,
-  metafile: true,
-  ...maps,
-  plugins: [lazyStringWidth],
-  define: { __filename: 'import.meta.filename' },
-  format: 'esm',
-  platform: 'node',
-  target: 'node20.19',
-  mainFields: ['module', 'main'],
-  minifyWhitespace: true,
-  external,
-  // Some of those are CommonJS, and ask for Node's own modules by require.
-  banner: {
-    js: "import { createRequire as makeRequire } from 'node:module'; const require = makeRequire(import.meta.url);",
-  },
-})
+const [script, page] = await Promise.all([
+  buildScript({ libraries, programs, external, outfile: `${outdir}/script.js`, ...maps }),
+  buildPage(),
+  build({ entryPoints: { load: 'lib/cli/load-bundle.ts' }, outdir, target: 'node20.19', ...maps }),
+])
+await writeEntries()
+listImports(script)
+listPackages([script, page], outdir)
 
-for (const name of inlined)
-  fs.writeFileSync(`dist/inlined/${name}.js`, `export * from '../bundle/inlined-${name}.js'\n`)
+/** What the viewer sends to the browser. */
+async function buildPage() {
+  const { metafile } = await build({
+    entryPoints: { page: 'lib/viewer/page/main.tsx' },
+    outdir,
+    bundle: true,
+    minify: true,
+    metafile: true,
+    ...maps,
+    target: ['chrome120', 'firefox121', 'safari17.2'],
+  })
+  return metafile
+}
 
-// What the viewer sends to the browser.
-const page = build({
-  entryPoints: { page: 'lib/viewer/page/main.tsx' },
-  outdir,
-  bundle: true,
-  minify: true,
-  metafile: true,
-  ...maps,
-  target: ['chrome120', 'firefox121', 'safari17.2'],
-})
+/** Writes the small modules through which Node reaches the script's entries. */
+async function writeEntries() {
+  const { entries } = await import(`../${outdir}/load.js`)
+  const write = (name, code) =>
+    fs.writeFileSync(`${outdir}/${name}.js`, `import * as bundle from './load.js'\n${code}\n`)
+  for (const name of Object.keys(programs)) write(name, `await bundle.entries['${name}']()`)
+  for (const name of Object.keys(libraries)) {
+    write(name, `export const { ${Object.keys(entries[name]()).join(', ')} } = bundle.entries['${name}']()`)
+  }
+  // Only a flow imports this one, and a process that runs a flow compiles what is most worth keeping.
+  fs.appendFileSync(`${outdir}/index.js`, 'bundle.refreshCacheAtExit()\n')
+  for (const name of inlined) {
+    fs.writeFileSync(`dist/inlined/${name}.js`, `export * from '../bundle/inlined-${name}.js'\n`)
+  }
+}
 
-// A handoff sends these along with the bundle.
-const imported = Object.values((await command).metafile.outputs).flatMap(({ imports }) =>
-  imports.map(({ path: name }) => name),
-)
-const isImported = (name) => imported.some((each) => each === name || each.startsWith(`${name}/`))
-fs.writeFileSync(path.join(outdir, 'imports.json'), JSON.stringify(external.filter(isImported)))
-
-const inputs = (await Promise.all([command, page])).flatMap(({ metafile }) => Object.keys(metafile.inputs))
-const packages = new Set(inputs.flatMap((file) => /^[^:]*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0] ?? []))
-const notices = [...packages].sort().map((folder) => {
-  const { name, license } = JSON.parse(fs.readFileSync(path.join(folder, 'package.json'), 'utf8'))
-  const file = fs.readdirSync(folder).find((each) => /^licen[cs]e/i.test(each))
-  return `${name} (${license})\n\n${file ? fs.readFileSync(path.join(folder, file), 'utf8') : ''}`
-})
-fs.writeFileSync(path.join(outdir, 'LICENSES.txt'), notices.join('\n\n'))
+/** A handoff sends these packages along with the bundle. */
+function listImports({ outputs }) {
+  const imported = Object.values(outputs).flatMap(({ imports }) => imports.map(({ path: name }) => `${name}/`))
+  const isImported = (name) => imported.some((each) => each.startsWith(`${name}/`))
+  fs.writeFileSync(`${outdir}/imports.json`, JSON.stringify(external.filter(isImported)))
+}

@@ -14,7 +14,7 @@ export const BOX_ENTRY = `${BUNDLE}/box.js`
 
 /** A box never opens a connection of this kind. */
 const HOME_ONLY = ['ssh2', 'ssh-config']
-const NOT_RUN = /\.(map|md|[cm]?ts|node)$/
+const NOT_RUN = /\.(cache|map|md|[cm]?ts|node)$/
 
 const manifestSchema = z.object({ version: z.string(), dependencies: z.record(z.string(), z.string()).default({}) })
 

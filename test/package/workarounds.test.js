@@ -4,14 +4,17 @@ import { ChildProcess, spawnSync } from 'node:child_process'
 import { getMaxListeners, once, setMaxListeners } from 'node:events'
 import fs from 'node:fs'
 import http from 'node:http'
+import { createRequire } from 'node:module'
 import path from 'node:path'
 import { Readable } from 'node:stream'
 import { text } from 'node:stream/consumers'
 import { setImmediate as turn } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
+import { types } from 'node:util'
 import { DEFAULT_REQUEST_TIMEOUT_MSEC } from '@modelcontextprotocol/client'
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio'
 import { calcPrice } from '@pydantic/genai-prices'
+import { parse as lex } from 'es-module-lexer'
 import ndjson from 'ndjson'
 import pRetry from 'p-retry'
 import { simpleGit } from 'simple-git'
@@ -42,14 +45,41 @@ t.test('lib/cli/guards.ts: after write-file-atomic, a write past a size limit ki
   t.equal(evaluate(`${use}; ${overflow}`, where).signal, 'SIGXFSZ')
 })
 
-t.test('scripts/bundle.js', async (t) => {
+t.test('scripts/bundle/script.js: write-file-atomic and string-width', async (t) => {
   const sourceOf = (file) => fs.readFileSync(path.join(CHECKOUT, 'node_modules', file), 'utf8')
   t.match(sourceOf('write-file-atomic/lib/index.js'), /\b__filename\b/, 'write-file-atomic reads __filename')
   t.match(sourceOf('yargs/lib/platform-shims/esm.mjs'), /^import \w+ from 'string-width'/m, 'yargs loads string-width')
 
   const ascii = String.fromCharCode(...Array.from({ length: 95 }, (_, index) => 32 + index))
   const source = `import width from 'string-width'; console.log(width(${JSON.stringify(ascii)}), width('字'))`
-  t.equal(evaluate(source, { beside: 'yargs' }).stdout, '95 2\n', 'which is needed only beyond printable ASCII')
+  for (const beside of ['yargs', 'cliui', 'wrap-ansi']) {
+    t.equal(evaluate(source, { beside }).stdout, '95 2\n', `which ${beside} needs only beyond printable ASCII`)
+  }
+})
+
+t.test('scripts/bundle/script.js: what the script requires has the exports that an import would find', async (t) => {
+  const script = fs.readFileSync(path.join(CHECKOUT, 'dist/bundle/script.js'), 'utf8')
+  const names = new Set([...script.matchAll(/\b__require\("(?!node:)(.+?)"\)/g)].map(([, name]) => name))
+  t.ok(names.has('undici'))
+  for (const name of names) {
+    const required = createRequire(import.meta.url)(name)
+    const { default: byDefault, ...named } = await import(name)
+    const differs = (key) => key !== 'module.exports' && typeof named[key] !== typeof required[key]
+    t.same(Object.keys(named).filter(differs), [], name)
+    t.ok(byDefault === required || typeof byDefault === typeof required.default, `${name}'s default`)
+    t.notOk(types.isModuleNamespaceObject(required), `${name} is CommonJS, which every Node can require`)
+  }
+})
+
+t.test('scripts/bundle/script.js: no bundled package imports in a way that the script cannot', async (t) => {
+  const script = fs.readFileSync(path.join(CHECKOUT, 'dist/bundle/script.js'), 'utf8')
+  const [imports] = await lex(script.replaceAll('$mport(', 'import('))
+  t.ok(imports.length > 0)
+  t.same(
+    imports.filter(({ type, attributesStart }) => type !== 'dynamic' || attributesStart !== -1),
+    [],
+    'every import is dynamic and has no attributes',
+  )
 })
 
 t.test('lib/journal/parse.ts: ndjson', async (t) => {
@@ -127,9 +157,9 @@ t.test('wherever a proxy is used: undici', async (t) => {
   t.teardown(() => dispatcher.destroy().then(() => proxy.close()))
   t.equal(await (await request(httpProxy, { dispatcher })).body.text(), 'proxied', 'does not use the port in proxyTls')
 
-  const types = fs.readFileSync(path.join(CHECKOUT, 'node_modules/undici/types/connector.d.ts'), 'utf8')
+  const declarations = fs.readFileSync(path.join(CHECKOUT, 'node_modules/undici/types/connector.d.ts'), 'utf8')
   t.match(
-    types,
+    declarations,
     /type BuildOptions = \(ConnectionOptions \| TcpNetConnectOpts \| IpcNetConnectOpts\)/,
     'though its type demands one',
   )

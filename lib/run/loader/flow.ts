@@ -1,12 +1,11 @@
 import fs from 'node:fs'
-import module from 'node:module'
 import path from 'node:path'
-import { pathToFileURL } from 'node:url'
 import { z } from 'zod'
 import { messageOf, Refusal } from '../../errors.js'
 import { isObject } from '../../formats/json.js'
 import { describeIssues, isZodSchema } from '../../formats/typed.js'
 import { assertExpectedFlow } from './flow-digest.js'
+import { importFlow } from './import-flow.js'
 
 type FlowFunction<Input, Output> = (input: Input) => Output | Promise<Output>
 
@@ -36,9 +35,9 @@ export function recordedFlow(id: string, { flow }: { flow: string }): string {
   )
 }
 
-/** Each `edition` of a flow's file has module variables of its own. */
+/** Imports a flow and checks its exports. Under each `cacheKey` its files have module variables of their own. */
 export async function loadFlow(flow: Flow, cacheKey?: string): Promise<LoadedFlow> {
-  const exported: unknown = typeof flow === 'string' ? await importFlow(path.resolve(flow), cacheKey) : flow
+  const exported: unknown = typeof flow === 'string' ? await exportsOf(path.resolve(flow), cacheKey) : flow
   if (typeof flow === 'string') assertExpectedFlow(flow)
   const { default: main, input: schema } = isObject(exported) ? exported : { default: exported, input: undefined }
   if (!isFunction(main)) {
@@ -50,7 +49,7 @@ export async function loadFlow(flow: Flow, cacheKey?: string): Promise<LoadedFlo
   return { main, schema }
 }
 
-/** Checks a run's input against the flow's schema. Gives what the flow will get, and the keys that the schema drops. */
+/** Checks a run's input against the flow's schema. Returns what the flow will get, and the keys that the schema drops. */
 export async function parseInput(
   { schema }: LoadedFlow,
   given: unknown,
@@ -66,29 +65,18 @@ export async function parseInput(
   return { input, dropped: isStripped ? Object.keys(given).filter((key) => !(key in input)) : [] }
 }
 
-async function importFlow(file: string, cacheKey: string | undefined): Promise<unknown> {
+async function exportsOf(file: string, cacheKey: string | undefined): Promise<unknown> {
   if (!fs.existsSync(file) || !fs.statSync(file).isFile()) {
     throw new Refusal(
       'bad_flow',
       `${file}: there is no such flow. Name a .ts or .js file, or set the envelope's "flow".`,
     )
   }
-  await (hooksInstalled ??= installHooks())
   try {
-    return await import(pathToFileURL(file).href + (cacheKey === undefined ? '' : `?stepbook-edition=${cacheKey}`))
+    return await importFlow(file, cacheKey)
   } catch (error) {
     throw new Refusal('bad_flow', `${file} could not be loaded: ${messageOf(error)}`, { cause: error })
   }
-}
-
-// Hooks belong to the process and cannot be removed, so this does too.
-let hooksInstalled: Promise<void> | undefined
-
-async function installHooks(): Promise<void> {
-  // Node 22.15 and later can run hooks on this thread, which starts sooner.
-  if ('registerHooks' in module && isFunction(module.registerHooks))
-    module.registerHooks({ ...(await import('./module-hooks.js')) })
-  else module.register('./module-hooks.js', import.meta.url)
 }
 
 function isFunction(value: unknown): value is (input: unknown) => unknown {

@@ -5,7 +5,7 @@ import { suggest } from '../../formats/phrases.js'
 import { readTyped } from '../../formats/typed.js'
 import { setOwn } from '../values/index.js'
 
-/** Lays each `--set KEY=VALUE` over the input. A dot in a key goes into an object. */
+/** Applies each `--set KEY=VALUE` to the input. A dot in a key goes into an object. */
 export function applySets(
   input: unknown,
   sets: readonly [string, string][],

@@ -1,14 +1,13 @@
 // Module hooks that let a flow live in any folder. They are synchronous, so they suit both of Node's hook interfaces.
-import fs from 'node:fs'
-import { fileURLToPath } from 'node:url'
-import { transform } from '../../inlined/sucrase.js'
+import { IS_BUNDLE, isUserCode } from './own-code.js'
+import type { InMemory } from './self-contained.js'
+import { moduleSource } from './source.js'
 import { spellingOf } from './spellings.js'
 
-const OWN_CODE = import.meta.url.replace(/(bundle|run\/loader)\/[^/]+$/, '')
-const OWN_CONDITIONS = import.meta.url.startsWith(`${OWN_CODE}bundle/`) ? ['stepbook-bundle'] : []
+const OWN_CONDITIONS = IS_BUNDLE ? ['stepbook-bundle'] : []
 
-/** The query by which `loadFlow` asks for a flow to be evaluated anew. */
-const EDITION = /\?stepbook-edition=\w+$/
+/** The query by which `importFlow` asks for a flow to be evaluated anew. */
+const CACHE_KEY = /\?stepbook-cache-key=\w+$/
 
 interface Loaded {
   format: 'module'
@@ -24,14 +23,22 @@ interface Importer {
 type Resolution = { url: string } | Promise<{ url: string }>
 type NextResolve = (specifier: string, context: Importer) => Resolution
 
-/** Finds a module. The user's files that an edition of a flow imports are of that edition too. */
+let inMemory: InMemory | undefined
+
+/** Takes the flow that was imported before there were hooks, so that its file is not evaluated a second time. */
+export function initialize(flow: InMemory | undefined): void {
+  inMemory = flow
+}
+
+/** Finds a module. The user's files take the cache key of their importer. */
 export function resolve(specifier: string, context: Importer, next: NextResolve): Resolution {
+  const query = CACHE_KEY.exec(context.parentURL ?? '')?.[0] ?? ''
+  const toInstance = (file: { url: string }): { url: string } => {
+    const url = isUserCode(file.url) && !/[?#]/.test(file.url) ? file.url + query : file.url
+    return url === inMemory?.fileUrl ? { url: inMemory.dataUrl } : { ...file, url }
+  }
   const found = find(specifier, context, next)
-  const edition = EDITION.exec(context.parentURL ?? '')?.[0]
-  if (edition === undefined) return found
-  const ofEdition = (file: { url: string }): { url: string } =>
-    isUserCode(file.url) && !/[?#]/.test(file.url) ? { ...file, url: file.url + edition } : file
-  return 'url' in found ? ofEdition(found) : found.then(ofEdition)
+  return 'url' in found ? toInstance(found) : found.then(toInstance)
 }
 
 /** Maps `stepbook` to the running copy, and finds TypeScript files however their imports spell them. */
@@ -50,30 +57,12 @@ function find(specifier: string, context: Importer, next: NextResolve): Resoluti
   return next(spellingOf(specifier, parentURL) ?? specifier, context)
 }
 
-/** Strips types, keeping each line where it was, and takes `import` for a module whatever package.json says. */
+/** Loads TypeScript, and the user's JavaScript that is written as a module. */
 export function load<Context, Result>(
   url: string,
   context: Context,
   next: (url: string, context: Context) => Result,
 ): Loaded | Result {
-  const file = url.startsWith('file:') ? fileURLToPath(url) : ''
-  if (/\.m?ts$/.test(file)) return asModule(stripTypes(file))
-  if (file.endsWith('.js') && isUserCode(url)) {
-    const source = fs.readFileSync(file, 'utf8')
-    if (/^\s*(import|export)[\s{*]/m.test(source) && !/\bmodule\.exports\b/.test(source)) return asModule(source)
-  }
-  return next(url, context)
-}
-
-function stripTypes(file: string): string {
-  const source = fs.readFileSync(file, 'utf8').replace(/^\uFEFF/, '')
-  return transform(source, { transforms: ['typescript'], disableESTransforms: true, filePath: file }).code
-}
-
-function asModule(source: string): Loaded {
-  return { format: 'module', source, shortCircuit: true }
-}
-
-function isUserCode(url: string): boolean {
-  return url.startsWith('file:') && !url.includes('/node_modules/') && !url.startsWith(OWN_CODE)
+  const source = moduleSource(url)
+  return source === undefined ? next(url, context) : { format: 'module', source, shortCircuit: true }
 }
