@@ -2,10 +2,10 @@
 // warning, where the call still makes sense without it.
 import { mediaTypeOf, type Image } from './images.js'
 import { ModelError, type Content, type JsonSchema, type Message, type ModelRequest, type Reply } from './model.js'
-import type { Warning } from './protocol.js'
+import type { Warning } from './protocols/index.js'
 
 const IMAGE_TYPES = ['image/png', 'image/jpeg', 'image/gif', 'image/webp']
-// llama.cpp and Ollama refuse both with an HTTP 500, which only its words tell from a passing fault.
+// llama.cpp and Ollama reject both with an HTTP 500, which only its message distinguishes from a transient error.
 const ABOUT_IMAGES =
   /\b(image|vision|multimodal)[^]*\b(support|decode|load)|\b(support|decode|load)[^]*\b(image|vision)/i
 const ABOUT_SCHEMA = /schema|grammar|response_format/i
@@ -19,13 +19,13 @@ export interface Refused {
 /** A request without what its server is known to refuse. */
 export type Sendable = ModelRequest & { mayEnforceSchema: boolean }
 
-/** A request that is ready to go. */
+/** An encoded request, ready to send. */
 export interface Prepared {
   enforcesSchema: boolean
   send(): Promise<Reply>
 }
 
-/** Sends a request. If that is rejected, which is free, it goes again without its tools' images or enforced schema. */
+/** Sends a request. If it is rejected, which is free, retries without the tools' images or the enforced schema. */
 export async function withFallbacks(
   request: ModelRequest,
   refused: Refused,
@@ -41,7 +41,7 @@ export async function withFallbacks(
     const prepared = prepare({ ...request, messages: sendable.messages, mayEnforceSchema: !without.schema })
     try {
       const reply = await prepared.send()
-      // Only a success shows that what was left out was to blame.
+      // Only a success proves that the omitted part caused the rejection.
       if (without.schema) refused.schemas.add(schema)
       if (without.images) for (const image of images) refused.images.add(image)
       warnings.push(...sendable.warnings, ...(reply.warnings ?? []))
@@ -74,7 +74,7 @@ function warningOf(suspect: Suspect, { message }: ModelError): Warning {
     : { code: 'schema_refused', message: `The output schema was refused, so the model is only told of it. ${message}` }
 }
 
-/** Labels each image as what it is, and puts a note in the place of one that cannot be sent. */
+/** Corrects each image's media type, and replaces one that cannot be sent with a note. */
 function withSendableImages(
   messages: Message[],
   isRefused: (image: Image) => boolean,

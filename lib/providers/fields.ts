@@ -1,7 +1,6 @@
 import { isObject, jsonIn } from '../formats/json.js'
-import type { Json } from './json.js'
 import { ModelError } from './model.js'
-import type { Warning } from './protocol.js'
+import type { Json, Warning } from './protocols/index.js'
 
 // Names are compared in lower case and without punctuation, so each entry covers all of its spellings.
 const SETS_CAP = /^(max\w*(tokens?|length|len)\w*|n(um)?predict)$/
@@ -56,7 +55,7 @@ function check(fields: Json, path: string[], cap: number): void {
     if (MULTIPLIES.has(name)) refuse(here, 'would multiply the output. Make one call for each reply instead')
     if (atTop && OWNED.has(name))
       refuse(here, 'would replace the model, the messages, the tools or streaming. Remove it')
-    // The keys under a JSON Schema's `properties` are the user's own words.
+    // The keys under a JSON Schema's `properties` are the user's own field names.
     if (key === 'properties') continue
     for (const inner of [value].flat()) if (isObject(inner)) check(inner, here, cap)
   }

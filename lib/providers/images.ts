@@ -12,7 +12,7 @@ const SIGNATURES = Object.entries({
   'image/bmp': /^BM/,
 })
 
-/** What an image is by its first bytes, or else by its label. */
+/** An image's media type, from its first bytes or else from its declared type. */
 export function mediaTypeOf({ data, mediaType }: Image): string {
   const head = typeof data === 'string' ? Buffer.from(data.slice(0, 24), 'base64') : bufferOf(data.subarray(0, 18))
   return SIGNATURES.find(([, signature]) => signature.test(head.toString('latin1')))?.[0] ?? mediaType
@@ -28,7 +28,7 @@ export function dataUrlOf(image: Image): string {
   return `data:${image.mediaType};base64,${base64Of(image)}`
 }
 
-/** The size in pixels that the header of a PNG, GIF or JPEG gives. */
+/** The size in pixels, from the header of a PNG, GIF or JPEG. */
 export function sizeOf({ data }: Image): { width: number; height: number } | undefined {
   const bytes = typeof data === 'string' ? Buffer.from(data, 'base64') : bufferOf(data)
   if (bytes.length < 24) return undefined

@@ -1,4 +1,3 @@
-export { estimateMessages, estimatePreamble } from './estimate.js'
 export { anchorModel, mapScriptPath, providerOf, scriptOf, splitModelName } from './model-name.js'
 export {
   ModelError,
@@ -18,9 +17,15 @@ export {
   type Usage,
 } from './model.js'
 export { wireName } from './names.js'
-export { pricingFor } from './prices.js'
+export {
+  estimateMessages,
+  estimatePreamble,
+  priceAdvice,
+  pricingFor,
+  worstCase,
+  type WorstCase,
+} from './pricing/index.js'
 export { Models, type ModelChoice, type PricedModel, type StandIn } from './resolve.js'
 export { checkTurn, inputTokensOf, loadScript, nextTurn, play, type Turn } from './scripted.js'
 export type { Slot } from './throttle.js'
-export { KEY_VARIABLES, priceAdvice, VENDORS } from './vendors.js'
-export { worstCase, type WorstCase } from './worst-case.js'
+export { KEY_VARIABLES, VENDORS } from './vendors.js'

@@ -18,7 +18,7 @@ export function scriptOf(model: string): string | undefined {
   return model.startsWith(SCRIPTED) ? model.slice(SCRIPTED.length) : undefined
 }
 
-/** Changes a script's path. Any other model's name is given back as it is. */
+/** Maps a scripted model's path. Any other model's name is returned unchanged. */
 export function mapScriptPath(model: string, change: (file: string) => string): string {
   const script = scriptOf(model)
   return script === undefined ? model : SCRIPTED + change(script)

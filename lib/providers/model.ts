@@ -58,7 +58,7 @@ export type Effort = 'none' | 'minimal' | 'low' | 'medium' | 'high' | 'xhigh' | 
 export interface ModelRequest {
   /** The id of the step that makes this call. */
   step: string
-  /** 1 for the first try of that step. */
+  /** 1 for the first attempt of that step. */
   attempt: number
   system?: string
   messages: Message[]
@@ -96,11 +96,11 @@ export interface Reply {
   usage?: Usage
   /** What the provider says that it charged, if it gave that without usable token counts. */
   usd?: number
-  /** Oddities that should not pass in silence. Each is journaled. */
+  /** Anything unusual about the reply. Each warning is journaled. */
   warnings?: { code: string; message: string }[]
 }
 
-/** A script's reply also says which turn it was, so that a resume finds its place. */
+/** A scripted reply also records which turn it was, so that a resume continues from the next. */
 export type PlayedReply = Reply & { turn?: number }
 
 /** Limits on the requests to a model, which all runs in the process share. */

@@ -16,10 +16,10 @@ export interface ToolNames {
   fromWire(name: string): string
 }
 
-/** Gives each declared name a wire name of its own. The order of the names makes no difference. */
+/** Assigns each declared name a unique wire name, whatever the order of the names. */
 export function toolNames(declared: readonly string[]): ToolNames {
   const names = [...new Set(declared)].sort()
-  // Legal names are seated first, so that `a_b` never loses its spelling to `a.b`.
+  // Names that are already legal are assigned first, so that `a_b` never loses its spelling to `a.b`.
   const byWire = new Map(names.filter((name) => wireName(name) === name).map((name) => [name, name]))
   for (const name of names.filter((name) => wireName(name) !== name)) {
     const plain = wireName(name)
@@ -44,8 +44,8 @@ export function idFormFor(modelName: string): IdForm {
 }
 
 /**
- * Hands out call ids of a form that differ from `taken` and from each other. An id that is already both is kept. Any
- * other is replaced by one that depends only on the ids before it.
+ * Allocates call ids of one form that differ from `taken` and from each other. An id that is already valid and unique
+ * is kept. Any other is replaced by one that depends only on the ids before it.
  */
 export function callIds(
   form: IdForm,

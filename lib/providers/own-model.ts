@@ -23,8 +23,8 @@ const replySchema = z.object({
 })
 
 /**
- * A user's own model, with what it gives checked at the border. A count that is `undefined` or `NaN` would pass every
- * cap, so such usage is taken as missing, which the runner then estimates.
+ * Wraps a user's own model to validate its replies. A count that is `undefined` or `NaN` would pass every cap, so such
+ * usage is treated as missing, and the runner estimates it.
  */
 export function withCheckedReplies(model: Model): Model {
   const { name, contextTokens, minOutputTokens } = model
@@ -36,7 +36,7 @@ export function withCheckedReplies(model: Model): Model {
       try {
         return checked(await model.generate(request), name)
       } catch (error) {
-        if (error instanceof ModelError && faultIn(error.failure.usage)) error.failure.usage = undefined
+        if (error instanceof ModelError && usageProblemIn(error.failure.usage)) error.failure.usage = undefined
         throw error
       }
     },
@@ -46,16 +46,16 @@ export function withCheckedReplies(model: Model): Model {
 function checked(reply: Reply, name: string): Reply {
   const { error } = replySchema.safeParse(reply)
   if (error) {
-    const message = `${name}: generate must give { parts, stop, usage }, and did not:\n${describeIssues(error)}`
+    const message = `${name}: generate must return { parts, stop, usage }, and did not:\n${describeIssues(error)}`
     throw new ModelError('bad_reply', message, { transient: false, billed: true })
   }
-  const fault = faultIn(reply.usage)
-  if (fault === undefined) return reply
-  const warning = { code: 'bad_usage', message: `The usage that ${name} gives cannot be counted:\n${fault}` }
+  const problem = usageProblemIn(reply.usage)
+  if (problem === undefined) return reply
+  const warning = { code: 'bad_usage', message: `The usage that ${name} returned cannot be counted:\n${problem}` }
   return { ...reply, usage: undefined, warnings: [...(reply.warnings ?? []), warning] }
 }
 
-function faultIn(usage: Usage | undefined): string | undefined {
+function usageProblemIn(usage: Usage | undefined): string | undefined {
   const error = usage && usageSchema.safeParse(usage).error
   return error ? describeIssues(error) : undefined
 }

@@ -1,10 +1,10 @@
 import path from 'node:path'
 import { Refusal } from '../errors.js'
 import type { ServedModel } from './connect.js'
-import { anchorModel, providerOf, scriptOf } from './model-name.js'
 import type { Model, ModelConfig, RateLimits } from './model.js'
+import { anchorModel, providerOf, scriptOf } from './model-name.js'
 import { withCheckedReplies } from './own-model.js'
-import type { BilledCall, Price, Pricing } from './prices.js'
+import { pricingFor, type BilledCall, type Price, type Pricing } from './pricing/index.js'
 import { throttleFor, type Throttle } from './throttle.js'
 
 /** `PROVIDER:ID` or `scripted:FILE`; a provider's model with settings of its own; or a model of your own. */
@@ -17,7 +17,7 @@ export interface PricedModel {
   throttle?: Throttle
 }
 
-/** Gives the model that plays the part of the named one, if any does. It is charged at that one's price. */
+/** Returns a substitute for the named model, if there is one. It is charged at the named model's price. */
 export type StandIn = (name: string | undefined) => Model | undefined
 
 interface ModelContext {
@@ -34,7 +34,7 @@ interface ModelContext {
   charged(model: string): BilledCall[]
 }
 
-/** The models of one run. Each is made once, so that agents share a script's place. */
+/** The models of one run. Each is created once, so that agents share their position in a script. */
 export class Models {
   private readonly made = new Map<ModelChoice | undefined, Promise<PricedModel>>()
 
@@ -54,7 +54,6 @@ export class Models {
     const model = standIn ?? (await this.connect(config))
     const throttle =
       config && !standIn ? await throttleFor('generate' in config ? config : this.withShared(config)) : undefined
-    const { pricingFor } = await import('./prices.js')
     const name = config?.name ?? model.name
     return { model, throttle, pricing: await pricingFor(name, this.context.prices, () => this.context.charged(name)) }
   }
@@ -69,7 +68,7 @@ export class Models {
     const script = scriptOf(name)
     if (script !== undefined) {
       const { loadScript, playScript } = await import('./scripted.js')
-      // A script is known by its file's name, so that it keeps its place when the run moves.
+      // A script is identified by its file's name, so that it keeps its position when the run moves.
       const played = this.context.played().filter(({ model }) => path.basename(model) === path.basename(name))
       const turns = played.map(({ turn }) => turn)
       return playScript(name, await loadScript(script), turns)

@@ -5,7 +5,7 @@ import type { ModelConfig, RateLimits } from './model.js'
 
 /** Permission for one request. */
 export interface Slot {
-  /** Says that the request is going out now, from which the next one is timed. */
+  /** Records that the request is being sent now. The next one is timed from this. */
   markSent(): void
   /** Frees it, whether or not a request was sent. An abort of the signal that it was taken with does so too. */
   release(): void
@@ -17,11 +17,11 @@ export type Throttle = (signal: AbortSignal) => Promise<Slot>
 interface Traffic {
   inFlight: PQueue
   /** Admits one call at a time, until that call is sent. */
-  departures: PQueue
+  pacing: PQueue
   lastSent: number
 }
 
-// A provider's limits know nothing of runs, so this belongs to the process.
+// A provider's rate limits span runs, so this state is shared by the whole process.
 const trafficByModel = new Map<string, Traffic>()
 
 /** The throttle for a model that has limits. Models with the same name and URL count their requests together. */
@@ -34,33 +34,33 @@ export async function throttleFor(config: ModelConfig): Promise<Throttle | undef
   const key = `${name} ${baseUrl}`
   const traffic = trafficByModel.get(key) ?? {
     inFlight: new Queue(),
-    departures: new Queue({ concurrency: 1 }),
+    pacing: new Queue({ concurrency: 1 }),
     lastSent: -Infinity,
   }
   trafficByModel.set(key, traffic)
 
   return async (signal) => {
     if (concurrency !== Infinity) traffic.inFlight.concurrency = concurrency
-    const land = await hold(traffic.inFlight, signal)
-    if (requestsPerMinute === Infinity) return { markSent: () => undefined, release: land }
+    const freeSlot = await hold(traffic.inFlight, signal)
+    if (requestsPerMinute === Infinity) return { markSent: () => undefined, release: freeSlot }
 
-    const depart = await hold(traffic.departures, signal)
+    const admitNext = await hold(traffic.pacing, signal)
     const earlySeconds = (traffic.lastSent - performance.now()) / 1000 + 60 / requestsPerMinute
     if (earlySeconds > 0) await delay(earlySeconds, signal)
     return {
       markSent() {
         traffic.lastSent = performance.now()
-        depart()
+        admitNext()
       },
       release() {
-        depart()
-        land()
+        admitNext()
+        freeSlot()
       },
     }
   }
 }
 
-/** Takes a place in the queue, and returns the way to free it. None of the caller's code runs in the queue's context. */
+/** Acquires a place in the queue, and returns its release. None of the caller's code runs in the queue's context. */
 function hold(queue: PQueue, signal: AbortSignal): Promise<() => void> {
   return new Promise((resolve, reject) => {
     queue.add(() => new Promise<void>((free) => resolve(free)), { signal }).catch(reject)

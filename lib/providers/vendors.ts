@@ -1,8 +1,9 @@
-import { providerOf } from './model-name.js'
+/** The wire formats. `protocols/registry.ts` has the adapter for each. */
+export type ProtocolName = 'anthropic' | 'responses' | 'chat'
 
-/** A provider: where it is, how to sign in, and how it departs from its protocol. */
+/** A provider: its address, its credentials, and how it deviates from its protocol. */
 export interface Vendor {
-  protocol: 'anthropic' | 'responses' | 'chat'
+  protocol: ProtocolName
   /** Left out if the user must say where the server is. */
   baseUrl?: string
   baseUrlVariable?: string
@@ -137,16 +138,6 @@ export const VENDORS: ReadonlyMap<string, Vendor> = new Map(
     },
   }),
 )
-
-/** How to give a model a price. It names no figures, since made-up ones would be pasted, and defeat `max_usd`. */
-export function priceAdvice(modelName: string): string {
-  const { priceList, keyOptional } = VENDORS.get(providerOf(modelName)) ?? {}
-  const first = priceList ? 'Run "npm update @pydantic/genai-prices" for a newer price list, or add' : 'Add'
-  return (
-    `${first} the provider's own price to the envelope, in dollars a million tokens${keyOptional ? ' (0 if it is free)' : ''}: ` +
-    `"prices": { "${modelName}": { "input": DOLLARS, "output": DOLLARS } }`
-  )
-}
 
 /** Every environment variable from which a key is read. */
 export const KEY_VARIABLES: readonly string[] = [...VENDORS.values()].flatMap((vendor) => vendor.keyVariables)

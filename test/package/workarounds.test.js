@@ -93,7 +93,7 @@ t.test('lib/git/git.ts: simple-git', needs('git'), async (t) => {
   t.same([await waitsAfter(['version']), await waitsAfter(failing)], [false, true], 'waits after a silent command')
 })
 
-t.test('lib/providers/http.ts and lib/remote/mirror/transport.ts: undici', async (t) => {
+t.test('lib/providers/transport/http.ts and lib/remote/mirror/transport.ts: undici', async (t) => {
   const connecting = []
   const client = new Client('http://127.0.0.1', { connect: (_options, callback) => connecting.push(callback) })
   const setting = (name) => client[Object.getOwnPropertySymbols(client).find((key) => key.description === name)]
@@ -199,11 +199,14 @@ t.test('lib/remote/ssh/config.ts: ssh-config does not follow Include', async (t)
   t.equal(SSHConfig.parse(`Include ${included}\n`).compute('box').Port, undefined)
 })
 
-t.test('lib/providers/price-list.ts: the price list gives an unknown model the price of an older one', async (t) => {
-  t.equal(calcPrice({}, 'claude-3-haiku-unheard-of', { providerId: 'anthropic' })?.model.id, 'claude-3-haiku')
-})
+t.test(
+  'lib/providers/pricing/price-list.ts: the price list gives an unknown model the price of an older one',
+  async (t) => {
+    t.equal(calcPrice({}, 'claude-3-haiku-unheard-of', { providerId: 'anthropic' })?.model.id, 'claude-3-haiku')
+  },
+)
 
-t.test('lib/providers/schemas.ts and lib/tools/page.ts: zod bounds every integer', async (t) => {
+t.test('lib/providers/protocols/schemas.ts and lib/tools/page.ts: zod bounds every integer', async (t) => {
   t.has(z.toJSONSchema(z.int()), { minimum: Number.MIN_SAFE_INTEGER, maximum: Number.MAX_SAFE_INTEGER })
 })
 

@@ -102,8 +102,8 @@ t.test('connecting, estimating and pricing a local model load no package', async
     import { register } from 'node:module'
     register(${JSON.stringify(`data:text/javascript,${encodeURIComponent(hook)}`)})
     const { connect } = await import('#lib/providers/connect.js')
-    const { pricingFor } = await import('#lib/providers/prices.js')
-    await import('#lib/providers/estimate.js')
+    const { pricingFor } = await import('#lib/providers/pricing/prices.js')
+    await import('#lib/providers/pricing/estimate.js')
     connect({ name: 'anthropic:claude', apiKey: 'key' }, {})
     for (const name of ['local:a', 'ollama:a', 'scripted:a', 'mine:a']) await pricingFor(name)
     await pricingFor('openai:a').catch((error) => console.log(error.message))`

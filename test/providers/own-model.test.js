@@ -32,7 +32,7 @@ t.test('a failure whose usage cannot be counted keeps its whole reservation', as
 
 t.test('a reply of another shape is an error that says what is wrong, not an answer', async (t) => {
   for (const [reply, message] of [
-    ['Hi', /generate must give \{ parts, stop, usage \}/],
+    ['Hi', /generate must return \{ parts, stop, usage \}/],
     [{ parts, stop: 'max_tokens' }, /stop: .*"length"/],
     [{ parts: [{ type: 'text', content: 'Hi' }], stop: 'end' }, /parts\[0\]\.text/],
   ]) {

@@ -1,0 +1,111 @@
+import { Refusal } from '../errors.js'
+import { unknownKeyIn } from '../formats/phrases.js'
+import type { ModelConfig } from './model.js'
+import { splitModelName } from './model-name.js'
+import { VENDORS, type Vendor } from './vendors.js'
+
+export type Env = Readonly<Record<string, string | undefined>>
+
+const SETTINGS = [
+  'name',
+  'baseUrl',
+  'apiKey',
+  'contextTokens',
+  'firstByteSeconds',
+  'idleSeconds',
+  'concurrency',
+  'requestsPerMinute',
+]
+
+/** A model's settings, resolved before its first call. */
+export interface Endpoint {
+  /** `PROVIDER:ID` */
+  name: string
+  id: string
+  vendor: Vendor
+  /** With no trailing slash. */
+  baseUrl: string
+  key: string | undefined
+  proxyVariables: Env
+  firstByteSeconds: number
+  idleSeconds: number
+  /** The size of the context window, if the user has set it. */
+  contextTokens: number | undefined
+}
+
+/** Resolves a model's settings against its vendor and the environment. Throws a `Refusal` if no call could succeed. */
+export function endpointOf(config: ModelConfig, env: Env): Endpoint {
+  const { name } = config
+  // A misspelt `baseUrl` would send the key and the prompt to the vendor's own address.
+  const unknown = unknownKeyIn(config, SETTINGS)
+  if (unknown) throw new Refusal('bad_model', `The model "${name}" has the ${unknown}`)
+  const { provider, id } = splitModelName(name)
+  const vendor = VENDORS.get(provider)
+  if (!vendor) {
+    throw new Refusal(
+      'unknown_provider',
+      `The model "${name}" names no known provider. Write PROVIDER:ID, where PROVIDER is one of ` +
+        `${[...VENDORS.keys()].join(', ')}; or scripted:FILE to play a script with no network.`,
+    )
+  }
+  if (id.trim() === '') throw new Refusal('bad_model', `The model "${name}" has no id. Write ${provider}:ID.`)
+
+  return {
+    name,
+    id,
+    vendor,
+    baseUrl: baseUrlFor(config, vendor, env),
+    key: keyFor(config, vendor, env),
+    proxyVariables: Object.fromEntries(Object.entries(env).filter(([variable]) => /_proxy$/i.test(variable))),
+    firstByteSeconds: positive(config, 'firstByteSeconds') ?? 600,
+    idleSeconds: positive(config, 'idleSeconds') ?? 300,
+    contextTokens: positive(config, 'contextTokens'),
+  }
+}
+
+function baseUrlFor({ name, baseUrl }: ModelConfig, vendor: Vendor, env: Env): string {
+  const fromEnv = vendor.baseUrlVariable && env[vendor.baseUrlVariable]
+  const text = baseUrl ?? (fromEnv || vendor.baseUrl)
+  if (text === undefined) {
+    throw new Refusal('missing_base_url', `${name} needs its server's address. Add --base-url http://HOST:PORT/v1.`)
+  }
+
+  // These messages leave the URL out, since what is wrong with it may be a secret.
+  const source = baseUrl === undefined && fromEnv ? vendor.baseUrlVariable : `The base URL for ${name}`
+  const url = URL.canParse(text) ? new URL(text) : undefined
+  if (url?.protocol !== 'http:' && url?.protocol !== 'https:') {
+    throw new Refusal('bad_base_url', `${source} is not an http or https URL. Write it as http://HOST:PORT/v1.`)
+  }
+  if (url.username || url.password || url.search || url.hash) {
+    throw new Refusal(
+      'bad_base_url',
+      `${source} holds credentials, a query or a fragment, and the journal would keep them. ` +
+        `Remove them, and give any key in ${vendor.keyVariables[0] ?? 'apiKey'}.`,
+    )
+  }
+
+  const path = url.pathname.replace(/\/+$/, '')
+  const lacksV1 = vendor.addV1 === 'always' ? !path.endsWith('/v1') : vendor.addV1 === 'to-bare-host' && path === ''
+  return url.origin + path + (lacksV1 ? '/v1' : '')
+}
+
+function keyFor({ name, apiKey }: ModelConfig, vendor: Vendor, env: Env): string | undefined {
+  const candidates = [apiKey, ...vendor.keyVariables.map((variable) => env[variable])]
+  const key = candidates.map((candidate) => candidate?.trim()).find(Boolean)
+  if (key === undefined && !vendor.keyOptional) {
+    throw new Refusal('missing_key', `${name} needs a key. Set ${vendor.keyVariables.join(' or ')} and run again.`)
+  }
+  if (key !== undefined && /[^ -~]/.test(key)) {
+    throw new Refusal('bad_key', `The key for ${name} holds a line break or a character outside ASCII. Copy it again.`)
+  }
+  return key
+}
+
+function positive(
+  config: ModelConfig,
+  setting: 'firstByteSeconds' | 'idleSeconds' | 'contextTokens',
+): number | undefined {
+  const value = config[setting]
+  if (value === undefined || (typeof value === 'number' && value > 0)) return value
+  throw new Refusal('bad_model', `${setting} for ${config.name} is ${String(value)}. Give a number above 0.`)
+}

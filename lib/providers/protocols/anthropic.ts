@@ -1,0 +1,288 @@
+import { z } from 'zod'
+import { isObject } from '../../formats/json.js'
+import type { Endpoint } from '../endpoint.js'
+import { base64Of } from '../images.js'
+import type { Content, Delta, Effort, Part, Usage } from '../model.js'
+import { shortHash } from '../names.js'
+import { argumentText, inputFrom, lenient, maybeNumber, maybeText, type Json } from './json.js'
+import {
+  endingOf,
+  unknownContent,
+  unusualStop,
+  type Draft,
+  type Prompt,
+  type Protocol,
+  type Warning,
+} from './protocol.js'
+import { answerFormat, type SchemaLimits } from './schemas.js'
+import type { PromptTurn } from './turns.js'
+import { count, normalizeUsage, outputDetails } from './usage.js'
+
+const LIMITS: SchemaLimits = { optionalProperties: 24, unions: 16, depth: Infinity }
+
+/** A block's opening and its deltas share their fields, so a block is the sum of its pieces. */
+const Piece = z.object({
+  type: maybeText,
+  text: maybeText,
+  thinking: maybeText,
+  signature: maybeText,
+  data: maybeText,
+  id: maybeText,
+  name: maybeText,
+  input: z.unknown().optional(),
+  partial_json: maybeText,
+  stop_reason: maybeText,
+  stop_details: lenient(z.object({ explanation: maybeText })),
+})
+type Piece = z.infer<typeof Piece>
+
+const Event = z.object({
+  type: maybeText,
+  index: maybeNumber,
+  message: lenient(z.object({ usage: z.unknown().optional() })),
+  content_block: lenient(Piece),
+  delta: lenient(Piece),
+  usage: lenient(z.looseObject({})),
+  error: z.unknown().optional(),
+})
+type Event = z.infer<typeof Event>
+
+/** Anthropic's Messages API. */
+export const anthropic: Protocol<Event> = {
+  path: '/messages',
+  headers: (key) => ({ 'anthropic-version': '2026-10-21', ...(key && { 'x-api-key': key }) }),
+  event: Event,
+  isLast: ({ type }) => type === 'message_stop' || type === 'error',
+  deltaReader: () => ({ read: deltasOf }),
+  unpack,
+  decode,
+
+  encode(prompt, endpoint) {
+    const { id } = endpoint
+    const { system, tools, format, binding } = preambleOf(prompt, endpoint)
+    const turns = withoutStaleThinking(prompt.turns, binding)
+    const { thinking, effort, warnings } = thinkingFor(id, { ...prompt, turns })
+    const body = {
+      model: id,
+      max_tokens: prompt.maxOutputTokens,
+      stream: true,
+      cache_control: { type: 'ephemeral' },
+      system,
+      tools: tools.length > 0 ? tools : undefined,
+      messages: turns.map(toMessage),
+      thinking,
+      output_config: (effort ?? format) ? { effort, format } : undefined,
+    }
+    return { body, enforcesSchema: format !== undefined, warnings }
+  },
+}
+
+/** What comes before the messages, and a hash of it. */
+function preambleOf(
+  prompt: Prompt,
+  endpoint: Endpoint,
+): { system?: string; tools: Json[]; format?: Json; binding: string } {
+  const { system, schema } = answerFormat(prompt, endpoint, LIMITS)
+  const tools = prompt.tools.map(({ name, description, schema }) => ({ name, description, input_schema: schema }))
+  // The server turns a format into more system prompt, so that is part of the binding too.
+  return {
+    system,
+    tools,
+    format: schema && { type: 'json_schema', schema },
+    binding: shortHash([system, tools, schema]),
+  }
+}
+
+/**
+ * A thinking block is signed together with all that came before it, earlier thinking included. So once one turn's
+ * thinking cannot be sent, that of the turns before it must stay out too, as it did when the later turns were made.
+ */
+function withoutStaleThinking(turns: PromptTurn[], binding: string): PromptTurn[] {
+  const isStale = (part: Part): boolean => part.type === 'reasoning' && !!part.native && part.native.binding !== binding
+  const lastStale = turns.findLastIndex((turn) => turn.role === 'assistant' && (!turn.own || turn.parts.some(isStale)))
+  return turns.map((turn, at) =>
+    turn.role === 'user'
+      ? turn
+      : { ...turn, parts: turn.parts.filter((part) => part.type !== 'reasoning' || (part.native && at > lastStale)) },
+  )
+}
+
+function toMessage(turn: PromptTurn): Json {
+  if (turn.role === 'assistant') return { role: 'assistant', content: turn.parts.map(toBlock) }
+  const results = turn.results.map(({ callId, content, isError }) => ({
+    type: 'tool_result',
+    tool_use_id: callId,
+    content: content.map(toBlock),
+    is_error: isError || undefined,
+  }))
+  return { role: 'user', content: [...results, ...turn.content.map(toBlock)] }
+}
+
+function toBlock(piece: Content | Part): Json {
+  switch (piece.type) {
+    case 'text':
+      return { type: 'text', text: piece.text }
+    case 'image':
+      return { type: 'image', source: { type: 'base64', media_type: piece.mediaType, data: base64Of(piece) } }
+    case 'call':
+      return { type: 'tool_use', id: piece.id, name: piece.name, input: piece.input }
+    case 'reasoning':
+      return piece.native?.data
+        ? { type: 'redacted_thinking', data: piece.native.data }
+        : { type: 'thinking', thinking: piece.text, signature: piece.native?.signature }
+  }
+}
+
+function unpack(body: Json): unknown[] {
+  if (body.error) return [{ type: 'error', error: body.error }]
+  if (!Array.isArray(body.content)) return []
+  return [
+    ...body.content.map((block: unknown, index) => ({ type: 'content_block_start', index, content_block: block })),
+    { type: 'message_delta', delta: body, usage: body.usage },
+    { type: 'message_stop' },
+  ]
+}
+
+function deltasOf(event: Event): Delta[] {
+  const { thinking = '', text = '' } = event.content_block ?? event.delta ?? {}
+  return [
+    { type: 'reasoning', text: thinking },
+    { type: 'text', text },
+  ]
+}
+
+function decode(events: Event[], prompt: Prompt, endpoint: Endpoint): Draft {
+  const { binding } = preambleOf(prompt, endpoint)
+  const draft: Draft = { parts: [], warnings: [] }
+  const blocks = new Map<number | undefined, Piece[]>()
+  for (const { type, index, content_block, delta } of events) {
+    if (type === 'content_block_start' && content_block) blocks.set(index, [content_block])
+    if (type === 'content_block_delta' && delta) blocks.get(index)?.push(delta)
+  }
+  for (const pieces of blocks.values()) {
+    const part = toPart(pieces, binding)
+    if (part) draft.parts.push(part)
+    else draft.warnings.push(unknownContent(pieces[0]?.type))
+  }
+
+  // The output count at the start of a stream is a placeholder, so there is no usage without the closing one.
+  const closing = events.findLast((event) => event.delta?.stop_reason)
+  if (typeof closing?.usage?.output_tokens === 'number') {
+    draft.usage = anthropicUsage(events.map((event) => event.message?.usage ?? event.usage))
+  }
+
+  const last = events.at(-1)
+  const { stop_reason: reason, stop_details: details } = closing?.delta ?? {}
+  if (last?.type === 'error') return { ...draft, error: last.error ?? 'no reason was given' }
+  if (last?.type !== 'message_stop' || reason === undefined) return draft
+  if (reason === 'model_context_window_exceeded' || details?.explanation) {
+    draft.warnings.push(unusualStop([reason, details?.explanation].filter(Boolean).join(': ')))
+  }
+  return { ...draft, ...endingOf(reason) }
+}
+
+function toPart(pieces: Piece[], binding: string): Part | undefined {
+  const { type, id = '', name = '', input, data } = pieces[0] ?? {}
+  const joined = (field: 'text' | 'thinking' | 'signature' | 'partial_json'): string =>
+    pieces.map((piece) => piece[field] ?? '').join('')
+  switch (type) {
+    case 'text':
+      return { type: 'text', text: joined('text') }
+    case 'tool_use':
+      return { type: 'call', id, name, ...inputFrom(joined('partial_json') || argumentText(input)) }
+    case 'redacted_thinking':
+      return { type: 'reasoning', text: '', native: { data, binding } }
+    case 'thinking': {
+      const signature = joined('signature')
+      return { type: 'reasoning', text: joined('thinking'), ...(signature && { native: { signature, binding } }) }
+    }
+    default:
+      return undefined
+  }
+}
+
+interface Thinking {
+  thinking?: Json
+  effort?: Effort
+  warnings: Warning[]
+}
+
+// New models leave the text of their thinking out unless they are asked for it.
+const ADAPTIVE = { type: 'adaptive', display: 'summarized' }
+const MIN_THINKING_BUDGET = 1024
+const SHARE_OF_CAP = { minimal: 0, low: 0.2, medium: 0.4, high: 0.6, xhigh: 0.7, max: 0.8 }
+
+/**
+ * Maps an effort to Claude's thinking settings. Up to 4.5 a model takes a token budget, and from 5 on it always thinks.
+ */
+function thinkingFor(modelId: string, prompt: Prompt): Thinking {
+  const { effort } = prompt
+  const version = versionOf(modelId)
+  const alwaysThinks = version !== undefined && version >= 5
+  if (effort === undefined) return { thinking: alwaysThinks ? ADAPTIVE : undefined, warnings: [] }
+  if (effort === 'none') {
+    if (!alwaysThinks) return { warnings: [] }
+    return {
+      thinking: ADAPTIVE,
+      effort: 'low',
+      warnings: adjusted(`${modelId} thinks by default, so it was asked for "low".`),
+    }
+  }
+  if (version !== undefined && version <= 4.5) return budgeted(SHARE_OF_CAP[effort], prompt)
+  if (effort === 'xhigh' && version === 4.6) {
+    return {
+      thinking: ADAPTIVE,
+      effort: 'high',
+      warnings: adjusted(`${modelId} has no "xhigh", so it was asked for "high".`),
+    }
+  }
+  return { thinking: ADAPTIVE, effort: effort === 'minimal' ? 'low' : effort, warnings: [] }
+}
+
+function budgeted(share: number, { maxOutputTokens, turns }: Prompt): Thinking {
+  if (maxOutputTokens <= MIN_THINKING_BUDGET) {
+    return { warnings: adjusted(`this model can think only with an output cap above ${MIN_THINKING_BUDGET} tokens.`) }
+  }
+  // A budget is refused in the middle of a run of tool calls that did not open with thinking.
+  const opening = turns[turns.findLastIndex((turn) => turn.role === 'user' && turn.results.length === 0) + 1]
+  if (opening?.role === 'assistant' && opening.parts[0]?.type !== 'reasoning') {
+    return { warnings: adjusted('this model cannot start thinking in the middle of a run of tool calls.') }
+  }
+  const budget = Math.max(MIN_THINKING_BUDGET, Math.floor(maxOutputTokens * share))
+  return { thinking: { type: 'enabled', budget_tokens: budget }, warnings: [] }
+}
+
+/** 4.5 for `claude-haiku-4-5`, 3.7 for `claude-3-7-sonnet`, and 4 for `claude-opus-4-20250514`. */
+function versionOf(modelId: string): number | undefined {
+  const match = /claude-(?:[a-z]+-)?(\d+)(?:[-.](\d)(?!\d))?/.exec(modelId)
+  return match ? Number(`${match[1]}.${match[2] ?? 0}`) : undefined
+}
+
+function adjusted(why: string): Warning[] {
+  return [{ code: 'effort_adjusted', message: `The effort was not applied as given: ${why}` }]
+}
+
+const UsageReport = z.object({
+  input_tokens: count,
+  output_tokens: count,
+  // These are part of the total, so a wrong one spoils the whole report.
+  cache_read_input_tokens: count.nullish(),
+  cache_creation_input_tokens: count.nullish(),
+  output_tokens_details: outputDetails,
+})
+
+/** Anthropic counts cached tokens apart from the input. Its reports are cumulative, so later figures replace earlier. */
+function anthropicUsage(reports: unknown[]): Usage | undefined {
+  const figures = reports.filter(isObject).flatMap((report) => Object.entries(report))
+  const { data } = UsageReport.safeParse(Object.fromEntries(figures.filter(([, value]) => value !== null)))
+  if (!data) return undefined
+  const cacheReadTokens = data.cache_read_input_tokens ?? 0
+  const cacheWriteTokens = data.cache_creation_input_tokens ?? 0
+  return normalizeUsage({
+    inputTokens: data.input_tokens + cacheReadTokens + cacheWriteTokens,
+    outputTokens: data.output_tokens,
+    cacheReadTokens,
+    cacheWriteTokens,
+    reasoningTokens: data.output_tokens_details?.thinking_tokens,
+  })
+}

@@ -1,0 +1,94 @@
+import type { z } from 'zod'
+import type { Endpoint } from '../endpoint.js'
+import type { Delta, ModelRequest, Part, Reply, ToolSpec, Usage } from '../model.js'
+import type { Json } from './json.js'
+import type { PromptTurn } from './turns.js'
+
+export type Warning = NonNullable<Reply['warnings']>[number]
+
+/** A request whose names, ids and order of turns are already legal on every wire. */
+export interface Prompt extends Pick<
+  ModelRequest,
+  'system' | 'outputSchema' | 'mustAnswer' | 'maxOutputTokens' | 'effort'
+> {
+  turns: PromptTurn[]
+  tools: ToolSpec[]
+  /** False once the server has refused the output schema, which then goes only into the instructions. */
+  mayEnforceSchema: boolean
+}
+
+/** A reply as decoded from a stream's events. Names and ids are still as the provider wrote them. */
+export interface Draft {
+  parts: Part[]
+  /** Left out unless the reply reached its end. */
+  stop?: Reply['stop']
+  /** The provider's report of a failure, in whatever shape it came. */
+  error?: unknown
+  /** A finish reason that may or may not mean that the reply is complete. */
+  unknownReason?: string
+  /** Only final figures. */
+  usage?: Usage
+  usd?: number
+  warnings: Warning[]
+}
+
+/** A wire format, as functions that do no I/O. */
+export interface Protocol<Event> {
+  path: string
+  headers: (key: string | undefined) => Record<string, string>
+  encode(prompt: Prompt, endpoint: Endpoint): { body: Json; enforcesSchema: boolean; warnings: Warning[] }
+  event: z.ZodType<Event>
+  /** The event that stands for `[DONE]`, if that tells the protocol anything. */
+  done?: Event
+  /** Converts a reply that came as one JSON body to the events that would have streamed it. */
+  unpack(body: Json): unknown[]
+  /** Makes a reader that takes each event of one stream in turn, and returns the text that it adds. */
+  deltaReader(): { read(event: Event): Delta[] }
+  /** Whether nothing of use can follow this event. */
+  isLast(event: Event): boolean
+  decode(events: Event[], prompt: Prompt, endpoint: Endpoint): Draft
+}
+
+/** The usual way to present a key. */
+export function bearer(key: string | undefined): Record<string, string> {
+  return key === undefined ? {} : { authorization: `Bearer ${key}` }
+}
+
+/** The warning for a piece of a reply that has no place among its parts. */
+export function unknownContent(type: string | undefined): Warning {
+  return {
+    code: 'unknown_content',
+    message: `The reply held content of the unknown type "${type}", which was left out.`,
+  }
+}
+
+/** The warning for a finish reason that `Reply.stop` cannot express. */
+export function unusualStop(reason: string): Warning {
+  return { code: 'unusual_stop', message: `The provider ended the reply with: ${reason}` }
+}
+
+/** What each reason means, whichever protocol it came by: compatible servers pass on those of the model behind them. */
+const ENDINGS = new Map<string, Pick<Draft, 'stop'> | { code: string }>([
+  ...stops('end', 'stop end_turn stop_sequence eos eos_token tool_calls tool_call tool_use function_call'),
+  ...stops('length', 'length model_length max_tokens model_context_window_exceeded'),
+  ...stops('pause', 'pause_turn'),
+  ...stops('refusal', 'refusal content_filter safety recitation blocklist prohibited_content spii sensitive'),
+  ...failures('server_error', 'error abort network_error insufficient_system_resource schema_enforcement_failed'),
+  ...failures('tool_use_failed', 'function_call_filter malformed_function_call unexpected_tool_call'),
+])
+
+/** How a reply ended. A reason that is not known here is never taken for a complete reply. */
+export function endingOf(reason: string): Pick<Draft, 'stop' | 'error' | 'unknownReason'> {
+  // Gemini adds its own reason after a colon, as in `content_filter: RECITATION`.
+  const ending = ENDINGS.get(reason.replace(/:.*/s, '').trim().toLowerCase())
+  if (!ending) return { unknownReason: reason }
+  return 'code' in ending ? { error: { code: ending.code, message: reason } } : ending
+}
+
+function stops(stop: Reply['stop'], reasons: string): [string, Pick<Draft, 'stop'>][] {
+  return reasons.split(' ').map((reason) => [reason, { stop }])
+}
+
+function failures(code: string, reasons: string): [string, { code: string }][] {
+  return reasons.split(' ').map((reason) => [reason, { code }])
+}

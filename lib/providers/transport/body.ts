@@ -1,0 +1,39 @@
+import { randomUUID } from 'node:crypto'
+
+/** Shorter texts cost less to encode again than to look up. */
+const LONG_TEXT = 512
+
+/**
+ * Encodes a request's body as JSON. Lone surrogates are replaced: truncation can leave one, and providers reject it.
+ */
+export type BodyEncoder = (body: object, conversation: object) => Buffer
+
+type EncodedTexts = Map<string, Buffer>
+
+/** Every round sends the whole history again, so an encoder remembers the long texts of a conversation while it lasts. */
+export function bodyEncoder(): BodyEncoder {
+  const remembered = new WeakMap<object, EncodedTexts>()
+  return (body, conversation) => {
+    const before = remembered.get(conversation)
+    const now: EncodedTexts = new Map()
+    remembered.set(conversation, now)
+    return encode(body, before, now)
+  }
+}
+
+function encode(body: object, before: EncodedTexts | undefined, now: EncodedTexts): Buffer {
+  const gap = randomUUID()
+  const texts: Buffer[] = []
+
+  const skeleton = JSON.stringify(body, (_key, value: unknown) => {
+    if (typeof value !== 'string') return value
+    if (value.length < LONG_TEXT) return value.toWellFormed()
+    const encoded = before?.get(value) ?? Buffer.from(JSON.stringify(value.toWellFormed()))
+    now.set(value, encoded)
+    texts.push(encoded)
+    return gap
+  })
+  return Buffer.concat(
+    skeleton.split(`"${gap}"`).flatMap((piece, index) => [Buffer.from(piece), ...texts.slice(index, index + 1)]),
+  )
+}

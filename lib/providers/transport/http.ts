@@ -1,0 +1,155 @@
+import { Readable } from 'node:stream'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { type Dispatcher, request } from 'undici'
+import { codeOf, messageOf } from '../../errors.js'
+import { dispatcherFor } from '../../proxy.js'
+import { afterRunning } from '../../timers.js'
+import type { Endpoint } from '../endpoint.js'
+import { ModelError } from '../model.js'
+import { excerpt, httpFailure, modelError } from './failures.js'
+
+interface Post {
+  path: string
+  headers: Record<string, string>
+  json: Buffer
+  signal: AbortSignal
+}
+
+const POLL_MS = 500
+const ERROR_BODY_BYTES = 65_536
+const BAD_TLS = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|ERR_SSL_WRONG_VERSION_NUMBER/
+
+/**
+ * Sends one request and yields the text of a successful response as it arrives. Throws the signal's reason or a
+ * `ModelError`.
+ *
+ * Each call has a connection of its own, closed when the call ends. A pooled one can die between calls, and a request
+ * written to it would have to be counted as billed although nobody read it.
+ */
+export async function* post(endpoint: Endpoint, { path, headers, json, signal }: Post): AsyncGenerator<string> {
+  signal.throwIfAborted()
+  const stop = new AbortController()
+  const dispatcher = connectionTo(endpoint, stop.signal)
+  let sent = false
+  let cancelTimer: (() => void) | undefined
+
+  const cancel = (): void => stop.abort(signal.reason)
+  const allow = (setting: 'firstByteSeconds' | 'idleSeconds'): void => {
+    const seconds = endpoint[setting]
+    const expire = (): void => {
+      const message = `the server sent nothing for ${seconds} s. If it needs longer, raise ${setting}.`
+      stop.abort(modelError(endpoint, 'timeout', message, { transient: true, billed: sent }))
+    }
+    cancelTimer?.()
+    cancelTimer = afterRunning(seconds, expire)
+  }
+  // undici reads the body only once it has a connection to write it to, so until then nothing can have been billed.
+  function* body(): Generator<Buffer> {
+    sent = true
+    yield json
+  }
+
+  signal.addEventListener('abort', cancel)
+  allow('firstByteSeconds')
+  try {
+    // undici's own timeouts are off, or they would end a slow call at 300 s.
+    const options = { dispatcher, headers, signal: stop.signal, headersTimeout: 0, bodyTimeout: 0 }
+    let response = await request(endpoint.baseUrl + path, {
+      ...options,
+      method: 'POST',
+      headers: { ...headers, 'content-type': 'application/json', 'content-length': String(json.length) },
+      body: Readable.from(body()),
+    })
+    const queued = response.statusCode === 202
+    if (queued) response = await awaitQueued(endpoint, response, options)
+    if (response.statusCode >= 300) throw await rejection(endpoint, response, queued)
+
+    const decoder = new TextDecoder()
+    const chunks: AsyncIterable<Uint8Array> = response.body
+    for await (const chunk of chunks) {
+      allow('idleSeconds')
+      yield decoder.decode(chunk, { stream: true })
+    }
+  } catch (error) {
+    signal.throwIfAborted()
+    if (error instanceof ModelError) throw error
+    stop.signal.throwIfAborted()
+    throw networkFailure(endpoint, error, sent)
+  } finally {
+    cancelTimer?.()
+    signal.removeEventListener('abort', cancel)
+    await dispatcher.destroy()
+  }
+}
+
+function connectionTo(endpoint: Endpoint, signal: AbortSignal): Dispatcher {
+  try {
+    return dispatcherFor(signal, endpoint.proxyVariables)
+  } catch (error) {
+    throw modelError(endpoint, 'bad_proxy', messageOf(error), { transient: false, billed: false })
+  }
+}
+
+/** NVIDIA answers 202 while a request is in its queue, and names the place where the reply will be. */
+async function awaitQueued(
+  endpoint: Endpoint,
+  accepted: Dispatcher.ResponseData,
+  options: { dispatcher: Dispatcher; headers: Record<string, string>; signal: AbortSignal },
+): Promise<Dispatcher.ResponseData> {
+  const ticket = accepted.headers['nvcf-reqid']
+  await accepted.body.dump()
+  if (typeof ticket !== 'string') {
+    const message = 'the server queued the request (HTTP 202), and did not say where to collect the reply.'
+    throw modelError(endpoint, 'bad_reply', message, { transient: false, billed: true })
+  }
+  for (;;) {
+    const response = await request(`${endpoint.baseUrl}/status/${encodeURIComponent(ticket)}`, options)
+    if (response.statusCode !== 202) return response
+    await response.body.dump()
+    await sleep(POLL_MS, undefined, { signal: options.signal })
+  }
+}
+
+/** A request that was `queued` may have run, whatever became of the attempt to collect its reply. */
+async function rejection(endpoint: Endpoint, response: Dispatcher.ResponseData, queued: boolean): Promise<ModelError> {
+  const { statusCode, headers } = response
+  const text = await startOf(response.body)
+  if (statusCode < 400) {
+    const target = excerpt(String(headers.location ?? 'another address'), endpoint)
+    const message =
+      `${endpoint.baseUrl} redirects to ${target} (HTTP ${statusCode}). Redirects are not followed, since the key ` +
+      'and the prompt would go too. If you trust that address, put it in the base URL.'
+    return modelError(endpoint, 'redirect', message, { transient: false, billed: queued })
+  }
+  const error = httpFailure(endpoint, statusCode, headers, text)
+  return queued ? new ModelError(error.code, error.message, { ...error.failure, billed: true }) : error
+}
+
+async function startOf(body: AsyncIterable<Uint8Array>): Promise<string> {
+  let bytes = Buffer.alloc(0)
+  try {
+    for await (const chunk of body) {
+      bytes = Buffer.concat([bytes, chunk])
+      if (bytes.length > ERROR_BODY_BYTES) break
+    }
+  } catch {
+    // The status decides the failure, even if the body is cut short.
+  }
+  return bytes.toString()
+}
+
+function networkFailure(endpoint: Endpoint, cause: unknown, sent: boolean): ModelError {
+  const code = codeOf(cause) ?? ''
+  const reason = excerpt(messageOf(cause) || code, endpoint)
+  if (sent) {
+    const message = `the connection broke before the reply was complete (${reason}).`
+    return modelError(endpoint, 'stream_cut', message, { transient: true, billed: true, cause })
+  }
+  if (BAD_TLS.test(code)) {
+    const message = `no secure connection to ${endpoint.baseUrl} (${reason}). Check the URL, or name a private authority's certificate in NODE_EXTRA_CA_CERTS.`
+    return modelError(endpoint, 'tls', message, { transient: false, billed: false, cause })
+  }
+  const isProxied = Object.entries(endpoint.proxyVariables).some(([name, value]) => /^http/i.test(name) && value)
+  const message = `cannot reach ${endpoint.baseUrl} (${reason}). Check the server${isProxied ? ', the proxy and NO_PROXY' : ''}.`
+  return modelError(endpoint, 'network', message, { transient: true, billed: false, cause })
+}

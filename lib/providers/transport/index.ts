@@ -1,0 +1,6 @@
+// HTTP for the built-in providers. It loads undici, so whatever every run loads imports it dynamically.
+export { bodyEncoder, type BodyEncoder } from './body.js'
+export { askContextTokens } from './context-window.js'
+export { readEvents } from './events.js'
+export { excerpt, modelError, streamFailure } from './failures.js'
+export { post } from './http.js'
