@@ -95,3 +95,13 @@ export function disarm(keys: readonly string[]): string[] {
 export function itemsOf(output: string): string[] {
   return output.split('\0').slice(0, -1)
 }
+
+/** The lines of output in which each ends with a line break. */
+export function linesOf(output: string): string[] {
+  return output.split('\n').slice(0, -1)
+}
+
+/** Git for reading refs and objects. That runs no filter or hook, so they need not be looked up and turned off. */
+export function readOnlyGit(folder: string): Git {
+  return gitIn({ folder, tainted: [folder] })
+}

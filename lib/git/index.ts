@@ -1,3 +1,20 @@
+// Everything that runs git for the runner, the sandbox, research and remote. No hook or filter of a repository runs.
+export { advanceBranch, updateRunRefs } from './branches.js'
+export {
+  checkoutStateSchema,
+  commitSchema,
+  commitsOf,
+  committedState,
+  withAllChanges,
+  withChanges,
+  withSnapshot,
+  type CheckoutState,
+} from './checkout-state.js'
+export { checkOutFolder, commitFolder, type FolderCommit } from './folders.js'
 export { configKeysOf, disarm, gitIn, inertGit, itemsOf, type Git } from './git.js'
+export { applyLocalSettings, localSettingsOf, localSettingsSchema } from './local-settings.js'
 export { AUTHOR, branchesOf, pin, pinOf, refsOf, slugOf } from './refs.js'
+export { findCommitted, locateRepository, Repository } from './repository.js'
+export { restoreCheckout, restoreWorktree } from './restore.js'
 export { checkOutSnapshot, removeWorktree, Snapshots } from './snapshots.js'
+export { changesIn, dirtyPathsIn, ignoredIn, leftBehind, type Change } from './working-tree.js'

@@ -1,16 +1,18 @@
 // Decides what a handoff sends of the user's repositories, and says what it leaves behind.
-import fs from 'node:fs'
-import os from 'node:os'
 import path from 'node:path'
 import { Refusal } from '../errors.js'
 import { listOf } from '../formats/phrases.js'
-import { inertGit } from '../git/index.js'
+import {
+  changesIn,
+  committedState,
+  leftBehind,
+  withChanges,
+  type Change,
+  type CheckoutState,
+  type Repository,
+} from '../git/index.js'
 import { isWithin } from '../paths.js'
 import { storesIn } from '../run/index.js'
-import type { Requests } from './box/protocol.js'
-import { changesIn, committedCode, withChanges, type Change, type Code } from './parcel/code.js'
-import { leftBehind } from './parcel/left-behind.js'
-import type { Repository } from './parcel/repository.js'
 
 /** What to do with changes that are not committed: refuse, send them too, or send HEAD without them. */
 export type Dirty = 'abort' | 'snapshot' | 'head'
@@ -19,7 +21,7 @@ export type Dirty = 'abort' | 'snapshot' | 'head'
 export interface Checkout {
   repository: Repository
   project: string
-  code: Code
+  code: CheckoutState
   /** The changes that stay behind. */
   omitted: Change[]
 }
@@ -39,7 +41,7 @@ export interface Selection {
 export async function checkoutOf(repository: Repository, selection: Selection): Promise<Checkout> {
   const { dirty, runIds, isNew, dir, note } = selection
   const { top } = repository
-  if ((await repository.line('rev-parse', '--is-shallow-repository')) === 'true') {
+  if (await repository.isShallow()) {
     throw new Refusal(
       'shallow_clone',
       `${top} is a shallow clone, which cannot be bundled. Run "git fetch --unshallow".`,
@@ -62,37 +64,15 @@ export async function checkoutOf(repository: Repository, selection: Selection): 
     note(`Changes that are not committed ${dirty === 'head' ? 'stay here' : 'travel too'}: ${names}`)
 
   const omitted = dirty === 'head' ? changes : []
-  const code = await withChanges(repository, await committedCode(repository, runIds), dirty === 'head' ? [] : changes)
+  const code = await withChanges(repository, await committedState(repository, runIds), dirty === 'head' ? [] : changes)
   for (const line of await leftBehind(repository, (name) => isOwn(name) || carried.has(name))) note(line)
-  const project = await repository.project()
+  const project = await repository.rootCommit()
   return { repository, project, omitted, code: isNew ? { ...code, head: code.files, index: code.files } : code }
 }
 
 /** Refuses a file that the run needs, and that would not arrive. */
 export async function assertTravels(what: string, file: string, checkout: Checkout | undefined): Promise<void> {
-  if (checkout) {
-    const { repository, code } = checkout
-    const name = `:(literal)${path.relative(repository.top, file)}`
-    if ((await repository.git(['ls-tree', '--name-only', code.files, '--', name])) !== '') return
-  }
+  if (await checkout?.repository.hasFile(checkout.code.files, file)) return
   const advice = checkout ? 'Commit it, and see that git does not ignore it' : "Put it in the flow's repository"
   throw new Refusal('not_in_git', `${what} ${file} would not travel. ${advice}.`)
-}
-
-/** Who commits, and what is ignored without a .gitignore. */
-export async function habitsOf({ top }: Repository): Promise<Requests['deliver']['habits']> {
-  const git = await inertGit(top)
-  const setting = async (key: string, ...flags: string[]): Promise<string> =>
-    (await git(['config', ...flags, '--default', '', '--get', key])).trim()
-  const identity = await Promise.all(['user.name', 'user.email'].map(async (key) => [key, await setting(key)] as const))
-  const usual = path.join(process.env.XDG_CONFIG_HOME || path.join(os.homedir(), '.config'), 'git/ignore')
-  const lists = [
-    (await setting('core.excludesFile', '--path')) || usual,
-    await git(['rev-parse', '--git-path', 'info/exclude']),
-  ]
-  const files = lists.map((file) => path.resolve(top, file.trim())).filter((file) => fs.existsSync(file))
-  return {
-    config: Object.fromEntries(identity.filter(([, value]) => value !== '')),
-    exclude: files.map((file) => `${fs.readFileSync(file, 'utf8')}\n`).join(''),
-  }
 }

@@ -2,20 +2,19 @@
 // that it will not run. That line is one atomic write, so wherever a handoff dies, the run has one owner.
 import { randomBytes } from 'node:crypto'
 import path from 'node:path'
+import { commitsOf, localSettingsOf } from '../git/index.js'
 import { mapScriptPath } from '../providers/index.js'
 import { handoffsOf, stamp, type HandoffEntry } from '../run/index.js'
 import type { Box } from './box/client.js'
 import type { Replies } from './box/protocol.js'
 import { Stay } from './box/stay.js'
 import { meter } from './box/wire.js'
-import { habitsOf } from './checkouts.js'
 import type { Departure } from './departure.js'
 import type { Booking } from './lambda/charges.js'
 import { variablesOf } from './launch.js'
 import { mirrorAccess } from './mirror/location.js'
 import type { MirrorStore } from './mirror/store.js'
 import type { RemoteOptions } from './options.js'
-import { commitsOf } from './parcel/code.js'
 import { bytesOf, listFolder, sizeOf } from './parcel/files.js'
 import { FLOW_BUNDLE, Parcel, unpack } from './parcel/parcel.js'
 import { assertRoom, preflight } from './preflight.js'
@@ -84,7 +83,7 @@ export async function deliver(
       files,
       project: workspace.project,
       flow: flow && { project: flow.project, code: flow.code },
-      habits: await habitsOf(workspace.repository),
+      habits: await localSettingsOf(workspace.repository),
       env: variablesOf(terms.env),
     }
     if (terms.setup !== undefined) terms.onNote?.(`Setting up on ${box.target.name}: ${terms.setup}`)

@@ -3,6 +3,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { folderOf, type Envelope } from '../envelope.js'
 import { Refusal } from '../errors.js'
+import { Repository } from '../git/index.js'
 import { isWithin, realPath } from '../paths.js'
 import { anchorModel, scriptOf } from '../providers/index.js'
 import {
@@ -29,7 +30,6 @@ import { endProcesses } from './box/halt.js'
 import { assertTravels, checkoutOf, type Checkout, type Dirty } from './checkouts.js'
 import type { RemoteOptions } from './options.js'
 import { artifactsOf } from './parcel/artifacts.js'
-import { Repository } from './parcel/repository.js'
 import type { Revising } from './revisions.js'
 
 /** Which run leaves: one that has begun here, or a new one. */
@@ -126,8 +126,8 @@ async function prepare(custody: LockedJournal, records: JournalRecord[], options
     dir: realPath(settings.dir),
     note: (message: string) => options.onNote?.(message),
   }
-  const own = await Repository.around(settings.workspace)
-  const other = await Repository.around(path.dirname(realPath(settings.flow)), "the flow's folder")
+  const own = await Repository.containing(settings.workspace)
+  const other = await Repository.containing(path.dirname(realPath(settings.flow)), "the flow's folder")
   const workspace = await checkoutOf(own, selection)
   const flow = other.top === own.top ? undefined : await checkoutOf(other, { ...selection, runIds: [] })
 

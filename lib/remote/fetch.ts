@@ -1,3 +1,4 @@
+import { commitsOf } from '../git/index.js'
 import { LockedJournal } from '../run/index.js'
 import { folderOfRun, knownFrom, machineOf, type Away } from './away.js'
 import { Box } from './box/client.js'
@@ -8,7 +9,6 @@ import { placeAtHome } from './home-place.js'
 import { repositoryOf, takeCopy } from './homecoming.js'
 import { refundOf } from './lambda/charges.js'
 import type { RemoteOptions } from './options.js'
-import { commitsOf } from './parcel/code.js'
 import { keepOnly, lacking, listFolder, sizeOf, writeListed } from './parcel/files.js'
 import { stateIn } from './parcel/parcel.js'
 import { isLoss, rescue } from './rescue.js'
@@ -55,7 +55,7 @@ export async function fetchFrom(
 ): Promise<Standing> {
   const { address } = away.stay
   const repository = await repositoryOf(knownFrom(custody))
-  const known = await repository.having(commitsOf(stateIn(custody.folder).code))
+  const known = await repository.existing(commitsOf(stateIn(custody.folder).code))
   const download = async (root: string): Promise<Standing> => {
     const atHand = listFolder(root)
     const answer = box.converse('pack', { ...address, atHand, known })

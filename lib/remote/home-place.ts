@@ -3,16 +3,14 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { StepbookError } from '../errors.js'
-import { inertGit, type Git } from '../git/index.js'
+import { committedState, restoreWorktree, withAllChanges, type Repository } from '../git/index.js'
 import { isWithin, realPath } from '../paths.js'
 import { History, type LockedJournal, type MachineSettings } from '../run/index.js'
 import { knownFrom, type Away, type Known } from './away.js'
 import { repositoryOf } from './homecoming.js'
 import type { RemoteOptions } from './options.js'
 import { artifactsOf, describeArtifacts, placeArtifacts } from './parcel/artifacts.js'
-import { changesIn, checkOut, committedCode, withChanges, type Code } from './parcel/code.js'
 import { ARTIFACTS, printOf, stateIn } from './parcel/parcel.js'
-import type { Repository } from './parcel/repository.js'
 
 export async function placeAtHome(
   custody: LockedJournal,
@@ -29,12 +27,7 @@ export async function placeAtHome(
   const { code, links } = stateIn(custody.folder)
   const worktree = path.join(dir, 'worktrees', `${known.id}-${handoff.transfer}`)
   // An earlier try may have got this far. The run was not yet home, so nothing has worked in what that made.
-  const usersBranches = await branchesOutside(repository, realPath(worktree))
-  fs.rmSync(worktree, { recursive: true, force: true })
-  await repository.git(['worktree', 'add', '--force', '--detach', '--no-checkout', '--', worktree, code.head])
-  const git = await inertGit(worktree)
-  await checkOut(git, code)
-  const isOnBranch = await restoreBranches(git, usersBranches, code)
+  const { isOnBranch } = await restoreWorktree(repository, worktree, code)
 
   const own = path.join(worktree, path.relative(stay.workspace, handoff.workspace))
   // The box may have made any folder on the way a link.
@@ -61,32 +54,6 @@ async function canGoOnInPlace({ id, folder, header, settings }: Known, repositor
 
   const names = artifactsOf(id, settings)
   const carried = repository.fromTop(workspace, names)
-  const code = await withChanges(repository, await committedCode(repository, []), await changesIn(repository, carried))
+  const code = await withAllChanges(repository, await committedState(repository, []), carried)
   return print === (await printOf(repository, code, describeArtifacts(workspace, names)))
-}
-
-async function branchesOutside({ git }: Repository, worktree: string): Promise<Set<string>> {
-  const lines = (await git(['for-each-ref', '--format=%(refname:lstrip=2) %(worktreepath)', 'refs/heads'])).split('\n')
-  return new Set(lines.filter((line) => !line.endsWith(` ${worktree}`)).map((line) => line.replace(/ .*/, '')))
-}
-
-/**
- * Makes those of the run's branches whose names are free, and gives whether the worktree is now on the one that it
- * was. It is never put on one of the user's, which would then be closed to their own checkout.
- */
-async function restoreBranches(git: Git, taken: ReadonlySet<string>, { branch, branches }: Code): Promise<boolean> {
-  const free = Object.entries(branches).filter(([name]) => !taken.has(name))
-  let isOnBranch = branch === null
-  for (const [name, commit] of free) {
-    try {
-      await git(['branch', '--force', '--', name, commit])
-    } catch {
-      // A branch of the user's is in its way as a folder. The commit is under the run's refs all the same.
-      continue
-    }
-    if (name !== branch) continue
-    await git(['symbolic-ref', 'HEAD', `refs/heads/${name}`])
-    isOnBranch = true
-  }
-  return isOnBranch
 }

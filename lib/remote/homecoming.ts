@@ -2,21 +2,18 @@
 // commits under the run's refs, and its journal may only go on from ours.
 import fs from 'node:fs'
 import path from 'node:path'
-import { messageOf, StepbookError } from '../errors.js'
+import { StepbookError } from '../errors.js'
 import { listOf } from '../formats/phrases.js'
-import { branchesOf, refsOf } from '../git/index.js'
+import { commitsOf, Repository, updateRunRefs } from '../git/index.js'
 import { beginAlike, chunksOf, JournalReader } from '../journal.js'
-import { advance } from '../research/index.js'
 import { checkRecords, journalOf, type LockedJournal } from '../run/index.js'
 import { knownFrom, type Known } from './away.js'
 import type { RemoteOptions } from './options.js'
-import { commitsOf, type Code } from './parcel/code.js'
 import { bundlesIn, seed, stateIn, TRANSIT, unpack } from './parcel/parcel.js'
-import { Repository } from './parcel/repository.js'
 
 /** The repository that a run left from. A worktree of it may have been cleared away since. */
 export function repositoryOf({ settings, header }: Known): Promise<Repository> {
-  return Repository.around(fs.existsSync(settings.workspace) ? settings.workspace : header.workspace)
+  return Repository.containing(fs.existsSync(settings.workspace) ? settings.workspace : header.workspace)
 }
 
 /**
@@ -36,7 +33,7 @@ export async function takeCopy<Result>(
   await assertContinues(custody, journalOf(root))
   const { code, links } = stateIn(root)
   await repository.unbundle(bundlesIn(root), commitsOf(code))
-  await showCommits(repository, custody.id, code, onNote)
+  await updateRunRefs(repository, custody.id, code, onNote)
   const names = Object.keys(links)
   if (names.length > 0) onNote?.(`These artifacts are links, and what they lead to was not fetched: ${listOf(names)}`)
   unpack(root, custody.folder)
@@ -58,27 +55,4 @@ async function assertContinues({ id, folder, bytes, records: ours }: LockedJourn
     'journal_differs',
     `the journal that came for run ${id} is damaged, or does not go on from the one here. Nothing here was changed.`,
   )
-}
-
-async function showCommits(
-  repository: Repository,
-  id: string,
-  code: Code,
-  note: RemoteOptions['onNote'],
-): Promise<void> {
-  const refs = refsOf(id)
-  const stale = Object.keys(await repository.refsIn(`${refs}/branches`))
-  await repository.pin(id, commitsOf(code))
-  await repository.setRefs(stale.map((name) => [`${refs}/branches/${name}`, null]))
-  await repository.setRefs([
-    [`${refs}/head`, code.head],
-    [`${refs}/workspace`, code.files],
-    ...Object.entries(code.branches).map(([name, commit]) => [`${refs}/branches/${name}`, commit] as const),
-  ])
-  for (const [name, commit] of Object.entries(code.branches)) {
-    if (!name.startsWith(`${branchesOf(id)}/`)) continue
-    await advance(repository.top, name, commit).catch((error: unknown) =>
-      note?.(`The run's commits are at ${refs}/branches/${name}, since ${messageOf(error)}`),
-    )
-  }
 }

@@ -1,5 +1,4 @@
 import { Refusal } from '../errors.js'
-import { itemsOf } from '../git/index.js'
 import type { Box } from './box/client.js'
 import type { Replies } from './box/protocol.js'
 import type { Checkout } from './checkouts.js'
@@ -45,7 +44,7 @@ export async function assertRoom(
   parcelBytes: number,
   freeBytes: number,
 ): Promise<void> {
-  const sizes = await Promise.all(checkoutsOf(departure).map(bytesOfFiles))
+  const sizes = await Promise.all(checkoutsOf(departure).map(({ repository, code }) => repository.sizeOf(code.files)))
   const needed = sizes.reduce((sum, size) => sum + size, 2 * parcelBytes + SPARE_BYTES)
   if (needed <= freeBytes) return
   const megabytes = (bytes: number): string => `${Math.round(bytes / 1e6)} MB`
@@ -65,9 +64,4 @@ function usesSandbox({ settings, records }: Departure): boolean {
   return (
     settings.envelope.allowed_tools.includes('shell.exec') || records.some(({ sandbox }) => sandbox === 'bubblewrap')
   )
-}
-
-async function bytesOfFiles({ repository, code }: Checkout): Promise<number> {
-  const entries = itemsOf(await repository.git(['ls-tree', '-r', '-l', '-z', code.files]))
-  return entries.reduce((sum, entry) => sum + Number(/ (\d+)\t/.exec(entry)?.[1] ?? 0), 0)
 }

@@ -1,10 +1,10 @@
 // A handoff that died after its run had changed hands is finished by giving the same command again.
 import fs from 'node:fs'
 import { digestOf } from '../formats/digest.js'
+import { Repository } from '../git/index.js'
 import { DEFAULT_DIR, journalOf, planRun, runExists, runFolder, type HostOptions } from '../run/index.js'
 import { readKnown, type Known } from './away.js'
 import type { Leaving } from './departure.js'
-import { Repository } from './parcel/repository.js'
 
 /** The run, if an earlier try has handed it to this target. Another new run under the same id is refused. */
 export async function earlierTry(options: Leaving, target: string, terminal: HostOptions): Promise<Known | undefined> {
@@ -20,7 +20,7 @@ export async function earlierTry(options: Leaving, target: string, terminal: Hos
       { ...options, id: undefined },
       { ...terminal, baseUrl: options.baseUrl },
     )
-    const head = await (await Repository.around(settings.workspace)).line('rev-parse', 'HEAD')
+    const head = await (await Repository.containing(settings.workspace)).head()
     const isSameCode = options.dirty === 'snapshot' || head === away.handoff.commit
     const then = [header.flow, header.envelope_id, header.model, header.input]
     const now = [settings.flow, settings.envelope_id, settings.model, input?.json]

@@ -2,7 +2,7 @@ import path from 'node:path'
 import { writeAtomically } from '../atomic-write.js'
 import { codeOf, StepbookError } from '../errors.js'
 import { clip } from '../formats/phrases.js'
-import { branchesOf, slugOf } from '../git/index.js'
+import { advanceBranch, branchesOf, slugOf } from '../git/index.js'
 import { onStop, step, type StepContext } from '../index.js'
 import { readLazily } from '../run/index.js'
 import { removeCheckouts } from './climb/checkouts.js'
@@ -19,7 +19,7 @@ import {
   type Standing,
   type StoppedBy,
 } from './climb/records.js'
-import { advance, assertUncommitted, startingCommit } from './climb/repository.js'
+import { assertUncommitted, startingCommit } from './climb/repository.js'
 import { bestOf, whyStop } from './climb/rules.js'
 import { checkLabels } from './climb/scoring.js'
 import { acrossSeeds, evaluate, type Climb } from './climb/trials.js'
@@ -137,6 +137,6 @@ async function publish({ id }: Climb, context: StepContext): Promise<Published> 
   const branch = `${branchesOf(runId)}/${slugOf(id)}`
   const report = path.join(runFolder, `${slugOf(id)}.html`)
   writeAtomically(report, reportPage(account, { runId, branch }))
-  await advance(workspace, branch, baseline ? bestOf(baseline, experiments).commit : setup.commit)
+  await advanceBranch(workspace, branch, baseline ? bestOf(baseline, experiments).commit : setup.commit)
   return { branch, report }
 }

@@ -1,6 +1,5 @@
 export type { ClimbOptions } from './climb/options.js'
 export { accountOf, type Account } from './climb/records.js'
-export { advance } from './climb/repository.js'
 export { figure } from './climb/rules.js'
 export type { Violation } from './contract/violation.js'
 export type { DataSplit } from './data/store.js'

@@ -1,6 +1,6 @@
 import path from 'node:path'
 import { listOf } from '../formats/phrases.js'
-import { checkOutSnapshot, inertGit, itemsOf, removeWorktree, Snapshots } from '../git/index.js'
+import { checkOutSnapshot, ignoredIn, removeWorktree, Snapshots } from '../git/index.js'
 import { realPath } from '../paths.js'
 import { DEFAULT_DIR, storesIn } from '../run/index.js'
 import { inTemporaryFolder, removeFolder } from '../temporary.js'
@@ -45,17 +45,5 @@ export class Workspaces {
     if (snapshot !== undefined) return checkOutSnapshot(source, snapshot, place)
     scratchCopy(source, place, [dir, ...storesIn(dir), path.join(source, DEFAULT_DIR)])
     return place
-  }
-}
-
-/** The paths that git ignores in a folder. It gives nothing for a folder in which git tracks no file. */
-async function ignoredIn(folder: string): Promise<string[] | undefined> {
-  try {
-    const git = await inertGit(folder)
-    if ((await git(['ls-tree', '--name-only', 'HEAD'])) === '') return undefined
-    return itemsOf(await git(['ls-files', '-z', '--others', '--ignored', '--exclude-standard', '--directory']))
-  } catch {
-    // There is no git, no repository or no commit.
-    return undefined
   }
 }

@@ -2,10 +2,8 @@
 import { randomUUID } from 'node:crypto'
 import fs from 'node:fs'
 import path from 'node:path'
-import { StepbookError } from '../../errors.js'
-import { checkOut, commitsOf, type Code } from '../parcel/code.js'
+import { commitsOf, Repository, restoreCheckout, type CheckoutState } from '../../git/index.js'
 import { linkOrCopy } from '../parcel/files.js'
-import { Repository } from '../parcel/repository.js'
 
 const TIPS = 'refs/tips'
 
@@ -17,7 +15,7 @@ export async function tipsOf(root: string, project: string): Promise<string[]> {
 /** Adds bundles to the cache, and makes a repository from it that stands alone, as a sandbox needs. */
 export async function checkOutFromCache(
   root: string,
-  { project, code, runId }: { project: string; code: Code; runId: string },
+  { project, code, runId }: { project: string; code: CheckoutState; runId: string },
   bundles: readonly string[],
   folder: string,
 ): Promise<Repository> {
@@ -32,15 +30,7 @@ export async function checkOutFromCache(
     for (const name of [index.replace(/idx$/, 'pack'), index]) linkOrCopy(path.join(from, name), path.join(to, name))
   }
 
-  const branches = Object.entries({ ...code.branches, ...(code.branch !== null && { [code.branch]: code.head }) })
-  await repository.pin(runId, commitsOf(code))
-  await repository.setRefs(branches.map(([name, commit]) => [`refs/heads/${name}`, commit]))
-  if (code.branch === null) await repository.git(['update-ref', '--no-deref', 'HEAD', code.head])
-  else await repository.git(['symbolic-ref', 'HEAD', `refs/heads/${code.branch}`])
-  await checkOut(repository.git, code)
-
-  const head = await repository.line('rev-parse', 'HEAD')
-  if (head !== code.head) throw new StepbookError('wrong_commit', `${folder} is at ${head}, not at ${code.head}.`)
+  await restoreCheckout(repository, runId, code)
   return repository
 }
 

@@ -9,7 +9,7 @@ import { Refusal } from '../../errors.js'
 import { clip } from '../../formats/phrases.js'
 import type { RemoteOptions } from '../options.js'
 import { BOX_ENTRY, ownPackage } from '../own-package.js'
-import type { Link } from '../ssh/connect.js'
+import type { Link } from '../ssh/link.js'
 import type { Target } from '../targets.js'
 import { MARK, meter } from './wire.js'
 

@@ -1,12 +1,17 @@
 import fs from 'node:fs'
+import {
+  committedState,
+  leftBehind,
+  Repository,
+  withAllChanges,
+  withSnapshot,
+  type CheckoutState,
+} from '../../git/index.js'
 import { chunksOf } from '../../journal.js'
 import type { JournalRecord } from '../../run/index.js'
 import { artifactsOf } from '../parcel/artifacts.js'
-import { changesIn, committedCode, withChanges, type Code } from '../parcel/code.js'
 import type { Listed } from '../parcel/files.js'
-import { leftBehind } from '../parcel/left-behind.js'
 import { Parcel, stateIn } from '../parcel/parcel.js'
-import { Repository } from '../parcel/repository.js'
 import type { Logbook, Stay } from './stay.js'
 
 const MOST_TRIES = 3
@@ -21,7 +26,7 @@ export class Outgoing {
 
   /** `known` names the commits that home has. */
   static async of(stay: Stay, known: readonly string[]): Promise<Outgoing> {
-    const repository = await Repository.around(stay.workspace)
+    const repository = await Repository.containing(stay.workspace)
     const { workspace } = stay.read().settings
     return new Outgoing(
       stay,
@@ -63,24 +68,19 @@ export class Outgoing {
       : []
   }
 
-  private async capture({ settings }: Logbook, artifacts: readonly string[]): Promise<Code> {
-    const { repository } = this
-    return withChanges(
-      repository,
-      await this.committed(),
-      await changesIn(repository, repository.fromTop(settings.workspace, artifacts)),
-    )
+  private async capture({ settings }: Logbook, artifacts: readonly string[]): Promise<CheckoutState> {
+    const excluded = this.repository.fromTop(settings.workspace, artifacts)
+    return withAllChanges(this.repository, await this.committed(), excluded)
   }
 
-  private async asOf(snapshot: string): Promise<Code> {
-    const head = await this.repository.line('rev-parse', `${snapshot}^`)
-    return { ...(await this.committed()), head, index: head, files: snapshot }
+  private async asOf(snapshot: string): Promise<CheckoutState> {
+    return withSnapshot(this.repository, await this.committed(), snapshot)
   }
 
   /** The repository was made for this run, so every branch in it is the run's. */
-  private async committed(): Promise<Code> {
+  private async committed(): Promise<CheckoutState> {
     const branches = await this.repository.refsIn('refs/heads')
-    return { ...(await committedCode(this.repository, [this.stay.id])), branches }
+    return { ...(await committedState(this.repository, [this.stay.id])), branches }
   }
 
   private hasMovedOn({ bytes, records }: Logbook): boolean {

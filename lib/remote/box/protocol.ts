@@ -1,8 +1,8 @@
 // What a box can be asked. Both ends are always the same build, since the caller installs its own.
 import { z } from 'zod'
 import { envelopeSchema } from '../../envelope.js'
+import { checkoutStateSchema, commitSchema, localSettingsSchema } from '../../git/index.js'
 import { mirrorAccessSchema } from '../mirror/location.js'
-import { codeSchema, commitSchema } from '../parcel/code.js'
 import { listedSchema } from '../parcel/files.js'
 import { jobSchema } from '../slurm/queue.js'
 import { slurmSchema } from '../slurm/settings.js'
@@ -64,7 +64,7 @@ const standingSchema = z.object({
   job: jobSchema.optional(),
 })
 
-const checkout = z.object({ project: commitSchema, code: codeSchema })
+const checkout = z.object({ project: commitSchema, code: checkoutStateSchema })
 
 const SCHEMAS = {
   preflight: {
@@ -92,8 +92,7 @@ const SCHEMAS = {
       project: commitSchema,
       /** The flow's repository, if it is not the workspace's. */
       flow: checkout.optional(),
-      /** What git knows at home that no commit holds. */
-      habits: z.object({ config: variables, exclude: z.string() }),
+      habits: localSettingsSchema,
       env: variables,
     }),
     reply: nothing,

@@ -6,6 +6,7 @@ import path from 'node:path'
 import { createInterface } from 'node:readline'
 import { Refusal } from '../../errors.js'
 import { maskText } from '../../formats/secrets.js'
+import { applyLocalSettings } from '../../git/index.js'
 import { chunksOf, writeDurably } from '../../journal.js'
 import { newMark, ProcessTree } from '../../process/index.js'
 import { createRunFolder, handoffsOf, JOURNAL_FILE, loadFlow, readLazily } from '../../run/index.js'
@@ -54,9 +55,7 @@ async function furnish(
 
   const { code, links } = stateIn(parcel)
   const repository = await checkOutFromCache(root, { project, code, runId: stay.id }, bundlesIn(parcel), stay.workspace)
-  for (const [key, value] of Object.entries(habits.config)) await repository.git(['config', '--', key, value])
-  fs.mkdirSync(path.join(stay.workspace, '.git/info'), { recursive: true })
-  fs.writeFileSync(path.join(stay.workspace, '.git/info/exclude'), habits.exclude)
+  await applyLocalSettings(repository, habits)
   if (flow) {
     const bundles = [path.join(parcel, FLOW_BUNDLE)].filter((file) => fs.existsSync(file))
     await checkOutFromCache(root, { ...flow, runId: stay.id }, bundles, stay.flow)

@@ -3,7 +3,7 @@ import { codeOf, messageOf, Refusal, StepbookError } from '../../errors.js'
 import { safeName } from '../parcel/files.js'
 import { failureOf, s3CodeOf } from './failures.js'
 import { addressOf, type MirrorAccess } from './location.js'
-import { type Answer, type Ask, Transport } from './transport.js'
+import { Transport, type Answer, type Ask } from './transport.js'
 
 export interface Stored {
   body: Buffer

@@ -3,7 +3,7 @@ import { sha256 } from '../../formats/digest.js'
 import { keepOnly, lacking, listFolder, sizeOf, writeListed } from '../parcel/files.js'
 import { AT_ONCE, eachFile, mapAtOnce } from './at-once.js'
 import type { Bucket } from './bucket.js'
-import { BLOCK_BYTES, type Chunk, damaged, digestIn, type MirroredFile } from './manifest.js'
+import { BLOCK_BYTES, damaged, digestIn, type Chunk, type MirroredFile } from './manifest.js'
 
 /** Told the bytes that have arrived, and the bytes that were lacking. */
 export type OnProgress = (done: number, total: number) => void

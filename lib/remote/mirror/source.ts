@@ -4,7 +4,7 @@ import { codeOf, StepbookError } from '../../errors.js'
 import { sha256 } from '../../formats/digest.js'
 import { statsOf } from '../../paths.js'
 import { changedMeanwhile, type Listed } from '../parcel/files.js'
-import { type Chunk, digestIn } from './manifest.js'
+import { digestIn, type Chunk } from './manifest.js'
 
 const END_BYTES = 4096
 

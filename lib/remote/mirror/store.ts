@@ -3,13 +3,13 @@
 import { randomUUID } from 'node:crypto'
 import { codeOf, StepbookError } from '../../errors.js'
 import type { Json } from '../../formats/json.js'
-import { type Listed, listedSchema } from '../parcel/files.js'
+import { listedSchema, type Listed } from '../parcel/files.js'
 import { mapAtOnce } from './at-once.js'
 import { Bucket, type Stored } from './bucket.js'
 import { proveConditions } from './conditions.js'
 import { downloadFiles, type OnProgress } from './download.js'
 import type { MirrorAccess } from './location.js'
-import { type Manifest, parseManifest } from './manifest.js'
+import { parseManifest, type Manifest } from './manifest.js'
 import { Upload } from './upload.js'
 
 /** What a mirror holds. Until something is published, it has an owner but no files and no note. */

@@ -3,7 +3,7 @@ import { sha256 } from '../../formats/digest.js'
 import { lacking, type Listed } from '../parcel/files.js'
 import { eachFile, mapAtOnce } from './at-once.js'
 import type { Bucket } from './bucket.js'
-import { BLOCK_BYTES, type Chunk, CHUNK_NAME, digestIn, type Manifest, type MirroredFile } from './manifest.js'
+import { BLOCK_BYTES, CHUNK_NAME, digestIn, type Chunk, type Manifest, type MirroredFile } from './manifest.js'
 import { Source } from './source.js'
 
 /** Sends the chunks for the successor of one manifest. It outlasts a failed try, so that the next sends only the rest. */

@@ -6,10 +6,10 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { z } from 'zod'
 import { digestOf } from '../../formats/digest.js'
+import { checkoutStateSchema, commitsOf, type CheckoutState, type Repository } from '../../git/index.js'
 import { statsOf } from '../../paths.js'
 import { JOURNAL_FILE } from '../../run/index.js'
 import { describeArtifacts, type Artifacts } from './artifacts.js'
-import { codeSchema, commitsOf, type Code } from './code.js'
 import {
   copyFile,
   keepOnly,
@@ -21,7 +21,6 @@ import {
   safeName,
   type Listed,
 } from './files.js'
-import type { Repository } from './repository.js'
 
 export const ARTIFACTS = 'artifacts'
 /** The part of a run's folder where parcels lie while they come and go. */
@@ -37,7 +36,7 @@ const STAYS_BEHIND =
 
 const stateSchema = z.object({
   v: z.literal(1),
-  code: codeSchema,
+  code: checkoutStateSchema,
   links: z.record(safeName, z.string()),
   /** The print of this workspace, and of the one that left home. */
   print: z.string(),
@@ -79,7 +78,7 @@ export class Parcel {
   }
 
   /** Puts in the checkout, and lists what that takes. It completes the files that were last added. */
-  async addCode(code: Code): Promise<Listed[]> {
+  async addCode(code: CheckoutState): Promise<Listed[]> {
     const number = String(bundlesIn(this.root).length + 1).padStart(6, '0')
     const commits = commitsOf(code)
     await this.repository.bundle(path.join(this.root, BUNDLES, `${number}.bundle`), this.run.id, commits, this.known)
@@ -96,8 +95,12 @@ export class Parcel {
 }
 
 /** A digest that two workspaces share if they have the same HEAD, files and artifacts. */
-export async function printOf(repository: Repository, { head, files }: Code, artifacts: Artifacts): Promise<string> {
-  return digestOf([head, await repository.line('rev-parse', `${files}^{tree}`), artifacts])
+export async function printOf(
+  repository: Repository,
+  { head, files }: CheckoutState,
+  artifacts: Artifacts,
+): Promise<string> {
+  return digestOf([head, await repository.treeOf(files), artifacts])
 }
 
 /** The state of the workspace, from a parcel or from a run's folder that one was unpacked in. */

@@ -3,10 +3,10 @@ import path from 'node:path'
 import { StepbookError } from '../../errors.js'
 import { digestOf } from '../../formats/digest.js'
 import { clip } from '../../formats/phrases.js'
+import { checkOutFolder, commitFolder, type FolderCommit } from '../../git/index.js'
 import { step, type StepContext } from '../../index.js'
 import { statsOf } from '../../paths.js'
 import { copySets, type DataSplit, type HeldOut } from '../data/store.js'
-import { checkOut, commitFolder, type Change } from './repository.js'
 
 const CHECKOUTS = '.stepbook/checkouts'
 /** A file beside a checkout. A tool can make the folder anew by writing in it, but with none of its other files. */
@@ -28,7 +28,7 @@ export function freshCheckout(climbId: string, commit: string, set: HeldOut, dat
     const folder = path.join(workspace, relative)
     fs.mkdirSync(folder, { recursive: true })
     fs.writeFileSync(path.join(workspace, CHECKOUTS, '.gitignore'), '*\n')
-    await checkOut(workspace, commit, folder)
+    await checkOutFolder(workspace, commit, folder)
     if (data) {
       remove(path.join(folder, DATA_FOLDER))
       copySets(runFolder, data, set, path.join(folder, DATA_FOLDER))
@@ -39,7 +39,12 @@ export function freshCheckout(climbId: string, commit: string, set: HeldOut, dat
 }
 
 /** A step that commits a checkout as an agent left it, without the data and the scripts' result. */
-export function commitCheckout(folder: string, parent: string, message: string, resultFile: string): Promise<Change> {
+export function commitCheckout(
+  folder: string,
+  parent: string,
+  message: string,
+  resultFile: string,
+): Promise<FolderCommit> {
   return step('commit', { parent, message }, async (input, { workspace, runId }) => {
     const place = path.join(workspace, folder)
     if (!fs.existsSync(`${place}${WHOLE}`)) {

@@ -3,13 +3,15 @@ import fs from 'node:fs'
 import os from 'node:os'
 import path from 'node:path'
 import { z } from 'zod'
-import { AUTHOR, branchesOf, inertGit, itemsOf, refsOf, type Git } from '../../git/index.js'
+import { inertGit, type Git } from './git.js'
+import { AUTHOR, branchesOf, refsOf } from './refs.js'
 import type { Repository } from './repository.js'
+import { changesIn, type Change } from './working-tree.js'
 
 export const commitSchema = z.string().regex(/^([0-9a-f]{40}|[0-9a-f]{64})$/)
 const branchSchema = z.string().regex(/^[^\s\0]+$/)
 
-export const codeSchema = z.object({
+export const checkoutStateSchema = z.object({
   head: commitSchema,
   branch: branchSchema.nullable(),
   /** The commits that hold the index and the files on disk. In a clean checkout both are `head`. */
@@ -20,32 +22,18 @@ export const codeSchema = z.object({
   pinned: z.array(commitSchema),
 })
 
-export type Code = z.infer<typeof codeSchema>
+export type CheckoutState = z.infer<typeof checkoutStateSchema>
 
-/** A path that is not as HEAD has it, with git's two letters for how. */
-export interface Change {
-  name: string
-  state: string
-}
-
-export function commitsOf({ head, index, files, branches, pinned }: Code): string[] {
+export function commitsOf({ head, index, files, branches, pinned }: CheckoutState): string[] {
   return [...new Set([head, index, files, ...Object.values(branches), ...pinned])]
 }
 
-/** What is not committed, but for untracked files that travel by other means. */
-export async function changesIn({ git }: Repository, carried: ReadonlySet<string> = new Set()): Promise<Change[]> {
-  const flags = ['--porcelain', '-z', '--no-renames', '--untracked-files=all', '--ignore-submodules=all']
-  return itemsOf(await git(['status', ...flags]))
-    .map((entry) => ({ state: entry.slice(0, 2), name: entry.slice(3) }))
-    .filter(({ state, name }) => state !== '??' || !(carried.has(name) || name.endsWith('/')))
-}
-
 /** HEAD as it is committed, with the branches and pins of these runs. */
-export async function committedCode(repository: Repository, runIds: readonly string[]): Promise<Code> {
-  const head = await repository.line('rev-parse', 'HEAD')
+export async function committedState(repository: Repository, runIds: readonly string[]): Promise<CheckoutState> {
+  const head = await repository.head()
   const ref = await repository.line('rev-parse', '--symbolic-full-name', 'HEAD')
   const branch = ref === 'HEAD' ? null : ref.replace('refs/heads/', '')
-  const code: Code = { head, branch, index: head, files: head, branches: {}, pinned: [] }
+  const code: CheckoutState = { head, branch, index: head, files: head, branches: {}, pinned: [] }
   for (const id of runIds) {
     for (const [name, commit] of Object.entries(await repository.refsIn(refsOf(id)))) {
       if (name === commit) code.pinned.push(commit)
@@ -59,7 +47,11 @@ export async function committedCode(repository: Repository, runIds: readonly str
 }
 
 /** Adds what is not committed. It uses an index of its own, so the checkout stays as it is. */
-export async function withChanges(repository: Repository, code: Code, changes: readonly Change[]): Promise<Code> {
+export async function withChanges(
+  repository: Repository,
+  code: CheckoutState,
+  changes: readonly Change[],
+): Promise<CheckoutState> {
   if (changes.length === 0) return code
   const scratch = fs.mkdtempSync(path.join(os.tmpdir(), 'stepbook-'))
   try {
@@ -83,10 +75,23 @@ export async function withChanges(repository: Repository, code: Code, changes: r
   }
 }
 
-/** Fills an empty checkout, whose HEAD is set, with the files and the index. */
-export async function checkOut(git: Git, { index, files }: Code): Promise<void> {
-  await git(['read-tree', '--reset', '-u', files])
-  if (index !== files) await git(['read-tree', '--reset', index])
+/** Adds everything that is uncommitted, except the untracked files in `excluded`. */
+export async function withAllChanges(
+  repository: Repository,
+  code: CheckoutState,
+  excluded: ReadonlySet<string>,
+): Promise<CheckoutState> {
+  return withChanges(repository, code, await changesIn(repository, excluded))
+}
+
+/** Replaces HEAD and the files with those of a snapshot, whose parent is the HEAD that it was taken at. */
+export async function withSnapshot(
+  repository: Repository,
+  code: CheckoutState,
+  snapshot: string,
+): Promise<CheckoutState> {
+  const head = await repository.line('rev-parse', `${snapshot}^`)
+  return { ...code, head, index: head, files: snapshot }
 }
 
 async function commitIndex(git: Git, head: string): Promise<string> {

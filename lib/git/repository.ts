@@ -1,12 +1,14 @@
 import fs from 'node:fs'
 import path from 'node:path'
-import { codeOf, messageOf, Refusal } from '../../errors.js'
-import { inertGit, pinOf, type Git } from '../../git/index.js'
+import { codeOf, messageOf, Refusal } from '../errors.js'
+import { inertGit, itemsOf, linesOf, readOnlyGit, type Git } from './git.js'
+import { pinOf } from './refs.js'
 
-/** A git repository, as a place that commits are taken from and brought to. */
+/** A git repository that commits are bundled from and unbundled into. */
 export class Repository {
   private constructor(
     readonly top: string,
+    /** For the other files of lib/git. CheckoutState elsewhere calls the functions that they export. */
     readonly git: Git,
   ) {}
 
@@ -15,10 +17,9 @@ export class Repository {
   }
 
   /** The repository that a folder lies in. `what` names the folder, if there is none. */
-  static async around(folder: string, what = 'the workspace'): Promise<Repository> {
+  static async containing(folder: string, what = 'the workspace'): Promise<Repository> {
     try {
-      const [top = ''] = linesOf(await (await inertGit(folder))(['rev-parse', '--show-toplevel', 'HEAD']))
-      return await Repository.at(top)
+      return await Repository.at((await locateRepository(folder)).top)
     } catch (error) {
       if (codeOf(error) === 'no_such_program') throw error
       throw new Refusal(
@@ -41,13 +42,38 @@ export class Repository {
     return (await this.git(args)).replace(/\n$/, '')
   }
 
+  head(): Promise<string> {
+    return this.line('rev-parse', 'HEAD')
+  }
+
+  /** The id of a commit's tree. */
+  treeOf(commit: string): Promise<string> {
+    return this.line('rev-parse', `${commit}^{tree}`)
+  }
+
+  async isShallow(): Promise<boolean> {
+    return (await this.line('rev-parse', '--is-shallow-repository')) === 'true'
+  }
+
+  /** Whether a commit has the file at this absolute path. */
+  async hasFile(commit: string, file: string): Promise<boolean> {
+    const name = `:(literal)${path.relative(this.top, file)}`
+    return (await this.git(['ls-tree', '--name-only', commit, '--', name])) !== ''
+  }
+
+  /** The total size of a commit's files, in bytes. */
+  async sizeOf(commit: string): Promise<number> {
+    const entries = itemsOf(await this.git(['ls-tree', '-r', '-l', '-z', commit]))
+    return entries.reduce((sum, entry) => sum + Number(/ (\d+)\t/.exec(entry)?.[1] ?? 0), 0)
+  }
+
   /** Paths in one of its folders, as git names them. */
   fromTop(folder: string, names: readonly string[]): Set<string> {
     return new Set(names.map((name) => path.relative(this.top, path.join(folder, name))))
   }
 
   /** The first commit, which names the project wherever it is cloned. */
-  async project(): Promise<string> {
+  async rootCommit(): Promise<string> {
     return linesOf(await this.git(['rev-list', '--max-parents=0', '--first-parent', 'HEAD']))[0] ?? ''
   }
 
@@ -70,7 +96,7 @@ export class Repository {
   }
 
   /** Those of these commits that are here. */
-  async having(commits: readonly string[]): Promise<string[]> {
+  async existing(commits: readonly string[]): Promise<string[]> {
     if (commits.length === 0) return []
     const lines = linesOf(await this.git(['cat-file', '--batch-check'], textOf(commits)))
     return lines.flatMap((line) => /^(\w+) commit /.exec(line)?.[1] ?? [])
@@ -79,7 +105,7 @@ export class Repository {
   /** Writes a bundle of what these commits add to the known ones, if they add anything. They are pinned for the run. */
   async bundle(file: string, runId: string, commits: readonly string[], known: ReadonlySet<string>): Promise<void> {
     const wanted = commits.filter((commit) => !known.has(commit))
-    const excluded = (await this.having([...known])).map((commit) => `^${commit}`)
+    const excluded = (await this.existing([...known])).map((commit) => `^${commit}`)
     if (wanted.length === 0) return
     await this.pin(runId, wanted)
     if ((await this.git(['rev-list', '--max-count=1', '--stdin'], textOf([...wanted, ...excluded]))) === '') return
@@ -94,8 +120,22 @@ export class Repository {
   }
 }
 
-function linesOf(output: string): string[] {
-  return output.split('\n').slice(0, -1)
+/** The top folder and HEAD of the repository that contains a folder. Throws if there is none, or it has no commit. */
+export async function locateRepository(folder: string): Promise<{ top: string; head: string }> {
+  const git = await inertGit(folder)
+  const [top = '', head = ''] = linesOf(await git(['rev-parse', '--show-toplevel', 'HEAD']))
+  return { top, head }
+}
+
+/** The path under which a commit has this file, by its own name or as a copy, if it does. */
+export async function findCommitted(repository: string, commit: string, file: string): Promise<string | undefined> {
+  const git = readOnlyGit(repository)
+  const blob = (await git(['hash-object', '--no-filters', '--', file])).trim()
+  const name = path.relative(fs.realpathSync(repository), fs.realpathSync(file))
+  const entry = itemsOf(await git(['ls-tree', '-r', '-z', commit])).find(
+    (line) => line.includes(` ${blob}\t`) || line.endsWith(`\t${name}`),
+  )
+  return entry?.slice(entry.indexOf('\t') + 1)
 }
 
 function textOf(lines: readonly string[]): string {

@@ -1,0 +1,53 @@
+// Checks commits out into plain folders, and commits such folders. The index is a file beside the folder, so nothing
+// here can change the user's working tree, index or HEAD.
+import fs from 'node:fs'
+import { messageOf, StepbookError } from '../errors.js'
+import { inertGit, readOnlyGit, type Git } from './git.js'
+import { AUTHOR, pin } from './refs.js'
+
+/** What a folder holds that its parent commit does not. */
+export interface FolderCommit {
+  commit: string
+  files: string[]
+  diff: string
+}
+
+/** Fills an empty folder with the files of a commit. It gets no `.git`, and so no way to the history. */
+export async function checkOutFolder(repository: string, commit: string, folder: string): Promise<void> {
+  const git = await gitOver(repository, folder)
+  await git(['read-tree', '--reset', '-u', commit])
+}
+
+/**
+ * Commits a folder, but for one file, under a ref of the run's. The commit is dated a second after its parent, so a try
+ * that repeats one which a crash cut off makes the very same commit.
+ */
+export async function commitFolder(
+  repository: string,
+  { runId, folder, parent, message, except }: Record<'runId' | 'folder' | 'parent' | 'message' | 'except', string>,
+): Promise<FolderCommit> {
+  const time = Number(await readOnlyGit(repository)(['show', '--no-patch', '--format=%ct', parent])) + 1
+  const date = `@${time} +0000`
+  const git = await gitOver(repository, folder, { GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date })
+  await git(['read-tree', parent])
+  await git(['add', '--all']).catch((error: unknown) => {
+    throw new StepbookError('uncommittable', `Its files cannot be committed: ${messageOf(error)}`)
+  })
+  await git(['reset', '--quiet', parent, '--', except])
+  const tree = (await git(['write-tree'])).trim()
+  const commit = (await git(['commit-tree', '-p', parent, tree], message)).trim()
+  await pin(git, runId, commit)
+  // Each file is a line of modes and a name. An empty item then parts them from the patch.
+  const changes = await git(['diff-tree', '-r', '-z', '--raw', '--patch', parent, commit])
+  const [listing = ''] = changes.split('\0\0', 1)
+  const files = listing.split('\0').filter((_item, index) => index % 2 === 1)
+  return { commit, files, diff: changes.slice(listing.length + 2) }
+}
+
+/** The repository's git, with a checkout as its working tree and an empty index beside that. */
+function gitOver(repository: string, folder: string, env: Record<string, string> = {}): Promise<Git> {
+  const index = `${folder}.index`
+  for (const stale of [index, `${index}.lock`]) fs.rmSync(stale, { force: true })
+  const place = { GIT_WORK_TREE: folder, GIT_INDEX_FILE: index }
+  return inertGit(repository, [...AUTHOR, 'core.sparseCheckout=false'], { ...place, ...env })
+}
