@@ -9,7 +9,8 @@ const LAYERS = [
   ['cli', 'api'],
   ['viewer'],
   ['sweep'],
-  ['remote', 'research', 'testkit'],
+  ['research', 'testkit'],
+  ['remote'],
   ['index', 'inspect', 'setup'],
   ['tools'],
   ['agent', 'steps'],
@@ -32,11 +33,27 @@ const zones = LAYERS.slice(1).map((layer, index) => ({
 /** A folder that has an index is imported only through it. The index of `journal/` is `journal.ts`, and so for `envelope/`. */
 const sources = fs.readdirSync(new URL('lib', import.meta.url), { recursive: true }).map((name) => `lib/${name}`)
 const indexed = sources.flatMap((file) => /^(lib\/.+)\/index\.ts$/.exec(file)?.[1] ?? [])
+/** A backend's own commands build on the generic ones, so the index of lib/remote takes them from the backend itself. */
+const isExempt = (file, folder) => file === 'lib/remote/index.ts' && folder.startsWith('lib/remote/backends')
 const indexZones = [...indexed, 'lib/journal', 'lib/envelope'].map((folder) => ({
-  target: sources.filter((file) => isServerSource(file) && !file.startsWith(`${folder}/`) && file !== `${folder}.ts`),
+  target: sources.filter(
+    (file) =>
+      isServerSource(file) && !file.startsWith(`${folder}/`) && file !== `${folder}.ts` && !isExempt(file, folder),
+  ),
   from: folder,
   except: ['./index.ts'],
   message: `Import it through the index of ${folder}.`,
+}))
+
+/** Only the registry and the index of lib/remote may name a backend. Not even another backend may. */
+const backends = indexed.filter((folder) => /^lib\/remote\/backends\/\w+$/.test(folder))
+const mayNameBackends = ['lib/remote/backends/registry.ts', 'lib/remote/index.ts']
+const backendZones = backends.map((folder) => ({
+  target: sources.filter(
+    (file) => isServerSource(file) && !file.startsWith(`${folder}/`) && !mayNameBackends.includes(file),
+  ),
+  from: folder,
+  message: 'Generic code reaches a backend only through lib/remote/backends/registry.ts.',
 }))
 
 /** The viewer's page runs in a browser, and an index would bring Node's modules with it. */
@@ -72,6 +89,21 @@ export default ts.config(
     rules: { 'no-console': 'error', 'no-restricted-properties': ['error', { object: 'process', property: 'exit' }] },
   },
   {
+    // Every run loads the definitions of all commands. What is ignored here is loaded only by the command that uses it.
+    files: ['lib/cli/**/*.ts'],
+    ignores: ['lib/cli/host.ts', 'lib/cli/host/**', 'lib/cli/sweep/**', 'lib/cli/remote/bills.ts'],
+    rules: {
+      '@typescript-eslint/no-restricted-imports': [
+        'error',
+        {
+          patterns: [
+            { regex: '\\.\\./(remote|sweep)/index', allowTypeImports: true, message: 'Import it dynamically.' },
+          ],
+        },
+      ],
+    },
+  },
+  {
     files: ['lib/**/*.{ts,tsx}'],
     plugins: { 'import-x': importX },
     settings: {
@@ -79,7 +111,10 @@ export default ts.config(
       'import-x/resolver-next': [createNodeResolver({ extensionAlias: { '.js': ['.ts', '.tsx', '.js'] } })],
     },
     rules: {
-      'import-x/no-restricted-paths': ['error', { basePath: import.meta.dirname, zones: [...zones, ...indexZones] }],
+      'import-x/no-restricted-paths': [
+        'error',
+        { basePath: import.meta.dirname, zones: [...zones, ...indexZones, ...backendZones] },
+      ],
       'import-x/no-cycle': ['error', { ignoreExternal: true, includeTypes: true }],
     },
   },

@@ -44,9 +44,10 @@ const command = build({
     testkit: 'lib/api/testkit.ts',
     research: 'lib/api/research.ts',
     remote: 'lib/api/remote.ts',
-    box: 'lib/cli/box.ts',
+    // Its name is part of a host's layout.
+    box: 'lib/cli/host.ts',
     'module-hooks': 'lib/run/loader/module-hooks.ts',
-    'rental-watchdog': 'lib/remote/lambda/rental-watchdog.ts',
+    'rental-watchdog': 'lib/remote/backends/lambda/commands/rental-watchdog.ts',
     'rehearsal-process': 'lib/testkit/rehearsal-process.ts',
     'schema-process': 'lib/viewer/schema-process.ts',
     ...Object.fromEntries(inlined.map((name) => [`inlined-${name}`, `lib/inlined/${name}.ts`])),

@@ -1,13 +1,22 @@
-export type { RemoteOptions } from '../remote/options.js'
-export { addTarget, findTarget, listTargets, removeTarget, type Target } from '../remote/targets.js'
-export { listBills } from '../remote/lambda/billing.js'
-export { reapMachines, terminateMachine } from '../remote/lambda/reap.js'
-export { runOnRental } from '../remote/lambda/rented-run.js'
-export { spawnMachine } from '../remote/lambda/spawn.js'
-export { fetchRun } from '../remote/fetch.js'
-export { followRemote } from '../remote/follow.js'
-export { handOff, type HandOffOptions } from '../remote/hand-off.js'
-export { killRemote } from '../remote/kill.js'
-export { listRemote } from '../remote/ps.js'
-export { resumeRemote } from '../remote/resume.js'
-export { remoteStatus, type RemoteStatus } from '../remote/status.js'
+export type { RemoteOptions } from '../remote/index.js'
+export {
+  addTarget,
+  fetchRun,
+  findTarget,
+  followRemote,
+  handOff,
+  killRemote,
+  listBills,
+  listRemote,
+  listTargets,
+  reapMachines,
+  remoteStatus,
+  removeTarget,
+  resumeRemote,
+  runOnRental,
+  spawnMachine,
+  terminateMachine,
+  type HandOffOptions,
+  type RemoteStatus,
+  type Target,
+} from '../remote/index.js'

@@ -1,8 +1,8 @@
 import { Refusal } from '../errors.js'
 import { command, runningFlags, splitPair, text } from './flags.js'
 import { inputFlags } from './input.js'
-import { dirtyFlag, termsFlags } from './remote/handoff.js'
-import { hoursOf } from './remote/standing.js'
+import { dirtyFlag, hostingFlags } from './remote/handoff.js'
+import { hoursOf } from './remote/status-lines.js'
 
 const flags = {
   envelope: text('envelope', 'The file that caps each run (required)'),
@@ -12,7 +12,7 @@ const flags = {
   id: text('id', "The sweep's name, with which its runs' ids begin [default: from the flow's path]"),
   'keep-results': {
     type: 'boolean',
-    describe: 'Go on though the flow has been edited, and keep what its runs have done',
+    describe: 'Continue though the flow has been edited, and keep what its runs have done',
   },
   snapshots: { type: 'boolean', describe: "Record each run's workspace as it changes, so that a fork can rewind it" },
   ...runningFlags,
@@ -23,16 +23,16 @@ const flags = {
     ...dirtyFlag.dirty,
     describe: 'With --target: what to do with changes that are not committed [default: abort]',
   },
-  setup: termsFlags.setup,
-  env: termsFlags.env,
-  'max-hours': termsFlags['max-hours'],
+  setup: hostingFlags.setup,
+  env: hostingFlags.env,
+  'max-hours': hostingFlags['max-hours'],
 } as const
 
 const FOR_CLUSTERS = ['dirty', 'setup', 'env', 'max-hours'] as const
 
 export const sweepCommand = command({
   command: 'sweep [flow]',
-  describe: 'Run a flow once for each of many inputs, or go on with those that are unfinished',
+  describe: 'Run a flow once for each of many inputs, or resume those that are unfinished',
   builder: (yargs) =>
     yargs.positional('flow', { type: 'string', describe: 'A .ts or .js file [default: as for a run]' }).options(flags),
 

@@ -5,7 +5,7 @@ import { inertGit, readOnlyGit } from './git.js'
 import { branchesOf, refsOf } from './refs.js'
 import type { Repository } from './repository.js'
 
-/** Makes a branch hold a commit. It only ever moves forward, so no commit of the user's on it is lost. */
+/** Fast-forwards a branch to a commit, or creates it. No commit of the user's on it is ever lost. */
 export async function advanceBranch(repository: string, branch: string, commit: string): Promise<void> {
   const read = readOnlyGit(repository)
   const tip = (await read(['for-each-ref', '--format=%(objectname)', `refs/heads/${branch}`])).trim()

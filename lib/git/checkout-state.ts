@@ -1,4 +1,4 @@
-// A checkout in the form in which it travels: commits alone, for what is staged and what is only on disk too.
+// Captures a checkout as commits alone, including what is staged and what is only on disk, so that it can be bundled.
 import fs from 'node:fs'
 import os from 'node:os'
 import path from 'node:path'
@@ -63,7 +63,7 @@ export async function withChanges(
     const env = { GIT_INDEX_FILE: own, GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date }
     const git = await inertGit(repository.top, AUTHOR, env)
 
-    // An index with conflicts is no tree.
+    // An index with conflicts cannot be written as a tree.
     const hasConflicts = changes.some(({ state }) => /U|AA|DD/.test(state))
     const index = hasConflicts ? code.head : await commitIndex(git, code.head)
     const onDisk = changes.filter(({ state }) => !state.endsWith(' ')).map(({ name }) => `${name}\0`)

@@ -5,7 +5,7 @@ import { messageOf, StepbookError } from '../errors.js'
 import { inertGit, readOnlyGit, type Git } from './git.js'
 import { AUTHOR, pin } from './refs.js'
 
-/** What a folder holds that its parent commit does not. */
+/** The commit of a folder, and how it differs from its parent. */
 export interface FolderCommit {
   commit: string
   files: string[]
@@ -19,8 +19,8 @@ export async function checkOutFolder(repository: string, commit: string, folder:
 }
 
 /**
- * Commits a folder, but for one file, under a ref of the run's. The commit is dated a second after its parent, so a try
- * that repeats one which a crash cut off makes the very same commit.
+ * Commits a folder, except for one file, under a ref of the run's. The commit is dated a second after its parent, so an
+ * attempt that is repeated after a crash makes the very same commit.
  */
 export async function commitFolder(
   repository: string,
@@ -37,7 +37,7 @@ export async function commitFolder(
   const tree = (await git(['write-tree'])).trim()
   const commit = (await git(['commit-tree', '-p', parent, tree], message)).trim()
   await pin(git, runId, commit)
-  // Each file is a line of modes and a name. An empty item then parts them from the patch.
+  // Each file is a line of modes and a name. An empty item then separates them from the patch.
   const changes = await git(['diff-tree', '-r', '-z', '--raw', '--patch', parent, commit])
   const [listing = ''] = changes.split('\0\0', 1)
   const files = listing.split('\0').filter((_item, index) => index % 2 === 1)

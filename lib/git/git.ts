@@ -14,11 +14,11 @@ const INERT = [
 ]
 const PLAIN = ['color.ui=false', 'core.quotePath=false']
 
-/** A partial clone fetches missing objects unasked, by whatever program its config names. */
+/** A partial clone fetches missing objects on demand, by whatever program its config names. */
 const OFFLINE = { GIT_ALLOW_PROTOCOL: 'none', GIT_NO_LAZY_FETCH: '1' }
 const INHERITED = /^(HOME|XDG_CONFIG_HOME|TZ|GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL))$/
 
-/** Runs git and gives what it prints. */
+/** Runs git and returns its output. */
 export type Git = (args: readonly string[], stdin?: string) => Promise<string>
 
 interface GitPlace {

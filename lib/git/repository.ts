@@ -24,7 +24,7 @@ export class Repository {
       if (codeOf(error) === 'no_such_program') throw error
       throw new Refusal(
         'no_repository',
-        `code travels as git commits, and ${what} ${folder} is not in a repository that has one. Run "git init" ` +
+        `code is sent as git commits, and ${what} ${folder} is not in a repository that has one. Run "git init" ` +
           `there, and commit.\n${messageOf(error)}`,
       )
     }
@@ -85,7 +85,7 @@ export class Repository {
     )
   }
 
-  /** Sets refs, all or none. One that is given null is deleted. */
+  /** Sets refs atomically. One whose commit is null is deleted. */
   async setRefs(refs: readonly (readonly [ref: string, commit: string | null])[]): Promise<void> {
     const commands = refs.map(([ref, commit]) => (commit === null ? `delete ${ref}\n` : `update ${ref} ${commit}\n`))
     if (commands.length > 0) await this.git(['update-ref', '--stdin'], commands.join(''))
@@ -113,7 +113,7 @@ export class Repository {
     await this.git(['bundle', 'create', file, '--stdin'], textOf([...refs, ...excluded]))
   }
 
-  /** Takes in bundles, oldest first, and makes sure that these commits are then here with all that they hold. */
+  /** Unbundles these files, oldest first, and checks that these commits are then present with all their objects. */
   async unbundle(files: readonly string[], commits: readonly string[]): Promise<void> {
     for (const file of files) await this.git(['bundle', 'unbundle', file])
     await this.git(['rev-list', '--objects', '--quiet', '--stdin', '--not', '--all'], textOf(commits))

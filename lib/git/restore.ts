@@ -49,8 +49,8 @@ async function branchesOutside({ git }: Repository, worktree: string): Promise<S
 }
 
 /**
- * Makes those of the run's branches whose names are free, and gives whether the worktree is now on the one that it
- * was. It is never put on one of the user's, which would then be closed to their own checkout.
+ * Creates those of the run's branches whose names are free, and returns whether HEAD is back on its branch. HEAD is
+ * never put on one of the user's branches, since git would then not let them check it out.
  */
 async function restoreBranches(
   git: Git,
@@ -63,7 +63,7 @@ async function restoreBranches(
     try {
       await git(['branch', '--force', '--', name, commit])
     } catch {
-      // A branch of the user's is in its way as a folder. The commit is under the run's refs all the same.
+      // The name conflicts with a branch of the user's, as `a` does with `a/b`. The run's refs still hold the commit.
       continue
     }
     if (name !== branch) continue

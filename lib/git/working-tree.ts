@@ -38,8 +38,8 @@ export async function ignoredIn(folder: string): Promise<string[] | undefined> {
 }
 
 /**
- * Says what a checkout has that its commits do not carry, in a line for each kind. `isAccountedFor` is asked about
- * paths from the top of the repository, and passes over those that travel by other means or need not travel.
+ * Describes what a checkout has that its commits lack, in a line for each kind. `isAccountedFor` takes a path from the
+ * top of the repository, and returns true for one that is sent by other means or need not be sent.
  */
 export async function leftBehind(
   { top, git }: Repository,
@@ -52,7 +52,7 @@ export async function leftBehind(
   const isMissed = (entry: string): boolean => {
     const name = entry.replace(/\/$/, '')
     if (name.split('/').includes('.stepbook') || isAccountedFor(name)) return false
-    // A folder has travelled if all that is in it has.
+    // A folder is accounted for if everything in it is.
     return (
       name === entry ||
       fs
@@ -61,9 +61,9 @@ export async function leftBehind(
     )
   }
   const kinds = {
-    'Ignored paths do not travel, or not whole': ignored.filter(isMissed),
-    'Submodules and nested repositories do not travel': [...submodules, ...nested.filter(isMissed)],
-    'LFS files travel only as pointers': await listFiles(git, '--', ':(attr:filter=lfs)'),
+    'Ignored paths are not sent, or only in part': ignored.filter(isMissed),
+    'Submodules and nested repositories are not sent': [...submodules, ...nested.filter(isMissed)],
+    'LFS files are sent only as pointers': await listFiles(git, '--', ':(attr:filter=lfs)'),
   }
   return Object.entries(kinds).flatMap(([what, names]) => (names.length > 0 ? `${what}: ${listOf(names, 10)}` : []))
 }

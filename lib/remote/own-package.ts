@@ -5,21 +5,21 @@ import { fileURLToPath } from 'node:url'
 import { z } from 'zod'
 import { sha256 } from '../formats/digest.js'
 import { ancestorsOf } from '../paths.js'
-import { namesIn } from './parcel/files.js'
+import { namesIn } from './payload/index.js'
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url))
 const BUNDLE = 'dist/bundle'
-/** The file that a box runs. */
-export const BOX_ENTRY = `${BUNDLE}/box.js`
+/** The file that a host runs. */
+export const HOST_ENTRY = `${BUNDLE}/box.js`
 
-/** A box never opens a connection of this kind. */
-const HOME_ONLY = ['ssh2', 'ssh-config']
+/** A host never opens an SSH connection, so it is not sent these. */
+const CALLER_ONLY = ['ssh2', 'ssh-config']
 const NOT_RUN = /\.(map|md|[cm]?ts|node)$/
 
 const manifestSchema = z.object({ version: z.string(), dependencies: z.record(z.string(), z.string()).default({}) })
 
 export interface OwnPackage {
-  /** Tells this build from every other. */
+  /** Identifies this build. */
   digest: string
   /** The path of each file here, by its path in the package. */
   files: () => Map<string, string>
@@ -42,13 +42,16 @@ export function ownPackage(): OwnPackage {
   }
 }
 
-/** Lays out what the bundle imports as npm would, however it is installed here. Gives each folder by its place. */
+/**
+ * Lays out what the bundle imports as npm would, however it is installed here. Maps each path in the package to its
+ * folder here.
+ */
 function placeDependencies(): Map<string, string> {
   const imported = z
     .array(z.string())
     .parse(JSON.parse(fs.readFileSync(path.join(ROOT, BUNDLE, 'imports.json'), 'utf8')))
   const placed = new Map<string, string>()
-  const queue = [{ place: '', folder: ROOT, needs: imported.filter((name) => !HOME_ONLY.includes(name)) }]
+  const queue = [{ place: '', folder: ROOT, needs: imported.filter((name) => !CALLER_ONLY.includes(name)) }]
   for (const user of queue) {
     for (const name of user.needs) {
       const found = placesOf(name, user.folder).find((folder) => fs.existsSync(path.join(folder, 'package.json')))

@@ -1,5 +1,4 @@
 import fs from 'node:fs'
-import os from 'node:os'
 import path from 'node:path'
 import { z } from 'zod'
 import { writeAtomically } from '../atomic-write.js'
@@ -8,8 +7,9 @@ import { isObject, parseJson } from '../formats/json.js'
 import { shellWord, suggest } from '../formats/phrases.js'
 import { readTextSync } from '../formats/text.js'
 import { validate } from '../formats/validate.js'
-import { slurmSchema } from './slurm/settings.js'
-import { parseHostKey } from './ssh/host-key.js'
+import { backendSettingsSchema } from './backends/index.js'
+import { configFolder } from './config-folder.js'
+import { parseHostKey } from './host-key.js'
 
 const NAME = /^[A-Za-z0-9][\w.-]{0,63}$/
 const HOST = 'give a host name, an address or an alias from ~/.ssh/config, with no user or port'
@@ -31,13 +31,7 @@ const settings = z.object({
     .optional(),
   /** The folder there that holds everything of Stepbook's. */
   root: z.string().min(1, 'name a folder').optional(),
-  /** The id of the rental, if the machine is rented from Lambda Cloud. */
-  rental: z
-    .string()
-    .regex(/^\w[\w-]*$/, "give a rental's id")
-    .optional(),
-  /** Makes it the login node of a cluster, where each run is a job. */
-  slurm: slurmSchema.optional(),
+  ...backendSettingsSchema.shape,
 })
 
 const stored = settings.extend({
@@ -52,13 +46,7 @@ export interface Target extends z.output<typeof settings> {
   hostKey?: string
 }
 
-/** Where the user's own settings live. */
-export function configFolder(): string {
-  const base = process.env.XDG_CONFIG_HOME ?? ''
-  return path.join(path.isAbsolute(base) ? base : path.join(os.homedir(), '.config'), 'stepbook')
-}
-
-/** Saves a new target, and gives it as saved. The machine need not be up. */
+/** Saves a new target, and returns it as saved. The machine need not be up. */
 export function addTarget(target: Target): Target {
   const key = target.key && path.resolve(target.key)
   const text = textOf({ ...target, key })
@@ -93,7 +81,7 @@ export function findTarget(name: string): Target {
   return { name, ...rest, ...(hostKey && { hostKey }) }
 }
 
-/** The targets, by name. One whose file is damaged is left out, and `onDamaged` is told why. */
+/** The targets, by name. One whose file is damaged is left out, and `onDamaged` is called with the error. */
 export function listTargets(onDamaged?: (error: Refusal) => void): Target[] {
   return names().flatMap((name) => {
     try {

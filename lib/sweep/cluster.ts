@@ -1,26 +1,38 @@
 import { codeOf, messageOf, Refusal } from '../errors.js'
 import { commitsOf } from '../git/index.js'
-import { knownFrom, readKnown, type Away, type Known } from '../remote/away.js'
-import { Box } from '../remote/box/client.js'
-import type { Replies } from '../remote/box/protocol.js'
-import type { Dirty } from '../remote/checkouts.js'
-import { deliver, withEarlierTerms } from '../remote/deliver.js'
-import { departing, departingAs, type Departure } from '../remote/departure.js'
-import { fetchFrom } from '../remote/fetch.js'
-import { pauseBeforeCalling } from '../remote/follow.js'
-import { secondsOf, startRequest, variablesOf } from '../remote/launch.js'
-import type { RemoteOptions } from '../remote/options.js'
-import { preflight } from '../remote/preflight.js'
-import type { SlurmSettings } from '../remote/slurm/settings.js'
-import { statusOn } from '../remote/status.js'
-import { findTarget, type Target } from '../remote/targets.js'
+import {
+  backOff,
+  deliver,
+  fetchFrom,
+  findTarget,
+  Host,
+  knownRunOf,
+  preflight,
+  readKnownRun,
+  schedulerOf,
+  schedulerSettingsOf,
+  secondsOf,
+  startRequest,
+  statusOn,
+  variablesOf,
+  withEarlierHosting,
+  withHandoffPlan,
+  withNewRunHandoffPlan,
+  type Dirty,
+  type HandoffPlan,
+  type HostFacts,
+  type KnownRun,
+  type RemoteLocation,
+  type RemoteOptions,
+  type Target,
+} from '../remote/index.js'
 import { LockedJournal } from '../run/index.js'
 import type { SweepListeners } from './local.js'
 import type { Member, Sweep } from './plan.js'
-import { folderOf, standingOf, type Standing } from './standing.js'
+import { folderOf, sweepRunStateOf, type SweepRunState } from './run-state.js'
 
-/** Where a sweep is to run, and on what terms. */
-export interface ClusterTerms {
+/** Where and how a sweep runs on a cluster. */
+export interface ClusterSettings {
   target: string
   dirty?: Dirty
   setup?: string
@@ -29,45 +41,45 @@ export interface ClusterTerms {
   jobs?: number
 }
 
-export type ClusterOptions = ClusterTerms & SweepListeners & RemoteOptions
+export type ClusterOptions = ClusterSettings & SweepListeners & RemoteOptions
 
 /** A run that the cluster has. */
 interface Sent {
   member: Member
-  known: Known
-  away: Away
+  known: KnownRun
+  remote: RemoteLocation
 }
 
-/** Refuses terms that are wrong whatever the cluster would say. */
-export function clusterOf(terms: ClusterTerms): Target & { slurm: SlurmSettings } {
-  secondsOf(terms)
-  variablesOf(terms.env)
-  const { slurm, ...target } = findTarget(terms.target)
-  if (slurm) return { ...target, slurm }
+/** Returns the target, after the checks that need no connection to it. */
+export function clusterOf(settings: ClusterSettings): Target {
+  secondsOf(settings)
+  variablesOf(settings.env)
+  const target = findTarget(settings.target)
+  if (schedulerOf(target)) return target
   const advice = 'Name a target that was added with --slurm, or leave out --target.'
   throw new Refusal('not_a_cluster', `${target.name} is one machine, and has no scheduler for a sweep. ${advice}`)
 }
 
 /** Hands these runs to a cluster as one job array, and fetches each as it stops. Aborting stops nothing there. */
-export async function sweepOnCluster(sweep: Sweep, standings: Standing[], given: ClusterOptions): Promise<void> {
+export async function sweepOnCluster(sweep: Sweep, states: SweepRunState[], given: ClusterOptions): Promise<void> {
   const target = clusterOf(given)
   const options = { ...given, dir: sweep.settings.dir, onNote: withoutRepeats(given.onNote) }
-  const own = standings.filter((each) => (each.target ?? target.name) === target.name)
+  const own = states.filter((each) => (each.target ?? target.name) === target.name)
   if (own.length === 0) return
   try {
-    const going = await Box.visit(target, options, async (box) => {
-      const sent = await sendAll(box, own, options)
-      if (sent.size > 0) await submitAll(box, sweep, [...sent.values()], { ...options, slurm: target.slurm })
-      await follow(box, sent, options).catch((error: unknown) => {
+    const going = await Host.withConnection(target, options, async (host) => {
+      const sent = await sendAll(host, own, options)
+      if (sent.size > 0) await submitAll(host, sweep, [...sent.values()], options)
+      await follow(host, sent, options).catch((error: unknown) => {
         if (codeOf(error) !== 'unreachable') throw error
       })
       return sent
     })
     for (let failures = 0; going.size > 0; failures++) {
       options.signal.throwIfAborted()
-      if (failures === 0) given.onNote(`${target.name} is unreachable, retrying. Its runs go on.`)
-      await pauseBeforeCalling(failures, options.signal)
-      await Box.visit(target, options, (box) => follow(box, going, options)).catch((error: unknown) => {
+      if (failures === 0) given.onNote(`${target.name} is unreachable, retrying. Its runs continue.`)
+      await backOff(failures, options.signal)
+      await Host.withConnection(target, options, (host) => follow(host, going, options)).catch((error: unknown) => {
         if (codeOf(error) !== 'unreachable') throw error
       })
     }
@@ -77,87 +89,89 @@ export async function sweepOnCluster(sweep: Sweep, standings: Standing[], given:
 }
 
 /** Delivers the runs that the cluster lacks. The new ones all get the code as the first found it, which is sent once. */
-async function sendAll(box: Box, standings: Standing[], options: ClusterOptions): Promise<Map<string, Sent>> {
+async function sendAll(host: Host, states: SweepRunState[], options: ClusterOptions): Promise<Map<string, Sent>> {
   const { signal, dir, onNote, onChange } = options
-  let found: Replies['preflight'] | undefined
-  let first: Departure | undefined
-  const send = async (departure: Departure): Promise<void> => {
-    found ??= await preflight(box, departure, options)
-    await deliver(box, departure, { ...withEarlierTerms(departure, options), found })
-    found.tips.push(...[departure.workspace, departure.flow].flatMap((each) => (each ? commitsOf(each.code) : [])))
-    if (departure.isNew) first ??= departure
+  let found: HostFacts | undefined
+  let first: HandoffPlan | undefined
+  const send = async (plan: HandoffPlan): Promise<void> => {
+    found ??= await preflight(host, plan, options)
+    await deliver(host, plan, { ...withEarlierHosting(plan, options), found })
+    found.tips.push(...[plan.workspace, plan.flow].flatMap((each) => (each ? commitsOf(each.code) : [])))
+    if (plan.isNew) first ??= plan
   }
 
   const sent = new Map<string, Sent>()
-  for (const standing of standings) {
+  for (const state of states) {
     signal.throwIfAborted()
-    const { member, status } = standing
+    const { member, status } = state
     const { id } = member.plan
     try {
-      if (status === 'pending') await departingAs(member.plan, options, send, first)
-      // Its files are its own work, and travel whatever --dirty says of the checkout's.
-      else if (status !== 'remote') await departing({ run: id, dir, onNote }, {}, send)
+      if (status === 'pending') await withNewRunHandoffPlan(member.plan, options, send, first)
+      // Its files are its own work, and are sent whatever --dirty says.
+      else if (status !== 'remote') await withHandoffPlan({ run: id, dir, onNote }, {}, send)
     } catch (error) {
-      // What keeps one new run at home would keep them all.
+      // An error that stops one new run from being sent would stop them all.
       if (status === 'pending' || !(error instanceof Refusal)) throw error
-      onChange({ ...standing, reason: messageOf(error) })
+      onChange({ ...state, reason: messageOf(error) })
       continue
     }
-    const known = await readKnown(id, dir)
-    if (known.away) sent.set(id, { member, known, away: known.away })
-    onChange(await standingOf(member))
+    const known = await readKnownRun(id, dir)
+    if (known.remote) sent.set(id, { member, known, remote: known.remote })
+    onChange(await sweepRunStateOf(member))
   }
   return sent
 }
 
-async function submitAll(
-  box: Box,
-  { name }: Sweep,
-  sent: Sent[],
-  options: ClusterOptions & { slurm: SlurmSettings },
-): Promise<void> {
-  const { slurm, jobs: atOnce, maxHours, onNote } = options
+async function submitAll(host: Host, { name }: Sweep, sent: Sent[], options: ClusterOptions): Promise<void> {
+  const { jobs: atOnce, maxHours, onNote } = options
   const env: Record<string, string> = {}
-  for (const { known, away } of sent) {
-    Object.assign(env, (await startRequest(known, away, { env: options.env }, false)).env)
+  for (const { known, remote } of sent) {
+    Object.assign(env, (await startRequest(known, remote, { env: options.env }, false)).env)
   }
-  const stays = sent.map(({ away }) => away.stay.address)
-  const request = { stays, slurm, title: name, seconds: secondsOf({ maxHours }), env, atOnce }
-  const { arrays, deadline } = await box.call('submit', request)
+  const runDirs = sent.map(({ remote }) => remote.runDir.address)
+  const request = {
+    stays: runDirs,
+    ...schedulerSettingsOf(host.target),
+    title: name,
+    seconds: secondsOf({ maxHours }),
+    env,
+    atOnce,
+  }
+  const { arrays, deadline } = await host.call('submit', request)
   for (const { id, tasks } of arrays) {
-    onNote(`Submitted job array ${id} on ${box.target.name}: ${tasks} to run, with a deadline of ${deadline}.`)
+    onNote(`Submitted job array ${id} on ${host.target.name}: ${tasks} to run, with a deadline of ${deadline}.`)
   }
 }
 
-/** Takes each run out of `going` once it is home, or cannot be brought there. */
-async function follow(box: Box, going: Map<string, Sent>, options: ClusterOptions): Promise<void> {
-  const { name } = box.target
-  const stays = [...going.values()].map(({ away }) => away.stay.address)
-  for await (const { reply } of box.converse('survey', { stays })) {
+/** Removes each run from `going` once it has been fetched, or cannot be. */
+async function follow(host: Host, going: Map<string, Sent>, options: ClusterOptions): Promise<void> {
+  const { name } = host.target
+  const runDirs = [...going.values()].map(({ remote }) => remote.runDir.address)
+  for await (const { reply } of host.stream('survey', { stays: runDirs })) {
     const { id, status, reason, spend } = statusOn(name, reply.id, reply.standing)
     const member = going.get(id)?.member
     if (!member) continue
     if (status === 'queued' || status === 'running') {
-      options.onChange({ ...(await standingOf(member)), status, spend, reason: reply.standing.job?.reason })
+      options.onChange({ ...(await sweepRunStateOf(member)), status, spend, reason: reply.standing.job?.reason })
       continue
     }
-    const trouble = await bringHome(box, member, options)
+    const problem = await fetchMember(host, member, options)
     going.delete(id)
-    const standing = await standingOf(member)
-    options.onChange({ ...standing, reason: trouble ?? reason ?? standing.reason })
+    const state = await sweepRunStateOf(member)
+    options.onChange({ ...state, reason: problem ?? reason ?? state.reason })
   }
 }
 
-/** Gives what went wrong, if that was this run's own. */
-async function bringHome(
-  box: Box,
+/** Returns what went wrong, if that affects only this run. */
+async function fetchMember(
+  host: Host,
   member: Member,
   { signal, onTransfer }: ClusterOptions,
 ): Promise<string | undefined> {
   try {
-    await LockedJournal.hold(folderOf(member), async (custody) => {
-      const { away } = knownFrom(custody)
-      if (away) await fetchFrom(box, custody, away, { signal, onTransfer })
+    await LockedJournal.hold(folderOf(member), async (journal) => {
+      const { remote } = knownRunOf(journal)
+      if (remote) await fetchFrom(host, journal, remote, { signal, onTransfer })
     })
     return undefined
   } catch (error) {
@@ -166,7 +180,7 @@ async function bringHome(
   }
 }
 
-/** What is said of one run's handoff is mostly true of them all. */
+/** A note about one run's handoff is usually the same for them all. */
 function withoutRepeats(onNote: (message: string) => void): (message: string) => void {
   const said = new Set<string>()
   return (message) => {

@@ -1,5 +1,5 @@
-export { clusterOf, sweepOnCluster, type ClusterTerms } from './cluster.js'
+export { clusterOf, sweepOnCluster, type ClusterSettings } from './cluster.js'
 export { sweepLocally, type SweepListeners } from './local.js'
-export { mostToSpend } from './outlook.js'
+export { maxSpendOf } from './max-spend.js'
 export { planSweep, type Sweep, type SweepOptions } from './plan.js'
-export { assertSameCode, assertSameSweep, canGoOn, standingOf, type Standing } from './standing.js'
+export { assertSameCode, assertSameSweep, canResume, sweepRunStateOf, type SweepRunState } from './run-state.js'

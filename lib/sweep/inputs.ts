@@ -2,11 +2,11 @@ import { messageOf, Refusal } from '../errors.js'
 import { parseJson } from '../formats/json.js'
 import { readText } from '../formats/text.js'
 
-const MOST_FAULTS_SHOWN = 10
+const MAX_PROBLEMS_SHOWN = 10
 
 /**
- * Reads a file with one JSON value on each line, and gives what `check` makes of each. Blank lines are passed over. If
- * any line is at fault, the whole file is refused, with the place of each.
+ * Reads a file with one JSON value on each line, and returns the result of `check` for each. Blank lines are skipped.
+ * If any line is invalid, the whole file is refused, with the place of each.
  */
 export async function readInputs<Checked>(
   file: string,
@@ -16,7 +16,7 @@ export async function readInputs<Checked>(
   // Files that were joined with `cat` keep each one's BOM.
   const lines = text.split('\n').map((line) => line.replace(/^\uFEFF/, ''))
   const checked: Checked[] = []
-  const faults: string[] = []
+  const problems: string[] = []
   for (const [index, content] of lines.entries()) {
     if (content.trim() === '') continue
     const line = index + 1
@@ -27,21 +27,21 @@ export async function readInputs<Checked>(
       checked.push(await check(value, line))
     } catch (error) {
       if (!(error instanceof Refusal)) throw error
-      faults.push(place + messageOf(error))
+      problems.push(place + messageOf(error))
     }
   }
-  if (faults.length > 0) throw new Refusal('bad_inputs', adviceOnShape(file, text) ?? accountOf(faults))
+  if (problems.length > 0) throw new Refusal('bad_inputs', adviceOnShape(file, text) ?? summaryOf(problems))
   if (checked.length === 0) throw new Refusal('bad_inputs', `${file}: this is empty. Put one JSON input on each line.`)
   return checked
 }
 
-function accountOf(faults: string[]): string {
-  const more = faults.length - MOST_FAULTS_SHOWN
-  const rest = more > 0 ? [`${more} more of its lines are at fault.`] : []
-  return [...faults.slice(0, MOST_FAULTS_SHOWN), ...rest, 'No run was started.'].join('\n')
+function summaryOf(problems: string[]): string {
+  const more = problems.length - MAX_PROBLEMS_SHOWN
+  const rest = more > 0 ? [`${more} more of its lines are invalid.`] : []
+  return [...problems.slice(0, MAX_PROBLEMS_SHOWN), ...rest, 'No run was started.'].join('\n')
 }
 
-/** A file that is one JSON document has a fault on nearly every line, and none of those says what is wrong. */
+/** A file that is one JSON document has an error on nearly every line, and none of those says what is wrong. */
 function adviceOnShape(file: string, text: string): string | undefined {
   let whole: unknown
   try {

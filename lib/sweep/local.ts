@@ -9,27 +9,27 @@ import {
   assertFlowIs,
   createRunFolder,
   DIGEST_VARIABLE,
+  hasJournal,
   headerOf,
   holderOf,
-  journalOf,
   LockedJournal,
   ValueStore,
 } from '../run/index.js'
 import type { Member, Sweep } from './plan.js'
-import { canGoOn, folderOf, standingOf, type Standing } from './standing.js'
+import { canResume, folderOf, sweepRunStateOf, type SweepRunState } from './run-state.js'
 import { Workspaces } from './workspaces.js'
 
 const COMMAND = fileURLToPath(new URL('../../bin/run.js', import.meta.url))
 const POLL_MS = 250
 const TAIL_BYTES = 4000
 
-/** How a sweep talks to whoever called it. */
+/** How a sweep reports to its caller. */
 export interface SweepListeners {
   /** Aborting this starts no more runs, and interrupts those on this machine. */
   signal: AbortSignal
   onNote: (message: string) => void
-  /** Is told whenever a run's status has changed. */
-  onChange: (standing: Standing) => void
+  /** Called whenever a run's status has changed. */
+  onChange: (state: SweepRunState) => void
 }
 
 export interface LocalOptions extends SweepListeners {
@@ -39,27 +39,27 @@ export interface LocalOptions extends SweepListeners {
   kill: AbortSignal
 }
 
-/** Takes these runs as far as they go, each in a process of its own, and a few at a time. */
-export async function sweepLocally(sweep: Sweep, standings: Standing[], options: LocalOptions): Promise<void> {
+/** Runs each of these until it stops, in a process of its own, and a few at a time. */
+export async function sweepLocally(sweep: Sweep, states: SweepRunState[], options: LocalOptions): Promise<void> {
   const { signal, jobs, onNote, onChange } = options
-  const isNew = standings.some(({ status }) => status === 'pending')
+  const isNew = states.some(({ status }) => status === 'pending')
   const workspaces = isNew ? await Workspaces.of(sweep) : undefined
   if (workspaces) onNote(workspaces.note)
 
   setMaxListeners(0, signal, options.kill)
-  const queue = standings.filter(({ status }) => status !== 'remote').values()
-  const lane = async (): Promise<void> => {
+  const queue = states.filter(({ status }) => status !== 'remote').values()
+  const worker = async (): Promise<void> => {
     for (const { member } of queue) {
       if (signal.aborted) return
-      const trouble = await advance(member, workspaces, options).catch(messageOf)
-      const standing = await standingOf(member)
-      onChange({ ...standing, reason: (canGoOn(standing) && trouble) || standing.reason })
+      const problem = await advance(member, workspaces, options).catch(messageOf)
+      const state = await sweepRunStateOf(member)
+      onChange({ ...state, reason: (canResume(state) && problem) || state.reason })
     }
   }
-  await Promise.all(Array.from({ length: Math.min(jobs, standings.length) }, lane))
+  await Promise.all(Array.from({ length: Math.min(jobs, states.length) }, worker))
 }
 
-/** Gives what went wrong, where the journal cannot say. */
+/** Returns what went wrong, if the journal cannot record it. */
 async function advance(
   member: Member,
   workspaces: Workspaces | undefined,
@@ -69,33 +69,33 @@ async function advance(
   const { flowDigest, settings } = member.plan
   if (flowDigest !== undefined) assertFlowIs(flowDigest, settings.flow)
   const folder = createRunFolder(settings.dir, member.plan.id)
-  // Another call may have the run, or a process that has outlived one.
+  // Another sweep may hold the run, or a process that has outlived one.
   while (holderOf(folder) && !signal.aborted) await sleep(POLL_MS)
   try {
-    if (workspaces && !signal.aborted && !fs.existsSync(journalOf(folder))) await create(member, workspaces)
+    if (workspaces && !signal.aborted && !hasJournal(folder)) await create(member, workspaces)
   } catch (error) {
     if (codeOf(error) === 'locked') return advance(member, workspaces, options)
     throw error
   }
-  const standing = await standingOf(member)
-  if (signal.aborted || !canGoOn(standing)) return undefined
-  onChange({ ...standing, status: 'running' })
-  const trouble = await resume(standing, options)
+  const state = await sweepRunStateOf(member)
+  if (signal.aborted || !canResume(state)) return undefined
+  onChange({ ...state, status: 'running' })
+  const problem = await resume(state, options)
   while (holderOf(folder) && !signal.aborted) await sleep(POLL_MS)
-  return trouble
+  return problem
 }
 
 /** Writes a new run's first record, after which it is resumed as any other is. */
 function create(member: Member, workspaces: Workspaces): Promise<void> {
-  return LockedJournal.hold(folderOf(member), async (custody) => {
-    if (custody.records.length > 0) return
+  return LockedJournal.hold(folderOf(member), async (journal) => {
+    if (journal.records.length > 0) return
     const { plan } = member
     const settings = { ...plan.settings, workspace: await workspaces.make(plan.id) }
-    custody.append(headerOf({ ...plan, settings }, new ValueStore(custody.folder)), ...plan.warnings)
+    journal.append(headerOf({ ...plan, settings }, new ValueStore(journal.folder)), ...plan.warnings)
   })
 }
 
-async function resume({ member, settings }: Standing, options: LocalOptions): Promise<string | undefined> {
+async function resume({ member, settings }: SweepRunState, options: LocalOptions): Promise<string | undefined> {
   const { signal, kill, verbose } = options
   const cwd = fs.existsSync(settings.workspace) ? settings.workspace : process.cwd()
   const log = fs.openSync(path.join(folderOf(member), 'output.log'), 'a+', 0o600)

@@ -58,7 +58,7 @@ export async function planSweep(options: SweepOptions): Promise<Sweep> {
   return { name, settings, members }
 }
 
-/** It goes by where the flow lies from the runs, which holds when a project is moved. */
+/** Derived from the flow's path relative to the runs, which stays the same when a project is moved. */
 function nameOf({ flow, dir }: Settings): string {
   const place = path.relative(path.dirname(dir), flow)
   const { name, dir: folder } = path.parse(place)

@@ -2,12 +2,12 @@ import path from 'node:path'
 import { listOf } from '../formats/phrases.js'
 import { checkOutSnapshot, ignoredIn, removeWorktree, Snapshots } from '../git/index.js'
 import { realPath } from '../paths.js'
-import { DEFAULT_DIR, storesIn } from '../run/index.js'
+import { DEFAULT_DIR, storesIn, worktreeFolder } from '../run/index.js'
 import { inTemporaryFolder, removeFolder } from '../temporary.js'
 import { scratchCopy } from '../testkit/index.js'
 import type { Sweep } from './plan.js'
 
-/** Gives each new run a workspace of its own: a git worktree with the files as they are now, or outside git a copy. */
+/** Makes a workspace for each new run: a git worktree with the files as they are now, or outside git a copy. */
 export class Workspaces {
   private queue: Promise<unknown> = Promise.resolve()
 
@@ -30,9 +30,9 @@ export class Workspaces {
     return new Workspaces(source, dir, snapshot, `Each run works in its own git worktree${without}.`)
   }
 
-  /** Gives the workspace's path. They are made one at a time, since git does not guard its list of worktrees. */
+  /** Returns the workspace's path. They are made one at a time, since git does not lock its list of worktrees. */
   make(id: string): Promise<string> {
-    const made = this.queue.then(() => this.fill(path.join(this.dir, 'worktrees', id)))
+    const made = this.queue.then(() => this.fill(worktreeFolder(this.dir, id)))
     this.queue = made.catch(() => undefined)
     return made
   }

@@ -61,7 +61,7 @@ export function routes(runs: Runs, flows: Flows, token: string): Hono {
   app.get('/api/runs/:id/remote', async (c) => {
     const id = c.req.param('id')
     await runs.read(id)
-    const { remoteStatus } = await import('../remote/status.js')
+    const { remoteStatus } = await import('../remote/index.js')
     return c.json<object>(await remoteStatus(id, { dir: runs.dir, signal: c.req.raw.signal }))
   })
   app.get('/api/runs/:id/events', async (c) => {

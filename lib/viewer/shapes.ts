@@ -2,7 +2,7 @@
 import type { Figures, Limits, Spend } from '../envelope.js'
 import type { Json } from '../formats/json.js'
 import type { Overview, Segment, State, StepNode, Utterance } from '../inspect/index.js'
-import type { RemoteStatus } from '../remote/status.js'
+import type { RemoteStatus } from '../remote/index.js'
 import type { RunSpend, Status, Waiting } from '../run/index.js'
 
 export type { Json, Limits, RemoteStatus, RunSpend, Segment, Spend, State }

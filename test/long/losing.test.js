@@ -2,7 +2,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import t from 'tap'
 import { mirrorAccess } from '#lib/remote/mirror/location.js'
-import { mirrorOf } from '#lib/remote/mirror/mirroring.js'
+import { openMirror } from '#lib/remote/mirror/open.js'
 import { cutAt, experimentsIn, jsonLines, TRAIN, TOOLS, trying } from '../research/support.js'
 import { needs } from '../support/programs.js'
 import { flowOf } from '../support/project.js'
@@ -66,7 +66,7 @@ await t.test('losing the box', needs('git', 'ssh-keygen', 'weed'), async (t) => 
   /** Waits until the mirror has all that the box's journal has now. */
   async function untilMirrored(p, id) {
     const { size } = fs.statSync(path.join((await p.away(id)).folder, 'journal.ndjson'))
-    const store = mirrorOf((await p.records(id))[0], mirrorAccess(s3.url, s3.env))
+    const store = await openMirror((await p.records(id))[0], mirrorAccess(s3.url, s3.env))
     await until(async () =>
       (await store.read()).files.some((file) => file.name === 'journal.ndjson' && file.size >= size),
     )

@@ -188,7 +188,7 @@ t.test('lib/remote/ssh: ssh2', needs('sshd', 'ssh-keygen'), async (t) => {
   )
 })
 
-t.test('lib/remote/lambda/keys.ts: ssh2 now and then makes a key that it cannot read', async (t) => {
+t.test('lib/remote/backends/lambda/keys.ts: ssh2 now and then makes a key that it cannot read', async (t) => {
   const isMalformed = () => ssh2.utils.parseKey(ssh2.utils.generateKeyPairSync('ed25519').private) instanceof Error
   t.ok(Array.from({ length: 8000 }).some(isMalformed))
 })

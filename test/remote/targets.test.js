@@ -2,7 +2,8 @@ import fs from 'node:fs'
 import path from 'node:path'
 import t from 'tap'
 import { addTarget, findTarget, listTargets, removeTarget } from 'stepbook/remote'
-import { configFolder, saveTarget, targetFile } from '#lib/remote/targets.js'
+import { configFolder } from '#lib/remote/config-folder.js'
+import { saveTarget, targetFile } from '#lib/remote/targets.js'
 import { newHome } from '../support/ssh-user.js'
 
 const HOST_KEY = `ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIB${'x'.repeat(42)}`

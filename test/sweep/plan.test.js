@@ -1,8 +1,8 @@
 import path from 'node:path'
 import t from 'tap'
-import { mostToSpend } from '#lib/sweep/outlook.js'
+import { maxSpendOf } from '#lib/sweep/max-spend.js'
 import { planSweep } from '#lib/sweep/plan.js'
-import { standingOf } from '#lib/sweep/standing.js'
+import { sweepRunStateOf } from '#lib/sweep/run-state.js'
 import { flowOf } from '../support/project.js'
 import { ROOMY, scratch, writeFiles } from '../support/run.js'
 
@@ -50,8 +50,8 @@ t.test('the worst case is what all the runs have left, at the lesser of the pric
   const caps = { ...ROOMY, max_rounds: 5, max_input_tokens: 1e6, max_output_tokens: 1e5 }
   const worst = async (more, spend) => {
     const options = { envelope: { ...caps, ...more }, model: 'local:m', baseUrl: 'http://127.0.0.1:1' }
-    const [first, ...rest] = await Promise.all((await plan('{"n":1}\n{"n":2}', options)).members.map(standingOf))
-    return mostToSpend([{ ...first, spend }, ...rest])
+    const [first, ...rest] = await Promise.all((await plan('{"n":1}\n{"n":2}', options)).members.map(sweepRunStateOf))
+    return maxSpendOf([{ ...first, spend }, ...rest])
   }
   const prices = { m: { input: 2, output: 10 } }
   t.match(await worst({ prices }), { rounds: 10, input_tokens: 2e6, output_tokens: 2e5, usd: 6 })

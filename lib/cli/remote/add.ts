@@ -21,8 +21,7 @@ export const addCommand = command({
     const { name, host, user, port, key, hostKey, root } = args
     const slurm = slurmSettingsOf(args)
     if (port !== undefined && !/^\d+$/.test(port)) throw new Refusal('usage', `--port is "${port}". Give a number.`)
-    const { addTarget, targetFile } = await import('../../remote/targets.js')
-    const { fingerprintOf } = await import('../../remote/ssh/host-key.js')
+    const { addTarget, fingerprintOf, targetFile } = await import('../../remote/index.js')
     const added = addTarget({
       name,
       host,

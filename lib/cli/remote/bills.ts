@@ -1,6 +1,5 @@
 import { duration } from '../../formats/figures.js'
-import type { Bill } from '../../remote/lambda/billing.js'
-import { money } from '../../remote/lambda/cost.js'
+import { money, type Bill } from '../../remote/index.js'
 import { paint, type Line } from '../screen.js'
 import { table, type Cell } from '../table.js'
 

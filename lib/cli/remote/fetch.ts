@@ -6,23 +6,23 @@ import { nearby } from '../figures.js'
 import { command, dirFlag, text } from '../flags.js'
 import { printJson, Screen, type Line } from '../screen.js'
 import { row } from '../summary.js'
-import { newestRunArgument, standingLines } from './standing.js'
-import { remoteOptions } from './terminal.js'
+import { remoteOptions } from './options.js'
+import { newestRunArgument, statusLines } from './status-lines.js'
 
 export const fetchCommand = command({
   command: 'fetch [run]',
-  describe: "Copy a run's journal, logs, artifacts and commits here. One that has stopped comes home",
+  describe: "Copy a run's journal, logs, artifacts and commits here. One that has stopped moves here",
   builder: (yargs) =>
     yargs.positional('run', newestRunArgument).options({
-      override: text('override', 'Why the run must come home, though it is running or its machine is lost'),
+      override: text('override', 'Why the run must move here, though it is running or its machine is lost'),
       ...dirFlag,
     }),
 
   async handler({ run, dir, override }) {
-    const { fetchRun } = await import('../../remote/fetch.js')
-    const standing = await fetchRun(run, { ...remoteOptions({ dir }), override })
-    new Screen().print(...standingLines(standing, dir), ...fetchedLines(standing.id, dir))
-    printJson(standing)
+    const { fetchRun } = await import('../../remote/index.js')
+    const state = await fetchRun(run, { ...remoteOptions({ dir }), override })
+    new Screen().print(...statusLines(state, dir), ...fetchedLines(state.id, dir))
+    printJson(state)
   },
 })
 

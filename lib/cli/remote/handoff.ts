@@ -5,13 +5,13 @@ import { readInput } from '../input.js'
 import { answerFlag, answersOf, revisingFlags } from '../resume.js'
 import { flowArgument, newRunFlags } from '../run.js'
 import { printJson, Screen } from '../screen.js'
-import { attendRented } from './rented-run.js'
+import { remoteOptions } from './options.js'
+import { runRentedInForeground } from './rented-run.js'
 import { GPU, rentingFlags } from './spawn.js'
-import { hoursOf, maxHoursFlag, standingLines } from './standing.js'
-import { remoteOptions } from './terminal.js'
+import { hoursOf, maxHoursFlag, statusLines } from './status-lines.js'
 
-/** How a run is kept on a box. */
-export const termsFlags = {
+/** The flags that say how a host is to run a run. */
+export const hostingFlags = {
   setup: text('setup', 'A shell command that makes the workspace ready there, such as "npm ci"'),
   env: repeated("A variable of this shell that the run needs, besides its model's key"),
   'need-gpu': { type: 'boolean', describe: 'Refuse a machine that has no GPU' },
@@ -35,13 +35,13 @@ const flags = {
   target: text('target', 'The machine to run on'),
   spawn: text('spawn', `Rent a machine from Lambda Cloud for this run, and end it afterwards: ${GPU}`),
   ...rentingFlags,
-  run: text('run', 'A run that has stopped here, to go on with there'),
+  run: text('run', 'A run that has stopped here, to resume there'),
   ...newRunFlags,
   model,
   'base-url': baseUrl,
   workspace,
   ...dirtyFlag,
-  ...termsFlags,
+  ...hostingFlags,
   ...answerFlag,
   retry,
   keep,
@@ -82,18 +82,18 @@ export const handoffCommand = command({
       ...{ answers: answersOf(args), retry: args.retry, keep: args.keep, override: args.override },
       maxHours: hoursOf(args.maxHours),
     }
-    const terminal: HostOptions = { inputFor: ({ schema }) => applySets(input, sets, schema) }
+    const hostOptions: HostOptions = { inputFor: ({ schema }) => applySets(input, sets, schema) }
     if (spawn !== undefined)
-      return attendRented({ ...options, gpu: spawn, selfTerminate, trustFirstKey }, terminal, quiet)
+      return runRentedInForeground({ ...options, gpu: spawn, selfTerminate, trustFirstKey }, hostOptions, quiet)
     if (target === undefined) {
       throw new Refusal(
         'usage',
         'name the machine with --target, or rent one with --spawn. "remote list" shows the targets.',
       )
     }
-    const { handOffRun } = await import('../../remote/hand-off.js')
-    const standing = await handOffRun({ ...options, target }, terminal)
-    if (!quiet) screen.print(...standingLines(standing, dir))
-    printJson(standing)
+    const { handOffRun } = await import('../../remote/index.js')
+    const state = await handOffRun({ ...options, target }, hostOptions)
+    if (!quiet) screen.print(...statusLines(state, dir))
+    printJson(state)
   },
 })

@@ -1,7 +1,7 @@
 import { command, dirFlag, text } from '../flags.js'
 import { printJson, Screen } from '../screen.js'
-import { remoteRunArgument, standingLines } from './standing.js'
-import { remoteOptions } from './terminal.js'
+import { remoteOptions } from './options.js'
+import { remoteRunArgument, statusLines } from './status-lines.js'
 
 export const killCommand = command({
   command: 'kill <run>',
@@ -13,10 +13,10 @@ export const killCommand = command({
     }),
 
   async handler({ run, dir, target }) {
-    const { killRemote } = await import('../../remote/kill.js')
-    const standing = await killRemote(run, { ...remoteOptions({ dir }), target })
-    const confirmed = `No process of run ${standing.id} is left. ${standing.target} itself goes on.`
-    new Screen().print(confirmed, ...(target === undefined ? standingLines(standing, dir) : []))
-    printJson(standing)
+    const { killRemote } = await import('../../remote/index.js')
+    const state = await killRemote(run, { ...remoteOptions({ dir }), target })
+    const confirmed = `No process of run ${state.id} is left. ${state.target} itself is still up.`
+    new Screen().print(confirmed, ...(target === undefined ? statusLines(state, dir) : []))
+    printJson(state)
   },
 })

@@ -9,7 +9,7 @@ export const listCommand = command({
   builder: (yargs) => yargs.options(jsonFlag),
 
   async handler({ json }) {
-    const { listTargets } = await import('../../remote/targets.js')
+    const { listTargets } = await import('../../remote/index.js')
     const damaged: Error[] = []
     const targets = listTargets((error) => damaged.push(error))
     const screen = new Screen()

@@ -1,7 +1,7 @@
 import { command } from '../flags.js'
 import { logFlags, printRecords } from '../logs.js'
-import { newestRunArgument } from './standing.js'
-import { remoteOptions } from './terminal.js'
+import { remoteOptions } from './options.js'
+import { newestRunArgument } from './status-lines.js'
 
 export const logsCommand = command({
   command: 'logs [run]',
@@ -11,13 +11,13 @@ export const logsCommand = command({
       follow: {
         type: 'boolean',
         alias: 'f',
-        describe: 'Go on printing until the run stops, through any cut in the link',
+        describe: 'Keep printing until the run stops, and reconnect if the connection is lost',
       },
       ...logFlags,
     }),
 
   async handler({ run, dir, follow = false, json, verbose }) {
-    const { followRemote } = await import('../../remote/follow.js')
+    const { followRemote } = await import('../../remote/index.js')
     process.stdout.on('error', () => process.exit())
     for await (const record of followRemote(run, { ...remoteOptions({ dir }), follow }))
       printRecords([record], { json, verbose })

@@ -1,12 +1,11 @@
 import { brieflySpent } from '../../envelope.js'
 import { age } from '../../formats/figures.js'
-import type { RemoteRun } from '../../remote/ps.js'
+import type { RemoteRun } from '../../remote/index.js'
 import { command, dirFlag, jsonFlag } from '../flags.js'
 import { paint, printJson, printResult, Screen } from '../screen.js'
 import { table, type Cell } from '../table.js'
-import { billLines } from './bills.js'
-import { remoteStatusCell } from './standing.js'
-import { remoteOptions } from './terminal.js'
+import { remoteOptions } from './options.js'
+import { remoteStatusCell } from './status-lines.js'
 
 export const psCommand = command({
   command: 'ps',
@@ -14,8 +13,8 @@ export const psCommand = command({
   builder: (yargs) => yargs.options({ ...dirFlag, ...jsonFlag }),
 
   async handler({ dir, json }) {
-    const { listRemote } = await import('../../remote/ps.js')
-    const { listBills } = await import('../../remote/lambda/billing.js')
+    const { listBills, listRemote } = await import('../../remote/index.js')
+    const { billLines } = await import('./bills.js')
     const options = remoteOptions({ dir })
     const [runs, billing] = await Promise.all([listRemote(options), listBills(options)])
     if (json) return printJson({ runs, billing })

@@ -1,6 +1,6 @@
 import { command, jsonFlag } from '../flags.js'
 import { paint, printJson, Screen } from '../screen.js'
-import { remoteOptions } from './terminal.js'
+import { remoteOptions } from './options.js'
 
 export const reapCommand = command({
   command: 'reap',
@@ -12,7 +12,7 @@ export const reapCommand = command({
     }),
 
   async handler({ quiet, json }) {
-    const { reapMachines } = await import('../../remote/lambda/reap.js')
+    const { reapMachines } = await import('../../remote/index.js')
     const reaped = await reapMachines(remoteOptions({ quiet }))
     const screen = new Screen()
     for (const { name, why, error } of reaped) {

@@ -1,5 +1,5 @@
-import { overviews } from '../../inspect/index.js'
 import { listOf } from '../../formats/phrases.js'
+import { overviews } from '../../inspect/index.js'
 import { DEFAULT_DIR } from '../../run/index.js'
 import { command, dirFlag } from '../flags.js'
 import { paint, Screen } from '../screen.js'
@@ -14,8 +14,7 @@ export const removeCommand = command({
     }),
 
   async handler({ name, force = false, dir = DEFAULT_DIR }) {
-    const { forgetRental } = await import('../../remote/lambda/forget.js')
-    const { removeTarget } = await import('../../remote/targets.js')
+    const { forgetRental, removeTarget } = await import('../../remote/index.js')
     const screen = new Screen()
     if (!(await forgetRental(name, force, (message) => screen.print(message)))) removeTarget(name)
     screen.print(`Forgot ${name}. Nothing was stopped or deleted on that machine.`)

@@ -1,5 +1,5 @@
 import { Refusal } from '../../errors.js'
-import type { SlurmSettings } from '../../remote/slurm/settings.js'
+import type { SlurmSettings } from '../../remote/index.js'
 import { repeated, text } from '../flags.js'
 
 export const slurmFlags = {

@@ -4,7 +4,7 @@ import { shellWord } from '../../formats/phrases.js'
 import { command, text } from '../flags.js'
 import { explain } from '../report.js'
 import { exitNow, printJson, Screen } from '../screen.js'
-import { remoteOptions } from './terminal.js'
+import { remoteOptions } from './options.js'
 
 export const GPU = 'a100, h100 or another GPU, cheapest, or an instance type'
 
@@ -32,12 +32,12 @@ export const spawnCommand = command({
     }),
 
   async handler({ gpu, maxHours, name, selfTerminate, trustFirstKey }) {
-    const { spawnMachine } = await import('../../remote/lambda/spawn.js')
+    const { spawnMachine } = await import('../../remote/index.js')
     await whileRenting(async (signal) => {
-      const order = { gpu, maxHours: Number(maxHours), name, selfTerminate, trustFirstKey }
+      const request = { gpu, maxHours: Number(maxHours), name, selfTerminate, trustFirstKey }
       const { target, instance, type, usd_per_hour, deadline } = await spawnMachine({
         ...remoteOptions({}),
-        ...order,
+        ...request,
         signal,
       })
       const { host, user, port, key = '' } = target

@@ -1,17 +1,18 @@
+import { status } from '../../tools/index.js'
 import { command, dirFlag, jsonFlag } from '../flags.js'
 import { printJson, printResult } from '../screen.js'
-import { newestRunArgument, standingLines } from './standing.js'
-import { remoteOptions } from './terminal.js'
+import { remoteOptions } from './options.js'
+import { newestRunArgument, statusLines } from './status-lines.js'
 
 export const statusCommand = command({
   command: 'status [run]',
-  describe: 'Ask how a run stands on its machine',
+  describe: 'Show a run's status on its machine',
   builder: (yargs) => yargs.positional('run', newestRunArgument).options({ ...dirFlag, ...jsonFlag }),
 
   async handler({ run, dir, json }) {
-    const { remoteStatus } = await import('../../remote/status.js')
-    const standing = await remoteStatus(run, remoteOptions({ dir }))
-    if (json) printJson(standing)
-    else printResult(standingLines(standing, dir))
+    const { remoteStatus } = await import('../../remote/index.js')
+    const state = await remoteStatus(run, remoteOptions({ dir }))
+    if (json) printJson(state)
+    else printResult(statusLines(state, dir))
   },
 })

@@ -3,64 +3,67 @@ import { constants } from 'node:os'
 import {
   assertSameCode,
   assertSameSweep,
-  canGoOn,
+  canResume,
   clusterOf,
-  mostToSpend,
+  maxSpendOf,
   planSweep,
-  standingOf,
   sweepLocally,
   sweepOnCluster,
-  type ClusterTerms,
-  type Standing,
+  sweepRunStateOf,
+  type ClusterSettings,
   type SweepListeners,
   type SweepOptions,
+  type SweepRunState,
 } from '../../sweep/index.js'
-import { remoteOptions } from '../remote/terminal.js'
+import { remoteOptions } from '../remote/options.js'
 import { paint, printJson, Screen, type Line } from '../screen.js'
 import { changeLine, closingLines, codeWarnings, openingLines, resultOf, tally } from './lines.js'
 
 const DEFAULT_JOBS = 4
 /** On a terminal these are only counted. */
-const PASSING: Standing['status'][] = ['remote', 'queued', 'running']
+const TRANSIENT: SweepRunState['status'][] = ['remote', 'queued', 'running']
 
-export interface Manner {
+export interface ForegroundOptions {
   jobs?: number
   quiet?: boolean
   verbose?: boolean
-  cluster?: ClusterTerms
+  cluster?: ClusterSettings
   keepResults?: boolean
 }
 
-/** Stays with a sweep: says what it may spend, shows its progress, passes on signals, and reports how it went. */
-export async function sweepInForeground(options: SweepOptions, manner: Manner): Promise<void> {
-  const { jobs = DEFAULT_JOBS, quiet = false, verbose, cluster } = manner
+/**
+ * Runs a sweep in the foreground: says what it may spend, shows its progress, forwards signals, and reports the
+ * results.
+ */
+export async function sweepInForeground(options: SweepOptions, foreground: ForegroundOptions): Promise<void> {
+  const { jobs = DEFAULT_JOBS, quiet = false, verbose, cluster } = foreground
   const screen = new Screen()
   screen.captureOutput()
   const say = (...lines: Line[]): void => screen.print(...(quiet ? [] : lines))
 
   if (cluster) clusterOf(cluster)
   const sweep = await planSweep(options)
-  const standings = new Map<string, Standing>()
-  for (const member of sweep.members) standings.set(member.plan.id, await standingOf(member))
-  const all = (): Standing[] => [...standings.values()]
+  const states = new Map<string, SweepRunState>()
+  for (const member of sweep.members) states.set(member.plan.id, await sweepRunStateOf(member))
+  const all = (): SweepRunState[] => [...states.values()]
   assertSameSweep(sweep.name, all())
-  if (!manner.keepResults) assertSameCode(sweep.name, all())
-  const unfinished = all().filter(canGoOn)
-  say(...openingLines(sweep, all(), await mostToSpend(unfinished)))
+  if (!foreground.keepResults) assertSameCode(sweep.name, all())
+  const unfinished = all().filter(canResume)
+  say(...openingLines(sweep, all(), await maxSpendOf(unfinished)))
   screen.print(...codeWarnings(all()))
 
-  // Until a run has had its turn, how it stood before is no news.
+  // A run counts as pending until its turn, whatever its earlier status.
   const turns = new Map(unfinished.map(({ member }): [string, string] => [member.plan.id, 'pending']))
   const { signal, kill, exitCode } = listenForSignals()
   const listeners: SweepListeners = {
     signal,
     onNote: (note) => say(paint('dim', note)),
-    onChange(standing) {
-      const { member, status } = standing
-      standings.set(member.plan.id, standing)
+    onChange(state) {
+      const { member, status } = state
+      states.set(member.plan.id, state)
       turns.set(member.plan.id, status)
       if (quiet) return
-      if (!screen.isTerminal || !PASSING.includes(status)) screen.print(changeLine(standing))
+      if (!screen.isTerminal || !TRANSIENT.includes(status)) screen.print(changeLine(state))
       screen.setFooter([paint('dim', tally([...turns.values()]))])
     },
   }
@@ -91,8 +94,8 @@ function listenForSignals(): { signal: AbortSignal; kill: AbortSignal; exitCode:
 }
 
 /** As for one run, by the worst of them. */
-function exitCodeOf(standings: Standing[]): number {
-  const left = standings.map(({ status }) => status).filter((status) => status !== 'completed')
+function exitCodeOf(states: SweepRunState[]): number {
+  const left = states.map(({ status }) => status).filter((status) => status !== 'completed')
   if (left.length === 0) return 0
   if (left.every((status) => status === 'waiting')) return 4
   return left.every((status) => status === 'waiting' || status === 'aborted') ? 3 : 1

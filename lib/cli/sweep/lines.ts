@@ -1,21 +1,21 @@
 import path from 'node:path'
-import { brieflySpent, addSpend, NO_SPEND, type Spend } from '../../envelope.js'
+import { addSpend, brieflySpent, NO_SPEND, type Spend } from '../../envelope.js'
 import { count, dollars, duration } from '../../formats/figures.js'
 import { clip, listOf, shellWord } from '../../formats/phrases.js'
 import { toPlainJson } from '../../formats/plain-json.js'
 import { DEFAULT_DIR } from '../../run/index.js'
-import { canGoOn, type Standing, type Sweep } from '../../sweep/index.js'
+import { canResume, type Sweep, type SweepRunState } from '../../sweep/index.js'
 import { modelName, nearby, statusCell } from '../figures.js'
 import { paint, type Line } from '../screen.js'
 import { choicesFor, program, row } from '../summary.js'
 import { table, type Cell } from '../table.js'
 
 /** What there is to do, and the most that it can cost. */
-export function openingLines({ name, settings }: Sweep, standings: Standing[], most: Spend): Line[] {
-  const unfinished = standings.filter(canGoOn)
+export function openingLines({ name, settings }: Sweep, states: SweepRunState[], most: Spend): Line[] {
+  const unfinished = states.filter(canResume)
   const withModel = settings.model === null ? '' : ` with ${modelName(settings.model)}`
   const title = [paint('bold', `Sweep ${name}`), ` of ${nearby(settings.flow)}${withModel}`]
-  const toRun = row('to run', `${count(unfinished.length)} of ${count(standings.length)}`)
+  const toRun = row('to run', `${count(unfinished.length)} of ${count(states.length)}`)
   if (unfinished.length === 0) return [title, toRun]
 
   const isCapped = most.rounds === 0 || unfinished.every((each) => each.settings.envelope.max_usd !== undefined)
@@ -35,9 +35,9 @@ export function openingLines({ name, settings }: Sweep, standings: Standing[], m
 }
 
 /** A key that is misspelt on every line should be seen before the runs have spent anything on its default. */
-function warningsOf(standings: Standing[]): Line[] {
+function warningsOf(states: SweepRunState[]): Line[] {
   const lines = new Map<string, string[]>()
-  for (const { member } of standings) {
+  for (const { member } of states) {
     for (const { message } of member.plan.warnings) {
       if (!lines.get(message)?.push(String(member.line))) lines.set(message, [String(member.line)])
     }
@@ -46,22 +46,22 @@ function warningsOf(standings: Standing[]): Line[] {
 }
 
 /** Says which results may not be those of the flow as it is now. Even a quiet sweep shows this. */
-export function codeWarnings(standings: Standing[]): Line[] {
+export function codeWarnings(states: SweepRunState[]): Line[] {
   const warnings = {
     changed: 'began with an earlier version of the flow, and keep what they did then.',
     unknown: 'have no record of their code, so an edit to the flow cannot be seen. If you made one, give a new --id.',
   }
   return Object.entries(warnings).flatMap(([code, warning]) => {
-    const { length } = standings.filter((each) => each.code === code)
+    const { length } = states.filter((each) => each.code === code)
     return length > 0 ? [paint('yellow', `${count(length)} of the runs ${warning}`)] : []
   })
 }
 
-export function changeLine(standing: Standing): Line {
-  const { member, status } = standing
+export function changeLine(state: SweepRunState): Line {
+  const { member, status } = state
   const { colour } = cellOf(status)
-  const news = status === 'running' ? brief(member.input, 60) : upshotOf(standing)
-  return [paint(colour, status.padEnd(12)), member.plan.id, paint('dim', `  ${news}`)]
+  const detail = status === 'running' ? brief(member.input, 60) : outcomeOf(state)
+  return [paint(colour, status.padEnd(12)), member.plan.id, paint('dim', `  ${detail}`)]
 }
 
 /** How many there are of each status. */
@@ -72,23 +72,33 @@ export function tally(statuses: string[]): string {
 }
 
 /** The table of results, and what to do about the runs that did not complete. A quiet sweep shows only those. */
-export function closingLines(sweep: Sweep, standings: Standing[], quiet: boolean): Line[] {
-  const shown = standings.filter(({ status }) => !quiet || status !== 'completed')
+export function closingLines(sweep: Sweep, states: SweepRunState[], quiet: boolean): Line[] {
+  const shown = states.filter(({ status }) => !quiet || status !== 'completed')
   if (shown.length === 0) return []
-  const spent = standings.reduce((total, { spend }) => addSpend(total, spend ?? {}), NO_SPEND)
-  const statuses = standings.map(({ status }) => status)
+  const spent = states.reduce((total, { spend }) => addSpend(total, spend ?? {}), NO_SPEND)
+  const statuses = states.map(({ status }) => status)
   return [
     '',
     ...table(['LINE', 'RUN', 'INPUT', 'STATUS', 'TIME', 'COST', 'RESULT'], shown.map(rowOf)),
     '',
     [paint('bold', `Sweep ${sweep.name}`), `: ${tally(statuses)}`],
     row('spent', brieflySpent(spent) || 'nothing'),
-    ...nextSteps(sweep, standings),
+    ...nextSteps(sweep, states),
   ]
 }
 
 /** One run, as it goes to stdout. */
-export function resultOf({ member, status, output, reason, waiting, spend, settings, target, code }: Standing): object {
+export function resultOf({
+  member,
+  status,
+  output,
+  reason,
+  waiting,
+  spend,
+  settings,
+  target,
+  code,
+}: SweepRunState): object {
   const { line, input, plan } = member
   const workspace = settings.workspace === plan.settings.workspace ? undefined : settings.workspace
   return {
@@ -106,33 +116,33 @@ export function resultOf({ member, status, output, reason, waiting, spend, setti
   }
 }
 
-function nextSteps({ settings }: Sweep, standings: Standing[]): Line[] {
+function nextSteps({ settings }: Sweep, states: SweepRunState[]): Line[] {
   const dir = settings.dir === path.resolve(DEFAULT_DIR) ? '' : ` --dir ${shellWord(nearby(settings.dir))}`
   const envelope = shellWord(nearby(settings.envelope_file ?? 'envelope.json'))
-  const resume = ({ member }: Standing): string => `${program()} resume ${member.plan.id}${dir}`
-  const aborted = standings.filter(({ status }) => status === 'aborted')
-  const targets = new Set(standings.flatMap(({ target }) => target ?? []))
+  const resume = ({ member }: SweepRunState): string => `${program()} resume ${member.plan.id}${dir}`
+  const aborted = states.filter(({ status }) => status === 'aborted')
+  const targets = new Set(states.flatMap(({ target }) => target ?? []))
   return [
-    ...(standings.some((each) => canGoOn(each) && !each.target) ? [row('resume', 'run the same command again')] : []),
+    ...(states.some((each) => canResume(each) && !each.target) ? [row('resume', 'run the same command again')] : []),
     ...[...targets].map((target) => row('follow', `run it again with --target ${shellWord(target)}`)),
     ...(targets.size > 0 ? [row('or stop', `${program()} remote kill RUN${dir}, or scancel the array`)] : []),
     ...(aborted.length > 0 ? [row('aborted', 'to allow a run more, change the envelope, then:')] : []),
     ...aborted.map((each) => row('', `${resume(each)} --envelope ${envelope} --override REASON`)),
-    ...standings.flatMap((each) => (each.status === 'waiting' ? choicesFor(each.waiting ?? [], resume(each)) : [])),
+    ...states.flatMap((each) => (each.status === 'waiting' ? choicesFor(each.waiting ?? [], resume(each)) : [])),
   ]
 }
 
-function rowOf(standing: Standing): Cell[] {
-  const { member, status, spend } = standing
+function rowOf(state: SweepRunState): Cell[] {
+  const { member, status, spend } = state
   const figures = spend ? [duration(spend.seconds), spend.usd === null ? '?' : dollars(spend.usd)] : ['', '']
-  return [String(member.line), member.plan.id, brief(member.input, 30), cellOf(status), ...figures, upshotOf(standing)]
+  return [String(member.line), member.plan.id, brief(member.input, 30), cellOf(status), ...figures, outcomeOf(state)]
 }
 
-function cellOf(status: Standing['status']): ReturnType<typeof paint> {
+function cellOf(status: SweepRunState['status']): ReturnType<typeof paint> {
   return status === 'pending' || status === 'queued' ? paint('dim', status) : statusCell(status)
 }
 
-function upshotOf({ status, output, reason, target }: Standing): string {
+function outcomeOf({ status, output, reason, target }: SweepRunState): string {
   if (status === 'completed') return brief(output, 60)
   return clip((reason ?? (target === undefined ? '' : `on ${target}`)).replace(/\s+/g, ' '), 200)
 }

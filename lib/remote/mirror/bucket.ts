@@ -1,9 +1,9 @@
 import pRetry from 'p-retry'
 import { codeOf, messageOf, Refusal, StepbookError } from '../../errors.js'
-import { safeName } from '../parcel/files.js'
+import { safeName } from '../payload/index.js'
 import { failureOf, s3CodeOf } from './failures.js'
 import { addressOf, type MirrorAccess } from './location.js'
-import { Transport, type Answer, type Ask } from './transport.js'
+import { Transport, type S3Request, type S3Response } from './transport.js'
 
 export interface Stored {
   body: Buffer
@@ -31,35 +31,35 @@ export class Bucket {
     this.#transport = new Transport(access, signal, stallSeconds)
   }
 
-  /** Gives `known` itself if that is still what the store holds. */
+  /** Returns `known` itself if that is still what the store holds. */
   async get(key: string, known?: Stored): Promise<Stored | undefined> {
-    const answer = await this.#ask(
+    const response = await this.#request(
       { method: 'GET', url: this.#urlOf(key), headers: known ? { 'if-none-match': known.etag } : {} },
-      (answer) => isAbsent(answer) || (known !== undefined && answer.status === 304),
+      (response) => isAbsent(response) || (known !== undefined && response.status === 304),
     )
-    if (answer.status === 304) return known
-    return answer.status === 404 ? undefined : { body: answer.body, etag: String(answer.headers.etag ?? '') }
+    if (response.status === 304) return known
+    return response.status === 404 ? undefined : { body: response.body, etag: String(response.headers.etag ?? '') }
   }
 
   async put(key: string, body: Buffer, digest?: string): Promise<void> {
-    await this.#ask({ method: 'PUT', url: this.#urlOf(key), body, digest })
+    await this.#request({ method: 'PUT', url: this.#urlOf(key), body, digest })
   }
 
   /**
-   * Writes only over the version with this ETag or, given none, only where there is no object. False is no proof that
-   * nothing was written: the first try may have been, and its answer lost.
+   * Writes only over the version with this ETag or, with none, only where there is no object. False does not prove that
+   * nothing was written: the first attempt may have succeeded, and its response been lost.
    */
   async swap(key: string, etag: string | undefined, body: Buffer): Promise<boolean> {
-    const headers: Ask['headers'] = etag === undefined ? { 'if-none-match': '*' } : { 'if-match': etag }
-    const { status } = await this.#ask(
+    const headers: S3Request['headers'] = etag === undefined ? { 'if-none-match': '*' } : { 'if-match': etag }
+    const { status } = await this.#request(
       { method: 'PUT', url: this.#urlOf(key), headers, body },
-      (answer) => answer.status === 412 || isAbsent(answer),
+      (response) => response.status === 412 || isAbsent(response),
     )
     return status < 300
   }
 
   async delete(key: string): Promise<void> {
-    await this.#ask({ method: 'DELETE', url: this.#urlOf(key) }, isAbsent)
+    await this.#request({ method: 'DELETE', url: this.#urlOf(key) }, isAbsent)
   }
 
   /** The names of the objects directly in a folder. */
@@ -68,7 +68,7 @@ export class Bucket {
     const first = `${this.#base}/?list-type=2&delimiter=%2F&prefix=${encode(prefix)}`
     const names: string[] = []
     for (let url: string | undefined = first; url;) {
-      const xml: string = (await this.#ask({ method: 'GET', url })).body.toString()
+      const xml: string = (await this.#request({ method: 'GET', url })).body.toString()
       names.push(...textsOf(xml, 'Key').map((key) => key.slice(prefix.length)))
       const [token] = textsOf(xml, 'NextContinuationToken')
       url = token && `${first}&continuation-token=${encode(token)}`
@@ -80,16 +80,16 @@ export class Bucket {
     return `${this.#base}/${`${this.#prefix}/${key}`.split('/').map(encode).join('/')}`
   }
 
-  #ask(ask: Ask, isExpected: (answer: Answer) => boolean = () => false): Promise<Answer> {
-    const attempt = async (): Promise<Answer> => {
-      const answer = await this.#transport.send(ask).catch((error: unknown) => {
+  #request(s3Request: S3Request, isExpected: (response: S3Response) => boolean = () => false): Promise<S3Response> {
+    const attempt = async (): Promise<S3Response> => {
+      const response = await this.#transport.send(s3Request).catch((error: unknown) => {
         this.#signal?.throwIfAborted()
         const from = `${new URL(this.#base).host} (${messageOf(error) || codeOf(error)})`
-        const message = `The mirror ${this.url} gave no answer at ${from}. Check the address, the network and any proxy.`
+        const message = `The mirror ${this.url} did not answer at ${from}. Check the address, the network and any proxy.`
         throw new StepbookError('mirror_failed', message)
       })
-      if (answer.status < 300 || isExpected(answer)) return answer
-      throw failureOf(this.url, answer)
+      if (response.status < 300 || isExpected(response)) return response
+      throw failureOf(this.url, response)
     }
     // The waits add up to more than a second, since R2 takes one write a second to the same key.
     return pRetry(attempt, {
@@ -103,8 +103,8 @@ export class Bucket {
 }
 
 /** Any other 404 is a missing bucket, or a server that is no store. */
-function isAbsent(answer: Answer): boolean {
-  return answer.status === 404 && s3CodeOf(answer) === 'NoSuchKey'
+function isAbsent(response: S3Response): boolean {
+  return response.status === 404 && s3CodeOf(response) === 'NoSuchKey'
 }
 
 /** Escapes exactly what a signature escapes. */

@@ -1,11 +1,11 @@
 import fs from 'node:fs'
 import { sha256 } from '../../formats/digest.js'
-import { keepOnly, lacking, listFolder, sizeOf, writeListed } from '../parcel/files.js'
-import { AT_ONCE, eachFile, mapAtOnce } from './at-once.js'
+import { keepOnly, listFolder, missingFrom, sizeOf, writeFileEntry } from '../payload/index.js'
 import type { Bucket } from './bucket.js'
+import { CONCURRENCY, eachFile, mapConcurrently } from './concurrency.js'
 import { BLOCK_BYTES, damaged, digestIn, type Chunk, type MirroredFile } from './manifest.js'
 
-/** Told the bytes that have arrived, and the bytes that were lacking. */
+/** Called with the bytes that have arrived, and the bytes that were missing at the start. */
 export type OnProgress = (done: number, total: number) => void
 
 /** Makes a folder hold these files and no others. Each is written whole or not at all. */
@@ -16,8 +16,8 @@ export async function downloadFiles(
   onProgress?: OnProgress,
 ): Promise<void> {
   fs.mkdirSync(into, { recursive: true })
-  const lacked = new Set(lacking(files, listFolder(into)))
-  const wanted = files.filter((file) => lacked.has(file))
+  const missing = new Set(missingFrom(files, listFolder(into)))
+  const wanted = files.filter((file) => missing.has(file))
   const total = sizeOf(wanted)
   let done = 0
 
@@ -32,13 +32,13 @@ export async function downloadFiles(
     return stored.body
   }
   async function* contentOf({ name, size, chunks }: MirroredFile): AsyncGenerator<Buffer> {
-    const step = size > BLOCK_BYTES ? AT_ONCE : 1
+    const step = size > BLOCK_BYTES ? CONCURRENCY : 1
     for (let first = 0; first < chunks.length; first += step) {
-      yield* await mapAtOnce(chunks.slice(first, first + step), (chunk) => bytesIn(chunk, name))
+      yield* await mapConcurrently(chunks.slice(first, first + step), (chunk) => bytesIn(chunk, name))
     }
   }
 
   onProgress?.(done, total)
-  await eachFile(wanted, (file) => writeListed(into, file, contentOf(file)))
+  await eachFile(wanted, (file) => writeFileEntry(into, file, contentOf(file)))
   keepOnly(into, files)
 }

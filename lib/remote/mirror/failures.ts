@@ -1,23 +1,23 @@
 import { Refusal, StepbookError } from '../../errors.js'
-import type { Answer } from './transport.js'
+import type { S3Response } from './transport.js'
 
-const PASSING = /^(RequestTimeout|IncompleteBody|BadDigest|XAmzContentSHA256Mismatch|OperationAborted)$/
+const TRANSIENT = /^(RequestTimeout|IncompleteBody|BadDigest|XAmzContentSHA256Mismatch|OperationAborted)$/
 const BAD_KEYS = /^(InvalidAccessKeyId|SignatureDoesNotMatch|ExpiredToken|InvalidToken|TokenRefreshRequired)$/
 
 /** S3's name for what went wrong. The rest of its answer is never shown, since it can quote the session token. */
-export function s3CodeOf({ body }: Answer): string {
+export function s3CodeOf({ body }: S3Response): string {
   return /<Code>([\w.]{1,64})<\/Code>/.exec(body.toString())?.[1] ?? ''
 }
 
-/** What may pass by itself is `mirror_failed`. What a person has to mend is a refusal. */
-export function failureOf(mirror: string, answer: Answer): StepbookError {
-  const { status, headers } = answer
-  const code = s3CodeOf(answer)
+/** A transient failure is `mirror_failed`. One that a person has to fix is a refusal. */
+export function failureOf(mirror: string, response: S3Response): StepbookError {
+  const { status, headers } = response
+  const code = s3CodeOf(response)
   const said = `The mirror ${mirror} answered HTTP ${status}${code && ` (${code})`}.`
   const refusal = (reason: string, advice: string): Refusal => new Refusal(reason, `${said} ${advice}`)
 
   if (status === 501) return refusal('mirror_unsafe', 'Use a store that has conditional writes, such as S3 or R2.')
-  if (status >= 500 || [408, 409, 429].includes(status) || PASSING.test(code)) {
+  if (status >= 500 || [408, 409, 429].includes(status) || TRANSIENT.test(code)) {
     return new StepbookError('mirror_failed', `${said} Try again later.`)
   }
   if (code === 'NoSuchBucket') return refusal('no_bucket', 'Create the bucket, or correct its name.')

@@ -5,7 +5,7 @@ const S3_URL = /^s3:\/\/([a-z0-9][\w.-]{1,253}[a-z0-9])(?:\/(.*))?$/i
 const REGION = /^[\w-]+$/
 const KEY = /^[ -~]+$/
 
-/** Where a mirror is, and the keys to it. It is plain data, so that it can travel to another machine. */
+/** Where a mirror is, and the keys to it. It is plain data, so that it can be sent to another machine. */
 export const mirrorAccessSchema = z.object({
   /** `s3://BUCKET/PREFIX` */
   url: z.string().refine((url) => partsOf(url) !== undefined),
@@ -57,7 +57,7 @@ export function mirrorAccess(url: string, env: NodeJS.ProcessEnv = process.env):
   }
 }
 
-export interface Address {
+export interface BucketAddress {
   bucket: string
   /** The URL of the bucket, with no slash at its end. */
   base: string
@@ -65,7 +65,7 @@ export interface Address {
   folders: string[]
 }
 
-export function addressOf({ url, endpoint, region }: MirrorAccess): Address {
+export function addressOf({ url, endpoint, region }: MirrorAccess): BucketAddress {
   const parts = partsOf(url)
   if (!parts) throw badUrl()
   if (endpoint) return { ...parts, base: `${endpoint.replace(/\/+$/, '')}/${parts.bucket}` }
@@ -75,7 +75,7 @@ export function addressOf({ url, endpoint, region }: MirrorAccess): Address {
   return { ...parts, base: isLabel ? `https://${parts.bucket}.${host}` : `https://${host}/${parts.bucket}` }
 }
 
-function partsOf(url: string): Omit<Address, 'base'> | undefined {
+function partsOf(url: string): Omit<BucketAddress, 'base'> | undefined {
   const [, bucket, prefix = ''] = S3_URL.exec(url) ?? []
   const folders = prefix.split('/').filter(Boolean)
   return bucket && !folders.some((folder) => /^\.\.?$|[\p{Cc}\p{Cs}]/u.test(folder)) ? { bucket, folders } : undefined

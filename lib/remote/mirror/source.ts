@@ -3,20 +3,20 @@ import path from 'node:path'
 import { codeOf, StepbookError } from '../../errors.js'
 import { sha256 } from '../../formats/digest.js'
 import { statsOf } from '../../paths.js'
-import { changedMeanwhile, type Listed } from '../parcel/files.js'
+import { changedMeanwhile, type FileEntry } from '../payload/index.js'
 import { digestIn, type Chunk } from './manifest.js'
 
 const END_BYTES = 4096
 
 /** One version of a file that a running flow may append to, rewrite or remove while it is being read. */
 export class Source {
-  readonly #file: Listed
+  readonly #file: FileEntry
   readonly #path: string
   readonly #stats: fs.Stats
-  /** Tells a file that has grown from a longer one that was written in its place before the reading began. */
+  /** A digest of the last bytes. It distinguishes a file that has grown from a longer one that replaced it. */
   readonly #end: string
 
-  constructor(root: string, file: Listed) {
+  constructor(root: string, file: FileEntry) {
     this.#file = file
     this.#path = path.join(root, file.name)
     const stats = statsOf(this.#path)

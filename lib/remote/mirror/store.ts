@@ -3,20 +3,20 @@
 import { randomUUID } from 'node:crypto'
 import { codeOf, StepbookError } from '../../errors.js'
 import type { Json } from '../../formats/json.js'
-import { listedSchema, type Listed } from '../parcel/files.js'
-import { mapAtOnce } from './at-once.js'
+import { fileEntrySchema, type FileEntry } from '../payload/index.js'
 import { Bucket, type Stored } from './bucket.js'
-import { proveConditions } from './conditions.js'
+import { mapConcurrently } from './concurrency.js'
 import { downloadFiles, type OnProgress } from './download.js'
 import type { MirrorAccess } from './location.js'
 import { parseManifest, type Manifest } from './manifest.js'
+import { probeConditionalWrites } from './probe.js'
 import { Upload } from './upload.js'
 
 /** What a mirror holds. Until something is published, it has an owner but no files and no note. */
 export interface Mirrored {
   owner: string
   note: Json | undefined
-  files: Listed[]
+  files: FileEntry[]
   /** When the files were published. Taking the lease leaves this as it is. */
   at: string
 }
@@ -25,7 +25,7 @@ type Current = Stored & { manifest: Manifest }
 
 const MANIFEST = 'manifest.json'
 /** How often to start over when the manifest changes in the middle of something. */
-const TRIES = 8
+const MAX_ATTEMPTS = 8
 
 /** The copy of one run's folder in an S3 bucket, and the lease that says who may change it. */
 export class MirrorStore {
@@ -44,12 +44,12 @@ export class MirrorStore {
 
   /** Takes the lease from whoever holds it. Throws `lease_lost` if a third gets in first. */
   async take(owner: string): Promise<void> {
-    await proveConditions(this.#bucket)
+    await probeConditionalWrites(this.#bucket)
     let current = await this.#current()
     const holder = current?.manifest.owner
-    for (let tries = 0; current?.manifest.owner !== owner; tries++) {
+    for (let attempts = 0; current?.manifest.owner !== owner; attempts++) {
       if (current && current.manifest.owner !== holder) throw this.#lostTo(current.manifest)
-      if (tries === TRIES) throw this.#restless()
+      if (attempts === MAX_ATTEMPTS) throw this.#contended()
       const kept = current?.manifest ?? { v: 1, at: new Date().toISOString(), files: [] }
       if (await this.#replace(current, { ...kept, owner, revision: randomUUID() })) return
       current = await this.#current()
@@ -62,27 +62,28 @@ export class MirrorStore {
   }
 
   /** Makes the mirror equal to these files of a folder. If it fails, the earlier copy is still whole. */
-  async publish(owner: string, root: string, listed: readonly Listed[], note: Json): Promise<void> {
-    const wanted = listedSchema.array().parse(listed)
+  async publish(owner: string, root: string, listed: readonly FileEntry[], note: Json): Promise<void> {
+    const wanted = fileEntrySchema.array().parse(listed)
     const at = new Date().toISOString()
-    for (let tries = 0; tries < TRIES; tries++) {
+    for (let attempts = 0; attempts < MAX_ATTEMPTS; attempts++) {
       const current = await this.#heldBy(owner)
       if (!this.#upload || this.#upload.base?.revision !== current?.manifest.revision) {
         this.#upload = new Upload(this.#bucket, current?.manifest)
       }
       const { files, unused } = await this.#upload.send(root, wanted)
       if (!(await this.#replace(current, { v: 1, revision: randomUUID(), owner, at, note, files }))) continue
-      // These were listed before the write, and a later owner uses only what that write names and what it sends itself.
-      // So they can go even if the lease has gone since. Any that stay are found again next time.
-      await mapAtOnce(unused, (name) => this.#bucket.delete(`chunks/${name}`)).catch(() => undefined)
+      // These were listed before the write, and a later owner uses only what that write names and what it uploads
+      // itself. So they can be deleted even if the lease has since been lost. Any that remain are found again next
+      // time.
+      await mapConcurrently(unused, (name) => this.#bucket.delete(`chunks/${name}`)).catch(() => undefined)
       return
     }
-    throw this.#restless()
+    throw this.#contended()
   }
 
   /** Makes a folder equal to the mirror. Where there is no mirror, the folder is left alone. */
   async download(into: string, onProgress?: OnProgress): Promise<Mirrored | undefined> {
-    for (let tries = 0; tries < TRIES; tries++) {
+    for (let attempts = 0; attempts < MAX_ATTEMPTS; attempts++) {
       const manifest = (await this.#current())?.manifest
       if (!manifest) return undefined
       try {
@@ -94,7 +95,7 @@ export class MirrorStore {
         if ((await this.#current())?.manifest.revision === manifest.revision) throw error
       }
     }
-    throw this.#restless()
+    throw this.#contended()
   }
 
   async #current(): Promise<Current | undefined> {
@@ -111,7 +112,7 @@ export class MirrorStore {
     return current
   }
 
-  /** A write that is turned down may be the repeat of one that went through, and only the manifest can tell. */
+  /** A rejected write may be the retry of one that succeeded, and only the manifest can tell. */
   async #replace(current: Current | undefined, next: Manifest): Promise<boolean> {
     if (await this.#bucket.swap(MANIFEST, current?.etag, Buffer.from(JSON.stringify(next)))) return true
     return (await this.#current())?.manifest.revision === next.revision
@@ -121,7 +122,7 @@ export class MirrorStore {
     return new StepbookError('lease_lost', `${owner} has taken over the run that is mirrored at ${this.#bucket.url}.`)
   }
 
-  #restless(): StepbookError {
+  #contended(): StepbookError {
     const message = `The mirror ${this.#bucket.url} keeps changing, since another process is writing to it. Try again.`
     return new StepbookError('mirror_failed', message)
   }

@@ -6,7 +6,7 @@ import { sha256 } from '../../formats/digest.js'
 import { dispatcherFor } from '../../proxy.js'
 import type { MirrorAccess } from './location.js'
 
-export interface Ask {
+export interface S3Request {
   method: 'GET' | 'PUT' | 'DELETE'
   url: string
   headers?: Record<string, string>
@@ -15,7 +15,7 @@ export interface Ask {
   digest?: string
 }
 
-export interface Answer {
+export interface S3Response {
   status: number
   headers: Dispatcher.ResponseData['headers']
   body: Buffer
@@ -41,7 +41,7 @@ export class Transport {
   }
 
   /** A request may take any time, as long as its bytes keep moving. */
-  async send({ method, url, headers, body = Buffer.alloc(0), digest = sha256(body) }: Ask): Promise<Answer> {
+  async send({ method, url, headers, body = Buffer.alloc(0), digest = sha256(body) }: S3Request): Promise<S3Response> {
     const { region, accessKeyId, secretAccessKey, sessionToken } = this.#access
     const signed = await new AwsV4Signer({
       method,

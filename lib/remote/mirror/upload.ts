@@ -1,12 +1,15 @@
 import { randomBytes } from 'node:crypto'
 import { sha256 } from '../../formats/digest.js'
-import { lacking, type Listed } from '../parcel/files.js'
-import { eachFile, mapAtOnce } from './at-once.js'
+import { missingFrom, type FileEntry } from '../payload/index.js'
 import type { Bucket } from './bucket.js'
+import { eachFile, mapConcurrently } from './concurrency.js'
 import { BLOCK_BYTES, CHUNK_NAME, digestIn, type Chunk, type Manifest, type MirroredFile } from './manifest.js'
 import { Source } from './source.js'
 
-/** Sends the chunks for the successor of one manifest. It outlasts a failed try, so that the next sends only the rest. */
+/**
+ * Uploads the chunks for the successor of one manifest. It is kept after a failure, so that a retry sends only the
+ * rest.
+ */
 export class Upload {
   readonly #bucket: Bucket
   readonly #before: readonly MirroredFile[]
@@ -22,10 +25,10 @@ export class Upload {
     this.#usable = new Map(this.#before.flatMap(({ chunks }) => chunks.map(({ name }) => [digestIn(name), name])))
   }
 
-  /** Gives the files with their chunks, and the names of the chunks in the store that they have no use for. */
-  async send(root: string, listed: readonly Listed[]): Promise<{ files: MirroredFile[]; unused: string[] }> {
-    // The files that have changed are pinned down first, as soon after their listing as can be.
-    const sources = new Map(lacking(listed, this.#before).map((file) => [file.name, new Source(root, file)]))
+  /** Returns the files with their chunks, and the names of the stored chunks that none of them uses. */
+  async send(root: string, listed: readonly FileEntry[]): Promise<{ files: MirroredFile[]; unused: string[] }> {
+    // The changed files are opened first, as soon as possible after they were listed.
+    const sources = new Map(missingFrom(listed, this.#before).map((file) => [file.name, new Source(root, file)]))
     const stored = new Set((await this.#bucket.list('chunks')).filter((name) => CHUNK_NAME.test(name)))
     for (const [digest, name] of this.#usable) if (!stored.has(name)) this.#usable.delete(digest)
 
@@ -34,7 +37,7 @@ export class Upload {
     const wanted = files.filter(({ name, chunks }) => sources.has(name) || chunks.some((it) => !stored.has(it.name)))
     await eachFile(wanted, async (file) => {
       const source = sources.get(file.name) ?? new Source(root, file)
-      const blocks = await mapAtOnce(blocksOf(file), async ({ start, size, chunks }) =>
+      const blocks = await mapConcurrently(blocksOf(file), async ({ start, size, chunks }) =>
         this.#sendBlock(await source.read(start, size), chunks),
       )
       file.chunks = blocks.flat()

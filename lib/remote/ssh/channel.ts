@@ -47,7 +47,7 @@ export function channelOf(raw: ClientChannel, lost: AbortSignal): Channel {
     })
   })
 
-  // Whoever uses only one of the three must not be brought down by the others.
+  // A caller that uses only one of the three must not crash on an unhandled error from the others.
   done.catch(() => undefined)
   for (const stream of [raw, stdin, stdout]) stream.on('error', () => undefined)
   return { stdin, stdout, done }

@@ -7,7 +7,7 @@ export function commandLine(argv: readonly string[]): string {
   }
   const line = argv.map(quote).join(' ')
   if (!line.includes('\n')) return line
-  // No way to quote a line break suits csh too, so it travels as `\n` and sh puts it back.
+  // No way to quote a line break suits csh too, so it is sent as `\n` and sh puts it back.
   const escaped = line.replaceAll('\\', '\\\\').replaceAll('\n', '\\n')
   return commandLine(['/bin/sh', '-c', 'eval "exec $(printf %b "$1")"', 'sh', escaped])
 }

@@ -22,7 +22,7 @@ interface KeyFile {
 export interface Identities {
   methods: AnyAuthMethod[]
   /** Takes what went wrong besides, such as an agent that did not answer. */
-  refusal(troubles: string[]): Refusal
+  refusal(problems: string[]): Refusal
 }
 
 /** A server allows only a few attempts, so the keys that the user named come before the rest of the agent's. */
@@ -42,13 +42,13 @@ export function identitiesFor({ label, user: username, keyFiles, identitiesOnly,
       ),
       ...(identitiesOnly ? [] : fromAgent((key) => !files.some(({ is }) => is(key)))),
     ],
-    refusal(troubles) {
+    refusal(problems) {
       const lines = [
         ...files.map(({ file, problem }) => problem ?? `${file} was not accepted.`),
         agent
           ? `The agent had ${offered.length} ${offered.length === 1 ? 'key' : 'keys'} to offer.`
           : 'No agent is in use.',
-        ...new Set(troubles),
+        ...new Set(problems),
       ]
       const advice = `Check the user name, and name a key that is in that user's authorized_keys, with --key or IdentityFile. Passwords are not used.`
       return new Refusal(

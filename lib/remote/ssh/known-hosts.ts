@@ -1,7 +1,7 @@
 import { createHmac } from 'node:crypto'
 import fs from 'node:fs'
 import path from 'node:path'
-import { parseHostKey } from './host-key.js'
+import { parseHostKey } from '../host-key.js'
 import { matchesAny } from './patterns.js'
 
 export interface KnownKey {

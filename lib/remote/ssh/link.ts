@@ -3,9 +3,9 @@ import { messageOf, StepbookError } from '../../errors.js'
 import { delay } from '../../timers.js'
 import { channelOf, type Channel } from './channel.js'
 import { commandLine } from './command-line.js'
-import type { Lifeline } from './lifeline.js'
+import type { ConnectionScope } from './connection-scope.js'
 
-const TRIES_WHEN_IDLE = 5
+const ATTEMPTS_WHEN_IDLE = 5
 
 /** A connection to a target, verified and logged in. */
 export interface Link {
@@ -15,17 +15,17 @@ export interface Link {
   close(): void
 }
 
-export function linkOver(client: Client, label: string, lifeline: Lifeline): Link {
+export function linkOver(client: Client, label: string, scope: ConnectionScope): Link {
   let running = 0
   let queue: Promise<unknown> = Promise.resolve()
 
   const start = (line: string): Promise<Channel> =>
     new Promise((resolve, reject) => {
-      lifeline.signal.throwIfAborted()
+      scope.signal.throwIfAborted()
       client.exec(line, (error, raw) => {
         if (error) return reject(error)
         // This cannot wait for a later tick: the packet that started the command may also end it.
-        const channel = channelOf(raw, lifeline.signal)
+        const channel = channelOf(raw, scope.signal)
         const ended = (): number => running--
         running++
         channel.done.then(ended, ended)
@@ -35,16 +35,16 @@ export function linkOver(client: Client, label: string, lifeline: Lifeline): Lin
 
   /** OpenSSH allows 10 channels unless it is set otherwise, and frees one a moment after it has closed. */
   async function startInTurn(line: string): Promise<Channel> {
-    for (let tries = 0, idleTries = 0; ; tries++) {
+    for (let attempts = 0, idleAttempts = 0; ; attempts++) {
       try {
-        return await lifeline.race(start(line))
+        return await scope.race(start(line))
       } catch (cause) {
-        lifeline.signal.throwIfAborted()
-        if (running === 0 && ++idleTries === TRIES_WHEN_IDLE) {
+        scope.signal.throwIfAborted()
+        if (running === 0 && ++idleAttempts === ATTEMPTS_WHEN_IDLE) {
           const message = `${label} starts no command (${messageOf(cause)}). Check that this user may have a shell.`
           throw new StepbookError('unreachable', message, { cause })
         }
-        await delay(Math.min(0.02 * 2 ** tries, 1), lifeline.signal)
+        await delay(Math.min(0.02 * 2 ** attempts, 1), scope.signal)
       }
     }
   }
@@ -58,7 +58,7 @@ export function linkOver(client: Client, label: string, lifeline: Lifeline): Lin
     },
     close() {
       client.end()
-      lifeline.cut(`The connection to ${label} was closed.`)
+      scope.close(`The connection to ${label} was closed.`)
     },
   }
 }

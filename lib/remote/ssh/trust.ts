@@ -1,7 +1,7 @@
 import { Refusal } from '../../errors.js'
+import { fingerprintOf, parseHostKey } from '../host-key.js'
 import type { RemoteOptions } from '../options.js'
 import { listTargets, saveTarget, targetFile, type Target } from '../targets.js'
-import { fingerprintOf, parseHostKey } from './host-key.js'
 import { appendKnownHost, readKnownHosts, type KnownKey } from './known-hosts.js'
 import type { Hop } from './route.js'
 
@@ -30,8 +30,8 @@ export class Trust {
     return this.keys.includes(key) && !this.revoked.some((each) => each.key === key)
   }
 
-  /** Comes to accept a key, if none is known and a person confirms it. Otherwise refuses it. */
-  async learn(key: string, confirm: RemoteOptions['confirm']): Promise<void> {
+  /** Accepts a new key, if none is known and a person confirms it. Otherwise refuses it. */
+  async confirmOrRefuse(key: string, confirm: RemoteOptions['confirm']): Promise<void> {
     const shows = `${this.hop.label} shows the host key ${fingerprintOf(key)}`
     const revoked = this.revoked.find((each) => each.key === key)
     if (revoked) {

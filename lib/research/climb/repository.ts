@@ -4,7 +4,7 @@ import { codeOf, messageOf, StepbookError } from '../../errors.js'
 import { listOf } from '../../formats/phrases.js'
 import { dirtyPathsIn, findCommitted, locateRepository } from '../../git/index.js'
 
-/** The commit to start from. Refuses a workspace that it would not truly stand for. */
+/** The commit to start from. Refuses a workspace that differs from that commit. */
 export async function startingCommit(repository: string): Promise<string> {
   const unfit = (why: string): StepbookError =>
     new StepbookError('no_repository', `a climb needs the top of a git repository with a commit, but ${why}`)

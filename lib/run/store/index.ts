@@ -3,14 +3,19 @@ export {
   assertRunExists,
   createRunFolder,
   DEFAULT_DIR,
+  dirOf,
   findRun,
+  hasJournal,
+  isPortable,
   journalOf,
   linkLatest,
   newRunId,
   runExists,
   runFolder,
   runIds,
+  runningFolderOf,
   storesIn,
+  worktreeFolder,
 } from './layout.js'
 export { loadRun, locatedSettings, locateRun, type LoadedRun } from './loaded-run.js'
 export { holderOf, Lock, type Holder } from './lock.js'

@@ -22,6 +22,34 @@ export function journalOf(folder: string): string {
   return path.join(folder, JOURNAL_FILE)
 }
 
+/** The `dir` that a run's folder is in: the inverse of `runFolder`. */
+export function dirOf(folder: string): string {
+  return path.resolve(folder, '../..')
+}
+
+/** Whether a run's first record has been written. */
+export function hasJournal(folder: string): boolean {
+  return fs.existsSync(journalOf(folder))
+}
+
+/** Where a run that needs a workspace of its own gets it. */
+export function worktreeFolder(dir: string, name: string): string {
+  return path.join(dir, 'worktrees', name)
+}
+
+/** The folder with a file for each command that a run has in flight, named for that command's mark. */
+export function runningFolderOf(folder: string): string {
+  return path.join(folder, 'running')
+}
+
+/**
+ * Whether a path in a run's folder can be copied as it is to another machine. The journal cannot, since it may be in
+ * the middle of a write, and nor can what belongs to one process or machine.
+ */
+export function isPortable(name: string): boolean {
+  return !/^(\.twin-|\.link-|lock-\w+\.json|snapshot-index|journal\.ndjson)|^(running|empty)(\/|$)/i.test(name)
+}
+
 /** An id such as `20260131-091500-3f9a1c07`: the time in UTC, and enough chance to keep runs apart. */
 export function newRunId(): string {
   const time = new Date().toISOString().slice(0, 19).replace(/[-:]/g, '').replace('T', '-')

@@ -1,0 +1,11 @@
+// The host's side: a run's directory there, its watchdog and its state.
+export { deliverySchema, discard, receiveDelivery } from './delivery.js'
+export { hostFactsSchema, inspectHost, type HostFacts } from './facts.js'
+export { detachedLauncher, roleArgs, type Job, type Launcher, type Submission } from './launcher.js'
+export { Packer } from './packer.js'
+export { addressSchema, RemoteRunDir, type Address } from './run-dir.js'
+export { progressOf, remoteStateOf, remoteStateSchema, settledStateOf, type RemoteState } from './state.js'
+export { endProcesses, recordEnd, RUNNER_GRACE_SECONDS } from './stop.js'
+export { until } from './until.js'
+export { watchdogConfigSchema, type Revisions, type WatchdogConfig } from './watchdog-config.js'
+export { messageSchema, watch } from './watchdog.js'
