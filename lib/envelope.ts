@@ -16,9 +16,9 @@ export {
   type Limits,
   type SandboxSettings,
 } from './envelope/schema.js'
-export { Place } from './envelope/wait-queue.js'
+export { QueuePosition } from './envelope/wait-queue.js'
 export { addSpend, NO_SPEND, roundUsd, unconfirmed, type Charge, type Spend } from './envelope/spend.js'
-export { brieflySpent, tokens, unconfirmedNote } from './envelope/spend-text.js'
+export { formatSpend, tokens, unconfirmedNote } from './envelope/spend-text.js'
 export { isUnnamedTool, toolObjection, type ToolObjection } from './envelope/tools.js'
 
 /** A validated envelope, with the field names that the journal uses. */

@@ -1,13 +1,13 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { codeOf, messageOf, StepbookError } from './errors.js'
 import type { Stamped } from './journal/parse.js'
-import { settle, type Recovered } from './journal/recover.js'
+import { applyRecovery, type Recovered } from './journal/recover.js'
 import { Rewriter } from './journal/rewriter.js'
 import { Twins, type Owner } from './journal/twins.js'
 
 export { parseRecords, type Stamped } from './journal/parse.js'
 export {
-  beginAlike,
+  haveSamePrefix,
   chunksOf,
   damaged,
   JournalReader,
@@ -15,7 +15,7 @@ export {
   wholeLinesOf,
   type Position,
 } from './journal/reader.js'
-export { recover, settle, type Recovered } from './journal/recover.js'
+export { recover, applyRecovery, type Recovered } from './journal/recover.js'
 export { writeDurably } from './journal/rewriter.js'
 export { isSeized, syncFolder, type Owner } from './journal/twins.js'
 
@@ -24,7 +24,7 @@ const NO_SPACE_CODES = new Set(['ENOSPC', 'EDQUOT', 'EFBIG'])
 const PIECE_CHARACTERS = 16 * 1024 * 1024
 
 /** Serializes records as NDJSON, in chunks of whole lines. */
-export function* piecesOf(records: Iterable<object>): Generator<Buffer> {
+export function* serializeRecords(records: Iterable<object>): Generator<Buffer> {
   let text = ''
   for (const record of records) {
     text += `${JSON.stringify(record)}\n`
@@ -36,7 +36,7 @@ export function* piecesOf(records: Iterable<object>): Generator<Buffer> {
 }
 
 /** Advice for a failed read or write, chosen by its system error code. */
-export function remedyFor(cause: unknown): string {
+export function adviceFor(cause: unknown): string {
   const code = codeOf(cause) ?? ''
   if (NO_SPACE_CODES.has(code)) return 'Free some space'
   if (code === 'EMFILE' || code === 'ENFILE') return 'Too many files are open. Do less at once, or raise "ulimit -n"'
@@ -51,7 +51,7 @@ export function writeFailure(file: string, cause: unknown, neededBytes = 0): Ste
     neededBytes > 0 && NO_SPACE_CODES.has(codeOf(cause) ?? '')
       ? ` A resume needs ${megabytes(neededBytes)} free for a second copy of the journal, and twice what it then writes.`
       : ''
-  const message = `cannot write ${file}: ${messageOf(cause)}. ${remedyFor(cause)}, then resume.${room}`
+  const message = `cannot write ${file}: ${messageOf(cause)}. ${adviceFor(cause)}, then resume.${room}`
   return new StepbookError('write_failed', message, { cause })
 }
 
@@ -89,7 +89,7 @@ export class Journal<Entry extends { type: string }> {
     } catch (error) {
       throw this.explain(error)
     }
-    this.latest = settle(file, owner, recovered)
+    this.latest = applyRecovery(file, owner, recovered)
       .then(() => this.writer.adopt(this.bytes))
       .catch((error: unknown) => Promise.reject(this.explain(error)))
   }
@@ -127,7 +127,7 @@ export class Journal<Entry extends { type: string }> {
     const records = this.batch
     this.batch = []
     try {
-      for (const lines of piecesOf(records)) {
+      for (const lines of serializeRecords(records)) {
         await this.writer.commit(lines)
         this.bytes += lines.length
       }

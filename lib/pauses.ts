@@ -15,13 +15,13 @@ export function runningNow(): number {
 }
 
 /** Recent time that `runningNow` counts, and that may yet turn out to be a pause. It may also be a blocking call. */
-export function doubtfulMs(): number {
+export function unconfirmedPauseMs(): number {
   return unconfirmedMs + idleSinceHeartbeat()
 }
 
 /** Resolves once every recent gap has been classified as a pause or not. */
 export async function pausesKnown(): Promise<void> {
-  while (doubtfulMs() > 0) await sleep(SIGNAL_MS)
+  while (unconfirmedPauseMs() > 0) await sleep(SIGNAL_MS)
 }
 
 /** Watches for pauses until the returned function is called. */
@@ -58,7 +58,7 @@ function onHeartbeat(): void {
 }
 
 function onContinue(): void {
-  pausedMs += doubtfulMs()
+  pausedMs += unconfirmedPauseMs()
   unconfirmedMs = 0
   if (watch) Object.assign(watch, heartbeat())
 }

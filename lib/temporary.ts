@@ -26,7 +26,7 @@ export async function inTemporaryFolder<Result>(work: (folder: string) => Promis
 let processFolder: string | undefined
 
 /** A new folder that lasts until the process exits, so that a test can inspect it. */
-export function lastingFolder(): string {
+export function folderUntilExit(): string {
   if (processFolder === undefined) {
     const parent = (processFolder = temporaryFolder())
     process.once('exit', () => removeFolder(parent))

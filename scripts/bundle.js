@@ -31,8 +31,9 @@ const libraries = {
   ...Object.fromEntries(inlined.map((name) => [`inlined-${name}`, `lib/inlined/${name}.ts`])),
 }
 const programs = {
-  box: 'lib/cli/box.ts',
-  'rental-watchdog': 'lib/remote/lambda/rental-watchdog.ts',
+  // Its name is part of a host's layout.
+  box: 'lib/cli/host.ts',
+  'rental-watchdog': 'lib/remote/backends/lambda/commands/rental-watchdog.ts',
   'rehearsal-process': 'lib/testkit/rehearsal-process.ts',
   'schema-process': 'lib/viewer/schema-process.ts',
 }

@@ -173,7 +173,7 @@ export class AgentLoop {
     const { id, inherited } = this.agent
     const advice = this.fault === undefined ? 'Raise its maxRounds.' : `Its last answer ${this.fault}`
     const message = `round cap: agent ${id} has not finished in its ${this.maxRounds} rounds. ${advice}`
-    throw inherited.budget.excessOver({ rounds: 1 }, id) ?? new StepbookError('limit', message)
+    throw inherited.budget.errorIfOverSpent({ rounds: 1 }, id) ?? new StepbookError('limit', message)
   }
 }
 

@@ -1,4 +1,4 @@
-import { NO_SPEND, Place, roundUsd, type Reservation, type Spend } from '../envelope.js'
+import { NO_SPEND, QueuePosition, roundUsd, type Reservation, type Spend } from '../envelope.js'
 import type { StepbookError } from '../errors.js'
 import {
   estimateMessages,
@@ -33,7 +33,7 @@ export class Meter {
       const usd = pricing.ceiling(inputTokens, outputTokens)
       return { rounds: 1, input_tokens: inputTokens, output_tokens: outputTokens, usd: usd && roundUsd(usd) }
     }
-    const place = new Place()
+    const place = new QueuePosition()
     try {
       for (;;) {
         const slot = throttle && (await throttle(step.signal))
@@ -44,15 +44,15 @@ export class Meter {
         const allowance = Math.max(affordable, model.minOutputTokens ?? 1)
         const need = needFor(allowance)
 
-        const excess = budget.excessOver(need, step.id)
+        const excess = budget.errorIfOverSpent(need, step.id)
         if (excess) throw excess
-        const line = budget.lineFor(need)
+        const line = budget.queueFor(need)
         if (!line) {
-          const tightCap = budget.excessOver(needFor(allowance + 1), step.id)
+          const tightCap = budget.errorIfOverSpent(needFor(allowance + 1), step.id)
           return new Meter(step, priced, budget.reserve(need), tightCap, slot)
         }
         slot?.release()
-        if (budget.lineFor({ output_tokens: allowance, usd: need.usd })) warnOfWait(step, allowance)
+        if (budget.queueFor({ output_tokens: allowance, usd: need.usd })) warnOfWait(step, allowance)
         await place.wait(line, step.signal)
       }
     } finally {

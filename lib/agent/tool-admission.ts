@@ -46,7 +46,7 @@ export class ToolAdmission {
       if (!objection || (objection.rule === 'unnamed' && this.excused.includes(call))) continue
       throw new Breach(`${describeObjection(objection)}, at step ${stepId}`, stepId)
     }
-    const obstacle = inherited.budget.obstacleTo({ tool_calls: this.unfinished.size }, stepId)
+    const obstacle = inherited.budget.errorIfOverCommitted({ tool_calls: this.unfinished.size }, stepId)
     if (obstacle) throw Object.assign(obstacle, { callsOf: this.agent.id })
 
     this.reservations = [...this.unfinished].map(() => inherited.budget.reserve({ tool_calls: 1 }))

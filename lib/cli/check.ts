@@ -1,4 +1,4 @@
-import { nearby } from './figures.js'
+import { displayPath } from './format.js'
 import { command, jsonFlag, text } from './flags.js'
 import { paint, printJson, printResult, Screen, type Line } from './screen.js'
 
@@ -21,7 +21,7 @@ export const checkCommand = command({
     if (json) return printJson(findings)
     printResult(
       findings.map(({ files, error }): Line => {
-        const names = files.map(nearby).join(', ')
+        const names = files.map(displayPath).join(', ')
         return error === undefined
           ? [paint('green', '✓ '), names]
           : [paint('red', '✗ '), `${names}\n${error.replace(/^/gm, '  ')}`]

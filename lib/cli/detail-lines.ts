@@ -1,11 +1,11 @@
-import { brieflySpent } from '../envelope.js'
+import { formatSpend } from '../envelope.js'
 import { messageOf } from '../errors.js'
-import { age, duration } from '../formats/figures.js'
+import { age, duration } from '../formats/numbers.js'
 import { isObject } from '../formats/json.js'
 import { clip } from '../formats/phrases.js'
 import { toYaml } from '../formats/yaml.js'
 import { isListItem, type RunDetails, type StepDetails, type StepNode, type TranscriptEntry } from '../inspect/index.js'
-import { gauges, modelName, nearby, statusCell } from './figures.js'
+import { gauges, modelName, displayPath, statusCell } from './format.js'
 import { paint, type Colour, type Line } from './screen.js'
 import { row } from './summary.js'
 import { table, type Cell } from './table.js'
@@ -24,7 +24,7 @@ export function runLines(run: RunDetails): Line[] {
   const { id, flow, model, status, reason, forked_from, waiting = [] } = run
   return [
     [paint('bold', `Run ${id} `), statusCell(status), reason === undefined ? '' : `: ${reason}`],
-    row('flow', nearby(flow) + (model === null ? '' : ` with ${modelName(model)}`)),
+    row('flow', displayPath(flow) + (model === null ? '' : ` with ${modelName(model)}`)),
     row('started', `${run.started_at}, ${age(run.started_at)} ago`),
     ...(forked_from ? [row('fork of', `${forked_from.run}, from ${forked_from.step}`)] : []),
     row('spent', gauges(run.spend, run.envelope, run.step_count)),
@@ -39,7 +39,7 @@ export function runLines(run: RunDetails): Line[] {
 /** What `show RUN STEP` prints. */
 export function stepLines(step: StepDetails): Line[] {
   const { id, kind, status, seconds, spend, error, conversation } = step
-  const facts = [kind, status, duration(seconds), brieflySpent(spend)].filter(Boolean).join(' · ')
+  const facts = [kind, status, duration(seconds), formatSpend(spend)].filter(Boolean).join(' · ')
   return [
     [paint('bold', id), `  ${facts}`],
     ...(conversation ? conversation.flatMap(entryLines) : section('input', toYaml(step.input))),
@@ -55,7 +55,7 @@ function treeLines(steps: StepNode[]): Line[] {
     const [colour, mark] = MARKS[node.status]
     const label = `${indent}${mark} ${node.id.slice(node.id.lastIndexOf('/') + 1)}`
     const facts = [
-      brieflySpent(node.spend),
+      formatSpend(node.spend),
       node.error && clip(node.error, 100),
       node.steps_left_out && `${node.steps_left_out} deeper steps are left out`,
     ]

@@ -1,5 +1,5 @@
 import { unconfirmedNote } from '../envelope.js'
-import { count, dollars, duration } from '../formats/figures.js'
+import { count, dollars, duration } from '../formats/numbers.js'
 import { compare, type Comparison, type Divergence } from '../inspect/index.js'
 import { loadRun, locateRun } from '../run/index.js'
 import { command, dirFlag, jsonFlag } from './flags.js'

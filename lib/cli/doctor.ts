@@ -1,4 +1,4 @@
-import { dollars } from '../formats/figures.js'
+import { dollars } from '../formats/numbers.js'
 import type { Finding } from '../setup/index.js'
 import { command, jsonFlag, runningFlags, text } from './flags.js'
 import { paint, printJson, printResult, type Line } from './screen.js'
@@ -18,7 +18,7 @@ export const doctorCommand = command({
 })
 
 async function reportMachine(json: boolean): Promise<void> {
-  const report = await (await import('../setup/index.js')).examine()
+  const report = await (await import('../setup/index.js')).checkMachine()
   if (json) return printJson(report)
   const { keys, ...parts } = report
   const namesOf = (isSet: boolean): string =>

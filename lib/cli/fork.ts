@@ -1,7 +1,7 @@
 import { forkRun, loadRun, locateRun } from '../run/index.js'
 import { command, runArgument, runningFlags, text } from './flags.js'
 import { runInForeground } from './foreground.js'
-import { revisingFlags } from './resume.js'
+import { changeFlags } from './resume.js'
 
 export const forkCommand = command({
   command: 'fork [run]',
@@ -10,7 +10,7 @@ export const forkCommand = command({
     yargs.positional('run', runArgument).options({
       from: { ...text('from', 'The first step to redo'), demandOption: true },
       id: text('id', "The new run's id"),
-      ...revisingFlags,
+      ...changeFlags,
       override: { ...text('override', 'Why the envelope is changed, for the journal'), implies: 'envelope' },
       ...runningFlags,
     }),

@@ -1,6 +1,6 @@
 import path from 'node:path'
 import { shellWord } from '../formats/phrases.js'
-import { nearby } from './figures.js'
+import { displayPath } from './format.js'
 import { command } from './flags.js'
 import { printResult } from './screen.js'
 import { program, row } from './summary.js'
@@ -12,7 +12,7 @@ export const initCommand = command({
 
   async handler({ folder }) {
     const files = (await import('../setup/index.js')).init(folder)
-    const inFolder = (name: string): string => shellWord(nearby(path.resolve(folder, name)))
+    const inFolder = (name: string): string => shellWord(displayPath(path.resolve(folder, name)))
     const envelope = `--envelope ${inFolder('envelope.json')}`
     printResult([
       `Wrote in ${path.resolve(folder)}: ${files.join(', ')}.`,

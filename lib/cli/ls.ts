@@ -1,8 +1,8 @@
-import { brieflySpent } from '../envelope.js'
-import { age, count } from '../formats/figures.js'
+import { formatSpend } from '../envelope.js'
+import { age, count } from '../formats/numbers.js'
 import { overviews, type Overview } from '../inspect/index.js'
 import { DEFAULT_DIR } from '../run/index.js'
-import { nearby, statusCell } from './figures.js'
+import { displayPath, statusCell } from './format.js'
 import { command, dirFlag, jsonFlag } from './flags.js'
 import { printJson, printResult, Screen } from './screen.js'
 import { table, type Cell } from './table.js'
@@ -41,10 +41,10 @@ function rowsOf(runs: Overview[]): Cell[][] {
 function rowOf({ id, flow, status, step, spend, started_at, target }: Overview): Cell[] {
   return [
     id,
-    flow === null ? '' : nearby(flow),
+    flow === null ? '' : displayPath(flow),
     statusCell(status),
     target === undefined ? (step ?? '') : `on ${target}`,
-    spend ? brieflySpent(spend) : '',
+    spend ? formatSpend(spend) : '',
     age(started_at),
   ]
 }

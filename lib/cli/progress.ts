@@ -1,8 +1,8 @@
-import { count } from '../formats/figures.js'
+import { count } from '../formats/numbers.js'
 import { listOf } from '../formats/phrases.js'
 import type { Delta } from '../providers/index.js'
 import { parentId, type JournalRecord, type RunHandle } from '../run/index.js'
-import { gauges, modelName, nearby } from './figures.js'
+import { gauges, modelName, displayPath } from './format.js'
 import { changesOf, linesOf, startLine } from './record-lines.js'
 import { paint, type Screen } from './screen.js'
 import { Tallies } from './tallies.js'
@@ -30,7 +30,7 @@ export class Progress {
       const model = settings.model === null ? '' : ` with ${modelName(settings.model)}`
       screen.print([
         paint('bold', `Run ${id}`),
-        ` of ${nearby(settings.flow)}${model}, going on from ${count(finished)} finished ${finished === 1 ? 'step' : 'steps'}`,
+        ` of ${displayPath(settings.flow)}${model}, going on from ${count(finished)} finished ${finished === 1 ? 'step' : 'steps'}`,
       ])
     }
     run.onStart = (step) => this.onStart(step)

@@ -1,10 +1,10 @@
-import { brieflySpent, tokens } from '../envelope.js'
-import { duration } from '../formats/figures.js'
+import { formatSpend, tokens } from '../envelope.js'
+import { duration } from '../formats/numbers.js'
 import { isObject, type Json } from '../formats/json.js'
 import { clip, listOf } from '../formats/phrases.js'
 import { scriptOf } from '../providers/index.js'
 import type { EndEntry, JournalRecord, Recorded, ResumeEntry, StepEntry } from '../run/index.js'
-import { brief, errorLine, modelName, nearby, statusCell } from './figures.js'
+import { brief, errorLine, modelName, displayPath, statusCell } from './format.js'
 import { paint, type Line } from './screen.js'
 
 /** Formats a record for a log. If it is an item of a list, `tally` is that list's progress. */
@@ -15,7 +15,7 @@ export function linesOf(record: JournalRecord, verbose: boolean, tally?: string)
     case 'run': {
       const model = record.model === null ? '' : ` with ${modelName(record.model)}`
       return [
-        [paint('bold', `Run ${record.id}`), ` of ${nearby(record.flow)}${model}`],
+        [paint('bold', `Run ${record.id}`), ` of ${displayPath(record.flow)}${model}`],
         ...detail('input', record.input),
       ]
     }
@@ -52,7 +52,7 @@ export function startLine(step: string): Line {
 
 /** How one of a run's processes ended, with the spend so far. */
 export function endLine({ status, reason, spend }: EndEntry): Line {
-  const facts = [brieflySpent(spend), duration(spend.seconds)].filter(Boolean).join(' · ')
+  const facts = [formatSpend(spend), duration(spend.seconds)].filter(Boolean).join(' · ')
   return ['Ended ', statusCell(status), reason === undefined ? '' : `: ${reason}`, paint('dim', `  ${facts}`)]
 }
 
@@ -92,7 +92,7 @@ export function changesOf({
     kept && `kept: ${listOf(kept)}`,
     cut_off && `cut off, and charged what they had reserved: ${listOf(cut_off)}`,
     model && `model: ${modelName(model)}`,
-    workspace && `workspace: ${nearby(workspace)}`,
+    workspace && `workspace: ${displayPath(workspace)}`,
     override && (refused ? `unknown tool refused at ${refused}: ${override}` : `envelope changed: ${override}`),
   ].filter((change) => typeof change === 'string')
 }

@@ -1,10 +1,10 @@
 import { constants } from 'node:os'
-import { brieflySpent } from '../envelope.js'
+import { formatSpend } from '../envelope.js'
 import { Refusal } from '../errors.js'
-import { dollars } from '../formats/figures.js'
+import { dollars } from '../formats/numbers.js'
 import { clip } from '../formats/phrases.js'
 import type { Rehearsal } from '../testkit/index.js'
-import { modelName } from './figures.js'
+import { modelName } from './format.js'
 import { command, jsonFlag, repeated, runningFlags, splitPair, text } from './flags.js'
 import { inputFlags, readInput } from './input.js'
 import { paint, printJson, printResult, Screen } from './screen.js'
@@ -63,7 +63,7 @@ function rowsOf({ scenarios }: Rehearsal): string[][] {
   return scenarios.map(({ scenario, passed, stopped_by, stopped_short_of, spend, reason }) => [
     `${passed ? '✓' : '✗'} ${scenario}`,
     stopped_by ?? 'nothing',
-    brieflySpent(spend) || 'none',
+    formatSpend(spend) || 'none',
     clip(reason, 200) +
       (stopped_short_of === undefined ? '' : ` (Not rehearsed: ${stopped_short_of} and what follows.)`),
   ])

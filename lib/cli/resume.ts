@@ -3,7 +3,7 @@ import { command, repeated, runningFlags, splitPair, text } from './flags.js'
 import { runInForeground } from './foreground.js'
 
 /** The flags with which a resume or a fork can depart from the recorded run. */
-export const revisingFlags = {
+export const changeFlags = {
   retry: repeated('A step to run again, even if it is marked once or has failed'),
   keep: repeated('A step whose recorded result is kept, although its input has changed'),
   envelope: text('envelope', 'A changed envelope to continue under'),
@@ -24,7 +24,7 @@ export function answersOf({ answer = [] }: { answer?: string[] }): Record<string
   return Object.fromEntries(pairs.map(([step, value]) => [step, new TypedAnswer(value)]))
 }
 
-const flags = { ...answerFlag, ...revisingFlags, ...runningFlags }
+const flags = { ...answerFlag, ...changeFlags, ...runningFlags }
 
 export const resumeCommand = command({
   command: 'resume [run]',

@@ -1,4 +1,4 @@
-import { count } from '../formats/figures.js'
+import { count } from '../formats/numbers.js'
 import { allSteps, runDetails, stepDetails, toOtlp } from '../inspect/index.js'
 import { findStep, loadRun, locateRun } from '../run/index.js'
 import { command, dirFlag, jsonFlag, runArgument, text } from './flags.js'

@@ -5,7 +5,7 @@ import { isObject } from '../formats/json.js'
 import { listOf, shellWord } from '../formats/phrases.js'
 import { scriptOf } from '../providers/index.js'
 import { DEFAULT_DIR, journalOf, type History, type RunHandle, type RunResult, type Waiting } from '../run/index.js'
-import { gauges, nearby, STATUS_COLOURS } from './figures.js'
+import { gauges, displayPath, STATUS_COLOURS } from './format.js'
 import { traceOf } from './report.js'
 import { paint, type Line } from './screen.js'
 
@@ -25,10 +25,10 @@ export function accountOf(run: RunHandle, { status, spend }: RunResult, wrote: R
   const scripted = scriptOf(run.settings.model ?? '') ? ' (scripted model)' : ''
   return [
     row('spent', gauges(spend, run.settings.envelope, steps) + scripted),
-    ...(run.settings.workspace === process.cwd() ? [] : [row('in', nearby(run.settings.workspace))]),
-    ...(written.length > 0 ? [row('wrote', listOf(written.map(nearby), 20))] : []),
+    ...(run.settings.workspace === process.cwd() ? [] : [row('in', displayPath(run.settings.workspace))]),
+    ...(written.length > 0 ? [row('wrote', listOf(written.map(displayPath), 20))] : []),
     ...(cutOff.length > 0 ? [row('cut off', `${listOf(cutOff)}: the flow returned without waiting`)] : []),
-    row('journal', nearby(journalOf(run.folder))),
+    row('journal', displayPath(journalOf(run.folder))),
   ]
 }
 
@@ -56,7 +56,7 @@ export function nextStepsOf(
   redo?: string,
 ): Line[] {
   if (status === 'completed') return []
-  const dir = run.settings.dir === path.resolve(DEFAULT_DIR) ? '' : ` --dir ${shellWord(nearby(run.settings.dir))}`
+  const dir = run.settings.dir === path.resolve(DEFAULT_DIR) ? '' : ` --dir ${shellWord(displayPath(run.settings.dir))}`
   const resume = `${program()} resume ${run.id}${dir}`
   if (status === 'waiting') return choicesFor(waiting, resume)
   // An error that was thrown in place of a step's, with no `cause`, would only be thrown again.
@@ -71,7 +71,7 @@ export function nextStepsOf(
     ]
   }
   if (status !== 'aborted') return [row('resume', resume)]
-  const file = shellWord(nearby(run.settings.envelope_file ?? 'envelope.json'))
+  const file = shellWord(displayPath(run.settings.envelope_file ?? 'envelope.json'))
   const changed = [
     row('resume', 'change the envelope, then:'),
     row('', `${resume} --envelope ${file} --override REASON`),
@@ -119,7 +119,7 @@ export function hintFor(schema: Waiting['schema']): string {
 /** How this command was called. */
 export function program(): string {
   const script = process.argv[1] ?? 'stepbook'
-  if (path.basename(script) !== 'stepbook') return `node ${shellWord(nearby(script))}`
+  if (path.basename(script) !== 'stepbook') return `node ${shellWord(displayPath(script))}`
   return script.includes('/node_modules/.bin/') ? 'npx stepbook' : 'stepbook'
 }
 

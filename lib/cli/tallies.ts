@@ -1,4 +1,4 @@
-import { count } from '../formats/figures.js'
+import { count } from '../formats/numbers.js'
 import { isListItem } from '../inspect/index.js'
 import { parentId, type JournalRecord, type RunHandle } from '../run/index.js'
 

@@ -84,17 +84,17 @@ export class Budget {
   }
 
   /** The error if `need` on top of the spend exceeds a cap: a `Breach` for the envelope, else a `limit` error. */
-  excessOver(need: Partial<Spend>, step?: string): StepbookError | undefined {
+  errorIfOverSpent(need: Partial<Spend>, step?: string): StepbookError | undefined {
     return this.firstOver(need, (budget) => budget.used.spent)?.error(step)
   }
 
   /** Like `excessOver`, with open reservations counted as spent. */
-  obstacleTo(need: Partial<Spend>, step: string): StepbookError | undefined {
+  errorIfOverCommitted(need: Partial<Spend>, step: string): StepbookError | undefined {
     return this.firstOver(need, (budget) => budget.committed)?.error(step)
   }
 
   /** The wait queue of the budget that has no room for `need`, if there is one. */
-  lineFor(need: Partial<Spend>): WaitQueue | undefined {
+  queueFor(need: Partial<Spend>): WaitQueue | undefined {
     return this.firstOver(need, (budget) => budget.committed)?.budget.queue
   }
 

@@ -1,8 +1,8 @@
 import { NO_SPEND, roundUsd, type Charge } from './spend.js'
-import { count, dollars } from '../formats/figures.js'
+import { count, dollars } from '../formats/numbers.js'
 
 /** Formats the non-zero parts of a spend. */
-export function brieflySpent(spend: Charge): string {
+export function formatSpend(spend: Charge): string {
   const { rounds, tool_calls, usd } = spend
   const counted = (number: number, noun: string): string[] =>
     number > 0 ? [`${count(number)} ${noun}${number > 1 ? 's' : ''}`] : []

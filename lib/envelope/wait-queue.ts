@@ -1,5 +1,5 @@
 /** The calls that wait for room in one budget. Only the first is woken, so a settlement costs the same for any number. */
-export type WaitQueue = Set<Place>
+export type WaitQueue = Set<QueuePosition>
 
 /** Wakes the first call in the queue, to check for room again. */
 export function wakeFirst(queue: WaitQueue): void {
@@ -7,7 +7,7 @@ export function wakeFirst(queue: WaitQueue): void {
 }
 
 /** One call's position in a wait queue. It keeps the position until it leaves, which wakes the next call. */
-export class Place {
+export class QueuePosition {
   wake?: () => void
   private queue?: WaitQueue
 

@@ -14,11 +14,11 @@ const INERT = [
 ]
 const PLAIN = ['color.ui=false', 'core.quotePath=false']
 
-/** A partial clone fetches missing objects unasked, by whatever program its config names. */
+/** A partial clone fetches missing objects on demand, by whatever program its config names. */
 const OFFLINE = { GIT_ALLOW_PROTOCOL: 'none', GIT_NO_LAZY_FETCH: '1' }
 const INHERITED = /^(HOME|XDG_CONFIG_HOME|TZ|GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL))$/
 
-/** Runs git and gives what it prints. */
+/** Runs git and returns its output. */
 export type Git = (args: readonly string[], stdin?: string) => Promise<string>
 
 interface GitPlace {
@@ -94,4 +94,14 @@ export function disarm(keys: readonly string[]): string[] {
 /** The items of output that `-z` has ended with NUL. */
 export function itemsOf(output: string): string[] {
   return output.split('\0').slice(0, -1)
+}
+
+/** The lines of output in which each ends with a line break. */
+export function linesOf(output: string): string[] {
+  return output.split('\n').slice(0, -1)
+}
+
+/** Git for reading refs and objects. That runs no filter or hook, so they need not be looked up and turned off. */
+export function readOnlyGit(folder: string): Git {
+  return gitIn({ folder, tainted: [folder] })
 }

@@ -13,12 +13,12 @@ export {
   allSteps,
   childrenOf,
   currentStep,
-  summarizeStep,
   isListItem,
   isOpenQuestion,
   nearestRecorded,
   startOf,
   stepStatus,
+  summarizeStep,
   totalSpend,
   type StepNode,
 } from './tree.js'

@@ -111,7 +111,7 @@ class JournalPrefix {
       for await (const batch of reader.batches()) {
         for (const record of batch) for (const checked of checkRecords([record], reader.file)) this.add(checked)
       }
-      reader.assertSound()
+      reader.assertUndamaged()
     } catch (error) {
       if (!(error instanceof Refusal)) throw error
       this.damage = error

@@ -86,7 +86,7 @@ export class JournalReader {
   }
 
   /** Throws if reading stopped at a damaged line. */
-  assertSound(): void {
+  assertUndamaged(): void {
     if (this.damage !== undefined) throw damaged(this.file, this.position.records + 1, this.damage)
   }
 
@@ -124,7 +124,7 @@ export function* chunksOf(file: string, length = fs.statSync(file).size): Genera
 }
 
 /** Whether two files begin with the same `length` bytes. */
-export async function beginAlike(a: string, b: string, length: number): Promise<boolean> {
+export async function haveSamePrefix(a: string, b: string, length: number): Promise<boolean> {
   const others = chunksOf(b, length)
   for (const chunk of chunksOf(a, length)) {
     if (!chunk.equals(others.next().value as Buffer)) return false

@@ -1,7 +1,7 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import type { Stamped } from './parse.js'
-import { beginAlike, chunksOf, JournalReader, readBytes, type Position } from './reader.js'
+import { haveSamePrefix, chunksOf, JournalReader, readBytes, type Position } from './reader.js'
 import { seizeTwins, syncFolder, type Owner } from './twins.js'
 
 /** How far past its last valid line a journal is searched for the zero bytes that a power cut leaves. */
@@ -42,7 +42,7 @@ export async function recover(file: string, owner: string, take: (batch: Stamped
     // A twin replaces a damaged journal if it has as many records, or if the damage is a write that was never synced.
     const isCovered =
       best && (best.end.records >= linesIn(file) || readBytes(file, own.position.bytes, SEARCHED_BYTES).includes(0))
-    if (!isCovered) own.assertSound()
+    if (!isCovered) own.assertUndamaged()
   } else if (best?.records.length === 0) best = undefined
 
   if (best) take(best.records)
@@ -67,14 +67,14 @@ interface Continuation extends Pick<Recovered, 'source' | 'end'> {
 
 /** The records that a twin has beyond the journal's valid lines, if it begins with those lines. */
 async function continuationOf(own: JournalReader, twin: string): Promise<Continuation | undefined> {
-  if (!(await beginAlike(own.file, twin, own.position.bytes - Number(own.lacksNewline)))) return undefined
+  if (!(await haveSamePrefix(own.file, twin, own.position.bytes - Number(own.lacksNewline)))) return undefined
   const reader = new JournalReader(twin, { from: own.position })
   const records = [...reader.batchesSync()].flat()
   return { source: twin, end: reader.position, records }
 }
 
 /** Makes the journal hold exactly the recovered records, and removes the leftover twins. It needs no free space. */
-export async function settle(file: string, owner: Owner, { source, end, leftovers }: Recovered): Promise<void> {
+export async function applyRecovery(file: string, owner: Owner, { source, end, leftovers }: Recovered): Promise<void> {
   if (end.bytes > 0) {
     const handle = await fs.promises.open(source, 'r+')
     try {

@@ -76,7 +76,7 @@ function withDescendantsAndGroups(roots: readonly Process[], table: readonly Pro
 }
 
 /** Sends TERM to a process and its descendants. Other members of its process group are left alone. */
-export function terminateFamily(pid: number): void {
+export function terminateWithDescendants(pid: number): void {
   const table = processTable()
   const family = new Set([pid])
   for (const member of family) for (const each of table) if (each.parent === member) family.add(each.pid)

@@ -17,7 +17,7 @@ interface MachineReport {
 }
 
 /** Checks Node, git, the sandbox and API keys on this machine. */
-export async function examine(): Promise<MachineReport> {
+export async function checkMachine(): Promise<MachineReport> {
   const keys = Object.fromEntries(KEY_VARIABLES.map((name) => [name, Boolean(process.env[name]?.trim())]))
   return { node: node(), git: await git(), sandbox: await sandbox(), keys }
 }

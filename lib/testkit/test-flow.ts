@@ -12,7 +12,7 @@ import {
   type JournalRecord,
   type RunResult,
 } from '../run/index.js'
-import { lastingFolder } from '../temporary.js'
+import { folderUntilExit } from '../temporary.js'
 import { answering } from './answers.js'
 import { isScripted, scriptedModel, type ScriptedModel } from './scripted-model.js'
 import { SkippingClock } from './skipping-clock.js'
@@ -56,7 +56,7 @@ export async function testFlow<Output>(
   flow: Flow<never, Output>,
   options: TestOptions = {},
 ): Promise<TestResult<Output>> {
-  return (await runTest(flow, options, lastingFolder())) as TestResult<Output>
+  return (await runTest(flow, options, folderUntilExit())) as TestResult<Output>
 }
 
 /** Runs a test with its workspace and its runs in `root`. */

@@ -11,8 +11,7 @@ import { ROOMY, scratch, until } from '../support/run.js'
 import { climbing, cutAt, predicting, SANDBOXED, UNTRIED } from './climbing.js'
 import { csv, implementing, TOOLS, trying, write } from './support.js'
 
-const fork = async (c, id, from) =>
-  forkRun(await loadRun(c.folder), c.flow, { id, from, dir: c.dir, model: c.model })
+const fork = async (c, id, from) => forkRun(await loadRun(c.folder), c.flow, { id, from, dir: c.dir, model: c.model })
 
 t.test('on pure noise validation climbs, while the headline stays at chance', needs('git'), async (t) => {
   const coin = (x) => hash('sha256', `coin ${x}`, 'buffer')[0] % 2

@@ -5,7 +5,7 @@ import path from 'node:path'
 import { listRuns, step } from 'stepbook'
 import t from 'tap'
 import '#lib/inspect/overview.js'
-import { recover, settle } from '#lib/journal.js'
+import { recover, applyRecovery } from '#lib/journal.js'
 import { Lock } from '#lib/run/store/lock.js'
 import { newestFirst } from '#lib/run/store/status.js'
 import { Runs } from '#lib/viewer/runs.js'
@@ -181,6 +181,6 @@ t.test("a process that lost its lock while it read leaves the next owner's recor
   const recovered = await recover(h.journal, stalled.token, () => undefined)
   stalled.release()
   await h.resume(flow)
-  await t.rejects(settle(h.journal, stalled, recovered), { code: 'lock_lost' })
+  await t.rejects(applyRecovery(h.journal, stalled, recovered), { code: 'lock_lost' })
   t.equal((await h.records('step')).length, 1)
 })

@@ -32,7 +32,7 @@ export class Caps {
   }
 
   checkSpend(step?: string): void {
-    const excess = this.root.inherited.budget.excessOver(NO_SPEND, step)
+    const excess = this.root.inherited.budget.errorIfOverSpent(NO_SPEND, step)
     if (excess instanceof Breach) this.onBreach(excess)
   }
 

@@ -1,4 +1,4 @@
-import { doubtfulMs, runningNow, watchPauses } from '../../pauses.js'
+import { unconfirmedPauseMs, runningNow, watchPauses } from '../../pauses.js'
 import type { ClockEntry } from '../state/index.js'
 
 /** The time of day may drift this far from the running time before a `clock` record corrects it. */
@@ -23,7 +23,7 @@ export class Stopwatch {
 
   get seconds(): number {
     // Time that may turn out to be a pause must not break a cap.
-    const doubtful = this.isStopped ? 0 : doubtfulMs()
+    const doubtful = this.isStopped ? 0 : unconfirmedPauseMs()
     return Math.round(Math.max(0, runningNow() - doubtful - this.began)) / 1000
   }
 
@@ -42,7 +42,7 @@ export class Stopwatch {
       const now = runningNow()
       const allowed = Math.min(Math.max((now - this.began) * SILENCE.share, SILENCE.leastMs), SILENCE.mostMs)
       const isDue = now - this.lastRecordAt >= allowed || this.hasDrifted
-      if (isDue && doubtfulMs() === 0) this.record({ type: 'clock', seconds: this.seconds })
+      if (isDue && unconfirmedPauseMs() === 0) this.record({ type: 'clock', seconds: this.seconds })
     }, SILENCE.leastMs / 2).unref()
   }
 

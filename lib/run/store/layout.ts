@@ -15,7 +15,7 @@ export function runsFolder(dir: string): string {
 }
 
 export function runFolder(dir: string, id: string): string {
-  return path.join(dir, 'runs', id)
+  return path.join(runsFolder(dir), id)
 }
 
 /** What Stepbook keeps in a folder of runs, which may hold the user's own files too. */
@@ -30,6 +30,29 @@ export function worktreeOf(dir: string, id: string): string {
 
 export function journalOf(folder: string): string {
   return path.join(folder, JOURNAL_FILE)
+}
+
+/** The `dir` that a run's folder is in: the inverse of `runFolder`. */
+export function dirOf(folder: string): string {
+  return path.resolve(folder, '../..')
+}
+
+/** Whether a run's first record has been written. */
+export function hasJournal(folder: string): boolean {
+  return fs.existsSync(journalOf(folder))
+}
+
+/** The folder with a file for each command that a run has in flight, named for that command's mark. */
+export function runningFolderOf(folder: string): string {
+  return path.join(folder, 'running')
+}
+
+/**
+ * Whether a path in a run's folder can be copied as it is to another machine. The journal cannot, since it may be in
+ * the middle of a write, and nor can what belongs to one process or machine.
+ */
+export function isPortable(name: string): boolean {
+  return !/^(\.twin-|\.link-|lock-\w+\.json|snapshot-index|journal\.ndjson)|^(running|empty)(\/|$)/i.test(name)
 }
 
 /** An id such as `20260131-091500-3f9a1c07`: the time in UTC, and enough random digits to keep runs apart. */

@@ -1,4 +1,12 @@
-import { chunksOf, Journal, piecesOf, recover, settle, writeDurably, type Recovered } from '../../journal.js'
+import {
+  chunksOf,
+  Journal,
+  serializeRecords,
+  recover,
+  applyRecovery,
+  writeDurably,
+  type Recovered,
+} from '../../journal.js'
 import { stamp, type Entry, type JournalRecord, type WarnEntry } from '../state/index.js'
 import type { ValueStore } from '../values/index.js'
 import { journalOf } from './layout.js'
@@ -69,14 +77,14 @@ export class LockedFolder implements LockedRun {
   }
 
   async tidy(): Promise<void> {
-    await settle(this.file, this.lock, this.recovered)
+    await applyRecovery(this.file, this.lock, this.recovered)
     this.recovered = { source: this.file, end: this.recovered.end, leftovers: [] }
   }
 
   /** A tidy journal as it would be with these records after it. */
   *contentWith(added: readonly JournalRecord[]): Generator<Buffer> {
     yield* chunksOf(this.file, this.bytes)
-    yield* piecesOf(added)
+    yield* serializeRecords(added)
   }
 
   /** Puts a journal that continues this one in its place, by one rename. */

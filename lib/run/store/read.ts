@@ -1,7 +1,7 @@
 import fs from 'node:fs'
 import { codeOf, messageOf, Refusal } from '../../errors.js'
 import { isObject } from '../../formats/json.js'
-import { damaged, JournalReader, remedyFor, type Stamped } from '../../journal.js'
+import { damaged, JournalReader, adviceFor, type Stamped } from '../../journal.js'
 import { FORMAT_VERSION, type JournalRecord, type Recorded, type RunEntry } from '../state/index.js'
 import { journalOf } from './layout.js'
 
@@ -41,13 +41,13 @@ export async function* recordsOf(reader: JournalReader): AsyncGenerator<JournalR
   } catch (error) {
     throw readFailure(reader.file, error)
   }
-  reader.assertSound()
+  reader.assertUndamaged()
 }
 
 /** All of them at once, for a caller that cannot wait. */
 export function recordsOfSync(reader: JournalReader): JournalRecord[] {
   const records = checkRecords([...reader.batchesSync()].flat(), reader.file)
-  reader.assertSound()
+  reader.assertUndamaged()
   return records
 }
 
@@ -55,7 +55,7 @@ export function recordsOfSync(reader: JournalReader): JournalRecord[] {
 export function readFailure(file: string, cause: unknown): unknown {
   if (!isObject(cause) || !('syscall' in cause)) return cause
   if (codeOf(cause) === 'ENOENT') return new Refusal('no_such_run', `${file}: there is no journal here.`, { cause })
-  return new Refusal('read_failed', `cannot read ${file}: ${messageOf(cause)}. ${remedyFor(cause)}.`, { cause })
+  return new Refusal('read_failed', `cannot read ${file}: ${messageOf(cause)}. ${adviceFor(cause)}.`, { cause })
 }
 
 const NEEDED_FIELDS = new Map<string, Record<string, 'string' | 'number' | 'object'>>([

@@ -4,7 +4,7 @@ import type { Client, Transport } from '@modelcontextprotocol/client'
 import { messageOf, Refusal, StepbookError } from '../../errors.js'
 import { maskText, type Secret } from '../../formats/secrets.js'
 import { version } from '../../formats/version.js'
-import { Excerpt, Masker, terminateFamily } from '../../process/index.js'
+import { Excerpt, Masker, terminateWithDescendants } from '../../process/index.js'
 import { currentStep, type StepHandle } from '../../run/index.js'
 import { secretsWith } from '../../sandbox/index.js'
 import { loadSdk, type Sdk } from './sdk.js'
@@ -81,7 +81,7 @@ export class Connection {
       transport.close().catch(ignore)
       // The client would wait two seconds before its own TERM, and this process may be gone by then. It would also
       // signal only a launcher, such as a script, and not the server behind it.
-      if (pid !== null) terminateFamily(pid)
+      if (pid !== null) terminateWithDescendants(pid)
     }
     return { transport, hangUp }
   }

@@ -1,4 +1,4 @@
-import { count } from '../../formats/figures.js'
+import { count } from '../../formats/numbers.js'
 import { escapeControls } from '../../formats/phrases.js'
 import type { Json } from '../api-types.js'
 

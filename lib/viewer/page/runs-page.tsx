@@ -1,6 +1,6 @@
 import type { VNode } from 'preact'
 import { useState } from 'preact/hooks'
-import { age, count, dollars } from '../../formats/figures.js'
+import { age, count, dollars } from '../../formats/numbers.js'
 import { escapeControls } from '../../formats/phrases.js'
 import type { ListedRun } from '../api-types.js'
 import { get } from './api.js'

@@ -1,4 +1,4 @@
-import { brieflySpent, tokens, NO_SPEND } from '../../envelope.js'
+import { formatSpend, tokens, NO_SPEND } from '../../envelope.js'
 import { messageOf } from '../../errors.js'
 import { isObject } from '../../formats/json.js'
 import { clip } from '../../formats/phrases.js'
@@ -58,7 +58,7 @@ function noteOn({ kind, input, result, spent }: PastStep): string {
   const output = result?.output
   if (kind === 'exec' && isObject(output)) return output.timedOut ? 'timed out' : `exit ${Number(output.exitCode)}`
   if (kind !== 'tool' && spent === NO_SPEND) return ''
-  if (kind !== 'tool') return kind === 'model' && spent.rounds === 1 ? tokens(spent) : brieflySpent(spent)
+  if (kind !== 'tool') return kind === 'model' && spent.rounds === 1 ? tokens(spent) : formatSpend(spent)
   const subject = Object.values(isObject(input) ? input : {}).find((value) => typeof value === 'string')
   return clip(subject ?? '', 80)
 }

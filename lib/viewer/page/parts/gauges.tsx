@@ -1,5 +1,5 @@
 import type { VNode } from 'preact'
-import { count, dollars, duration } from '../../../formats/figures.js'
+import { count, dollars, duration } from '../../../formats/numbers.js'
 import type { Limits, RunSpend } from '../../api-types.js'
 
 const WARNING_SHARE = 0.8

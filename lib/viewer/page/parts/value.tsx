@@ -1,6 +1,6 @@
 // All text from a run reaches the page through these, as text nodes.
 import { Fragment, type VNode } from 'preact'
-import { count } from '../../../formats/figures.js'
+import { count } from '../../../formats/numbers.js'
 import { escapeControls } from '../../../formats/phrases.js'
 import type { Call, Diff, Json, DisplayValue } from '../../api-types.js'
 import { isRecord } from '../labels.js'

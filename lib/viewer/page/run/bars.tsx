@@ -1,5 +1,5 @@
 import type { VNode } from 'preact'
-import { duration } from '../../../formats/figures.js'
+import { duration } from '../../../formats/numbers.js'
 import type { Row, Segment } from '../../api-types.js'
 import { Mark, toneOf } from '../parts/status.js'
 import { momentAfter, secondsOf } from './axis.js'

@@ -1,5 +1,5 @@
 import { Graph, layout, type EdgeLabel, type GraphLabel, type NodeLabel, type Point } from '@dagrejs/dagre'
-import { count } from '../../../formats/figures.js'
+import { count } from '../../../formats/numbers.js'
 import { clip, escapeControls } from '../../../formats/phrases.js'
 import type { State } from '../../api-types.js'
 

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact'
 import { useContext } from 'preact/hooks'
-import { brieflySpent } from '../../../envelope/spend-text.js'
-import { duration } from '../../../formats/figures.js'
+import { formatSpend } from '../../../envelope/spend-text.js'
+import { duration } from '../../../formats/numbers.js'
 import { escapeControls } from '../../../formats/phrases.js'
 import type { RemoteStatus, RunView } from '../../api-types.js'
 import { get, runPath } from '../api.js'
@@ -34,7 +34,7 @@ function RemoteDetails({ id }: { id: string }): VNode {
   const { status, step, spend, reason, deadline } = value
   const facts = [
     step && `at ${step}`,
-    spend && brieflySpent(spend),
+    spend && formatSpend(spend),
     spend && duration(spend.seconds),
     deadline && `deadline ${new Date(deadline).toLocaleString()}`,
     reason && sentence(reason),

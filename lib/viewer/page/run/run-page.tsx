@@ -1,6 +1,6 @@
 import type { VNode } from 'preact'
 import { useContext, useState } from 'preact/hooks'
-import { age } from '../../../formats/figures.js'
+import { age } from '../../../formats/numbers.js'
 import type { RunView } from '../../api-types.js'
 import { post, runPath } from '../api.js'
 import { useAction, useKey, useTick, useTitle, type Action } from '../hooks.js'

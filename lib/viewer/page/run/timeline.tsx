@@ -1,6 +1,6 @@
 import type { VNode } from 'preact'
 import { useLayoutEffect, useMemo, useState } from 'preact/hooks'
-import { count } from '../../../formats/figures.js'
+import { count } from '../../../formats/numbers.js'
 import { escapeControls } from '../../../formats/phrases.js'
 import type { Row, RunView } from '../../api-types.js'
 import { Empty } from '../parts/notice.js'

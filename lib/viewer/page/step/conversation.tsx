@@ -1,6 +1,6 @@
 import type { VNode } from 'preact'
 import { tokens } from '../../../envelope/spend-text.js'
-import { duration } from '../../../formats/figures.js'
+import { duration } from '../../../formats/numbers.js'
 import { escapeControls } from '../../../formats/phrases.js'
 import type { Turn } from '../../api-types.js'
 import { Mark } from '../parts/status.js'

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact'
 import { useContext, useLayoutEffect, useRef, useState } from 'preact/hooks'
-import { brieflySpent } from '../../../envelope/spend-text.js'
-import { duration } from '../../../formats/figures.js'
+import { formatSpend } from '../../../envelope/spend-text.js'
+import { duration } from '../../../formats/numbers.js'
 import { escapeControls, shellWord } from '../../../formats/phrases.js'
 import type { Row, RunView, DisplayValue, StepView } from '../../api-types.js'
 import { useLoaded } from '../hooks.js'
@@ -34,7 +34,7 @@ export function StepPanel({ run, id, row, now }: StepPanelProps): VNode {
   const isFinal = row?.status === 'completed' && row.kind !== 'model'
   const version = `${whole} ${isFinal || `${run.records} ${run.status}`}`
   const { value: step, error } = useLoaded(() => source.step(run.id, id, whole), version)
-  const outcome = row?.kind === 'exec' && row.status === 'completed' ? row.note : step && brieflySpent(step.spend)
+  const outcome = row?.kind === 'exec' && row.status === 'completed' ? row.note : step && formatSpend(step.spend)
   const facts = row ? [row.kind, duration(secondsOf(row, run.sittings, now)), outcome] : []
   const card = useRef<HTMLElement>(null)
   // Questions are shown above it, and may have pushed it out of view.
