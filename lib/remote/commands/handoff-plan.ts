@@ -20,7 +20,6 @@ import {
   recordedFlow,
   runExists,
   stamp,
-  valuesIn,
   type HostOptions,
   type JournalRecord,
   type RunPlan,
@@ -95,7 +94,7 @@ export function withNewRunHandoffPlan<Result>(
   return LockedJournal.hold(folder, async (journal) => {
     if (journal.records.length > 0) throw runExists(runPlan.settings.dir, runPlan.id)
     try {
-      const records = stamp([headerOf(runPlan, valuesIn(folder)), ...runPlan.warnings], 0)
+      const records = [...stamp([headerOf(runPlan, journal.values), ...runPlan.warnings], 0)]
       const alike = like && { ...like, ...knownRunOf({ folder, records }), journal }
       return await work(alike ?? (await prepare(journal, records, options)))
     } finally {

@@ -199,8 +199,11 @@ export type Recorded<Given extends Entry> = Given & Stamped & Record<string, unk
 /** One line of a journal. */
 export type JournalRecord = Recorded<Entry>
 
-/** Entries as the records that follow record number `after`. An entry may bring its own time. */
-export function stamp(entries: readonly (Entry & { at?: string })[], after: number): JournalRecord[] {
+/**
+ * Entries as the records that follow record number `after`. An entry may bring its own time. They are made one at a
+ * time, since copying an entry reads any values that it has left on disk.
+ */
+export function* stamp(entries: readonly (Entry & { at?: string })[], after: number): Generator<JournalRecord> {
   const at = new Date().toISOString()
-  return entries.map((entry, index) => ({ ...{ seq: after + index + 1, type: entry.type, at }, ...entry }))
+  for (const [index, entry] of entries.entries()) yield { ...{ seq: after + index + 1, type: entry.type, at }, ...entry }
 }

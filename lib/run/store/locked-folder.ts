@@ -82,7 +82,7 @@ export class LockedFolder implements LockedRun {
   }
 
   /** A tidy journal as it would be with these records after it. */
-  *contentWith(added: readonly JournalRecord[]): Generator<Buffer> {
+  *contentWith(added: Iterable<JournalRecord>): Generator<Buffer> {
     yield* chunksOf(this.file, this.bytes)
     yield* serializeRecords(added)
   }

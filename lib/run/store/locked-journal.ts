@@ -46,7 +46,7 @@ export class LockedJournal {
   }
 
   /** The journal as it would be with these records after it. */
-  contentWith(added: readonly JournalRecord[]): Iterable<Buffer> {
+  contentWith(added: Iterable<JournalRecord>): Iterable<Buffer> {
     return this.locked.contentWith(added)
   }
 

@@ -37,7 +37,7 @@ await t.test('a handoff', needs('git', 'ssh-keygen'), async (t) => {
     ])
     t.match(sent.json, { id: 'a', target: 'box' })
     t.equal(Math.round((Date.parse(sent.json.deadline) - Date.now()) / 3.6e6), 72, 'the deadline is in 72 hours')
-    t.match(sent.stderr, /Ignored paths do not travel, or not whole: data\/\n[^]*\n {2}set-up\n[^]*deadline/)
+    t.match(sent.stderr, /Ignored paths are not sent, or only in part: data\/\n[^]*\n {2}set-up\n[^]*deadline/)
     t.match(await p.cli(['resume', 'a']), { code: 2, stderr: /belongs to box/ })
     t.match((await p.must(['ls', '--json'])).json, [{ id: 'a', status: 'remote', target: 'box' }])
 
@@ -45,7 +45,7 @@ await t.test('a handoff', needs('git', 'ssh-keygen'), async (t) => {
     t.match((await p.must(['remote', 'status', '--json'])).json, { id: 'a', target: 'box', status: 'completed' })
     const fetched = await p.must(['remote', 'fetch', 'a'])
     t.match(fetched.json, { target: null, status: 'completed' })
-    t.match(fetched.stderr, /do not travel, or not whole: ready\nThey are still in /)
+    t.match(fetched.stderr, /are not sent, or only in part: ready\nThey are still in /)
     t.match(await p.cli(['remote', 'handoff', '--run', 'a', '--target', 'box']), { code: 2, stderr: /has completed/ })
     t.same((await p.must(['resume', 'a'])).json, [ODD, SECRET.length, false, (await p.away('a')).workspace])
     t.equal(p.read('.stepbook/runs/a/artifacts/out/model.bin'), 'set-up\n')
@@ -102,7 +102,7 @@ await t.test('a handoff', needs('git', 'ssh-keygen'), async (t) => {
 
     fs.writeFileSync(path.join(outside, 'open'), '')
     const sent = await p.must(['remote', 'handoff', '--run', 'b', '--target', 'box'])
-    t.match(sent.stderr, 'travel too: staged.txt, notes')
+    t.match(sent.stderr, 'are sent too: staged.txt, notes')
     const end = await p.ended('b')
     t.match(end, { status: 'completed', spend: { rounds: 3 } })
     t.same(end.output, ['Done.', 500_000, 'one\ntwo\n', 'M  staged.txt\n?? notes\n'])
@@ -135,8 +135,8 @@ await t.test('a handoff', needs('git', 'ssh-keygen'), async (t) => {
     await p.untilThere('c', ({ type, step }) => type === 'end' && step === 'second')
 
     const journal = path.join(p.folder('c'), 'journal.ndjson')
-    t.match((await p.must(['remote', 'fetch', 'c'])).stderr, /worktree of its own[^]*is home, waiting/)
-    // As if the fetch had died between the box's letting go and this machine's taking over.
+    t.match((await p.must(['remote', 'fetch', 'c'])).stderr, /worktree of its own[^]*is on this machine, waiting/)
+    // As if the fetch had died between the host releasing the run and this machine importing it.
     fs.writeFileSync(journal, fs.readFileSync(journal, 'utf8').replace(/.*\n$/, ''))
     t.match(await p.cli(['remote', 'resume', 'c']), { code: 2, stderr: /has left this machine.*remote fetch c/ })
     await p.must(['remote', 'fetch', 'c'])
@@ -163,7 +163,7 @@ await t.test('a handoff', needs('git', 'ssh-keygen'), async (t) => {
     t.same(fs.readdirSync(path.join(p.cwd, '.stepbook/runs')), [])
 
     const { stderr } = await p.handOff('snapshot', ['--dirty', 'snapshot'])
-    t.match(stderr, /Submodules .* not travel: vendored\nLFS files travel only as pointers: a.bin/)
+    t.match(stderr, /Submodules .* not sent: vendored\nLFS files are sent only as pointers: a.bin/)
     await p.handOff('head', ['--dirty', 'head'])
     t.same((await p.ended('snapshot')).output, ['new', true])
     t.same((await p.ended('head')).output, ['old', false])

@@ -151,7 +151,7 @@ t.test('an instance that appears after the search was given up is ended by the w
   const { cloud } = me
   Object.assign(cloud, { boots: false, unlistedFor: Infinity, after: failing('launch', 1, BAD_GATEWAY) })
   cloud.before = (call) => call === 'list' && cloud.count('list') === 2 && me.skip(600)
-  await t.rejects(spawnMachine(ORDER), { code: 'launch_lost', message: /The watchdog looks on/ })
+  await t.rejects(spawnMachine(ORDER), { code: 'launch_lost', message: /The watchdog keeps checking/ })
   t.match(await listBills(), [{ name: 'box', status: 'unconfirmed' }])
   cloud.instances[0].unlistedFor = 0
   await until(() => !me.watchdog())
