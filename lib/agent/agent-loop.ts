@@ -4,53 +4,53 @@ import { estimateMessages, estimatePreamble, type JsonSchema } from '../provider
 import type { StepHandle } from '../run/index.js'
 import { runCalls } from './calls.js'
 import { summarize } from './compact.js'
-import { callsIn, userSays, type Conversation } from './conversation.js'
+import { callsIn, userMessage, type Conversation } from './conversation.js'
 import { contextTokensOf, modelStep, type Planner, type RecordedReply } from './model-step.js'
 import { NON_ANSWERS, type NonAnswer } from './non-answers.js'
 import type { AgentOptions } from './options.js'
 import { readResultTool, render } from './results.js'
 import type { ThreadStep } from './threads.js'
-import { ready, type ReadyTool } from './tool.js'
+import { prepareTool, type PreparedTool } from './tool.js'
 import { describeObjection, objectionTo } from './tool-admission.js'
 
 const DEFAULT_MAX_ROUNDS = 20
 /** The share of the context window at which a conversation is compacted. */
-const FULL = 0.9
-/** A conversation this short fills no real window, so a server is not asked for the size of its own. */
+const COMPACT_AT = 0.9
+/** A conversation this short cannot fill any real context window, so the server is not asked for its size. */
 const SHORT_TOKENS = 1200
 
-/** What an agent is set up with, apart from its prompt. */
-export interface Setup {
+/** An agent's configuration, apart from its prompt. */
+export interface AgentSetup {
   options: AgentOptions
-  tools: ReadyTool[]
+  tools: PreparedTool[]
   outputSchema?: JsonSchema
-  /** How the journal shows it: in no provider's format, and the same under any envelope. */
+  /** The journaled form: provider-neutral, and the same under any envelope. */
   summary: { system?: string; tools?: string[]; digest?: string }
 }
 
-interface Offer {
-  tools: ReadyTool[]
-  /** The estimate for all that is sent besides the messages. */
+interface OfferedTools {
+  tools: PreparedTool[]
+  /** Estimated tokens for everything that is sent besides the messages. */
   preamble: number
   canReadMore: boolean
 }
 
-/** One agent's side of a conversation: it asks the model, runs its calls, and tells it what it needs to know. */
+/** Drives one agent's conversation: calls the model, runs its tool calls, and queues notices for its next round. */
 export class AgentLoop {
-  /** The model steps that it has added to the conversation. Each is a round. */
+  /** The model steps that this agent has added to the conversation, one per round. */
   readonly steps: ThreadStep[] = []
   private notices: string[] = []
-  /** What was wrong with the latest reply, if it was an answer that was turned down. */
+  /** Why the latest reply was rejected as an answer, if it was. */
   private fault?: string
-  /** Whether the next reply is to be the answer, which lets more servers enforce its schema. */
+  /** Whether the next reply must be the final answer, which lets more servers enforce the output schema. */
   private mustAnswer = false
   private readonly seenCalls = new Set<string>()
-  private readonly allowed: ReadyTool[]
-  private offer?: Offer
+  private readonly allowed: PreparedTool[]
+  private cachedOffer?: OfferedTools
 
   constructor(
     private readonly agent: StepHandle,
-    private readonly setup: Setup,
+    private readonly setup: AgentSetup,
     private readonly conversation: Conversation,
   ) {
     this.allowed = setup.tools.filter(({ spec: { name } }) => {
@@ -62,7 +62,7 @@ export class AgentLoop {
     })
   }
 
-  /** Sends an answer back to the model with its next round. */
+  /** Rejects an answer. The model is told why in its next round. */
   reject(fault: string): void {
     this.fault = fault
     this.notices.push(`Your answer ${fault}\nReply again, with only the corrected JSON.`)
@@ -70,7 +70,7 @@ export class AgentLoop {
     this.mustAnswer = !this.mustAnswer
   }
 
-  /** Tells the model, with its next round, that its reply was no answer. */
+  /** Tells the model in its next round that its reply was not an answer. */
   askAgain(kind: NonAnswer): void {
     const { fault, advice } = NON_ANSWERS[kind]
     this.fault = fault
@@ -87,20 +87,20 @@ export class AgentLoop {
         ? { ...setup.summary, ...conversation.turnInput }
         : conversation.turnInput
       try {
-        const exchange = await modelStep('model', input, setup.options, this.plan)
-        this.take(exchange, preamble)
+        const reply = await modelStep('model', input, setup.options, this.plan)
+        this.addReply(reply, preamble)
         this.notices = []
-        return exchange
+        return reply
       } catch (error) {
-        // The overflow is a recorded failure, so a replay compacts at the same point whatever model it has.
+        // The overflow is a recorded failure, so a replay compacts at the same point whichever model it uses.
         if (codeOf(error) !== 'context_overflow' || !conversation.canCompact) throw error
-        this.take(await summarize(conversation, setup.options))
+        this.addReply(await summarize(conversation, setup.options))
       }
     }
   }
 
-  /** Runs the calls of a reply and adds their results. */
-  async answerCalls(reply: RecordedReply): Promise<void> {
+  /** Runs a reply's tool calls and adds their results to the conversation. */
+  async runToolCalls(reply: RecordedReply): Promise<void> {
     this.mustAnswer = false
     const outcomes = await runCalls(reply, this.offered.tools)
     this.conversation.addResults(outcomes)
@@ -128,44 +128,47 @@ export class AgentLoop {
     if (isLast && tools.length > 0)
       notices.push('This is your last round. Give your final answer now, and call no tools.')
 
-    const told = notices.map(userSays)
-    const inputTokens = conversation.estimate(priced.model.name, preamble) + estimateMessages(told)
-    const mayAsk = conversation.canCompact && inputTokens > SHORT_TOKENS
-    const window = mayAsk ? await contextTokensOf(priced, step) : (priced.model.contextTokens ?? Infinity)
-    if (inputTokens + Math.min(outputTokens, window / 4) > window * FULL && conversation.canCompact) {
+    const noticeMessages = notices.map(userMessage)
+    const inputTokens = conversation.estimate(priced.model.name, preamble) + estimateMessages(noticeMessages)
+    const shouldLookUpWindow = conversation.canCompact && inputTokens > SHORT_TOKENS
+    const window = shouldLookUpWindow ? await contextTokensOf(priced, step) : (priced.model.contextTokens ?? Infinity)
+    if (inputTokens + Math.min(outputTokens, window / 4) > window * COMPACT_AT && conversation.canCompact) {
       throw new StepbookError('context_overflow', `the conversation nearly fills the context of ${window} tokens.`)
     }
-    const messages = [...conversation.messages, ...told]
+    const messages = [...conversation.messages, ...noticeMessages]
     const { outputSchema, options } = setup
     const mustAnswer = (outputSchema && (this.mustAnswer || isLast)) || undefined
     const request = { system: options.system, messages, tools: specsOf(tools), outputSchema, mustAnswer }
     return { request, offered: tools, inputTokens, notices: notices.length > 0 ? notices : undefined }
   }
 
-  /** The tools on offer. The runner's own joins them once a result has been cut. */
-  private get offered(): Offer {
+  /** The tools offered to the model. `result.read` is added once a result has been truncated. */
+  private get offered(): OfferedTools {
     const { conversation, setup, agent } = this
-    const canReadMore = conversation.wholeTexts.size > 0
-    if (this.offer?.canReadMore === canReadMore) return this.offer
+    const canReadMore = conversation.fullResults.size > 0
+    if (this.cachedOffer?.canReadMore === canReadMore) return this.cachedOffer
 
-    const own = canReadMore ? [ready(readResultTool(conversation.wholeTexts))] : []
-    const tools = [...this.allowed, ...own.filter(({ spec }) => !objectionTo(spec.name, agent.run.settings.envelope))]
+    const builtIn = canReadMore ? [prepareTool(readResultTool(conversation.fullResults))] : []
+    const tools = [
+      ...this.allowed,
+      ...builtIn.filter(({ spec }) => !objectionTo(spec.name, agent.run.settings.envelope)),
+    ]
     const preamble = estimatePreamble({
       system: setup.options.system,
       tools: specsOf(tools),
       outputSchema: setup.outputSchema,
     })
-    return (this.offer = { tools, preamble, canReadMore })
+    return (this.cachedOffer = { tools, preamble, canReadMore })
   }
 
   private get maxRounds(): number {
     return this.setup.options.maxRounds ?? DEFAULT_MAX_ROUNDS
   }
 
-  private take(exchange: RecordedReply, preamble?: number): void {
-    this.steps.push(preamble === undefined ? { id: exchange.step } : { id: exchange.step, preamble })
+  private addReply(reply: RecordedReply, preamble?: number): void {
+    this.steps.push(preamble === undefined ? { id: reply.step } : { id: reply.step, preamble })
     this.fault = undefined
-    this.conversation.addExchange(exchange, preamble)
+    this.conversation.addModelOutput(reply, preamble)
   }
 
   private assertRoundLeft(): void {
@@ -177,6 +180,6 @@ export class AgentLoop {
   }
 }
 
-function specsOf(tools: readonly ReadyTool[]): ReadyTool['spec'][] {
+function specsOf(tools: readonly PreparedTool[]): PreparedTool['spec'][] {
   return tools.map(({ spec }) => spec)
 }

@@ -2,17 +2,17 @@ import type { z } from 'zod'
 import { StepbookError } from '../errors.js'
 import type { JsonSchema } from '../providers/index.js'
 import { checkOptions, currentStep, runStep, titleOf, type StepHandle } from '../run/index.js'
-import { AgentLoop, type Setup } from './agent-loop.js'
+import { AgentLoop, type AgentSetup } from './agent-loop.js'
 import { readAnswer } from './answer.js'
 import { callsIn, Conversation, textOf } from './conversation.js'
 import { agentOptionsSchema, type AgentOptions } from './options.js'
-import { bothForms } from './schemas.js'
+import { compileSchema } from './schemas.js'
 import { Threads, type ThreadWork } from './threads.js'
-import { ready } from './tool.js'
+import { prepareTool } from './tool.js'
 
 /**
- * Has a model work with tools until it answers. Gives the final text, or the value that the `output` schema types.
- * Every model call and tool call is a child step, so a resume goes on in mid-conversation.
+ * Runs a model with tools until it answers. Returns the final text, or a value that matches the `output` schema. Every
+ * model call and tool call is a child step, so a resume continues in mid-conversation.
  */
 export function agent<Schema extends z.core.$ZodType>(
   name: string,
@@ -23,7 +23,7 @@ export function agent(name: string, options: AgentOptions & { output?: undefined
 export function agent(name: string, options: AgentOptions): Promise<unknown> {
   checkOptions(agentOptionsSchema, options, titleOf('agent', name))
   const { thread, limits, workspace, sandbox } = options
-  const output = options.output && bothForms(options.output, `the output of agent ${name}`)
+  const output = options.output && compileSchema(options.output, `the output of agent ${name}`)
   const setup = setUp(options, output?.json)
   const { run } = currentStep()
   let work: ThreadWork | undefined
@@ -39,13 +39,13 @@ export function agent(name: string, options: AgentOptions): Promise<unknown> {
     sandbox,
     onSuccess: thread === undefined ? undefined : () => run.shared(Threads).commit(thread, work),
     async body({ prompt }, _context, step) {
-      const conversation = open(step, thread)
+      const conversation = openConversation(step, thread)
       const loop = new AgentLoop(step, setup, conversation)
       conversation.addPrompt(prompt)
       for (;;) {
         const reply = await loop.nextReply()
         if (callsIn(reply.parts).length > 0) {
-          await loop.answerCalls(reply)
+          await loop.runToolCalls(reply)
         } else if (reply.nonAnswer) {
           loop.askAgain(reply.nonAnswer)
         } else if (reply.stop !== 'pause') {
@@ -62,8 +62,8 @@ export function agent(name: string, options: AgentOptions): Promise<unknown> {
   })
 }
 
-function setUp(options: AgentOptions, outputSchema: JsonSchema | undefined): Setup {
-  const tools = (options.tools ?? []).map(ready)
+function setUp(options: AgentOptions, outputSchema: JsonSchema | undefined): AgentSetup {
+  const tools = (options.tools ?? []).map(prepareTool)
   const described = { tools: tools.map(({ identity }) => identity), outputSchema }
   const summary = {
     system: options.system,
@@ -73,7 +73,7 @@ function setUp(options: AgentOptions, outputSchema: JsonSchema | undefined): Set
   return { options, tools, outputSchema, summary }
 }
 
-function open(step: StepHandle, thread: string | undefined): Conversation {
+function openConversation(step: StepHandle, thread: string | undefined): Conversation {
   if (step.inherited.inCleanUp) throw new StepbookError('not_in_clean_up', 'an onStop handler may not call a model.')
   return thread === undefined ? new Conversation() : step.run.shared(Threads).open(thread, step)
 }

@@ -2,7 +2,7 @@ import { z } from 'zod'
 import { messageOf } from '../errors.js'
 import { describeIssues } from '../formats/typed.js'
 
-/** Reads a final answer as its schema asks, or says what is wrong with it. */
+/** Parses a final answer against its schema, or returns what is wrong with it. */
 export async function readAnswer(
   text: string,
   schema: z.core.$ZodType | undefined,
@@ -17,7 +17,7 @@ export async function readAnswer(
   return { fault }
 }
 
-/** The text as JSON; else its last code block; else what stands between its outermost brackets. */
+/** Parses the whole text as JSON, else its last code block, else the span between its outermost brackets. */
 function findJson(text: string): { value: unknown } | { error: string } {
   const fenced = [...text.matchAll(/```(?:json)?\s*\n([^]*?)```/g)].at(-1)?.[1]
   const bracketed = text.slice(text.search(/[[{]/), Math.max(text.lastIndexOf('}'), text.lastIndexOf(']')) + 1)

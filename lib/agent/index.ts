@@ -1,5 +1,5 @@
 export { agent } from './agent.js'
-export { callsIn, type Exchange, type TurnInput } from './conversation.js'
+export { callsIn, type ModelOutput, type TurnInput } from './conversation.js'
 export type { AgentOptions, Prompt } from './options.js'
 export { render } from './results.js'
-export { builtInTool, ready, tool, toolSchema, type Tool } from './tool.js'
+export { builtInTool, prepareTool, tool, toolSchema, type Tool } from './tool.js'

@@ -10,21 +10,22 @@ import {
 } from '../providers/index.js'
 import type { StepHandle } from '../run/index.js'
 
-/** One try of a model call, as the envelope accounts for it. */
+/** The budget accounting for one attempt of a model call. */
 export class Meter {
   private constructor(
     private readonly step: StepHandle,
     private readonly priced: PricedModel,
     readonly reservation: Reservation,
-    /** The cap that allows no longer reply than this one may have, if any does. */
-    readonly tightCap: StepbookError | undefined,
-    /** Its turn at the model, if that has limits on its requests. */
+    /** The error for the cap that prevents a longer reply than this reservation allows, if there is one. */
+    readonly limitingCap: StepbookError | undefined,
+    /** This call's rate-limit slot, if the model has rate limits. */
     readonly slot: Slot | undefined,
   ) {}
 
   /**
-   * Takes a slot of the model, and reserves a round, its input and its output. Waits if only other calls are in the way.
-   * It holds neither while it waits for the other: a crash would spend the reservation, and other runs need the slot.
+   * Acquires a rate-limit slot, and reserves one round with its input and output tokens. Waits if only calls in flight
+   * block the reservation. Holds neither while waiting for the other: a crash would spend the reservation, and other
+   * runs need the slot.
    */
   static async reserve(step: StepHandle, priced: PricedModel, inputTokens: number, wanted: number): Promise<Meter> {
     const { budget } = step.inherited
@@ -33,30 +34,30 @@ export class Meter {
       const usd = pricing.ceiling(inputTokens, outputTokens)
       return { rounds: 1, input_tokens: inputTokens, output_tokens: outputTokens, usd: usd && roundUsd(usd) }
     }
-    const place = new QueuePosition()
+    const position = new QueuePosition()
     try {
       for (;;) {
         const slot = throttle && (await throttle(step.signal))
         step.signal.throwIfAborted()
         const usdLeft = roundUsd(budget.remaining('usd'))
-        const most = Math.min(wanted, budget.remaining('output_tokens'))
-        const affordable = largest(most, (tokens) => (needFor(tokens).usd ?? 0) <= usdLeft)
+        const max = Math.min(wanted, budget.remaining('output_tokens'))
+        const affordable = largestFitting(max, (tokens) => (needFor(tokens).usd ?? 0) <= usdLeft)
         const allowance = Math.max(affordable, model.minOutputTokens ?? 1)
         const need = needFor(allowance)
 
         const excess = budget.errorIfOverSpent(need, step.id)
         if (excess) throw excess
-        const line = budget.queueFor(need)
-        if (!line) {
-          const tightCap = budget.errorIfOverSpent(needFor(allowance + 1), step.id)
-          return new Meter(step, priced, budget.reserve(need), tightCap, slot)
+        const queue = budget.queueFor(need)
+        if (!queue) {
+          const limitingCap = budget.errorIfOverSpent(needFor(allowance + 1), step.id)
+          return new Meter(step, priced, budget.reserve(need), limitingCap, slot)
         }
         slot?.release()
-        if (budget.queueFor({ output_tokens: allowance, usd: need.usd })) warnOfWait(step, allowance)
-        await place.wait(line, step.signal)
+        if (budget.queueFor({ output_tokens: allowance, usd: need.usd })) warnAboutWait(step, allowance)
+        await position.wait(queue, step.signal)
       }
     } finally {
-      place.leave()
+      position.leave()
     }
   }
 
@@ -78,7 +79,7 @@ export class Meter {
     })
   }
 
-  /** A request that was rejected is free. One whose end never arrived is left to spend its whole reservation. */
+  /** A rejected request is free. One that never reported its end is left to spend its whole reservation. */
   settleFailure(error: unknown): void {
     if (!(error instanceof ModelError)) return
     if (error.failure.usage) this.settle(error.failure.usage)
@@ -106,17 +107,17 @@ export class Meter {
   }
 }
 
-function warnOfWait(step: StepHandle, allowance: number): void {
+function warnAboutWait(step: StepHandle, allowance: number): void {
   const message =
     `Model calls are waiting for each other: each reserves up to ${allowance} output tokens, and those in flight hold ` +
     'what is left of a cap, which a crash would spend. Give the agent a smaller maxOutputTokens, or raise the cap.'
   step.warnOnce('calls_held_back', message)
 }
 
-/** The largest whole number up to `most` that fits, given that all below a fitting one do. 0 if none does. */
-function largest(most: number, fits: (value: number) => boolean): number {
-  if (fits(most)) return most
-  let [low, high] = [0, most]
+/** The largest integer up to `max` that fits, or 0 if none does. `fits` must be monotonic. */
+function largestFitting(max: number, fits: (value: number) => boolean): number {
+  if (fits(max)) return max
+  let [low, high] = [0, max]
   while (high - low > 1) {
     const middle = Math.floor((low + high) / 2)
     if (fits(middle)) low = middle

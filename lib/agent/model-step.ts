@@ -2,46 +2,46 @@ import { Refusal, StepbookError } from '../errors.js'
 import { clip } from '../formats/phrases.js'
 import { ModelError, type ModelRequest, type PlayedReply, type PricedModel, type Reply } from '../providers/index.js'
 import { encode, runStep, unknownPrice, type StepContext, type StepHandle } from '../run/index.js'
-import { callsIn, textOf, type Exchange } from './conversation.js'
+import { callsIn, textOf, type ModelOutput } from './conversation.js'
 import { Meter } from './meter.js'
 import { NON_ANSWERS, nonAnswerOf, type NonAnswer } from './non-answers.js'
 import type { AgentOptions } from './options.js'
 import { repairCalls } from './repair.js'
-import type { ReadyTool } from './tool.js'
+import type { PreparedTool } from './tool.js'
 
 const DEFAULT_RETRIES = 4
 const DEFAULT_OUTPUT_TOKENS = 8192
-const STRAGGLER_MS = 1500
+const ABORT_GRACE_MS = 1500
 
-/** A call as it is worked out just before it is sent. A replay has no need of it. */
-export interface Plan extends Pick<Exchange, 'notices' | 'kept'> {
+/** A model call, computed just before it is sent. A replay does not need it. */
+export interface CallPlan extends Pick<ModelOutput, 'notices' | 'kept'> {
   request: Pick<ModelRequest, 'system' | 'messages' | 'tools' | 'outputSchema' | 'mustAnswer'>
   /** The tools that the request describes. */
-  offered: readonly ReadyTool[]
+  offered: readonly PreparedTool[]
   inputTokens: number
 }
 
-/** Works out each try of a call, once its model and the longest reply that it may want are known. */
-export type Planner = (step: StepHandle, model: PricedModel, outputTokens: number) => Promise<Plan>
+/** Plans each attempt of a call, once its model and its output token limit are known. */
+export type Planner = (step: StepHandle, model: PricedModel, outputTokens: number) => Promise<CallPlan>
 
 /** The output of a model step, with that step's id. */
-export type RecordedReply = Exchange & { step: string }
+export type RecordedReply = ModelOutput & { step: string }
 
-/** Calls the model as a step: reserved before it is sent, retried if it may pass, and settled by the provider's figures. */
+/** Calls the model as a step: reserves budget first, retries transient errors, and settles with the reported usage. */
 export async function modelStep(
   name: string,
   input: object,
   options: AgentOptions,
   planner: Planner,
 ): Promise<RecordedReply> {
-  let admitted: { priced: PricedModel; plan: Plan; meter: Meter } | undefined
+  let admitted: { priced: PricedModel; plan: CallPlan; meter: Meter } | undefined
   let id = name
 
-  const exchange = await runStep({
+  const output = await runStep({
     name,
     kind: 'model',
     input,
-    onId: (given) => (id = given),
+    onId: (stepId) => (id = stepId),
     retries: options.retries ?? DEFAULT_RETRIES,
     retryAfter: (error) =>
       error instanceof ModelError && error.failure.transient && (error.failure.retryAfterSeconds ?? 0),
@@ -56,12 +56,12 @@ export async function modelStep(
       return admitted.meter.reservation
     },
 
-    async body(_input, context, step): Promise<Exchange> {
+    async body(_input, context, step): Promise<ModelOutput> {
       if (!admitted) throw new Error('a model call was not admitted')
       const { priced, plan, meter } = admitted
       const reply = await generate(priced, plan, meter, options, context, step)
       assertUsable(reply, meter, step)
-      // This refuses, by their path, arguments that are nested too deeply for any code to walk.
+      // Rejects arguments that are nested too deeply to traverse, and names their path.
       for (const { input } of callsIn(reply.parts)) encode(input, 'arguments', step.id)
       const nonAnswer = checkAnswer(reply, plan, step)
       const parts = await repairCalls(reply.parts, plan.offered, step)
@@ -69,10 +69,10 @@ export async function modelStep(
       return { model: priced.model.name, notices: plan.notices, parts, stop, usage, nonAnswer, kept: plan.kept }
     },
   })
-  return { ...exchange, step: id }
+  return { ...output, step: id }
 }
 
-/** The size of the model's context window, as the user, the price list or else its server gives it. */
+/** The size of the model's context window, from the user's setting, else the price list, else the server. */
 export async function contextTokensOf({ model, pricing }: PricedModel, { signal }: StepHandle): Promise<number> {
   return model.contextTokens ?? pricing.contextTokens ?? (await model.askContextTokens?.(signal)) ?? Infinity
 }
@@ -91,7 +91,7 @@ async function usableModel(step: StepHandle, options: AgentOptions): Promise<Pri
 
 async function generate(
   { model }: PricedModel,
-  plan: Plan,
+  plan: CallPlan,
   meter: Meter,
   { effort, providerFields }: AgentOptions,
   { signal, attempt }: StepContext,
@@ -127,15 +127,15 @@ async function generate(
 function unlessAborted(reply: Promise<Reply>, signal: AbortSignal): Promise<Reply> {
   return new Promise((resolve, reject) => {
     Promise.resolve(reply).then(resolve, reject)
-    signal.addEventListener('abort', () => setTimeout(reject, STRAGGLER_MS, signal.reason).unref(), { once: true })
+    signal.addEventListener('abort', () => setTimeout(reject, ABORT_GRACE_MS, signal.reason).unref(), { once: true })
   })
 }
 
-/** A refusal, or an answer that was cut off, is not an answer. What did arrive is kept on the error. */
+/** Throws if the model refused or its answer was truncated. The partial reply is kept on the error. */
 function assertUsable({ parts, stop, usage }: Reply, meter: Meter, step: StepHandle): void {
   if (stop === 'refusal') {
-    const said = textOf(parts) && `: "${clip(textOf(parts), 300)}"`
-    const message = `the model refused at ${step.id}${said}. Change the prompt, or resume with another --model.`
+    const quoted = textOf(parts) && `: "${clip(textOf(parts), 300)}"`
+    const message = `the model refused at ${step.id}${quoted}. Change the prompt, or resume with another --model.`
     throw Object.assign(new StepbookError('refusal', message), { partial: parts })
   }
   if (callsIn(parts).length > 0) return
@@ -149,12 +149,15 @@ function assertUsable({ parts, stop, usage }: Reply, meter: Meter, step: StepHan
     const message =
       `the answer at ${step.id} was cut off at ${meter.allowance} output tokens, which reasoning also spends. ` +
       "Raise the agent's maxOutputTokens, and if need be the envelope's max_output_tokens."
-    throw Object.assign(meter.tightCap ?? new StepbookError('truncated', message), { partial: parts })
+    throw Object.assign(meter.limitingCap ?? new StepbookError('truncated', message), { partial: parts })
   }
 }
 
-/** Warns of a finished reply that has neither calls nor an answer, and returns its kind. A summary gets no second try. */
-function checkAnswer({ parts, stop }: Reply, { request, kept }: Plan, step: StepHandle): NonAnswer | undefined {
+/**
+ * Warns about a finished reply that has neither tool calls nor an answer, and returns its kind. An empty summary throws
+ * instead.
+ */
+function checkAnswer({ parts, stop }: Reply, { request, kept }: CallPlan, step: StepHandle): NonAnswer | undefined {
   if (kept !== undefined && textOf(parts).trim() === '') {
     throw new StepbookError('empty_summary', `the model gave no summary at ${step.id}. Resume to ask it again.`)
   }

@@ -1,8 +1,8 @@
-// Replies that call no tool, and yet are no answer.
+// Replies that call no tool but are not an answer either.
 import { jsonIn } from '../formats/json.js'
 import { wireName, type ModelRequest } from '../providers/index.js'
 
-/** For each kind: the warning for the user, what was wrong with it, and what the model is asked to do. */
+/** For each kind: the warning for the user, and the fault and advice that are sent to the model. */
 export const NON_ANSWERS = {
   empty_reply: {
     warning: 'The model ended with an empty answer, and is asked again.',
@@ -12,7 +12,7 @@ export const NON_ANSWERS = {
   },
   call_as_text: {
     warning:
-      'The model wrote a tool call as text, and is asked again. If that goes on, check the chat template and the ' +
+      'The model wrote a tool call as text, and is asked again. If this continues, check the chat template and the ' +
       'tool parser of its server.',
     fault: 'held a tool call as plain text, so no tool ran.',
     advice: 'Make a real tool call, or give your final answer with no call in it.',
@@ -22,22 +22,22 @@ export const NON_ANSWERS = {
 export type NonAnswer = keyof typeof NON_ANSWERS
 
 /** How the chat formats of Hermes, Qwen, Mistral, Llama, Kimi, DeepSeek, gpt-oss, Gemini and Claude open a call. */
-const CALL_MARK =
+const CALL_MARKER =
   /<(tool|function)_calls?>|<function[= ]|<invoke name=|\[TOOL_CALLS\]|<\|(python_tag|tool_call\w*)\|>|<｜(tool▁call|DSML)|\bto=functions\.|^```tool_(code|call)/m
 const CODE = /^```(?!tool_)[^]*?^```|`[^`\n]+`/gm
 const JSON_NAME = /"name": ?"(?:(?:functions|default_api)[.:])?([^"\n]{1,128})"/g
 const PYTHON_CALL = /^\[?([\w.-]{1,128})\([^]*\)\]?$/
 const ARGUMENT_KEYS = ['arguments', 'parameters', 'args', 'input']
 
-type Asked = Pick<ModelRequest, 'tools' | 'outputSchema'>
+type RequestShape = Pick<ModelRequest, 'tools' | 'outputSchema'>
 
-/** Why the text of a reply with no calls is not an answer, if it is not. */
-export function nonAnswerOf(text: string, asked: Asked): NonAnswer | undefined {
+/** Classifies the text of a reply that has no tool calls. Returns undefined if it is an answer. */
+export function nonAnswerOf(text: string, request: RequestShape): NonAnswer | undefined {
   if (text.trim() === '') return 'empty_reply'
-  return asked.tools.length > 0 && holdsCall(text.trim(), asked) ? 'call_as_text' : undefined
+  return request.tools.length > 0 && containsCall(text.trim(), request) ? 'call_as_text' : undefined
 }
 
-function holdsCall(text: string, { tools, outputSchema }: Asked): boolean {
+function containsCall(text: string, { tools, outputSchema }: RequestShape): boolean {
   const names = new Set(tools.flatMap(({ name }) => [name, wireName(name)]))
   const isOffered = (name = ''): boolean => names.has(name)
 
@@ -47,9 +47,9 @@ function holdsCall(text: string, { tools, outputSchema }: Asked): boolean {
   if (hasArguments && [...text.matchAll(JSON_NAME)].some(([, name]) => isOffered(name))) return true
   if (jsonIn(text) !== undefined) return false
 
-  // An answer may speak of these marks. It then quotes them as code, or names no tool after them.
+  // An answer may mention these markers. It then quotes them as code, or names no tool after them.
   const prose = text.replace(CODE, '')
-  const at = prose.search(CALL_MARK)
+  const at = prose.search(CALL_MARKER)
   const words = at < 0 ? [] : prose.slice(at).split(/[^\w.-]+|\.(?!\w)|\b(?:functions|default_api)\./)
   return at === 0 || words.some(isOffered) || isOffered(PYTHON_CALL.exec(text)?.[1])
 }

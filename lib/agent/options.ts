@@ -12,32 +12,32 @@ import {
 } from '../run/index.js'
 import { toolSchema, type Tool } from './tool.js'
 
-/** A message of a prompt. Only the user's may hold images. */
+/** One message of a prompt. Only user messages may contain images. */
 type PromptMessage = { role: 'user'; content: string | Content[] } | { role: 'assistant'; content: string }
 
-/** The user's words, or a conversation that ends with them. */
+/** A user message as text, or a conversation that ends with a user message. */
 export type Prompt = string | PromptMessage[]
 
-/** What `agent()` takes. */
+/** Options for `agent()`. */
 export interface AgentOptions extends ScopeOptions {
   prompt: Prompt
   system?: string
-  /** Those that the envelope does not allow are not offered. */
+  /** Tools that the envelope does not allow are not offered to the model. */
   tools?: readonly Tool[]
-  /** The schema of the answer. An answer that does not fit goes back to the model, which costs a round. */
+  /** The schema of the answer. An invalid answer is sent back to the model, which costs a round. */
   output?: z.core.$ZodType | JsonSchema
-  /** Default: the run's. */
+  /** Default: the run's model. */
   model?: ModelChoice
   /** Agents that name the same thread continue one conversation, one at a time. */
   thread?: string
-  /** The most model calls that this agent may make. Default 20. */
+  /** The maximum number of model calls for this agent. Default 20. */
   maxRounds?: number
-  /** The most that one reply may take. Default: the lesser of 8,192 and a quarter of the envelope's output cap. */
+  /** The output token limit per reply. Default: the lesser of 8,192 and a quarter of the envelope's output cap. */
   maxOutputTokens?: number
   effort?: Effort
-  /** Fields for the request's body that only this provider knows. They cannot lift the output cap. */
+  /** Provider-specific fields for the request body. They cannot raise the output cap. */
   providerFields?: Record<string, unknown>
-  /** For each model call that fails in a way that may pass. Default 4. */
+  /** Retries for each model call that fails with a transient error. Default 4. */
   retries?: Retries
   /** Tightens the envelope's sandbox for this agent's commands. */
   sandbox?: SandboxSettings
@@ -64,7 +64,7 @@ const promptSchema = z.union(
           z.strictObject({ role: z.literal('assistant'), content: text }),
         ]),
       )
-      .refine((messages) => messages.at(-1)?.role === 'user', "it must end with a message of the user's"),
+      .refine((messages) => messages.at(-1)?.role === 'user', 'it must end with a user message'),
   ],
   "it must be text, or a list of { role: 'user' or 'assistant', content }",
 )

@@ -1,5 +1,5 @@
-// Mistakes in a call that have only one reading. They are fixed before the reply is journaled, so a replay never
-// depends on what this version would fix.
+// Repairs unambiguous mistakes in tool calls. This happens before the reply is journaled, so a replay never depends on
+// what this version would repair.
 import { isDeepStrictEqual } from 'node:util'
 import { z } from 'zod'
 import type { Envelope } from '../envelope.js'
@@ -8,21 +8,21 @@ import { branchesOf, mergedObject } from '../formats/json-schema.js'
 import { clip } from '../formats/phrases.js'
 import type { JsonSchema, Part, ToolCall } from '../providers/index.js'
 import type { StepHandle } from '../run/index.js'
-import { toolNamed, type ReadyTool } from './tool.js'
+import { findTool, type PreparedTool } from './tool.js'
 import { objectionTo } from './tool-admission.js'
 
-/** What chat formats put around a tool's name, and servers fail to take off: `functions.save:0`, `save<|channel|>…`. */
-const DEBRIS = /^\s*(?:(?:to=)?(?:functions|default_api)[.:])?(?<name>.*?)(?::\d+)?\s*(?:<\|.*)?$/s
+/** Chat-format markup that servers fail to strip from a tool name: `functions.save:0`, `save<|channel|>…`. */
+const NAME_MARKUP = /^\s*(?:(?:to=)?(?:functions|default_api)[.:])?(?<name>.*?)(?::\d+)?\s*(?:<\|.*)?$/s
 
-/** A reply's parts, with the names and arguments of its calls repaired. Each repair gives a warning. */
-export async function repairCalls(parts: Part[], tools: readonly ReadyTool[], step: StepHandle): Promise<Part[]> {
+/** Returns a reply's parts with tool names and arguments repaired. Each repair emits a warning. */
+export async function repairCalls(parts: Part[], tools: readonly PreparedTool[], step: StepHandle): Promise<Part[]> {
   const repair = async (call: ToolCall): Promise<ToolCall> => {
     const name = repairedName(call.name, tools, step.run.settings.envelope)
     if (name !== call.name) {
       const message = `The model called "${clip(call.name, 128)}", which was read as ${name}.`
       step.warnOnce('tool_name_repaired', message, call.name)
     }
-    const tool = toolNamed(name, tools)
+    const tool = findTool(name, tools)
     const input = tool && call.malformed === undefined ? await repairedInput(call.input, tool) : call.input
     if (input !== call.input) {
       const message = `The model gave ${name} arguments of the wrong type, which were converted: ${clip(JSON.stringify(call.input), 200)}`
@@ -35,22 +35,22 @@ export async function repairCalls(parts: Part[], tools: readonly ReadyTool[], st
   return repaired
 }
 
-/** Only a name that the envelope does not know is touched, and only to give one that is offered or forbidden. */
-function repairedName(given: string, tools: readonly ReadyTool[], envelope: Envelope): string {
-  const bare = DEBRIS.exec(given)?.groups?.name ?? given
+/** Repairs only a name that the envelope does not list, and only into one that is offered or forbidden. */
+function repairedName(given: string, tools: readonly PreparedTool[], envelope: Envelope): string {
+  const bare = NAME_MARKUP.exec(given)?.groups?.name ?? given
   if (bare === given || objectionTo(given, envelope)?.rule !== 'unnamed') return given
-  return toolNamed(bare, tools)?.spec.name ?? (objectionTo(bare, envelope)?.rule === 'forbidden' ? bare : given)
+  return findTool(bare, tools)?.spec.name ?? (objectionTo(bare, envelope)?.rule === 'forbidden' ? bare : given)
 }
 
-/** Arguments that the tool takes as they are stay so: its schema may do conversions of its own. */
-async function repairedInput(given: unknown, { spec, validator }: ReadyTool): Promise<unknown> {
+/** Arguments that already validate are left unchanged, since the tool's schema may do its own conversions. */
+async function repairedInput(given: unknown, { spec, validator }: PreparedTool): Promise<unknown> {
   const converted = convert(given, spec.schema, spec.schema)
   if (isDeepStrictEqual(converted, given)) return given
   const parsed = await z.safeParseAsync(validator, structuredClone(given)).catch(() => undefined)
   return parsed?.success ? given : converted
 }
 
-/** Reads text as JSON where the schema allows no text, and drops a null where it allows only absence. */
+/** Parses a string as JSON where the schema allows no string, and drops a null from an optional, non-nullable field. */
 function convert(given: unknown, schema: unknown, root: JsonSchema): unknown {
   const branches = branchesOf(schema, root)
   const parsed = typeof given === 'string' && !allows(branches, given) ? jsonIn(given) : undefined
@@ -75,7 +75,7 @@ function itemOf({ prefixItems, items }: JsonSchema, index: number): unknown {
   return (Array.isArray(prefixItems) ? prefixItems[index] : undefined) ?? items
 }
 
-/** Whether any of these schemas takes a value of this type. */
+/** Whether any of these schemas accepts a value of this type. */
 function allows(branches: JsonSchema[], value: unknown): boolean {
   return branches.some((branch) => {
     const listed = 'const' in branch ? [branch.const] : Array.isArray(branch.enum) ? branch.enum : undefined

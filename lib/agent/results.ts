@@ -5,9 +5,9 @@ import type { Content } from '../providers/index.js'
 import { contentSchema } from './options.js'
 import { builtInTool, type Tool } from './tool.js'
 
-/** A tool's result is shown to the model whole up to this many characters. */
+/** A tool result longer than this many characters is truncated for the model. */
 export const RESULT_CHARACTERS = 24_000
-/** The name of the runner's own tool, which reads the rest of a result that was cut. */
+/** The name of the built-in tool that reads the rest of a truncated result. */
 export const READ_RESULT = 'result.read'
 
 /** How a tool's step ended. */
@@ -15,7 +15,7 @@ export type ToolOutcome = { step: string } & ({ output: unknown } | { error: unk
 
 const contentsSchema = z.union([contentSchema.transform((part) => [part]), z.array(contentSchema).min(1)])
 
-/** A result as text and images, whole. */
+/** Converts a tool's outcome to text and images, without truncation. */
 export function render(outcome: ToolOutcome): { text: string; images: Content[] } {
   if ('error' in outcome) return { text: `Error: ${messageOf(outcome.error)}`, images: [] }
   const { output } = outcome
@@ -30,31 +30,31 @@ export function render(outcome: ToolOutcome): { text: string; images: Content[] 
   }
 }
 
-/** Text cut to its head and tail, with a notice between them. */
-export function headAndTail(text: string, most: number, notice: (from: number, to: number) => string): string {
-  if (text.length <= most) return text.toWellFormed()
-  const from = Math.ceil(most / 2)
-  const to = text.length - (most - from)
+/** Truncates text to its head and tail, with a notice between them. */
+export function headAndTail(text: string, maxLength: number, notice: (from: number, to: number) => string): string {
+  if (text.length <= maxLength) return text.toWellFormed()
+  const from = Math.ceil(maxLength / 2)
+  const to = text.length - (maxLength - from)
   return `${text.slice(0, from)}\n[${notice(from, to)}]\n${text.slice(to)}`.toWellFormed()
 }
 
-/** A result as the model is shown it: whole, or cut with a notice that says how to read the rest. */
-export function cutResult(text: string, step: string): string {
+/** A result as the model sees it: in full, or truncated with a notice that says how to read the rest. */
+export function truncateResult(text: string, step: string): string {
   return headAndTail(text, RESULT_CHARACTERS, (from, to) => {
     const call = JSON.stringify({ step, offset: from })
     return `Characters ${from} to ${to} of ${text.length} are left out. To read them, call ${READ_RESULT} with ${call}.`
   })
 }
 
-/** The runner's own tool for the part of a result that was cut. It shows only what this conversation's calls gave. */
-export function readResultTool(wholeTexts: ReadonlyMap<string, string>): Tool {
+/** The built-in tool that reads the rest of a truncated result. It sees only this conversation's results. */
+export function readResultTool(fullResults: ReadonlyMap<string, string>): Tool {
   return builtInTool({
     name: READ_RESULT,
     description: 'Read more of a tool result that was cut short.',
     input: z.object({ step: z.string(), offset: z.int().min(0).describe('The character to start at') }),
     readOnly: true,
     run({ step, offset }) {
-      const text = wholeTexts.get(step)
+      const text = fullResults.get(step)
       if (text === undefined) throw new StepbookError('unknown_step', `no result of ${step} was cut short.`)
       const end = offset + RESULT_CHARACTERS - 200
       const more = end < text.length ? `\n[This goes on at offset ${end}, of ${text.length}.]` : ''

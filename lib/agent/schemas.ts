@@ -4,11 +4,12 @@ import { isObject } from '../formats/json.js'
 import { isZodSchema, toJsonSchema } from '../formats/typed.js'
 import type { JsonSchema } from '../providers/index.js'
 
-/** A JSON Schema that has none of these takes any value. */
-const TELLING = /^(type|properties|additionalProperties|required|items|enum|const|\$ref|anyOf|oneOf|allOf|not)$/
-const REMARKS = /^(\$schema|\$id|\$comment|title|description)$/
+/** A JSON Schema with none of these keywords accepts any value. */
+const CONSTRAINT_KEYWORDS =
+  /^(type|properties|additionalProperties|required|items|enum|const|\$ref|anyOf|oneOf|allOf|not)$/
+const ANNOTATION_KEYWORDS = /^(\$schema|\$id|\$comment|title|description)$/
 
-/** What no JSON can be, and what to write instead. */
+/** Zod types that JSON cannot represent, and what to use instead. */
 const NOT_IN_JSON = new Map([
   ['date', 'z.iso.datetime() or z.coerce.date()'],
   ['bigint', 'z.coerce.bigint()'],
@@ -16,13 +17,13 @@ const NOT_IN_JSON = new Map([
   ['set', 'z.array()'],
 ])
 
-/** A schema as a model is shown it, and as values are checked against it. Throws `bad_option` if it is of no use. */
-export function bothForms(
+/** Returns a schema as JSON Schema for the model and as a zod validator. Throws `bad_option` if it is unusable. */
+export function compileSchema(
   schema: z.core.$ZodType | JsonSchema,
   what: string,
 ): { json: JsonSchema; validator: z.core.$ZodType } {
   try {
-    if (isZodSchema(schema)) return { json: forModel(schema), validator: schema }
+    if (isZodSchema(schema)) return { json: toModelSchema(schema), validator: schema }
     assertJsonSchema(schema)
     return { json: schema, validator: z.fromJSONSchema(schema) }
   } catch (error) {
@@ -32,31 +33,31 @@ export function bothForms(
 
 function assertJsonSchema(schema: JsonSchema): void {
   if ('_def' in schema) throw new Error('it is from zod 3. Use the z that stepbook exports')
-  if (holdsZod(schema)) throw new Error('it is a plain object that holds zod schemas. Wrap its fields in z.object()')
-  const keys = Object.keys(schema).filter((key) => !REMARKS.test(key))
-  if (keys.length > 0 && !keys.some((key) => TELLING.test(key))) {
+  if (containsZod(schema)) throw new Error('it is a plain object that holds zod schemas. Wrap its fields in z.object()')
+  const keys = Object.keys(schema).filter((key) => !ANNOTATION_KEYWORDS.test(key))
+  if (keys.length > 0 && !keys.some((key) => CONSTRAINT_KEYWORDS.test(key))) {
     throw new Error('it has no "type", so any value would fit. Write it with z.object(), or as a JSON Schema')
   }
 }
 
-function holdsZod(value: unknown): boolean {
-  return isZodSchema(value) || ((isObject(value) || Array.isArray(value)) && Object.values(value).some(holdsZod))
+function containsZod(value: unknown): boolean {
+  return isZodSchema(value) || ((isObject(value) || Array.isArray(value)) && Object.values(value).some(containsZod))
 }
 
 /**
- * Refuses a schema that no JSON can fit, for which a model would be asked until its rounds ran out. A union or a
- * `z.preprocess` may have another way in.
+ * Converts to JSON Schema. Rejects a schema that no JSON value can match, since the model would be asked again until
+ * its rounds ran out. A union or a `z.preprocess` may still accept JSON some other way.
  */
-function forModel(schema: z.core.$ZodType): JsonSchema {
-  const unfit: string[] = []
+function toModelSchema(schema: z.core.$ZodType): JsonSchema {
+  const nonJsonTypes: string[] = []
   let isPreprocessed = false
   const json = toJsonSchema(schema, ({ zodSchema, path }) => {
     const { def } = zodSchema._zod
     isPreprocessed ||= def.type === 'pipe' && def.in._zod.def.type === 'transform'
-    const hasWayIn = ('coerce' in def && def.coerce) || path.includes('anyOf') || path.includes('oneOf')
-    if (NOT_IN_JSON.has(def.type) && !hasWayIn) unfit.push(def.type)
+    const mayAcceptJson = ('coerce' in def && def.coerce) || path.includes('anyOf') || path.includes('oneOf')
+    if (NOT_IN_JSON.has(def.type) && !mayAcceptJson) nonJsonTypes.push(def.type)
   })
-  const [type] = unfit
+  const [type] = nonJsonTypes
   if (type === undefined || isPreprocessed) return json
   throw new Error(`a model writes JSON, which z.${type}() never takes. Use ${NOT_IN_JSON.get(type)}`)
 }

@@ -5,25 +5,25 @@ import { wireName, type ToolCall } from '../providers/index.js'
 import type { StepHandle } from '../run/index.js'
 import { READ_RESULT } from './results.js'
 
-/** Why the envelope rules out this tool, if it does. The runner's own needs no naming, but can be forbidden. */
+/** Why the envelope disallows this tool, if it does. `result.read` need not be listed, but can be forbidden. */
 export function objectionTo(name: string, envelope: Envelope): ToolObjection | undefined {
   return toolObjection({ ...envelope, allowed_tools: [...envelope.allowed_tools, READ_RESULT] }, name, wireName)
 }
 
-/** An objection in words. */
+/** Formats an objection for an error or warning message. */
 export function describeObjection({ rule, tool }: ToolObjection): string {
   const why = rule === 'unnamed' ? 'allowed_tools does not name' : 'forbidden_tools rules out'
   return `${clip(`${rule} tool: ${tool}`, 200)}, which ${why}`
 }
 
-/** Whether this is the error of this agent's reply whose calls did not fit under `limits`. It ends the agent. */
+/** Whether this error means that a batch of this agent's tool calls exceeded `limits`. It ends the agent. */
 export function isRefusedBatch(error: unknown, agent: string): boolean {
   return isObject(error) && error.callsOf === agent
 }
 
 /**
- * Checks the calls of one reply together, so that none runs unless all are legal and all fit. It does so when the first
- * of them is about to run: a resume replays the finished ones, and asks only for the rest.
+ * Admits the tool calls of one reply as a batch: none runs unless all are allowed and all fit the budget. The check
+ * happens when the first call is about to run, so a resume replays finished calls and reserves only for the rest.
  */
 export class ToolAdmission {
   private readonly unfinished: Set<ToolCall>
@@ -32,7 +32,7 @@ export class ToolAdmission {
   constructor(
     private readonly agent: StepHandle,
     calls: readonly ToolCall[],
-    /** Calls that get an error result, and are no breach, if the envelope does not name their tool. */
+    /** Calls that get an error result, instead of causing a breach, if the envelope does not list their tool. */
     private readonly excused: readonly ToolCall[],
   ) {
     this.unfinished = new Set(calls)
@@ -46,14 +46,14 @@ export class ToolAdmission {
       if (!objection || (objection.rule === 'unnamed' && this.excused.includes(call))) continue
       throw new Breach(`${describeObjection(objection)}, at step ${stepId}`, stepId)
     }
-    const obstacle = inherited.budget.errorIfOverCommitted({ tool_calls: this.unfinished.size }, stepId)
-    if (obstacle) throw Object.assign(obstacle, { callsOf: this.agent.id })
+    const overLimit = inherited.budget.errorIfOverCommitted({ tool_calls: this.unfinished.size }, stepId)
+    if (overLimit) throw Object.assign(overLimit, { callsOf: this.agent.id })
 
     this.reservations = [...this.unfinished].map(() => inherited.budget.reserve({ tool_calls: 1 }))
     signal.addEventListener('abort', this.close)
   }
 
-  /** The reservation for one call. A tool that only goes on after waiting for a person has been paid for. */
+  /** Returns the reservation for one call. A tool that resumes after waiting for a person was already charged. */
   admit(call: ToolCall, step: StepHandle): Reservation | undefined {
     const inner = [...(step.past?.descendants(({ result }) => !result) ?? [])]
     if (inner.some(({ kind, result, optional }) => kind === 'ask' && !result && !optional)) return this.finish(call)
@@ -65,7 +65,7 @@ export class ToolAdmission {
     this.unfinished.delete(call)
   }
 
-  /** Gives back what was reserved for calls that never started. */
+  /** Releases the reservations of calls that never started. */
   readonly close = (): void => {
     for (const reservation of this.reservations?.splice(0) ?? []) reservation.settle(NO_SPEND)
     this.agent.signal.removeEventListener('abort', this.close)

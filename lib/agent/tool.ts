@@ -3,34 +3,34 @@ import { StepbookError } from '../errors.js'
 import { isObject } from '../formats/json.js'
 import { wireName, type JsonSchema, type ToolSpec } from '../providers/index.js'
 import { callback, checkOptions, onceSchema, seconds, type Recover, type StepContext } from '../run/index.js'
-import { bothForms } from './schemas.js'
+import { compileSchema } from './schemas.js'
 
-/** Holds the description that one of Stepbook's own tools came with. */
-const OWN_DESCRIPTION = Symbol('own description')
+/** Holds a built-in tool's original description. */
+const BUILT_IN_DESCRIPTION = Symbol('own description')
 /**
- * What the model is told of the arguments of Stepbook's own tools, by their schemas. It is not in the schemas, since a
- * resume compares those where a flow has reworded a tool or borrowed its input.
+ * Argument descriptions of built-in tools, keyed by input schema. They are kept out of the schemas because a resume
+ * compares the schema when a flow has reworded a tool or reused its input.
  */
 const argumentNotes = new WeakMap<object, Record<string, string>>()
 
 /** Something that a model may call. It is a plain object, so `{ ...git.commit, approve: true }` is a tool too. */
 export interface Tool<Input = never, Output = unknown> {
-  /** The name that the envelope allows it by. */
+  /** The name that the envelope's tool lists refer to. */
   name: string
   description: string
   /** A zod schema or a JSON Schema, of an object. */
   input: z.core.$ZodType | JsonSchema
-  /** Gives text, data or images. What it throws goes to the model as an error result. */
+  /** Returns text, data or images. An error that it throws is sent to the model as an error result. */
   run: (input: Input, context: StepContext) => Output | Promise<Output>
   /** Default 600. */
   timeoutSeconds?: number
-  /** As for a step: a call that was cut off is not repeated on a guess. */
+  /** As for a step: an interrupted call that may already have run is not repeated automatically. */
   once?: boolean | { recover: Recover<Input, Output> }
-  /** Whether a call waits for a person's approval. A function must give the same verdict on a resume. */
+  /** Whether a call waits for a person's approval. A function must return the same result on a resume. */
   approve?: boolean | ((input: Input) => boolean | Promise<boolean>)
-  /** Says that it changes nothing, so that it may run beside other such calls of the same reply. */
+  /** Declares that the tool has no side effects, so it may run concurrently with a reply's other read-only calls. */
   readOnly?: boolean
-  [OWN_DESCRIPTION]?: string
+  [BUILT_IN_DESCRIPTION]?: string
 }
 
 type Definition<Schema, Input, Output> = Omit<Tool<Input, Output>, 'input'> & { input: Schema }
@@ -49,7 +49,7 @@ export const toolSchema = z.strictObject(
   'it must be a tool, as tool() makes',
 )
 
-/** Defines a tool. Its `run` gets input that has passed the schema. */
+/** Defines a tool. Its `run` receives input that has been validated against the schema. */
 export function tool<Schema extends z.core.$ZodType, Output>(
   definition: Definition<Schema, z.output<Schema>, Output>,
 ): Tool<z.output<Schema>, Output>
@@ -61,33 +61,33 @@ export function tool(definition: Tool): Tool {
   return definition
 }
 
-/** Defines one of Stepbook's own tools. A later version may reword it without contradicting recorded runs. */
+/** Defines a built-in tool. A later version may reword it without causing a replay mismatch in recorded runs. */
 export function builtInTool<Schema extends z.core.$ZodType, Output>({
   notes,
   ...definition
 }: Definition<Schema, z.output<Schema>, Output> & { notes?: Record<string, string> }): Tool<z.output<Schema>, Output> {
   if (notes) argumentNotes.set(definition.input, notes)
-  return { ...definition, [OWN_DESCRIPTION]: definition.description }
+  return { ...definition, [BUILT_IN_DESCRIPTION]: definition.description }
 }
 
-/** A tool with its schema in both forms. */
-export interface ReadyTool {
+/** A tool with its spec for the model and its input validator. */
+export interface PreparedTool {
   tool: Tool
   spec: ToolSpec
   validator: z.core.$ZodType
-  /** What a resume compares. */
+  /** What a resume compares to detect a changed tool. */
   identity: unknown
 }
 
-/** Works out a tool's schemas. Throws `bad_option` if its input is not an object that can be checked. */
-export function ready(tool: Tool): ReadyTool {
+/** Compiles a tool's input schema. Throws `bad_option` unless it is a usable object schema. */
+export function prepareTool(tool: Tool): PreparedTool {
   const { name, description, input } = tool
-  const { json: schema, validator } = bothForms(input, `the input of tool ${name}`)
+  const { json: schema, validator } = compileSchema(input, `the input of tool ${name}`)
   if (schema.type !== undefined && schema.type !== 'object') {
     throw new StepbookError('bad_option', `the input of tool ${name} must be an object, such as z.object({ … }).`)
   }
   const spec = { name, description, schema: { type: 'object', ...schema } }
-  const identity = tool[OWN_DESCRIPTION] === description ? name : spec
+  const identity = tool[BUILT_IN_DESCRIPTION] === description ? name : spec
   return { tool, spec: { ...spec, schema: withNotes(spec.schema, argumentNotes.get(input)) }, validator, identity }
 }
 
@@ -100,7 +100,7 @@ function withNotes(schema: JsonSchema, notes: Record<string, string> | undefined
   return { ...schema, properties: Object.fromEntries(noted) }
 }
 
-/** The tool that a model means, by its declared name or by its name on the wire. */
-export function toolNamed(name: string, tools: readonly ReadyTool[]): ReadyTool | undefined {
+/** Finds a tool by its declared name, else by its wire name. */
+export function findTool(name: string, tools: readonly PreparedTool[]): PreparedTool | undefined {
   return tools.find(({ spec }) => spec.name === name) ?? tools.find(({ spec }) => wireName(spec.name) === name)
 }

@@ -1,4 +1,4 @@
-import { render, type Exchange, type Prompt, type TurnInput } from '../agent/index.js'
+import { render, type ModelOutput, type Prompt, type TurnInput } from '../agent/index.js'
 import { isObject } from '../formats/json.js'
 import { toPlainJson } from '../formats/plain-json.js'
 import type { Part } from '../providers/index.js'
@@ -40,7 +40,7 @@ export function stepEntries({ read }: LoadedRun, { id: step, kind, result }: Pas
     return [{ role: 'error', step, text: render({ step, error: read(result.error) }).text }]
   if (kind !== 'model') return [{ role: 'result', step, text: textOf(render({ step, output: read(result.output) })) }]
 
-  const { notices = [], parts, kept } = read(result.output) as Exchange
+  const { notices = [], parts, kept } = read(result.output) as ModelOutput
   return [
     ...notices.map((text): TranscriptEntry => ({ role: 'runner', step, text })),
     ...parts.map((part) => ({ step, ...fromPart(part, kept !== undefined) })),

@@ -1,5 +1,5 @@
 import type { Endpoint } from './endpoint.js'
-import { withFallbacks, type Prepared, type Refused, type Sendable } from './fallbacks.js'
+import { withFallbacks, type Prepared, type RejectedParts, type Sendable } from './fallbacks.js'
 import { withProviderFields } from './fields.js'
 import { ModelError, type Message, type Model, type ModelRequest, type Part, type Reply, type Usage } from './model.js'
 import { callIds, toolNames, type ToolNames } from './names.js'
@@ -26,14 +26,14 @@ import {
 /** Calls one model of a built-in provider. */
 export type Client = Pick<Model, 'generate'>
 
-/** Makes a client, which remembers from call to call the texts that it has encoded and what the server has refused. */
+/** Creates a client. Across calls it caches encoded texts and remembers what the server has rejected. */
 export function clientFor(endpoint: Endpoint): Client {
   const protocol = PROTOCOLS[endpoint.vendor.protocol]
   const encodeBody = bodyEncoder()
-  const refused: Refused = { schemas: new Set(), images: new WeakSet() }
+  const rejected: RejectedParts = { schemas: new Set(), images: new WeakSet() }
   return {
     generate: (request) =>
-      withFallbacks(request, refused, (sendable) => prepare(protocol, endpoint, sendable, encodeBody)),
+      withFallbacks(request, rejected, (sendable) => prepare(protocol, endpoint, sendable, encodeBody)),
   }
 }
 
@@ -50,14 +50,14 @@ function prepare<Event>(
 
   async function send(): Promise<Reply> {
     const json = encodeBody(merged.body, request.messages[0] ?? request)
-    const { events, broken } = await collectEvents(protocol, endpoint, json, request)
+    const { events, streamError } = await collectEvents(protocol, endpoint, json, request)
     const draft = protocol.decode(events, prompt, endpoint)
     const { stop, usage, usd } = draft
     const parts = fromWire(draft.parts, request.messages, names)
 
-    // Once a reply has reached its end, a connection that breaks can cost it only its usage.
+    // Once a reply is complete, a broken connection can lose only its usage report.
     if (stop === undefined || draft.error !== undefined) {
-      const cause = failureOf(endpoint, draft, broken)
+      const cause = failureOf(endpoint, draft, streamError)
       throw new ModelError(cause.code, cause.message, {
         ...cause.failure,
         ...(usage && { usage }),
@@ -101,7 +101,7 @@ async function collectEvents<Event>(
   endpoint: Endpoint,
   json: Buffer,
   { signal, onDelta }: ModelRequest,
-): Promise<{ events: Event[]; broken?: ModelError }> {
+): Promise<{ events: Event[]; streamError?: ModelError }> {
   const headers = { 'user-agent': 'stepbook', ...protocol.headers(endpoint.key) }
   const chunks = post(endpoint, { path: protocol.path, headers, json, signal })
   const deltas = protocol.deltaReader()
@@ -115,7 +115,7 @@ async function collectEvents<Event>(
     return { events }
   } catch (error) {
     if (signal.aborted || !(error instanceof ModelError)) throw error
-    return { events, broken: error }
+    return { events, streamError: error }
   }
 }
 
@@ -133,8 +133,8 @@ function fromWire(parts: Part[], messages: Message[], names: ToolNames): Part[] 
     )
 }
 
-/** Why a reply that did not reach a known end has failed. */
-function failureOf(endpoint: Endpoint, { error, unknownReason, parts }: Draft, broken?: ModelError): ModelError {
+/** The error for a reply that did not end with a known stop reason. */
+function failureOf(endpoint: Endpoint, { error, unknownReason, parts }: Draft, streamError?: ModelError): ModelError {
   if (error !== undefined)
     return streamFailure(
       endpoint,
@@ -146,18 +146,18 @@ function failureOf(endpoint: Endpoint, { error, unknownReason, parts }: Draft, b
     return modelError(endpoint, 'unknown_stop', message, { transient: false, billed: true })
   }
   const message = 'the response ended before the reply was complete.'
-  return broken ?? modelError(endpoint, 'stream_cut', message, { transient: true, billed: true })
+  return streamError ?? modelError(endpoint, 'stream_cut', message, { transient: true, billed: true })
 }
 
-/** A word takes at least one token, so a server that counted fewer tokens than there were words did not read them all. */
+/** A word takes at least one token, so a server that counted fewer tokens than words has truncated the prompt. */
 function truncationWarnings(
   { vendor, name }: Endpoint,
   { system, turns }: Prompt,
   usage: Usage | undefined,
 ): Warning[] {
   if (!vendor.truncatesPrompts || !usage) return []
-  const said = turns.flatMap((turn) => (turn.role === 'user' ? [turn, ...turn.results] : []))
-  const text = [system, ...said.map(({ content }) => textOf(content))].join(' ')
+  const userContent = turns.flatMap((turn) => (turn.role === 'user' ? [turn, ...turn.results] : []))
+  const text = [system, ...userContent.map(({ content }) => textOf(content))].join(' ')
   const words = text.match(/[\p{L}\p{M}\p{N}]+/gu)?.length ?? 0
   if (usage.inputTokens >= words) return []
   const message =

@@ -6,15 +6,15 @@ const MAX_LOOKUPS = 3
 
 /** A model whose server may know the size of its context window. */
 export interface ServedModel extends Model {
-  /** Looks it up once, or again if the server could not answer. Returns nothing if the server does not report it. */
+  /** Cached, unless the lookup failed. Returns undefined if the server does not report the size. */
   askContextTokens(signal: AbortSignal): Promise<number | undefined>
 }
 
-/** A built-in provider's model. It sends nothing yet, and throws a `Refusal` if no call could succeed. */
+/** Creates a built-in provider's model without sending anything. Throws a `Refusal` if no call could succeed. */
 export function connect(config: ModelConfig, env: Env = process.env): ServedModel {
   const endpoint = endpointOf(config, env)
   let client: Promise<Client> | undefined
-  let asked: Promise<number | undefined> | undefined
+  let lookup: Promise<number | undefined> | undefined
   let failures = 0
   return {
     name: endpoint.name,
@@ -26,10 +26,10 @@ export function connect(config: ModelConfig, env: Env = process.env): ServedMode
       return (await client).generate(request)
     },
     askContextTokens(signal) {
-      asked ??= lookUpContextTokens(endpoint, signal)
+      lookup ??= lookUpContextTokens(endpoint, signal)
         // The model call that follows hits the same error, and reports it.
-        .catch(() => void (++failures < MAX_LOOKUPS && (asked = undefined)))
-      return asked
+        .catch(() => void (++failures < MAX_LOOKUPS && (lookup = undefined)))
+      return lookup
     },
   }
 }

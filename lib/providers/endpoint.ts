@@ -70,7 +70,7 @@ function baseUrlFor({ name, baseUrl }: ModelConfig, vendor: Vendor, env: Env): s
     throw new Refusal('missing_base_url', `${name} needs its server's address. Add --base-url http://HOST:PORT/v1.`)
   }
 
-  // These messages leave the URL out, since what is wrong with it may be a secret.
+  // These messages omit the URL, since the invalid part may be a secret.
   const source = baseUrl === undefined && fromEnv ? vendor.baseUrlVariable : `The base URL for ${name}`
   const url = URL.canParse(text) ? new URL(text) : undefined
   if (url?.protocol !== 'http:' && url?.protocol !== 'https:') {

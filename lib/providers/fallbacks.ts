@@ -1,4 +1,4 @@
-// A server that refuses one part of a request would refuse it on every resume too. So such a part is left out, with a
+// A server that rejects one part of a request would reject it on every resume too. So that part is omitted, with a
 // warning, where the call still makes sense without it.
 import { mediaTypeOf, type Image } from './images.js'
 import { ModelError, type Content, type JsonSchema, type Message, type ModelRequest, type Reply } from './model.js'
@@ -10,13 +10,13 @@ const ABOUT_IMAGES =
   /\b(image|vision|multimodal)[^]*\b(support|decode|load)|\b(support|decode|load)[^]*\b(image|vision)/i
 const ABOUT_SCHEMA = /schema|grammar|response_format/i
 
-/** The output schemas, as JSON, and the images from tools that a model's server has refused. */
-export interface Refused {
+/** The output schemas, as JSON, and the tool images that a model's server has rejected. */
+export interface RejectedParts {
   schemas: Set<string>
   images: WeakSet<Image>
 }
 
-/** A request without what its server is known to refuse. */
+/** A request without the parts that its server is known to reject. */
 export type Sendable = ModelRequest & { mayEnforceSchema: boolean }
 
 /** An encoded request, ready to send. */
@@ -28,22 +28,22 @@ export interface Prepared {
 /** Sends a request. If it is rejected, which is free, retries without the tools' images or the enforced schema. */
 export async function withFallbacks(
   request: ModelRequest,
-  refused: Refused,
+  rejected: RejectedParts,
   prepare: (request: Sendable) => Prepared,
 ): Promise<Reply> {
   const schema = keyOf(request.outputSchema)
-  const images = request.messages.flatMap(toolImagesOf).filter((image) => !refused.images.has(image))
-  const without = { images: false, schema: refused.schemas.has(schema) }
+  const images = request.messages.flatMap(toolImagesOf).filter((image) => !rejected.images.has(image))
+  const without = { images: false, schema: rejected.schemas.has(schema) }
   const warnings: Warning[] = []
 
   for (;;) {
-    const sendable = withSendableImages(request.messages, (image) => without.images || refused.images.has(image))
+    const sendable = withSendableImages(request.messages, (image) => without.images || rejected.images.has(image))
     const prepared = prepare({ ...request, messages: sendable.messages, mayEnforceSchema: !without.schema })
     try {
       const reply = await prepared.send()
       // Only a success proves that the omitted part caused the rejection.
-      if (without.schema) refused.schemas.add(schema)
-      if (without.images) for (const image of images) refused.images.add(image)
+      if (without.schema) rejected.schemas.add(schema)
+      if (without.images) for (const image of images) rejected.images.add(image)
       warnings.push(...sendable.warnings, ...(reply.warnings ?? []))
       return warnings.length > 0 ? { ...reply, warnings } : reply
     } catch (error) {
@@ -61,10 +61,10 @@ type Suspect = 'images' | 'schema'
 
 function suspectOf({ code, message, failure }: ModelError, sent: Record<Suspect, boolean>): Suspect | undefined {
   if (failure.billed || (code !== 'bad_request' && code !== 'server_error')) return undefined
-  // The message begins with the model's name, which may hold any word.
-  const said = message.slice(message.indexOf(': '))
-  if (sent.images && ABOUT_IMAGES.test(said)) return 'images'
-  if (sent.schema && (ABOUT_SCHEMA.test(said) || code === 'bad_request')) return 'schema'
+  // The message begins with the model's name, which could match the patterns.
+  const serverMessage = message.slice(message.indexOf(': '))
+  if (sent.images && ABOUT_IMAGES.test(serverMessage)) return 'images'
+  if (sent.schema && (ABOUT_SCHEMA.test(serverMessage) || code === 'bad_request')) return 'schema'
   return sent.images && code === 'bad_request' ? 'images' : undefined
 }
 
@@ -77,7 +77,7 @@ function warningOf(suspect: Suspect, { message }: ModelError): Warning {
 /** Corrects each image's media type, and replaces one that cannot be sent with a note. */
 function withSendableImages(
   messages: Message[],
-  isRefused: (image: Image) => boolean,
+  isRejected: (image: Image) => boolean,
 ): { messages: Message[]; warnings: Warning[] } {
   const warnings: Warning[] = []
   const sendable = (piece: Content, role: 'user' | 'tool'): Content => {
@@ -88,7 +88,7 @@ function withSendableImages(
       warnings.push({ code: 'image_dropped', message })
       return { type: 'text', text: `[${message}]` }
     }
-    if (role === 'tool' && isRefused(piece)) return { type: 'text', text: '[An image is left out: it was refused.]' }
+    if (role === 'tool' && isRejected(piece)) return { type: 'text', text: '[An image is left out: it was refused.]' }
     return { ...piece, mediaType }
   }
   const changed = messages.map((message) =>

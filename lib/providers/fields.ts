@@ -13,20 +13,20 @@ const MULTIPLIES = new Set([
   'numreturnsequences',
   'usebeamsearch',
 ])
-const OWNED = new Set([
+const RESERVED = new Set([
   ...['model', 'models', 'fallbacks', 'preset'],
   ...['messages', 'input', 'contents', 'prompt', 'system', 'instructions', 'systeminstruction'],
   ...['previousresponseid', 'conversation'],
   ...['tools', 'functions', 'mcpservers'],
   ...['stream', 'streamoptions', 'background'],
 ])
-/** Servers lift the contents of these to the top of the request. */
+/** Servers hoist the contents of these fields to the top level of the request. */
 const WRAPPERS = new Set(['extrabody', 'options', 'google', 'generationconfig'])
-const REPRICES = ['service_tier', 'speed', 'inference_geo', 'cache_control', 'web_search_options', 'plugins']
+const AFFECTS_PRICE = ['service_tier', 'speed', 'inference_geo', 'cache_control', 'web_search_options', 'plugins']
 
 /**
- * Merges the user's fields into a request's body, at every depth; a null removes a field. Throws if one of them could
- * take the call outside what was reserved for it, or make it differ from what the journal says was asked.
+ * Deep-merges the user's fields into a request body; null removes a field. Throws if a field could make the call exceed
+ * its reservation, or differ from the request that the journal records.
  */
 export function withProviderFields(
   body: Json,
@@ -37,7 +37,7 @@ export function withProviderFields(
   const fields = given && jsonIn(JSON.stringify(given))
   if (!isObject(fields)) return { body, warnings: [] }
   check(fields, [], cap)
-  const warnings = REPRICES.filter((key) => fields[key]).map((key) => ({
+  const warnings = AFFECTS_PRICE.filter((key) => fields[key]).map((key) => ({
     code: 'price_may_differ',
     message: `providerFields.${key} can change what a call costs. Set the envelope's "prices" to match it.`,
   }))
@@ -45,15 +45,15 @@ export function withProviderFields(
 }
 
 function check(fields: Json, path: string[], cap: number): void {
-  const atTop = path.every((key) => WRAPPERS.has(plain(key)))
+  const atTop = path.every((key) => WRAPPERS.has(normalizeKey(key)))
   for (const [key, value] of Object.entries(fields)) {
     const here = [...path, key]
-    const name = plain(key)
-    // OpenRouter's budget for reasoning is a share of the cap, under the cap's own name.
+    const name = normalizeKey(key)
+    // OpenRouter's reasoning budget is part of the output cap, although it is also named `max_tokens`.
     const isShare = here.join('.') === 'reasoning.max_tokens' && typeof value === 'number' && value < cap
     if (SETS_CAP.test(name) && !isShare) refuse(here, 'would change the output cap. Use maxOutputTokens instead')
     if (MULTIPLIES.has(name)) refuse(here, 'would multiply the output. Make one call for each reply instead')
-    if (atTop && OWNED.has(name))
+    if (atTop && RESERVED.has(name))
       refuse(here, 'would replace the model, the messages, the tools or streaming. Remove it')
     // The keys under a JSON Schema's `properties` are the user's own field names.
     if (key === 'properties') continue
@@ -61,7 +61,7 @@ function check(fields: Json, path: string[], cap: number): void {
   }
 }
 
-function plain(key: string): string {
+function normalizeKey(key: string): string {
   return key.toLowerCase().replace(/[^a-z0-9]/g, '')
 }
 
@@ -76,7 +76,7 @@ function merge(base: Json, extra: Json): Json {
   const merged = new Map(Object.entries(base))
   for (const [key, value] of Object.entries(extra)) {
     const old = merged.get(key)
-    // An object of another `type` is another thing, and the old one's fields would be illegal in it.
+    // An object with a different `type` replaces the old one, whose fields would be invalid in it.
     const extendsOld = isObject(old) && isObject(value) && (value.type === undefined || value.type === old.type)
     if (value === null) merged.delete(key)
     else merged.set(key, extendsOld ? merge(old, value) : value)

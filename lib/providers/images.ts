@@ -2,7 +2,7 @@ import type { Content } from './model.js'
 
 export type Image = Extract<Content, { type: 'image' }>
 
-/** The types that providers take, and two that they do not, by how their bytes begin. */
+/** Magic bytes of the image types that providers accept, and of two that they do not. */
 const SIGNATURES = Object.entries({
   'image/png': /^\x89PNG/,
   'image/jpeg': /^\xff\xd8\xff/,

@@ -1,4 +1,4 @@
-export { anchorModel, mapScriptPath, providerOf, scriptOf, splitModelName } from './model-name.js'
+export { resolveScriptPath, mapScriptPath, providerOf, scriptOf, splitModelName } from './model-name.js'
 export {
   ModelError,
   type Content,
@@ -25,7 +25,7 @@ export {
   worstCase,
   type WorstCase,
 } from './pricing/index.js'
-export { Models, type ModelChoice, type PricedModel, type StandIn } from './resolve.js'
+export { Models, type ModelChoice, type PricedModel, type SubstituteModel } from './resolve.js'
 export { checkTurn, inputTokensOf, loadScript, nextTurn, play, type Turn } from './scripted.js'
 export type { Slot } from './throttle.js'
 export { KEY_VARIABLES, VENDORS } from './vendors.js'

@@ -2,18 +2,18 @@ import path from 'node:path'
 
 const SCRIPTED = 'scripted:'
 
-/** Splits `PROVIDER:ID` at its first colon, since an id may hold more. With no colon, the id is empty. */
+/** Splits `PROVIDER:ID` at its first colon, since an id may contain more. With no colon, the id is empty. */
 export function splitModelName(name: string): { provider: string; id: string } {
   const [provider = '', ...rest] = name.split(':')
   return { provider, id: rest.join(':') }
 }
 
-/** What comes before the colon. */
+/** The `PROVIDER` of `PROVIDER:ID`. */
 export function providerOf(model: string): string {
   return splitModelName(model).provider
 }
 
-/** The file that a model plays, if it is scripted. */
+/** The script file of a `scripted:FILE` model, or undefined for any other model. */
 export function scriptOf(model: string): string | undefined {
   return model.startsWith(SCRIPTED) ? model.slice(SCRIPTED.length) : undefined
 }
@@ -25,6 +25,6 @@ export function mapScriptPath(model: string, change: (file: string) => string): 
 }
 
 /** Makes a script's path absolute. */
-export function anchorModel(model: string, folder: string): string {
+export function resolveScriptPath(model: string, folder: string): string {
   return mapScriptPath(model, (file) => path.resolve(folder, file))
 }

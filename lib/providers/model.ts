@@ -1,11 +1,11 @@
 import { StepbookError } from '../errors.js'
 
-/** A piece of a prompt or of a tool's result. An image's `data` is its bytes, or those in base64. */
+/** A piece of a prompt or of a tool result. An image's `data` is raw bytes or a base64 string. */
 export type Content = { type: 'text'; text: string } | { type: 'image'; mediaType: string; data: Uint8Array | string }
 
 /**
- * What a protocol needs handed back with a part, such as a signature. It is plain JSON, never repeats the part's own
- * text or input, and is sent only to the model that made it.
+ * Protocol-specific data that must be sent back with a part, such as a signature. It is plain JSON, never repeats the
+ * part's text or input, and is sent only to the model that produced it.
  */
 type Native = Record<string, unknown>
 
@@ -22,7 +22,7 @@ export interface ToolCall {
 interface TextPart {
   type: 'text'
   text: string
-  /** The model says this while it works, and it is no part of the answer. */
+  /** Progress commentary from the model, which is not part of the answer. */
   commentary?: true
   native?: Native
 }
@@ -30,7 +30,7 @@ interface TextPart {
 /** A piece of a model's reply. */
 export type Part = TextPart | { type: 'reasoning'; text: string; native?: Native } | ToolCall
 
-/** One turn of a conversation, in no provider's format. */
+/** One provider-neutral message of a conversation. */
 export type Message =
   | { role: 'user'; content: Content[] }
   | { role: 'assistant'; parts: Part[]; model?: string }
@@ -51,10 +51,10 @@ export interface Delta {
   text: string
 }
 
-/** How much a model is to reason. Each model takes a subset. */
+/** Reasoning effort. Each model supports a subset. */
 export type Effort = 'none' | 'minimal' | 'low' | 'medium' | 'high' | 'xhigh' | 'max'
 
-/** What a model is asked, in no provider's format. */
+/** A provider-neutral request to a model. */
 export interface ModelRequest {
   /** The id of the step that makes this call. */
   step: string
@@ -65,36 +65,36 @@ export interface ModelRequest {
   tools: ToolSpec[]
   /** The final answer must be JSON that fits this schema. The caller validates it. */
   outputSchema?: JsonSchema
-  /** This reply is to be the final answer. A model that cannot enforce the schema beside tools may withhold them. */
+  /** This reply must be the final answer. A model that cannot enforce the schema alongside tools may omit them. */
   mustAnswer?: boolean
   /** What the envelope has reserved for this reply, reasoning included. A model must not generate more. */
   maxOutputTokens: number
   effort?: Effort
-  /** Fields for the request's body that only this provider knows. */
+  /** Provider-specific fields for the request body. */
   providerFields?: Record<string, unknown>
   signal: AbortSignal
   onDelta?: (delta: Delta) => void
 }
 
-/** A provider's own figures. The input count includes cached tokens, and the output count includes reasoning. */
+/** Usage as the provider reports it. Input includes cached tokens, and output includes reasoning. */
 export interface Usage {
   inputTokens: number
   outputTokens: number
   cacheReadTokens?: number
   cacheWriteTokens?: number
   reasoningTokens?: number
-  /** What the provider says that it charged. */
+  /** The cost that the provider reports. */
   usd?: number
 }
 
-/** A model's whole answer to one request. */
+/** A model's complete reply to one request. */
 export interface Reply {
   parts: Part[]
-  /** `length`: cut off by the output cap. `pause`: send the conversation again to go on. Calls count as `end`. */
+  /** `length`: truncated by the output cap. `pause`: resend the conversation to continue. Tool calls are `end`. */
   stop: 'end' | 'length' | 'refusal' | 'pause'
-  /** Left out if the provider gave none. */
+  /** Omitted if the provider reported none. */
   usage?: Usage
-  /** What the provider says that it charged, if it gave that without usable token counts. */
+  /** The cost that the provider reports, if it came without usable token counts. */
   usd?: number
   /** Anything unusual about the reply. Each warning is journaled. */
   warnings?: { code: string; message: string }[]
@@ -105,13 +105,13 @@ export type PlayedReply = Reply & { turn?: number }
 
 /** Limits on the requests to a model, which all runs in the process share. */
 export interface RateLimits {
-  /** The most requests in flight at once. */
+  /** The maximum number of requests in flight. */
   concurrency?: number
-  /** The most requests in a minute. They are spaced evenly, and each retry is one. */
+  /** The maximum number of requests per minute. They are spaced evenly, and each retry counts as one. */
   requestsPerMinute?: number
 }
 
-/** All that Stepbook needs of a model. `generate` makes one attempt: the runner does the retrying and the metering. */
+/** The interface that a model implements. `generate` makes one attempt: the runner handles retries and metering. */
 export interface Model extends RateLimits {
   /** `PROVIDER:ID`, as journaled and as looked up in `prices`. */
   name: string
@@ -122,7 +122,7 @@ export interface Model extends RateLimits {
   generate(request: ModelRequest): Promise<Reply>
 }
 
-/** A built-in provider's model with settings of its own. */
+/** A built-in provider's model with custom settings. */
 export interface ModelConfig extends RateLimits {
   /** `PROVIDER:ID` */
   name: string
@@ -135,16 +135,16 @@ export interface ModelConfig extends RateLimits {
   idleSeconds?: number
 }
 
-/** What the runner must know of a failed call, to retry it and to charge for it. */
+/** What the runner needs to know about a failed call in order to retry it and charge for it. */
 export interface ModelFailure {
   /** Whether the same request might succeed later. */
   transient: boolean
   /** False only if the request is known to have been rejected, or never sent, before any generation. */
   billed: boolean
   retryAfterSeconds?: number
-  /** The provider's final figures, if it gave them in spite of the failure. */
+  /** The provider's final usage, if it was reported despite the failure. */
   usage?: Usage
-  /** What had arrived. It is journaled, and never used as a result. */
+  /** The parts received before the failure. They are journaled, and never used as a result. */
   partial?: Part[]
   cause?: unknown
 }

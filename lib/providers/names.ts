@@ -10,16 +10,16 @@ export function wireName(name: string): string {
 
 /** The two-way map between the tools of one request and their names on the wire. */
 export interface ToolNames {
-  /** Always legal, even for a tool that is not on offer. */
+  /** Always returns a valid name, even for a tool that is not offered. */
   toWire(name: string): string
-  /** A name that was not offered comes back as it was spelt. */
+  /** A name that was not offered is returned unchanged. */
   fromWire(name: string): string
 }
 
 /** Assigns each declared name a unique wire name, whatever the order of the names. */
 export function toolNames(declared: readonly string[]): ToolNames {
   const names = [...new Set(declared)].sort()
-  // Names that are already legal are assigned first, so that `a_b` never loses its spelling to `a.b`.
+  // Names that are already valid are assigned first, so that `a_b` never loses its spelling to `a.b`.
   const byWire = new Map(names.filter((name) => wireName(name) === name).map((name) => [name, name]))
   for (const name of names.filter((name) => wireName(name) !== name)) {
     const plain = wireName(name)
@@ -37,7 +37,7 @@ export function toolNames(declared: readonly string[]): ToolNames {
 /** The form of call id that a model needs in its history. Kimi's is `functions.NAME:NUMBER`. */
 export type IdForm = keyof typeof ID_FORMS
 
-/** Models that need a form of their own need it from any server, so they are known by their names. */
+/** A model that needs a special id form needs it from any server, so it is detected by name. */
 export function idFormFor(modelName: string): IdForm {
   if (/kimi/i.test(modelName)) return 'kimi'
   return /(mis|mix|minis|magis|codes|devs|pix)tral/i.test(modelName) ? 'mistral' : 'portable'
@@ -53,7 +53,7 @@ export function callIds(
 ): (call: { id: string; name: string }, isOwn: boolean) => string {
   const used = new Set(taken)
   return ({ id: wanted, name }, isOwn) => {
-    // A server may give Kimi any name, so its own ids count too.
+    // A server may serve Kimi under any name, so the model's own Kimi-style ids also select that form.
     const needed = isOwn && ID_FORMS.kimi.test(wanted) ? 'kimi' : form
     let id = wanted
     for (let number = used.size; !ID_FORMS[needed].test(id) || used.has(id); number++) {

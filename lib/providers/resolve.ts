@@ -2,15 +2,15 @@ import path from 'node:path'
 import { Refusal } from '../errors.js'
 import type { ServedModel } from './connect.js'
 import type { Model, ModelConfig, RateLimits } from './model.js'
-import { anchorModel, providerOf, scriptOf } from './model-name.js'
-import { withCheckedReplies } from './own-model.js'
+import { providerOf, resolveScriptPath, scriptOf } from './model-name.js'
+import { withCheckedReplies } from './custom-model.js'
 import { pricingFor, type BilledCall, type Price, type Pricing } from './pricing/index.js'
 import { throttleFor, type Throttle } from './throttle.js'
 
-/** `PROVIDER:ID` or `scripted:FILE`; a provider's model with settings of its own; or a model of your own. */
+/** `PROVIDER:ID` or `scripted:FILE`, a provider's model with custom settings, or a custom `Model`. */
 export type ModelChoice = string | ModelConfig | Model
 
-/** A model that is ready to call, with what its calls cost. */
+/** A model that is ready to call, with its pricing and rate limiter. */
 export interface PricedModel {
   model: Model & Partial<ServedModel>
   pricing: Pricing
@@ -18,42 +18,44 @@ export interface PricedModel {
 }
 
 /** Returns a substitute for the named model, if there is one. It is charged at the named model's price. */
-export type StandIn = (name: string | undefined) => Model | undefined
+export type SubstituteModel = (name: string | undefined) => Model | undefined
 
 interface ModelContext {
-  /** The run's own model, and the URL that was named for its provider. */
+  /** The run's default model. `baseUrl` is the URL given for its provider. */
   main: ModelChoice | undefined
   baseUrl: string | undefined
   prices: Record<string, Price> | undefined
-  standIn?: StandIn
-  /** What the path of an agent's own script is relative to. */
+  standIn?: SubstituteModel
+  /** The folder that an agent's relative script path is resolved against. */
   folder: string
-  /** The turns that scripts played before this process. */
+  /** The script turns played by earlier processes of this run. */
   played(): { model: string; turn: number }[]
-  /** What a model's calls cost before this process. */
+  /** A model's charges in earlier processes of this run. */
   charged(model: string): BilledCall[]
 }
 
 /** The models of one run. Each is created once, so that agents share their position in a script. */
 export class Models {
-  private readonly made = new Map<ModelChoice | undefined, Promise<PricedModel>>()
+  private readonly cache = new Map<ModelChoice | undefined, Promise<PricedModel>>()
 
   constructor(private readonly context: ModelContext) {}
 
-  /** The model that an agent names, or else the run's. */
+  /** Returns the given model, or the run's default. */
   get(given: ModelChoice | undefined = this.context.main): Promise<PricedModel> {
-    const choice = typeof given === 'string' ? anchorModel(given, this.context.folder) : given
-    const made = this.made.get(choice) ?? this.make(choice)
-    this.made.set(choice, made)
-    return made
+    const choice = typeof given === 'string' ? resolveScriptPath(given, this.context.folder) : given
+    const model = this.cache.get(choice) ?? this.create(choice)
+    this.cache.set(choice, model)
+    return model
   }
 
-  private async make(choice: ModelChoice | undefined): Promise<PricedModel> {
+  private async create(choice: ModelChoice | undefined): Promise<PricedModel> {
     const config = typeof choice === 'string' ? { name: choice } : choice
-    const standIn = this.context.standIn?.(config?.name)
-    const model = standIn ?? (await this.connect(config))
+    const substitute = this.context.standIn?.(config?.name)
+    const model = substitute ?? (await this.connect(config))
     const throttle =
-      config && !standIn ? await throttleFor('generate' in config ? config : this.withShared(config)) : undefined
+      config && !substitute
+        ? await throttleFor('generate' in config ? config : this.withRunDefaults(config))
+        : undefined
     const name = config?.name ?? model.name
     return { model, throttle, pricing: await pricingFor(name, this.context.prices, () => this.context.charged(name)) }
   }
@@ -64,7 +66,7 @@ export class Models {
       throw new Refusal('no_model', `an agent needs a model, and the run has none. ${advice}`)
     }
     if ('generate' in config) return withCheckedReplies(config)
-    const name = anchorModel(config.name, this.context.folder)
+    const name = resolveScriptPath(config.name, this.context.folder)
     const script = scriptOf(name)
     if (script !== undefined) {
       const { loadScript, playScript } = await import('./scripted.js')
@@ -74,19 +76,19 @@ export class Models {
       return playScript(name, await loadScript(script), turns)
     }
     const { connect } = await import('./connect.js')
-    return connect(this.withShared(config))
+    return connect(this.withRunDefaults(config))
   }
 
   /**
-   * A model of the same provider as the run's own is reached in the same way, unless it names a URL of its own. The
-   * run's very model keeps its limits too.
+   * A model from the same provider as the run's default inherits its URL and key, unless it sets its own URL. If it is
+   * the same model, it also inherits the rate limits.
    */
-  private withShared(config: ModelConfig): ModelConfig {
+  private withRunDefaults(config: ModelConfig): ModelConfig {
     const { main = 'local:' } = this.context
-    const own: ModelConfig = typeof main === 'string' ? { name: main } : main
-    if (config.baseUrl !== undefined || providerOf(own.name) !== providerOf(config.name)) return config
-    const apiKey = config.apiKey ?? own.apiKey
-    const limits: RateLimits = own.name === config.name ? own : {}
+    const runModel: ModelConfig = typeof main === 'string' ? { name: main } : main
+    if (config.baseUrl !== undefined || providerOf(runModel.name) !== providerOf(config.name)) return config
+    const apiKey = config.apiKey ?? runModel.apiKey
+    const limits: RateLimits = runModel.name === config.name ? runModel : {}
     const { concurrency = limits.concurrency, requestsPerMinute = limits.requestsPerMinute } = config
     return { ...config, baseUrl: this.context.baseUrl, apiKey, concurrency, requestsPerMinute }
   }

@@ -36,14 +36,14 @@ const turnSchema = z
 /** One reply of a scripted model. */
 export type Turn = z.infer<typeof turnSchema>
 
-/** Reads a script's file, and refuses a mistake in it with its place. */
+/** Reads and validates a script file. An error includes the location of the mistake. */
 export async function loadScript(file: string): Promise<Turn[]> {
   const document = parseJson(await readText(file), file)
   const schema = z.array(turnSchema, 'a script must be a list of turns')
   return validate(schema, document.value, { code: 'bad_script', placeOf: (path) => document.placeOf(path) })
 }
 
-/** The same check, for a turn that a test gives in code. */
+/** Validates a turn that a test defines in code. */
 export function checkTurn(turn: unknown): Turn {
   return validate(turnSchema, turn, { code: 'bad_script', placeOf: () => 'scriptedModel' })
 }
@@ -77,7 +77,7 @@ export function nextTurn(turns: readonly Turn[], played: ReadonlySet<number>, st
   return turns.findIndex(({ agent, repeat }, at) => (repeat || !played.has(at)) && (!agent || endsIn(owner, agent)))
 }
 
-/** The reply that a turn stands for, metered at four bytes a token and cut off at the output cap as a real one is. */
+/** Builds the reply for a turn, metered at four bytes per token and truncated at the output cap like a real one. */
 export async function play(turn: Turn, request: ModelRequest): Promise<Reply> {
   const { messages, maxOutputTokens, onDelta, signal } = request
   if (turn.delay_seconds) await sleep(turn.delay_seconds * 1000, undefined, { signal })
@@ -98,10 +98,10 @@ export async function play(turn: Turn, request: ModelRequest): Promise<Reply> {
 
 /** What a scripted model reports for a request's input. */
 export function inputTokensOf({ system, tools, messages }: ModelRequest): number {
-  return tokensIn([system, ...tools, ...messages.flatMap(wordsOf)])
+  return tokensIn([system, ...tools, ...messages.flatMap(textsOf)])
 }
 
-function wordsOf(message: Message): unknown[] {
+function textsOf(message: Message): unknown[] {
   const parts = message.role === 'assistant' ? message.parts : message.content
   return parts.map((part) => (part.type === 'call' ? [part.name, part.input] : 'text' in part ? part.text : ''))
 }

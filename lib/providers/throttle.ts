@@ -7,7 +7,7 @@ import type { ModelConfig, RateLimits } from './model.js'
 export interface Slot {
   /** Records that the request is being sent now. The next one is timed from this. */
   markSent(): void
-  /** Frees it, whether or not a request was sent. An abort of the signal that it was taken with does so too. */
+  /** Releases the slot, whether or not a request was sent. Aborting the signal that acquired it does so too. */
   release(): void
 }
 
@@ -24,7 +24,7 @@ interface Traffic {
 // A provider's rate limits span runs, so this state is shared by the whole process.
 const trafficByModel = new Map<string, Traffic>()
 
-/** The throttle for a model that has limits. Models with the same name and URL count their requests together. */
+/** Returns a throttle if the model has rate limits. Models with the same name and URL share their limits. */
 export async function throttleFor(config: ModelConfig): Promise<Throttle | undefined> {
   const { name, baseUrl = '', concurrency = Infinity, requestsPerMinute = Infinity } = config
   checkLimits(name, { concurrency, requestsPerMinute })
@@ -41,10 +41,10 @@ export async function throttleFor(config: ModelConfig): Promise<Throttle | undef
 
   return async (signal) => {
     if (concurrency !== Infinity) traffic.inFlight.concurrency = concurrency
-    const freeSlot = await hold(traffic.inFlight, signal)
+    const freeSlot = await acquire(traffic.inFlight, signal)
     if (requestsPerMinute === Infinity) return { markSent: () => undefined, release: freeSlot }
 
-    const admitNext = await hold(traffic.pacing, signal)
+    const admitNext = await acquire(traffic.pacing, signal)
     const earlySeconds = (traffic.lastSent - performance.now()) / 1000 + 60 / requestsPerMinute
     if (earlySeconds > 0) await delay(earlySeconds, signal)
     return {
@@ -61,7 +61,7 @@ export async function throttleFor(config: ModelConfig): Promise<Throttle | undef
 }
 
 /** Acquires a place in the queue, and returns its release. None of the caller's code runs in the queue's context. */
-function hold(queue: PQueue, signal: AbortSignal): Promise<() => void> {
+function acquire(queue: PQueue, signal: AbortSignal): Promise<() => void> {
   return new Promise((resolve, reject) => {
     queue.add(() => new Promise<void>((free) => resolve(free)), { signal }).catch(reject)
   })

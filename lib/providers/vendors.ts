@@ -4,22 +4,22 @@ export type ProtocolName = 'anthropic' | 'responses' | 'chat'
 /** A provider: its address, its credentials, and how it deviates from its protocol. */
 export interface Vendor {
   protocol: ProtocolName
-  /** Left out if the user must say where the server is. */
+  /** Omitted if the user must supply the server's address. */
   baseUrl?: string
   baseUrlVariable?: string
   /** Whether `/v1` is added to any base URL that lacks it, or only to one with no path at all. */
   addV1?: 'always' | 'to-bare-host'
-  /** The first that is set holds the key. */
+  /** The key is read from the first of these that is set. */
   keyVariables: readonly string[]
   keyOptional?: true
   minOutputTokens?: number
   /** Its id in @pydantic/genai-prices. */
   priceList?: string
-  /** It routes each call to one of several hosts, so the listed price is only that of some of them. */
+  /** It routes each call to one of several hosts, so the listed price applies only to some of them. */
   priceVaries?: true
   /** Its usage holds the charge in US dollars. */
   reportsCost?: true
-  /** It is asked for a model's context window in Ollama's own API, and not at `/models`. */
+  /** The context window is looked up through Ollama's native API instead of `/models`. */
   hasOllamaApi?: true
   /** It drops the start of a prompt that is too long, and reports no error. */
   truncatesPrompts?: true
@@ -33,14 +33,14 @@ export interface ChatDialect {
   nestedEffort?: true
   /** It always reports usage, and has no `stream_options` to ask for that. */
   noStreamOptions?: true
-  /** By default it takes the subset of JSON Schema that OpenAI does. `grammar` takes nearly all of it. */
+  /** By default, accepts OpenAI's subset of JSON Schema. `grammar` accepts nearly all of JSON Schema. */
   responseFormat?: 'strict' | 'grammar' | 'unsupported'
-  /** Models with such ids want `reasoning_content` on every past reply that has calls, even if it is empty. */
+  /** Models whose ids match require `reasoning_content` on every past reply with tool calls, even if empty. */
   reasoningRequiredFor?: RegExp
   /** Models whose ids start with this cache a prompt only when asked to. */
   cacheOptInPrefix?: string
-  /** What to put on a past call that has no thought signature, where one is demanded. */
-  standInSignature?: string
+  /** The placeholder for a past call that has no thought signature, where the vendor requires one. */
+  placeholderSignature?: string
 }
 
 /** The built-in providers, by the name that comes before the colon. */
@@ -88,7 +88,7 @@ export const VENDORS: ReadonlyMap<string, Vendor> = new Map(
       baseUrl: 'https://generativelanguage.googleapis.com/v1beta/openai',
       keyVariables: ['GEMINI_API_KEY'],
       priceList: 'google',
-      chat: { standInSignature: 'skip_thought_signature_validator' },
+      chat: { placeholderSignature: 'skip_thought_signature_validator' },
     },
     deepseek: {
       protocol: 'chat',

@@ -2,7 +2,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { loadEnvelope } from '../envelope.js'
 import { Refusal } from '../errors.js'
-import { anchorModel, worstCase, type WorstCase } from '../providers/index.js'
+import { resolveScriptPath, worstCase, type WorstCase } from '../providers/index.js'
 import { DEFAULT_DIR, defaultFlow, existingWorkspace, journalOf, loadRun, runFolder } from '../run/index.js'
 import { inTemporaryFolder, removeFolder } from '../temporary.js'
 import { SCENARIOS } from './hostile.js'
@@ -37,7 +37,7 @@ export async function rehearse(options: RehearsalOptions): Promise<Rehearsal> {
   const loaded = await loadEnvelope(options.envelope)
   const original = existingWorkspace(options.workspace ?? '.')
   const flow = path.resolve(options.flow ?? defaultFlow(loaded))
-  const model = options.model && anchorModel(options.model, process.cwd())
+  const model = options.model && resolveScriptPath(options.model, process.cwd())
   const common = { flow, envelope: loaded.envelope_file ?? '', id: RUN_ID, input, sets, answers, model, baseUrl }
   const player = new Player(options.maxSeconds, options.signal)
 

@@ -1,6 +1,6 @@
 import type { CallToolResult } from '@modelcontextprotocol/client'
 import { z } from 'zod'
-import { ready, type Tool } from '../agent/index.js'
+import { prepareTool, type Tool } from '../agent/index.js'
 import { messageOf, StepbookError } from '../errors.js'
 import { maskData, maskText, type Secret } from '../formats/secrets.js'
 import type { Content } from '../providers/index.js'
@@ -67,7 +67,7 @@ function toolOf(
 /** One tool with a schema that cannot be checked should not cost an agent all the others. */
 function isUsable(tool: Tool, step: StepHandle): boolean {
   try {
-    ready(tool)
+    prepareTool(tool)
     return true
   } catch (error) {
     step.warn('mcp_tool_dropped', `A tool is left out: ${messageOf(error)}`)

@@ -10,7 +10,7 @@ const TOOL_INSTRUCTIONS = 500
 const SCHEMA_INSTRUCTIONS = 150
 
 // Some providers charge a flat rate for an image, and all scale a large one down.
-const IMAGE = { least: 1200, most: 5000, pixelsPerToken: 600 }
+const IMAGE = { min: 1200, max: 5000, pixelsPerToken: 600 }
 
 /** A conservative estimate of the tokens that these messages add to a prompt. It is additive over messages. */
 export function estimateMessages(messages: Message[]): number {
@@ -46,16 +46,16 @@ function contentTokens(content: Content): number {
 
 function partTokens(part: Part): number {
   if (part.type === 'text') return textTokens(part.text)
-  // Reasoning that came encrypted is billed in full when it is sent back, and only its length shows how much there is.
-  const sealed = part.native ? Math.ceil(JSON.stringify(part.native).length / 3) : 0
-  if (part.type === 'reasoning') return Math.max(textTokens(part.text), sealed)
-  return PER_CALL + textTokens(part.name) + jsonTokens(part.input) + sealed
+  // Encrypted reasoning is billed in full when it is sent back, and its length is the only clue to its size.
+  const encrypted = part.native ? Math.ceil(JSON.stringify(part.native).length / 3) : 0
+  if (part.type === 'reasoning') return Math.max(textTokens(part.text), encrypted)
+  return PER_CALL + textTokens(part.name) + jsonTokens(part.input) + encrypted
 }
 
 function imageTokens(image: Image): number {
   const size = sizeOf(image)
-  if (!size) return IMAGE.most
-  return Math.min(IMAGE.most, Math.max(IMAGE.least, Math.ceil((size.width * size.height) / IMAGE.pixelsPerToken)))
+  if (!size) return IMAGE.max
+  return Math.min(IMAGE.max, Math.max(IMAGE.min, Math.ceil((size.width * size.height) / IMAGE.pixelsPerToken)))
 }
 
 function jsonTokens(value: unknown): number {
@@ -86,7 +86,7 @@ function textTokens(text: string): number {
       if (!continues) letters = consonants = 0
       letters++
       consonants = isVowel(code) ? 0 : consonants + 1
-      // A long word, a pile of consonants or a jumble of cases is unlikely to be in a vocabulary.
+      // A long word, a consonant cluster or mixed case is unlikely to be in a tokenizer's vocabulary.
       if (!continues) tokens += previous === 'lower' || previous === 'digit' ? 1.3 : 1
       else if (consonants > 2 || letters > 12) tokens += 0.8
       else if (kind === 'upper') tokens += 0.55

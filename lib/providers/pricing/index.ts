@@ -1,4 +1,4 @@
-// What a call costs, and what it may cost before it is made.
+// The actual cost of a call, and its maximum cost before it is made.
 export { estimateMessages, estimatePreamble } from './estimate.js'
 export { priceAdvice, pricingFor, type BilledCall, type Price, type Pricing } from './prices.js'
 export { worstCase, type WorstCase } from './worst-case.js'

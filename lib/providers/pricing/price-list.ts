@@ -11,7 +11,7 @@ export interface Tier {
 
 const SNAPSHOT_SUFFIX = /-(\d{8}|\d{4}-\d\d-\d\d|latest)$/
 
-/** What the installed price list says of a model today, if it lists that very model. */
+/** The model's current entry in the installed price list, if the list has an exact match. */
 export function listing(providerId: string, modelId: string): { tiers: Tier[]; contextTokens?: number } | undefined {
   const id = modelId.toLowerCase()
   const found = calcPrice({}, id, { providerId })

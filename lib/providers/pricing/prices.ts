@@ -4,7 +4,7 @@ import { providerOf, scriptOf, splitModelName } from '../model-name.js'
 import { VENDORS } from '../vendors.js'
 import type { Tier } from './price-list.js'
 
-/** Dollars a million tokens. */
+/** US dollars per million tokens. */
 export interface Price {
   input: number
   output: number
@@ -21,7 +21,7 @@ export interface Pricing {
   known: boolean
   /** The provider's reported charge, else the cost at this price, else null. */
   cost(usage: Usage): number | null
-  /** The most that a call of this size could cost. It never falls as either count rises. */
+  /** The maximum cost of a call of this size. Never decreases as either count rises. */
   ceiling(inputTokens: number, outputTokens: number): number | null
   /** Called with each charge, if the ceiling is an estimate that a charge may prove too low. */
   observe?: (charge: BilledCall) => void
@@ -37,7 +37,7 @@ const MARGIN = 2
 /** Prices a model from `own` (keyed by `PROVIDER:ID` or by the bare id), else from the price list. */
 export async function pricingFor(
   modelName: string,
-  own: Record<string, Price> | undefined,
+  overrides: Record<string, Price> | undefined,
   earlier: () => BilledCall[] = () => [],
 ): Promise<Pricing> {
   const { provider, id } = splitModelName(modelName)
@@ -46,21 +46,26 @@ export async function pricingFor(
   const listed = priceList ? (await import('./price-list.js')).listing(priceList, id) : undefined
   const contextTokens = listed?.contextTokens
 
-  const prices = new Map(Object.entries(own ?? {}))
-  const price = prices.get(modelName) ?? prices.get(id) ?? (provider === 'scripted' ? ofScript(id, prices) : undefined)
+  const prices = new Map(Object.entries(overrides ?? {}))
+  const price =
+    prices.get(modelName) ?? prices.get(id) ?? (provider === 'scripted' ? scriptPrice(id, prices) : undefined)
   if (price) {
     const tier = {
       above: 0,
       input: price.input,
       output: price.output,
       cache_read: price.cache_read ?? price.input,
-      // Hosted vendors charge extra for a write, and a price that is silent about it must not hide that.
+      // Hosted vendors charge extra for a cache write, so a price that omits it must not understate the cost.
       cache_write: price.cache_write ?? price.input * (priceList ? CACHE_WRITE_PREMIUM : 1),
     }
     return { ...priced([tier]), contextTokens, warnings: belowList(modelName, price, listed?.tiers[0]) }
   }
   if (listed)
-    return { ...(priceVaries ? guessed(listed.tiers, earlier()) : priced(listed.tiers)), contextTokens, warnings: [] }
+    return {
+      ...(priceVaries ? withMargin(listed.tiers, earlier()) : priced(listed.tiers)),
+      contextTokens,
+      warnings: [],
+    }
 
   const message = `No price is known for ${modelName}, so its cost is null unless the provider reports one. ${priceAdvice(modelName)}`
   return {
@@ -90,7 +95,7 @@ function priced(tiers: Tier[]): Pick<Pricing, 'known' | 'cost' | 'ceiling'> {
 }
 
 /** Reserves a margin over the listed price, or over the highest rate charged so far if that is more. */
-function guessed(tiers: Tier[], earlier: BilledCall[]): Omit<Pricing, 'warnings'> {
+function withMargin(tiers: Tier[], earlier: BilledCall[]): Omit<Pricing, 'warnings'> {
   const listed = priced(tiers)
   let worstRatio = 1
   const observe = ({ inputTokens, outputTokens, usd = 0 }: BilledCall): void => {
@@ -102,9 +107,9 @@ function guessed(tiers: Tier[], earlier: BilledCall[]): Omit<Pricing, 'warnings'
 }
 
 function costAt(tier: Tier, { inputTokens, outputTokens, cacheReadTokens = 0, cacheWriteTokens = 0 }: Usage): number {
-  const fresh = Math.max(0, inputTokens - cacheReadTokens - cacheWriteTokens)
+  const uncached = Math.max(0, inputTokens - cacheReadTokens - cacheWriteTokens)
   const cached = cacheReadTokens * tier.cache_read + cacheWriteTokens * tier.cache_write
-  return (fresh * tier.input + cached + outputTokens * tier.output) / 1e6
+  return (uncached * tier.input + cached + outputTokens * tier.output) / 1e6
 }
 
 function belowList(modelName: string, price: Price, listed: Tier | undefined): Pricing['warnings'] {
@@ -116,8 +121,8 @@ function belowList(modelName: string, price: Price, listed: Tier | undefined): P
   return [{ code: 'price_below_list', message }]
 }
 
-/** A script's path has been made absolute, so it is known by its file's name. With no price, it is free. */
-function ofScript(file: string, prices: ReadonlyMap<string, Price>): Price {
+/** A script's path has been made absolute, so it is matched by file name. With no price, it is free. */
+function scriptPrice(file: string, prices: ReadonlyMap<string, Price>): Price {
   const nameOf = (model: string): string => path.basename(scriptOf(model) ?? model)
   return [...prices].find(([model]) => nameOf(model) === nameOf(file))?.[1] ?? { input: 0, output: 0 }
 }

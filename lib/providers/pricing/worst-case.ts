@@ -1,7 +1,7 @@
 import { roundUsd, type Envelope } from '../../envelope.js'
 import { pricingFor } from './prices.js'
 
-/** The most that an envelope lets the most expensive of some models cost. `usd` is null if that is unknown. */
+/** The maximum cost that an envelope allows for the most expensive of some models. `usd` is null if unknown. */
 export interface WorstCase {
   model: string | null
   usd: number | null

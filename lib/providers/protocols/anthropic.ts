@@ -20,7 +20,7 @@ import { count, normalizeUsage, outputDetails } from './usage.js'
 
 const LIMITS: SchemaLimits = { optionalProperties: 24, unions: 16, depth: Infinity }
 
-/** A block's opening and its deltas share their fields, so a block is the sum of its pieces. */
+/** A block's start event and its deltas have the same fields, so a block is the concatenation of its pieces. */
 const Piece = z.object({
   type: maybeText,
   text: maybeText,
@@ -94,8 +94,8 @@ function preambleOf(
 }
 
 /**
- * A thinking block is signed together with all that came before it, earlier thinking included. So once one turn's
- * thinking cannot be sent, that of the turns before it must stay out too, as it did when the later turns were made.
+ * A thinking block is signed together with everything before it, including earlier thinking. So once one turn's
+ * thinking cannot be sent, earlier turns' thinking must be omitted too, as it was when the later turns were generated.
  */
 function withoutStaleThinking(turns: PromptTurn[], binding: string): PromptTurn[] {
   const isStale = (part: Part): boolean => part.type === 'reasoning' && !!part.native && part.native.binding !== binding
@@ -165,7 +165,7 @@ function decode(events: Event[], prompt: Prompt, endpoint: Endpoint): Draft {
     else draft.warnings.push(unknownContent(pieces[0]?.type))
   }
 
-  // The output count at the start of a stream is a placeholder, so there is no usage without the closing one.
+  // The output count at the start of a stream is a placeholder, so usage is valid only with the closing count.
   const closing = events.findLast((event) => event.delta?.stop_reason)
   if (typeof closing?.usage?.output_tokens === 'number') {
     draft.usage = anthropicUsage(events.map((event) => event.message?.usage ?? event.usage))
@@ -243,7 +243,7 @@ function budgeted(share: number, { maxOutputTokens, turns }: Prompt): Thinking {
   if (maxOutputTokens <= MIN_THINKING_BUDGET) {
     return { warnings: adjusted(`this model can think only with an output cap above ${MIN_THINKING_BUDGET} tokens.`) }
   }
-  // A budget is refused in the middle of a run of tool calls that did not open with thinking.
+  // The API rejects a thinking budget partway through a sequence of tool calls that did not start with thinking.
   const opening = turns[turns.findLastIndex((turn) => turn.role === 'user' && turn.results.length === 0) + 1]
   if (opening?.role === 'assistant' && opening.parts[0]?.type !== 'reasoning') {
     return { warnings: adjusted('this model cannot start thinking in the middle of a run of tool calls.') }
@@ -265,13 +265,15 @@ function adjusted(why: string): Warning[] {
 const UsageReport = z.object({
   input_tokens: count,
   output_tokens: count,
-  // These are part of the total, so a wrong one spoils the whole report.
+  // These are part of the total, so an invalid one invalidates the whole report.
   cache_read_input_tokens: count.nullish(),
   cache_creation_input_tokens: count.nullish(),
   output_tokens_details: outputDetails,
 })
 
-/** Anthropic counts cached tokens apart from the input. Its reports are cumulative, so later figures replace earlier. */
+/**
+ * Anthropic counts cached tokens separately from input. Reports are cumulative, so later values replace earlier ones.
+ */
 function anthropicUsage(reports: unknown[]): Usage | undefined {
   const figures = reports.filter(isObject).flatMap((report) => Object.entries(report))
   const { data } = UsageReport.safeParse(Object.fromEntries(figures.filter(([, value]) => value !== null)))

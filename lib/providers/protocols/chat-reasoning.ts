@@ -9,7 +9,7 @@ type Detail = z.infer<typeof Detail>
 /** A piece of a message's content. Mistral's reasoning is a piece that holds pieces of text. */
 const Piece = z.object({ type: maybeText, text: maybeText, thinking: lenient(z.array(z.object({ text: maybeText }))) })
 
-/** The fields in which one server or another puts reasoning. */
+/** The fields that different servers use for reasoning. */
 export const ReasoningFields = z.object({
   content: z.union([z.string(), z.array(Piece)]).nullish(),
   reasoning_content: maybeText,
@@ -28,7 +28,7 @@ const TEXT_FIELD = new Map<unknown, 'text' | 'summary'>([
 /** The reasoning in a stream's deltas, as parts that remember the field that each came in. */
 export function readReasoning(deltas: ReasoningFields[]): Part[] {
   const details = mergeDetails(deltas.flatMap((delta) => delta.reasoning_details ?? [])).map(toPart)
-  // Beside details that can be read, a plain field is only a copy of them.
+  // If the details have readable text, a plain field only duplicates it.
   if (details.some((part) => part.text !== '')) return details
   for (const field of PLAIN_FIELDS) {
     const text = deltas.map((delta) => delta[field] ?? '').join('')
@@ -38,7 +38,7 @@ export function readReasoning(deltas: ReasoningFields[]): Part[] {
   return text === '' ? details : [{ type: 'reasoning', text, native: { field: 'content' } }, ...details]
 }
 
-/** DeepSeek refuses a past call without the `reasoning_content` that came with it, even an empty one. */
+/** DeepSeek rejects a past call without its original `reasoning_content`, even an empty one. */
 export function emptyReasoning(deltas: ReasoningFields[]): Part[] {
   const isPresent = deltas.some((delta) => delta.reasoning_content === '')
   return isPresent ? [{ type: 'reasoning', text: '', native: { field: 'reasoning_content' } }] : []
@@ -54,7 +54,7 @@ function thinkingIn({ content }: ReasoningFields): string {
   return pieces.map(({ text = '' }) => text).join('')
 }
 
-/** The fields of a past reply, with its reasoning where that came from: in a field, in its content, or in tags. */
+/** Encodes a past reply, putting its reasoning back where it came from: in a field, in the content, or in tags. */
 export function writeReasoning(parts: Part[], text: string): Json {
   const fields: Json = {}
   const details: Json[] = []
@@ -109,7 +109,7 @@ export function splitThinking(content: string): { tag?: string; reasoning: strin
   return { tag, reasoning: reasoning.trim(), text: rest.join(`</${tag}>`).trimStart() }
 }
 
-/** A chat template may write the opening tag itself. An answer that only speaks of the tags must stay whole. */
+/** A chat template may write the opening tag itself. An answer that only mentions the tags must not be split. */
 function closesUnopened(content: string): boolean {
   const at = content.indexOf('</think>')
   if (at < 0) return false
@@ -117,7 +117,7 @@ function closesUnopened(content: string): boolean {
   return !before.includes('<think>') && !/[`'"]$/.test(before) && jsonIn(content) === undefined
 }
 
-/** The same split for text that is still arriving. It holds back only what may turn out to be a tag. */
+/** Streaming version of `splitThinking`. It buffers only what may turn out to be a tag. */
 export function thinkingSplitter(): (piece: string) => Delta[] {
   let held = ''
   let closing: string | undefined

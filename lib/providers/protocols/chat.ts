@@ -23,7 +23,7 @@ import { count, dollars, inputDetails, normalizeUsage, outputDetails } from './u
 /** Goes between tool results and a user's message, for chat templates that reject one directly after the other. */
 const BRIDGE = { role: 'assistant', content: 'I will look at the images.' }
 
-/** A fragment of a call in a Chat Completions stream. No field of it can be relied on to be there. */
+/** A fragment of a tool call in a Chat Completions stream. Any field may be missing. */
 const Fragment = z.object({
   index: maybeNumber,
   id: maybeText,
@@ -51,7 +51,7 @@ const Chunk = z.object({
 })
 type Chunk = z.infer<typeof Chunk>
 
-/** Chat Completions, as routers and local servers speak it. */
+/** The Chat Completions API, as routers and local servers implement it. */
 export const chat: Protocol<Chunk> = {
   path: '/chat/completions',
   headers: bearer,
@@ -69,7 +69,7 @@ export const chat: Protocol<Chunk> = {
     const schema = formatOf(prompt, dialect)
     const tools = schema ? [] : prompt.tools
     const strict = dialect.responseFormat === 'strict' || undefined
-    // Even with a format the model is told, since many servers never show it the schema, or ignore it.
+    // The schema goes in the prompt even with a response format, which many servers ignore or hide from the model.
     const instructions = outputSchema ? withSchemaInstruction(system, outputSchema) : system
     const functions = tools.map(({ name, description, schema }) => ({
       type: 'function',
@@ -94,7 +94,7 @@ export const chat: Protocol<Chunk> = {
   },
 }
 
-/** The schema for the server to enforce. That binds the whole reply, and leaves no way to call a tool. */
+/** The schema for the server to enforce. It constrains the whole reply, so the model cannot call a tool. */
 function formatOf(prompt: Prompt, { responseFormat }: ChatDialect): JsonSchema | undefined {
   const { outputSchema, tools, mustAnswer, mayEnforceSchema } = prompt
   if (!outputSchema || !mayEnforceSchema || responseFormat === 'unsupported') return undefined
@@ -113,9 +113,9 @@ function userMessages({ results, content }: UserTurn): Json[] {
     const own = content.filter((piece) => piece.type === 'image')
     return own.length > 0 ? [{ type: 'text', text: `Images from tool call ${callId}:` }, ...own] : []
   })
-  const said = [...images, ...content]
-  if (said.length === 0) return answers
-  return [...answers, ...(images.length > 0 ? [BRIDGE] : []), { role: 'user', content: toContent(said) }]
+  const userContent = [...images, ...content]
+  if (userContent.length === 0) return answers
+  return [...answers, ...(images.length > 0 ? [BRIDGE] : []), { role: 'user', content: toContent(userContent) }]
 }
 
 function toContent(content: Content[]): string | Json[] {
@@ -128,15 +128,15 @@ function toContent(content: Content[]): string | Json[] {
 }
 
 function assistantMessage({ parts }: AssistantTurn, dialect: ChatDialect, modelId: string): Json {
-  const { standInSignature, reasoningRequiredFor } = dialect
+  const { placeholderSignature, reasoningRequiredFor } = dialect
   const calls = parts.filter((part) => part.type === 'call')
-  // Gemini signs only the first of its own parallel calls, and wants the rest left as they came.
-  const unsigned = standInSignature && !calls.some((call) => call.native?.extra_content)
+  // Gemini signs only the first of its own parallel calls, and requires the rest to be sent back unchanged.
+  const unsigned = placeholderSignature && !calls.some((call) => call.native?.extra_content)
   const toolCalls = calls.map(({ id, name, input, native }) => ({
     id,
     type: 'function',
     function: { name, arguments: JSON.stringify(input) },
-    extra_content: unsigned ? { google: { thought_signature: standInSignature } } : native?.extra_content,
+    extra_content: unsigned ? { google: { thought_signature: placeholderSignature } } : native?.extra_content,
   }))
   return {
     role: 'assistant',
@@ -171,7 +171,7 @@ function decode(chunks: Chunk[], { maxOutputTokens }: Prompt, { vendor }: Endpoi
   const unread = new Set(pieces.filter((piece) => (piece.text ?? piece.thinking) === undefined).map(({ type }) => type))
   const draft: Draft = { parts: partsOf(deltas), warnings: [...unread].map(unknownContent) }
 
-  // Figures from before the end are a running count, and would be too low.
+  // Usage from before the end is a running count, and would be too low.
   const closing = closingOf(chunks)
   const report = closing.map((chunk) => chunk.usage ?? chunk.x_groq?.usage).findLast(Boolean)
   draft.usd = vendor.reportsCost && chatCost(report)

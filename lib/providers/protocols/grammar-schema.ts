@@ -4,7 +4,7 @@ import { isObject } from '../../formats/json.js'
 import { isSafeIntegerBound, mapSchemas } from '../../formats/json-schema.js'
 import type { JsonSchema } from '../model.js'
 
-/** A count becomes that many rules, and a grammar may have only so many. */
+/** A length or item bound expands to that many grammar rules, and the number of rules is limited. */
 const MAX_REPETITIONS = 1000
 const COUNTS = new Set(['minLength', 'maxLength', 'minItems', 'maxItems'])
 const ANY_TYPE = ['string', 'number', 'boolean', 'null', 'array', 'object']
@@ -16,7 +16,7 @@ const CLASSES: Record<string, string> = { d: '0-9', w: 'A-Za-z0-9_' }
 const PLAIN_PATTERN =
   /^\^(?:\[[^\\[\]^"]+\]|\\[$()*+.?[\]^{|}]|\((?!\?)|[*+?](?!\?)|\{\d{1,3}(?:,\d{0,3})?\}(?!\?)|[^\\[\]^$"(*+?{}.])*\$$/
 
-/** All of a schema that a server with a grammar can enforce. */
+/** The subset of a schema that a grammar-based server can enforce. */
 export function grammarSchema(root: JsonSchema): JsonSchema {
   let isRecursive = false
   // Closing the objects of an intersection would leave no value that fits them all.
@@ -30,7 +30,7 @@ export function grammarSchema(root: JsonSchema): JsonSchema {
       ...(mayClose && isObject(node.properties) && { additionalProperties: false }),
       ...Object.fromEntries(kept),
       pattern: typeof pattern === 'string' ? plainPattern(pattern) : undefined,
-      // A tuple is closed anyway, and `false` is refused as a schema.
+      // A tuple is closed anyway, and `false` is rejected as a schema.
       ...(node.items === false && { items: undefined }),
       // A reference must be to a definition, and a schema with no type would allow only objects.
       ...(node.$ref === '#' && { $ref: `#/$defs/${ROOT}` }),
@@ -41,7 +41,7 @@ export function grammarSchema(root: JsonSchema): JsonSchema {
   return isRecursive ? { ...body, $defs: { ...(isObject($defs) && $defs), [ROOT]: body } } : schema
 }
 
-/** The pattern without `\d`, `\w` and `(?:`, if nothing else in it is beyond a grammar. */
+/** Rewrites a pattern without `\d`, `\w` and `(?:`. Returns undefined if a grammar still cannot express it. */
 function plainPattern(pattern: string): string | undefined {
   const expand = (escape: string, letter: string): string => CLASSES[letter] ?? escape
   const plain = pattern.replace(/\[[^\]]*\]|\\(.)|\(\?:/g, (token, letter?: string) => {

@@ -6,27 +6,27 @@ import type { PromptTurn } from './turns.js'
 
 export type Warning = NonNullable<Reply['warnings']>[number]
 
-/** A request whose names, ids and order of turns are already legal on every wire. */
+/** A request whose names, ids and turn order are already valid in every protocol. */
 export interface Prompt extends Pick<
   ModelRequest,
   'system' | 'outputSchema' | 'mustAnswer' | 'maxOutputTokens' | 'effort'
 > {
   turns: PromptTurn[]
   tools: ToolSpec[]
-  /** False once the server has refused the output schema, which then goes only into the instructions. */
+  /** False once the server has rejected the output schema, which then goes only into the instructions. */
   mayEnforceSchema: boolean
 }
 
 /** A reply as decoded from a stream's events. Names and ids are still as the provider wrote them. */
 export interface Draft {
   parts: Part[]
-  /** Left out unless the reply reached its end. */
+  /** Omitted unless the reply is complete. */
   stop?: Reply['stop']
   /** The provider's report of a failure, in whatever shape it came. */
   error?: unknown
   /** A finish reason that may or may not mean that the reply is complete. */
   unknownReason?: string
-  /** Only final figures. */
+  /** Final counts only, never a running count. */
   usage?: Usage
   usd?: number
   warnings: Warning[]
@@ -38,23 +38,23 @@ export interface Protocol<Event> {
   headers: (key: string | undefined) => Record<string, string>
   encode(prompt: Prompt, endpoint: Endpoint): { body: Json; enforcesSchema: boolean; warnings: Warning[] }
   event: z.ZodType<Event>
-  /** The event that stands for `[DONE]`, if that tells the protocol anything. */
+  /** The event that represents `[DONE]`, if the protocol needs one. */
   done?: Event
   /** Converts a reply that came as one JSON body to the events that would have streamed it. */
   unpack(body: Json): unknown[]
   /** Makes a reader that takes each event of one stream in turn, and returns the text that it adds. */
   deltaReader(): { read(event: Event): Delta[] }
-  /** Whether nothing of use can follow this event. */
+  /** Whether the rest of the stream can be ignored after this event. */
   isLast(event: Event): boolean
   decode(events: Event[], prompt: Prompt, endpoint: Endpoint): Draft
 }
 
-/** The usual way to present a key. */
+/** Headers for bearer-token authentication. */
 export function bearer(key: string | undefined): Record<string, string> {
   return key === undefined ? {} : { authorization: `Bearer ${key}` }
 }
 
-/** The warning for a piece of a reply that has no place among its parts. */
+/** The warning for reply content that has no corresponding `Part` type. */
 export function unknownContent(type: string | undefined): Warning {
   return {
     code: 'unknown_content',
@@ -67,7 +67,7 @@ export function unusualStop(reason: string): Warning {
   return { code: 'unusual_stop', message: `The provider ended the reply with: ${reason}` }
 }
 
-/** What each reason means, whichever protocol it came by: compatible servers pass on those of the model behind them. */
+/** The finish reasons of all protocols, since compatible servers forward those of the upstream model. */
 const ENDINGS = new Map<string, Pick<Draft, 'stop'> | { code: string }>([
   ...stops('end', 'stop end_turn stop_sequence eos eos_token tool_calls tool_call tool_use function_call'),
   ...stops('length', 'length model_length max_tokens model_context_window_exceeded'),
@@ -77,7 +77,7 @@ const ENDINGS = new Map<string, Pick<Draft, 'stop'> | { code: string }>([
   ...failures('tool_use_failed', 'function_call_filter malformed_function_call unexpected_tool_call'),
 ])
 
-/** How a reply ended. A reason that is not known here is never taken for a complete reply. */
+/** Classifies a finish reason. An unknown reason is never treated as a complete reply. */
 export function endingOf(reason: string): Pick<Draft, 'stop' | 'error' | 'unknownReason'> {
   // Gemini adds its own reason after a colon, as in `content_filter: RECITATION`.
   const ending = ENDINGS.get(reason.replace(/:.*/s, '').trim().toLowerCase())

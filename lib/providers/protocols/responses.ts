@@ -10,7 +10,7 @@ import { count, dollars, inputDetails, normalizeUsage, outputDetails } from './u
 
 /** The models that reason by default. The others reject the `reasoning` field. */
 const REASONS = /^(o\d|gpt-([5-9]|\d\d+\b))(?!.*-chat)/
-/** These decide for themselves whether to reason, and some refuse the `reasoning` field though they do. */
+/** These models decide for themselves whether to reason, and some reject the `reasoning` field even so. */
 const MAY_REASON = /^grok/
 const ENDINGS = new Set(['response.completed', 'response.incomplete', 'response.failed', 'error'])
 const DELTAS = new Map<string | undefined, Delta['type']>([
@@ -52,7 +52,7 @@ const Event = z.looseObject({
 })
 type Event = z.infer<typeof Event>
 
-/** A reasoning item less its text. The two lists hold the lengths of the paragraphs that the part's text joins. */
+/** A reasoning item without its text. The two lists hold the lengths of the paragraphs joined in the part's text. */
 const Reasoning = z.object({
   id: maybeText,
   encrypted_content: maybeText,
@@ -118,7 +118,7 @@ function toInput(content: Content[]): string | Json[] {
 }
 
 function assistantItems({ parts }: AssistantTurn): Json[] {
-  // An item's id ties it to the reasoning that led to it, and is refused without that.
+  // An item's id links it to the reasoning that produced it, and is rejected without that reasoning.
   const withIds = parts.some((part) => reasoningItem(part))
   return parts.flatMap<Json>((part) => {
     const id = withIds ? part.native?.id : undefined
@@ -179,7 +179,7 @@ function decode(events: Event[], { maxOutputTokens }: Prompt, { vendor }: Endpoi
     return { ...draft, unknownReason: response.status }
   if (items.some((item) => item.content?.some((piece) => piece.type === 'refusal')))
     return { ...draft, stop: 'refusal' }
-  // llama.cpp calls a reply completed even when the cap has cut it off.
+  // llama.cpp reports a reply as completed even when the cap truncated it.
   return { ...draft, stop: draft.usage?.outputTokens === maxOutputTokens ? 'length' : 'end' }
 }
 
@@ -243,7 +243,7 @@ const UsageReport = z.object({
   cost_in_usd_ticks: dollars,
 })
 
-const TICKS_A_DOLLAR = 1e10
+const TICKS_PER_DOLLAR = 1e10
 
 /** Responses counts cached tokens within the input, and reasoning within the output. */
 function responsesUsage(report: unknown, reportsCost: boolean): Usage | undefined {
@@ -255,6 +255,6 @@ function responsesUsage(report: unknown, reportsCost: boolean): Usage | undefine
     cacheReadTokens: data.input_tokens_details?.cached_tokens,
     cacheWriteTokens: data.input_tokens_details?.cache_write_tokens,
     reasoningTokens: data.output_tokens_details?.reasoning_tokens,
-    usd: reportsCost && data.cost_in_usd_ticks !== undefined ? data.cost_in_usd_ticks / TICKS_A_DOLLAR : undefined,
+    usd: reportsCost && data.cost_in_usd_ticks !== undefined ? data.cost_in_usd_ticks / TICKS_PER_DOLLAR : undefined,
   })
 }

@@ -5,7 +5,7 @@ import type { JsonSchema } from '../model.js'
 import type { Json } from './json.js'
 import type { Prompt } from './protocol.js'
 
-/** How much a provider's constrained decoding can take, counted over a whole schema. */
+/** The limits of a provider's constrained decoding, counted over a whole schema. */
 export interface SchemaLimits {
   optionalProperties: number
   unions: number
@@ -37,8 +37,8 @@ export function toolSchema({ $schema, ...schema }: JsonSchema): JsonSchema {
 }
 
 /**
- * The system prompt and the schema to enforce, for a protocol that can enforce one beside tools. The vendor's own
- * servers show the model that schema. Any other may ignore it, so there the model is always told.
+ * The system prompt and the schema to enforce, for a protocol that can enforce one alongside tools. The vendor's own
+ * servers show the model that schema. Other servers may ignore it, so for them it always goes in the prompt.
  */
 export function answerFormat(
   { system, outputSchema, mayEnforceSchema }: Prompt,
@@ -58,7 +58,10 @@ export function withSchemaInstruction(system: string | undefined, { $schema, ...
   return system ? `${system}\n\n${instruction}` : instruction
 }
 
-/** A schema in the subset that constrained decoding takes, or undefined if that would rule out a valid answer's shape. */
+/**
+ * Converts a schema to the subset that constrained decoding accepts. Returns undefined if that would rule out a valid
+ * answer's shape.
+ */
 export function strictSchema(root: JsonSchema, limits: SchemaLimits): JsonSchema | undefined {
   let fits = root.type === 'object'
   let optionalProperties = 0
@@ -94,7 +97,7 @@ export function strictSchema(root: JsonSchema, limits: SchemaLimits): JsonSchema
   return fits && optionalProperties <= limits.optionalProperties && unions <= limits.unions ? schema : undefined
 }
 
-/** Whether a node spells out what it may hold. A record, or a value of any type, does not. */
+/** Whether a node fully specifies what it may contain. A record, or a value of any type, does not. */
 function isClosed(node: Json): boolean {
   const types = [node.type].flat()
   if (types.includes('object')) return isObject(node.properties) && !node.additionalProperties

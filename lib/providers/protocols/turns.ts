@@ -2,7 +2,7 @@ import { isObject } from '../../formats/json.js'
 import type { Content, Message, Part } from '../model.js'
 import { callIds, idFormFor, type ToolNames } from '../names.js'
 
-/** A tool's answer to a call of the turn before. Its content is never empty. */
+/** The result of a tool call in the previous turn. Its content is never empty. */
 export interface Result {
   callId: string
   content: Content[]
@@ -27,7 +27,7 @@ export interface AssistantTurn {
 
 export type PromptTurn = UserTurn | AssistantTurn
 
-const GO_ON: Content = { type: 'text', text: 'Go on.' }
+const CONTINUE: Content = { type: 'text', text: 'Go on.' }
 const NO_OUTPUT: Content = { type: 'text', text: '(no output)' }
 /** Models that accept user text directly after tool results. Any other may have a chat template that rejects it. */
 const ACCEPTS_TEXT_AFTER_RESULTS = /claude|gpt-|:o\d/
@@ -51,7 +51,7 @@ export function toTurns(messages: Message[], modelName: string, names: ToolNames
   }
   const closeUserTurn = (): void => {
     const { results, content } = userTurn()
-    if (results.length + content.length === 0) content.push(GO_ON)
+    if (results.length + content.length === 0) content.push(CONTINUE)
   }
   const toWire = (part: Part, own: boolean): Part => {
     if (part.type !== 'call') return part
@@ -88,7 +88,7 @@ export function toTurns(messages: Message[], modelName: string, names: ToolNames
   return ACCEPTS_TEXT_AFTER_RESULTS.test(modelName) ? turns : turns.map(withoutTextAfterResults)
 }
 
-/** Mistral's templates, for one, refuse a user's message straight after a result. So its text joins the last result. */
+/** Some templates, such as Mistral's, reject a user message right after a result, so its text joins that result. */
 function withoutTextAfterResults(turn: PromptTurn): PromptTurn {
   const last = turn.role === 'user' && turn.content.length > 0 ? turn.results.at(-1) : undefined
   if (turn.role !== 'user' || !last) return turn
@@ -109,7 +109,7 @@ export function textOf(content: Content[]): string {
 function sendable(parts: Part[], own: boolean): Part[] {
   const kept = parts.filter((part) => !isBlank(part))
   if (!own) return kept.filter((part) => part.type !== 'reasoning').map(({ native, ...part }) => part)
-  // Reasoning that led to nothing, as when the cap cut it off, is refused.
+  // Servers reject trailing reasoning with no output after it, as when the cap truncated the reply.
   return kept.slice(0, kept.findLastIndex((part) => part.type !== 'reasoning') + 1)
 }
 

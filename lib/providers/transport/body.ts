@@ -10,19 +10,19 @@ export type BodyEncoder = (body: object, conversation: object) => Buffer
 
 type EncodedTexts = Map<string, Buffer>
 
-/** Every round sends the whole history again, so an encoder remembers the long texts of a conversation while it lasts. */
+/** Every round resends the whole history, so the encoder caches a conversation's long texts for its lifetime. */
 export function bodyEncoder(): BodyEncoder {
-  const remembered = new WeakMap<object, EncodedTexts>()
+  const cache = new WeakMap<object, EncodedTexts>()
   return (body, conversation) => {
-    const before = remembered.get(conversation)
+    const before = cache.get(conversation)
     const now: EncodedTexts = new Map()
-    remembered.set(conversation, now)
+    cache.set(conversation, now)
     return encode(body, before, now)
   }
 }
 
 function encode(body: object, before: EncodedTexts | undefined, now: EncodedTexts): Buffer {
-  const gap = randomUUID()
+  const placeholder = randomUUID()
   const texts: Buffer[] = []
 
   const skeleton = JSON.stringify(body, (_key, value: unknown) => {
@@ -31,9 +31,11 @@ function encode(body: object, before: EncodedTexts | undefined, now: EncodedText
     const encoded = before?.get(value) ?? Buffer.from(JSON.stringify(value.toWellFormed()))
     now.set(value, encoded)
     texts.push(encoded)
-    return gap
+    return placeholder
   })
   return Buffer.concat(
-    skeleton.split(`"${gap}"`).flatMap((piece, index) => [Buffer.from(piece), ...texts.slice(index, index + 1)]),
+    skeleton
+      .split(`"${placeholder}"`)
+      .flatMap((piece, index) => [Buffer.from(piece), ...texts.slice(index, index + 1)]),
   )
 }

@@ -29,7 +29,7 @@ const Listing = z.object({
 const Shown = z.object({ parameters: maybeText, model_info: lenient(z.record(z.string(), z.unknown())) })
 const Loaded = z.object({ models: z.array(z.object({ name: z.string(), context_length: size })) })
 
-/** The size of a model's context window, if its server says. Throws if the server cannot answer just now. */
+/** The size of a model's context window, if its server reports it. Throws if the server is temporarily unavailable. */
 export async function askContextTokens(endpoint: Endpoint, signal: AbortSignal): Promise<number | undefined> {
   if (endpoint.vendor.hasOllamaApi) return askOllama(endpoint, signal)
   const models = Listing.safeParse(await fetchJson(endpoint, `${endpoint.baseUrl}/models`, signal)).data?.data ?? []
@@ -64,7 +64,7 @@ async function askOllama(endpoint: Endpoint, signal: AbortSignal): Promise<numbe
   return loaded?.[0]?.context_length ?? trained
 }
 
-/** Returns nothing if the server has no such route. */
+/** Returns undefined if the server has no such route. */
 async function fetchJson(
   { key, vendor, proxyVariables }: Endpoint,
   url: string,

@@ -56,7 +56,7 @@ export async function* readEvents<Event>(
     return
   }
 
-  // The last event may lack its blank line. If it is not whole, the stream was cut, which the caller will find.
+  // The last event may lack its blank line. If it is incomplete, the stream was cut, which the caller detects.
   parser.feed('\n\n')
   for (const data of ready) {
     if (data === '[DONE]') return yield* done
@@ -65,7 +65,7 @@ export async function* readEvents<Event>(
   }
 }
 
-/** A report of a failure, in the one shape that every protocol reads as such. */
+/** Wraps a failure report in the one shape that every protocol parses as an error. */
 function asError(text: string): string {
   const report = jsonIn(text) ?? text.trim()
   const error = isObject(report) && isObject(report.error) ? report.error : report

@@ -103,7 +103,7 @@ const Report = z.object({
   metadata: lenient(z.object({ error_type: label, raw: maybeText })),
 })
 
-/** A `ModelError` that names the model. Providers quote keys back, so every message is made here. */
+/** A `ModelError` that names the model. Providers echo keys in errors, so every message is redacted here. */
 export function modelError(endpoint: Endpoint, code: string, message: string, failure: ModelFailure): ModelError {
   return new ModelError(code, `${endpoint.name}: ${redact(message, endpoint)}`, failure)
 }
@@ -120,13 +120,13 @@ export function excerpt(text: string, endpoint: Endpoint): string {
 export function httpFailure(endpoint: Endpoint, status: number, headers: Headers, body: string): ModelError {
   const report = read(jsonIn(body) ?? body)
   const retryAfterSeconds = retryAfter(headers) ?? report.waitSeconds
-  // OpenRouter asks for a wait when calls in flight, and not the balance, have used the credit up.
+  // OpenRouter sends Retry-After with a 402 when the credit is held by calls in flight rather than spent.
   const kind = status === 402 && retryAfter(headers) !== undefined ? 'rate_limit' : kindOf(report, status)
   const hint = headers['x-should-retry']
   const hinted = (hint === 'true' || hint === 'false') && kind !== 'quota'
   return modelError(endpoint, kind, describe(`HTTP ${status}`, report.message, kind, endpoint), {
     transient: hinted ? hint === 'true' : KINDS[kind].transient,
-    // A gateway that gave up waiting says nothing of what the model behind it did.
+    // After a gateway timeout, the model behind the gateway may still have run.
     billed: status === 504 || status === 524 || kind === 'bad_generation',
     ...(retryAfterSeconds !== undefined && { retryAfterSeconds }),
   })
@@ -203,10 +203,10 @@ function kindOf({ labels, message, json }: ParsedError, status: number | undefin
   return kind ?? 'server_error'
 }
 
-function describe(what: string, said: string, kind: Kind, endpoint: Endpoint): string {
+function describe(what: string, serverMessage: string, kind: Kind, endpoint: Endpoint): string {
   const variables = endpoint.vendor.keyVariables.join(' or ')
   const advice = kind === 'bad_key' && variables ? `Check the key (${variables}).` : KINDS[kind].advice
-  const quoted = excerpt(said, endpoint)
+  const quoted = excerpt(serverMessage, endpoint)
   return `${what}${quoted && ` (${quoted})`}. ${advice}`.trim()
 }
 

@@ -34,7 +34,7 @@ export async function* post(endpoint: Endpoint, { path, headers, json, signal }:
   let cancelTimer: (() => void) | undefined
 
   const cancel = (): void => stop.abort(signal.reason)
-  const allow = (setting: 'firstByteSeconds' | 'idleSeconds'): void => {
+  const restartTimeout = (setting: 'firstByteSeconds' | 'idleSeconds'): void => {
     const seconds = endpoint[setting]
     const expire = (): void => {
       const message = `the server sent nothing for ${seconds} s. If it needs longer, raise ${setting}.`
@@ -50,7 +50,7 @@ export async function* post(endpoint: Endpoint, { path, headers, json, signal }:
   }
 
   signal.addEventListener('abort', cancel)
-  allow('firstByteSeconds')
+  restartTimeout('firstByteSeconds')
   try {
     // undici's own timeouts are off, or they would end a slow call at 300 s.
     const options = { dispatcher, headers, signal: stop.signal, headersTimeout: 0, bodyTimeout: 0 }
@@ -67,7 +67,7 @@ export async function* post(endpoint: Endpoint, { path, headers, json, signal }:
     const decoder = new TextDecoder()
     const chunks: AsyncIterable<Uint8Array> = response.body
     for await (const chunk of chunks) {
-      allow('idleSeconds')
+      restartTimeout('idleSeconds')
       yield decoder.decode(chunk, { stream: true })
     }
   } catch (error) {
@@ -90,7 +90,7 @@ function connectionTo(endpoint: Endpoint, signal: AbortSignal): Dispatcher {
   }
 }
 
-/** NVIDIA answers 202 while a request is in its queue, and names the place where the reply will be. */
+/** NVIDIA answers 202 while a request is queued, with an id to poll for the reply. */
 async function awaitQueued(
   endpoint: Endpoint,
   accepted: Dispatcher.ResponseData,
@@ -110,10 +110,10 @@ async function awaitQueued(
   }
 }
 
-/** A request that was `queued` may have run, whatever became of the attempt to collect its reply. */
+/** A `queued` request may have run even if polling for its reply failed, so it counts as billed. */
 async function rejection(endpoint: Endpoint, response: Dispatcher.ResponseData, queued: boolean): Promise<ModelError> {
   const { statusCode, headers } = response
-  const text = await startOf(response.body)
+  const text = await readErrorBody(response.body)
   if (statusCode < 400) {
     const target = excerpt(String(headers.location ?? 'another address'), endpoint)
     const message =
@@ -125,7 +125,7 @@ async function rejection(endpoint: Endpoint, response: Dispatcher.ResponseData, 
   return queued ? new ModelError(error.code, error.message, { ...error.failure, billed: true }) : error
 }
 
-async function startOf(body: AsyncIterable<Uint8Array>): Promise<string> {
+async function readErrorBody(body: AsyncIterable<Uint8Array>): Promise<string> {
   let bytes = Buffer.alloc(0)
   try {
     for await (const chunk of body) {

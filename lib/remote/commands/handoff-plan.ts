@@ -5,7 +5,7 @@ import { folderOf, loadEnvelope, type Envelope } from '../../envelope.js'
 import { Refusal } from '../../errors.js'
 import { Repository } from '../../git/index.js'
 import { isWithin, realPath } from '../../paths.js'
-import { anchorModel, scriptOf } from '../../providers/index.js'
+import { resolveScriptPath, scriptOf } from '../../providers/index.js'
 import {
   assertOwnedHere,
   createRunFolder,
@@ -152,7 +152,7 @@ async function prepare(journal: LockedJournal, records: JournalRecord[], options
     )
   }
   await assertCommitted('the flow', realPath(settings.flow), checkoutContaining(settings.flow))
-  const script = scriptOf(anchorModel(options.model ?? settings.model ?? '', process.cwd()))
+  const script = scriptOf(resolveScriptPath(options.model ?? settings.model ?? '', process.cwd()))
   if (script !== undefined) await assertCommitted("the model's script", realPath(script), checkoutContaining(script))
   assertSandboxMoves(known, placeOf)
 

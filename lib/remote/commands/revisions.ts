@@ -2,7 +2,7 @@
 import { z } from 'zod'
 import { loadEnvelope, type Envelope } from '../../envelope.js'
 import { Refusal } from '../../errors.js'
-import { anchorModel, mapScriptPath } from '../../providers/index.js'
+import { resolveScriptPath, mapScriptPath } from '../../providers/index.js'
 import { defaultModel, TypedAnswer, type Decisions, type Settings } from '../../run/index.js'
 import type { Revisions } from '../host/index.js'
 
@@ -24,7 +24,7 @@ export async function revisionsOf(
   const { answers = {}, retry, keep, override, baseUrl } = given
   const loaded = given.envelope === undefined ? undefined : await loadEnvelope(given.envelope)
   const ofEnvelope = loaded && loaded.envelope.model !== now.envelope.model ? defaultModel(loaded) : undefined
-  const model = given.model === undefined ? ofEnvelope : anchorModel(given.model, process.cwd())
+  const model = given.model === undefined ? ofEnvelope : resolveScriptPath(given.model, process.cwd())
   return {
     answers: Object.fromEntries(Object.entries(answers).map(([step, answer]) => [step, sendable(step, answer)])),
     retry,

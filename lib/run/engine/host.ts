@@ -1,6 +1,6 @@
 // What the program around a run can see of it and do to it. That program is the command, the testkit or a user's own.
 import type { Breach } from '../../envelope.js'
-import type { StandIn } from '../../providers/index.js'
+import type { SubstituteModel } from '../../providers/index.js'
 import type { Replay } from '../replay/index.js'
 import type { JournalRecord, PastStep, RunSpend, Waiting } from '../state/index.js'
 import type { Encoded } from '../values/index.js'
@@ -58,7 +58,7 @@ export interface RunProgress {
 /** How a test, a rehearsal or a replay alters a run. An ordinary run has none of these. */
 export interface TestHooks {
   clock?: Clock
-  standIn?: StandIn
+  standIn?: SubstituteModel
   /** A new key has the flow's own files evaluated again, though this process has loaded them before. */
   cacheKey?: string
   /** What every tool returns, without its body being run or approved. */

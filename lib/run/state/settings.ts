@@ -3,7 +3,7 @@ import path from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
 import { folderOf, type LoadedEnvelope } from '../../envelope.js'
 import { Refusal } from '../../errors.js'
-import { anchorModel, mapScriptPath, type ModelChoice } from '../../providers/index.js'
+import { resolveScriptPath, mapScriptPath, type ModelChoice } from '../../providers/index.js'
 import type { JournalRecord, ResumeEntry, RunEntry, Settings } from './records.js'
 
 /** The settings that each process of a run has had, the present ones last. */
@@ -37,16 +37,16 @@ export function defaultFlow(loaded: LoadedEnvelope): string {
 /** The envelope's model, with a script's path made absolute. */
 export function defaultModel(loaded: LoadedEnvelope): string | undefined {
   const { model } = loaded.envelope
-  return model === undefined ? undefined : anchorModel(model, folderOf(loaded))
+  return model === undefined ? undefined : resolveScriptPath(model, folderOf(loaded))
 }
 
 /** What the journal says of a model. A key is never part of it. */
 export function modelSettings(choice: ModelChoice | undefined, baseUrl?: string): Pick<Settings, 'model' | 'base_url'> {
   if (typeof choice !== 'object') {
-    return { model: choice === undefined ? null : anchorModel(choice, process.cwd()), base_url: baseUrl ?? null }
+    return { model: choice === undefined ? null : resolveScriptPath(choice, process.cwd()), base_url: baseUrl ?? null }
   }
   if ('generate' in choice) return { model: choice.name, base_url: null }
-  return { model: anchorModel(choice.name, process.cwd()), base_url: choice.baseUrl ?? baseUrl ?? null }
+  return { model: resolveScriptPath(choice.name, process.cwd()), base_url: choice.baseUrl ?? baseUrl ?? null }
 }
 
 /** The absolute path of a workspace. One that is not a folder is refused. */

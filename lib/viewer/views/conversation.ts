@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
-import { callsIn, type Exchange } from '../../agent/index.js'
+import { callsIn, type ModelOutput } from '../../agent/index.js'
 import { messageOf } from '../../errors.js'
 import { isObject } from '../../formats/json.js'
 import {
@@ -45,7 +45,7 @@ function roundsOf(agent: PastStep): Round[] {
 
 function turnsOf(run: LoadedRun, { number, model, after }: Round, truncator: Truncator): Turn[] {
   const { status, seconds, spend } = summarizeStep(run, model)
-  const reply = run.read(model.result?.output) as Exchange | undefined
+  const reply = run.read(model.result?.output) as ModelOutput | undefined
   const entries = stepEntries(run, model).filter(({ role }) => role !== 'call')
   const isNotice = ({ role }: TranscriptEntry): boolean => role === 'runner'
   return [

@@ -2,13 +2,13 @@ import { z } from 'zod'
 import { describeIssues } from '../formats/typed.js'
 import { ModelError, type Model, type Reply, type Usage } from './model.js'
 
-const figure = z.number().min(0)
+const nonNegative = z.number().min(0)
 const usageSchema = z.object({
-  inputTokens: figure,
-  outputTokens: figure,
-  cacheReadTokens: figure.nullish(),
-  cacheWriteTokens: figure.nullish(),
-  usd: figure.nullish(),
+  inputTokens: nonNegative,
+  outputTokens: nonNegative,
+  cacheReadTokens: nonNegative.nullish(),
+  cacheWriteTokens: nonNegative.nullish(),
+  usd: nonNegative.nullish(),
 })
 
 const replySchema = z.object({
@@ -19,12 +19,12 @@ const replySchema = z.object({
     ]),
   ),
   stop: z.enum(['end', 'length', 'refusal', 'pause']),
-  usd: figure.nullish(),
+  usd: nonNegative.nullish(),
 })
 
 /**
- * Wraps a user's own model to validate its replies. A count that is `undefined` or `NaN` would pass every cap, so such
- * usage is treated as missing, and the runner estimates it.
+ * Wraps a custom model to validate its replies. A count that is `undefined` or `NaN` would pass every cap check, so
+ * such usage is treated as missing, and the runner estimates it.
  */
 export function withCheckedReplies(model: Model): Model {
   const { name, contextTokens, minOutputTokens } = model
@@ -34,7 +34,7 @@ export function withCheckedReplies(model: Model): Model {
     minOutputTokens,
     async generate(request) {
       try {
-        return checked(await model.generate(request), name)
+        return validateReply(await model.generate(request), name)
       } catch (error) {
         if (error instanceof ModelError && usageProblemIn(error.failure.usage)) error.failure.usage = undefined
         throw error
@@ -43,7 +43,7 @@ export function withCheckedReplies(model: Model): Model {
   }
 }
 
-function checked(reply: Reply, name: string): Reply {
+function validateReply(reply: Reply, name: string): Reply {
   const { error } = replySchema.safeParse(reply)
   if (error) {
     const message = `${name}: generate must return { parts, stop, usage }, and did not:\n${describeIssues(error)}`
