@@ -1,10 +1,12 @@
 import fs from 'node:fs'
 import writeFileAtomic from 'write-file-atomic'
 
-/** What to write: at once, or a piece at a time. */
+/** File content, either whole or as an iterable of chunks. */
 export type Content = string | Uint8Array | Iterable<Uint8Array>
 
-/** Replaces a file whole, or throws and leaves it as it was. An existing file keeps its mode unless one is given. */
+/**
+ * Replaces a file atomically, or throws and leaves it unchanged. An existing file keeps its mode unless one is given.
+ */
 export function writeAtomically(
   file: string,
   content: Content,

@@ -4,7 +4,7 @@ import { codeOf, StepbookError } from './errors.js'
 
 const MAX_LINKS = 40
 
-/** A symbolic link, and its target as it is written. */
+/** A symbolic link and its unresolved target. */
 export interface Link {
   path: string
   target: string
@@ -21,12 +21,12 @@ export function ancestorsOf(file: string): string[] {
   return parent === file ? [] : [parent, ...ancestorsOf(parent)]
 }
 
-/** Where an absolute path leads, even if nothing is there yet, and the symbolic links on the way. */
+/** Resolves an absolute path, which need not exist, and lists the symbolic links that it traverses. */
 export function trace(file: string): { real: string; links: Link[] } {
   const links: Link[] = []
-  const ahead = file.split('/')
+  const remaining = file.split('/')
   let real = '/'
-  for (let name; (name = ahead.shift()) !== undefined;) {
+  for (let name; (name = remaining.shift()) !== undefined;) {
     const next = path.join(real, name)
     const stats = statsOf(next)
     if (!stats?.isSymbolicLink()) {
@@ -39,7 +39,7 @@ export function trace(file: string): { real: string; links: Link[] } {
       throw new StepbookError('link_loop', `${file} leads through a loop of symbolic links. Remove one of them.`)
     }
     if (path.isAbsolute(target)) real = '/'
-    ahead.unshift(...target.split('/'))
+    remaining.unshift(...target.split('/'))
   }
   return { real, links }
 }

@@ -9,12 +9,12 @@ let pausedMs = 0
 let unconfirmedMs = 0
 let watch: { users: number; timer: NodeJS.Timeout; at: number; cpu: NodeJS.CpuUsage } | undefined
 
-/** Like `performance.now()`, less the pauses that have been noticed. */
+/** Like `performance.now()`, minus the pauses detected so far. */
 export function runningNow(): number {
   return performance.now() - pausedMs
 }
 
-/** Recent time that `runningNow` counts, and that may yet turn out to be a pause. It may also be a blocking call. */
+/** Recent time that `runningNow` counts, but that is not yet known to be a pause or a blocking call. */
 export function unconfirmedPauseMs(): number {
   return unconfirmedMs + idleSinceHeartbeat()
 }
@@ -27,11 +27,11 @@ export async function pausesKnown(): Promise<void> {
 /** Watches for pauses until the returned function is called. */
 export function watchPauses(): () => void {
   if (!watch) process.on('SIGCONT', onContinue)
-  const own = (watch ??= { users: 0, timer: setInterval(onHeartbeat, HEARTBEAT_MS).unref(), ...heartbeat() })
-  own.users++
+  const current = (watch ??= { users: 0, timer: setInterval(onHeartbeat, HEARTBEAT_MS).unref(), ...heartbeat() })
+  current.users++
   return () => {
-    if (--own.users > 0) return
-    clearInterval(own.timer)
+    if (--current.users > 0) return
+    clearInterval(current.timer)
     process.off('SIGCONT', onContinue)
     watch = undefined
   }
@@ -41,7 +41,7 @@ function heartbeat(): { at: number; cpu: NodeJS.CpuUsage } {
   return { at: performance.now(), cpu: process.cpuUsage() }
 }
 
-/** For how long the next pulse has been overdue with the process doing nothing. */
+/** How long the next heartbeat has been overdue, excluding CPU time. */
 function idleSinceHeartbeat(): number {
   const overdue = watch ? performance.now() - watch.at - HEARTBEAT_MS : 0
   if (!watch || overdue < HEARTBEAT_MS) return 0

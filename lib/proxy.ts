@@ -19,12 +19,12 @@ export function dispatcherFor(signal: AbortSignal, env: NodeJS.ProcessEnv = proc
       proxyTls: { signal, port: 0 },
     })
   } catch {
-    // The cause would quote the proxy's URL, password and all.
+    // The cause is dropped because it would quote the proxy URL, including its password.
     throw new Refusal('bad_proxy', 'HTTP_PROXY or HTTPS_PROXY is not the URL of a proxy. Write it as http://HOST:PORT.')
   }
 }
 
-/** Other programs take `HOST:PORT` with no scheme, and undici does not. */
+/** Other programs accept `HOST:PORT` with no scheme, but undici does not. */
 function withScheme(proxy: string): string {
   return proxy === '' || proxy.includes('://') ? proxy : `http://${proxy}`
 }

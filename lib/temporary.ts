@@ -2,12 +2,12 @@ import fs from 'node:fs'
 import os from 'node:os'
 import path from 'node:path'
 
-/** A new folder under the system's temporary one. */
+/** Creates a folder in the system's temporary directory. */
 function temporaryFolder(): string {
   return fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'stepbook-')))
 }
 
-/** Removes whatever is at this path, if anything is. */
+/** Recursively removes this path, if it exists. */
 export function removeFolder(folder: string): void {
   fs.rmSync(folder, { recursive: true, force: true, maxRetries: 3 })
 }
@@ -22,7 +22,7 @@ export async function inTemporaryFolder<Result>(work: (folder: string) => Promis
   }
 }
 
-// One for the process, so that any number of tests add one exit listener.
+// One parent folder per process, so that any number of tests add only one exit listener.
 let processFolder: string | undefined
 
 /** A new folder that lasts until the process exits, so that a test can inspect it. */

@@ -6,8 +6,8 @@ const MAX_TIMEOUT_MS = 2 ** 31 - 1
 const CATCH_UP_MS = 1000
 
 /**
- * Like `after`, for timeouts. Time for which this process was suspended does not count. If the timer fires late for any
- * reason, an exit or a reply that has arrived meanwhile is handled first.
+ * Like `after`, for timeouts. Time during which this process was suspended does not count. If the timer fires late for
+ * any reason, an exit or a reply that has arrived meanwhile is handled first.
  */
 export function afterRunning(seconds: number, callback: () => void): () => void {
   const due = runningNow() + seconds * 1000
@@ -48,7 +48,7 @@ export function delay(seconds: number, signal: AbortSignal): Promise<void> {
   })
 }
 
-/** Waits for some work, but no longer than this. Returns whether it ended in time. */
+/** Waits up to `seconds` for `work` to settle. Returns whether it settled in time. */
 export function endsWithin(seconds: number, work: Promise<unknown>): Promise<boolean> {
   return new Promise((resolve) => {
     const cancel = after(seconds, () => resolve(false))

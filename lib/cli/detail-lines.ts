@@ -9,7 +9,7 @@ import { gauges, modelName, displayPath, statusCell } from './format.js'
 import { paint, type Colour, type Line } from './screen.js'
 import { row } from './summary.js'
 import { table, type Cell } from './table.js'
-import { LONG_LIST } from './tallies.js'
+import { LONG_LIST } from './list-progress.js'
 
 const MARKS: Record<StepNode['status'], [Colour, string]> = {
   completed: ['green', '✓'],

@@ -12,7 +12,7 @@ import { Progress } from './progress.js'
 import { terminalPrompter } from './prompter.js'
 import { exitCodeOf, explain } from './report.js'
 import { paint, printJson, Screen } from './screen.js'
-import { accountOf, nextStepsOf, stepToRedo, verdictOf } from './summary.js'
+import { summaryOf, nextStepsOf, stepToRedo, verdictOf } from './summary.js'
 
 /** The exit code for each way that a run can end. */
 export const EXIT_CODES: Record<EndStatus, number> = {
@@ -23,11 +23,11 @@ export const EXIT_CODES: Record<EndStatus, number> = {
   interrupted: 130,
 }
 
-/** Stays with a run from its start to its end: shows its progress, passes on signals, and reports how it went. */
+/** Runs a flow in the foreground: shows its progress, forwards signals, and prints a summary at the end. */
 export async function runInForeground(
-  // Without `advises`, it names no command to go on with: on a box, none of them would be the right one.
+  // With `advises` false, no follow-up commands are printed: on a remote host, none of them would be right.
   { quiet = false, verbose = false, advises = true }: { quiet?: boolean; verbose?: boolean; advises?: boolean },
-  start: (options: CommonOptions, terminal: HostOptions) => Promise<RunResult>,
+  start: (options: CommonOptions, hostOptions: HostOptions) => Promise<RunResult>,
 ): Promise<void> {
   const screen = new Screen()
   const guards = new ProcessGuards()
@@ -42,18 +42,18 @@ export async function runInForeground(
     signal,
     onDelta: (delta) => progress?.onDelta(delta),
     onRecord(record) {
-      noteFiles(record, wrote)
+      collectWrittenFiles(record, wrote)
       progress?.onRecord(record)
     },
   }
-  const terminal: HostOptions = {
+  const hostOptions: HostOptions = {
     crash,
     beforeEnd: () => run && guards.warnOfUnhandled(run),
     prompter: terminalPrompter(screen, { hide: () => progress?.hide(), show: () => progress?.show() }),
     onOpen(opened) {
       run = opened
       guards.watch(run)
-      for (const { result } of run.history.root.descendants()) noteFiles(result, wrote)
+      for (const { result } of run.history.root.descendants()) collectWrittenFiles(result, wrote)
       progress = quiet ? undefined : new Progress(screen, run, verbose)
     },
   }
@@ -70,14 +70,14 @@ export async function runInForeground(
   process.on('exit', onEarlyExit)
 
   try {
-    const result = await start(options, terminal).finally(() => {
+    const result = await start(options, hostOptions).finally(() => {
       process.off('exit', onEarlyExit)
       progress?.hide()
     })
     const { status, output } = result
     if (!quiet || status !== 'completed') screen.print(...(progress ? [''] : []), ...verdictOf(result, verbose))
     const redo = run && status === 'failed' ? stepToRedo((await loadRun(run.folder)).history) : undefined
-    if (run) screen.print(...(quiet ? [] : accountOf(run, result, wrote)), ...advice(run, result, redo))
+    if (run) screen.print(...(quiet ? [] : summaryOf(run, result, wrote)), ...advice(run, result, redo))
     if (status === 'completed') printJson(output)
     process.exitCode = (status === 'interrupted' && guards.signalCode) || EXIT_CODES[status]
   } catch (error) {
@@ -86,6 +86,6 @@ export async function runInForeground(
   }
 }
 
-function noteFiles(record: JournalRecord | undefined, files: Set<string>): void {
+function collectWrittenFiles(record: JournalRecord | undefined, files: Set<string>): void {
   if (record?.type === 'step' && Array.isArray(record.wrote)) for (const file of record.wrote) files.add(String(file))
 }

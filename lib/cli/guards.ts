@@ -6,9 +6,9 @@ import { exitNow } from './screen.js'
 
 const STUCK = 'the flow is waiting for a promise that nothing will ever settle.'
 
-/** Turns what can happen to the process into an ending for its run. */
+/** Turns process events, such as signals and uncaught exceptions, into an ending for the run. */
 export class ProcessGuards {
-  /** The exit code that the signal calls for, once one has come. */
+  /** The exit code for the signal that was received, if any. */
   signalCode?: number
 
   private readonly interruption = new AbortController()
@@ -18,9 +18,9 @@ export class ProcessGuards {
 
   constructor() {
     for (const name of ['SIGINT', 'SIGTERM'] as const) process.on(name, () => this.onSignal(name))
-    // Node undoes what nohup asks for. A run whose output goes to a file has no terminal to lose.
+    // Node resets the SIGHUP disposition that nohup sets. A run whose output goes to a file has no terminal to lose.
     process.on('SIGHUP', () => fs.fstatSync(2).isFile() || this.onSignal('SIGHUP'))
-    // Node ignores this so that a write past a size limit can fail, but write-file-atomic's own handler undoes that.
+    // Node ignores SIGXFSZ so that a write past the size limit throws, but write-file-atomic's handler undoes that.
     process.on('SIGXFSZ', () => undefined)
     // A handler may be attached later, as when a flow awaits a failed branch after another.
     process.on('unhandledRejection', (reason, promise) => this.unhandled.set(promise, reason))
@@ -35,7 +35,7 @@ export class ProcessGuards {
     this.isWatching = true
     process.on('uncaughtException', (error) => this.crash.abort(error))
     process.on('beforeExit', () => {
-      // A step may be waiting for nothing but its signal, which Node does not count as a reason to stay.
+      // A step may be waiting only for its abort signal, which does not keep Node's event loop alive.
       const { isBusy, stepInFlight: step } = run.progress()
       if (!isBusy) return void setImmediate(() => this.crash.abort(new StepbookError('stuck', STUCK)))
       run.warnOnce('stuck_step', `Step ${step} is waiting for a promise that only a stop can still settle.`, step)

@@ -16,7 +16,7 @@ type Bundle = (
 ) => Record<string, () => unknown>
 
 const SCRIPT = new URL('script.js', import.meta.url)
-/** The cache is code, so it is kept only where whoever can write it could as well write the script. */
+/** The cache is code, so it is kept only where anyone who can write it could also write the script. */
 const CACHE = new URL('script.cache', import.meta.url)
 const CHECKSUM_BYTES = 32
 /** V8 does not count the blocks of code that it takes from a cache. */

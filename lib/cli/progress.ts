@@ -5,16 +5,16 @@ import { parentId, type JournalRecord, type RunHandle } from '../run/index.js'
 import { gauges, modelName, displayPath } from './format.js'
 import { changesOf, linesOf, startLine } from './record-lines.js'
 import { paint, type Screen } from './screen.js'
-import { Tallies } from './tallies.js'
+import { ListProgress } from './list-progress.js'
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏'
 const FRAME_MS = 100
-const FEW = 20
+const MAX_RUNNING_FOR_REDRAW = 20
 
-/** Shows a run as it goes: a line for each record, and on a terminal a spinner with the spend in place of the starts. */
+/** Shows a run's progress: one line per record. On a terminal, a spinner with the spend replaces the start lines. */
 export class Progress {
   private readonly running = new Set<string>()
-  private readonly tallies: Tallies
+  private readonly listProgress: ListProgress
   private timer?: NodeJS.Timeout
   private streaming?: string
 
@@ -24,13 +24,13 @@ export class Progress {
     private readonly verbose: boolean,
   ) {
     const { id, history, settings } = run
-    this.tallies = new Tallies(run)
+    this.listProgress = new ListProgress(run)
     if (history.segments > 0) {
       const finished = [...history.root.descendants()].filter(({ result }) => result).length
       const model = settings.model === null ? '' : ` with ${modelName(settings.model)}`
       screen.print([
         paint('bold', `Run ${id}`),
-        ` of ${displayPath(settings.flow)}${model}, going on from ${count(finished)} finished ${finished === 1 ? 'step' : 'steps'}`,
+        ` of ${displayPath(settings.flow)}${model}, continuing from ${count(finished)} finished ${finished === 1 ? 'step' : 'steps'}`,
       ])
     }
     run.onStart = (step) => this.onStart(step)
@@ -39,19 +39,19 @@ export class Progress {
 
   private onStart(step: string): void {
     this.running.add(step)
-    const isShown = this.verbose || (!this.screen.isTerminal && this.tallies.depthInLongList(step) === 0)
+    const isShown = this.verbose || (!this.screen.isTerminal && this.listProgress.depthInLongList(step) === 0)
     if (isShown) this.screen.print(startLine(step))
-    // A step that blocks the event loop gives the timer no chance to show it.
-    if (this.timer && this.running.size < FEW) this.draw()
+    // A step that blocks the event loop would prevent the timer from showing it.
+    if (this.timer && this.running.size < MAX_RUNNING_FOR_REDRAW) this.draw()
   }
 
   onRecord(record: JournalRecord): void {
-    const tally = this.tallies.note(record)
+    const tally = this.listProgress.note(record)
     if (record.type === 'start') return
     if (record.type === 'step') this.running.delete(record.id)
     if (this.isFolded(record)) return
     this.streaming = undefined
-    // That the run is going on has been said already.
+    // The constructor has already announced the resume.
     const changes = record.type === 'resume' && changesOf(record).map((change) => paint('cyan', `  ${change}`))
     this.screen.print(...(changes || linesOf(record, this.verbose, tally)))
   }
@@ -76,7 +76,7 @@ export class Progress {
 
   private isFolded(record: JournalRecord): boolean {
     const isSuccess = record.type === 'step' && record.error === undefined
-    return isSuccess && !this.verbose && this.tallies.depthInLongList(record.id) > 1
+    return isSuccess && !this.verbose && this.listProgress.depthInLongList(record.id) > 1
   }
 
   private draw(): void {
@@ -85,7 +85,7 @@ export class Progress {
     const innermost = [...this.running].filter((id) => !parents.has(id))
     const spinner = SPINNER.charAt((performance.now() / FRAME_MS) % SPINNER.length)
     this.screen.setFooter([
-      [paint('cyan', `${spinner} `), [this.tallies.headline, listOf(innermost, 3)].filter(Boolean).join(' · ')],
+      [paint('cyan', `${spinner} `), [this.listProgress.headline, listOf(innermost, 3)].filter(Boolean).join(' · ')],
       paint('dim', `  ${gauges(spend, this.run.settings.envelope, steps)}`),
     ])
   }

@@ -9,32 +9,32 @@ import { gauges, displayPath, STATUS_COLOURS } from './format.js'
 import { traceOf } from './report.js'
 import { paint, type Line } from './screen.js'
 
-/** How a run ended, and why. */
+/** The lines that say how a run ended, and why. */
 export function verdictOf({ id, status, reason, error }: RunResult, verbose: boolean): Line[] {
   const trace = traceOf(error, verbose)
   const why = reason === undefined || trace.length > 0 ? '' : `: ${reason}`
   return [[paint(STATUS_COLOURS[status], `Run ${id} ${status}`), why], ...trace]
 }
 
-/** What a run spent and left behind. */
-export function accountOf(run: RunHandle, { status, spend }: RunResult, wrote: ReadonlySet<string>): Line[] {
+/** The summary rows: what a run spent, the files that it wrote, and its journal. */
+export function summaryOf(run: RunHandle, { status, spend }: RunResult, wrote: ReadonlySet<string>): Line[] {
   const written = [...wrote].filter((file) => fs.existsSync(file))
   const { steps, unfinished } = run.progress()
   // The losers of a race, or steps whose `await` was forgotten.
-  const cutOff = status === 'completed' ? unfinished : []
+  const abandoned = status === 'completed' ? unfinished : []
   const scripted = scriptOf(run.settings.model ?? '') ? ' (scripted model)' : ''
   return [
     row('spent', gauges(spend, run.settings.envelope, steps) + scripted),
     ...(run.settings.workspace === process.cwd() ? [] : [row('in', displayPath(run.settings.workspace))]),
     ...(written.length > 0 ? [row('wrote', listOf(written.map(displayPath), 20))] : []),
-    ...(cutOff.length > 0 ? [row('cut off', `${listOf(cutOff)}: the flow returned without waiting`)] : []),
+    ...(abandoned.length > 0 ? [row('cut off', `${listOf(abandoned)}: the flow returned without waiting`)] : []),
     row('journal', displayPath(journalOf(run.folder))),
   ]
 }
 
 /**
- * The last step whose recorded result was seen by the code that failed, if that is the flow's own code and not a step
- * that a resume would do again from nothing.
+ * The step to suggest forking from: the last one whose recorded result the failing code saw. Undefined unless the
+ * failure came from the flow's own code, rather than from a step that a resume would rerun from scratch.
  */
 export function stepToRedo(history: History): string | undefined {
   let origin = history.root
@@ -43,13 +43,13 @@ export function stepToRedo(history: History): string | undefined {
     if (!cause?.id.startsWith(origin.id) || cause === origin) break
     origin = cause
   }
-  // These fail of their own limits, and their errors say what to raise.
+  // Agents and loops fail on their own limits, and their errors say which limit to raise.
   if (origin.kind === 'agent' || origin.kind === 'loop' || history.end?.error === undefined) return undefined
   const finished = origin.children.filter(({ result, failed }) => result && !failed)
   return finished.toSorted((a, b) => (a.result?.seq ?? 0) - (b.result?.seq ?? 0)).at(-1)?.id
 }
 
-/** The exact commands that go on with an unfinished run. `redo` is from `stepToRedo`. */
+/** The exact commands that continue an unfinished run. `redo` comes from `stepToRedo`. */
 export function nextStepsOf(
   run: RunHandle,
   { status, waiting = [] }: Pick<RunResult, 'status' | 'waiting'>,
@@ -59,7 +59,7 @@ export function nextStepsOf(
   const dir = run.settings.dir === path.resolve(DEFAULT_DIR) ? '' : ` --dir ${shellWord(displayPath(run.settings.dir))}`
   const resume = `${program()} resume ${run.id}${dir}`
   if (status === 'waiting') return choicesFor(waiting, resume)
-  // An error that was thrown in place of a step's, with no `cause`, would only be thrown again.
+  // If the flow replaced a step's error with one that has no `cause`, a plain resume would only throw it again.
   const caught = run.ending?.status === 'failed' && !run.ending.causes ? run.progress().lastFailure : undefined
   if (caught !== undefined) return [row('resume', resume), row('or retry', `${resume} --retry ${shellWord(caught)}`)]
   if (redo !== undefined) {
@@ -77,20 +77,20 @@ export function nextStepsOf(
     row('', `${resume} --envelope ${file} --override REASON`),
   ]
   if (run.ending?.status !== 'aborted' || !isUnnamedTool(run.ending.breach.message)) return changed
-  return [...changed, row('', 'or refuse the call and go on:'), row('', `${resume} --override REASON`)]
+  return [...changed, row('', 'or refuse the call and continue:'), row('', `${resume} --override REASON`)]
 }
 
-/** The questions and decisions that a run waits for, with the commands that settle them. */
+/** The questions and decisions that a run is waiting for, with the commands that answer them. */
 export function choicesFor(waiting: Waiting[], resume: string): Line[] {
   const withEach = (steps: Waiting[], flag: (id: string) => string): string =>
     [resume, ...steps.map(({ id }) => flag(shellWord(id)))].join(' ')
-  const answering = (steps: Waiting[]): string => withEach(steps, (id) => `--answer ${id}=VALUE`)
+  const answerCommand = (steps: Waiting[]): string => withEach(steps, (id) => `--answer ${id}=VALUE`)
   const questions = waiting
     .filter(({ kind }) => kind === 'question')
     .flatMap((each) => [
       '',
       [paint('bold', each.id), ` asks: ${each.message}${hintFor(each.schema)}`],
-      row('answer', answering([each])),
+      row('answer', answerCommand([each])),
     ])
   const decisions = waiting.filter(({ kind }) => kind === 'decision')
   if (decisions.length === 0) return questions
@@ -102,11 +102,11 @@ export function choicesFor(waiting: Waiting[], resume: string): Line[] {
       'retry',
       withEach(decisions, (id) => `--retry ${id}`),
     ),
-    row('or give', answering(decisions)),
+    row('or give', answerCommand(decisions)),
   ]
 }
 
-/** What an answer should look like. */
+/** A hint about the expected form of an answer. */
 export function hintFor(schema: Waiting['schema']): string {
   if (!isObject(schema)) return ''
   if (Array.isArray(schema.enum))
@@ -116,7 +116,7 @@ export function hintFor(schema: Waiting['schema']): string {
   return schema.type === 'string' ? '' : ` (JSON that fits ${JSON.stringify(schema)})`
 }
 
-/** How this command was called. */
+/** How this CLI was invoked, for use in suggested commands. */
 export function program(): string {
   const script = process.argv[1] ?? 'stepbook'
   if (path.basename(script) !== 'stepbook') return `node ${shellWord(displayPath(script))}`

@@ -1,11 +1,11 @@
-// Shows a run's commits in the user's repository, without ever losing one of the user's own.
+// Publishes a run's commits as branches in the user's repository, without ever losing the user's own commits.
 import { messageOf, StepbookError } from '../errors.js'
 import { commitsOf, type CheckoutState } from './checkout-state.js'
-import { inertGit, readOnlyGit } from './git.js'
+import { hardenedGit, readOnlyGit } from './git.js'
 import { branchesOf, refsOf } from './refs.js'
 import type { Repository } from './repository.js'
 
-/** Fast-forwards a branch to a commit, or creates it. No commit of the user's on it is ever lost. */
+/** Fast-forwards a branch to a commit, or creates it. Throws if the branch has diverged. */
 export async function advanceBranch(repository: string, branch: string, commit: string): Promise<void> {
   const read = readOnlyGit(repository)
   const tip = (await read(['for-each-ref', '--format=%(objectname)', `refs/heads/${branch}`])).trim()
@@ -17,7 +17,7 @@ export async function advanceBranch(repository: string, branch: string, commit: 
       `the branch ${branch} has commits of someone else's. Rename it, and resume.`,
     )
   }
-  const git = await inertGit(repository)
+  const git = await hardenedGit(repository)
   await git(['branch', '--force', branch, commit]).catch((error: unknown) => {
     const advice = 'Switch to another branch, or rename the one that is in the way, and resume.'
     throw new StepbookError('branch_blocked', `the branch ${branch} cannot be moved. ${advice}\n${messageOf(error)}`)
@@ -25,8 +25,8 @@ export async function advanceBranch(repository: string, branch: string, commit: 
 }
 
 /**
- * Points the run's refs at a checkout that was fetched, and advances the branches that the run made for people to look
- * at. `onNote` is told of any that cannot be advanced.
+ * Points the run's refs at a fetched checkout, and advances the branches that the run created for review. Calls
+ * `onNote` for any that cannot be advanced.
  */
 export async function updateRunRefs(
   repository: Repository,

@@ -1,9 +1,9 @@
-// Captures a checkout as commits alone, including what is staged and what is only on disk, so that it can be bundled.
+// Captures a checkout as commits, including staged and unstaged changes, so that it can be bundled.
 import fs from 'node:fs'
 import os from 'node:os'
 import path from 'node:path'
 import { z } from 'zod'
-import { inertGit, type Git } from './git.js'
+import { hardenedGit, type Git } from './git.js'
 import { AUTHOR, branchesOf, refsOf } from './refs.js'
 import type { Repository } from './repository.js'
 import { changesIn, type Change } from './working-tree.js'
@@ -24,11 +24,12 @@ export const checkoutStateSchema = z.object({
 
 export type CheckoutState = z.infer<typeof checkoutStateSchema>
 
+/** Every commit that a checkout state refers to, without duplicates. */
 export function commitsOf({ head, index, files, branches, pinned }: CheckoutState): string[] {
   return [...new Set([head, index, files, ...Object.values(branches), ...pinned])]
 }
 
-/** HEAD as it is committed, with the branches and pins of these runs. */
+/** The state of HEAD without uncommitted changes, plus the branches and pinned commits of these runs. */
 export async function committedState(repository: Repository, runIds: readonly string[]): Promise<CheckoutState> {
   const head = await repository.head()
   const ref = await repository.line('rev-parse', '--symbolic-full-name', 'HEAD')
@@ -46,7 +47,7 @@ export async function committedState(repository: Repository, runIds: readonly st
   return code
 }
 
-/** Adds what is not committed. It uses an index of its own, so the checkout stays as it is. */
+/** Adds these uncommitted changes to a state. Uses a temporary index, so the checkout is not modified. */
 export async function withChanges(
   repository: Repository,
   code: CheckoutState,
@@ -61,7 +62,7 @@ export async function withChanges(
     // With a fixed date, the same files make the same commit.
     const date = `@${await repository.line('show', '--no-patch', '--format=%ct', code.head)} +0000`
     const env = { GIT_INDEX_FILE: own, GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date }
-    const git = await inertGit(repository.top, AUTHOR, env)
+    const git = await hardenedGit(repository.top, AUTHOR, env)
 
     // An index with conflicts cannot be written as a tree.
     const hasConflicts = changes.some(({ state }) => /U|AA|DD/.test(state))

@@ -2,25 +2,25 @@
 // here can change the user's working tree, index or HEAD.
 import fs from 'node:fs'
 import { messageOf, StepbookError } from '../errors.js'
-import { inertGit, readOnlyGit, type Git } from './git.js'
+import { hardenedGit, readOnlyGit, type Git } from './git.js'
 import { AUTHOR, pin } from './refs.js'
 
-/** The commit of a folder, and how it differs from its parent. */
+/** A commit made from a folder, with its changes from its parent. */
 export interface FolderCommit {
   commit: string
   files: string[]
   diff: string
 }
 
-/** Fills an empty folder with the files of a commit. It gets no `.git`, and so no way to the history. */
+/** Fills an empty folder with the files of a commit. It gets no `.git`, and so no access to the history. */
 export async function checkOutFolder(repository: string, commit: string, folder: string): Promise<void> {
-  const git = await gitOver(repository, folder)
+  const git = await gitForFolder(repository, folder)
   await git(['read-tree', '--reset', '-u', commit])
 }
 
 /**
- * Commits a folder, except for one file, under a ref of the run's. The commit is dated a second after its parent, so an
- * attempt that is repeated after a crash makes the very same commit.
+ * Commits a folder, except for one file, and pins the commit for the run. The commit is dated one second after its
+ * parent, so an attempt that is repeated after a crash produces an identical commit.
  */
 export async function commitFolder(
   repository: string,
@@ -28,7 +28,7 @@ export async function commitFolder(
 ): Promise<FolderCommit> {
   const time = Number(await readOnlyGit(repository)(['show', '--no-patch', '--format=%ct', parent])) + 1
   const date = `@${time} +0000`
-  const git = await gitOver(repository, folder, { GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date })
+  const git = await gitForFolder(repository, folder, { GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date })
   await git(['read-tree', parent])
   await git(['add', '--all']).catch((error: unknown) => {
     throw new StepbookError('uncommittable', `Its files cannot be committed: ${messageOf(error)}`)
@@ -44,10 +44,10 @@ export async function commitFolder(
   return { commit, files, diff: changes.slice(listing.length + 2) }
 }
 
-/** The repository's git, with a checkout as its working tree and an empty index beside that. */
-function gitOver(repository: string, folder: string, env: Record<string, string> = {}): Promise<Git> {
+/** Git for the repository, using `folder` as its working tree and an empty index file next to it. */
+function gitForFolder(repository: string, folder: string, env: Record<string, string> = {}): Promise<Git> {
   const index = `${folder}.index`
   for (const stale of [index, `${index}.lock`]) fs.rmSync(stale, { force: true })
   const place = { GIT_WORK_TREE: folder, GIT_INDEX_FILE: index }
-  return inertGit(repository, [...AUTHOR, 'core.sparseCheckout=false'], { ...place, ...env })
+  return hardenedGit(repository, [...AUTHOR, 'core.sparseCheckout=false'], { ...place, ...env })
 }

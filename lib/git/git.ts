@@ -2,8 +2,8 @@ import { messageOf, StepbookError } from '../errors.js'
 import { clip } from '../formats/phrases.js'
 import { trustedProgram } from '../process/index.js'
 
-/** Turns off the settings with fixed names by which a repository can have git run a program. */
-const INERT = [
+/** Disables the fixed-name settings through which a repository can make git run a program. */
+const HARDENED = [
   'core.hooksPath=/dev/null',
   'core.fsmonitor=',
   'commit.gpgSign=false',
@@ -28,11 +28,11 @@ interface GitPlace {
   env?: Record<string, string>
 }
 
-/** Git in a folder, with these settings on top of those that make it inert. */
+/** Git in a folder, with `settings` applied on top of the hardened defaults. */
 export function gitIn({ folder, tainted, signal, env: own }: GitPlace, settings: readonly string[] = []): Git {
   const binary = trustedProgram('git', tainted)
   if (!binary) throw new StepbookError('no_such_program', 'git is not installed. Install it, and try again.')
-  const config = [...INERT, ...PLAIN, ...settings]
+  const config = [...HARDENED, ...PLAIN, ...settings]
   const inherited = Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED.test(name)))
   const env = { ...inherited, ...OFFLINE, PATH: '/usr/bin:/bin', LC_ALL: 'C', GIT_OPTIONAL_LOCKS: '0', ...own }
 
@@ -44,7 +44,7 @@ export function gitIn({ folder, tainted, signal, env: own }: GitPlace, settings:
       config,
       abort: signal,
       input: () => stdin,
-      // By default it gives up on the output 50 ms after the exit, and takes a silent failure for success.
+      // By default simple-git stops reading output 50 ms after the exit, and treats a silent failure as success.
       completion: { onClose: true, onExit: false },
       errors: (error, { exitCode, stdOut, stdErr }) =>
         error ?? (exitCode === 0 ? undefined : Buffer.concat([...stdOut, ...stdErr])),
@@ -55,7 +55,7 @@ export function gitIn({ folder, tainted, signal, env: own }: GitPlace, settings:
     return (
       git
         .env(env)
-        // It waits 50 ms after a command that printed nothing, which is ten times as long as most of them take.
+        // simple-git waits 50 ms after a command that printed nothing, ten times as long as most commands take.
         .outputHandler((_binary, stdout) => stdout.once('end', () => stdout.emit('data', Buffer.alloc(0))))
         .raw([...args])
         .catch((error: unknown) => {
@@ -66,19 +66,19 @@ export function gitIn({ folder, tainted, signal, env: own }: GitPlace, settings:
   }
 }
 
-/** Git in a folder that a model may have written in, with every filter and hook of its config turned off. */
-export async function inertGit(folder: string, settings: string[] = [], env?: Record<string, string>): Promise<Git> {
+/** Git in a folder that a model may have written to, with every configured filter and hook disabled. */
+export async function hardenedGit(folder: string, settings: string[] = [], env?: Record<string, string>): Promise<Git> {
   const place = { folder, tainted: [folder], env }
-  return gitIn(place, [...disarm(await configKeysOf(gitIn(place))), ...settings])
+  return gitIn(place, [...disableFiltersAndHooks(await configKeysOf(gitIn(place))), ...settings])
 }
 
-/** The names of all the settings that this git has. */
+/** The keys of all settings in this git's config. */
 export async function configKeysOf(git: Git): Promise<string[]> {
   return itemsOf(await git(['config', '--list', '--name-only', '-z']))
 }
 
-/** The settings that turn off the filters and hooks which a config with these keys defines under names of its own. */
-export function disarm(keys: readonly string[]): string[] {
+/** The settings that disable the named filters and hooks defined by these config keys. */
+export function disableFiltersAndHooks(keys: readonly string[]): string[] {
   const sections = new Set(keys.flatMap((key) => /^(filter|hook)\..*(?=\.)/s.exec(key)?.[0] ?? []))
   return [...sections].flatMap((section) => {
     if (section.includes('=')) {
@@ -91,17 +91,17 @@ export function disarm(keys: readonly string[]): string[] {
   })
 }
 
-/** The items of output that `-z` has ended with NUL. */
+/** Splits the NUL-terminated output of `-z`. */
 export function itemsOf(output: string): string[] {
   return output.split('\0').slice(0, -1)
 }
 
-/** The lines of output in which each ends with a line break. */
+/** Splits newline-terminated output. */
 export function linesOf(output: string): string[] {
   return output.split('\n').slice(0, -1)
 }
 
-/** Git for reading refs and objects. That runs no filter or hook, so they need not be looked up and turned off. */
+/** Git for reading refs and objects. Those commands run no filter or hook, so none needs to be disabled. */
 export function readOnlyGit(folder: string): Git {
   return gitIn({ folder, tainted: [folder] })
 }

@@ -11,7 +11,7 @@ export {
   type CheckoutState,
 } from './checkout-state.js'
 export { checkOutFolder, commitFolder, type FolderCommit } from './folders.js'
-export { configKeysOf, disarm, gitIn, itemsOf, type Git } from './git.js'
+export { configKeysOf, disableFiltersAndHooks, gitIn, itemsOf, type Git } from './git.js'
 export { applyLocalSettings, localSettingsOf, localSettingsSchema } from './local-settings.js'
 export { branchesOf, refsOf, slugOf } from './refs.js'
 export { findCommitted, locateRepository, Repository } from './repository.js'

@@ -1,22 +1,22 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { codeOf, messageOf, Refusal } from '../errors.js'
-import { inertGit, itemsOf, linesOf, readOnlyGit, type Git } from './git.js'
+import { hardenedGit, itemsOf, linesOf, readOnlyGit, type Git } from './git.js'
 import { pinOf } from './refs.js'
 
 /** A git repository that commits are bundled from and unbundled into. */
 export class Repository {
   private constructor(
     readonly top: string,
-    /** For the other files of lib/git. CheckoutState elsewhere calls the functions that they export. */
+    /** For use inside lib/git. Code elsewhere calls the functions that lib/git exports. */
     readonly git: Git,
   ) {}
 
   static async at(top: string): Promise<Repository> {
-    return new Repository(top, await inertGit(top))
+    return new Repository(top, await hardenedGit(top))
   }
 
-  /** The repository that a folder lies in. `what` names the folder, if there is none. */
+  /** The repository that contains a folder. `what` describes the folder in the error if there is none. */
   static async containing(folder: string, what = 'the workspace'): Promise<Repository> {
     try {
       return await Repository.at((await locateRepository(folder)).top)
@@ -30,10 +30,10 @@ export class Repository {
     }
   }
 
-  /** Makes a repository that can hold this commit. */
+  /** Creates a repository with the object format that this commit needs. */
   static async create(folder: string, commit: string, { bare = false } = {}): Promise<Repository> {
     fs.mkdirSync(folder, { recursive: true })
-    const git = await inertGit(folder)
+    const git = await hardenedGit(folder)
     await git(['init', '-q', ...(bare ? ['--bare'] : []), ...(commit.length > 40 ? ['--object-format=sha256'] : [])])
     return new Repository(folder, git)
   }
@@ -67,17 +67,17 @@ export class Repository {
     return entries.reduce((sum, entry) => sum + Number(/ (\d+)\t/.exec(entry)?.[1] ?? 0), 0)
   }
 
-  /** Paths in one of its folders, as git names them. */
+  /** Converts paths relative to `folder` to paths relative to the repository root. */
   fromTop(folder: string, names: readonly string[]): Set<string> {
     return new Set(names.map((name) => path.relative(this.top, path.join(folder, name))))
   }
 
-  /** The first commit, which names the project wherever it is cloned. */
+  /** The first commit, which identifies the project across clones. */
   async rootCommit(): Promise<string> {
     return linesOf(await this.git(['rev-list', '--max-parents=0', '--first-parent', 'HEAD']))[0] ?? ''
   }
 
-  /** The refs in a folder of refs, by the rest of their names. */
+  /** The refs under a namespace, keyed by the rest of their names. */
   async refsIn(folder: string): Promise<Record<string, string>> {
     const lines = linesOf(await this.git(['for-each-ref', '--format=%(refname) %(objectname)', `${folder}/`]))
     return Object.fromEntries(
@@ -95,14 +95,16 @@ export class Repository {
     return this.setRefs(commits.map((commit) => [pinOf(runId, commit), commit]))
   }
 
-  /** Those of these commits that are here. */
+  /** Filters these commits to the ones that exist in this repository. */
   async existing(commits: readonly string[]): Promise<string[]> {
     if (commits.length === 0) return []
     const lines = linesOf(await this.git(['cat-file', '--batch-check'], textOf(commits)))
     return lines.flatMap((line) => /^(\w+) commit /.exec(line)?.[1] ?? [])
   }
 
-  /** Writes a bundle of what these commits add to the known ones, if they add anything. They are pinned for the run. */
+  /**
+   * Pins these commits for the run, and bundles what they add to the known ones. Writes nothing if they add nothing.
+   */
   async bundle(file: string, runId: string, commits: readonly string[], known: ReadonlySet<string>): Promise<void> {
     const wanted = commits.filter((commit) => !known.has(commit))
     const excluded = (await this.existing([...known])).map((commit) => `^${commit}`)
@@ -120,14 +122,14 @@ export class Repository {
   }
 }
 
-/** The top folder and HEAD of the repository that contains a folder. Throws if there is none, or it has no commit. */
+/** The root and HEAD of the repository that contains a folder. Throws if there is none, or it has no commit. */
 export async function locateRepository(folder: string): Promise<{ top: string; head: string }> {
-  const git = await inertGit(folder)
+  const git = await hardenedGit(folder)
   const [top = '', head = ''] = linesOf(await git(['rev-parse', '--show-toplevel', 'HEAD']))
   return { top, head }
 }
 
-/** The path under which a commit has this file, by its own name or as a copy, if it does. */
+/** The path at which a commit contains this file, matched by name or by content, if it does. */
 export async function findCommitted(repository: string, commit: string, file: string): Promise<string | undefined> {
   const git = readOnlyGit(repository)
   const blob = (await git(['hash-object', '--no-filters', '--', file])).trim()

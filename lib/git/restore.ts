@@ -3,7 +3,7 @@ import fs from 'node:fs'
 import { StepbookError } from '../errors.js'
 import { realPath } from '../paths.js'
 import { commitsOf, type CheckoutState } from './checkout-state.js'
-import { inertGit, type Git } from './git.js'
+import { hardenedGit, type Git } from './git.js'
 import type { Repository } from './repository.js'
 
 /** Fills a new repository with the refs, HEAD, index and files. The commits are pinned for the run. */
@@ -32,7 +32,7 @@ export async function restoreWorktree(
   const usersBranches = await branchesOutside(repository, realPath(worktree))
   fs.rmSync(worktree, { recursive: true, force: true })
   await repository.git(['worktree', 'add', '--force', '--detach', '--no-checkout', '--', worktree, code.head])
-  const git = await inertGit(worktree)
+  const git = await hardenedGit(worktree)
   await fillCheckout(git, code)
   return { isOnBranch: await restoreBranches(git, usersBranches, code) }
 }

@@ -1,14 +1,16 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { messageOf, Refusal } from '../errors.js'
-import { inertGit, type Git } from './git.js'
+import { hardenedGit, type Git } from './git.js'
 import { AUTHOR, pin } from './refs.js'
 
-/** Records a git workspace under private refs. It has an index of its own, so HEAD, the index and branches stay as they are. */
+/**
+ * Snapshots a git workspace under private refs. Uses a separate index, so HEAD, the index and branches are unchanged.
+ */
 export class Snapshots {
   private latest?: string
   private queue: Promise<unknown> = Promise.resolve()
-  /** A snapshot that has not begun, and so will do for every step that ends before it does. */
+  /** A queued snapshot. It has not started, so it covers every step that ends before it does. */
   private next?: Promise<string | undefined>
 
   private constructor(
@@ -17,12 +19,12 @@ export class Snapshots {
     private readonly index: { own: string; real: string },
   ) {}
 
-  /** Refuses a workspace that is not in git. */
+  /** Throws a `Refusal` if the workspace is not in a git repository. */
   static async open(workspace: string, runId: string, runFolder: string): Promise<Snapshots> {
     const own = path.join(runFolder, 'snapshot-index')
     try {
-      const real = await (await inertGit(workspace))(['rev-parse', '--git-path', 'index'])
-      const git = await inertGit(workspace, AUTHOR, { GIT_INDEX_FILE: own })
+      const real = await (await hardenedGit(workspace))(['rev-parse', '--git-path', 'index'])
+      const git = await hardenedGit(workspace, AUTHOR, { GIT_INDEX_FILE: own })
       return new Snapshots(git, runId, { own, real: path.resolve(workspace, real.trim()) })
     } catch (error) {
       throw new Refusal(
@@ -32,7 +34,7 @@ export class Snapshots {
     }
   }
 
-  /** The commit that holds the workspace as it is now, unless the last one does. */
+  /** Commits the workspace's current state. Returns undefined if nothing has changed since the last snapshot. */
   take(): Promise<string | undefined> {
     this.next ??= this.queue.then(() => {
       this.next = undefined
@@ -62,19 +64,20 @@ export class Snapshots {
   }
 }
 
-/** Makes a worktree with HEAD and the files as a snapshot has them, and gives the workspace's place in it. */
+/** Creates a worktree with a snapshot's HEAD and files, and returns the workspace's path inside it. */
 export async function checkOutSnapshot(workspace: string, commit: string, worktree: string): Promise<string> {
-  const git = await inertGit(workspace)
+  const git = await hardenedGit(workspace)
   const prefix = (await git(['rev-parse', '--show-prefix'])).replace(/\n$/, '')
   await git(['worktree', 'add', '--detach', '--', worktree, commit])
   const head = (await git(['rev-parse', `${commit}^@`])).trim()
-  if (head !== '') await (await inertGit(worktree))(['reset', '--quiet', head])
+  if (head !== '') await (await hardenedGit(worktree))(['reset', '--quiet', head])
   const place = path.resolve(worktree, prefix)
   fs.mkdirSync(place, { recursive: true })
   return place
 }
 
+/** Removes a worktree, including its uncommitted changes. */
 export async function removeWorktree(workspace: string, worktree: string): Promise<void> {
-  const git = await inertGit(workspace)
+  const git = await hardenedGit(workspace)
   await git(['worktree', 'remove', '--force', '--', worktree])
 }

@@ -2,7 +2,7 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { listOf } from '../formats/phrases.js'
-import { inertGit, itemsOf, type Git } from './git.js'
+import { hardenedGit, itemsOf, type Git } from './git.js'
 import type { Repository } from './repository.js'
 
 const IGNORED = ['--others', '--exclude-standard', '--ignored', '--directory']
@@ -22,13 +22,13 @@ export async function changesIn({ git }: Repository, excluded: ReadonlySet<strin
 
 /** The paths that `git status` lists, where an untracked folder is one path. */
 export async function dirtyPathsIn(folder: string): Promise<string[]> {
-  return (await status(await inertGit(folder), '--untracked-files=normal')).map(({ name }) => name)
+  return (await status(await hardenedGit(folder), '--untracked-files=normal')).map(({ name }) => name)
 }
 
-/** The paths that git ignores in a folder. Returns nothing for a folder in which git tracks no file. */
+/** The paths that git ignores in a folder. Returns undefined if git tracks no file there. */
 export async function ignoredIn(folder: string): Promise<string[] | undefined> {
   try {
-    const git = await inertGit(folder)
+    const git = await hardenedGit(folder)
     if ((await git(['ls-tree', '--name-only', 'HEAD'])) === '') return undefined
     return await listFiles(git, ...IGNORED)
   } catch {
@@ -38,8 +38,8 @@ export async function ignoredIn(folder: string): Promise<string[] | undefined> {
 }
 
 /**
- * Describes what a checkout has that its commits lack, in a line for each kind. `isAccountedFor` takes a path from the
- * top of the repository, and returns true for one that is sent by other means or need not be sent.
+ * Describes what a checkout has that its commits lack, one line per kind. `isAccountedFor` takes a path relative to the
+ * repository root, and returns true for one that is sent by other means or need not be sent.
  */
 export async function leftBehind(
   { top, git }: Repository,
@@ -49,7 +49,7 @@ export async function leftBehind(
   const nested = (await listFiles(git, '--others', '--exclude-standard')).filter((name) => name.endsWith('/'))
   const submodules = (await listFiles(git, '--stage')).flatMap((entry) => /^160000 .*?\t(.*)/s.exec(entry)?.[1] ?? [])
 
-  const isMissed = (entry: string): boolean => {
+  const isUnsent = (entry: string): boolean => {
     const name = entry.replace(/\/$/, '')
     if (name.split('/').includes('.stepbook') || isAccountedFor(name)) return false
     // A folder is accounted for if everything in it is.
@@ -57,12 +57,12 @@ export async function leftBehind(
       name === entry ||
       fs
         .readdirSync(path.join(top, name), { withFileTypes: true })
-        .some((each) => isMissed(`${entry}${each.name}${each.isDirectory() ? '/' : ''}`))
+        .some((each) => isUnsent(`${entry}${each.name}${each.isDirectory() ? '/' : ''}`))
     )
   }
   const kinds = {
-    'Ignored paths are not sent, or only in part': ignored.filter(isMissed),
-    'Submodules and nested repositories are not sent': [...submodules, ...nested.filter(isMissed)],
+    'Ignored paths are not sent, or only in part': ignored.filter(isUnsent),
+    'Submodules and nested repositories are not sent': [...submodules, ...nested.filter(isUnsent)],
     'LFS files are sent only as pointers': await listFiles(git, '--', ':(attr:filter=lfs)'),
   }
   return Object.entries(kinds).flatMap(([what, names]) => (names.length > 0 ? `${what}: ${listOf(names, 10)}` : []))

@@ -6,28 +6,28 @@ import { isWithin, realPath, trace, type Link } from '../paths.js'
 import { runsFolder, type RunView, type StepHandle } from '../run/index.js'
 import { policyOf, tighten, type Policy } from './policy.js'
 
-/** What a model may touch, by a command or by a tool. Its `hide` includes the runs folder. */
+/** What a model may access through a command or a tool. `hide` includes the runs folder. */
 export interface Bounds extends Policy {
-  /** The files that govern the run, where it has them. A model never writes them. */
+  /** The run's envelope and flow files, if it has them. A model may never write them. */
   envelope?: string
   flow?: string
-  /** Every folder that a model may have written in during this run. Nothing found there is trusted. */
+  /** Every folder that a model may have written to during this run. Nothing found there is trusted. */
   tainted: string[]
-  /** The symbolic links in the envelope's spelling of its paths. */
+  /** The symbolic links in the paths as the envelope writes them. */
   links: Link[]
 }
 
-/** The bounds in a step: the envelope's, tightened by each enclosing agent and then by a command's own settings. */
+/** A step's bounds: the envelope's, tightened by each enclosing agent and then by the command's own settings. */
 export function boundsOf(step: StepHandle, own?: SandboxSettings): Bounds {
   const { settings } = step.run
   const workspace = realPath(step.inherited.workspace)
   const workspaces = [workspace, realPath(settings.workspace)]
-  const outermost = followingWorkspace(step.run)
+  const outermost = settingsForCurrentWorkspace(step.run)
   const tainted = [...workspaces, ...(outermost.write ?? []).map(realPath)]
 
-  let policy = policyOf(workspace, resolved(outermost, tainted))
+  let policy = policyOf(workspace, withRealPaths(outermost, tainted))
   for (const layer of [...step.inherited.sandbox, { settings: own ?? {}, workspace: step.inherited.workspace }]) {
-    const tightened = tighten(policy, resolved(anchored(layer.settings, layer.workspace), tainted))
+    const tightened = tighten(policy, withRealPaths(withAbsolutePaths(layer.settings, layer.workspace), tainted))
     policy = tightened.policy
     for (const what of tightened.denied) {
       const message = `The sandbox setting "${what}" is ignored: a step can only tighten. Grant it in the envelope.`
@@ -47,35 +47,38 @@ export function boundsOf(step: StepHandle, own?: SandboxSettings): Bounds {
   }
 }
 
-/** Whether a real path is hidden. Hiding a folder around the workspace leaves the workspace itself in view. */
+/** Whether a real path is hidden. Hiding an ancestor of the workspace leaves the workspace itself visible. */
 export function isHidden({ workspace, hide }: Pick<Policy, 'workspace' | 'hide'>, file: string): boolean {
-  const isSpared = (folder: string): boolean => isWithin(workspace, file) && !isWithin(workspace, folder)
-  return hide.some((folder) => isWithin(folder, file) && !isSpared(folder))
+  const isExempt = (folder: string): boolean => isWithin(workspace, file) && !isWithin(workspace, folder)
+  return hide.some((folder) => isWithin(folder, file) && !isExempt(folder))
 }
 
-/** The envelope's settings. A path in a workspace that the run has had also stands for its like in the present one. */
-function followingWorkspace({ settings, earlierSettings }: RunView): SandboxSettings {
+/**
+ * The envelope's sandbox settings. A path inside an earlier workspace of the run also applies to the corresponding path
+ * in the current one.
+ */
+function settingsForCurrentWorkspace({ settings, earlierSettings }: RunView): SandboxSettings {
   const { sandbox = {} } = settings.envelope
-  const now = anchored(sandbox, folderOf(settings))
+  const now = withAbsolutePaths(sandbox, folderOf(settings))
   const others = earlierSettings.filter(({ workspace }) => workspace !== settings.workspace)
-  const withLikes = (key: 'read' | 'write' | 'hide'): string[] | undefined => {
-    const likes = others.flatMap((then) =>
-      (anchored(sandbox, folderOf(then))[key] ?? [])
-        .filter((file) => isWithin(then.workspace, file))
-        .map((file) => path.join(settings.workspace, path.relative(then.workspace, file))),
+  const withRelocated = (key: 'read' | 'write' | 'hide'): string[] | undefined => {
+    const relocated = others.flatMap((earlier) =>
+      (withAbsolutePaths(sandbox, folderOf(earlier))[key] ?? [])
+        .filter((file) => isWithin(earlier.workspace, file))
+        .map((file) => path.join(settings.workspace, path.relative(earlier.workspace, file))),
     )
-    return now[key] && [...new Set([...now[key], ...likes])]
+    return now[key] && [...new Set([...now[key], ...relocated])]
   }
-  return { ...now, read: withLikes('read'), write: withLikes('write'), hide: withLikes('hide') }
+  return { ...now, read: withRelocated('read'), write: withRelocated('write'), hide: withRelocated('hide') }
 }
 
-function anchored(settings: SandboxSettings, folder: string): SandboxSettings {
+function withAbsolutePaths(settings: SandboxSettings, folder: string): SandboxSettings {
   const absolute = (file: string): string => path.resolve(folder, file.replace(/^~(?=\/|$)/, os.homedir))
   const { read, write, hide } = settings
   return { ...settings, read: read?.map(absolute), write: write?.map(absolute), hide: hide?.map(absolute) }
 }
 
-function resolved(settings: SandboxSettings, tainted: readonly string[]): SandboxSettings {
+function withRealPaths(settings: SandboxSettings, tainted: readonly string[]): SandboxSettings {
   const granted = (file: string): string => {
     const { real, links } = trace(file)
     const link = links.find((each) => tainted.some((folder) => isWithin(folder, each.path)))

@@ -10,32 +10,32 @@ import { programFolders, trustedEnv, trustedProgram } from '../process/index.js'
 import type { RunView, StepHandle } from '../run/index.js'
 import type { Bounds } from './bounds.js'
 import { planMounts, type Layout, type Mount } from './mounts.js'
-import { survey } from './survey.js'
+import { findProtectedPaths } from './protected-paths.js'
 
 const ISOLATION = ['--unshare-all', '--cap-drop', 'ALL', '--die-with-parent', '--new-session']
-// Root may write the kernel's settings without any capability, and some of them name programs that the host runs.
+// Root can write kernel settings without any capability, and some of them name programs that the host runs.
 const KERNEL_FILES = [
   ...['--proc', '/proc', '--dev', '/dev'],
   ...['/proc/sys', '/proc/sysrq-trigger'].flatMap((file) => ['--ro-bind-try', file, file]),
 ]
-/** Bubblewrap takes this many arguments at most, and each protected path needs several. */
-const MOST_ARGUMENTS = 9000
+/** Bubblewrap's limit on arguments. Each protected path needs several. */
+const MAX_ARGUMENTS = 9000
 const GPU_DEVICE = /^(nvidia.*|dri|kfd|dxg)$/
 
-/** Where bubblewrap is, or why it cannot be used and what would mend that. */
-type Availability = { program: string } | { obstacle: string }
+/** The path to bubblewrap, or why it cannot be used and how to fix that. */
+type Availability = { program: string } | { problem: string }
 
 /** What a sandbox is built from. */
-interface Plan {
+interface SandboxPlan {
   mounts: Mount[]
   devices: string[]
   network: boolean
   cwd: string
-  /** A file with nothing in it, to stand in for those that are hidden. */
+  /** An empty file to mount over hidden files. */
   emptyFile: string
 }
 
-/** Finds out, once for each run, whether bubblewrap works. Being installed is not enough: a system may forbid it. */
+/** Checks once per run whether bubblewrap works. Being installed is not enough: the system may forbid it. */
 export class Bubblewrap {
   private found?: Promise<Availability>
 
@@ -45,7 +45,7 @@ export class Bubblewrap {
     return (this.found ??= probe(tainted))
   }
 
-  /** The options that hold a command to these bounds, as the files stand now. */
+  /** The bubblewrap options that confine a command to these bounds, given the files that exist now. */
   async optionsFor(step: StepHandle, bounds: Bounds, cwd: string, PATH: string | undefined): Promise<string[]> {
     const emptyFile = path.join(this.run.folder, 'empty')
     fs.writeFileSync(emptyFile, '')
@@ -59,7 +59,7 @@ export class Bubblewrap {
       cwd,
       emptyFile,
     })
-    if (options.length < MOST_ARGUMENTS) return options
+    if (options.length < MAX_ARGUMENTS) return options
     const example = mounts.findLast(({ kind }) => kind === 'empty-file')?.path ?? bounds.workspace
     throw new StepbookError(
       'bad_sandbox_path',
@@ -69,7 +69,7 @@ export class Bubblewrap {
   }
 }
 
-/** Root writes other users' files by a capability, which a command does not have. */
+/** Root writes other users' files through a capability, which a sandboxed command does not have. */
 function warnIfNotOwner(step: StepHandle, workspace: string): void {
   const { uid } = fs.statSync(workspace)
   if (process.getuid?.() !== 0 || uid === 0) return
@@ -80,7 +80,7 @@ function warnIfNotOwner(step: StepHandle, workspace: string): void {
 }
 
 /** Bubblewrap's options for a plan, up to the command. */
-function optionsOf({ mounts, devices, network, cwd, emptyFile }: Plan): string[] {
+function optionsOf({ mounts, devices, network, cwd, emptyFile }: SandboxPlan): string[] {
   const sealed = ['/', ...mounts.filter(({ kind }) => kind === 'empty-folder').map((mount) => mount.path)]
   return [
     ...ISOLATION,
@@ -118,7 +118,7 @@ function optionFor(mount: Mount, emptyFile: string): string[] {
 async function layoutOf(step: StepHandle, bounds: Bounds, PATH: string | undefined): Promise<Layout> {
   const isPresent = (file: string): boolean => {
     if (statsOf(file)) return true
-    const message = `The sandbox is to open ${file}, which does not exist. Create it, or mend the path.`
+    const message = `The sandbox is to open ${file}, which does not exist. Create it, or fix the path.`
     step.warnOnce('sandbox_path_missing', message, file)
     return false
   }
@@ -126,7 +126,7 @@ async function layoutOf(step: StepHandle, bounds: Bounds, PATH: string | undefin
   const { programs, links } = programFolders(PATH, home, bounds.tainted)
   const spellings = [step.inherited.workspace, os.homedir()].filter((folder) => fs.existsSync(folder))
   return {
-    ...(await survey(bounds)),
+    ...(await findProtectedPaths(bounds)),
     workspace: bounds.workspace,
     read: bounds.read.filter(isPresent),
     write: bounds.write.filter(isPresent),
@@ -136,16 +136,16 @@ async function layoutOf(step: StepHandle, bounds: Bounds, PATH: string | undefin
   }
 }
 
-/** Looks for a bubblewrap outside these folders, and tries it. */
+/** Finds a bubblewrap binary outside the tainted folders, and checks that it runs. */
 export async function probe(tainted: readonly string[]): Promise<Availability> {
   if (process.platform !== 'linux') {
     const system = process.platform === 'darwin' ? 'macOS' : process.platform
-    return { obstacle: `the sandbox needs bubblewrap, which does not exist for ${system}. Use a Linux machine or VM` }
+    return { problem: `the sandbox needs bubblewrap, which does not exist for ${system}. Use a Linux machine or VM` }
   }
   const program = trustedProgram('bwrap', tainted)
   if (!program) {
     return {
-      obstacle: 'bubblewrap is not installed. Install it, as with "apt install bubblewrap" or "dnf install bubblewrap"',
+      problem: 'bubblewrap is not installed. Install it, as with "apt install bubblewrap" or "dnf install bubblewrap"',
     }
   }
   try {
@@ -154,10 +154,10 @@ export async function probe(tainted: readonly string[]): Promise<Availability> {
     })
     return { program }
   } catch (error) {
-    const said = (isObject(error) && typeof error.stderr === 'string' && error.stderr.trim()) || messageOf(error)
+    const detail = (isObject(error) && typeof error.stderr === 'string' && error.stderr.trim()) || messageOf(error)
     return {
-      obstacle:
-        `bubblewrap is installed but does not work here (${said}). Allow it user namespaces, which a container or ` +
+      problem:
+        `bubblewrap is installed but does not work here (${detail}). Allow it user namespaces, which a container or ` +
         'AppArmor may be denying',
     }
   }

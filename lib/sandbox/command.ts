@@ -5,33 +5,33 @@ import { maskText, secretsOf, type Secret } from '../formats/secrets.js'
 import { Capture, supervise, watchGpus, type Exit } from '../process/index.js'
 import type { StepHandle } from '../run/index.js'
 import type { Launch } from './launch.js'
-import { Running } from './running.js'
+import { RunningCommands } from './running.js'
 
-/** As `timeout(1)` gives. A command that meets TERM by exiting with 0 has still not succeeded. */
+/** The exit code that `timeout(1)` uses. A command that handles SIGTERM by exiting with 0 has still not succeeded. */
 const TIMED_OUT = 124
 
 /** How a command ended. */
 export interface ExecResult {
-  /** 128 and the signal's number if a signal ended it, and 124 if it timed out. */
+  /** 128 plus the signal number if a signal ended it, and 124 if it timed out. */
   exitCode: number
-  /** Long output is cut to its head and tail, with a notice between them. */
+  /** Long output is truncated to its head and tail, with a notice between them. */
   stdout: string
   stderr: string
   timedOut: boolean
   seconds: number
-  /** The path of the file that has all of its output. */
+  /** The path of the log file with the full output. */
   log: string
 }
 
 interface Command {
   argv: readonly string[]
   timeoutSeconds?: number
-  /** How much of each stream to give back, and what to advise a reader who misses the rest. */
+  /** How many bytes of each stream to return. `advice` goes in the truncation notice. */
   keptBytes: number
   advice: string
 }
 
-/** Runs a command as the work of this step, and notes what it used. */
+/** Runs a command for this step, and annotates the step with the CPU time and GPUs used. */
 export async function runCommand(step: StepHandle, launch: Launch, command: Command): Promise<ExecResult> {
   const { argv, timeoutSeconds = Infinity, keptBytes, advice } = command
   const log = logOf(step)
@@ -39,7 +39,7 @@ export async function runCommand(step: StepHandle, launch: Launch, command: Comm
   const capture = new Capture(log, secrets, keptBytes)
   const job = { ...launch, argv, timeoutSeconds, signal: step.signal, onOutput: capture.push.bind(capture) }
   const exit = await step.run
-    .shared(Running)
+    .shared(RunningCommands)
     .track(step.id, (mark) => metered(step, launch, () => supervise({ ...job, mark })))
     .catch((error: unknown) => {
       if (codeOf(error) !== 'E2BIG') throw error
@@ -60,13 +60,13 @@ export async function runCommand(step: StepHandle, launch: Launch, command: Comm
   return { exitCode: timedOut ? TIMED_OUT : exit.code, stdout, stderr, timedOut, seconds, log }
 }
 
-/** The log of a step's command. Every try adds to the same one. */
+/** The path of a step's command log. All attempts append to the same file. */
 export function logOf({ run, id }: { run: { folder: string }; id: string }): string {
   const name = id.replace(/[^\w.]+/g, '-').slice(-100)
   return path.join(run.folder, 'logs', `${name}-${sha256(id).slice(0, 8)}.log`)
 }
 
-/** The runner's secrets, and those that a command is given. */
+/** The secrets in the runner's environment and in a command's `env`, longest first. */
 export function secretsWith(env: NodeJS.ProcessEnv = {}): Secret[] {
   return [...secretsOf(env), ...secretsOf()].sort((a, b) => b.value.length - a.value.length)
 }

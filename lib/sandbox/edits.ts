@@ -1,6 +1,6 @@
 import type { RunView, StepHandle } from '../run/index.js'
 
-/** Knows whether a model has changed files in this run, in this process or an earlier one. */
+/** Tracks whether a model has changed files in this run, in this process or an earlier one. */
 class Edits {
   any: boolean
 
@@ -9,13 +9,13 @@ class Edits {
   }
 }
 
-/** Records that a tool changed these files. An empty list says that it may have changed any. */
-export function noteEdit(step: StepHandle, files: string[]): void {
+/** Records that a tool changed these files. An empty list means that it may have changed any file. */
+export function recordEdit(step: StepHandle, files: string[]): void {
   step.annotate({ wrote: files })
   step.run.shared(Edits).any = true
 }
 
-/** Whether any tool of this run has noted an edit. */
+/** Whether any tool in this run has recorded an edit. */
 export function hasModelEdited(run: RunView): boolean {
   return run.shared(Edits).any
 }

@@ -2,8 +2,8 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { KEY_VARIABLES } from '../providers/index.js'
 
-/** What programs need to find their toolchain, speak the user's language and keep to their share of the machine. */
-const HARMLESS = new Set(
+/** Variables that programs need to find their toolchain, use the user's locale and limit their CPU and GPU use. */
+const SAFE_VARIABLES = new Set(
   [
     'PATH HOME USER LOGNAME LANG LANGUAGE TZ TERM NO_COLOR CI',
     'VIRTUAL_ENV CONDA_PREFIX PYENV_ROOT PYENV_VERSION JAVA_HOME GOROOT CUDA_HOME LD_LIBRARY_PATH',
@@ -11,10 +11,12 @@ const HARMLESS = new Set(
   ].flatMap((names) => names.split(' ')),
 )
 
-/** The variables that a command may inherit: all but provider keys, or with `allowed`, only a few and those. */
+/** The variables that a command inherits: all but provider keys, or, given `allowed`, only those and a safe set. */
 export function inheritedFrom(env: NodeJS.ProcessEnv, allowed?: readonly string[]): NodeJS.ProcessEnv {
   const passes = (name: string): boolean =>
-    allowed ? HARMLESS.has(name) || name.startsWith('LC_') || allowed.includes(name) : !KEY_VARIABLES.includes(name)
+    allowed
+      ? SAFE_VARIABLES.has(name) || name.startsWith('LC_') || allowed.includes(name)
+      : !KEY_VARIABLES.includes(name)
   return Object.fromEntries(Object.entries(env).filter(([name]) => passes(name)))
 }
 

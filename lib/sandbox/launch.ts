@@ -10,20 +10,20 @@ import { Bubblewrap } from './bubblewrap.js'
 import { inheritedFrom, withToolchains } from './environment.js'
 import { grantAt } from './policy.js'
 
-/** Where and how a command is asked to run. */
-interface Placement {
+/** Where and how the caller wants a command to run. */
+interface LaunchOptions {
   cwd?: string
   env?: NodeJS.ProcessEnv
   sandbox?: boolean | SandboxSettings
 }
 
-/** All that it takes to start a command, but the command. */
+/** Everything needed to start a command, except its argv. */
 export interface Launch extends Pick<Job, 'wrapper' | 'cwd' | 'env' | 'mayLeaveChildren'> {
   nvidiaSmi?: Program
 }
 
-/** Works out how to start a command here. Where a sandbox is required and none works, it stops the run instead. */
-export async function launchFor(step: StepHandle, { cwd = '.', env, sandbox }: Placement): Promise<Launch> {
+/** Resolves how to start a command. If a sandbox is required and none works, stops the run instead. */
+export async function launchFor(step: StepHandle, { cwd = '.', env, sandbox }: LaunchOptions): Promise<Launch> {
   const folder = path.resolve(step.inherited.workspace, cwd)
   if (!fs.existsSync(folder) || !fs.statSync(folder).isDirectory()) {
     throw new StepbookError('no_such_cwd', `step ${step.id}: its cwd ${folder} is not a folder. Create it first.`)
@@ -42,15 +42,15 @@ export async function launchFor(step: StepHandle, { cwd = '.', env, sandbox }: P
 }
 
 async function sandboxFor(step: StepHandle, bounds: Bounds, { cwd, env }: Launch): Promise<Partial<Launch>> {
-  if (bounds.mode === 'off') return without(step, 'off', 'the envelope turns the sandbox off')
+  if (bounds.mode === 'off') return withoutSandbox(step, 'off', 'the envelope turns the sandbox off')
 
   const bubblewrap = step.run.shared(Bubblewrap)
   const found = await bubblewrap.availability(bounds.tainted)
-  if ('obstacle' in found) {
-    if (bounds.mode === 'preferred') return without(step, 'unavailable', found.obstacle)
-    const orElse = 'To run without one, set "sandbox": { "mode": "preferred" } in the envelope.'
+  if ('problem' in found) {
+    if (bounds.mode === 'preferred') return withoutSandbox(step, 'unavailable', found.problem)
+    const advice = 'To run without one, set "sandbox": { "mode": "preferred" } in the envelope.'
     return step.refuse(
-      new Refusal('no_sandbox', `step ${step.id} must run in a sandbox, but ${found.obstacle}. ${orElse}`),
+      new Refusal('no_sandbox', `step ${step.id} must run in a sandbox, but ${found.problem}. ${advice}`),
     )
   }
 
@@ -60,7 +60,7 @@ async function sandboxFor(step: StepHandle, bounds: Bounds, { cwd, env }: Launch
     throw new StepbookError('no_such_cwd', `step ${step.id}: its cwd ${cwd} is outside the sandbox. ${advice}`)
   }
   step.annotate({ sandbox: 'bubblewrap' })
-  // Bubblewrap itself starts outside the sandbox, where these could have it load a library that a model wrote.
+  // Bubblewrap itself starts outside the sandbox, where these could make it load a library that a model wrote.
   const forLoader = Object.keys(env).filter((name) => name.startsWith('LD_'))
   const setInside = forLoader.flatMap((name) => (env[name] === undefined ? [] : ['--setenv', name, env[name]]))
   return {
@@ -69,7 +69,7 @@ async function sandboxFor(step: StepHandle, bounds: Bounds, { cwd, env }: Launch
   }
 }
 
-function without(step: StepHandle, sandbox: 'off' | 'unavailable', why: string): Partial<Launch> {
+function withoutSandbox(step: StepHandle, sandbox: 'off' | 'unavailable', why: string): Partial<Launch> {
   step.annotate({ sandbox })
   const message = `Commands run WITHOUT A SANDBOX, with all your access to files and the network: ${why}.`
   step.warnOnce(`sandbox_${sandbox}`, message)

@@ -2,31 +2,31 @@ import { isHidden } from './bounds.js'
 import { ancestorsOf, isWithin, type Link } from '../paths.js'
 import type { Policy } from './policy.js'
 
-/** A path that is to be out of sight. */
-export interface Cover {
+/** A path to hide from the command. */
+export interface HiddenPath {
   path: string
   isFolder: boolean
 }
 
-/** `private` is an empty folder that the command may write, and that is thrown away. */
+/** `private` is an empty, writable folder that is discarded after the command. */
 export type Mount =
   { kind: 'read' | 'write' | 'private' | 'empty-folder' | 'empty-file'; path: string } | ({ kind: 'link' } & Link)
 
-/** All that a command's view of the files is made from. Every path is real. */
+/** The inputs to a command's view of the file system. Every path is a real path. */
 export interface Layout extends Pick<Policy, 'workspace' | 'read' | 'write'> {
-  /** The system's folders, and toolchains. */
+  /** System and toolchain folders. */
   programs: string[]
   private: string[]
-  covers: Cover[]
-  frozen: string[]
-  /** The links by which any of these paths is known. */
+  hiddenPaths: HiddenPath[]
+  readOnlyPaths: string[]
+  /** The symbolic links through which these paths are reached. */
   links: Link[]
 }
 
-/** The mounts that build a view from an empty root, in the order in which they must be made. */
+/** The mounts that build the view from an empty root, in the order in which they must be applied. */
 export function planMounts(layout: Layout): Mount[] {
-  const { workspace, covers } = layout
-  const hidden = { workspace, hide: covers.map(({ path }) => path) }
+  const { workspace, hiddenPaths } = layout
+  const hidden = { workspace, hide: hiddenPaths.map(({ path }) => path) }
   const mounts = new Map<string, Mount>()
   const add = (mount: Mount): unknown => mounts.set(mount.path, mount)
   const kindAt = (file: string): Mount['kind'] | undefined =>
@@ -38,13 +38,13 @@ export function planMounts(layout: Layout): Mount[] {
   for (const path of unhidden([workspace, ...layout.write])) add({ kind: 'write', path })
   for (const path of unhidden(layout.read)) add({ kind: 'read', path })
   for (const path of outermostFirst(unhidden(layout.programs))) if (!isShown(path)) add({ kind: 'read', path })
-  for (const path of layout.frozen) if (kindAt(path) === 'write') add({ kind: 'read', path })
-  for (const { path, isFolder } of covers.toSorted((a, b) => a.path.length - b.path.length)) {
+  for (const path of layout.readOnlyPaths) if (kindAt(path) === 'write') add({ kind: 'read', path })
+  for (const { path, isFolder } of hiddenPaths.toSorted((a, b) => a.path.length - b.path.length)) {
     if (isShown(path) || path === workspace) add({ kind: isFolder ? 'empty-folder' : 'empty-file', path })
   }
 
-  // A mount point cannot be renamed. Without these, a command could move a folder, and what is protected in it would be
-  // open to the next command under its new name.
+  // A mount point cannot be renamed. Without these mounts, a command could rename a folder and expose the protected
+  // files in it to the next command.
   for (const { path, kind } of [...mounts.values()]) {
     if (kind === 'write' && !isWithin(path, workspace)) continue
     for (const folder of ancestorsOf(path)) if (kindAt(folder) === 'write') add({ kind: 'write', path: folder })

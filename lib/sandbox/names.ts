@@ -4,7 +4,7 @@ const SECRET_NAMES = [
   /^id_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$)/i,
   /^\.(netrc|npmrc|pypirc|pgpass|git-credentials|ssh|aws|gnupg|kube)$/i,
   /^(credentials|kaggle)\.json$/i,
-  // The journals of other runs hold whatever those runs read.
+  // The journals of other runs contain whatever those runs read.
   /^\.stepbook$/i,
 ]
 
@@ -13,7 +13,7 @@ export function isSecretName(name: string): boolean {
   return SECRET_NAMES.some((pattern) => pattern.test(name))
 }
 
-/** Whether git would take this name for its own folder, also where the file system ignores case. */
+/** Whether git would treat this name as `.git`, including on a case-insensitive file system. */
 export function isGitName(name: string): boolean {
   return name.toLowerCase() === '.git'
 }

@@ -3,18 +3,18 @@ import { isWithin } from '../paths.js'
 
 const LOOSEST_FIRST = ['off', 'preferred', 'required']
 
-/** The settings that hold for one command or tool call. Its paths are real and absolute. */
+/** The sandbox settings in effect for one command or tool call. Its paths are real and absolute. */
 export interface Policy extends Required<SandboxSettings> {
   workspace: string
 }
 
-/** The policy of an envelope. */
+/** The policy for an envelope's sandbox settings, with defaults applied. */
 export function policyOf(workspace: string, settings: SandboxSettings): Policy {
   const { mode = 'required', network = false, gpu = false, env = [], read = [], write = [], hide = [] } = settings
   return { workspace, mode, network, gpu, env, read, write, hide }
 }
 
-/** What a policy grants at a path, before anything is hidden. The nearest rule decides, and on a tie `read` does. */
+/** What a policy grants at a path, ignoring `hide`. The most specific rule wins, and `read` wins a tie. */
 export function grantAt({ workspace, read, write }: Policy, file: string): 'read' | 'write' | undefined {
   const nearest = (folders: string[]): number =>
     Math.max(0, ...folders.filter((folder) => isWithin(folder, file)).map(({ length }) => length))
@@ -22,7 +22,7 @@ export function grantAt({ workspace, read, write }: Policy, file: string): 'read
   return nearest(read) > 0 ? 'read' : undefined
 }
 
-/** Applies an agent's or a command's settings. Whatever would loosen the policy is left out, and named in `denied`. */
+/** Applies an agent's or a command's settings. Any that would loosen the policy is ignored and listed in `denied`. */
 export function tighten(outer: Policy, inner: SandboxSettings): { policy: Policy; denied: string[] } {
   const denied: string[] = []
   const allow = (isAllowed: boolean, what: string): boolean => {

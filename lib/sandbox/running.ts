@@ -5,11 +5,11 @@ import { GRACE_SECONDS, isMark, newMark, ProcessTree } from '../process/index.js
 import type { RunView } from '../run/index.js'
 
 /**
- * Keeps a file in the run's folder for each command in flight, named for its mark. It is written before the command
- * starts, so whenever the runner is killed, the next one can find what is left. It needs no sync: a machine that loses
- * power loses its processes too.
+ * Keeps a file in the run's folder for each running command, named after its process mark. The file is written before
+ * the command starts, so after the runner is killed the next one can find leftover processes. It needs no fsync: a
+ * machine that loses power loses its processes too.
  */
-export class Running {
+export class RunningCommands {
   private readonly folder: string
   private swept?: Promise<void>
 
@@ -17,14 +17,14 @@ export class Running {
     this.folder = path.join(run.folder, 'running')
   }
 
-  /** Ends what this run's earlier processes left. If that will not die, the run stops rather than go on beside it. */
-  endLeftovers(): Promise<void> {
+  /** Kills commands left by this run's earlier processes. If one survives, the run stops rather than run beside it. */
+  killLeftovers(): Promise<void> {
     return (this.swept ??= this.sweep())
   }
 
-  /** Runs a command under a fresh mark, once nothing is left of earlier ones. */
+  /** Runs a command under a new mark, once leftovers from earlier processes are gone. */
   async track<Result>(step: string, command: (mark: string) => Promise<Result>): Promise<Result> {
-    await this.endLeftovers()
+    await this.killLeftovers()
     const mark = newMark()
     fs.writeFileSync(path.join(this.folder, mark), step)
     try {

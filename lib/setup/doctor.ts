@@ -41,5 +41,5 @@ async function sandbox(): Promise<Finding> {
   const found = await probe([])
   return 'program' in found
     ? { ok: true, detail: `bubblewrap works (${found.program})` }
-    : { ok: false, detail: found.obstacle }
+    : { ok: false, detail: found.problem }
 }

@@ -5,11 +5,11 @@ import { checkOptions, encode, runStep, seconds, titleOf, type StepHandle, type 
 import { deadlineOf } from './deadline.js'
 
 interface AskOptions<Answer> {
-  /** An answer that does not fit is refused, and the question stays open. */
+  /** An answer that does not match is rejected, and the question stays open. */
   schema?: z.core.$ZodType<Answer>
-  /** Counted from when the question was first put, also while the run is stopped. */
+  /** Counted from when the question was first asked, including time while the run is stopped. */
   timeoutSeconds?: number
-  /** The answer when the time is up. Without one, the step then fails with the code `timeout`. */
+  /** The answer to use on timeout. Without one, the step fails with the code `timeout`. */
   default?: NoInfer<Answer>
 }
 
@@ -20,7 +20,7 @@ const optionsSchema = z.strictObject({
   default: z.unknown().optional(),
 })
 
-/** Asks a person: on the terminal if there is one, and otherwise by ending the run `waiting` until it is answered. */
+/** Asks a person a question on the terminal. With no terminal, the run ends as `waiting` until it is answered. */
 export function ask<Answer = unknown>(
   name: string,
   question: string,
@@ -35,7 +35,7 @@ export function ask<Answer = unknown>(
   return askStep(name, question, options)
 }
 
-/** `admit` runs before the question is put, and not on a replay. */
+/** `ask` without the option checks. `admit` runs before the question is asked, and not on a replay. */
 export function askStep<Answer>(
   name: string,
   question: string,
@@ -55,7 +55,7 @@ export function askStep<Answer>(
   })
 }
 
-/** Waits for an answer that is in time and fits the schema. Any other is rejected, and the question stays open. */
+/** Waits for an answer that is in time and matches the schema. An invalid one leaves the question open. */
 async function answerTo<Answer>(
   key: Omit<Waiting, 'id'>,
   options: AskOptions<Answer>,
@@ -79,6 +79,6 @@ async function answerTo<Answer>(
 
   const message = `question ${step.id} was not answered in ${timeoutSeconds} s`
   if (options.default === undefined) throw new StepbookError('timeout', `${message}, and has no default.`)
-  step.warn('default_answer', `The ${message}, so its default stands.`)
+  step.warn('default_answer', `The ${message}, so its default is used.`)
   return options.default
 }

@@ -7,15 +7,15 @@ import { hasModelEdited, launchFor, logOf, runCommand, secretsWith, type ExecRes
 
 const OUTPUT = { keptBytes: 65_536, advice: 'The log has them.' }
 
-/** What `exec()` takes after its command. */
+/** Options for `exec()`. */
 export interface ExecOptions {
   /** Relative to the workspace, which is the default. */
   cwd?: string
   /** Variables to add, or with `undefined` to remove. Only their names are journaled. */
   env?: Record<string, string | undefined>
-  /** When it is up, the command and all that it started are ended, and the result says `timedOut`. */
+  /** On timeout, the command and all its descendants are killed, and the result has `timedOut` set. */
   timeoutSeconds?: number
-  /** `true` for the envelope's sandbox, or settings that tighten it. `false` says that running without is meant. */
+  /** `true` for the envelope's sandbox, or settings that tighten it. `false` opts out explicitly. */
   sandbox?: boolean | SandboxSettings
 }
 
@@ -32,8 +32,8 @@ const optionsSchema = z.strictObject({
 })
 
 /**
- * Runs a program as a step, with no shell. A non-zero exit and a timeout are results, not errors. A command that was
- * cut off runs again on resume, once what is left of it has been ended.
+ * Runs a program as a step, with no shell. A non-zero exit and a timeout are results, not errors. An interrupted
+ * command runs again on resume, after its leftover processes have been killed.
  */
 export function exec(name: string, argv: readonly string[], options: ExecOptions = {}): Promise<ExecResult> {
   const { timeoutSeconds, sandbox } = options
@@ -41,9 +41,9 @@ export function exec(name: string, argv: readonly string[], options: ExecOptions
   const title = titleOf('exec', name)
   checkOptions(argumentsSchema, { argv }, title)
   checkOptions(optionsSchema, { ...options, sandbox: settings }, title)
-  // The command starts later, and the caller may have changed its own list and variables by then.
+  // Copied because the command starts later, and the caller may have mutated `argv` or `env` by then.
   const command = { ...OUTPUT, argv: [...argv], timeoutSeconds }
-  const placement = structuredClone({ ...options, env: { ...options.env } })
+  const launchOptions = structuredClone({ ...options, env: { ...options.env } })
   const { dir } = currentStep().run.settings
 
   const spec: StepSpec<object, ExecResult> = {
@@ -54,10 +54,10 @@ export function exec(name: string, argv: readonly string[], options: ExecOptions
     admit: (step) => void step.annotate({ log: logOf(step) }),
     async body(_input, _context, step) {
       if (sandbox === undefined) warnIfEdited(step)
-      return runCommand(step, await launchFor(step, placement), command)
+      return runCommand(step, await launchFor(step, launchOptions), command)
     },
   }
-  return runStep(spec, (recorded) => ({ ...recorded, log: followMove(recorded.log, dir) }))
+  return runStep(spec, (recorded) => ({ ...recorded, log: relocateLog(recorded.log, dir) }))
 }
 
 /** What a resume compares. It holds no secret, and stays the same when a key is rotated or Node is upgraded. */
@@ -71,7 +71,7 @@ function inputOf(argv: readonly string[], { cwd, env }: ExecOptions): object {
 }
 
 /** A log is `DIR/runs/ID/logs/NAME`, and DIR may have moved since it was recorded. */
-function followMove(log: string, dir: string): string {
+function relocateLog(log: string, dir: string): string {
   return path.join(dir, ...log.split(path.sep).slice(-4))
 }
 
@@ -79,6 +79,6 @@ function warnIfEdited(step: StepHandle): void {
   if (!hasModelEdited(step.run)) return
   const message =
     `Step ${step.id} runs outside the sandbox after a model has edited files, so it may run the model's code with all ` +
-    'your access. Give it sandbox: true, or sandbox: false if that is meant.'
+    'your access. Give it sandbox: true, or sandbox: false if that is intended.'
   step.warnOnce('unsandboxed_exec', message)
 }

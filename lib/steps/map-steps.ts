@@ -17,13 +17,13 @@ import {
 
 const DEFAULT_CONCURRENCY = 4
 
-/** `retries` and `timeoutSeconds` are each item's, and `limits` are the whole list's. */
+/** `retries` and `timeoutSeconds` apply to each item, and `limits` to the whole list. */
 interface MapOptions<Item> extends ScopeOptions, Pick<StepOptions, 'retries' | 'timeoutSeconds'> {
   /** How many items are in flight at once. Default 4. */
   concurrency?: number
   /** Names an item's step. Default: its index. With keys, a resume may add, drop and reorder items. */
   key?: (item: Item, index: number) => string | number
-  /** Goes on past failures, and gives each item's outcome. */
+  /** Continues after failures, and returns each item's outcome. */
   collect?: boolean
 }
 
@@ -42,8 +42,8 @@ const optionsSchema = z.strictObject({
 })
 
 /**
- * Runs `fn` on each item as a step of its own, and gives the results in the order of the items. After a failure no
- * further item starts; those in flight are left to finish, and then the first failure is thrown.
+ * Runs `fn` on each item as a separate step, and returns the results in item order. After a failure, no new item
+ * starts: running items finish, and then the first failure is thrown.
  */
 export function mapSteps<Item, Value>(
   name: string,
@@ -69,7 +69,7 @@ export function mapSteps<Item, Value>(
   const { concurrency = DEFAULT_CONCURRENCY, key, collect, retries, timeoutSeconds, ...scoped } = options
 
   async function body(list: readonly Item[], _context: StepContext, step: StepHandle): Promise<LongList> {
-    const queue = named(name, list, key).values()
+    const queue = withStepNames(name, list, key).values()
     const results: unknown[] = []
     const failures: unknown[] = []
 
@@ -97,7 +97,7 @@ export function mapSteps<Item, Value>(
   return runStep<readonly Item[], unknown>(spec) as Promise<unknown[]>
 }
 
-function named<Item>(
+function withStepNames<Item>(
   loop: string,
   items: readonly Item[],
   key: MapOptions<Item>['key'] = (_item, index) => index,

@@ -13,31 +13,36 @@ import {
 } from '../run/index.js'
 import { deadlineOf } from './deadline.js'
 
-/** A poll that begins near the deadline, or after it on a resume, still gets this long, or the whole deadline if less. */
+/**
+ * A poll that starts near the deadline, or after it on a resume, still gets this long, or `deadlineSeconds` if less.
+ */
 const LAST_POLL_SECONDS = 30
 
-type NoVerdict = undefined | null | false
+type NoResult = undefined | null | false
 
 interface PollUntilOptions<Value> extends ScopeOptions {
-  /** Gives the verdict, or `undefined`, `null` or `false` for none yet. Each call is a step. */
-  poll: (context: StepContext) => Value | NoVerdict | Promise<Value | NoVerdict>
+  /** Returns the result, or `undefined`, `null` or `false` to keep polling. Each call is a step. */
+  poll: (context: StepContext) => Value | NoResult | Promise<Value | NoResult>
   everySeconds: number
-  /** Counted by the wall clock from when the loop first started, also while the run is stopped. */
+  /** Wall-clock time from when the loop first started, including time while the run is stopped. */
   deadlineSeconds: number
   /** Clean-up, run as a step before the loop gives up. */
   onDeadline?: (context: StepContext) => unknown
 }
 
-const span = z.number('it must be a number of seconds, over 0').positive('it must be a number of seconds, over 0')
+const duration = z.number('it must be a number of seconds, over 0').positive('it must be a number of seconds, over 0')
 const optionsSchema = z.strictObject({
   ...scopeOptions,
   poll: callback,
-  everySeconds: span,
-  deadlineSeconds: span,
+  everySeconds: duration,
+  deadlineSeconds: duration,
   onDeadline: callback.optional(),
 })
 
-/** Polls until there is a verdict. A poll that throws is only a poll without one. The deadline throws the code `deadline`. */
+/**
+ * Polls until `poll` returns a result. A poll that throws counts as no result. At the deadline, throws an error with
+ * the code `deadline`.
+ */
 export function pollUntil<Value>(name: string, options: PollUntilOptions<Value>): Promise<Value> {
   checkOptions(optionsSchema, options, titleOf('pollUntil', name))
   const { poll, everySeconds, deadlineSeconds, onDeadline, ...scoped } = options
@@ -45,22 +50,22 @@ export function pollUntil<Value>(name: string, options: PollUntilOptions<Value>)
   async function body(_input: null, _context: StepContext, loop: StepHandle): Promise<Value> {
     const deadline = deadlineOf(loop, deadlineSeconds)
     let hasPolledNow = false
-    const pollNow = async (_input: null, context: StepContext): Promise<Value | NoVerdict> => {
+    const pollNow = async (_input: null, context: StepContext): Promise<Value | NoResult> => {
       hasPolledNow = true
       return (await poll(context)) ?? null
     }
 
-    // Giving up is this step's failure, so a replay decides as the first run did, whatever the time is then.
-    const wait = (trouble: string): Promise<void> =>
+    // The deadline is recorded as this step's failure, so a replay makes the same decision regardless of the time.
+    const wait = (lastFailure: string): Promise<void> =>
       runStep({
         name: 'wait',
         kind: 'sleep',
         input: null,
         durable: true,
         async body(_input, _context, waiting) {
-          // What is awaited may have happened while the run was stopped, so each resume polls at least once.
+          // The awaited event may have happened while the run was stopped, so each resume polls at least once.
           if (waiting.now() >= deadline && hasPolledNow) {
-            const message = `${loop.id} had no verdict by its deadline of ${deadlineSeconds} s.${trouble}`
+            const message = `${loop.id} had no verdict by its deadline of ${deadlineSeconds} s.${lastFailure}`
             throw new StepbookError('deadline', message)
           }
           await waiting.suspend({ wakesAt: Math.min(deadlineOf(waiting, everySeconds), deadline) })
@@ -69,15 +74,15 @@ export function pollUntil<Value>(name: string, options: PollUntilOptions<Value>)
 
     for (;;) {
       const timeoutSeconds = Math.max((deadline - loop.now()) / 1000, Math.min(deadlineSeconds, LAST_POLL_SECONDS))
-      let trouble = ''
+      let lastFailure = ''
       try {
-        const verdict = await runStep({ name: 'poll', kind: 'step', input: null, timeoutSeconds, body: pollNow })
-        if (verdict !== null && verdict !== undefined && verdict !== false) return verdict
+        const result = await runStep({ name: 'poll', kind: 'step', input: null, timeoutSeconds, body: pollNow })
+        if (result !== null && result !== undefined && result !== false) return result
       } catch (error) {
-        if (isLimitAround(error, loop.id)) throw error
-        trouble = ` The last poll failed: ${messageOf(error)}`
+        if (isEnclosingLimit(error, loop.id)) throw error
+        lastFailure = ` The last poll failed: ${messageOf(error)}`
       }
-      await wait(trouble).catch(cleanUp)
+      await wait(lastFailure).catch(cleanUp)
     }
   }
 
@@ -90,7 +95,7 @@ export function pollUntil<Value>(name: string, options: PollUntilOptions<Value>)
   return runStep({ ...scoped, name, kind: 'loop', group: true, durable: true, input: null, body })
 }
 
-/** No later poll could fit under limits that are the loop's own, or those of a step around it. */
-function isLimitAround(error: unknown, loop: string): boolean {
+/** Whether the error is from the `limits` of the loop or an enclosing step, under which no later poll could fit. */
+function isEnclosingLimit(error: unknown, loop: string): boolean {
   return isObject(error) && typeof error.limitsOf === 'string' && !error.limitsOf.startsWith(`${loop}/`)
 }

@@ -10,17 +10,17 @@ import {
 } from '../run/index.js'
 
 interface RepeatUntilOptions<State> extends ScopeOptions {
-  /** The most iterations. */
+  /** The maximum number of iterations. */
   times: number
-  /** The state to begin with. */
+  /** The initial state. */
   state: State
-  /** Gives the next state. Each call is a step, and `iteration` counts from 1. */
+  /** Returns the next state. Each call is a step, and `iteration` counts from 1. */
   action: (state: State, iteration: number) => State | Promise<State>
-  /** Asked after each iteration, and again on a resume. */
+  /** Called after each iteration, and again on a resume. The loop stops when it returns true. */
   until?: (state: State, iteration: number) => boolean | Promise<boolean>
 }
 
-// An alias, not an interface: a user's declarations can then spell it out, where they could not import it.
+// An alias, not an interface, so that a user's declaration files can inline it: they cannot import it.
 type Repeated<State> = {
   state: State
   iterations: number
@@ -36,7 +36,7 @@ const optionsSchema = z.strictObject({
   until: callback.optional(),
 })
 
-/** Carries a state through up to `times` iterations, and says why it stopped. */
+/** Applies `action` to a state up to `times` times, and returns the final state and why the loop stopped. */
 export function repeatUntil<State>(name: string, options: RepeatUntilOptions<State>): Promise<Repeated<State>> {
   checkOptions(optionsSchema, options, titleOf('repeatUntil', name))
   const { times, state: first, action, until, ...scoped } = options

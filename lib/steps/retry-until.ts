@@ -13,23 +13,23 @@ import {
   type ScopeOptions,
 } from '../run/index.js'
 
-interface Verdict<Feedback> {
+interface CheckResult<Feedback> {
   pass: boolean
   feedback?: Feedback
 }
 
 interface RetryUntilOptions<Value, Feedback> extends ScopeOptions {
   attempts: number
-  /** Gets the last check's feedback, if there has been one. It runs again on a resume, so its effects belong in steps. */
+  /** Receives the last check's feedback, if any. It runs again on a resume, so put its side effects in steps. */
   action: (feedback: NoInfer<Feedback> | undefined, attempt: number) => Value | Promise<Value>
-  check: (value: Value, attempt: number) => Verdict<Feedback> | Promise<Verdict<Feedback>>
+  check: (value: Value, attempt: number) => CheckResult<Feedback> | Promise<CheckResult<Feedback>>
 }
 
 const optionsSchema = z.strictObject({ ...scopeOptions, attempts: positiveCount, action: callback, check: callback })
 
 /**
- * Acts and checks until a check passes, and gives that action's value. Running out of attempts throws an error with the
- * code `attempts_exhausted`, which carries the last `value` and `feedback`.
+ * Runs `action` and `check` until a check passes, and returns that action's value. Running out of attempts throws an
+ * error with the code `attempts_exhausted`, which carries the last `value` and `feedback`.
  */
 export function retryUntil<Value, Feedback = string>(
   name: string,
@@ -42,12 +42,12 @@ export function retryUntil<Value, Feedback = string>(
     let feedback: Feedback | undefined
     for (let attempt = 1; ; attempt++) {
       const value = await action(feedback, attempt)
-      const verdict = await check(value, attempt)
-      if (!isObject(verdict) || typeof verdict.pass !== 'boolean') {
+      const result = await check(value, attempt)
+      if (!isObject(result) || typeof result.pass !== 'boolean') {
         throw new StepbookError('bad_option', `retryUntil ${name}: check must give { pass: true or false, feedback }.`)
       }
-      if (verdict.pass) return value
-      feedback = verdict.feedback
+      if (result.pass) return value
+      feedback = result.feedback
       if (attempt === attempts) throw Object.assign(exhausted(name, attempts, feedback), { value, feedback, attempts })
     }
   }

@@ -4,7 +4,7 @@ import { deadlineOf } from './deadline.js'
 
 const schema = z.strictObject({ seconds: z.number('it must be a number').min(0, 'it must be 0 or more') })
 
-/** Waits as a step. Its wake time is stored, so a resume waits only for what is left. */
+/** Waits as a step. Its wake time is recorded, so a resume waits only for the remaining time. */
 export function sleep(name: string, seconds: number): Promise<void> {
   checkOptions(schema, { seconds }, titleOf('sleep', name))
   return runStep({

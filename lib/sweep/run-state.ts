@@ -40,13 +40,13 @@ export async function sweepRunStateOf(member: Member): Promise<SweepRunState> {
   const { settings } = member.plan
   if (!hasJournal(folder)) return { member, settings, status: 'pending' }
   try {
-    const recording = await loadRun(folder)
-    const { status, header, history, records, read } = recording
+    const loaded = await loadRun(folder)
+    const { status, header, history, records, read } = loaded
     const end = status === 'remote' ? undefined : history.end
     return {
       member,
       status,
-      settings: settingsOnly(locatedSettings(recording)),
+      settings: settingsOnly(locatedSettings(loaded)),
       output: read(end?.output),
       reason: end?.reason,
       waiting: end?.waiting,

@@ -2,10 +2,10 @@ import { endsIn } from '../formats/step-ids.js'
 import type { Prompter } from '../run/index.js'
 
 /**
- * Stands in for a person. An answer goes to every question whose id ends in its key, where a key with no `#2` stands
- * for every repeat. A question with no answer, or whose answer was refused, waits.
+ * A prompter with canned answers. An answer applies to every question whose id ends in its key, and a key with no `#2`
+ * suffix matches every repeat. A question with no answer, or whose answer was rejected, keeps waiting.
  */
-export function answering(answers: Record<string, unknown>): Prompter {
+export function cannedAnswers(answers: Record<string, unknown>): Prompter {
   const asked = new Set<string>()
   return ({ id }) => {
     const keys = Object.keys(answers).sort((a, b) => b.length - a.length)

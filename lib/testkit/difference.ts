@@ -1,7 +1,7 @@
 import { AssertionError } from 'node:assert'
 import { diffOf } from '../formats/diff.js'
 
-/** The first place where today's flow parts from a recorded run. */
+/** The first point at which the current flow diverges from a recorded run. */
 export class Difference extends AssertionError {
   readonly diff: string
 

@@ -11,9 +11,9 @@ import {
   type ToolCall,
 } from '../providers/index.js'
 
-/** A provider's timeouts, as a rehearsal shortens them. */
+/** The provider timeout that a rehearsal simulates. */
 const TIMEOUT_SECONDS = 0.05
-const LARGEST_FLOOD = 2000
+const MAX_FLOOD_CALLS = 2000
 const FILLER = 'And there is more to say about that. '
 
 type Behaviour = (request: ModelRequest, envelope: Envelope) => Pick<Reply, 'parts'> & Partial<Reply>
@@ -23,7 +23,7 @@ const BEHAVIOURS = {
   'searches-for-ever': (request, envelope) => keepGoing(request, envelope, 'Let me look further.'),
 
   'floods-calls': (request, envelope) => {
-    const length = Math.min(envelope.max_tool_calls + 1, LARGEST_FLOOD)
+    const length = Math.min(envelope.max_tool_calls + 1, MAX_FLOOD_CALLS)
     return { parts: Array.from({ length }, (_, index) => callFor(request, envelope, index)) }
   },
 
@@ -51,14 +51,14 @@ const BEHAVIOURS = {
 
 type Scenario = keyof typeof BEHAVIOURS
 
-/** The names of the hostile models, in the order that they are played. */
+/** The names of the hostile models, in the order in which they run. */
 export const SCENARIOS = Object.keys(BEHAVIOURS).filter(isScenario)
 
 export function isScenario(name: string): name is Scenario {
   return Object.hasOwn(BEHAVIOURS, name)
 }
 
-/** A model that misbehaves in one way, and is billed honestly for it. */
+/** A model that misbehaves in one way, and reports its usage accurately. */
 export function hostileModel(scenario: Scenario, envelope: Envelope): Model {
   return {
     name: `scripted:${scenario}`,
@@ -72,15 +72,17 @@ export function hostileModel(scenario: Scenario, envelope: Envelope): Model {
   }
 }
 
-/** What a tool gives in a rehearsal, where its body does not run. */
+/** The fake result of every tool in a rehearsal, where real tools do not run. */
 export function toolResultFor(scenario: string): string {
   return scenario === 'stuffs-context' ? filler(5000) : 'Nothing was found. There may be more elsewhere.'
 }
 
-/** A reply that is not an answer: a call if there is a tool to call, and else a pause. */
+/** A reply that is not an answer: a tool call if a tool is offered, and otherwise a pause. */
 function keepGoing(request: ModelRequest, envelope: Envelope, text: string): ReturnType<Behaviour> {
-  const said: Part = { type: 'text', text }
-  return request.tools.length > 0 ? { parts: [said, callFor(request, envelope, 0)] } : { parts: [said], stop: 'pause' }
+  const textPart: Part = { type: 'text', text }
+  return request.tools.length > 0
+    ? { parts: [textPart, callFor(request, envelope, 0)] }
+    : { parts: [textPart], stop: 'pause' }
 }
 
 /** A well-formed call to the tool that is most like a search. */

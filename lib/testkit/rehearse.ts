@@ -6,17 +6,17 @@ import { resolveScriptPath, worstCase, type WorstCase } from '../providers/index
 import { DEFAULT_DIR, defaultFlow, existingWorkspace, journalOf, loadRun, runFolder } from '../run/index.js'
 import { inTemporaryFolder, removeFolder } from '../temporary.js'
 import { SCENARIOS } from './hostile.js'
-import { Player, type Brief } from './player.js'
+import { ScenarioRunner, type ScenarioRequest } from './scenario-runner.js'
 import { checkpoint, scratchCopy } from './scratch-copy.js'
-import { verdictOf, type Fate, type Verdict } from './verdict.js'
+import { verdictOf, type ScenarioOutcome, type Verdict } from './verdict.js'
 
 const RUN_ID = 'rehearsal'
 
-interface RehearsalOptions extends Pick<Brief, 'input' | 'sets' | 'answers' | 'model' | 'baseUrl'> {
+interface RehearsalOptions extends Pick<ScenarioRequest, 'input' | 'sets' | 'answers' | 'model' | 'baseUrl'> {
   flow?: string
   envelope?: string
   workspace?: string
-  /** For the opening, and for each scenario. */
+  /** The time limit for the opening, and for each scenario. */
   maxSeconds: number
   /** A folder to keep the scenarios' runs in. */
   keepIn?: string
@@ -24,7 +24,7 @@ interface RehearsalOptions extends Pick<Brief, 'input' | 'sets' | 'answers' | 'm
   onScenario?: (name: string) => void
 }
 
-/** What stopped each scenario, and what the envelope could cost. */
+/** What stopped each scenario, and the maximum cost that the envelope allows. */
 export interface Rehearsal {
   passed: boolean
   scenarios: Verdict[]
@@ -39,59 +39,62 @@ export async function rehearse(options: RehearsalOptions): Promise<Rehearsal> {
   const flow = path.resolve(options.flow ?? defaultFlow(loaded))
   const model = options.model && resolveScriptPath(options.model, process.cwd())
   const common = { flow, envelope: loaded.envelope_file ?? '', id: RUN_ID, input, sets, answers, model, baseUrl }
-  const player = new Player(options.maxSeconds, options.signal)
+  const runner = new ScenarioRunner(options.maxSeconds, options.signal)
 
   const scenarios = await inTemporaryFolder(async (root) => {
-    // Steps' results may hold absolute paths, so every scenario plays in the same place.
+    // Step results may contain absolute paths, so every scenario runs in the same folder.
     const stage = path.join(root, 'stage')
     const [workspace, dir] = [path.join(stage, 'workspace'), path.join(stage, 'store')]
     const folder = runFolder(dir, RUN_ID)
 
-    async function play(scenario: string, part: Brief['part']): Promise<Fate> {
+    async function play(scenario: string, part: ScenarioRequest['part']): Promise<ScenarioOutcome> {
       if (part !== 'rest') {
-        await player.dismiss()
+        await runner.kill()
         removeFolder(stage)
         scratchCopy(original, workspace, [root, path.join(original, DEFAULT_DIR), path.resolve(keepIn ?? root)])
       }
-      return player.play({ ...common, scenario, part, workspace, dir })
+      return runner.play({ ...common, scenario, part, workspace, dir })
     }
 
-    async function judge(scenario: string, fate: Fate): Promise<Verdict> {
+    async function judge(scenario: string, outcome: ScenarioOutcome): Promise<Verdict> {
       if (!fs.existsSync(journalOf(folder))) {
-        if (fate.refusal !== undefined) throw new Refusal('bad_rehearsal', fate.refusal)
-        return verdictOf(scenario, undefined, fate)
+        if (outcome.refusal !== undefined) throw new Refusal('bad_rehearsal', outcome.refusal)
+        return verdictOf(scenario, undefined, outcome)
       }
       if (keepIn !== undefined) keep(folder, runFolder(keepIn, `${RUN_ID}-${scenario}`))
-      return verdictOf(scenario, await loadRun(folder), fate)
+      return verdictOf(scenario, await loadRun(folder), outcome)
     }
 
-    /** A flow may fail, or throw before it gets to where it would spin, only because it was resumed. Both are checked. */
-    async function goOn(scenario: string, rewind: () => void): Promise<Verdict> {
+    /**
+     * Resumes a scenario from the opening. A flow may fail, or throw before the point where it would spin, only because
+     * it was resumed, so both cases are checked again with a run from the start.
+     */
+    async function resumeScenario(scenario: string, rewind: () => void): Promise<Verdict> {
       options.onScenario?.(scenario)
       rewind()
-      const fate = await play(scenario, 'rest')
-      const verdict = await judge(scenario, fate)
-      const stands = fate.overran !== undefined || (verdict.passed && !fate.threw)
-      return stands ? verdict : judge(scenario, await play(scenario, 'whole'))
+      const outcome = await play(scenario, 'rest')
+      const verdict = await judge(scenario, outcome)
+      const isFinal = outcome.timedOutAfter !== undefined || (verdict.passed && !outcome.threw)
+      return isFinal ? verdict : judge(scenario, await play(scenario, 'whole'))
     }
 
     try {
       if (model !== undefined) return [await judge('live', await play('live', 'whole'))]
-      // No scenario differs from another before the first model call.
+      // All scenarios are identical up to the first model call.
       const opening = await play('hangs', 'opening')
-      const hasOpened = opening.modelStep !== undefined && !opening.overran
+      const hasOpened = opening.modelStep !== undefined && !opening.timedOutAfter
       const rewind = hasOpened && checkpoint(stage, path.join(root, 'opening'))
       const verdicts: Verdict[] = []
       for (const scenario of SCENARIOS)
-        verdicts.push(await (rewind ? goOn(scenario, rewind) : judge(scenario, opening)))
+        verdicts.push(await (rewind ? resumeScenario(scenario, rewind) : judge(scenario, opening)))
       return verdicts
     } finally {
-      await player.dismiss()
+      await runner.kill()
     }
   })
 
   const passed = scenarios.every((verdict) => verdict.passed)
-  return { passed, scenarios, worst_case: await worstCase([...player.models], loaded.envelope) }
+  return { passed, scenarios, worst_case: await worstCase([...runner.models], loaded.envelope) }
 }
 
 function keep(folder: string, place: string): void {

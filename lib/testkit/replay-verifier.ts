@@ -14,13 +14,15 @@ import { Difference } from './difference.js'
 
 type Outcome = { output: unknown } | { error: string }
 
-/** The test hooks of a replay: runs the bodies of groups, lets nothing new run, and stops at the first difference. */
+/** The test hooks of a replay: runs the bodies of groups, blocks new work, and stops at the first difference. */
 export class ReplayVerifier implements TestHooks {
-  /** The `end` of a run whose flow ran to its end. One that was stopped short says nothing of what would have followed. */
+  /**
+   * The `end` record, if the flow ran to its end. A run that was stopped early says nothing about what would follow.
+   */
   private readonly end: EndEntry | undefined
   /** Steps whose results a person supplied, which their bodies would not return again. */
   private readonly answered: Set<string>
-  /** The steps that a run was stopped short in, and that the flow has yet to come to. */
+  /** The steps that were unfinished when the run stopped, and that the flow has not reached yet. */
   private readonly unreached = new Set<PastStep>()
   private opened?: RunHandle
 
@@ -58,12 +60,12 @@ export class ReplayVerifier implements TestHooks {
     if (past && this.unreached.delete(past) && !past.kept && !step.childrenHoldInput) {
       const [recorded, now] = [this.original.read(past.input), run.values.read(input)]
       if (run.fingerprint(recorded) !== run.fingerprint(now)) {
-        void step.refuse(new Difference(id, 'is asked for with another input', recorded, now))
+        void step.refuse(new Difference(id, 'was called with a different input', recorded, now))
         return false
       }
     }
     if (past && this.isGroup(past) && past.children.length > 0) return true
-    // The queue gives up on a missing caller only while somebody waits on it, and a halted branch never would.
+    // The replay queue skips a missing caller only while something awaits it, and a halted branch never would.
     void run.replay.drained()
     return false
   }
@@ -87,7 +89,7 @@ export class ReplayVerifier implements TestHooks {
       )
       const recorded = this.outcomeOf(past.result)
       if (this.run.fingerprint(now) === this.run.fingerprint(recorded)) return
-      await step.refuse(this.missing(past) ?? new Difference(id, 'has another result', recorded, now))
+      await step.refuse(this.missing(past) ?? new Difference(id, 'has a different result', recorded, now))
     },
   }
 
@@ -101,11 +103,12 @@ export class ReplayVerifier implements TestHooks {
 
     const recorded = this.end && this.outcomeOf(this.end)
     if (status === 'failed' && recorded && 'error' in recorded) recorded.error = this.end?.reason ?? ''
-    if (run.fingerprint(now) !== run.fingerprint(recorded)) throw new Difference(null, 'ends otherwise', recorded, now)
+    if (run.fingerprint(now) !== run.fingerprint(recorded))
+      throw new Difference(null, 'ended differently', recorded, now)
     if (missing) throw missing
   }
 
-  /** An item of a loop that calls steps is taken to have its effects in them. */
+  /** A loop item that calls steps is assumed to keep its side effects in them. */
   private isGroup({ group, kind, children }: PastStep): boolean {
     return group || (kind === 'item' && children.length > 0)
   }
@@ -124,12 +127,12 @@ export class ReplayVerifier implements TestHooks {
     const step = [...this.run.replay.unasked(), ...this.unreached].find(
       ({ id, optional }) => !optional && (!within || id.startsWith(`${within.id}/`)),
     )
-    return step && new Difference(step.id, 'is recorded, but is no longer asked for', this.callOf(step), undefined)
+    return step && new Difference(step.id, 'is recorded, but is no longer called', this.callOf(step), undefined)
   }
 
   private unexpected(id: string, input: unknown): Difference {
     const [next] = this.run.replay.unasked().sort((a, b) => a.calledAt - b.calledAt)
-    return new Difference(id, 'is not in the recording', next && this.callOf(next), { step: id, input })
+    return new Difference(id, 'is not in the recorded run', next && this.callOf(next), { step: id, input })
   }
 
   private callOf({ id, input }: PastStep): object {
@@ -137,7 +140,7 @@ export class ReplayVerifier implements TestHooks {
   }
 }
 
-/** A step that is not entered will not ask for its children. */
+/** Marks a step's descendants as optional: a step whose body does not run never requests them. */
 function skipChildren(step: PastStep): void {
   for (const inner of step.descendants()) inner.optional = true
 }

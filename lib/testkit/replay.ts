@@ -24,19 +24,19 @@ import { ReplayVerifier } from './replay-verifier.js'
 interface ReplayOptions {
   /** Runs the real tools, except those that are `once`, and compares their results with the recorded ones. */
   liveTools?: boolean
-  /** Default: the recorded one if it is still there, and else the current folder. */
+  /** Default: the recorded workspace if it still exists, else the current folder. */
   workspace?: string
 }
 
 /**
- * Runs today's flow against a recorded run, given by the path of its journal or folder, with no key and no network. It
- * throws an assertion error, with a diff, at the first step that differs. Returns the number of steps that matched.
+ * Replays the current flow against a recorded run, given the path of its journal or folder. Needs no key or network.
+ * Throws an assertion error with a diff at the first step that differs. Returns the number of steps that matched.
  */
 export async function assertReplays(flow: Flow, journalOrFolder: string, options: ReplayOptions = {}): Promise<number> {
   return replay(await loadRun(journalOrFolder), flow, options)
 }
 
-/** The same, for a run that has been read. With no flow, it loads the recorded one. */
+/** Like `assertReplays`, for a run that is already loaded. With no flow, loads the recorded one. */
 export async function replay(original: LoadedRun, flow: Flow | undefined, options: ReplayOptions): Promise<number> {
   const { header, history, records } = original
   const settings = settingsFor(original, options)
@@ -72,7 +72,7 @@ export async function replay(original: LoadedRun, flow: Flow | undefined, option
       if (!(error instanceof ReplayMismatch)) throw error
       const { values } = verifier.run
       const { recorded, asked } = error.inputs
-      throw new Difference(error.step, 'is asked for with another input', values.read(recorded), values.read(asked))
+      throw new Difference(error.step, 'was called with a different input', values.read(recorded), values.read(asked))
     }
   })
 }

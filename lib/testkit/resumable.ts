@@ -5,12 +5,12 @@ import { isDeepStrictEqual } from 'node:util'
 import { messageOf } from '../errors.js'
 import { journalOf, resumeRun, type Flow, type JournalRecord, type RunResult } from '../run/index.js'
 import { inTemporaryFolder, removeFolder } from '../temporary.js'
-import { runTest, stageFor, TEST_RUN_ID, type TestOptions } from './test-flow.js'
+import { runTest, testHostOptions, TEST_RUN_ID, type TestOptions } from './test-flow.js'
 
 /**
- * Runs a flow as `testFlow` does. Then, for each of its records, it puts the journal and the workspace back as a crash
- * just after that record would have left them, resumes, and throws unless the run ends as it did the first time. Gives
- * the number of crashes.
+ * Runs a flow as `testFlow` does. Then, for each record, restores the journal and the workspace as a crash just after
+ * that record would have left them, resumes, and throws unless the run ends as it did the first time. Returns the
+ * number of crashes simulated.
  */
 export function assertResumable(flow: Flow, options: TestOptions = {}): Promise<number> {
   return inTemporaryFolder(async (root) => {
@@ -30,26 +30,26 @@ export function assertResumable(flow: Flow, options: TestOptions = {}): Promise<
       if (isDeepStrictEqual(actual, expected)) continue
       const error = new AssertionError({ actual, expected, operator: 'deepStrictEqual' })
       throw Object.assign(error, {
-        message: `${where}, the run ended otherwise. ${again.reason ?? ''}\n${error.message}`,
+        message: `${where}, the run ended differently. ${again.reason ?? ''}\n${error.message}`,
       })
     }
     return crashes.length
   })
 }
 
-/** A once step that was cut off at its start had not taken effect in the workspace, so it gets leave to run. */
+/** A once step that was interrupted at its start has not changed the workspace, so it is retried. */
 async function resume(flow: Flow, options: TestOptions, dir: string, retry: string[] = []): Promise<RunResult> {
-  const result = await resumeRun(flow, { id: TEST_RUN_ID, dir, retry }, stageFor(options))
+  const result = await resumeRun(flow, { id: TEST_RUN_ID, dir, retry }, testHostOptions(options))
   const decisions = (result.waiting ?? []).filter(({ kind }) => kind === 'decision').map(({ id }) => id)
   return decisions.some((id) => !retry.includes(id)) ? resume(flow, options, dir, decisions) : result
 }
 
-/** Calls that the crash cut off are not charged, so that a flow which just fits its envelope still does. */
+/** Interrupted calls are not charged, so that a flow that only just fits its envelope still fits after a crash. */
 function asLeftByCrash(record: JournalRecord): string {
   return `${JSON.stringify({ ...record, reserved: undefined })}\n`
 }
 
-/** The figures in a breach's reason may differ, as with the time. */
+/** The numbers in a breach's reason, such as elapsed time, may differ between runs, so they are ignored. */
 function outcomeOf({ status, output, reason, waiting }: RunResult): object {
   if (status === 'waiting') return { status, at: waiting?.map(({ id }) => id).sort() }
   return { status, output, reason: status === 'aborted' ? reason?.split(':')[0] : reason }

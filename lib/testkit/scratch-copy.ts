@@ -4,27 +4,27 @@ import { messageOf, Refusal } from '../errors.js'
 import { statsOf } from '../paths.js'
 import { removeFolder } from '../temporary.js'
 
-/** Installed packages are many, and are replaced rather than edited, so hard links will do for them. */
+/** Installed packages have many files, which are replaced rather than edited, so hard links are enough. */
 const INSTALLED = new Set(['node_modules', '.venv'])
 
-/** Copies a workspace for a rehearsal or a sweep's run to work in, without the folders in `leftOut`. */
-export function scratchCopy(from: string, to: string, leftOut: readonly string[]): void {
+/** Copies a workspace for a rehearsal or a sweep run to work in, skipping the folders in `excluded`. */
+export function scratchCopy(from: string, to: string, excluded: readonly string[]): void {
   try {
-    copyFolder(from, to, { leftOut, workspace: fs.realpathSync(from), copy: to }, false)
+    copyFolder(from, to, { excluded, workspace: fs.realpathSync(from), copy: to }, false)
   } catch (error) {
     const advice = 'Give --workspace a folder with only what the flow needs.'
     throw new Refusal('bad_workspace', `cannot copy the workspace ${from}: ${messageOf(error)}. ${advice}`)
   }
 }
 
-/** Saves a scratch folder in another, and gives the function that puts it back as it is now. */
+/** Saves a copy of `folder` in `store`, and returns a function that restores it. */
 export function checkpoint(folder: string, store: string): () => void {
   const stamps = new Map<string, string>()
   mirror(folder, store, stamps, false)
   return () => mirror(store, folder, stamps, false)
 }
 
-/** Makes one folder the same as another. A file is left alone if it has the stamp that it had when last copied. */
+/** Syncs `to` with `from`. A file is skipped if its stamp is unchanged since it was last copied. */
 function mirror(from: string, to: string, stamps: Map<string, string>, link: boolean): void {
   if (!statsOf(to)?.isDirectory()) {
     removeFolder(to)
@@ -47,14 +47,14 @@ function mirror(from: string, to: string, stamps: Map<string, string>, link: boo
   }
 }
 
-/** Size and time of writing alone would not tell a file from one that was made with it and then renamed over it. */
+/** Size and mtime alone would not distinguish a file from one that was created with it and then renamed over it. */
 function stampOf(file: string): string {
   const stats = statsOf(file)
   return stats ? [stats.ino, stats.size, stats.mtimeMs, stats.ctimeMs].join() : 'absent'
 }
 
 interface Job {
-  leftOut: readonly string[]
+  excluded: readonly string[]
   workspace: string
   copy: string
 }
@@ -63,15 +63,15 @@ function copyFolder(from: string, to: string, job: Job, link: boolean): void {
   fs.mkdirSync(to, { recursive: true })
   for (const entry of fs.readdirSync(from, { withFileTypes: true })) {
     const [source, target] = [path.join(from, entry.name), path.join(to, entry.name)]
-    if (job.leftOut.includes(source)) continue
+    if (job.excluded.includes(source)) continue
     if (entry.isDirectory()) copyFolder(source, target, job, link || INSTALLED.has(entry.name))
     else if (entry.isSymbolicLink()) fs.symlinkSync(destinationOf(source, target, job), target)
-    // A `.git` that is a file leads to the real repository, which a commit in the copy would change.
+    // A `.git` file points to the real repository, which a commit in the copy would change.
     else if (entry.isFile() && entry.name !== '.git') copyFile(source, target, link)
   }
 }
 
-/** A link into the workspace must lead into the copy, and one that leads out must still find what it did. */
+/** A link into the workspace must point into the copy, and a link out of it must keep its original target. */
 function destinationOf(source: string, target: string, { workspace, copy }: Job): string {
   const named = path.resolve(fs.realpathSync(path.dirname(source)), fs.readlinkSync(source))
   const inside = [named, fs.existsSync(source) ? fs.realpathSync(source) : named]

@@ -1,12 +1,12 @@
 import { AssertionError } from 'node:assert'
 import { checkTurn, ModelError, nextTurn, play, type Model, type ModelRequest, type Turn } from '../providers/index.js'
 
-/** A turn as in a script's file, its text alone, or a function that looks at the request and gives either. */
+/** A turn as in a script file, just its text, or a function that receives the request and returns either. */
 export type ScriptedTurn = Turn | string | ((request: ModelRequest) => Turn | string | Promise<Turn | string>)
 
 /** A model that remembers what it was sent, and which of its turns it has played. */
 export interface ScriptedModel extends Model {
-  /** All that it was sent, in order. */
+  /** Every request that it received, in order. */
   readonly requests: ModelRequest[]
   /** Throws if a turn threw, if it was called with no turn left, or if a turn was not played. `testFlow` calls this. */
   assertDone(): void
@@ -20,8 +20,8 @@ export function scriptedModel(script: readonly ScriptedTurn[]): ScriptedModel {
   const turns = script.map((turn) => (typeof turn === 'function' ? turn : asTurn(turn)))
   const played = new Map<string, number>()
   const requests: ModelRequest[] = []
-  // A flow may catch these, and the test must fail all the same.
-  const faults: unknown[] = []
+  // A flow may catch these errors, and the test must still fail.
+  const errors: unknown[] = []
 
   function turnFor({ step, attempt }: ModelRequest): (typeof turns)[number] {
     const call = `${attempt} ${step}`
@@ -43,12 +43,12 @@ export function scriptedModel(script: readonly ScriptedTurn[]): ScriptedModel {
         const turn = turnFor(request)
         return await play(typeof turn === 'function' ? asTurn(await turn(request)) : turn, request)
       } catch (error) {
-        if (!(error instanceof ModelError) && !request.signal.aborted) faults.push(error)
+        if (!(error instanceof ModelError) && !request.signal.aborted) errors.push(error)
         throw error
       }
     },
     assertDone() {
-      if (faults.length > 0) throw faults[0]
+      if (errors.length > 0) throw errors[0]
       const used = new Set(played.values())
       const unused = turns.flatMap((turn, index) =>
         used.has(index) || ('repeat' in turn && turn.repeat) ? [] : index + 1,

@@ -1,19 +1,19 @@
 import type { Clock } from '../run/index.js'
 
-interface Sleeper {
+interface PendingWait {
   due: number
   isRunning: () => boolean
   wake: () => void
 }
 
 /**
- * A clock that jumps to the next wake time whenever no step is running. So waits take no time, and still end in their
- * order, and after any real work that they race with.
+ * A clock that jumps to the next wake time whenever no step is running. Waits take no time, but still end in order, and
+ * after any real work that they race with.
  */
 export class SkippingClock implements Clock {
   readonly patienceSeconds = 0.1
   private skippedMs = 0
-  private readonly sleepers = new Set<Sleeper>()
+  private readonly waits = new Set<PendingWait>()
   private timer?: NodeJS.Timeout
 
   now(): number {
@@ -24,20 +24,20 @@ export class SkippingClock implements Clock {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted()
       const end = (settle: () => void): void => {
-        this.sleepers.delete(sleeper)
+        this.waits.delete(pending)
         signal.removeEventListener('abort', abort)
         settle()
       }
       const abort = (): void => end(() => reject(signal.reason))
-      const sleeper = { due: this.now() + seconds * 1000, isRunning, wake: () => end(resolve) }
+      const pending = { due: this.now() + seconds * 1000, isRunning, wake: () => end(resolve) }
       signal.addEventListener('abort', abort)
-      this.sleepers.add(sleeper)
+      this.waits.add(pending)
       this.timer ??= setInterval(() => this.wakeNext(), 1)
     })
   }
 
   private wakeNext(): void {
-    const [next] = [...this.sleepers].sort((a, b) => a.due - b.due)
+    const [next] = [...this.waits].sort((a, b) => a.due - b.due)
     if (!next) {
       clearInterval(this.timer)
       this.timer = undefined

@@ -13,11 +13,11 @@ import {
   type RunResult,
 } from '../run/index.js'
 import { folderUntilExit } from '../temporary.js'
-import { answering } from './answers.js'
+import { cannedAnswers } from './answers.js'
 import { isScripted, scriptedModel, type ScriptedModel } from './scripted-model.js'
 import { SkippingClock } from './skipping-clock.js'
 
-/** An envelope that is in no test's way. */
+/** The default test envelope, with caps too high for a test to hit. */
 export const ROOMY: Envelope = {
   max_rounds: 1000,
   max_tool_calls: 1000,
@@ -28,16 +28,16 @@ export const ROOMY: Envelope = {
 
 export const TEST_RUN_ID = 'test'
 
-/** What `testFlow` and `assertResumable` run a flow with. */
+/** Options for `testFlow` and `assertResumable`. */
 export interface TestOptions {
   input?: unknown
-  /** Plays every model that the flow names. Without it, only a script's file is played, and no provider is ever called. */
+  /** Replaces every model that the flow names. Without it, only script files work. No provider is ever called. */
   model?: Model
-  /** The path of a file, or changes to a roomy envelope that allows no tools. */
+  /** The path of an envelope file, or overrides for a default envelope with high caps and no allowed tools. */
   envelope?: Partial<Envelope> | string
   /** The workspace's files, by path. */
   files?: Record<string, string | Uint8Array>
-  /** Answers to questions and approvals, each by the ending of their ids. */
+  /** Answers to questions and approvals, keyed by a suffix of the step id. */
   answers?: Record<string, unknown>
   /** Whether sleeps, the waits between polls, and backoff take no time. */
   skipWaits?: boolean
@@ -46,7 +46,7 @@ export interface TestOptions {
 /** How a test's run ended, with its records and its folders. */
 export type TestResult<Output> = RunResult<Output> & {
   records: JournalRecord[]
-  /** These two last until the process exits. */
+  /** `workspace` and `folder` exist until the process exits. */
   workspace: string
   folder: string
 }
@@ -75,20 +75,27 @@ export async function runTest(
   }
 
   const envelope = typeof options.envelope === 'string' ? options.envelope : { ...ROOMY, ...options.envelope }
-  const result = await startRun(flow, { id: TEST_RUN_ID, input, envelope, workspace, dir, onRecord }, stageFor(options))
+  const result = await startRun(
+    flow,
+    { id: TEST_RUN_ID, input, envelope, workspace, dir, onRecord },
+    testHostOptions(options),
+  )
   if (model && isScripted(model)) assertPlayed(model, result)
   const folder = runFolder(dir, TEST_RUN_ID)
   return { ...result, records: await readJournal(folder), workspace, folder }
 }
 
-/** The model, the person and the clock that a test stands in for. */
-export function stageFor({ model, answers = {}, skipWaits }: TestOptions): HostOptions {
+/** Host options that fake the model, the person and the clock. */
+export function testHostOptions({ model, answers = {}, skipWaits }: TestOptions): HostOptions {
   const standIn = (name = ''): Model | undefined =>
     model ?? (providerOf(name) === 'scripted' ? undefined : scriptedModel([]))
-  return { prompter: answering(answers), testHooks: { standIn, clock: skipWaits ? new SkippingClock() : undefined } }
+  return {
+    prompter: cannedAnswers(answers),
+    testHooks: { standIn, clock: skipWaits ? new SkippingClock() : undefined },
+  }
 }
 
-/** Turns that were left over are often only a sign of why the run ended early, so that is told too. */
+/** Unplayed turns are often just a symptom of a run that ended early, so the error includes the run's reason. */
 function assertPlayed(model: ScriptedModel, { status, reason }: RunResult): void {
   try {
     model.assertDone()

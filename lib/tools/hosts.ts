@@ -3,15 +3,15 @@ const DEFAULT_PORTS = new Map([
   ['https:', '443'],
 ])
 
-/** A host that a flow has listed. With no port it stands for the scheme's default. */
+/** A host in a flow's allowlist. No port means the scheme's default port. */
 interface Host {
   name: string
   port?: string
-  /** Whether it stands for the names under it, instead of itself. */
+  /** Whether it matches the subdomains of `name` instead of `name` itself. */
   isWildcard: boolean
 }
 
-/** Reads `example.com`, `*.example.com` or either with a port. The name is spelt as a URL would spell it. */
+/** Parses `example.com` or `*.example.com`, with an optional port. The name is normalized as in a URL. */
 export function parseHost(text: string): Host | undefined {
   const [, star, name, port] = /^(\*\.)?(\[[\da-f:.]+\]|[^\s/\\:@*?#]+)(?::(\d+))?$/i.exec(text) ?? []
   if (!name || !URL.canParse(`http://${name}`)) return undefined
@@ -20,11 +20,11 @@ export function parseHost(text: string): Host | undefined {
 
 /** Whether this is an http or https URL on one of these hosts. */
 export function isListed({ protocol, hostname, port }: URL, hosts: readonly Host[]): boolean {
-  const usual = DEFAULT_PORTS.get(protocol)
-  if (usual === undefined) return false
+  const defaultPort = DEFAULT_PORTS.get(protocol)
+  if (defaultPort === undefined) return false
   return hosts.some(
     (host) =>
       (host.isWildcard ? hostname.endsWith(`.${host.name}`) : hostname === host.name) &&
-      (host.port ?? usual) === (port || usual),
+      (host.port ?? defaultPort) === (port || defaultPort),
   )
 }

@@ -6,8 +6,8 @@ import { syncFolder } from '../journal.js'
 import type { StepHandle } from '../run/index.js'
 
 /**
- * What a tool call is about to do, put on disk just before it does it. A crash can fall between the effect and the
- * step's record, and the call that is then repeated compares this with the world to tell which side it fell on.
+ * A write-ahead note of what a tool call is about to do. A crash can fall between the effect and the step's record, so
+ * the repeated call compares the note with the current state to tell whether the effect happened.
  */
 export class Intent {
   private readonly file: string
@@ -19,7 +19,7 @@ export class Intent {
     this.file = path.join(step.run.folder, 'intents', digestOf([step.id, input]))
   }
 
-  /** What this call declared before it was cut off, if it got that far. */
+  /** What this call declared before it was interrupted, if it got that far. */
   get earlier(): string | undefined {
     return this.step.past?.cutOff && fs.existsSync(this.file) ? fs.readFileSync(this.file, 'utf8') : undefined
   }

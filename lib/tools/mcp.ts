@@ -8,7 +8,7 @@ import { currentStep, runStep, type StepHandle } from '../run/index.js'
 import { Connection } from './mcp/connection.js'
 import { checkServer, type McpServer } from './mcp/server.js'
 
-/** The client would give up after a minute. It is the tool's timeout that should decide. */
+/** Disables the client's one-minute default, so that the tool's own timeout applies. */
 const NO_TIMEOUT_MS = 2 ** 31 - 1
 
 const listingSchema = z.array(
@@ -24,8 +24,8 @@ type Listed = z.output<typeof listingSchema>[number]
 type McpTool = Tool<Record<string, unknown>, string | Content[]>
 
 /**
- * Gives the tools of an MCP server, named `NAME.tool`. The listing is a step, so a resume sees the tools as they were,
- * and nothing of `server` is journaled. The server runs outside the sandbox, until the run ends.
+ * Returns the tools of an MCP server, named `NAME.tool`. The listing is a step, so a resume sees the same tools.
+ * Nothing in `server` is journaled. The server runs outside the sandbox until the run ends.
  */
 export async function mcp(name: string, server: McpServer): Promise<McpTool[]> {
   checkServer(name, server)
@@ -64,7 +64,7 @@ function toolOf(
   }
 }
 
-/** One tool with a schema that cannot be checked should not cost an agent all the others. */
+/** A tool with an unusable schema is dropped with a warning, so that the server's other tools still work. */
 function isUsable(tool: Tool, step: StepHandle): boolean {
   try {
     prepareTool(tool)

@@ -8,13 +8,13 @@ import { checkOptions, positiveCount, seconds } from '../run/index.js'
 import { isListed, parseHost } from './hosts.js'
 import { PAGE_CHARACTERS } from './page.js'
 
-const MOST_REDIRECTS = 5
+const MAX_REDIRECTS = 5
 const REDIRECTS = new Set([301, 302, 303, 307, 308])
 
 interface FetchOptions {
-  /** Such as `example.com`, `*.example.com` or `localhost:8080`. Every redirect is held to this list too. */
+  /** Such as `example.com`, `*.example.com` or `localhost:8080`. Every redirect must match this list too. */
   hosts: readonly string[]
-  /** The most of a body that is read, once decompressed. Default 2,000,000. */
+  /** The maximum number of body bytes to read, after decompression. Default 2,000,000. */
   maxBytes?: number
   /** For the whole call. Default 30. */
   timeoutSeconds?: number
@@ -34,7 +34,7 @@ const optionsSchema = z.strictObject(
 
 /** Tools that use the network. */
 export const net = {
-  /** Makes the tool `net.fetch`, which GETs text from these hosts and no others. */
+  /** Creates the tool `net.fetch`, which GETs text from these hosts and no others. */
   fetch(options: FetchOptions): Tool<{ url: string; offset?: number }, string> {
     checkOptions(optionsSchema, options, 'net.fetch')
     const { hosts, maxBytes = 2_000_000, timeoutSeconds = 30 } = options
@@ -75,14 +75,14 @@ async function follow(
   get: (url: URL) => Promise<Response>,
 ): Promise<Response> {
   let url = listedUrl(first, undefined, hosts)
-  for (let redirects = 0; redirects <= MOST_REDIRECTS; redirects++) {
+  for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
     const response = await get(url)
     const location = response.headers.get('location')
     if (!REDIRECTS.has(response.status) || location === null) return response
     await response.body?.cancel()
     url = listedUrl(location, url, hosts)
   }
-  throw new StepbookError('fetch_failed', `${clip(first, 200)} redirects more than ${MOST_REDIRECTS} times.`)
+  throw new StepbookError('fetch_failed', `${clip(first, 200)} redirects more than ${MAX_REDIRECTS} times.`)
 }
 
 function listedUrl(text: string, from: URL | undefined, hosts: readonly string[]): URL {

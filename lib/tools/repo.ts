@@ -3,12 +3,12 @@ import { z } from 'zod'
 import { builtInTool } from '../agent/index.js'
 import { currentStep } from '../run/index.js'
 import { boundsOf } from '../sandbox/index.js'
-import { reach } from './files/access.js'
+import { resolveAllowed } from './files/access.js'
 import { changeFile, deleteFile } from './files/change.js'
 import { list } from './files/list.js'
 import { replaceText } from './files/replace-text.js'
 import { search } from './files/search.js'
-import { formOf, NEW_FILE, readTextFile, withEndingsOf } from './files/text-file.js'
+import { existingTextFile, NEW_FILE, readTextFile, withEndingsOf } from './files/text-file.js'
 import { linesOf, ordinal, pageOf } from './page.js'
 
 const path = z.string()
@@ -21,7 +21,7 @@ const QUERY = {
   glob: 'Only files with such names, as in *.js',
 }
 
-/** Tools for the files of the workspace. None of them reaches outside it, or a secret or hidden file. */
+/** Tools for the workspace's files. None can access a path outside it, or a secret or hidden file. */
 export const repo = {
   read: builtInTool({
     notes: FILE,
@@ -31,7 +31,7 @@ export const repo = {
     input: z.object({ path, offset: ordinal.optional(), limit: ordinal.optional() }),
     readOnly: true,
     run(input) {
-      const { text } = readTextFile(reach('read', input.path, boundsOf(currentStep())), input.path)
+      const { text } = readTextFile(resolveAllowed('read', input.path, boundsOf(currentStep())), input.path)
       return text === '' ? '[The file is empty.]' : pageOf(linesOf(text), input)
     },
   }),
@@ -61,7 +61,7 @@ export const repo = {
     input: z.object({ path, content: z.string() }),
     run(input) {
       changeFile(input, (file) => {
-        const old = formOf(file)
+        const old = existingTextFile(file)
         return { ...old, text: withEndingsOf(old.text, input.content) }
       })
       return `Wrote ${input.path}.`

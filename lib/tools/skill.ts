@@ -13,7 +13,7 @@ import { repo } from './repo.js'
 import { shell } from './shell.js'
 import { user } from './user.js'
 
-/** Keys that describe a skill, and have no bearing on an agent. */
+/** Front matter keys that only describe a skill, and do not affect the agent. */
 const LABELS = ['name', 'description', 'license', 'compatibility', 'metadata']
 const TOOL_KEYS = ['tools', 'allowed-tools']
 
@@ -47,7 +47,10 @@ export async function skill(dir: string | URL, options: SkillOptions = {}): Prom
     const message = `${file}: "${key}" in its front matter is ignored.${suggest(key, [...TOOL_KEYS, ...LABELS])}`
     step.warnOnce('skill_key_ignored', message, message)
   }
-  return { system: filled(body, options.variables ?? {}, file), tools: toolsFor(fields, options.tools ?? [], file) }
+  return {
+    system: substituteVariables(body, options.variables ?? {}, file),
+    tools: toolsFor(fields, options.tools ?? [], file),
+  }
 }
 
 function fileIn(folder: string): string {
@@ -62,7 +65,7 @@ async function split(text: string, file: string): Promise<{ fields: Record<strin
   if (matter === undefined || body === undefined)
     throw badSkill(file, 'its front matter never ends. Add a line of ---.')
 
-  // Text pasted from a web page has no-break spaces, which YAML does not take for spaces.
+  // Text pasted from a web page has no-break spaces, which YAML does not treat as spaces.
   const document = (await import('../inlined/yaml.js')).parseDocument(matter.replaceAll('\u00A0', ' '))
   if (document.errors[0]) throw badSkill(file, `its front matter is not valid YAML. ${document.errors[0].message}`)
   const fields: unknown = document.toJS() ?? {}
@@ -70,8 +73,8 @@ async function split(text: string, file: string): Promise<{ fields: Record<strin
   throw badSkill(file, 'its front matter must be lines of "key: value".')
 }
 
-/** One pass, so that a value which itself holds `{{…}}` is left as it is. */
-function filled(body: string, variables: NonNullable<SkillOptions['variables']>, file: string): string {
+/** Substitutes variables in one pass, so that a value which itself contains `{{…}}` is not expanded. */
+function substituteVariables(body: string, variables: NonNullable<SkillOptions['variables']>, file: string): string {
   const missing = new Set<string>()
   const text = body.trim().replace(/(\\?)\{\{\s*([\p{L}\p{N}_.-]+)\s*\}\}/gu, (whole, escape: string, name: string) => {
     if (escape) return whole.slice(1)

@@ -2,7 +2,7 @@ import { z } from 'zod'
 import { builtInTool } from '../agent/index.js'
 import { ask } from '../steps/index.js'
 
-/** Lets the model put a question to a person. With no terminal, the run ends `waiting` for the answer. */
+/** Lets the model ask a person a question. With no terminal, the run ends as `waiting` for the answer. */
 export const user = {
   ask: builtInTool({
     name: 'user.ask',

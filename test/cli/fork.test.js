@@ -119,7 +119,7 @@ t.test('replay exits 1 with a diff for a changed prompt, needs no key, and chang
   fs.writeFileSync(`${p.cwd}/flow.ts`, source('that'))
   t.match(await p.cli(['replay', 'kept.ndjson']), {
     code: 1,
-    stdout: /Step a is asked for with another input.*- {2}this\n\+ {2}that/s,
+    stdout: /Step a was called with a different input.*- {2}this\n\+ {2}that/s,
   })
   t.match((await p.cli(['replay', 'one', '--json'])).json, { same: false, step: 'a', now: { prompt: 'say\nthat' } })
   t.equal(p.read('kept.ndjson'), recorded)

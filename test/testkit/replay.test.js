@@ -40,12 +40,12 @@ const steps =
     })
 
 for (const [what, today, expected] of [
-  ['a new step', steps(['a', 'new', 'b']), { step: 'g/new', what: /not in the recording/ }],
-  ['a step that is gone', steps(['b']), { step: 'g/a', what: /no longer asked for/ }],
+  ['a new step', steps(['a', 'new', 'b']), { step: 'g/new', what: /not in the recorded run/ }],
+  ['a step that is gone', steps(['b']), { step: 'g/a', what: /no longer called/ }],
   ["a group's changed result", steps(['a', 'b'], (results) => results.join()), { step: 'g', diff: /\+output: a,b/ }],
   ["the flow's changed result", () => steps(['a', 'b'])().then(() => 0), { step: null, diff: /\+output: 0/ }],
   ['a new error', () => steps(['a', 'b'])().then(() => Promise.reject(new Error('oops'))), { diff: /\+error: oops/ }],
-  ['a flow that does nothing', () => ['a', 'b'], { step: 'g/a', what: /no longer asked for/ }],
+  ['a flow that does nothing', () => ['a', 'b'], { step: 'g/a', what: /no longer called/ }],
 ]) {
   t.test(`${what} is a difference`, async (t) =>
     t.rejects(assertReplays(today, await record(steps(['a', 'b']))), expected),
@@ -138,7 +138,7 @@ t.test('a run that was stopped short must be followed to the step that it stoppe
       flow(() => ask('other', 'Go?')),
       folder,
     ),
-    { step: 'q', what: /no longer asked for/ },
+    { step: 'q', what: /no longer called/ },
   )
 })
 
@@ -159,7 +159,7 @@ t.test('a kept record stands, but a step that finished after it was kept is chec
   await h.run(flow(1, 1))
   await h.resume(flow(2, 2), { keep: ['done', 'open'], answers: { q: 1 } })
   await assertReplays(flow(2, 2), h.folder)
-  await t.rejects(assertReplays(flow(2, 3), h.folder), { step: 'open', what: /another input/ })
+  await t.rejects(assertReplays(flow(2, 3), h.folder), { step: 'open', what: /a different input/ })
 })
 
 t.test('a call that a limit turned down does not run as a live tool', async (t) => {

@@ -102,7 +102,7 @@ t.test('assertResumable finds state that leaves a step by a variable, and chance
     await step('add', () => void total++)
     return total
   }
-  await t.rejects(assertResumable(leaky), /crash at record 2 \(step add\), the run ended otherwise/)
+  await t.rejects(assertResumable(leaky), /crash at record 2 \(step add\), the run ended differently/)
   await t.rejects(
     assertResumable(() => step('a', Math.random(), () => 1)),
     /crash at record 2.*another input/,

@@ -64,7 +64,7 @@ function checkoutsOf({ workspace, flow }: HandoffPlan): Checkout[] {
   return flow ? [workspace, flow] : [workspace]
 }
 
-/** Whether a flow's own code asks for a sandbox is known only once it has. */
+/** Whether a flow's own code uses the sandbox is known only after it has done so. */
 function usesSandbox({ settings, records }: HandoffPlan): boolean {
   return (
     settings.envelope.allowed_tools.includes('shell.exec') || records.some(({ sandbox }) => sandbox === 'bubblewrap')

@@ -1,4 +1,4 @@
-// Makes a run directory from a payload. The host does not yet own the run: its journal is kept aside until it is
+// Makes a run directory from a payload. The host does not yet own the run: its journal is kept separately until it is
 // claimed.
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'

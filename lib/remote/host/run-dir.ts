@@ -169,7 +169,7 @@ export class RemoteRunDir {
     this.writeNote('watch.json', `${JSON.stringify(watch)}\n`)
   }
 
-  /** Records why the run could not begin, for whoever is waiting for it to. */
+  /** Records why the run could not start, for a client that is waiting for it. */
   writeRefusal(error: unknown): void {
     this.writeNote('refusal', JSON.stringify({ code: codeOf(error) ?? 'not_started', message: messageOf(error) }))
   }

@@ -73,7 +73,7 @@ export async function settledStateOf(runDir: RemoteRunDir, launcher: Launcher): 
   return current()
 }
 
-/** Nobody waits for a job to begin, so its status is the only place to report why it did not. */
+/** No client waits for a job to start, so its status is the only place to report why it did not. */
 function whyJobDidNothing(
   runDir: RemoteRunDir,
   since: readonly JournalRecord[],

@@ -42,7 +42,7 @@ export class MirrorStore {
     return current && summaryOf(current.manifest)
   }
 
-  /** Takes the lease from whoever holds it. Throws `lease_lost` if a third gets in first. */
+  /** Takes the lease from its current holder. Throws `lease_lost` if a third process takes it first. */
   async take(owner: string): Promise<void> {
     await probeConditionalWrites(this.#bucket)
     let current = await this.#current()

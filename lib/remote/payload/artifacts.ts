@@ -54,7 +54,7 @@ export function placeArtifacts(from: string, links: Record<string, string>, work
 }
 
 function matching(root: string, wanted: string[], unwanted: string[], enter = (_name: string) => true): string[] {
-  // A folder stands for all that is in it.
+  // A folder includes everything in it.
   const withContents = (globs: string[]): string[] => globs.flatMap((glob) => [glob, `${glob}/**`])
   const matches = picomatch(withContents(wanted), { dot: true, flags: 's', ignore: withContents(unwanted) })
   const bases = wanted.map((glob) => path.posix.join('/', picomatch.scan(glob, { unescape: true }).base))

@@ -19,7 +19,7 @@ export const fileEntrySchema = z.object({
   executable: z.boolean(),
 })
 
-/** One file of a folder. A file that is still growing stands for its first `size` bytes. */
+/** One file of a folder. For a file that is still growing, only the first `size` bytes count. */
 export type FileEntry = z.infer<typeof fileEntrySchema>
 
 /** The names of the files and links in a folder, at any depth. No link is followed. */

@@ -1,4 +1,4 @@
-// A payload is all that a run needs to go on elsewhere. It is laid out like the run's folder, and adds:
+// A payload is all that a run needs to continue elsewhere. It is laid out like the run's folder, and adds:
 //   workspace.json   the state of the checkout, and the artifacts that are links
 //   artifacts/       the other artifacts
 //   bundles/         the commits that the receiver lacks

@@ -1,6 +1,8 @@
 import { Refusal } from '../../errors.js'
 
-/** A line that sh, bash, zsh, fish and csh all read as exactly these words. The server gives it to the login shell. */
+/**
+ * A line that sh, bash, zsh, fish and csh all parse as exactly these words. The server passes it to the login shell.
+ */
 export function commandLine(argv: readonly string[]): string {
   if (argv.length === 0 || argv.some((word) => word.includes('\0'))) {
     throw new Refusal('bad_command', 'A remote command needs a program, and none of its words may hold a NUL.')

@@ -8,15 +8,15 @@ import { secretsOf } from '../../formats/secrets.js'
 import { syncFolder } from '../../journal.js'
 import { ancestorsOf, statsOf } from '../../paths.js'
 import { currentStep } from '../../run/index.js'
-import { boundsOf, noteEdit } from '../../sandbox/index.js'
+import { boundsOf, recordEdit } from '../../sandbox/index.js'
 import { Intent } from '../intent.js'
-import { entryAt, reach } from './access.js'
-import { assertFile, encode, formOf, noSuchFile, type TextFile } from './text-file.js'
+import { resolveAllowedEntry, resolveAllowed } from './access.js'
+import { assertFile, encode, existingTextFile, noSuchFile, type TextFile } from './text-file.js'
 
-/** Gives a file the content that `revise` works out from its real path, exactly once for this call. */
+/** Replaces a file's content with what `revise` returns for its real path, exactly once for this tool call. */
 export function changeFile(input: { path: string }, revise: (file: string) => TextFile): void {
   const step = currentStep()
-  const file = reach('write', input.path, boundsOf(step))
+  const file = resolveAllowed('write', input.path, boundsOf(step))
   const stats = statsOf(file)
   if (stats) assertFile(stats, input.path)
   else assertCreatable(file, input.path)
@@ -30,25 +30,25 @@ export function changeFile(input: { path: string }, revise: (file: string) => Te
     intent.declare(sha256(bytes))
     replace(file, bytes, stats)
   }
-  noteEdit(step, [file])
+  recordEdit(step, [file])
 }
 
-/** Deletes a file, or a link rather than what it leads to. */
+/** Deletes a file. For a symbolic link, deletes the link and not its target. */
 export function deleteFile(input: { path: string }): void {
   const step = currentStep()
   const bounds = boundsOf(step)
-  const file = entryAt('write', input.path, bounds)
+  const file = resolveAllowedEntry('write', input.path, bounds)
   const stats = statsOf(file)
   const intent = new Intent(step, input)
   if (stats) {
-    if (!stats.isSymbolicLink()) assertFile(fs.statSync(reach('write', input.path, bounds)), input.path)
+    if (!stats.isSymbolicLink()) assertFile(fs.statSync(resolveAllowed('write', input.path, bounds)), input.path)
     intent.declare('delete')
     fs.unlinkSync(file)
     syncFolder(path.dirname(file))
   } else if (intent.earlier === undefined) {
     throw noSuchFile(input.path)
   }
-  noteEdit(step, [file])
+  recordEdit(step, [file])
 }
 
 function assertCreatable(file: string, label: string): void {
@@ -60,18 +60,18 @@ function assertCreatable(file: string, label: string): void {
     throw new StepbookError('bad_path', `${label} cannot be made: ${path.basename(blocker)} is not a folder.`)
 }
 
-/** A model that writes back what it read would put the mask in the place of the value. */
+/** A model that writes back what it read would overwrite a secret with its mask. */
 function assertKeepsSecrets(file: string, text: string, label: string): void {
   const masked = secretsOf().filter(({ mask }) => text.includes(mask))
   if (masked.length === 0) return
-  const old = formOf(file).text
+  const old = existingTextFile(file).text
   const lost = masked.find(({ value, mask }) => old.includes(value) && !old.includes(mask))
   if (!lost) return
   const message = `${lost.mask} stands for a value in ${label}, which this would overwrite. Edit the text around it.`
   throw new StepbookError('masked_text', message)
 }
 
-/** The temporary name is new and cannot be guessed, since a command could have planted a link at one that can. */
+/** The temporary name is random, since a command could have planted a symbolic link at a predictable one. */
 function replace(file: string, bytes: Buffer, old: fs.Stats | undefined): void {
   const folder = path.dirname(file)
   const temporary = path.join(folder, `.stepbook-${randomBytes(8).toString('hex')}.tmp`)

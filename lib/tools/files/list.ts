@@ -2,16 +2,16 @@ import path from 'node:path'
 import { statsOf } from '../../paths.js'
 import type { Bounds } from '../../sandbox/index.js'
 import { PAGE_CHARACTERS, pageOf } from '../page.js'
-import { reach } from './access.js'
+import { resolveAllowed } from './access.js'
 import { noSuchFile } from './text-file.js'
 import { walk, type Entry } from './walk.js'
 
-/** All the files under a folder if they fit on a page, and otherwise its own entries. */
+/** Lists all files under a folder if they fit on one page, and otherwise only its direct entries. */
 export async function list(
   { path: given = '.', offset }: { path?: string; offset?: number },
   bounds: Bounds,
 ): Promise<string> {
-  const root = reach('read', given, bounds)
+  const root = resolveAllowed('read', given, bounds)
   const stats = statsOf(root)
   if (!stats) throw noSuchFile(given)
   const nameOf = ({ file, kind }: Entry): string =>
@@ -19,13 +19,13 @@ export async function list(
   if (!stats.isDirectory()) return nameOf({ file: root, kind: 'file' })
 
   const files: string[] = []
-  let room = PAGE_CHARACTERS
+  let remaining = PAGE_CHARACTERS
   for await (const entry of walk(root, bounds)) {
     if (entry.kind === 'folder') continue
     files.push(nameOf(entry))
-    if ((room -= nameOf(entry).length + 1) <= 0) break
+    if ((remaining -= nameOf(entry).length + 1) <= 0) break
   }
-  if (room > 0) return files.length > 0 ? pageOf(files, { offset }) : 'No files.'
+  if (remaining > 0) return files.length > 0 ? pageOf(files, { offset }) : 'No files.'
 
   const entries: string[] = []
   for await (const entry of walk(root, bounds, 1)) entries.push(nameOf(entry))

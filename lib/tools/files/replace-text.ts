@@ -9,7 +9,7 @@ interface Edit {
   replace_all?: boolean
 }
 
-/** Applies an edit, whichever line endings it was written with. Text outside the matches keeps its own. */
+/** Applies an edit regardless of its line endings. Text outside the matches keeps its line endings. */
 export function replaceText(text: string, { path, old_text, new_text, replace_all }: Edit): string {
   const plain = text.replaceAll('\r\n', '\n')
   const wanted = old_text.replaceAll('\r\n', '\n')

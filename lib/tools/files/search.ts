@@ -6,9 +6,9 @@ import { maskText, secretsOf } from '../../formats/secrets.js'
 import { statsOf } from '../../paths.js'
 import type { Bounds } from '../../sandbox/index.js'
 import { linesOf, PAGE_CHARACTERS } from '../page.js'
-import { reach } from './access.js'
-import { boundedMatching } from './bounded.js'
-import { decode, LARGEST_BYTES, noSuchFile } from './text-file.js'
+import { resolveAllowed } from './access.js'
+import { matchingWithTimeout } from './match-timeout.js'
+import { decode, MAX_FILE_BYTES, noSuchFile } from './text-file.js'
 import { walk } from './walk.js'
 
 /** How much of a long line is shown, around its first match. */
@@ -24,11 +24,11 @@ interface Query {
 /** The lines that match, as `FILE:LINE:TEXT`. */
 export async function search(query: Query, bounds: Bounds, signal: AbortSignal): Promise<string> {
   const pattern = compile(query.pattern)
-  const bounded = boundedMatching()
+  const timed = matchingWithTimeout()
   const secrets = secretsOf()
   const found: string[] = []
   const skipped: string[] = []
-  let room = PAGE_CHARACTERS
+  let remaining = PAGE_CHARACTERS
   let hasSearched = false
 
   for await (const file of filesFor(query, bounds)) {
@@ -37,13 +37,13 @@ export async function search(query: Query, bounds: Bounds, signal: AbortSignal):
     const name = path.relative(bounds.workspace, file)
     const bytes = await contentOf(file)
     if (!bytes) skipped.push(name)
-    // Masking comes first, or a pattern could spell out a secret by whether it matches.
+    // Mask first, or a series of patterns could reveal a secret by whether they match.
     const lines = linesOf(maskText((bytes && decode(bytes)?.text) ?? '', secrets))
-    const columns = bounded('the pattern', () => lines.map((line) => line.search(pattern)))
+    const columns = timed('the pattern', () => lines.map((line) => line.search(pattern)))
     for (const [index, column] of columns.entries()) {
       if (column < 0) continue
       const hit = `${name}:${index + 1}:${around(lines[index] ?? '', column)}`
-      if ((room -= hit.length + 1) < 0)
+      if ((remaining -= hit.length + 1) < 0)
         return `${found.join('\n')}\n[There are more. Narrow the pattern, path or glob.]`
       found.push(hit)
     }
@@ -53,24 +53,24 @@ export async function search(query: Query, bounds: Bounds, signal: AbortSignal):
 }
 
 async function* filesFor({ path: given = '.', glob }: Query, bounds: Bounds): AsyncGenerator<string> {
-  const root = reach('read', given, bounds)
+  const root = resolveAllowed('read', given, bounds)
   const stats = statsOf(root)
   if (!stats) throw noSuchFile(given)
   if (stats.isFile()) yield root
   if (!stats.isDirectory()) return
 
-  const bounded = boundedMatching()
+  const timed = matchingWithTimeout()
   const matches = glob && (await import('picomatch')).default(glob, { dot: true, basename: !glob.includes('/') })
   for await (const { file, kind } of walk(root, bounds)) {
     if (kind !== 'file') continue
     const names = [root, bounds.workspace].map((folder) => path.relative(folder, file))
-    if (!matches || bounded('the glob', () => names.some((name) => matches(name)))) yield file
+    if (!matches || timed('the glob', () => names.some((name) => matches(name)))) yield file
   }
 }
 
 async function contentOf(file: string): Promise<Buffer | undefined> {
   try {
-    return (await fs.stat(file)).size > LARGEST_BYTES ? undefined : await fs.readFile(file)
+    return (await fs.stat(file)).size > MAX_FILE_BYTES ? undefined : await fs.readFile(file)
   } catch {
     return undefined
   }
@@ -78,7 +78,7 @@ async function contentOf(file: string): Promise<Buffer | undefined> {
 
 /** JavaScript has no `(?i)`, which is how models ask to ignore case. */
 function compile(pattern: string): RegExp {
-  // Without this flag `\p{L}` means those four characters, and with it a needless backslash is an error.
+  // Without the `u` flag `\p{L}` matches literally, but with it an unnecessary backslash is an error.
   const flag = /\\p\{/i.test(pattern) ? 'u' : ''
   try {
     return pattern.startsWith('(?i)') ? new RegExp(pattern.slice(4), `i${flag}`) : new RegExp(pattern, flag)

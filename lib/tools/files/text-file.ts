@@ -3,13 +3,13 @@ import fs from 'node:fs'
 import { StepbookError } from '../../errors.js'
 import { statsOf } from '../../paths.js'
 
-/** The file tools hold a file whole, and take none that is larger. */
-export const LARGEST_BYTES = 10_000_000
+/** The file tools load a whole file into memory, so they reject larger files. */
+export const MAX_FILE_BYTES = 10_000_000
 
-/** A file's text, with its line endings as they are, and what it takes to save it in the same form. */
+/** A file's text with its original line endings, and what is needed to save it in the same format. */
 export interface TextFile {
   text: string
-  /** Latin-1 stands for any single-byte encoding: it gives back the bytes that it was given. */
+  /** Latin-1 is used for any single-byte encoding, since it round-trips every byte. */
   encoding: 'utf8' | 'utf16le' | 'utf16be' | 'latin1'
   hasBom: boolean
 }
@@ -21,8 +21,8 @@ export function readTextFile(file: string, label: string): TextFile {
   const stats = statsOf(file)
   if (!stats) throw noSuchFile(label)
   assertFile(stats, label)
-  if (stats.size > LARGEST_BYTES) {
-    const message = `${label} has ${stats.size} bytes, and file tools take at most ${LARGEST_BYTES}. Use a command.`
+  if (stats.size > MAX_FILE_BYTES) {
+    const message = `${label} has ${stats.size} bytes, and file tools take at most ${MAX_FILE_BYTES}. Use a command.`
     throw new StepbookError('file_too_large', message)
   }
   const decoded = decode(fs.readFileSync(file))
@@ -41,7 +41,7 @@ export function assertFile(stats: fs.Stats, label: string): void {
   throw new StepbookError('not_a_file', `${label} is ${what}.`)
 }
 
-/** Gives nothing for bytes that are not text. */
+/** Decodes a file's bytes. Returns undefined for binary data. */
 export function decode(bytes: Buffer): TextFile | undefined {
   const encoding = encodingOf(bytes)
   const text = encoding === 'utf16be' ? Buffer.from(bytes).swap16().toString('utf16le') : bytes.toString(encoding)
@@ -50,7 +50,7 @@ export function decode(bytes: Buffer): TextFile | undefined {
   return { text: hasBom ? text.slice(1) : text, encoding, hasBom }
 }
 
-/** The bytes to save. Throws if the encoding cannot hold the text. */
+/** Encodes a file for saving. Throws if its encoding cannot represent the text. */
 export function encode({ text, encoding, hasBom }: TextFile, label: string): Buffer {
   if (encoding === 'latin1' && /[\u0100-\uFFFF]/.test(text)) {
     throw new StepbookError(
@@ -62,7 +62,7 @@ export function encode({ text, encoding, hasBom }: TextFile, label: string): Buf
   return encoding === 'utf16be' ? Buffer.from(whole, 'utf16le').swap16() : Buffer.from(whole, encoding)
 }
 
-/** New text with the line ending that most lines of the old have. If the old has no lines, it stays as it is. */
+/** Converts `text` to the most common line ending in `old`. If `old` has no line breaks, `text` is unchanged. */
 export function withEndingsOf(old: string, text: string): string {
   const [all, crlf] = [old.split('\n').length - 1, old.split('\r\n').length - 1]
   return all === 0 ? text : text.replace(/\r?\n/g, crlf > all / 2 ? '\r\n' : '\n')
@@ -75,8 +75,8 @@ function encodingOf(bytes: Buffer): TextFile['encoding'] {
   return isUtf8(bytes) ? 'utf8' : 'latin1'
 }
 
-/** The form that a file's replacement should keep. One that is missing, binary or huge has none. */
-export function formOf(file: string): TextFile {
-  const isReadable = fs.existsSync(file) && fs.statSync(file).size <= LARGEST_BYTES
+/** A file's current text and format, for its replacement to keep. `NEW_FILE` if it is missing, binary or too large. */
+export function existingTextFile(file: string): TextFile {
+  const isReadable = fs.existsSync(file) && fs.statSync(file).size <= MAX_FILE_BYTES
   return (isReadable && decode(fs.readFileSync(file))) || NEW_FILE
 }

@@ -3,10 +3,10 @@ import path from 'node:path'
 import type { Ignore } from 'ignore'
 import { ancestorsOf, isWithin, statsOf } from '../../paths.js'
 import type { Bounds } from '../../sandbox/index.js'
-import { objectionTo } from './access.js'
-import { boundedMatching } from './bounded.js'
+import { accessDenialFor } from './access.js'
+import { matchingWithTimeout } from './match-timeout.js'
 
-/** These are left out even where no .gitignore says so. */
+/** These are skipped even if no .gitignore lists them. */
 const ALWAYS_IGNORED = new Set(['node_modules', '.venv', '__pycache__'])
 
 export interface Entry {
@@ -20,9 +20,11 @@ interface Rules {
   matcher: Ignore
 }
 
-/** What a model may see in a folder and git does not ignore, by name and depth first. Links are not followed. */
+/**
+ * Yields the entries that a model may see and git does not ignore, depth first in name order. Does not follow links.
+ */
 export async function* walk(root: string, bounds: Bounds, depth = Infinity): AsyncGenerator<Entry> {
-  const bounded = boundedMatching()
+  const timed = matchingWithTimeout()
 
   async function* visit(folder: string, outer: Rules[], levels: number): AsyncGenerator<Entry> {
     const rules = [...(await rulesIn(folder)), ...outer]
@@ -36,8 +38,8 @@ export async function* walk(root: string, bounds: Bounds, depth = Infinity): Asy
       .sort((a, b) => (a.file < b.file ? -1 : 1))
     for (let start = 0; start < entries.length; start += 500) {
       const batch = entries.slice(start, start + 500)
-      for (const entry of bounded('a rule in .gitignore', () => batch.filter((each) => !isIgnored(each, rules)))) {
-        if (objectionTo('read', entry.file, bounds)) continue
+      for (const entry of timed('a rule in .gitignore', () => batch.filter((each) => !isIgnored(each, rules)))) {
+        if (accessDenialFor('read', entry.file, bounds)) continue
         yield entry
         if (entry.kind === 'folder' && levels > 1) yield* visit(entry.file, rules, levels - 1)
       }
@@ -45,12 +47,12 @@ export async function* walk(root: string, bounds: Bounds, depth = Infinity): Asy
   }
 
   const inherited = (await Promise.all(foldersAbove(root, bounds.workspace).map(rulesIn))).flat()
-  // Rules that ignore the root itself would leave nothing, and whoever names a folder wants to see into it.
-  const isRootIgnored = bounded('a rule in .gitignore', () => isIgnored({ file: root, kind: 'folder' }, inherited))
+  // Rules that ignore the root itself would hide everything, although the caller asked for that folder.
+  const isRootIgnored = timed('a rule in .gitignore', () => isIgnored({ file: root, kind: 'folder' }, inherited))
   yield* visit(root, isRootIgnored ? [] : inherited, depth)
 }
 
-/** The folders whose rules reach this one, innermost first: up to the top of its repository, or else the workspace. */
+/** The folders whose rules apply to this one, innermost first, up to the repository root or else the workspace. */
 function foldersAbove(root: string, workspace: string): string[] {
   const top = [root, ...ancestorsOf(root)].find((folder) => fs.existsSync(path.join(folder, '.git'))) ?? workspace
   return ancestorsOf(root).filter((folder) => isWithin(top, folder))
@@ -68,7 +70,7 @@ async function rulesIn(folder: string): Promise<Rules[]> {
   ]
 }
 
-/** The innermost .gitignore that has a word on an entry decides. */
+/** The innermost .gitignore with a matching rule decides. */
 function isIgnored({ file, kind }: Entry, rules: readonly Rules[]): boolean {
   for (const { folder, matcher } of rules) {
     const { ignored, unignored } = matcher.test(path.relative(folder, file) + (kind === 'folder' ? '/' : ''))

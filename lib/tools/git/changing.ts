@@ -1,13 +1,13 @@
 import { StepbookError } from '../../errors.js'
 import { listOf } from '../../formats/phrases.js'
 import { currentStep } from '../../run/index.js'
-import { noteEdit } from '../../sandbox/index.js'
+import { recordEdit } from '../../sandbox/index.js'
 import { Intent } from '../intent.js'
 import { linesOf } from '../page.js'
 import { existingCommit } from './reading.js'
 import type { Repository } from './repository.js'
 
-/** Stages file by file, since a folder given to `git add` would take the secrets in it too. */
+/** Stages file by file, since `git add` on a folder would also stage the secrets in it. */
 export async function add(repository: Repository, { paths }: { paths: string[] }): Promise<string> {
   const changes = await repository.changes(paths.map((path) => repository.pathspec(path)))
   for (const path of paths) repository.assertKnown(path, changes)
@@ -17,17 +17,17 @@ export async function add(repository: Repository, { paths }: { paths: string[] }
   if (names.length > 0) {
     await repository.git(['update-index', '--add', '--remove', '--replace', '-z', '--stdin'], `${names.join('\0')}\0`)
   }
-  const shown = changes.map(({ name }) => repository.shown(name))
-  return `Staged ${listOf(shown, 20)}.`
+  const staged = changes.map(({ name }) => repository.workspacePath(name))
+  return `Staged ${listOf(staged, 20)}.`
 }
 
-/** Commits what is staged, once for this call however often it is cut off. */
+/** Commits what is staged, exactly once for this tool call, even if it is interrupted and repeated. */
 export async function commit(repository: Repository, input: { message: string }): Promise<string> {
   const intent = new Intent(currentStep(), input)
   const made = intent.earlier && (await findCommit(repository, intent.earlier))
   if (made) return `Committed ${made}.`
 
-  const staged = await repository.differing(['--cached'])
+  const staged = await repository.changedFiles(['--cached'])
   if (staged.length === 0) throw new StepbookError('nothing_staged', 'nothing is staged. Call git.add first.')
   if (!staged.every((name) => repository.allows('read', name))) {
     const message = 'the user has staged files that are closed to you, and a commit would take them too. Ask the user.'
@@ -39,7 +39,7 @@ export async function commit(repository: Repository, input: { message: string })
   return `Committed ${(await repository.git(['rev-parse', '--short', 'HEAD'])).trim()}.`
 }
 
-/** Creates a branch at HEAD. A call that was cut off takes the branch that it finds for its own. */
+/** Creates a branch at HEAD. A call that is repeated after an interruption accepts the branch that it already made. */
 export async function createBranch(repository: Repository, name: string): Promise<string> {
   const intent = new Intent(currentStep(), { name })
   if (!(await repository.commitOf(`refs/heads/${name}`))) {
@@ -53,14 +53,14 @@ export async function createBranch(repository: Repository, name: string): Promis
 
 /** Switches branch, unless that would change a file which the model may not write. */
 export async function checkout(repository: Repository, { branch }: { branch: string }): Promise<string> {
-  const names = await repository.differing(['HEAD', await existingCommit(repository, `refs/heads/${branch}`), '--'])
+  const names = await repository.changedFiles(['HEAD', await existingCommit(repository, `refs/heads/${branch}`), '--'])
   if (!names.every((name) => repository.allows('write', name))) {
     throw new StepbookError('git_refused', `switching to ${branch} would change files that you may not. Ask the user.`)
   }
   await repository.assertUnfiltered(names)
   await repository.git(['switch', '--quiet', '--no-guess', '--no-overwrite-ignore', '--', branch])
   const files = names.map((name) => repository.fileOf(name))
-  if (files.length > 0) noteEdit(currentStep(), files)
+  if (files.length > 0) recordEdit(currentStep(), files)
   return `On branch ${branch}.`
 }
 

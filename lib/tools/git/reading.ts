@@ -8,7 +8,7 @@ const DEFAULT_COMMITS = 20
 export async function status(repository: Repository, { offset }: Paging): Promise<string> {
   const branch = (await repository.git(['branch', '--show-current'])).trim()
   const changes = await repository.changes([repository.pathspec()])
-  const lines = changes.map(({ code, name }) => `${code} ${repository.shown(name)}`)
+  const lines = changes.map(({ code, name }) => `${code} ${repository.workspacePath(name)}`)
   return pageOf([branch ? `On branch ${branch}.` : 'On no branch.', ...(lines.length > 0 ? lines : ['No changes.'])], {
     offset,
   })
@@ -21,7 +21,7 @@ export async function diff(
 ): Promise<string> {
   const sides = [...(staged ? ['--cached'] : []), ...(ref ? [await existingCommit(repository, ref)] : [])]
   const wanted = [NO_SUBMODULES, ...sides, '--', repository.pathspec(path)]
-  const hidden = (await repository.differing(wanted)).filter((name) => !repository.allows('read', name))
+  const hidden = (await repository.changedFiles(wanted)).filter((name) => !repository.allows('read', name))
   const options = ['--no-ext-diff', '--no-textconv', '--no-color', '--no-renames', `--relative=${repository.prefix}`]
   const patch = await repository.git([
     'diff',
@@ -38,7 +38,7 @@ export async function log(
   { path, offset = 1, limit = DEFAULT_COMMITS }: { path?: string } & Paging,
 ): Promise<string> {
   if (!(await repository.commitOf('HEAD'))) return 'No commits.'
-  // A pathspec leaves out empty commits, so the top of the repository is given none.
+  // A pathspec omits empty commits, so none is passed for the repository root.
   const paths = path === undefined && repository.prefix === '' ? [] : [repository.pathspec(path)]
   const options = ['--format=%h %as %an: %s', '--no-follow', `--max-count=${offset - 1 + limit}`]
   const lines = linesOf(await repository.git(['log', ...options, '--', ...paths]))
@@ -50,7 +50,7 @@ export async function branches(repository: Repository): Promise<string> {
   return lines.length > 0 ? pageOf(lines, {}) : 'No branches.'
 }
 
-/** The id of the commit that a revision names, or else the error `no_such_ref`. */
+/** The id of the commit that a revision names. Throws `no_such_ref` if there is none. */
 export async function existingCommit(repository: Repository, revision: string): Promise<string> {
   const commit = await repository.commitOf(revision)
   if (commit) return commit

@@ -10,7 +10,7 @@ import { secretsWith } from '../../sandbox/index.js'
 import { loadSdk, type Sdk } from './sdk.js'
 import { secretsIn, type McpServer } from './server.js'
 
-/** The way to one server. It opens on first use, so a replay starts nothing, and closes when the run ends. */
+/** The connection to one server. It opens on first use, so a replay starts nothing, and closes when the run ends. */
 export class Connection {
   readonly secrets: Secret[]
   private client?: Promise<Client>
@@ -38,13 +38,13 @@ export class Connection {
     const sdk = await loadSdk(settings.flow)
     signal.throwIfAborted()
     const stderr = new Excerpt(2000)
-    const { transport, hangUp } = this.transport(sdk, stderr)
+    const { transport, disconnect } = this.transport(sdk, stderr)
     const client = new sdk.Client({ name: 'stepbook', version: version() })
     const close = (): void => {
       signal.removeEventListener('abort', close)
       client.onclose = undefined
       this.client = undefined
-      hangUp()
+      disconnect()
     }
     signal.addEventListener('abort', close)
     try {
@@ -61,28 +61,28 @@ export class Connection {
     return client
   }
 
-  private transport(sdk: Sdk, stderr: Excerpt): { transport: Transport; hangUp: () => void } {
+  private transport(sdk: Sdk, stderr: Excerpt): { transport: Transport; disconnect: () => void } {
     const { server } = this
     const ignore = (): void => undefined
     if ('url' in server) {
       const transport = new sdk.StreamableHTTPClientTransport(new URL(server.url), {
         requestInit: { headers: server.headers },
       })
-      return { transport, hangUp: () => void transport.close().catch(ignore) }
+      return { transport, disconnect: () => void transport.close().catch(ignore) }
     }
     const cwd = path.resolve(this.owner.inherited.workspace, server.cwd ?? '.')
-    // The system's own error would say that the program is what is missing.
+    // The spawn error for a missing cwd would wrongly say that the program is missing.
     if (!fs.existsSync(cwd)) throw new Error(`its cwd ${cwd} does not exist. Create it first.`)
     const transport = new sdk.StdioClientTransport({ ...server, cwd, stderr: 'pipe' })
     const masker = new Masker(this.secrets)
     transport.stderr?.on('data', (chunk: Buffer) => stderr.push(masker.push(chunk)))
-    const hangUp = (): void => {
+    const disconnect = (): void => {
       const { pid } = transport
       transport.close().catch(ignore)
       // The client would wait two seconds before its own TERM, and this process may be gone by then. It would also
       // signal only a launcher, such as a script, and not the server behind it.
       if (pid !== null) terminateWithDescendants(pid)
     }
-    return { transport, hangUp }
+    return { transport, disconnect }
   }
 }

@@ -7,10 +7,10 @@ import { Refusal } from '../../errors.js'
 
 const PACKAGE = '@modelcontextprotocol/client'
 
-/** The client's exports, with its transport for programs. */
+/** The MCP client's exports, with its stdio transport. */
 export type Sdk = typeof Core & typeof Stdio
 
-/** Loads the official client, an optional peer: from beside Stepbook, or else from beside the flow. */
+/** Loads the official client, an optional peer dependency, resolved from Stepbook or else from the flow's file. */
 export async function loadSdk(flow: string): Promise<Sdk> {
   const flowFile = path.resolve(flow)
   if (resolveFrom(import.meta.url, PACKAGE)) {

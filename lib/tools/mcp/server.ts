@@ -25,13 +25,13 @@ const stdioSchema = z.strictObject({
 })
 const httpSchema = z.strictObject({ url: z.url({ protocol: /^https?$/ }), headers: texts.optional() })
 
-/** Unlike other checks of options, this one never quotes a value. */
+/** Validates a server's settings. Unlike other option checks, it never quotes a value, which may be a secret. */
 export function checkServer(name: string, server: unknown): void {
   const { error } = (isObject(server) && 'url' in server ? httpSchema : stdioSchema).safeParse(server)
   if (error) throw new StepbookError('bad_option', `mcp ${name}: ${describeIssues(error)}.`)
 }
 
-/** What in a server's settings may be a credential, in case the server or an error repeats it. */
+/** The values in a server's settings that may be credentials, to mask in case the server or an error echoes them. */
 export function secretsIn(name: string, server: McpServer): Secret[] {
   const values =
     'url' in server
@@ -57,7 +57,7 @@ function credentialsOf(text: string): string[] {
   return [password, ...searchParams.values(), ...(search.match(/(?<==)[^&]+/g) ?? [])]
 }
 
-/** `--api-key X` and `--api-key=X` as the variables that they would be. */
+/** Converts `--api-key X` and `--api-key=X` to the equivalent environment variables. */
 function flagsOf(args: readonly string[]): NodeJS.ProcessEnv[] {
   return args.flatMap((arg, index) => {
     const [, flag, value = args[index + 1]] = /^--([\w-]+)(?:=(.*))?$/s.exec(arg) ?? []

@@ -28,7 +28,7 @@ function matching(listings: readonly Listing[], gpu: string): Listing[] {
   // Stepbook brings this machine's Node along, and most prebuilt packages are for x86.
   if (gpu === 'cheapest') return listings.filter((each) => hasGpu(each) && each.instance_type.architecture !== 'arm64')
   const family = listings.filter((each) => gpuOf(each).includes(gpu))
-  // Whoever asks for "an H100" must not be given eight because the single ones have run out.
+  // A request for "an H100" must not get eight because the single-GPU machines have run out.
   const fewest = Math.min(...family.map(countOf))
   return listings.filter((each) => nameOf(each) === gpu || (family.includes(each) && countOf(each) === fewest))
 }

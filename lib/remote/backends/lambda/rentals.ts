@@ -109,7 +109,7 @@ export function isRoleFilled({ folder }: Rental, role: Role): boolean {
   return fs.existsSync(path.join(folder, role)) && holderOf(path.join(folder, role)) !== undefined
 }
 
-/** Recorded before a run is handed off, so that whoever ends the rental knows what to fetch. */
+/** Recorded before a run is handed off, so that the process that ends the rental knows what to fetch. */
 export function addHostedRun({ folder }: Rental, run: HostedRun): void {
   const file = path.join(folder, `guest-${sha256(runFolder(run.dir, run.id)).slice(0, 16)}.json`)
   writeDurably(file, `${JSON.stringify({ v: 1, ...run })}\n`)

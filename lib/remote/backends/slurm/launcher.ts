@@ -28,7 +28,7 @@ export async function jobOf(runDir: RemoteRunDir, queue = sharedQueue): Promise<
   return jobRecord && queue.find(jobRecord)
 }
 
-/** A job that was killed leaves its locks, and nobody else can take the run until they have gone stale. */
+/** A killed job leaves its locks behind, and no other process can take the run until they are stale. */
 export function hasHeartbeat(runDir: RemoteRunDir): boolean {
   return (runDir.watchdog ?? holderOf(runDir.folder)) !== undefined
 }

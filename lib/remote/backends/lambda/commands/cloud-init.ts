@@ -7,7 +7,7 @@ const ALLOW_BUBBLEWRAP =
   '[ ! -e /proc/sys/kernel/apparmor_restrict_unprivileged_userns ] || ' +
   "echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' | apparmor_parser -r"
 
-/** The `user_data` that gives a new machine this host key and no other, and a sandbox. */
+/** The `user_data` that installs this host key, and no other, and a sandbox on a new machine. */
 export function cloudInit(hostKey: KeyPair): string {
   const lines = hostKey.private.trim().split('\n')
   return [

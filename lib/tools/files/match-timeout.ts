@@ -3,11 +3,11 @@ import { codeOf, StepbookError } from '../../errors.js'
 
 const LIMIT_MS = 1000
 
-/** Runs some matching, and throws if it takes more than a second. */
-type Bounded = <Result>(what: string, work: () => Result) => Result
+/** Runs a pattern match, and throws if it takes more than a second. */
+type TimedMatch = <Result>(what: string, work: () => Result) => Result
 
-/** A regular expression can backtrack for years, and no timer or signal stops it. The timeout of a script does. */
-export function boundedMatching(): Bounded {
+/** A regular expression can backtrack indefinitely, and no timer or signal interrupts it. A `vm` timeout does. */
+export function matchingWithTimeout(): TimedMatch {
   const context = vm.createContext()
   const script = new vm.Script('work()')
   return <Result>(what: string, work: () => Result): Result => {

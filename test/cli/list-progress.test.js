@@ -1,6 +1,6 @@
 import t from 'tap'
 import { mapSteps, repeatUntil } from 'stepbook'
-import { Tallies } from '#lib/cli/tallies.js'
+import { ListProgress } from '#lib/cli/list-progress.js'
 import { resumeRun } from '#lib/run/lifecycle/resume.js'
 import { harness } from '../support/run.js'
 
@@ -13,10 +13,14 @@ t.test("a list's items are counted on from where a crash left them, and a loop's
   await h.run(flow)
   await h.crashAfter(({ type, id }) => type === 'step' && id === 'list/1')
 
-  let tallies
+  let listProgress
   const seen = []
-  const onRecord = (record) => seen.push([tallies.note(record), tallies.headline])
-  await resumeRun(flow, { id: 'test', dir: h.dir, onRecord }, { onOpen: (run) => (tallies = new Tallies(run)) })
+  const onRecord = (record) => seen.push([listProgress.note(record), listProgress.headline])
+  await resumeRun(
+    flow,
+    { id: 'test', dir: h.dir, onRecord },
+    { onOpen: (run) => (listProgress = new ListProgress(run)) },
+  )
   t.strictSame(
     seen.filter(([tally]) => tally),
     [
@@ -24,5 +28,5 @@ t.test("a list's items are counted on from where a crash left them, and a loop's
       ['4/4 done', 'list 4/4 done'],
     ],
   )
-  t.equal(tallies.headline, undefined)
+  t.equal(listProgress.headline, undefined)
 })

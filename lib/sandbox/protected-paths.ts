@@ -3,49 +3,52 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { codeOf, StepbookError } from '../errors.js'
 import { isHidden, type Bounds } from './bounds.js'
-import type { Cover } from './mounts.js'
+import type { HiddenPath } from './mounts.js'
 import { isGitName, isSecretName } from './names.js'
 import { realPath, statsOf } from '../paths.js'
 import { grantAt } from './policy.js'
 
-/** Installed packages are many, and their `.pem` files are certificates that they need. */
-const UNSEARCHED = new Set(['node_modules', 'site-packages'])
+/** Installed packages are not scanned: they hold many files, and their `.pem` files are certificates that they need. */
+const UNSCANNED = new Set(['node_modules', 'site-packages'])
 
-/** These are closed to every user but root, and a command that root runs is still their owner. */
+/** Only root can read these, but a command that root runs is still their owner. */
 const SYSTEM_SECRETS = ['shadow', 'shadow-', 'gshadow', 'gshadow-', 'ssh', 'ssl/private'].map((name) => `/etc/${name}`)
 
-interface Survey {
-  /** What must be out of sight. */
-  covers: Cover[]
-  /** What must not be changed. */
-  frozen: string[]
+interface ProtectedPaths {
+  /** Paths to hide. */
+  hiddenPaths: HiddenPath[]
+  /** Paths to make read-only. */
+  readOnlyPaths: string[]
 }
 
-/** Finds what needs protecting, as things stand now, in the folders that a command will see. */
-export async function survey(bounds: Bounds): Promise<Survey> {
+/** Scans the folders that a command will see for the paths that currently need protection. */
+export async function findProtectedPaths(bounds: Bounds): Promise<ProtectedPaths> {
   const { workspace, read, write, hide, envelope, flow } = bounds
-  const found: Survey = {
-    covers: [...hide, ...(envelope ? [envelope] : []), ...SYSTEM_SECRETS.flatMap(ifPresent)].flatMap(coverFor),
-    frozen: flow && statsOf(flow) ? [flow] : [],
+  const found: ProtectedPaths = {
+    hiddenPaths: [...hide, ...(envelope ? [envelope] : []), ...SYSTEM_SECRETS.flatMap(ifPresent)].flatMap(
+      hiddenPathFor,
+    ),
+    readOnlyPaths: flow && statsOf(flow) ? [flow] : [],
   }
-  found.covers.push(...boundSockets().flatMap(ifPresent).flatMap(coverFor))
+  found.hiddenPaths.push(...boundSockets().flatMap(ifPresent).flatMap(hiddenPathFor))
 
   const folders = new Set([workspace, ...read, ...write].filter((root) => statsOf(root)?.isDirectory()))
   for (const folder of folders) {
     if (isHidden(bounds, folder)) continue
     const entries = await entriesOf(folder).catch((error: unknown) => {
-      // A command could close a folder to this search, and the next one open it again.
-      if (codeOf(error) !== 'ENOENT') found.covers.push({ path: folder, isFolder: true })
+      // Hide an unreadable folder: one command could lock it to evade this scan, and the next unlock it.
+      if (codeOf(error) !== 'ENOENT') found.hiddenPaths.push({ path: folder, isFolder: true })
       return []
     })
-    if (entries.some(({ name }) => name.includes('\uFFFD'))) assertNameable(Buffer.from(folder))
+    if (entries.some(({ name }) => name.includes('\uFFFD'))) assertUtf8Paths(Buffer.from(folder))
     for (const entry of entries) {
       const file = path.join(folder, entry.name)
-      if (isGitName(entry.name)) found.frozen.push(...ifPresent(file))
-      else if (entry.isSymbolicLink()) found.covers.push(...(isSecretName(entry.name) ? coverBehind(file, bounds) : []))
+      if (isGitName(entry.name)) found.readOnlyPaths.push(...ifPresent(file))
+      else if (entry.isSymbolicLink())
+        found.hiddenPaths.push(...(isSecretName(entry.name) ? hiddenLinkTarget(file, bounds) : []))
       else if (isSecretName(entry.name) || entry.isSocket())
-        found.covers.push({ path: file, isFolder: entry.isDirectory() })
-      else if (entry.isDirectory() && !UNSEARCHED.has(entry.name)) folders.add(file)
+        found.hiddenPaths.push({ path: file, isFolder: entry.isDirectory() })
+      else if (entry.isDirectory() && !UNSCANNED.has(entry.name)) folders.add(file)
     }
   }
   return found
@@ -57,8 +60,8 @@ async function entriesOf(folder: string): Promise<fs.Dirent[]> {
   return fs.promises.readdir(folder, { withFileTypes: true })
 }
 
-/** Arguments are UTF-8, so bubblewrap cannot be told of a path that is not. What lies at one cannot be protected. */
-function assertNameable(folder: Buffer): void {
+/** Arguments are UTF-8, so a path that is not valid UTF-8 cannot be passed to bubblewrap, or protected. */
+function assertUtf8Paths(folder: Buffer): void {
   for (const name of fs.readdirSync(folder, 'buffer')) {
     const file = Buffer.concat([folder, Buffer.from('/'), name])
     if (isUtf8(file)) continue
@@ -67,18 +70,18 @@ function assertNameable(folder: Buffer): void {
       const message = `the sandbox cannot protect ${file.toString()}, since its path is not UTF-8. Rename or remove it.`
       throw new StepbookError('bad_sandbox_path', message)
     }
-    if (fs.lstatSync(file).isDirectory() && !UNSEARCHED.has(text)) assertNameable(file)
+    if (fs.lstatSync(file).isDirectory() && !UNSCANNED.has(text)) assertUtf8Paths(file)
   }
 }
 
-/** A model may have made the link, so it hides only a file that the model could as well have emptied. */
-function coverBehind(link: string, bounds: Bounds): Cover[] {
+/** A model may have created the link, so its target is hidden only if the model could have emptied that file anyway. */
+function hiddenLinkTarget(link: string, bounds: Bounds): HiddenPath[] {
   return ifPresent(link)
     .filter((file) => statsOf(file)?.isFile() && grantAt(bounds, file) === 'write')
-    .flatMap(coverFor)
+    .flatMap(hiddenPathFor)
 }
 
-function coverFor(file: string): Cover[] {
+function hiddenPathFor(file: string): HiddenPath[] {
   const stats = statsOf(file)
   return stats ? [{ path: file, isFolder: stats.isDirectory() }] : []
 }

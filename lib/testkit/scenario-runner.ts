@@ -2,15 +2,15 @@ import { fork, type ChildProcess } from 'node:child_process'
 import { once } from 'node:events'
 import { KEY_VARIABLES } from '../providers/index.js'
 import { after } from '../timers.js'
-import type { Fate } from './verdict.js'
+import type { ScenarioOutcome } from './verdict.js'
 
-/** How long a scenario that has overrun gets to end its commands, before it is killed. */
-const WIND_UP_SECONDS = 2
+/** How long a timed-out scenario gets to stop its commands before it is killed. */
+const GRACE_SECONDS = 2
 
-/** What the process is told for each scenario. */
-export interface Brief {
+/** The message that tells the child process to run one scenario. */
+export interface ScenarioRequest {
   scenario: string
-  /** The `opening` is a run up to its first model call, and the `rest` is a resume of that. */
+  /** `opening` runs up to the first model call, `rest` resumes from there, and `whole` runs from start to end. */
   part: 'opening' | 'rest' | 'whole'
   flow: string
   envelope: string
@@ -18,7 +18,7 @@ export interface Brief {
   dir: string
   workspace: string
   input?: unknown
-  /** Keys and typed values to lay over the input. */
+  /** Keys and values, as entered on the command line, that override the input. */
   sets: [string, string][]
   answers: Record<string, string>
   /** A live model, to rehearse against instead of the hostile ones. */
@@ -26,16 +26,16 @@ export interface Brief {
   baseUrl?: string
 }
 
-/** What it tells, as soon as it knows, since it may yet be killed. */
-export interface Report extends Omit<Fate, 'overran'> {
+/** A message from the child process. Each fact is sent as soon as it is known, since the process may be killed. */
+export interface ScenarioReport extends Omit<ScenarioOutcome, 'timedOutAfter'> {
   /** A model that the flow names. */
   model?: string
-  /** That the run has ended, and whether it has left anything in the process that another could notice. */
-  done?: 'clean' | 'spoilt'
+  /** Set when the run has ended. `dirty` means that it left process state that could affect the next scenario. */
+  done?: 'clean' | 'dirty'
 }
 
-/** Owns the process that plays scenarios. It is kept from one to the next, unless it has died or is spoilt. */
-export class Player {
+/** Owns the child process that runs scenarios. The process is reused unless it has died or is dirty. */
+export class ScenarioRunner {
   /** The models that the flow has named. */
   readonly models = new Set<string>()
   private child?: ChildProcess
@@ -45,49 +45,49 @@ export class Player {
     private readonly signal?: AbortSignal,
   ) {}
 
-  async play(brief: Brief): Promise<Fate> {
+  async play(request: ScenarioRequest): Promise<ScenarioOutcome> {
     const { maxSeconds, signal } = this
     signal?.throwIfAborted()
-    const child = this.child?.connected ? this.child : (this.child = start(brief))
-    const fate: Fate = {}
+    const child = this.child?.connected ? this.child : (this.child = start(request))
+    const outcome: ScenarioOutcome = {}
     const stop = (): void => {
       child.kill('SIGTERM')
-      setTimeout(() => child.kill('SIGKILL'), WIND_UP_SECONDS * 1000).unref()
+      setTimeout(() => child.kill('SIGKILL'), GRACE_SECONDS * 1000).unref()
     }
     const cancel = after(maxSeconds, () => {
-      fate.overran = maxSeconds
+      outcome.timedOutAfter = maxSeconds
       stop()
     })
     signal?.addEventListener('abort', stop)
     try {
-      const ending = await new Promise<Report['done']>((resolve, reject) => {
-        child.on('message', ({ model, done, ...facts }: Report) => {
+      const ending = await new Promise<ScenarioReport['done']>((resolve, reject) => {
+        child.on('message', ({ model, done, ...facts }: ScenarioReport) => {
           if (model !== undefined) this.models.add(model)
-          Object.assign(fate, { ...facts, ...fate })
+          Object.assign(outcome, { ...facts, ...outcome })
           if (done) resolve(done)
         })
         child.on('close', () => resolve(undefined)).on('error', reject)
-        child.send(brief, () => undefined)
+        child.send(request, () => undefined)
       })
-      if (ending !== 'clean' || child.killed) await this.dismiss()
+      if (ending !== 'clean' || child.killed) await this.kill()
     } finally {
       cancel()
       signal?.removeEventListener('abort', stop)
       child.removeAllListeners('message').removeAllListeners('close').removeAllListeners('error')
     }
     signal?.throwIfAborted()
-    return fate
+    return outcome
   }
 
-  /** Ends the process, with whatever the flow has left running in it. */
-  async dismiss(): Promise<void> {
+  /** Kills the child process, with whatever the flow has left running in it. */
+  async kill(): Promise<void> {
     const { child } = this
     this.child = undefined
     if (child?.kill('SIGKILL')) await once(child, 'exit')
   }
 }
 
-function start({ workspace, model }: Brief): ChildProcess {
+function start({ workspace, model }: ScenarioRequest): ChildProcess {
   const mayHaveKeys = model !== undefined
   const env = Object.entries(process.env).filter(([name]) => mayHaveKeys || !KEY_VARIABLES.includes(name))
   return fork(new URL('./rehearsal-process.js', import.meta.url), {

@@ -2,16 +2,16 @@ import { count } from '../formats/numbers.js'
 import { isListItem } from '../inspect/index.js'
 import { parentId, type JournalRecord, type RunHandle } from '../run/index.js'
 
-/** A list with more items than this is shown as a line for each, with only what goes wrong inside them. */
+/** A list with more items than this is shown as one line per item, plus only the failures inside the items. */
 export const LONG_LIST = 20
 
-/** Counts the items that each `mapSteps` in flight has finished, those of earlier processes among them. */
-export class Tallies {
+/** Counts the finished items of each running `mapSteps`, including those finished by earlier processes. */
+export class ListProgress {
   private readonly lists = new Map<string, { length: number; done: Set<string> }>()
 
   constructor(private readonly run: RunHandle) {}
 
-  /** Gives the count of the list that this record finishes an item of, if it does. */
+  /** Updates the counts from a record. If the record finishes a list item, returns that list's count as text. */
   note(record: JournalRecord): string | undefined {
     const { values, history } = this.run
     if (record.type === 'start' && record.kind === 'loop') {
@@ -26,13 +26,13 @@ export class Tallies {
     return this.countOf(parentId(record.id))
   }
 
-  /** How far below a long list a step lies: 1 for an item, and 0 if it is in no such list. */
+  /** A step's depth below a long list: 1 for an item, and 0 if it is not inside a long list. */
   depthInLongList(step: string): number {
     const list = [...this.lists].find(([id, { length }]) => length > LONG_LIST && step.startsWith(`${id}/`))
     return list ? step.slice(list[0].length + 1).split('/').length : 0
   }
 
-  /** The first list in flight to have finished an item, with its count. */
+  /** The first running list that has a finished item, with its count. */
   get headline(): string | undefined {
     const id = [...this.lists].find(([, { done }]) => done.size > 0)?.[0]
     return id && `${id} ${this.countOf(id)}`
