@@ -11,7 +11,7 @@ const echoing = (options, ran) => () => agent('a', { prompt: 'go', tools: [echoT
 const toolResults = (request) => request.messages.filter(({ role }) => role === 'tool')
 
 for (const protocol of PROTOCOLS) {
-  t.test(`${protocol}: a resume goes on in mid-conversation, reasoning and all`, async (t) => {
+  t.test(`${protocol}: a resume continues in mid-conversation, with its reasoning`, async (t) => {
     const turns = [{ reasoning: 'hmm', ...echo('one', 'two') }, { text: 'first' }, { text: 'second' }]
     const h = await served(t, turns, { protocol })
     const ran = []
@@ -33,14 +33,14 @@ for (const protocol of PROTOCOLS) {
     t.match(await h.records('resume'), [{ model: other.model, base_url: other.url }])
   })
 
-  t.test(`${protocol}: an answer that does not fit the schema goes back, and costs a round`, async (t) => {
+  t.test(`${protocol}: an answer that fails the schema is sent back, and costs a round`, async (t) => {
     const h = await served(t, [{ text: '{"n": "x"}' }, { text: 'Here:\n```json\n{"n": 3}\n```' }], { protocol })
     const result = await h.run(() => agent('a', { prompt: 'go', output: z.object({ n: z.int() }) }))
     t.match(result, { output: { n: 3 }, spend: { rounds: 2 } })
     t.match(h.told(1).at(-1), /n: .*expected number/)
   })
 
-  t.test(`${protocol}: prompts and tool results may hold images, which are reserved for`, async (t) => {
+  t.test(`${protocol}: prompts and tool results may contain images, which count in the reservation`, async (t) => {
     const image = { type: 'image', mediaType: 'image/png', data: Buffer.from('not really a picture') }
     const h = await served(t, [echo('x'), { text: 'seen' }], { protocol })
     const prompt = [
@@ -54,7 +54,7 @@ for (const protocol of PROTOCOLS) {
   })
 }
 
-t.test('a model step holds only what is new, and no key', async (t) => {
+t.test('a model step records only what is new, and no key', async (t) => {
   const h = await served(t, [echo('one'), echo('two'), { text: 'done' }])
   await h.run(echoing({ system: 'Be brief.' }))
   t.match((await h.step('a/model')).input, { system: 'Be brief.', prompt: 'go', tools: ['test.echo'] })
@@ -68,14 +68,14 @@ for (const [what, changes] of Object.entries({
   "tool's description": { tools: [echoTool({ description: 'Other.' })] },
   'output schema': { output: z.string() },
 })) {
-  t.test(`a changed ${what} contradicts a recorded conversation`, async (t) => {
+  t.test(`a changed ${what} is a replay mismatch`, async (t) => {
     const h = await served(t, [echo('one'), { status: 401 }])
     await h.run(echoing())
     await t.rejects(h.resume(echoing(changes)), { code: 'changed_step' })
   })
 }
 
-t.test('bad arguments, errors, timeouts and tools that were not given each go back as one error result', async (t) => {
+t.test('bad arguments, errors, timeouts and unknown tools each return one error result to the model', async (t) => {
   const tools = [
     echoTool(),
     echoTool({ name: 'throws', run: () => Promise.reject(new Error('no disk')) }),
@@ -104,7 +104,7 @@ t.test('a tool that the envelope does not allow is not offered, and a warning sa
   t.same(await h.warnings(), ['tool_withheld'])
 })
 
-t.test('calls that only read run together, and any other runs alone in its turn', async (t) => {
+t.test('read-only calls run concurrently, and any other call runs alone in order', async (t) => {
   const events = []
   const run = async ({ text }) => (events.push(`+${text}`), await wait(20), events.push('-'))
   const tools = [echoTool({ run, readOnly: true }), echoTool({ run, name: 'write' })]
@@ -135,7 +135,7 @@ t.test('a refusal is an error, not an answer', async (t) => {
   t.match(await h.run(echoing()), { status: 'failed', error: { code: 'refusal', message: /I will not/ } })
 })
 
-t.test('the model is told of a repeated call and of its last round, and a replay keeps those words', async (t) => {
+t.test('the model is notified of a repeated call and of its last round, and a replay keeps the notices', async (t) => {
   const h = await served(t, () => echo('same'))
   t.match(await h.run(echoing({ maxRounds: 3 })), { error: { code: 'limit', message: /^round cap.*maxRounds/ } })
   t.notMatch(h.told(1).join(), /repeated|last round/)
@@ -177,7 +177,7 @@ t.test('a bad key fails at once, and costs nothing', async (t) => {
   t.equal(h.server.requests.length, 1)
 })
 
-t.test('a long result is cut to head and tail, and the model can read the rest', async (t) => {
+t.test('a long result is truncated to head and tail, and the model can read the rest', async (t) => {
   const long = `HEAD${'a'.repeat(15_000)}MIDDLE${'b'.repeat(15_000)}TAIL`
   const readOn = ({ messages }) => ({
     calls: [{ name: 'result_read', arguments: /{.*}/.exec(messages.at(-1).text)[0] }],
@@ -233,7 +233,7 @@ for (const protocol of PROTOCOLS) {
   )
 }
 
-t.test("a provider's overflow error compacts, and one that compaction cannot mend is an error", async (t) => {
+t.test("a provider's overflow error compacts, and one that compaction cannot fix is an error", async (t) => {
   const h = await served(t, [echo('one'), OVERFLOW, OVERFLOW, { text: 'SO FAR' }, { text: 'done' }])
   t.equal((await h.run(echoing())).output, 'done')
   const hopeless = await served(t, () => OVERFLOW)
@@ -268,7 +268,7 @@ t.test('two agents cannot use a thread at once', async (t) => {
   t.match(await h.run(() => Promise.all([talk(), talk()])), { error: { code: 'thread_busy' } })
 })
 
-t.test("a user's own model needs only a name and generate", async (t) => {
+t.test('a custom model needs only a name and generate', async (t) => {
   const generate = async ({ messages, effort }) => ({
     parts: [{ type: 'text', text: `${messages[0].content[0].text} ${effort}` }],
     stop: 'end',
@@ -279,7 +279,7 @@ t.test("a user's own model needs only a name and generate", async (t) => {
   t.match(result, { output: 'hi low', spend: { input_tokens: 3, output_tokens: 2, usd: 0.25 } })
 })
 
-t.test("an agent's model is reached as the run's is, also if it gives its URL and key as undefined", async (t) => {
+t.test("an agent's model inherits the run's URL and key, even if it sets them to undefined", async (t) => {
   const h = await served(t, [{ text: 'done' }], { protocol: 'chat', config: { name: 'local:main', apiKey: 'shared' } })
   const model = { name: 'local:other', baseUrl: undefined, apiKey: undefined }
   t.equal((await h.run(() => agent('a', { prompt: 'go', model }))).output, 'done')
@@ -297,7 +297,7 @@ for (const [summary, code] of [
   [{ text: 'Half of', stop: 'length' }, 'truncated'],
   [{ text: '' }, 'empty_summary'],
 ]) {
-  t.test(`a summary that is no use fails as ${code}, and does not replace the conversation`, async (t) => {
+  t.test(`an unusable summary fails as ${code}, and does not replace the conversation`, async (t) => {
     const h = await served(t, [echo('one'), OVERFLOW, summary, { text: 'SO FAR' }, { text: 'done' }])
     t.match(await h.run(echoing()), { error: { code } })
     t.equal((await h.resume(echoing())).output, 'done')
@@ -305,14 +305,14 @@ for (const [summary, code] of [
   })
 }
 
-t.test('a reply is not replayed to a tool result other than the one that it was given', async (t) => {
+t.test('a reply is not replayed against a different tool result', async (t) => {
   const h = await served(t, [echo('x'), echo('y'), { status: 401 }])
   await h.run(echoing({ tools: [echoTool({ run: () => Promise.reject(new Error('no')) })] }))
   await t.rejects(h.resume(echoing(), { answers: { 'a/model#3': 'hi' } }), { code: 'unknown_step' })
   await t.rejects(h.resume(echoing(), { retry: ['a/test.echo'] }), { code: 'changed_step', message: /a\/model#2/ })
 })
 
-t.test('an agent that spends its rounds on answers that do not fit says what was wrong with the last', async (t) => {
+t.test('an agent that spends its rounds on invalid answers reports what was wrong with the last', async (t) => {
   const h = await served(t, () => ({ text: '{"n": "x"}' }))
   const { error } = await h.run(() => agent('a', { prompt: 'go', output: z.object({ n: z.int() }), maxRounds: 2 }))
   t.match(error, { code: 'limit', message: /Its last answer does not fit the schema:\nn: .*expected number/ })

@@ -51,7 +51,7 @@ for (const [what, calls, reason] of [
   })
 }
 
-t.test('a resume in the middle of a reply asks only for the calls that are left', async (t) => {
+t.test('a resume in the middle of a reply reserves only for the remaining calls', async (t) => {
   const h = await served(t, [echo('a', 'b', 'c'), { text: 'done' }, { text: 'done' }], {
     envelope: { max_tool_calls: 3 },
   })
@@ -60,14 +60,14 @@ t.test('a resume in the middle of a reply asks only for the calls that are left'
   t.match(await h.resume(echoing()), { status: 'completed', spend: { tool_calls: 3, rounds: 2 } })
 })
 
-t.test('a call that a crash cut off keeps its whole reservation', async (t) => {
+t.test('a call interrupted by a crash spends its whole reservation', async (t) => {
   const h = await served(t, () => ({ text: 'done', usage: { input: 5, output: 7 } }))
   await h.run(echoing({ maxOutputTokens: 300 }))
   await h.crashAfter(({ type }) => type === 'start')
   t.match((await h.resume(echoing())).spend, { rounds: 2, output_tokens: 307 })
 })
 
-t.test('the allowance is a quarter of the output cap, cut to what remains', async (t) => {
+t.test('the allowance is a quarter of the output cap, limited to what remains', async (t) => {
   const reply = (request, index) => ({
     ...forEver(request, index),
     usage: { output: Math.min(90, request.maxOutputTokens) },
@@ -80,7 +80,7 @@ t.test('the allowance is a quarter of the output cap, cut to what remains', asyn
   )
 })
 
-t.test('an answer that the last of the output cap cut off is a breach, and goes on under a larger one', async (t) => {
+t.test("an answer truncated by the envelope's output cap is a breach, and continues under a larger cap", async (t) => {
   const h = await served(t, () => ({ text: 'word '.repeat(50) }), { envelope: { max_output_tokens: 20 } })
   t.match(await h.run(echoing({ maxOutputTokens: 100 })), { status: 'aborted', reason: /^output cap/ })
   t.match(await h.records('attempt'), [{ error: { properties: { partial: [{ text: /^word/ }] } } }])
@@ -112,12 +112,12 @@ t.test('usage over its reservation is a warning, and over a cap a breach that ke
   t.equal((await h.resume(echoing(), { envelope: under({}), override: 'worth it' })).output, 'done')
 })
 
-t.test('the input estimate is anchored on what the provider last reported', async (t) => {
+t.test('the input estimate is based on what the provider last reported', async (t) => {
   const h = await served(t, () => ({ ...echo('a'), usage: { input: 5000 } }), { envelope: { max_input_tokens: 9000 } })
   t.match(await h.run(echoing()), { reason: /^input cap: 5000 spent and 5\d\d\d more needed/ })
 })
 
-t.test('an aborted run goes on only under a changed envelope, with a reason that the journal keeps', async (t) => {
+t.test('an aborted run continues only under a changed envelope, with a reason that the journal keeps', async (t) => {
   const h = await served(t, (request, index) => (index < 3 ? forEver(request, index) : { text: 'done' }), {
     envelope: { max_rounds: 2 },
   })
@@ -136,7 +136,7 @@ t.test('an aborted run goes on only under a changed envelope, with a reason that
   })
 })
 
-t.test('max_usd cuts the allowance to what is affordable, and then stops the run', async (t) => {
+t.test('max_usd reduces the allowance to what is affordable, and then stops the run', async (t) => {
   const h = await served(t, forEver, { protocol: 'chat', envelope: { max_usd: 1, prices: PRICES } })
   const { reason, spend } = await h.run(echoing())
   t.match(reason, /^usd cap/)
@@ -162,7 +162,7 @@ t.test('a price under the listed one is a journaled warning', async (t) => {
   t.same(await h.warnings(), ['price_below_list'])
 })
 
-t.test('missing usage is estimated, marked and warned of', async (t) => {
+t.test('missing usage is estimated, and marked, with a warning', async (t) => {
   const h = await served(t, [{ text: 'word '.repeat(100), usage: null }], {
     protocol: 'chat',
     envelope: { prices: PRICES },
@@ -224,7 +224,7 @@ t.test('limits hold across a resume, cover sub-agents, and cannot loosen the env
   )
 })
 
-t.test('limits.max_seconds ends a step, retries and all', async (t) => {
+t.test('limits.max_seconds ends a step, including its retries', async (t) => {
   const flow = () =>
     step('slow', () => wait(30).then(() => Promise.reject(new Error('no'))), {
       limits: { max_seconds: 0.1 },
@@ -258,7 +258,7 @@ t.test("a sub-agent's own tool limit is only an error result for the agent that 
   t.match(h.told(2).at(-1), /tool cap/)
 })
 
-t.test('calls that wait for each other under the output cap say so, and how to mend it', async (t) => {
+t.test('calls that wait for each other under the output cap say so, and how to fix it', async (t) => {
   const fanOut = (options) => () =>
     Promise.all(Array.from({ length: 6 }, () => agent('a', { prompt: 'go', ...options })))
   const warningsOf = async (options) => {
@@ -270,7 +270,7 @@ t.test('calls that wait for each other under the output cap say so, and how to m
   t.same(await warningsOf({ maxOutputTokens: 100 }), [])
 })
 
-t.test('a script has the price that the envelope gives for its file', async (t) => {
+t.test("a script is charged at the envelope's price for its file", async (t) => {
   const turns = [{ text: 'hi', usage: { input_tokens: 2, output_tokens: 1 } }]
   const h = harness(t, { envelope: { prices: { 'scripted:script.json': { input: 1000, output: 1000 } } }, turns })
   t.equal((await h.run(() => agent('a', { prompt: 'go' }))).spend.usd, 0.003)

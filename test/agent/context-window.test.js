@@ -36,7 +36,7 @@ for (const [protocol, name] of [
   ['anthropic', 'anthropic:mine'],
   ['responses', 'openai:mine'],
 ]) {
-  t.test(`so is a server that speaks ${protocol}`, async (t) => {
+  t.test(`a ${protocol} server is asked once for its window`, async (t) => {
     const routes = { '/v1/models': { data: [{ id: 'mine', meta: { n_ctx: WINDOW } }] } }
     t.ok((await fill(t, { protocol, routes, config: { name } })).hasCompacted)
   })
@@ -47,7 +47,7 @@ t.test("Ollama's window is the model's num_ctx, if it has one", async (t) => {
   t.ok((await fill(t, { vendor: 'ollama', routes })).hasCompacted)
 })
 
-t.test('otherwise it is that of the loaded model, and not the one that it was trained with', async (t) => {
+t.test("without num_ctx, Ollama's window is that of the loaded model, not its training length", async (t) => {
   const models = []
   const routes = {
     '/api/show': { model_info: TRAINED },
@@ -57,13 +57,13 @@ t.test('otherwise it is that of the loaded model, and not the one that it was tr
   t.ok((await fill(t, { vendor: 'ollama', routes })).hasCompacted)
 })
 
-t.test('a server that cannot say is not asked again, unless it was only busy', async (t) => {
+t.test('a server that does not report its window is not asked again, unless it was only busy', async (t) => {
   t.hasStrict(await fill(t, {}), { hasCompacted: false, lookUps: 1 })
   const answers = [{ status: 503 }, { data: [{ id: 'test', max_model_len: WINDOW }] }]
   t.ok((await fill(t, { routes: { '/v1/models': () => answers.shift() } })).hasCompacted)
 })
 
-t.test('a window that the user gives is not asked for', async (t) => {
+t.test('a window that the user sets is not looked up', async (t) => {
   t.hasStrict(await fill(t, { config: { contextTokens: WINDOW } }), { hasCompacted: true, lookUps: 0 })
 })
 

@@ -22,7 +22,7 @@ async function received(t, input, given) {
   return got
 }
 
-t.test('arguments with just one reading are converted, at any depth', async (t) => {
+t.test('unambiguous argument mistakes are converted, at any depth', async (t) => {
   const row = z.object({ count: z.int(), note: z.string().optional() }).meta({ id: 'Row' })
   const cases = [
     [
@@ -42,7 +42,7 @@ t.test('arguments with just one reading are converted, at any depth', async (t) 
     t.strictSame(await received(t, schema, given), wanted, JSON.stringify(given))
 })
 
-t.test('arguments that the schema takes, or that could mean two things, are not', async (t) => {
+t.test('valid or ambiguous arguments are not converted', async (t) => {
   const either = z.object({ id: z.union([z.string(), z.number()]), note: z.string().nullish(), n: z.number() })
   t.strictSame(await received(t, either, { id: '7', note: null, n: '1' }), { id: '7', note: null, n: 1 })
   const ownWay = z.object({ list: z.preprocess((text) => JSON.parse(text), z.array(z.number())) })
@@ -58,7 +58,7 @@ t.test('an error result says what is missing, and which arguments the tool takes
   t.match(h.told(1).at(-1), /text: it is missing.*text \(string\), times \(integer, optional\)/s)
 })
 
-t.test('debris around an offered name is stripped, with a warning', async (t) => {
+t.test('chat markup around an offered tool name is stripped, with a warning', async (t) => {
   const names = [
     'functions.test_echo',
     'default_api:test.echo',
@@ -86,7 +86,7 @@ t.test('the envelope applies to the stripped name, and a name that it knows is l
   }
 })
 
-t.test('an override goes on from an unnamed tool with the call refused, and for that reply only', async (t) => {
+t.test('an override resumes past an unlisted tool with the call rejected, for that reply only', async (t) => {
   const h = scripted(t, [calling('test.echo', 'extra', 'made_up'), calling('made_up'), DONE])
   const ran = []
   const flow = echoing({ tools: [echoTool({}, ran), echoTool({ name: 'extra' }, ran)] })
@@ -104,7 +104,7 @@ t.test('an override goes on from an unnamed tool with the call refused, and for 
   t.match(await h.resume(flow, { override: 'again' }), { output: 'done' })
 })
 
-t.test('an override alone does not go on from a forbidden tool or a cap', async (t) => {
+t.test('an override alone does not resume past a forbidden tool or a cap', async (t) => {
   for (const envelope of [{ forbidden_tools: ['shell.exec'] }, { max_rounds: 0 }]) {
     const h = scripted(t, [calling('shell.exec')], envelope)
     await h.run(echoing())
@@ -115,7 +115,7 @@ t.test('an override alone does not go on from a forbidden tool or a cap', async 
   t.match(await h.resume(echoing(), { override: 'please' }), { reason: /^forbidden tool/, spend: { tool_calls: 0 } })
 })
 
-t.test('a call that was left as text is no answer: the model is told, and goes on', async (t) => {
+t.test('a tool call written as text is not an answer: the model is told, and continues', async (t) => {
   const call = '{"name": "test_echo", "arguments": {"text": "a"}}'
   const texts = [
     `<tool_call>\n${call}\n</tool_call>`,
@@ -143,7 +143,7 @@ t.test('a call that was left as text is no answer: the model is told, and goes o
   t.equal((await h.warnings()).filter((code) => code === 'call_as_text').length, texts.length)
 })
 
-t.test('an answer that only speaks of calls is an answer', async (t) => {
+t.test('an answer that only mentions tool calls is accepted', async (t) => {
   const cases = [
     ['The parser looks for `<tool_call>` before test_echo.'],
     ['It prints:\n```\n<tool_call>{"name": "test_echo"}\n```\nThat is all.'],
@@ -157,7 +157,7 @@ t.test('an answer that only speaks of calls is an answer', async (t) => {
   }
 })
 
-t.test('an empty reply is no answer, and an agent that gives nothing else fails', async (t) => {
+t.test('an empty reply is not an answer, and an agent that returns nothing else fails', async (t) => {
   const h = await served(t, [echo('a'), { reasoning: 'hmm' }, DONE])
   t.equal((await h.run(echoing())).output, 'done')
   t.match(h.told(2).at(-1), /^Your reply was empty/)
@@ -165,7 +165,7 @@ t.test('an empty reply is no answer, and an agent that gives nothing else fails'
   t.match(await mute.run(echoing({ maxRounds: 2 })), { error: { code: 'limit', message: /Its last answer was empty/ } })
 })
 
-t.test('a typed answer is enforced after one that did not fit, and in the last round', async (t) => {
+t.test('the output schema is enforced after an invalid answer, and in the last round', async (t) => {
   const h = await served(t, [echo('a'), { text: 'Five' }, { text: '{}' }, echo('b'), { text: '{"n": 5}' }], {
     protocol: 'chat',
   })
@@ -198,7 +198,7 @@ t.test("notes on a built-in tool's arguments reach the model, and are not in wha
   t.equal((await h.step('a')).input.digest, '7a5d9e48f4ea2868', 'as runs in format 1 have recorded it')
 })
 
-t.test("arguments too deep to store, and a charge that is no number, fail with the runner's own errors", async (t) => {
+t.test("arguments too deep to store, and a non-numeric charge, fail with the runner's own errors", async (t) => {
   const input = JSON.parse(`{"a":${'['.repeat(20_000)}${']'.repeat(20_000)}}`)
   const usage = { inputTokens: 1, outputTokens: 1 }
   for (const [reply, code] of [

@@ -37,7 +37,7 @@ t.test('a call that waits for a slot is neither recorded nor charged, and a stop
   t.match(resumed, { status: 'completed', spend: { rounds: 6 } })
 })
 
-t.test('a call that waits for room under a cap leaves its slot to others', async (t) => {
+t.test('a call that waits for budget releases its slot to other calls', async (t) => {
   let [calls, isOtherDone] = [0, false]
   const generate = ({ step }) =>
     step.startsWith('tight') ? until(() => ++calls && isOtherDone).then(() => REPLY) : REPLY
@@ -59,7 +59,7 @@ t.test("requestsPerMinute holds back another run's call, also if its agent names
   t.match(await harness(t).run(() => many(5, { model })), { status: 'completed' }, 'each call gets its turn')
 })
 
-t.test('a limit that is no limit is refused', async (t) => {
+t.test('an invalid rate limit is rejected', async (t) => {
   for (const limit of [
     { concurrency: 0 },
     { concurrency: 1.5 },

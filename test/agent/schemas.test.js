@@ -5,7 +5,7 @@ import t from 'tap'
 const answer = (output, text) =>
   testFlow(() => agent('a', { prompt: 'Go', output }), { model: scriptedModel(text ? [{ text }] : []) })
 
-t.test('a schema that would take anything, or that no JSON can fit, is refused before a round is spent', async (t) => {
+t.test('a schema that accepts anything, or that no JSON can match, is rejected before a round is spent', async (t) => {
   for (const [schema, reason] of [
     [{ n: z.int() }, /Wrap its fields in z\.object\(\)/],
     [{ type: z.string() }, /Wrap its fields/],
@@ -21,7 +21,7 @@ t.test('a schema that would take anything, or that no JSON can fit, is refused b
   }
 })
 
-t.test('a date that has a way in from text is taken', async (t) => {
+t.test('a date schema that can be parsed from text is accepted', async (t) => {
   for (const when of [z.coerce.date(), z.preprocess((text) => new Date(text), z.date())]) {
     t.same((await answer(z.object({ when }), '{"when": "2030-01-02"}')).output, { when: new Date('2030-01-02') })
   }

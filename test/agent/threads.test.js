@@ -77,7 +77,7 @@ function flowOf({ turns, contextTokens }, sent) {
 
 const isModelStart = ({ type, kind }) => type === 'start' && kind === 'model'
 
-/** Runs a plan, then resumes it from each prefix of its journal, and adds what it met to `met`. */
+/** Runs a plan, then resumes it from each prefix of its journal, and adds the cases that it covered to `met`. */
 async function sendsTheSame(t, plan, met) {
   const first = harness(t, { envelope: { allowed_tools: ['test.echo'], ...plan.cap } })
   const all = {}
@@ -91,7 +91,7 @@ async function sendsTheSame(t, plan, met) {
   for (let whole = 1; whole < lines.length; whole++) {
     const last = records[whole - 1]
     if (last.type === 'step') delete unanswered[last.id]
-    // A call that is cut off spends its reservation, which rightly leaves less of a tight cap.
+    // An interrupted call spends its reservation, which correctly leaves less of a tight cap.
     if (plan.cap && isModelStart(last)) continue
 
     const id = `cut-${whole}`
@@ -115,12 +115,16 @@ async function sendsTheSame(t, plan, met) {
   }
 }
 
-t.test('agents on threads send the same requests after any cut, through compaction and under tight caps', async (t) => {
-  const met = new Set()
-  const property = fc.asyncProperty(plans, (plan) => sendsTheSame(t, plan, met))
-  await fc.assert(property, { seed, numRuns, endOnFailure: true })
-  for (const each of ['completed', 'aborted', 'compact', 'unstorable', 'test.echo']) t.ok(met.has(each), `met ${each}`)
-})
+t.test(
+  'agents on threads send the same requests after any crash, through compaction and under tight caps',
+  async (t) => {
+    const met = new Set()
+    const property = fc.asyncProperty(plans, (plan) => sendsTheSame(t, plan, met))
+    await fc.assert(property, { seed, numRuns, endOnFailure: true })
+    for (const each of ['completed', 'aborted', 'compact', 'unstorable', 'test.echo'])
+      t.ok(met.has(each), `met ${each}`)
+  },
+)
 
 /** A model that answers with the prompts that it has been sent. */
 const parrot = {
@@ -132,7 +136,7 @@ const parrot = {
 }
 const say = (prompt, options) => agent('say', { prompt, model: parrot, thread: 't', ...options })
 
-t.test('an agent whose result cannot be stored, or is given by a person, leaves no turns', async (t) => {
+t.test('an agent whose result cannot be stored, or is supplied by a person, leaves no turns', async (t) => {
   const h = harness(t)
   const flow = async () => {
     await say('one')

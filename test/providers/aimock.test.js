@@ -3,7 +3,7 @@ import t from 'tap'
 import { connect } from '#lib/providers/connect.js'
 import { answered, asker, callsOf, search, user } from '../support/model-server/client.js'
 
-// The strict server shares its authors' reading of the protocols. This one does not.
+// The strict mock server shares the adapters' reading of the protocols. This independent one does not.
 for (const name of ['anthropic:claude-sonnet-4-6', 'openai:gpt-5.4-mini', 'local:deepseek-r1']) {
   t.test(`${name} holds a conversation with an independent mock`, async (t) => {
     const mock = new LLMock({ host: '127.0.0.1', port: 0, chunkSize: 3 })

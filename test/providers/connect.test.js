@@ -51,7 +51,7 @@ t.test('a base URL works with or without /v1 and trailing slashes', async (t) =>
   }
 })
 
-t.test('a base URL variable counts for its own vendor only, and yields to the configuration', async (t) => {
+t.test('a base URL variable applies only to its own vendor, and the configuration overrides it', async (t) => {
   const claude = await modelServer(t, { protocol: 'anthropic', reply: hello })
   const gpt = await modelServer(t, { protocol: 'responses', reply: hello })
   const env = { ...claude.env, ...gpt.env, ANTHROPIC_BASE_URL: claude.url, OPENAI_BASE_URL: gpt.url }
@@ -84,7 +84,7 @@ t.test("a vendor's key never goes to a local server, but its own does", async (t
   t.equal(server.requests[0].headers.authorization, 'Bearer mine')
 })
 
-t.test('a model tells its limits, and not its key', async (t) => {
+t.test('a model exposes its limits, but not its key', async (t) => {
   const model = connect({ name: 'openai:gpt-5.4-mini', apiKey: 'secret', contextTokens: 1000 }, {})
   t.strictSame(JSON.parse(JSON.stringify(model)), {
     name: 'openai:gpt-5.4-mini',

@@ -63,7 +63,7 @@ for (const protocol of PROTOCOLS) {
       t.equal(server.tally.toolCalls, 3)
     })
 
-    t.test('tools whose names differ only in punctuation stay apart', async (t) => {
+    t.test('tools whose names differ only in punctuation remain distinct', async (t) => {
       const { ask } = await start(t, ({ tools }) => ({ calls: tools.map((name) => ({ name })) }))
       const names = ['repo.search', 'repo_search', 'repo/search']
       const reply = await ask({ tools: names.map((name) => ({ ...search, name })) })
@@ -248,7 +248,7 @@ for (const protocol of PROTOCOLS) {
       })
     })
 
-    t.test('usage that is absent or not believable is left out', async (t) => {
+    t.test('usage that is absent or implausible is omitted', async (t) => {
       const usages = [
         null,
         { input: -5, output: 1 },
@@ -283,7 +283,7 @@ for (const protocol of PROTOCOLS) {
       await t.resolves(ask({ tools: [search], messages: [user('Hello'), ...answered(reply, server.model)] }))
     })
 
-    t.test("an output schema uses the provider's mechanism, with its bounds put in words", async (t) => {
+    t.test("an output schema uses the provider's mechanism, with its bounds moved to descriptions", async (t) => {
       const { server, ask } = await setUp(t, { protocol, vendor: hosted, reply: [{ text: '{}' }] })
       const verdict = z.discriminatedUnion('kind', [
         z.object({ kind: z.literal('win') }),
@@ -302,7 +302,7 @@ for (const protocol of PROTOCOLS) {
       t.strictSame(properties.score, { type: 'number', description: 'How good. (minimum: 0)' })
     })
 
-    t.test('a schema that the mechanism cannot hold becomes an instruction', async (t) => {
+    t.test('a schema that the mechanism cannot express becomes an instruction', async (t) => {
       const { server, ask } = await setUp(t, { protocol, vendor: hosted, reply: () => ({ text: '{}' }) })
       const tree = z.object({
         get children() {
@@ -322,7 +322,7 @@ for (const protocol of PROTOCOLS) {
       }
     })
 
-    t.test('provider fields are sent, but one that lifts the cap is refused unsent', async (t) => {
+    t.test('provider fields are sent, but one that raises the cap is rejected before sending', async (t) => {
       const { server, ask } = await start(t, [{ text: 'Hi' }])
       await ask({ providerFields: { metadata: { user_id: 'me' } } })
       t.strictSame(server.requests[0].body.metadata, { user_id: 'me' })

@@ -6,7 +6,7 @@ const BODY = { max_tokens: 100, reasoning: { summary: 'auto' }, thinking: { type
 const apply = (fields) => withProviderFields(BODY, fields, 100)
 const nested = (path, value) => path.split('.').reduceRight((inner, key) => ({ [key]: inner }), value)
 
-t.test('a field that could lift the cap or replace the request is refused by name', async (t) => {
+t.test('a field that could raise the cap or replace the request is refused by name', async (t) => {
   const paths = `max_tokens max_completion_tokens max_output_tokens maxOutputTokens MAX_TOKENS max_new_tokens max_length
     max_tokens_to_sample n_predict n best_of options.num_predict extra_body.max_tokens extra_body.n reasoning.max_tokens
     extra_body.google.generation_config.candidateCount sampling_params.max_new_tokens

@@ -48,7 +48,7 @@ t.test("a prompt's image that the server refuses is an error, since the task may
   t.equal(server.requests.length, 1)
 })
 
-t.test('a 500 costs an image only if it says that images are not supported', async (t) => {
+t.test('a 500 drops an image only if it says that images are not supported', async (t) => {
   const failing = (message) => ({ status: 500, body: { error: { message } } })
   const reply = [failing('Still provisioning the image'), failing('image input is not supported'), { text: 'Seen' }]
   const { ask } = await setUp(t, { protocol: 'chat', reply })

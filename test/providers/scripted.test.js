@@ -6,7 +6,7 @@ import { harness } from '../support/run.js'
 const say = (name) => agent(name, { prompt: 'go', tools: [echoTool()] })
 const envelope = { allowed_tools: ['test.echo'] }
 
-t.test('a script is metered, and keeps its place across a resume', async (t) => {
+t.test('a script is metered, and keeps its position across a resume', async (t) => {
   const h = harness(t, { envelope, turns: [{ text: 'one' }, echo('x'), { text: 'two' }, { text: 'three' }] })
   const flow = async () => [await say('a'), await say('a'), await say('b')]
   const { output, spend } = await h.run(flow)
@@ -31,7 +31,7 @@ t.test('a script that has run out fails the step that asked', async (t) => {
   t.match(await harness(t, { envelope, turns: [] }).run(() => say('a')), { reason: /no turn left for a\/model/ })
 })
 
-t.test('a mistake in a script is refused by its place, before the flow starts', async (t) => {
+t.test('a mistake in a script is reported with its location, before the flow starts', async (t) => {
   const h = harness(t, { turns: '[\n  { "txt": "hi" }\n]' })
   await t.rejects(
     h.run(() => t.fail('ran')),

@@ -71,7 +71,7 @@ t.test('usage is read wherever a vendor puts it', async (t) => {
   t.strictSame(usage, { inputTokens: 9, outputTokens: 2 })
 })
 
-t.test("OpenRouter's charge stands even where its token counts are missing", async (t) => {
+t.test("OpenRouter's charge is used even where its token counts are missing", async (t) => {
   const h = await served(t, [{ text: 'Hi', usage: { input: 0, usd: 0.125 } }], {
     protocol: 'chat',
     vendor: 'openrouter',
@@ -125,7 +125,7 @@ t.test('Claude 4.6 is asked for high in place of xhigh, with a warning, and late
   }
 })
 
-t.test('commentary is journaled, and is no part of the answer', async (t) => {
+t.test('commentary is journaled, and is not part of the answer', async (t) => {
   const message = (phase, text) => ({ type: 'message', phase, content: [{ type: 'output_text', text }] })
   const saying = (...output) => ({
     body: sse([{ type: 'response.completed', response: { status: 'completed', output } }]),

@@ -13,7 +13,7 @@ import { scripts, setEnv } from '../support/tools.js'
 
 const FLOW = `import { exec } from 'stepbook'\nexport default () => exec('try', ['sh', 'try.sh'], { sandbox: true })\n`
 
-/** Runs a script in the sandbox, and gives its output. */
+/** Runs a script in the sandbox, and returns its output. */
 async function inside(run, script, options, id = 'test') {
   // tap has every Node that a test starts load its hooks, which lie outside the sandbox.
   const argv = ['sh', '-c', `unset NODE_OPTIONS; ${script}`]
@@ -33,7 +33,7 @@ const connect = (...addresses) =>
   `node -e 'for (const address of ${JSON.stringify(addresses)})
     net.connect(address).on("error", () => console.log("refused")).pipe(process.stdout)'`
 
-t.test('a command cannot read a planted secret, wherever it lies', needs('bwrap'), async (t) => {
+t.test('a command cannot read a planted secret, wherever it is', needs('bwrap'), async (t) => {
   const home = scratch(t, { '.ssh/id_ed25519': 'PLANTED', 'notes.txt': 'PLANTED' })
   const elsewhere = scratch(t, { file: 'PLANTED' })
   setEnv(t, { HOME: home, UNLISTED: 'PLANTED' })
@@ -103,7 +103,7 @@ t.test("the envelope's write paths and variables are granted", needs('bwrap'), a
   t.same(await run.warnings(), ['sandbox_path_missing'])
 })
 
-t.test('a command cannot free a protected file by moving its folder', needs('bwrap'), async (t) => {
+t.test('a command cannot expose a protected file by moving its folder', needs('bwrap'), async (t) => {
   const run = harness(t, { files: { 'data/test/labels': 'PLANTED', 'config/.env': 'PLANTED' } })
   const sh = (script) => exec('try', ['sh', '-c', script], { sandbox: { hide: ['data/test/labels'] } })
   const { output } = await run.run(async () => {
@@ -113,7 +113,7 @@ t.test('a command cannot free a protected file by moving its folder', needs('bwr
   t.equal(output.stdout, 'new\ntest\n')
 })
 
-t.test('a link that a model could have made opens nothing', needs('bwrap'), async (t) => {
+t.test('a symbolic link that a model could have made grants no access', needs('bwrap'), async (t) => {
   const elsewhere = scratch(t, { 'bin/file': 'PLANTED', 'include/file': 'PLANTED' })
   const linked = () => {
     const run = harness(t, { files: { '.venv/pyvenv.cfg': '' } })
@@ -262,7 +262,7 @@ t.test(
   },
 )
 
-t.test('a path that is not UTF-8 stops a command only if a secret lies there', needs('bwrap'), async (t) => {
+t.test('a path that is not UTF-8 stops a command only if a secret is there', needs('bwrap'), async (t) => {
   const holding = (name) => {
     const run = harness(t)
     const folder = Buffer.concat([Buffer.from(run.workspace), Buffer.from('/café', 'latin1')])

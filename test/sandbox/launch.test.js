@@ -21,7 +21,7 @@ t.test('a required sandbox that is missing stops the run, uncatchably, with inst
   t.notOk(ran(run))
 })
 
-t.test('a bubblewrap that the system forbids is told from one that is missing', onLinux, async (t) => {
+t.test('a bubblewrap that the system forbids is distinguished from one that is missing', onLinux, async (t) => {
   setEnv(t, { PATH: scripts(t, { bwrap: 'echo "bwrap: setting up uid map: Permission denied" >&2; exit 1' }) })
   await t.rejects(harness(t).run(flow), { message: /installed but does not work here \(bwrap: setting up uid map/ })
 })
@@ -36,7 +36,7 @@ t.test('on macOS the refusal says that bubblewrap does not exist there', async (
 })
 
 for (const [mode, sandbox] of Object.entries({ preferred: 'unavailable', off: 'off' })) {
-  t.test(`mode ${mode} goes on without one, says so, and still holds back the environment`, async (t) => {
+  t.test(`mode ${mode} continues without a sandbox, warns, and still filters the environment`, async (t) => {
     setEnv(t, { PATH: scratch(t), UNLISTED: ' with a secret' })
     const run = harness(t, { envelope: { sandbox: { mode } } })
     await run.run(flow)

@@ -15,7 +15,7 @@ t.test('by default a sandbox is required, and has no network and no GPU', async 
   t.match(policyOf('/work', {}), { mode: 'required', network: false, gpu: false })
 })
 
-t.test('the nearest rule decides what may be done at a path', async (t) => {
+t.test('the most specific rule decides the access to a path', async (t) => {
   const files = ['/work/a', '/work/tests/a', '/data/a', '/cache', '/workshop']
   t.strictSame(
     files.map((file) => grantAt(OPEN, file)),
@@ -30,7 +30,7 @@ t.test('a step can tighten every setting', async (t) => {
   t.same(policy, { ...OPEN, ...inner, read: ['/work/tests', '/data/train'], hide: ['/work/labels', '/work/notes'] })
 })
 
-t.test('a step can loosen none, and each try is named', async (t) => {
+t.test('a step cannot loosen any setting, and each attempt is reported', async (t) => {
   const closed = policyOf('/work', { read: ['/work/tests'] })
   const inner = { mode: 'off', network: true, gpu: true, env: ['A'], read: ['/data'], write: ['/work/tests'] }
   t.same(tighten(closed, inner), {

@@ -6,7 +6,7 @@ import { harness } from '../support/run.js'
 
 t.jobs = 8
 
-t.test('a question parks only its own branch, and no catch or finally sees it', async (t) => {
+t.test('a question suspends only its own branch, and no catch or finally sees it', async (t) => {
   const h = harness(t)
   const seen = []
   const flow = () =>
@@ -26,7 +26,7 @@ t.test('an answer that fails its schema is refused, and the question stays open'
   t.equal((await h.resume(flow, { answers: { n: 4 } })).output, 4)
 })
 
-t.test('an answer is not taken for a question that has changed since', async (t) => {
+t.test('an answer is not applied to a question that has since changed', async (t) => {
   const h = harness(t)
   await h.run(() => ask('ok', 'Pay 5?'))
   await t.rejects(
@@ -35,7 +35,7 @@ t.test('an answer is not taken for a question that has changed since', async (t)
   )
 })
 
-t.test('a timeout runs on while the run is stopped, and gives the default or an error', async (t) => {
+t.test('a timeout keeps counting while the run is stopped, and returns the default or throws', async (t) => {
   const h = harness(t)
   const flow = () => ask('go', 'Go?', { timeoutSeconds: 3, default: 'no' })
   t.equal((await h.run(flow)).status, 'waiting')
@@ -45,7 +45,7 @@ t.test('a timeout runs on while the run is stopped, and gives the default or an 
   t.match(await harness(t).run(() => ask('go', 'Go?', { timeoutSeconds: 0.01 })), { error: { code: 'timeout' } })
 })
 
-t.test('a question that lost a race inside a finished step is waited for no longer', async (t) => {
+t.test('a question that lost a race inside a finished step is no longer waited for', async (t) => {
   const result = await harness(t).run(async () => {
     await step('either', () => Promise.race([ask('lost', 'Well?'), sleep('nap', 0.01)]))
     await ask('real', 'Now?')
@@ -75,7 +75,7 @@ t.test('each call that needs approval is answered on its own, and a denial goes 
   t.match(h.told(1).at(-1), /denied/)
 })
 
-t.test('nobody is asked to approve a call whose reply breaks the envelope', async (t) => {
+t.test('no approval is requested for a call whose reply breaches the envelope', async (t) => {
   const h = await served(t, [echo('a', 'b')], { envelope: { max_tool_calls: 1 } })
   const result = await h.run(() => agent('a', { prompt: 'go', tools: [echoTool({ approve: true })] }))
   t.match(result, { status: 'aborted', reason: /^tool cap/ })

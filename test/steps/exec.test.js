@@ -25,7 +25,7 @@ t.test('arguments reach the program as they are, and its input is empty', async 
   t.same(JSON.parse(output.stdout), [...words, ''])
 })
 
-t.test('a command that a signal ends has the exit code that a shell gives', async (t) => {
+t.test('a command ended by a signal has the exit code that a shell would report', async (t) => {
   t.match((await harness(t).run(() => sh('kill -9 $$'))).output, { exitCode: 137, timedOut: false })
 })
 
@@ -36,7 +36,7 @@ t.test('a command that got TERM just before the run did has no result, whatever 
   const running = h.run(() => sh(script), { signal: stop.signal })
   const [leader] = await pidsIn(path.join(h.workspace, 'pids'), 1)
   process.kill(-leader, 'SIGTERM')
-  // Without a turn of the event loop, so that the command has ended before the run hears of anything.
+  // Blocks the event loop, so that the command has ended before the run sees any event.
   while (isRunning(leader));
   setImmediate(() => setImmediate(() => stop.abort('SIGTERM')))
   t.match(await running, { status: 'interrupted' })
@@ -73,7 +73,7 @@ t.test('provider keys are passed on only when named, and secrets are masked ever
   t.notMatch(fs.readFileSync(run.journal, 'utf8'), /hunter2|sk-9876|only-for/)
 })
 
-t.test('a resume is not contradicted by a rotated secret or another path to Node', async (t) => {
+t.test('a rotated secret or a different path to Node does not cause a replay mismatch', async (t) => {
   setEnv(t, { API_TOKEN: 'the-first-token' })
   const run = harness(t)
   const flow = () => exec('call', [process.execPath, '-p', 'Math.random()', process.env.API_TOKEN])

@@ -22,7 +22,7 @@ t.test("retryUntil passes each check's feedback on, and running out carries the 
   t.ok(await h.step('fix/try#3'))
 })
 
-t.test('retryUntil refuses a check that gives no verdict', async (t) => {
+t.test('retryUntil rejects a check that does not return { pass }', async (t) => {
   const flow = () => retryUntil('fix', { attempts: 2, action: () => 1, check: () => true })
   t.match((await testFlow(flow)).reason, /check must give { pass/)
 })
@@ -35,7 +35,7 @@ t.test('repeatUntil carries its state and says why it stopped', async (t) => {
   ])
 })
 
-t.test('pollUntil rides out polls that throw or give no verdict, and 0 is a verdict', async (t) => {
+t.test('pollUntil continues after polls that throw or return no result, and 0 is a result', async (t) => {
   const answers = [() => reject('down'), () => undefined, () => false, () => 0]
   const flow = () => pollUntil('job', { poll: () => answers.shift()(), everySeconds: 0.001, deadlineSeconds: 100 })
   t.equal((await testFlow(flow)).output, 0)
@@ -63,7 +63,7 @@ t.test('a deadline that passed while the run was stopped leaves one last poll', 
   }
 })
 
-t.test('mapSteps bounds its concurrency, and gives results in the order of the items', async (t) => {
+t.test('mapSteps bounds its concurrency, and returns results in the order of the items', async (t) => {
   const h = harness(t)
   let [running, most] = [0, 0]
   const work = async (ms, { index }) => {
@@ -77,21 +77,24 @@ t.test('mapSteps bounds its concurrency, and gives results in the order of the i
   t.ok(await h.step('all/4/inner'))
 })
 
-t.test('after a failure mapSteps starts no more, lets the rest finish, and one resume mends all', async (t) => {
-  const h = harness(t)
-  let broken = true
-  const ran = []
-  const work = async (item) => {
-    ran.push(item)
-    await step('first', () => wait(item * 15))
-    return step('second', () => (broken && item < 2 ? reject(`item ${item}`) : item))
-  }
-  const flow = () => mapSteps('all', [0, 1, 2, 3], work, { concurrency: 3 })
-  t.equal((await h.run(flow)).reason, 'item 0')
-  broken = false
-  t.same((await h.resume(flow)).output, [0, 1, 2, 3])
-  t.same(ran, [0, 1, 2, 0, 1, 3])
-})
+t.test(
+  'after a failure mapSteps starts no more, lets the rest finish, and one resume retries every failure',
+  async (t) => {
+    const h = harness(t)
+    let broken = true
+    const ran = []
+    const work = async (item) => {
+      ran.push(item)
+      await step('first', () => wait(item * 15))
+      return step('second', () => (broken && item < 2 ? reject(`item ${item}`) : item))
+    }
+    const flow = () => mapSteps('all', [0, 1, 2, 3], work, { concurrency: 3 })
+    t.equal((await h.run(flow)).reason, 'item 0')
+    broken = false
+    t.same((await h.resume(flow)).output, [0, 1, 2, 3])
+    t.same(ran, [0, 1, 2, 0, 1, 3])
+  },
+)
 
 t.test('mapSteps collects failures if asked', async (t) => {
   const flow = () => mapSteps('all', [1, 2], (n) => (n === 1 ? reject('odd') : n), { collect: true })
@@ -146,7 +149,7 @@ t.test('a resumed sleep keeps its wake time', async (t) => {
   t.ok(Math.abs(second - first) < 250 && first > Date.now() + 2.9e9)
 })
 
-t.test('a resume polls at least once before giving up, and goes on under a later deadline', async (t) => {
+t.test('a resume polls at least once before giving up, and continues under a later deadline', async (t) => {
   const h = harness(t)
   let polls = 0
   const flow = (deadlineSeconds, doneAt) => () =>
@@ -158,7 +161,7 @@ t.test('a resume polls at least once before giving up, and goes on under a later
   t.equal((await h.resume(flow(600, 4))).output, 'done')
 })
 
-t.test("pollUntil does not ride out its own limits, only a poll's", async (t) => {
+t.test("pollUntil fails on its own limits, but continues after a poll's", async (t) => {
   const inner = (limits) => () => step('inner', () => step('deep', () => false), { limits })
   const options = { everySeconds: 0.01, deadlineSeconds: 0.1 }
   const run = (more) => harness(t).run(() => pollUntil('job', { ...options, ...more }))

@@ -116,7 +116,7 @@ t.test('live tools are run and compared, but never a once tool', async (t) => {
   await assertReplays(flow({ once: true, run: () => t.fail('ran') }), once, { liveTools: true })
 })
 
-t.test('a run that was stopped short must be followed to the step that it stopped in', async (t) => {
+t.test('a replay of a run that stopped early must reach the step that it stopped in', async (t) => {
   const flow = (rest) => () => step('a', () => 1).then(rest)
   const folder = await record(flow(() => ask('q', 'Go?')))
   await t.rejects(
@@ -142,7 +142,7 @@ t.test('a run that was stopped short must be followed to the step that it stoppe
   )
 })
 
-t.test('a group whose result a person gave is not entered', async (t) => {
+t.test('a group whose result a person supplied is not entered', async (t) => {
   const flow = () => group('g', () => step('s', () => Promise.reject(new Error('oops'))))
   const h = harness(t)
   await h.run(flow)
@@ -150,7 +150,7 @@ t.test('a group whose result a person gave is not entered', async (t) => {
   t.equal(await assertReplays(flow, h.folder), 1)
 })
 
-t.test('a kept record stands, but a step that finished after it was kept is checked', async (t) => {
+t.test('a kept record is accepted, but a step that finished after it was kept is checked', async (t) => {
   const flow = (first, second) => async () => [
     await step('done', first, async (n) => n + (await step('s', () => 1)), { group: true }),
     await step('open', second, () => step('s', () => 1).then(() => ask('q', '?')), { group: true }),
@@ -162,7 +162,7 @@ t.test('a kept record stands, but a step that finished after it was kept is chec
   await t.rejects(assertReplays(flow(2, 3), h.folder), { step: 'open', what: /a different input/ })
 })
 
-t.test('a call that a limit turned down does not run as a live tool', async (t) => {
+t.test('a call that a limit rejected does not run as a live tool', async (t) => {
   const flow = (run) => () =>
     agent('a', { prompt: 'go', tools: [echoTool({ run })], limits: { max_tool_calls: 0 } }).catch(() => 0)
   const folder = await record(

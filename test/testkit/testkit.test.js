@@ -12,7 +12,7 @@ t.jobs = 4
 const talk = (options) => () => agent('a', { prompt: 'hi', ...options })
 const forgiving = () => talk()().catch(() => 'caught')
 
-t.test('testFlow has real files, a model that sees them, and gives the outcome and the records', async (t) => {
+t.test('testFlow has real files, a model that sees them, and returns the outcome and the records', async (t) => {
   const model = scriptedModel([
     {
       calls: [
@@ -43,7 +43,7 @@ for (const [what, turns, message] of [
   )
 }
 
-t.test("a scripted model plays an agent's own model too, and with none no provider is called", async (t) => {
+t.test("a scripted model replaces an agent's own model too, and without one no provider is called", async (t) => {
   const flow = talk({ model: { name: 'local:x', baseUrl: 'http://127.0.0.1:1' } })
   t.equal((await testFlow(flow, { model: scriptedModel(['fake']) })).output, 'fake')
   t.match(await testFlow(flow), { status: 'failed', reason: /scripted model has 0 turns/ })
@@ -65,7 +65,7 @@ t.test('skipped waits end in their order, after real work, and still reach a dea
   t.same((await testFlow(flow, { skipWaits: true })).output, [5000, 'real', 'deadline'])
 })
 
-t.test('answers go to questions by the ending of their ids, and one with none waits', async (t) => {
+t.test('answers are matched to questions by id suffix, and an unanswered question waits', async (t) => {
   const flow = async () => [
     await ask('n', '?', { schema: z.int() }),
     await ask('n', '?'),
@@ -75,7 +75,7 @@ t.test('answers go to questions by the ending of their ids, and one with none wa
   t.match(await testFlow(flow, { answers: { n: 'no number' }, skipWaits: true }), { waiting: [{ id: 'n' }] })
 })
 
-t.test('assertResumable passes the examples, once steps, approvals and all', async (t) => {
+t.test('assertResumable passes the examples, including once steps and approvals', async (t) => {
   const example = (name, options) => {
     const folder = path.join(CHECKOUT, 'flows', name)
     return assertResumable(path.join(folder, 'flow.ts'), {
@@ -88,7 +88,7 @@ t.test('assertResumable passes the examples, once steps, approvals and all', asy
   t.ok((await example('approval', { answers: { approve: true, review: 'ok' } })) > 30)
 })
 
-t.test('assertResumable puts the workspace back for each crash', async (t) => {
+t.test('assertResumable restores the workspace for each crash', async (t) => {
   const append = (_, { workspace }) => (
     fs.appendFileSync(`${workspace}/log`, 'x'),
     fs.readFileSync(`${workspace}/log`, 'utf8')
@@ -96,18 +96,21 @@ t.test('assertResumable puts the workspace back for each crash', async (t) => {
   t.equal(await assertResumable(async () => [await step('a', append), await step('b', append)]), 3)
 })
 
-t.test('assertResumable finds state that leaves a step by a variable, and chance outside a step', async (t) => {
-  const leaky = async () => {
-    let total = 0
-    await step('add', () => void total++)
-    return total
-  }
-  await t.rejects(assertResumable(leaky), /crash at record 2 \(step add\), the run ended differently/)
-  await t.rejects(
-    assertResumable(() => step('a', Math.random(), () => 1)),
-    /crash at record 2.*another input/,
-  )
-})
+t.test(
+  'assertResumable detects state that leaks from a step through a variable, and randomness outside a step',
+  async (t) => {
+    const leaky = async () => {
+      let total = 0
+      await step('add', () => void total++)
+      return total
+    }
+    await t.rejects(assertResumable(leaky), /crash at record 2 \(step add\), the run ended differently/)
+    await t.rejects(
+      assertResumable(() => step('a', Math.random(), () => 1)),
+      /crash at record 2.*another input/,
+    )
+  },
+)
 
 t.test('a recorded run is a regression test', async (t) => {
   const { folder } = await testFlow(talk(), { model: scriptedModel(['hello']) })

@@ -28,7 +28,7 @@ function inRepository(t, calls, { files = { 'a.txt': 'one\n' }, ...options } = {
   return { ...run, real }
 }
 
-t.test('a model can branch, stage, commit and look back, with no identity set', needs('git'), async (t) => {
+t.test('a model can branch, stage, commit and read the log, with no identity set', needs('git'), async (t) => {
   const run = inRepository(t, [
     [git.branch, { name: 'fix' }],
     [git.checkout, { branch: 'fix' }],
@@ -203,19 +203,23 @@ t.test('a checkout cannot overwrite the envelope', needs('git'), async (t) => {
   t.same(JSON.parse(run.read('envelope.json')), envelope)
 })
 
-t.test('a commit or a branch that a crash cut off is made once, and reported as made', needs('git'), async (t) => {
-  for (const last of [
-    [git.commit, { message: 'Once' }],
-    [git.branch, { name: 'once' }],
-  ]) {
-    const run = inRepository(t, [[git.add, { paths: ['a.txt'] }], last])
-    writeFiles(run.workspace, { 'a.txt': 'two\n' })
-    const results = await run.play()
-    const refs = run.real('show-ref')
-    t.match(results[1], /^(Committed|Created)/)
-    t.same([await run.repeatLastCall(), run.real('show-ref')], [results, refs])
-  }
-})
+t.test(
+  'a commit or a branch interrupted by a crash is created once, and reported as created',
+  needs('git'),
+  async (t) => {
+    for (const last of [
+      [git.commit, { message: 'Once' }],
+      [git.branch, { name: 'once' }],
+    ]) {
+      const run = inRepository(t, [[git.add, { paths: ['a.txt'] }], last])
+      writeFiles(run.workspace, { 'a.txt': 'two\n' })
+      const results = await run.play()
+      const refs = run.real('show-ref')
+      t.match(results[1], /^(Committed|Created)/)
+      t.same([await run.repeatLastCall(), run.real('show-ref')], [results, refs])
+    }
+  },
+)
 
 t.test('a misspelt path stages nothing, and a deleted one is staged', needs('git'), async (t) => {
   const run = inRepository(t, [

@@ -61,7 +61,7 @@ t.test('a server gets no provider key, and no secret of its own is journaled', a
   t.notMatch(fs.readFileSync(run.journal, 'utf8'), /PLANTED|ANTHROPIC_API_KEY/)
 })
 
-t.test('a resume is not contradicted by a server that has reworded its tools', async (t) => {
+t.test('a server that has reworded its tools does not cause a replay mismatch', async (t) => {
   const server = { ...OWN, env: { WORDING: 'Old words.' } }
   const run = withServer(t, server, [['srv.echo', {}]])
   await run.start()
@@ -99,7 +99,7 @@ t.test('it speaks HTTP with the given headers, and drops only a tool that cannot
   t.same([await run.results(), await run.warnings()], [['Bearer [masked secret of srv]'], ['mcp_tool_dropped']])
 })
 
-t.test('a server that does not start is an error with what it said', async (t) => {
+t.test('a server that does not start is an error that includes its stderr', async (t) => {
   const failure = async (server) => (await harness(t).run(() => mcp('srv', server))).error
   t.match(await failure({ command: 'sh', args: ['-c', 'echo no key given >&2; read line'] }), {
     code: 'mcp_failed',

@@ -8,7 +8,7 @@ import { setEnv, toolRun } from '../support/tools.js'
 
 setEnv(t, { http_proxy: undefined, HTTP_PROXY: undefined, https_proxy: undefined, HTTPS_PROXY: undefined })
 
-/** A loopback server that keeps the paths that it was asked for. */
+/** A loopback server that records the paths requested. */
 async function serve(t, routes) {
   const asked = []
   const server = http.createServer(({ url }, response) => {
@@ -30,7 +30,7 @@ function fetchAll(t, host, inputs, options) {
   ).play()
 }
 
-t.test('it gives the status and the text, in its charset, through redirects on listed hosts', async (t) => {
+t.test('net.fetch returns the status and the text, in its charset, through redirects on listed hosts', async (t) => {
   const { host } = await serve(t, {
     '/old': redirect('/new'),
     '/new': (response) => response.setHeader('content-type', 'text/plain; charset=latin1').end('café', 'latin1'),
@@ -69,7 +69,7 @@ t.test('a long reply comes in pages', async (t) => {
   t.match(results, [/x\n\[.*call again with offset 19000\.\]$/, /^HTTP 200\nthe end$/])
 })
 
-t.test('a listed host stands for just its own name and port', async (t) => {
+t.test('a listed host matches only its own name and port', async (t) => {
   const hosts = ['Docs.example', '*.wiki.example', 'api.example:8443'].map(parseHost)
   const listed = [
     'https://docs.example/a',
@@ -100,11 +100,14 @@ t.test('a page may name its own charset, and a reply that breaks off says so', a
   t.match(await fetchAll(t, host, ['/old', '/cut']), ['>café', `fetch_failed: ${host} could not be fetched`])
 })
 
-t.test('a proxy may be given with no scheme, and one that is no URL is an error that does not quote it', async (t) => {
-  const { host } = await serve(t, {})
-  const proxy = await serve(t, { [`http://${host}/`]: (response) => response.end('proxied') })
-  setEnv(t, { http_proxy: proxy.host, no_proxy: '' })
-  t.same(await fetchAll(t, host, ['/']), ['HTTP 200\nproxied'])
-  process.env.http_proxy = 'me:PLANTED@no such host'
-  t.match(await fetchAll(t, host, ['/']), [/^bad_proxy(?!.*PLANTED)/])
-})
+t.test(
+  'a proxy may be given with no scheme, and one that is not a URL is an error that does not quote it',
+  async (t) => {
+    const { host } = await serve(t, {})
+    const proxy = await serve(t, { [`http://${host}/`]: (response) => response.end('proxied') })
+    setEnv(t, { http_proxy: proxy.host, no_proxy: '' })
+    t.same(await fetchAll(t, host, ['/']), ['HTTP 200\nproxied'])
+    process.env.http_proxy = 'me:PLANTED@no such host'
+    t.match(await fetchAll(t, host, ['/']), [/^bad_proxy(?!.*PLANTED)/])
+  },
+)

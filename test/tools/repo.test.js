@@ -9,7 +9,7 @@ import { setEnv, toolRun } from '../support/tools.js'
 
 const codesOf = (results) => results.map((result) => result.split(':')[0])
 
-t.test('a long file is read in pages that say how to go on, and together give all of it', async (t) => {
+t.test('a long file is read in pages that say how to continue, and together contain all of it', async (t) => {
   const lines = Array.from({ length: 3000 }, (_, index) => `line ${index + 1}`)
   const read = (input) =>
     toolRun(t, [[repo.read, { path: 'a', ...input }]], { files: { a: lines.join('\r\n') } }).play()
@@ -41,7 +41,7 @@ t.test('what cannot be read as text gets a message that says why', async (t) => 
   ])
 })
 
-t.test('no tool gets out by .., an absolute path or a link', async (t) => {
+t.test('no tool escapes the workspace through .., an absolute path or a link', async (t) => {
   const outside = scratch(t, { file: 'PLANTED' })
   const paths = [`../${path.basename(outside)}/file`, `${outside}/file`, 'folder-link/file', 'folder-link/new/file']
   const input = { content: 'x', old_text: 'PLANTED', new_text: 'x', pattern: '.' }
@@ -107,7 +107,7 @@ t.test('the envelope, the running flow and read-only paths cannot be changed', a
   for (const [name, content] of Object.entries(files)) t.equal(fs.readFileSync(path.join(cwd, name), 'utf8'), content)
 })
 
-t.test('changes keep the mode, line endings, BOM and encoding, and are noted', async (t) => {
+t.test('changes keep the mode, line endings, BOM and encoding, and are recorded', async (t) => {
   const utf16 = (text) => Buffer.from(`\uFEFF${text}`, 'utf16le')
   const edit = { old_text: 'a\nb', new_text: '$&\nc' }
   const cases = [
@@ -134,7 +134,7 @@ t.test('changes keep the mode, line endings, BOM and encoding, and are noted', a
   t.same((await run.step('work/repo.append')).wrote, [run.at('4')])
 })
 
-t.test('an edit that is not certain of its place changes nothing', async (t) => {
+t.test('an edit without a unique match changes nothing', async (t) => {
   const edit = (input) => [repo.edit, { path: 'a', new_text: 'y', ...input }]
   const calls = [edit({ old_text: 'x' }), edit({ old_text: 'x  x' }), edit({ old_text: 'x', replace_all: true })]
   const run = toolRun(t, calls, { files: { a: 'x x' } })
@@ -153,7 +153,7 @@ t.test('write makes folders, and delete removes a link rather than its file', as
   t.equal(run.read('new/deep/a'), 'a')
 })
 
-t.test('a change that a crash cut off happens exactly once', async (t) => {
+t.test('a change interrupted by a crash happens exactly once', async (t) => {
   const cases = [
     [repo.append, { content: 'b' }, 'ab'],
     [repo.edit, { old_text: 'a', new_text: 'aa' }, 'aa'],
@@ -221,14 +221,14 @@ t.test(
   },
 )
 
-t.test('a search cannot spell out a masked secret', async (t) => {
+t.test('a search cannot reveal a masked secret', async (t) => {
   setEnv(t, { API_TOKEN: 'abcdefgh12345678' })
   t.same(await toolRun(t, [[repo.search, { pattern: 'abcd' }]], { files: { a: 'abcdefgh12345678' } }).play(), [
     'No matches.',
   ])
 })
 
-t.test('a long search or list is cut to a page, with the way to the rest', async (t) => {
+t.test('a long search or list is truncated to a page, with instructions to get the rest', async (t) => {
   const files = Object.fromEntries(Array.from({ length: 300 }, (_, index) => [`many/${'n'.repeat(100)}${index}`, 'x']))
   const results = await toolRun(
     t,
@@ -260,7 +260,7 @@ t.test('a masked value is not overwritten with its mask', async (t) => {
   t.equal(run.read('conf'), 'key=planted-value\n')
 })
 
-t.test('a path that cannot be meant as a new file makes none', async (t) => {
+t.test('an invalid path for a new file creates nothing', async (t) => {
   const calls = ['folder/', 'file/under', '~/notes'].map((path) => [repo.write, { path, content: '' }])
   const run = toolRun(t, calls, { files: { file: '' } })
   t.same(codesOf(await run.play()), ['not_a_file', 'bad_path', 'path_refused'])

@@ -18,7 +18,7 @@ t.test("the model gets the exit code and both streams, from inside its agent's s
   t.same(await run.play(), ['Exit code 2.\nopen\nstderr:\noops'])
 })
 
-t.test('a timeout is a result with the output so far, cut to a page', needs('bwrap'), async (t) => {
+t.test('a timeout is a result with the output so far, truncated to a page', needs('bwrap'), async (t) => {
   const command = 'yes | head -c 99999; yes | head -c 99999 >&2; sleep 600'
   const [result] = await toolRun(t, [[shell.exec, { command, timeout_seconds: 1 }]]).play()
   t.match(result, /^Timed out after 1 s\.\ny\n.*send the output to a file/s)
@@ -56,7 +56,7 @@ t.test(
   },
 )
 
-t.test('a call that was refused for want of a sandbox runs once there is one', needs('bwrap'), async (t) => {
+t.test('a call that was refused because no sandbox was available runs once there is one', needs('bwrap'), async (t) => {
   const run = toolRun(t, [[shell.exec, { command: 'echo ran' }]])
   await t.test('without', async (t) => {
     setEnv(t, { PATH: scratch(t) })

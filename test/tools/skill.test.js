@@ -7,7 +7,7 @@ import { harness, ROOMY, scratch } from '../support/run.js'
 
 const lookUp = tool({ name: 'look.up', description: 'Look up.', input: z.object({}), run: () => 'found' })
 
-/** Gives a skill's instructions, the names of its tools and the run's warnings, or else its error. */
+/** Returns a skill's instructions, the names of its tools and the run's warnings, or else its error. */
 async function load(t, text, options, name = 'SKILL.md') {
   const run = harness(t, { files: { [name]: text } })
   const { output, error } = await run.run(async () => {
@@ -31,7 +31,7 @@ t.test("a skill is an agent's instructions and tools", async (t) => {
   t.equal((await run.step('review/look.up')).output, 'found')
 })
 
-t.test('it loads as editors and other tools write it', async (t) => {
+t.test('a skill file loads in the formats that editors and other tools write', async (t) => {
   const windows = Buffer.from('\uFEFF---\r\nallowed-tools: repo.read, git.diff\r\n---\r\nOne\r\n---\r\nTwo', 'utf16le')
   t.same(await load(t, windows, {}, 'skill.md'), {
     system: 'One\n---\nTwo',
@@ -45,7 +45,7 @@ t.test('it loads as editors and other tools write it', async (t) => {
   t.same((await load(t, '---\nmodel: large\n---\nText')).warnings, ['skill_key_ignored'])
 })
 
-t.test('values go in as they are, and braces can be kept', async (t) => {
+t.test('variable values are inserted literally, and braces can be escaped', async (t) => {
   const { system } = await load(t, '{{a}} {{n}} \\{{a}} {"x":{"y":1}}', { variables: { a: '$& {{n}}', n: 0 } })
   t.equal(system, '$& {{n}} 0 {{a}} {"x":{"y":1}}')
 })

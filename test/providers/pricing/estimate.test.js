@@ -109,7 +109,7 @@ t.test('everything that is sent is counted', async (t) => {
   for (const [what, count] of Object.entries(counts)) t.ok(count > Math.max(...MEASURED.prose), what)
 })
 
-t.test('an image counts by its pixels, and as a large one if they cannot be read', async (t) => {
+t.test('an image is estimated by its pixel count, and as a large one if its size cannot be read', async (t) => {
   const png = Buffer.from(PNG, 'base64')
   png.writeUInt32BE(1200, 16)
   png.writeUInt32BE(1000, 20)

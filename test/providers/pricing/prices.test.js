@@ -94,7 +94,7 @@ t.test('a script is free unless it is given a price', async (t) => {
   t.equal((await pricingFor('scripted:script.json', { 'script.json': { input: 1, output: 2 } })).cost(MILLION), 3)
 })
 
-t.test('a price under the listed one is a warning that gives both', async (t) => {
+t.test('a price under the listed one is a warning that shows both', async (t) => {
   const warningsAt = async (output) =>
     (await pricingFor('anthropic:claude-sonnet-4-6', { 'claude-sonnet-4-6': { input: 3, output } })).warnings
   t.match(await warningsAt(1), [{ code: 'price_below_list', message: '(output $1 against $15,' }])

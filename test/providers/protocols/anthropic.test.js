@@ -72,7 +72,7 @@ t.test('prompt caching is on', async (t) => {
   t.strictSame(server.requests[0].body.cache_control, { type: 'ephemeral' })
 })
 
-t.test('every stop reason is told apart', async (t) => {
+t.test('every stop reason is distinguished', async (t) => {
   const end = async (...args) => {
     const reply = await play(t, 'anthropic', ending(...args))
     return [reply.stop, ...codesOf(reply)]

@@ -10,7 +10,7 @@ const streamOf = (fragments) => [...fragments.map((one) => chunk({ tool_calls: [
 const start = (t, vendor, reply = () => ({ text: 'Hi' })) => setUp(t, { protocol: 'chat', vendor, reply })
 const pairs = ({ parts }) => parts.map(({ type, text }) => [type, text])
 
-t.test('calls are put together however a server numbers their fragments', async (t) => {
+t.test('calls are assembled however a server numbers their fragments', async (t) => {
   const [head, tail, second] = ['{"x"', ':1}', '{"y":2}']
   const streams = {
     interleaved: [
@@ -97,7 +97,7 @@ t.test("Gemini's reasoning is billed as output, though only the total shows it",
   })
 })
 
-t.test("only OpenRouter's cost is taken for dollars, with the upstream's bill where that is apart", async (t) => {
+t.test("only OpenRouter's cost is read as dollars, plus the upstream cost where that is separate", async (t) => {
   const usd = async (vendor, more) => {
     const usage = {
       prompt_tokens: 9,
@@ -129,7 +129,7 @@ t.test('reasoning in two fields at once is read once', async (t) => {
   ])
 })
 
-t.test('reasoning in tags is parted from the answer, even as it streams, and goes back in tags', async (t) => {
+t.test('reasoning in tags is separated from the answer, even as it streams, and goes back in tags', async (t) => {
   const body = sse([...[...'\n<think>a < b</think>\n\n{"ok":true}'].map((content) => chunk({ content })), STOP])
   const { server, ask } = await start(t, 'local', [{ body }, { text: 'Bye' }])
   const streamed = { text: '', reasoning: '' }
@@ -143,7 +143,7 @@ t.test('reasoning in tags is parted from the answer, even as it streams, and goe
   t.equal(server.requests[1].messages[1].text, '<think>\na < b\n</think>\n\n{"ok":true}')
 })
 
-t.test('a missing tag is forgiven, and an answer that only mentions tags is left whole', async (t) => {
+t.test('a missing tag is tolerated, and an answer that only mentions tags is left whole', async (t) => {
   const read = async (content) => pairs(await play(t, 'chat', [chunk({ content }, 'stop')]))
   t.strictSame(await read('Hmm\n</think>\nHi'), [
     ['reasoning', 'Hmm'],
@@ -155,7 +155,7 @@ t.test('a missing tag is forgiven, and an answer that only mentions tags is left
   }
 })
 
-t.test('a refusal is one, and odd content is a warning', async (t) => {
+t.test('a refusal is reported as a refusal, and unknown content is a warning', async (t) => {
   t.strictSame(await play(t, 'chat', [chunk({ refusal: 'No.' }, 'stop')]), { parts: [text('No.')], stop: 'refusal' })
   const odd = await play(t, 'chat', [chunk({ content: [text('Hi'), { type: 'audio' }] }, 'stop')])
   t.strictSame([odd.parts, codesOf(odd)], [[text('Hi')], ['unknown_content']])
@@ -180,7 +180,7 @@ for (const vendor of ['openrouter', 'nvidia', 'gemini', 'ollama', 'deepseek', 'g
   })
 }
 
-t.test("Gemini gets a stand-in signature on another model's calls", async (t) => {
+t.test("Gemini gets a placeholder signature on another model's calls", async (t) => {
   const { server, ask } = await start(t, 'gemini')
   await ask({ messages: [user('Hello'), ...answered({ parts: [{ type: 'call', id: 'a', name: 'f', input: {} }] })] })
   t.equal(
@@ -209,7 +209,7 @@ t.test('with tools, an output schema is only an instruction, so that tools can s
   t.match(server.requests[0].system, '"verdict"')
 })
 
-t.test('Ollama is caught dropping the start of a long prompt', async (t) => {
+t.test('Ollama truncating a long prompt is detected', async (t) => {
   const { ask } = await start(t, 'ollama', [{ text: 'Hi', usage: { input: 4096, output: 1 } }, { text: 'Hi' }])
   const messages = [user('word '.repeat(6000))]
   t.match((await ask({ messages })).warnings, [{ code: 'prompt_truncated', message: /4096.*OLLAMA_CONTEXT_LENGTH/ }])

@@ -37,7 +37,7 @@ t.test('an unknown finish reason is a failure that names it, and keeps what arri
   await t.rejects(play(t, 'responses', [cancelled]), { code: 'unknown_stop' })
 })
 
-t.test('with no finish reason, a reply is whole only if its stream closes in full', async (t) => {
+t.test('with no finish reason, a reply is complete only if its stream closes normally', async (t) => {
   t.has(await play(t, 'chat', [HALF, usage(2), '[DONE]']), { stop: 'end', usage: { outputTokens: 2 } })
   t.has(await sent(t, `${sse([HALF, usage(2)])}data: [DONE]`), { stop: 'end' })
   t.has(await sent(t, { choices: [{ message: { content: 'Hi' }, finish_reason: '' }] }), { stop: 'end' })

@@ -53,7 +53,7 @@ t.test('a reply that must be the answer is enforced, and offered no tools', asyn
   t.strictSame(server.requests[0].tools, [])
 })
 
-t.test('a schema that is refused with a 500 that names it is not sent again, and other failures stand', async (t) => {
+t.test('a schema rejected by a 500 that names it is not sent again, and other failures are thrown', async (t) => {
   const refusal = { status: 500, body: { error: { message: 'invalid JSON schema in format' } } }
   const { server, ask } = await setUp(t, { protocol: 'chat', reply: [{ status: 500 }, refusal, { text: '{}' }] })
   await t.rejects(ask({ outputSchema: RATING }), { code: 'server_error' })

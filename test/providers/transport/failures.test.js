@@ -55,7 +55,7 @@ t.test('the wait that a server asks for is passed on', async (t) => {
   t.equal(await waitFor({ 'retry-after': '-3' }), undefined)
 })
 
-t.test('headers can overrule a status, but not a spent quota', async (t) => {
+t.test('headers can override a status, but not an exhausted quota', async (t) => {
   const transient = async (status, headers) => (await failureFor(t, { status, headers })).failure.transient
   t.equal(await transient(500, { 'x-should-retry': 'false' }), false)
   t.equal(await transient(400, { 'x-should-retry': 'true' }), true)
@@ -150,7 +150,7 @@ t.test('spent credit and spend limits are a quota, whatever their status', async
   }
 })
 
-t.test("a body that says more than its status decides the failure's code", async (t) => {
+t.test("a body that is more specific than its status decides the failure's code", async (t) => {
   const cases = [
     [400, { error: { code: 'model_not_found' } }, { code: 'not_found' }],
     [400, { code: 'invalid-argument', error: 'Incorrect API key provided.' }, { code: 'bad_key' }],

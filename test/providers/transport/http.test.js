@@ -111,7 +111,7 @@ t.test('a process ends after its reply, even if the server holds the stream open
   t.equal(stdout, 'end\n')
 })
 
-t.test('an error thrown by onDelta is not taken for a network failure', async (t) => {
+t.test('an error thrown by onDelta is not mistaken for a network failure', async (t) => {
   const { ask } = await setUp(t, { protocol: 'chat', reply: hello })
   const bug = new Error('in the listener')
   t.equal(
