@@ -147,7 +147,7 @@ t.test('the model is notified of a repeated call and of its last round, and a re
 })
 
 t.test(
-  'what may pass is retried, journaled and billed by its kind, and half a reply is never the result',
+  'transient failures are retried, journaled and billed by kind, and a partial reply is never the result',
   async (t) => {
     const busy = { status: 429, headers: { 'retry-after-ms': '40' } }
     const h = await served(t, [busy, { text: 'half', cut: true }, { text: 'half', fail: true }, { text: 'whole' }])

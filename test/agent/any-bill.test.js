@@ -76,7 +76,7 @@ async function billOf(t, { protocol, agents, turns, crashes, liesAt, caps }) {
 }
 
 t.test(
-  "the server's own tally never passes a cap, through parallel agents, retries, cut streams and crashes",
+  "the server's own count never exceeds a cap, through parallel agents, retries, cut streams and crashes",
   async (t) => {
     const endings = new Set()
     const property = fc.asyncProperty(scenario, async (given) => {

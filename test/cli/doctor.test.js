@@ -30,7 +30,7 @@ for (const protocol of ['anthropic', 'responses', 'chat']) {
   })
 }
 
-t.test('each failure is put down to its own check', async (t) => {
+t.test('each failure is attributed to its own check', async (t) => {
   const failures = {
     tool_call: (request) => (request.tools.length > 0 ? { text: 'I cannot.' } : able(request)),
     second_round: (request) => (request.messages.length > 2 ? { status: 400 } : able(request)),
@@ -63,7 +63,7 @@ t.test('a bad key ends the checks at once, and a missing one is refused', async 
   t.match(await cli(['doctor', '--model', 'groq:any']), { code: 2, stderr: /GROQ_API_KEY/ })
 })
 
-t.test('a model that writes all that it may is held to ten cents', async (t) => {
+t.test('a model that uses its whole output cap costs at most ten cents', async (t) => {
   const wordy = (request) => ({
     ...able(request),
     ...(request.system && { text: 'no' }),

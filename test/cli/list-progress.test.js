@@ -4,7 +4,7 @@ import { ListProgress } from '#lib/cli/list-progress.js'
 import { resumeRun } from '#lib/run/lifecycle/resume.js'
 import { harness } from '../support/run.js'
 
-t.test("a list's items are counted on from where a crash left them, and a loop's iterations are not", async (t) => {
+t.test("a list's item count continues after a crash, and a loop's iterations are not counted", async (t) => {
   const h = harness(t)
   const flow = async () => {
     await mapSteps('list', ['a', 'b', 'c', 'x'.repeat(400_000)], (item) => item.length, { concurrency: 1 })

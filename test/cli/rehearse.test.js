@@ -25,7 +25,7 @@ const stoppers = ({ scenarios }) =>
 for (const name of fs.readdirSync(path.join(CHECKOUT, 'flows'))) {
   const file = path.join(CHECKOUT, 'flows', name, 'envelope.json')
   if (!fs.existsSync(file) || !JSON.parse(fs.readFileSync(file, 'utf8')).model) continue
-  t.test(`the example ${name} fails cheap`, async (t) => {
+  t.test(`the example ${name} fails cheaply`, async (t) => {
     const smaller = name === 'hill-climb' ? ['--set', 'share=0.01'] : []
     const result = await project(t).cli(['rehearse', '--envelope', file, '--max-seconds', '120', ...smaller])
     t.match(result, { code: 0, stdout: /(✓ .*\n){8}\nPassed/, stderr: /own steps and commands really run/ })
@@ -60,7 +60,7 @@ t.test('each hostile model meets its limit, with no key, no tool run and the wor
   t.match((await p.cli(['show', 'rehearsal-floods', '--dir', 'kept'])).stdout, /aborted: tool cap.*✓ own/s)
 })
 
-t.test('a flow that spins for ever outside any cap fails', async (t) => {
+t.test('a flow that spins forever outside any cap fails', async (t) => {
   // Only one scenario spins, by blocking its thread, which costs the test no processor time.
   const body = `await agent('a', { prompt: 'go', tools, maxRounds: 1 }).catch(({ code }) => {
     if (code === 'truncated') for (;;) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)
@@ -133,7 +133,7 @@ t.test('no scenario finds what an earlier one left in a module or in the process
   t.equal(fs.readFileSync(env.MARK, 'utf8'), '00\n'.repeat(9))
 })
 
-t.test('a scenario that fails or throws only for being resumed is played again from the top', async (t) => {
+t.test('a scenario that fails or throws only because it was resumed is run again from the start', async (t) => {
   const body = `let client
     await step('connect', () => void (client = { exit: process.exit }))
     await agent('a', { prompt: 'go', tools, maxRounds: 1 }).catch(({ code }) => {
@@ -145,7 +145,7 @@ t.test('a scenario that fails or throws only for being resumed is played again f
   t.match(stoppers(json), { rambles: null, hangs: 'provider timeout' })
 })
 
-t.test('a file is put back though another of the same size and age was renamed over it', async (t) => {
+t.test('a file is restored even if another of the same size and mtime was renamed over it', async (t) => {
   const stage = scratch(t, { state: 'old', next: 'new' })
   for (const name of ['state', 'next']) fs.utimesSync(path.join(stage, name), 1000, 1000)
   const rewind = checkpoint(stage, path.join(scratch(t), 'saved'))

@@ -103,7 +103,7 @@ t.test('a project that was moved with its runs resumes in its new place', async 
   t.match(await cli(['resume'], { cwd }), { code: 0, stderr: /workspace: \.\n/ })
 })
 
-t.test('a question exits 4 with its command, and the answer is read as its schema asks', async (t) => {
+t.test('a question exits 4 with its command, and the answer is parsed by its schema', async (t) => {
   const p = project(t, {
     'flow.ts': flowOf(`return Promise.all([ask('a=b', 'Code?', { schema: z.string() }), ask('n', 'Any?')])`),
   })
@@ -112,7 +112,7 @@ t.test('a question exits 4 with its command, and the answer is read as its schem
   t.strictSame((await p.cli(['resume', '--answer', 'a%3Db=42', '--answer', 'n=42'])).json, ['42', 42])
 })
 
-t.test('a changed step exits 2, and --keep goes on', async (t) => {
+t.test('a changed step exits 2, and --keep continues', async (t) => {
   const source = (n) => flowOf(`await step('a', ${n}, (n) => n); if (${n} === 1) throw new Error('stop')`)
   const p = project(t, { 'flow.ts': source(1) })
   await p.run()

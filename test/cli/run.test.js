@@ -88,7 +88,7 @@ for (const [what, source, message] of [
   })
 }
 
-t.test('--set is read as the schema asks, over --input, and a wrong key or value is refused', async (t) => {
+t.test('--set is parsed by the schema, over --input, and a wrong key or value is refused', async (t) => {
   const schema = `export const input = z.object({ id: z.string(), n: z.int().default(1), deep: z.object({ on: z.boolean() }).optional() })`
   const p = project(t, {
     'flow.ts': flowOf('return input', schema),
@@ -181,7 +181,7 @@ for (const [index, [reason, turn]] of [
   ['forbidden tool: shell.exec', { calls: [{ name: 'shell_exec' }] }],
   ['unnamed tool: repo_write', { calls: [{ name: 'repo_write' }] }],
 ].entries()) {
-  t.test(`a server that asks for tools for ever is stopped by ${reason}, inside every cap`, async (t) => {
+  t.test(`a server that asks for tools forever is stopped by ${reason}, inside every cap`, async (t) => {
     const server = await modelServer(t, { protocol: PROTOCOLS[index % 3], reply: () => turn })
     const p = project(t, {
       'envelope.json': SAMPLE_ENVELOPE,

@@ -38,7 +38,7 @@ t.test('init overwrites nothing', async (t) => {
   t.equal(own.read('app/AGENTS.md'), 'Ours.')
 })
 
-t.test('check reports every fault without calling a flow or wanting a key', async (t) => {
+t.test('check reports every fault without calling a flow or needing a key', async (t) => {
   const flow = flowOf(`fs.writeFileSync('ran', '')`)
   const each = (name, envelope, source = flow) => ({
     [`${name}/envelope.json`]: { ...ROOMY, ...envelope },

@@ -83,7 +83,7 @@ t.test('a sweep whose flow has been edited is refused, unless its results are to
   t.match(older, { code: 0, stderr: /1 of the runs have no record of their code/ }, 'a run with no digest resumes')
 })
 
-t.test('an edit while a sweep is going lets no further run use the new code', async (t) => {
+t.test('an edit while a sweep is running lets no further run use the new code', async (t) => {
   const edit = "fs.appendFileSync(import.meta.filename, '// edited\\n')"
   const inStep = sweepOf(t, `await step('edit', () => ${edit})`, { 'in.ndjson': linesOf(1, 2) })
   t.match(await inStep.cli([...SWEEP, '--jobs', '1']), {
@@ -104,7 +104,7 @@ t.test('a bad line or flag is refused before anything is written', async (t) => 
 })
 
 t.test(
-  'in git each run has a worktree with the files as they are, and the checkout is left be',
+  'in git each run has a worktree with the files as they are, and the checkout is left unchanged',
   needs('git'),
   async (t) => {
     const body = `return step('look', () => {
@@ -133,7 +133,7 @@ t.test(
   },
 )
 
-t.test('aborted and waiting runs are left as they are, with the commands that go on with them', async (t) => {
+t.test('aborted and waiting runs are left as they are, with the commands that continue them', async (t) => {
   const body = `if (input === 'ask') return ask('ok', 'Go on?'); for (;;) await step('more', () => 1)`
   const p = sweepOf(t, body, { 'in.ndjson': linesOf('ask', 'loop'), 'envelope.json': { ...ROOMY, max_steps: 2 } })
   const first = await p.cli(SWEEP)
@@ -158,7 +158,7 @@ t.test('a run whose resume is refused says why', async (t) => {
 const HELD = `await step('pid', () => note(process.pid))
   await step('held', async (_, { signal }) => { while (!has('go')) await wait(10, null, { signal }) })`
 
-t.test('Ctrl-C interrupts the runs that are going, and starts no more than --jobs', async (t) => {
+t.test('Ctrl-C interrupts the runs in progress, and starts no more than --jobs', async (t) => {
   const p = sweepOf(t, HELD, { 'in.ndjson': linesOf(1, 2, 3) })
   const { child, done } = p.start([...SWEEP, '--jobs', '2'])
   const pids = await pidsIn(p.notes, 2)

@@ -35,7 +35,7 @@ t.test('a terminal gets a spinner with the spend, and colour unless NO_COLOR is 
 })
 
 t.test(
-  'a terminal is asked its questions one at a time, and again after an answer that does not fit',
+  'a terminal is asked its questions one at a time, and again after an answer that fails its schema',
   onLinux,
   async (t) => {
     const { shows, type, done } = onTerminal(

@@ -1,4 +1,4 @@
-// What a call that was cut off had reserved counts against the caps, and is shown apart from what was reported.
+// An interrupted call's reservation counts against the caps, and is shown separately from reported spend.
 import t from 'tap'
 import { modelServer } from '../support/model-server.js'
 import { flowOf, project } from '../support/project.js'

@@ -284,7 +284,7 @@ t.test("root is warned that the sandbox cannot write another user's workspace", 
 })
 
 t.test(
-  'more secret files than bubblewrap can hide is an error, and hiding their folder mends it',
+  'more secret files than bubblewrap can hide is an error, and hiding their folder fixes it',
   needs('bwrap'),
   async (t) => {
     const run = harness(t, { files: { 'keys/first.key': '' } })

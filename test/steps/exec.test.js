@@ -188,7 +188,7 @@ t.test('CPU time and GPU use are recorded, also for a command that timed out', a
 })
 
 t.test(
-  "an unsandboxed command after a model's edit is a warning, across a resume too, unless it is meant",
+  "an unsandboxed command after a model's edit is a warning, across a resume too, unless sandbox is false",
   async (t) => {
     const warnings = async (options, { resumed } = {}) => {
       const run = toolRun(t, [[repo.write, { path: 'a.js', content: '' }]])

@@ -18,7 +18,7 @@ function plan(inputs, options = {}) {
 }
 const idsOf = async (...args) => (await plan(...args)).members.map((member) => member.plan.id)
 
-t.test('an input keeps its id in a file that is reordered, extended or saved otherwise', async (t) => {
+t.test('an input keeps its id in a file that is reordered, extended or reformatted', async (t) => {
   const text = '{"n":1,"tag":"é"}\n{"n":2}\n'
   const [one, two] = await idsOf(text)
   t.match(await idsOf('{"n":3}\n{"n":2}\n{ "tag": "é", "n": 1.0 }'), [String, two, one])

@@ -33,7 +33,7 @@ t.test('even without a sandbox nothing outlives the command, and it counts as an
 })
 
 t.test(
-  'a command that a crash cut off is ended, and the model is told rather than it being repeated',
+  'a command interrupted by a crash is killed, and is reported to the model instead of being repeated',
   needs('ps'),
   async (t) => {
     const cwd = scratch(t, {

@@ -28,7 +28,7 @@ function shownBy(isTerminal, reports) {
   return shown
 }
 
-t.test('a log hears only of long transfers, and a terminal of all', async (t) => {
+t.test('a log shows only long transfers, and a terminal shows all', async (t) => {
   const reports = (...times) => times.map((at, index) => [at, index * 50])
   t.same(shownBy(false, reports(0, 1, 2, 3, 4)), [])
   t.same(shownBy(false, reports(0, 5, 11, 12, 13)), ['Sending: 100.0 MB of 200.0 MB (50%)'])

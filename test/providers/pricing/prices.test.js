@@ -107,24 +107,21 @@ t.test('the advice for an unknown price holds no figure that could be pasted', a
   t.notMatch(warnings[0].message, /\d/)
 })
 
-t.test(
-  "OpenRouter's listed price is reserved twice over, or twice the dearest charge, also after a resume",
-  async (t) => {
-    const usage = { input: 1000, output: 100, usd: 0.021 }
-    const h = await served(t, () => ({ text: 'Hi', usage }), { protocol: 'chat', vendor: 'openrouter' })
-    const flow = async () => {
-      for (const name of ['a', 'b']) await agent(name, { prompt: 'go', maxOutputTokens: 100 })
-    }
-    const margins = async () =>
-      (await h.records('start'))
-        .filter(({ reserved }) => reserved)
-        .map(({ reserved }) =>
-          Math.round((1e6 * reserved.usd) / (reserved.input_tokens * 3.75 + reserved.output_tokens * 15)),
-        )
-    await h.run(flow)
-    t.strictSame(await margins(), [2, 8])
-    await h.crashAfter(({ id }) => id === 'a')
-    await h.resume(flow)
-    t.strictSame(await margins(), [2, 8])
-  },
-)
+t.test("OpenRouter's listed price is reserved doubled, or twice the highest charge, also after a resume", async (t) => {
+  const usage = { input: 1000, output: 100, usd: 0.021 }
+  const h = await served(t, () => ({ text: 'Hi', usage }), { protocol: 'chat', vendor: 'openrouter' })
+  const flow = async () => {
+    for (const name of ['a', 'b']) await agent(name, { prompt: 'go', maxOutputTokens: 100 })
+  }
+  const margins = async () =>
+    (await h.records('start'))
+      .filter(({ reserved }) => reserved)
+      .map(({ reserved }) =>
+        Math.round((1e6 * reserved.usd) / (reserved.input_tokens * 3.75 + reserved.output_tokens * 15)),
+      )
+  await h.run(flow)
+  t.strictSame(await margins(), [2, 8])
+  await h.crashAfter(({ id }) => id === 'a')
+  await h.resume(flow)
+  t.strictSame(await margins(), [2, 8])
+})
