@@ -40,12 +40,12 @@ const steps =
     })
 
 for (const [what, today, expected] of [
-  ['a new step', steps(['a', 'new', 'b']), { step: 'g/new', what: /not in the recording/ }],
-  ['a step that is gone', steps(['b']), { step: 'g/a', what: /no longer asked for/ }],
+  ['a new step', steps(['a', 'new', 'b']), { step: 'g/new', what: /not in the recorded run/ }],
+  ['a step that is gone', steps(['b']), { step: 'g/a', what: /no longer called/ }],
   ["a group's changed result", steps(['a', 'b'], (results) => results.join()), { step: 'g', diff: /\+output: a,b/ }],
   ["the flow's changed result", () => steps(['a', 'b'])().then(() => 0), { step: null, diff: /\+output: 0/ }],
   ['a new error', () => steps(['a', 'b'])().then(() => Promise.reject(new Error('oops'))), { diff: /\+error: oops/ }],
-  ['a flow that does nothing', () => ['a', 'b'], { step: 'g/a', what: /no longer asked for/ }],
+  ['a flow that does nothing', () => ['a', 'b'], { step: 'g/a', what: /no longer called/ }],
 ]) {
   t.test(`${what} is a difference`, async (t) =>
     t.rejects(assertReplays(today, await record(steps(['a', 'b']))), expected),
@@ -116,7 +116,7 @@ t.test('live tools are run and compared, but never a once tool', async (t) => {
   await assertReplays(flow({ once: true, run: () => t.fail('ran') }), once, { liveTools: true })
 })
 
-t.test('a run that was stopped short must be followed to the step that it stopped in', async (t) => {
+t.test('a replay of a run that stopped early must reach the step that it stopped in', async (t) => {
   const flow = (rest) => () => step('a', () => 1).then(rest)
   const folder = await record(flow(() => ask('q', 'Go?')))
   await t.rejects(
@@ -138,11 +138,11 @@ t.test('a run that was stopped short must be followed to the step that it stoppe
       flow(() => ask('other', 'Go?')),
       folder,
     ),
-    { step: 'q', what: /no longer asked for/ },
+    { step: 'q', what: /no longer called/ },
   )
 })
 
-t.test('a group whose result a person gave is not entered', async (t) => {
+t.test('a group whose result a person supplied is not entered', async (t) => {
   const flow = () => group('g', () => step('s', () => Promise.reject(new Error('oops'))))
   const h = harness(t)
   await h.run(flow)
@@ -150,7 +150,7 @@ t.test('a group whose result a person gave is not entered', async (t) => {
   t.equal(await assertReplays(flow, h.folder), 1)
 })
 
-t.test('a kept record stands, but a step that finished after it was kept is checked', async (t) => {
+t.test('a kept record is accepted, but a step that finished after it was kept is checked', async (t) => {
   const flow = (first, second) => async () => [
     await step('done', first, async (n) => n + (await step('s', () => 1)), { group: true }),
     await step('open', second, () => step('s', () => 1).then(() => ask('q', '?')), { group: true }),
@@ -159,10 +159,10 @@ t.test('a kept record stands, but a step that finished after it was kept is chec
   await h.run(flow(1, 1))
   await h.resume(flow(2, 2), { keep: ['done', 'open'], answers: { q: 1 } })
   await assertReplays(flow(2, 2), h.folder)
-  await t.rejects(assertReplays(flow(2, 3), h.folder), { step: 'open', what: /another input/ })
+  await t.rejects(assertReplays(flow(2, 3), h.folder), { step: 'open', what: /a different input/ })
 })
 
-t.test('a call that a limit turned down does not run as a live tool', async (t) => {
+t.test('a call that a limit rejected does not run as a live tool', async (t) => {
   const flow = (run) => () =>
     agent('a', { prompt: 'go', tools: [echoTool({ run })], limits: { max_tool_calls: 0 } }).catch(() => 0)
   const folder = await record(
