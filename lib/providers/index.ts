@@ -1,4 +1,4 @@
-export { resolveScriptPath, mapScriptPath, providerOf, scriptOf, splitModelName } from './model-name.js'
+export { mapScriptPath, providerOf, resolveScriptPath, scriptOf, splitModelName } from './model-name.js'
 export {
   ModelError,
   type Content,

@@ -12,7 +12,7 @@ import {
   ownerElsewhere,
   readLazily,
   runFolder,
-  settingsAtHome,
+  localSettings,
   settingsHistory,
   type Handoff,
   type JournalRecord,
@@ -62,7 +62,7 @@ export function knownRunOf({ folder, records }: Pick<KnownRun, 'folder' | 'recor
   const id = path.basename(folder)
   const handoff = ownerElsewhere(records, folder)
   const remote = handoff?.target ? { target: handoff.target, handoff, runDir: runDirOf(id, handoff) } : undefined
-  const settings = remote ? settingsAtHome(header, records) : (settingsHistory(header, records).at(-1) ?? header)
+  const settings = remote ? localSettings(header, records) : (settingsHistory(header, records).at(-1) ?? header)
   return { id, folder, header, records, settings: followMove(settings, dirOf(folder)), remote }
 }
 

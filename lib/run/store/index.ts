@@ -20,7 +20,7 @@ export {
 export { loadRun, locatedSettings, locateRun, type LoadedRun } from './loaded-run.js'
 export { holderOf, Lock, type Holder } from './lock.js'
 export { LockedJournal } from './locked-journal.js'
-export { assertOwnedHere, handoffsOf, ownerElsewhere, settingsAtHome, type Handoff } from './ownership.js'
+export { assertOwnedHere, handoffsOf, localSettings, ownerElsewhere, type Handoff } from './ownership.js'
 export { isAlive } from './process-identity.js'
 export {
   checkRecords,

@@ -12,7 +12,7 @@ import {
   type Settings,
 } from '../state/index.js'
 import { DEFAULT_DIR, findRun, runFolder } from './layout.js'
-import { settingsAtHome } from './ownership.js'
+import { localSettings } from './ownership.js'
 import { headerIn, readLazily } from './read.js'
 import type { Status } from './run-store.js'
 import { newestFirst, statusOf } from './status.js'
@@ -41,7 +41,7 @@ export function locateRun(given: string | undefined, dir = DEFAULT_DIR): string 
 
 /** A run's settings, with the paths that have moved along with its folder. */
 export function locatedSettings({ header, records, folder, status, settings: latest }: LoadedRun): Settings {
-  const settings = status === 'remote' ? settingsAtHome(header, records) : latest
+  const settings = status === 'remote' ? localSettings(header, records) : latest
   const isInRuns = path.basename(path.dirname(folder)) === 'runs'
   return isInRuns ? followMove(settings, path.resolve(folder, '../..')) : settings
 }

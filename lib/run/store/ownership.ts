@@ -44,7 +44,7 @@ export function assertOwnedHere(records: readonly JournalRecord[], folder: strin
 }
 
 /** The latest settings of a run that is on another machine, with the paths that it had before it left. */
-export function settingsAtHome(header: RunEntry, records: readonly JournalRecord[]): Settings {
+export function localSettings(header: RunEntry, records: readonly JournalRecord[]): Settings {
   const left = records.findLastIndex((record) => record.type === 'handoff' && record.target !== null)
   const before = settingsHistory(header, left < 0 ? records : records.slice(0, left)).at(-1) ?? header
   const latest = settingsHistory(header, records).at(-1) ?? header
