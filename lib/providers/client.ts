@@ -121,16 +121,18 @@ async function collectEvents<Event>(
 
 /** Restores the declared names of calls, and assigns ids that the conversation has not used. */
 function fromWire(parts: Part[], messages: Message[], names: ToolNames): Part[] {
-  const earlier = messages.flatMap((message) => (message.role === 'assistant' ? message.parts : []))
-  const claimId = callIds(
-    'portable',
-    earlier.flatMap((part) => (part.type === 'call' ? [part.id] : [])),
-  )
+  const claimId = callIds('portable', callIdsIn(messages))
   return parts
     .filter((part) => part.type !== 'text' || part.text !== '')
     .map((part) =>
       part.type === 'call' ? { ...part, id: claimId(part, true), name: names.fromWire(part.name) } : part,
     )
+}
+
+function* callIdsIn(messages: Message[]): Generator<string> {
+  for (const message of messages) {
+    if (message.role === 'assistant') for (const part of message.parts) if (part.type === 'call') yield part.id
+  }
 }
 
 /** The error for a reply that did not end with a known stop reason. */

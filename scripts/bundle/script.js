@@ -31,7 +31,7 @@ export async function buildScript({ libraries, programs, external, ...options })
     platform: 'node',
     target: 'node20.19',
     mainFields: ['module', 'main'],
-    minifyWhitespace: true,
+    // It is not minified: Node prints the whole line of an uncaught error.
   })
   fs.writeFileSync(options.outfile, await renameDynamicImports(fs.readFileSync(options.outfile, 'utf8')))
   return metafile

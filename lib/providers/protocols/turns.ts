@@ -103,7 +103,8 @@ export function withErrorMark({ content, isError }: Result): Content[] {
 
 /** The text of some content, without its images. */
 export function textOf(content: Content[]): string {
-  return content.flatMap((piece) => (piece.type === 'text' ? [piece.text] : [])).join('\n\n')
+  const texts = content.filter((piece) => piece.type === 'text')
+  return texts.map(({ text }) => text).join('\n\n')
 }
 
 function sendable(parts: Part[], own: boolean): Part[] {

@@ -33,9 +33,12 @@ function encode(body: object, before: EncodedTexts | undefined, now: EncodedText
     texts.push(encoded)
     return placeholder
   })
-  return Buffer.concat(
-    skeleton
-      .split(`"${placeholder}"`)
-      .flatMap((piece, index) => [Buffer.from(piece), ...texts.slice(index, index + 1)]),
-  )
+  const gaps = skeleton.split(`"${placeholder}"`)
+  const json = Buffer.allocUnsafe(texts.reduce((sum, text) => sum + text.length, Buffer.byteLength(skeleton)))
+  let end = 0
+  for (const [index, gap] of gaps.entries()) {
+    end += json.write(gap, end)
+    end += texts[index]?.copy(json, end) ?? 0
+  }
+  return json.subarray(0, end)
 }

@@ -1,3 +1,4 @@
+import type { Json } from '../../formats/json.js'
 import { numberedId, type History, type PastStep } from '../state/index.js'
 import type { Encoded } from '../values/index.js'
 
@@ -27,7 +28,7 @@ export class StepIdAllocator {
   /** The slot for a call, unless all the free records have other inputs. Their own callers may be yet to come. */
   match(input: Encoded, mayChange = false): Slot | undefined {
     const past = this.pastAt(this.next)
-    if (!past || JSON.stringify(past.input) === JSON.stringify(input.json)) return this.take(this.next)
+    if (!past || isSameJson(past.input, input.json)) return this.take(this.next)
 
     const numbers = (this.byInput ??= this.index()).get(this.fingerprint(input)) ?? []
     const number = numbers.find((each) => this.isFree(each))
@@ -75,6 +76,10 @@ export class StepIdAllocator {
 export function isBinding(past: PastStep): boolean {
   if (past.result !== undefined || past.answer !== undefined || past.hasFinishedDescendant) return true
   return past.cutOff && (past.once || past.children.length > 0)
+}
+
+function isSameJson(a: Json, b: Json): boolean {
+  return a === b || JSON.stringify(a) === JSON.stringify(b)
 }
 
 function isFromEarlierAttempt(past: PastStep | undefined): boolean {

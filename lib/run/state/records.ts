@@ -205,5 +205,6 @@ export type JournalRecord = Recorded<Entry>
  */
 export function* stamp(entries: readonly (Entry & { at?: string })[], after: number): Generator<JournalRecord> {
   const at = new Date().toISOString()
-  for (const [index, entry] of entries.entries()) yield { ...{ seq: after + index + 1, type: entry.type, at }, ...entry }
+  for (const [index, entry] of entries.entries())
+    yield { ...{ seq: after + index + 1, type: entry.type, at }, ...entry }
 }
