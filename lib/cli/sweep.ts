@@ -1,8 +1,7 @@
 import { Refusal } from '../errors.js'
 import { command, runningFlags, splitPair, text } from './flags.js'
 import { inputFlags } from './input.js'
-import { dirtyFlag, hostingFlags } from './remote/handoff.js'
-import { hoursOf } from './remote/status-lines.js'
+import { dirtyFlag, hostingFlags, hoursOf } from './remote/index.js'
 
 const flags = {
   envelope: text('envelope', 'The file that caps each run (required)'),

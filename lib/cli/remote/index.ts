@@ -13,6 +13,10 @@ import { spawnCommand } from './spawn.js'
 import { statusCommand } from './status.js'
 import { terminateCommand } from './terminate.js'
 
+export { dirtyFlag, hostingFlags } from './handoff.js'
+export { remoteOptions } from './options.js'
+export { hoursOf } from './status-lines.js'
+
 export const remoteCommand = command({
   command: 'remote',
   describe: 'Hand runs to other machines over SSH',

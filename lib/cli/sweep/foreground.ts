@@ -15,7 +15,7 @@ import {
   type SweepOptions,
   type SweepRunState,
 } from '../../sweep/index.js'
-import { remoteOptions } from '../remote/options.js'
+import { remoteOptions } from '../remote/index.js'
 import { paint, printJson, Screen, type Line } from '../screen.js'
 import { changeLine, closingLines, codeWarnings, openingLines, resultOf, tally } from './lines.js'
 

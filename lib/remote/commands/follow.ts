@@ -1,7 +1,6 @@
 import { buffer } from 'node:stream/consumers'
 import { codeOf, messageOf } from '../../errors.js'
-import { damaged } from '../../journal.js'
-import { parseRecords } from '../../journal/parse.js'
+import { damaged, parseRecords } from '../../journal.js'
 import { checkRecords, type JournalRecord } from '../../run/index.js'
 import { delay } from '../../timers.js'
 import type { RemoteOptions } from '../options.js'
