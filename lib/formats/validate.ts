@@ -25,7 +25,7 @@ export function validate<Schema extends z.ZodType>(
 }
 
 function describe({ path, input, message }: z.core.$ZodIssue): string {
-  const name = path.length > 0 ? `"${z.core.toDotPath(path)}"` : 'the whole'
+  const name = path.length > 0 ? `"${z.core.toDotPath(path)}"` : 'the value'
   if (input === undefined) return `${name} is missing. Add it: ${message}.`
   const shown = typeof input === 'string' ? JSON.stringify(input) : inspect(input, { breakLength: Infinity })
   const quotedNumber = typeof input === 'string' && /^[\d.]+$/.test(input) ? ' Remove the quotes.' : ''

@@ -99,9 +99,9 @@ function forEachEdge(siblings: PastStep[], nameOf: Namer, visit: (from: string, 
   const byEnd = siblings.toSorted((a, b) => endOf(a) - endOf(b))
   const latestEnds = new Map<string, number>()
   let ended = 0
-  for (const step of siblings.toSorted((a, b) => a.knewUpTo - b.knewUpTo)) {
-    for (let next; (next = byEnd[ended]) && endOf(next) <= step.knewUpTo; ended++) {
-      for (const [name, end] of latestEnds) if (end <= next.knewUpTo) latestEnds.delete(name)
+  for (const step of siblings.toSorted((a, b) => a.calledAfter - b.calledAfter)) {
+    for (let next; (next = byEnd[ended]) && endOf(next) <= step.calledAfter; ended++) {
+      for (const [name, end] of latestEnds) if (end <= next.calledAfter) latestEnds.delete(name)
       latestEnds.set(nameOf(next), endOf(next))
     }
     const to = nameOf(step)

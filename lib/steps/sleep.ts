@@ -12,6 +12,7 @@ export function sleep(name: string, seconds: number): Promise<void> {
     kind: 'sleep',
     input: { seconds },
     durable: true,
+    // This comes before the `start` record, which therefore shows the wake time.
     admit: (step) => void step.annotate({ wakes_at: new Date(deadlineOf(step, seconds)).toJSON() }),
     async body(_input, _context, step) {
       await step.suspend({ wakesAt: deadlineOf(step, seconds) })

@@ -1,5 +1,5 @@
 import { setTimeout as wait } from 'node:timers/promises'
-import { onStop, agent, readJournal, step } from 'stepbook'
+import { agent, onStop, pollUntil, readJournal, step } from 'stepbook'
 import { repo } from 'stepbook/tools'
 import t from 'tap'
 import { backoffSeconds } from '#lib/run/engine/retries.js'
@@ -325,4 +325,9 @@ t.test('a call with its name left out says that the name comes first', async (t)
   for (const verb of verbs) {
     t.throws(() => stepbook[verb]({ prompt: 'Go' }), { code: 'bad_option', message: `${verb} takes a name first` })
   }
+})
+
+t.test('a verb that needs options says so when it has none', async (t) => {
+  const { error } = await harness(t).run(() => pollUntil('job'))
+  t.match(error, { code: 'bad_option', message: 'pollUntil job has no options' })
 })

@@ -92,6 +92,7 @@ export const scopeOptions = {
 
 /** Throws `bad_option` for an option that is unknown or wrong. A flow's types are not checked when it is run. */
 export function checkOptions(schema: z.ZodType, options: unknown, where: string): void {
+  if (options === undefined) throw new StepbookError('bad_option', `${where} has no options. Pass them as an object.`)
   try {
     validate(schema, options, { code: 'bad_option', placeOf: () => where })
   } catch (error) {

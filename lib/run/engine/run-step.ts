@@ -54,7 +54,8 @@ async function performStep<Input, Output>(caller: Frame, spec: StepSpec<Input, O
   if ('error' in input) return input
 
   // 1. Take an id. On a resume, that finds what the journal holds of this step.
-  const slot = caller.idsFor(spec.name).match(input, spec.childrenHoldInput) ?? (await unmatched(caller, spec, input))
+  const slot =
+    caller.idsFor(spec.name).match(input, spec.childrenHoldInput) ?? (await slotForUnmatched(caller, spec, input))
   const step = openStep(caller, spec, input, call, slot)
   const { scope } = step
   const { id, past } = slot
@@ -67,11 +68,11 @@ async function performStep<Input, Output>(caller: Frame, spec: StepSpec<Input, O
     return returnResult(step, resultIn(record), record.seq)
   }
 
-  // 3. Anything else is new work. It waits for the replay to end, unless it is a parent of steps that are to be replayed.
+  // 3. Anything else is new work. It waits for the replay to end, unless the replay needs it to run.
   const excess = past ? undefined : caller.inherited.budget.countStep(id)
   if (excess) return rejectExcess(step, excess)
   if (plugs.testHooks?.mayRun?.(hookedStep(step)) === false) return scope.halt()
-  if (isReplaying(step) && (!past?.children.length || (spec.once && past.cutOff))) await replay.drained()
+  if (isReplayInProgress(step) && !isNeededByReplay(step)) await replay.drained()
   if (!scope.inherited.inCleanUp) run.caps.checkTime()
   if (scope.cancelled) return scope.halt()
 
@@ -90,7 +91,7 @@ async function performStep<Input, Output>(caller: Frame, spec: StepSpec<Input, O
   const snapshot = plugs.snapshotAfter && (await plugs.snapshotAfter(id, spec.kind))
 
   // 5. Record the result, after all that is being replayed, and wait until it is on disk.
-  if (isReplaying(step)) await waitForReplay(step)
+  if (isReplayInProgress(step)) await waitForReplay(step)
   if (scope.isSuperseded) return scope.halt()
   scope.isOnceInFlight = false
   if ('error' in result) run.failures.noteRecorded(scope)
@@ -116,8 +117,11 @@ function checkedInput<Input, Output>(spec: StepSpec<Input, Output>, call: Call):
   }
 }
 
-/** The id for a call whose input no record has, once it is clear that the records' own callers are not coming. */
-async function unmatched(caller: Frame, { name }: { name: string }, input: Encoded): Promise<Slot> {
+/**
+ * For a call whose input matches no record. It waits until the replay stalls, in case other calls match those records.
+ * Then it takes the next id, or throws if that id has finished work for another input.
+ */
+async function slotForUnmatched(caller: Frame, { name }: { name: string }, input: Encoded): Promise<Slot> {
   await caller.run.replay.stalled()
   const slot = caller.idsFor(name).takeUnmatched()
   if (slot.past && isBinding(slot.past) && !slot.past.kept) throw new ReplayMismatch(caller.run.id, slot.past, input)
@@ -169,8 +173,13 @@ async function rejectExcess<Input, Output>({ run, scope }: Step<Input, Output>, 
   return { error: excess }
 }
 
-function isReplaying<Input, Output>({ run, scope }: Step<Input, Output>): boolean {
+function isReplayInProgress<Input, Output>({ run, scope }: Step<Input, Output>): boolean {
   return !run.replay.isDrained && !scope.inherited.inCleanUp
+}
+
+/** A parent must run for its recorded children to be called. But a once step that was cut off needs a decision first. */
+function isNeededByReplay<Input, Output>({ scope: { past }, spec }: Step<Input, Output>): boolean {
+  return past !== undefined && past.children.length > 0 && !(spec.once && past.cutOff)
 }
 
 async function waitForReplay<Input, Output>({ run, scope }: Step<Input, Output>): Promise<void> {

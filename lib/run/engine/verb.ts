@@ -1,5 +1,5 @@
 // All that a verb, such as `sleep`, `ask` or `agent`, knows of the engine: it passes a `StepSpec` to `runStep`, and its
-// body is handed a `StepHandle`.
+// body is handed a `StepHandle`. The body also gets the public `StepContext`, to pass on to the user's functions.
 import type { Budget, Reservation, SandboxSettings } from '../../envelope.js'
 import type { Delta, Models } from '../../providers/index.js'
 import type { Details, History, PastStep, Settings, Waiting } from '../state/index.js'
@@ -17,11 +17,14 @@ export interface StepSpec<Input, Output> extends StepOptions<Input, Output> {
   details?: Details
   /** Whether its `start` record must be on disk before its body runs. `once` and a reservation imply that. */
   durable?: boolean
-  /** Runs before each attempt, and may reserve for it. What the body does not settle is spent in full. */
+  /**
+   * Runs before each attempt's `start` record, so it may annotate that, and may reserve spend. What the body does not
+   * settle of a reservation is spent in full.
+   */
   admit?(step: StepHandle): Reservation | undefined | Promise<Reservation | undefined>
   /** The least time to wait before retrying after this error, or false for no retry. By default, 0. */
   retryAfter?(error: unknown): number | false
-  /** Whether its children's inputs cover its own, which may then change for as long as it is unfinished. */
+  /** Lets an unfinished step resume with another input, because each child checks its own. `mapSteps` does so. */
   childrenHoldInput?: boolean
   /** Called with the step's id, whether it runs or is replayed. */
   onId?(id: string): void
@@ -49,7 +52,10 @@ export interface StepHandle {
   warn(code: string, message: string): void
   /** Warns, unless this process has already warned with this code and subject. */
   warnOnce(code: string, message: string, subject?: string): void
-  /** The one way to wait. Returns an answer if one comes first, and nothing when the time is up. */
+  /**
+   * The one way to wait. Returns an answer if one comes first, and nothing when the time is up. It journals nothing, and
+   * may be called in a loop. A wait for a time rejects if the step is cancelled.
+   */
   suspend(until: Suspension): Promise<Answer | undefined>
   /** Stops the whole run with an error that the flow cannot catch. The run stays resumable. */
   refuse(error: unknown): Promise<never>

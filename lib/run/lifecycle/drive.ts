@@ -53,7 +53,7 @@ async function driveToEnd(run: Run, flow: () => unknown, { signal, crash, before
   whenAborted(own, listening.signal, (reason) => run.stop({ status: 'interrupted', reason: whyInterrupted(reason) }))
   whenAborted(crash, listening.signal, (error) => fail(run, error))
   run.caps.enforce()
-  void call(run, flow)
+  void callFlow(run, flow)
 
   const { ending: first, step: stoppedAt } = await run.stopped
   listening.abort()
@@ -70,7 +70,7 @@ async function driveToEnd(run: Run, flow: () => unknown, { signal, crash, before
   }
   if (ending.status === 'completed') {
     warnOfUnasked(run)
-    warnOfCutOff(run)
+    warnOfOnceInFlight(run)
     warnOfUnawaited(run)
   }
   beforeEnd?.()
@@ -93,7 +93,7 @@ export function resultOf(id: string, end: EndEntry, values: ValueStore): RunResu
   return { id, status, reason, ...thrown, spend }
 }
 
-async function call(run: Run, flow: () => unknown): Promise<void> {
+async function callFlow(run: Run, flow: () => unknown): Promise<void> {
   await run.replay.begin()
   if (run.ending) return
   try {
@@ -133,7 +133,7 @@ function warnOfUnawaited(run: Run): void {
 }
 
 /** A completed run is never resumed, so nobody will be asked about these. */
-function warnOfCutOff(run: Run): void {
+function warnOfOnceInFlight(run: Run): void {
   for (const { id, isOnceInFlight } of run.root.tree()) {
     if (!isOnceInFlight) continue
     run.warn(

@@ -13,7 +13,7 @@ export interface StoredRun {
   /** Only the records that the history does not stand in for: all but starts, and results of steps other than models'. */
   records: JournalRecord[]
   /** The steps whose model calls a crash cut off. */
-  cutOff: string[]
+  modelCallsInFlight: string[]
   values: ValueStore
   folder: string
 }
@@ -47,7 +47,7 @@ export async function openRun(
   const locked = await (isNew ? store.create(id) : store.open(id, take))
   try {
     const { values, folder } = locked
-    const opening = await prepare({ history, records, cutOff: history.closeSegment(), values, folder })
+    const opening = await prepare({ history, records, modelCallsInFlight: history.closeSegment(), values, folder })
     if ('status' in opening) {
       await locked.tidy()
       return opening

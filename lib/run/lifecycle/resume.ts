@@ -67,7 +67,7 @@ export async function resumeRun(
   const store = new FolderStore(options.dir)
   const id = options.id === undefined ? await newestUnfinished(store) : await store.find(options.id)
 
-  return openRun({ store, id }, options, host, async ({ history, records, cutOff, values, folder }) => {
+  return openRun({ store, id }, options, host, async ({ history, records, modelCallsInFlight, values, folder }) => {
     const header = headerIn(records, journalOf(folder))
     assertOwnedHere(records, folder)
     await assertSameStart(header, values, flow, options)
@@ -99,7 +99,7 @@ export async function resumeRun(
       earlierSettings,
       history,
       models,
-      entries: [{ ...entry, cut_off: cutOff.length > 0 ? cutOff : undefined }],
+      entries: [{ ...entry, cut_off: modelCallsInFlight.length > 0 ? modelCallsInFlight : undefined }],
       snapshots: await snapshotsOf(settings, header.id),
       ending: waiting.length > 0 ? { status: 'waiting', waiting, causes: fatal } : undefined,
       main: () => code.main(input),

@@ -198,7 +198,7 @@ export class History {
     }
     if (step.calledAt === 0 || step.optional) {
       step.calledAt = seq
-      step.knewUpTo = after ?? seq - 1
+      step.calledAfter = after ?? seq - 1
     }
     step.optional = false
     step.call = record

@@ -27,6 +27,7 @@ const KINDS = new Map<string, KindRules>([
   ['loop', { ...DEFAULTS, takesAnswer: true }],
   ['tool', { ...DEFAULTS, takesAnswer: true }],
   ['exec', DEFAULTS],
+  ['mcp', DEFAULTS],
   ['stop', DEFAULTS],
   ['sleep', { ...DEFAULTS, changesFiles: false }],
   ['ask', { ...DEFAULTS, changesFiles: false, takesAnswer: true, hasAnswerSchema: true }],

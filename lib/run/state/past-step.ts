@@ -17,8 +17,8 @@ export class PastStep {
   retriesUsed = 0
   once = false
   group = false
-  /** The results up to this `seq` are those that its call may have followed from. */
-  knewUpTo = 0
+  /** The `seq` of the latest result that the flow had received when it called this step. */
+  calledAfter = 0
   /** Whether its body may have had effects that no result accounts for. */
   cutOff = false
   /** When it first started, in milliseconds. */
@@ -65,7 +65,7 @@ export class PastStep {
   followedBy(): PastStep | undefined {
     const seq = this.result?.seq ?? Infinity
     return this.parent?.children.find(
-      (sibling) => sibling.knewUpTo >= seq && ((sibling.result && !sibling.failed) || sibling.hasFinishedDescendant),
+      (sibling) => sibling.calledAfter >= seq && ((sibling.result && !sibling.failed) || sibling.hasFinishedDescendant),
     )
   }
 
