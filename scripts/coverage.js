@@ -1,5 +1,5 @@
 // Reports which lines of lib/ ran, from what V8 wrote to a folder, and fails below the floor. The same source runs as
-// plain modules, in the bundle, in a box's copy of the bundle and in the browser, and no one tool adds those up.
+// plain modules, in the bundle, in a host's copy of the bundle and in the browser, and no one tool adds those up.
 import fs from 'node:fs'
 import path from 'node:path'
 import { eachMapping, TraceMap } from '@jridgewell/trace-mapping'

@@ -19,7 +19,7 @@ const MODES = {
     return cpuOf(() => runFlow(() => fanOut(count), { dir, envelope }))
   },
 
-  /** Each agent has a thread of its own, which a second agent goes on with after a resume. */
+  /** Each agent has a thread of its own, which a second agent continues with after a resume. */
   async threads(count) {
     const stopping = new AbortController()
     const onThread = (index) => ({ thread: String(index) })

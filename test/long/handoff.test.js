@@ -13,7 +13,7 @@ await t.test('a handoff', needs('git', 'ssh-keygen'), async (t) => {
   const box = await startBox(t)
   const plain = { box: box.target }
 
-  await t.test('takes the key of its model, and a fix that is made at home', async (t) => {
+  await t.test('takes the key of its model, and a fix that is made locally', async (t) => {
     const server = await modelServer(t, { protocol: 'anthropic', reply: [{ text: 'Hello.' }] })
     const body = `
       const said = await agent('greet', { prompt: 'Greet' })

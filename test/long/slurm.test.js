@@ -23,7 +23,7 @@ await t.test('on a cluster', needsCluster(), async (t) => {
   /** Only for a state that the job stays in. Each look starts processes, so they are spaced out. */
   const reaches = (job, state) => until(async () => (await fieldOf(job, 'State')) === state || sleep(200))
 
-  /** A run that notes each step and each try of its command outside its workspace. The command waits for `go`. */
+  /** A run that notes each step and each attempt of its command outside its workspace. The command waits for `go`. */
   function training(t, slurm = {}, more = {}) {
     const outside = scratch(t, { notes: '' })
     const script = `echo "train $(hostname)" >> "$0/notes"; until [ -e "$0/go" ]; do sleep 0.1; done`
@@ -114,7 +114,7 @@ await t.test('on a cluster', needsCluster(), async (t) => {
     t.match(p.notes(), { length: 4, 0: 'prepare' })
   })
 
-  await t.test('a run whose node dies goes on once its lock has gone stale', async (t) => {
+  await t.test('a run whose node dies continues once its lock has gone stale', async (t) => {
     const p = training(t)
     const { id: job } = (await p.handOff('lost')).json.job
     await p.tries(1)
@@ -179,7 +179,7 @@ await t.test('on a cluster', needsCluster(), async (t) => {
     t.match(await p.untilThere('e', ({ status }) => status === 'completed'), { output: 7 })
   })
 
-  await t.test('a job that the cluster would turn down is refused while the run is still here', async (t) => {
+  await t.test('a job that the cluster would reject is refused while the run is still here', async (t) => {
     const p = training(t, { partition: 'nowhere' })
     const args = ['remote', 'handoff', '--envelope', 'envelope.json', '--target', 'box', '--id', 'f']
     t.match(await p.cli(args), { code: 2, stderr: /invalid partition specified: nowhere/ })

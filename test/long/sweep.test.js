@@ -95,7 +95,7 @@ await t.test('on a cluster', needsCluster(), async (t) => {
     t.notMatch(ended.stderr, 'Submitted')
   })
 
-  await t.test('an array that is cancelled in the queue comes home, and can be finished here', async (t) => {
+  await t.test('an array that is cancelled in the queue is fetched, and can be finished here', async (t) => {
     const p = await sweepOf(t, 2, '')
     const { output, done } = p.start(SWEEP.with(-1, 'held'))
     const [, array] = await until(() => /job array (\d+)[^]*\nqueued .*JobHeldUser/.exec(output.stderr))

@@ -45,7 +45,7 @@ function typeLines() {
       // A field whose key is a symbol is not for users.
       .filter(({ name }) => !name.startsWith('__@'))
       .map(({ name, flags }) => name + (flags & ts.SymbolFlags.Optional ? '?' : ''))
-  /** What a function takes and gives, whether or not those types have a name that is exported. */
+  /** What a function takes and returns, whether or not those types have a name that is exported. */
   const callLines = (type) =>
     type
       .getCallSignatures()

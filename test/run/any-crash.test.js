@@ -9,7 +9,7 @@ import { harness, writeFiles } from '../support/run.js'
 const numRuns = Number(process.env.PROPERTY_RUNS ?? 20)
 const seed = Number(process.env.PROPERTY_SEED ?? 1)
 
-/** Runs a plan, then resumes it from every prefix of its journal. Gives how many resumes that was. */
+/** Runs a plan, then resumes it from every prefix of its journal. Returns how many resumes that was. */
 async function survivesEveryCut(t, plan, labelled) {
   const first = harness(t)
   const expected = await first.run(flowOf(plan, { ran: [], labelled }))

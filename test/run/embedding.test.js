@@ -48,7 +48,7 @@ t.test('an input with many faults is refused with the first of them and a count'
   await t.rejects(harness(t).run(flow, { input: Array(500).fill('x') }), { message: /\[19\]: .*\nand 480 more$/ })
 })
 
-t.test('an option that is misspelt or of the wrong type is refused, not passed over', async (t) => {
+t.test('an option that is misspelt or of the wrong type is refused, not ignored', async (t) => {
   const h = harness(t)
   const refused = (result, message) => t.rejects(result, { name: 'Refusal', code: 'bad_option', message })
   const flow = () => t.fail('ran')

@@ -50,7 +50,7 @@ t.test('a flow that failed in its own code resumes after the fix without redoing
   t.same(w.ran, ['a'])
 })
 
-t.test('after a finally has run a step, the failed one waits for leave to retry', async (t) => {
+t.test('after a finally has run a step, the failed one waits for permission to retry', async (t) => {
   const [h, w] = [harness(t), world()]
   const flow = () => w.bad('train').finally(() => w.good('destroy'))
   await h.run(flow)

@@ -26,7 +26,7 @@ t.test('after a machine is lost, a retry in one branch says nothing of the once 
   t.same(done.sort(), ['a1', 'a2', 'b2', 'last'])
 })
 
-t.test('what the envelope hides in a workspace stays hidden when the run goes on in another', async (t) => {
+t.test('what the envelope hides in a workspace stays hidden when the run continues in another', async (t) => {
   const files = { 'labels.txt': 'LABELS', 'open.txt': 'OPEN' }
   const reading = (path) => ({ name: 'repo.read', input: { path } })
   const turns = [{ calls: Object.keys(files).map(reading) }, { text: 'Done.' }]

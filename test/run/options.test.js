@@ -8,7 +8,7 @@ import { harness, untilAborted } from '../support/run.js'
 t.jobs = 8
 const quickly = (count) => ({ retries: { count, delaySeconds: 0.001 } })
 
-t.test('each failed try is journaled, whatever was thrown, under one key', async (t) => {
+t.test('each failed attempt is journaled, whatever was thrown, under one key', async (t) => {
   const h = harness(t)
   const keys = new Set()
   const thrown = [new TypeError('one'), 'two']
@@ -21,7 +21,7 @@ t.test('each failed try is journaled, whatever was thrown, under one key', async
   t.equal(keys.size, 1)
 })
 
-t.test('tries are counted across a crash, and a reopened step gets its retries anew', async (t) => {
+t.test('attempts are counted across a crash, and a reopened step gets its retries anew', async (t) => {
   const h = harness(t)
   const tries = []
   const flow = () =>
@@ -65,16 +65,19 @@ t.test('a retry keeps the children that succeeded and reopens those that failed,
   t.same(await h.warnings(), [])
 })
 
-t.test('a retry waits for the children of the failed try, and does not repeat a once child that failed', async (t) => {
-  const ran = []
-  const body = () =>
-    Promise.all([
-      step('slow', () => (ran.push('slow'), wait(50))),
-      step('send', () => (ran.push('send'), Promise.reject(new Error('no'))), { once: true }),
-    ])
-  t.equal((await harness(t).run(() => step('outer', body, quickly(2)))).status, 'failed')
-  t.same(ran, ['slow', 'send'])
-})
+t.test(
+  'a retry waits for the children of the failed attempt, and does not repeat a once child that failed',
+  async (t) => {
+    const ran = []
+    const body = () =>
+      Promise.all([
+        step('slow', () => (ran.push('slow'), wait(50))),
+        step('send', () => (ran.push('send'), Promise.reject(new Error('no'))), { once: true }),
+      ])
+    t.equal((await harness(t).run(() => step('outer', body, quickly(2)))).status, 'failed')
+    t.same(ran, ['slow', 'send'])
+  },
+)
 
 t.test('a timeout signals the step and its children, and fails a body that ignores it', async (t) => {
   const h = harness(t)

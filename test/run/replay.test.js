@@ -160,7 +160,7 @@ t.test('a started parent with a finished child may not change its input either',
   await t.rejects(h.resume(flow(2)), { code: 'changed_step', message: /step outer / })
 })
 
-t.test('a failed step may be given a mended input, and keeps its id', async (t) => {
+t.test('a failed step may be given a fixed input, and keeps its id', async (t) => {
   const h = harness(t)
   const flow = (input) => () => step('parse', input, (text) => JSON.parse(text))
   await h.run(flow('{'))
@@ -207,7 +207,7 @@ t.test('paths in the workspace are the same input after a move', async (t) => {
   t.equal((await h.resume(flow(notAgain), { workspace: scratch(t) })).output, 'ok')
 })
 
-t.test('a completed run gives its result and runs nothing', async (t) => {
+t.test('a completed run returns its result and runs nothing', async (t) => {
   const h = harness(t)
   const first = await h.run(() => ({ at: new Date(5) }))
   const before = fs.readFileSync(h.journal, 'utf8')

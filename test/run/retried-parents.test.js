@@ -28,7 +28,7 @@ t.test("model calls that a parent's failure cut off stay charged, across its ret
   t.ok(h.server.tally.rounds <= 4)
 })
 
-t.test("an agent's limits count the calls of its parent's earlier tries", async (t) => {
+t.test("an agent's limits count the calls of its parent's earlier attempts", async (t) => {
   const h = await served(t, () => ({ hang: true }))
   const flow = retried(
     3,
@@ -64,14 +64,14 @@ t.test('a once step that a retry asks for with another input stops the run inste
   t.same(charged, [1])
 })
 
-t.test('a finally that ran in an earlier try still makes a resume wait', async (t) => {
+t.test('a finally that ran in an earlier attempt still makes a resume wait', async (t) => {
   const h = harness(t)
   const flow = retried(1, () => step('use', () => fail()).finally(() => step('destroy', () => 1)))
   await h.run(flow)
   t.match(await h.resume(flow), { waiting: [{ id: 'outer/use', message: /outer\/destroy/ }] })
 })
 
-t.test('a try that timed out has a moment to end before the next begins', async (t) => {
+t.test('a attempt that timed out has a moment to end before the next begins', async (t) => {
   const events = []
   const body = async (_, { attempt }) => (
     events.push(`+${attempt}`),

@@ -5,7 +5,7 @@ import { harness } from './run.js'
 export const PROTOCOLS = ['anthropic', 'responses', 'chat']
 export const QUICK_RETRIES = { count: 3, delaySeconds: 0.001 }
 
-/** A tool that gives its text back, and keeps each text in `ran`. */
+/** A tool that returns its text, and keeps each text in `ran`. */
 export function echoTool(changes = {}, ran = []) {
   const run = ({ text }) => ran.push(text) && text
   return tool({ name: 'test.echo', description: 'Echoes.', input: z.object({ text: z.string() }), run, ...changes })

@@ -22,7 +22,7 @@ export function cleanEnv(extra = {}) {
 }
 
 /**
- * Starts the real command, or the installed one at `bin`, with `nodeOptions` as NODE_OPTIONS. `done` gives
+ * Starts the real command, or the installed one at `bin`, with `nodeOptions` as NODE_OPTIONS. `done` returns
  * `{ code, signal, stdout, stderr, json }`.
  */
 export function launch(args, { cwd, env, wrapper = [], nodeOptions, bin } = {}) {

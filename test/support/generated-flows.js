@@ -72,7 +72,7 @@ export function flowOf(plan, { ran, labelled, reversed = false }) {
   return () => run(plan, '0')
 }
 
-/** The place of the body that a step record is the result of. A failed parent has its child's message, so gives none. */
+/** The place of the body that a step record is the result of. A failed parent has its child's message, so returns none. */
 export function placeOf({ output, error, caused_by }) {
   return caused_by ? undefined : (error?.message ?? output.place ?? output)
 }

@@ -4,7 +4,7 @@ import readline from 'node:readline'
 
 const object = { type: 'object' }
 
-/** The reply to a request. `echo` is what its one working tool gives. */
+/** The reply to a request. `echo` is what its one working tool returns. */
 export function replyTo({ id, method, params }, { description = 'Echo.', echo }) {
   const unusable = { name: 'odd', inputSchema: { ...object, properties: { a: { $ref: 'other.json' } } } }
   const results = {

@@ -120,7 +120,7 @@ export async function modelServer(
   return { url, model: `${vendor}:${id}`, env: key ? { [keyVariable]: key } : {}, requests, rejections, lookUps, tally }
 }
 
-/** Starts a server on a free loopback port, closes it when the test ends, and gives its origin. */
+/** Starts a server on a free loopback port, closes it when the test ends, and returns its origin. */
 export async function listen(t, server) {
   await once(server.listen(0, '127.0.0.1'), 'listening')
   t.teardown(() => {

@@ -25,7 +25,7 @@ export function project(t, files = {}) {
     read: (file) => fs.readFileSync(path.join(cwd, file), 'utf8'),
     has: (file) => fs.existsSync(path.join(cwd, file)),
 
-    /** Starts the command, and gives it back once the journal has a new record that passes the test. */
+    /** Starts the command, and returns it once the journal has a new record that passes the test. */
     async startUntil(args, test, options) {
       const { length } = await records()
       const started = start(args, options)

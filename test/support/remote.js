@@ -61,7 +61,7 @@ export function laptop(t, files, targets, env = {}) {
     const handoff = (await records(id)).findLast(({ type, target }) => type === 'handoff' && target)
     return { ...handoff, folder: path.join(handoff.dir, 'runs', id) }
   }
-  /** Waits until the journal on the box has a record, since the handoff, that passes the test. */
+  /** Waits until the journal on the host has a record, since the handoff, that passes the test. */
   const untilThere = async (id, test) => {
     const { folder, seq } = await away(id)
     return until(async () => (await readJournal(folder)).slice(seq).find(test))

@@ -32,7 +32,7 @@ export async function rentedProject(t, envelope = {}) {
     remote: (args) => start(args).done,
     open: () => fs.writeFileSync(gate, ''),
     handoffs: async () => (await records()).filter(({ type }) => type === 'handoff'),
-    /** Starts a command, and gives it back once the run waits at the gate. */
+    /** Starts a command, and returns it once the run waits at the gate. */
     async running(args) {
       const client = start(args)
       await until(() => fs.existsSync(arrived) || client.child.exitCode)

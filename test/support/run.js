@@ -51,7 +51,7 @@ export function harness(t, { files = {}, envelope = {}, turns } = {}) {
   }
 }
 
-/** Resolves once the check gives something. The test's own timeout bounds it. */
+/** Resolves once the check returns something. The test's own timeout bounds it. */
 export async function until(check) {
   for (let pause = 10; ; pause = Math.min(pause * 1.1, 100)) {
     const found = await check()

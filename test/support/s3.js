@@ -13,7 +13,7 @@ const KEYS = { accessKeyId: 'stepbook-test-key', secretAccessKey: 'stepbook-test
 const PORTS = ['s3', 'master', 'volume', 'filer'].flatMap((server) => [`${server}.port`, `${server}.port.grpc`])
 
 /**
- * Starts SeaweedFS on loopback with one bucket, until the test ends. Gives the `url` of a mirror, the `env`
+ * Starts SeaweedFS on loopback with one bucket, until the test ends. Returns the `url` of a mirror, the `env`
  * that reaches it, its `port` and its `pid`. It holds writes back for its first 15 seconds or so, while it warms up, so
  * start it early and share it in a file.
  */
@@ -93,8 +93,8 @@ export async function startS3(t) {
 }
 
 /**
- * Stands between a client and the store. `handle(request, forward)` gives the answer, as `{ status, headers, body }`,
- * or nothing to cut the connection. Gives the `url` and `env` that lead through it, and the `requests` so far.
+ * Stands between a client and the store. `handle(request, forward)` returns the answer, as `{ status, headers, body }`,
+ * or nothing to cut the connection. Returns the `url` and `env` that lead through it, and the `requests` so far.
  */
 export async function relayTo(t, s3, handle = (request, forward) => forward()) {
   const requests = []

@@ -11,14 +11,14 @@ export function newHome(t, files = {}) {
   return home
 }
 
-/** Runs a command over a link, and gives `{ code, stdout, stderr }`. */
+/** Runs a command over a link, and returns `{ code, stdout, stderr }`. */
 export async function runOver(link, argv) {
   const { stdin, stdout, done } = await link.exec(argv)
   stdin.end()
   return { stdout: await text(stdout), ...(await done) }
 }
 
-/** Logs in, and gives the HOME there, which tells the test servers apart. */
+/** Logs in, and returns the HOME there, which tells the test servers apart. */
 export async function homeOn(target, options) {
   const link = await connect({ name: 'box', ...target }, options)
   try {

@@ -12,7 +12,7 @@ const SSHD = ['/usr/sbin', ...process.env.PATH.split(':')].map((dir) => path.joi
 const PATH = `${path.dirname(process.execPath)}:/usr/local/bin:/usr/bin:/bin`
 const COVERAGE = process.env.NODE_V8_COVERAGE && { NODE_V8_COVERAGE: process.env.NODE_V8_COVERAGE }
 
-/** Makes a key pair in this file and its `.pub`, and gives the public key as `TYPE BASE64`. */
+/** Makes a key pair in this file and its `.pub`, and returns the public key as `TYPE BASE64`. */
 export function makeKey(file, { type = 'ed25519', passphrase = '' } = {}) {
   const size = type === 'rsa' ? ['-b', '2048'] : []
   fs.mkdirSync(path.dirname(file), { recursive: true })

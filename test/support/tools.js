@@ -4,7 +4,7 @@ import { agent } from 'stepbook'
 import { harness, scratch } from './run.js'
 
 /**
- * A harness whose model makes these calls, each `[tool, input]`, one in a turn. `play` runs it and gives each call's
+ * A harness whose model makes these calls, each `[tool, input]`, one in a turn. `play` runs it and returns each call's
  * output, or `CODE: message` for its error.
  */
 export function toolRun(t, calls, { files, envelope, agentOptions } = {}) {

@@ -16,7 +16,7 @@ await t.test('a handoff', needs('git', 'ssh-keygen'), async (t) => {
   const targets = { box: { ...box.target, root: path.join(box.root, ODD) } }
   const plain = { box: box.target }
 
-  await t.test('runs to its end there, and comes home with its artifacts and commits', async (t) => {
+  await t.test('runs to its end there, and is fetched with its artifacts and commits', async (t) => {
     const body = `
       await stepbook.exec('work', ['sh', '-c', 'mkdir out; cp ready out/model.bin; echo 2 > n; git commit -qam two; echo 3 > n'])
       return step('look', () => [input.text, process.env.MY_TOKEN.length, 'OTHER_TOKEN' in process.env, process.cwd()])`
@@ -116,7 +116,7 @@ await t.test('a handoff', needs('git', 'ssh-keygen'), async (t) => {
     t.match(fork.json, ['Done.', 500_000])
   })
 
-  await t.test('is answered there, and goes on at home with the files that it left', async (t) => {
+  await t.test('is answered there, and continues locally with the files that it left', async (t) => {
     const body = `
       await step('write', () => { fs.writeFileSync('made', 'there'); fs.writeFileSync('x.ckpt', 'weights') })
       await stepbook.exec('branch', ['git', 'checkout', '-b', 'feature'])

@@ -77,7 +77,7 @@ t.test('logging in', needs('sshd', 'ssh-agent'), async (t) => {
     for (const name of ['locked', 'public-half']) t.equal(await homeOn({ ...target, key: at(name) }), server.home)
   })
 
-  t.test('goes on past an agent that is gone', async (t) => {
+  t.test('continues past an agent that is gone', async (t) => {
     newHome(t, { '.ssh/config': `IdentityFile ${at('locked')}\nIdentityFile ${key}` })
     process.env.SSH_AUTH_SOCK = at('no-agent')
     t.equal(await homeOn(target), server.home)

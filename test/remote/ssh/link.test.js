@@ -35,7 +35,7 @@ t.test('a link', needs('sshd'), async (t) => {
     return link
   }
 
-  t.test('gives the output, the errors and the status of a command', async (t) => {
+  t.test('returns the output, the errors and the status of a command', async (t) => {
     const link = await open(t)
     const script = 'pwd; echo "$GREETING"; echo wrong >&2; exit 3'
     t.same(await runOver(link, ['sh', '-c', script]), { stdout: `${home}\nit's here\n`, stderr: 'wrong\n', code: 3 })

@@ -19,13 +19,15 @@ export default async function () {
   return hillClimb('tune', { goal: 'Predict y.', contract, score: { data, metric: metrics.accuracy }, experiments: 3, minGain: 0, repairs: 0 })
 }`
 
-await t.test('losing the box', needs('git', 'ssh-keygen', 'weed'), async (t) => {
+await t.test('losing the host', needs('git', 'ssh-keygen', 'weed'), async (t) => {
   const warming = startS3(t)
   const other = await startBox(t)
 
-  await t.test('with no mirror, a run goes on from its last fetch, and waits before its first once step', async (t) => {
-    const [box, at] = [await startBox(t), scratch(t)]
-    const body = `
+  await t.test(
+    'with no mirror, a run continues from its last fetch, and waits before its first once step',
+    async (t) => {
+      const [box, at] = [await startBox(t), scratch(t)]
+      const body = `
       const mark = (name) => () => { for (const file of ['trail', input.at + '/effects']) fs.appendFileSync(file, name + ' ') }
       await step('a', mark('a'))
       await step('pause', () => gate(input.at + '/open'))
@@ -34,36 +36,37 @@ await t.test('losing the box', needs('git', 'ssh-keygen', 'weed'), async (t) => 
       await step('hang', () => gate(input.at + '/end'))
       await step('mail', mark('mail'), { once: true })
       return fs.readFileSync('trail', 'utf8')`
-    const p = laptop(t, { 'flow.ts': flowOf(body, GATE) }, { box: box.target, other: other.target })
-    await p.handOff('r', ['--set', `at=${at}`])
-    await p.untilThere('r', ({ id }) => id === 'pause')
-    t.match(await p.cli(['remote', 'resume', 'r', '--target', 'other']), { code: 2, stderr: /still running on box/ })
-    fs.writeFileSync(path.join(at, 'open'), '')
-    await p.untilThere('r', ({ id }) => id === 'hang')
-    await box.wipe()
-    fs.writeFileSync(path.join(at, 'end'), '')
+      const p = laptop(t, { 'flow.ts': flowOf(body, GATE) }, { box: box.target, other: other.target })
+      await p.handOff('r', ['--set', `at=${at}`])
+      await p.untilThere('r', ({ id }) => id === 'pause')
+      t.match(await p.cli(['remote', 'resume', 'r', '--target', 'other']), { code: 2, stderr: /still running on box/ })
+      fs.writeFileSync(path.join(at, 'open'), '')
+      await p.untilThere('r', ({ id }) => id === 'hang')
+      await box.wipe()
+      fs.writeFileSync(path.join(at, 'end'), '')
 
-    t.match(await p.cli(['remote', 'resume', 'r', '--target', 'other']), { code: 2, stderr: /--override REASON/ })
-    const forEnvelope = ['--target', 'other', '--envelope', 'envelope.json', '--override', 'more budget']
-    t.match(await p.cli(['remote', 'resume', 'r', ...forEnvelope]), { code: 2, stderr: /remote fetch r --override/ })
-    const { stderr } = await p.must(['remote', 'resume', 'r', '--target', 'other', '--override', 'it burned'])
-    t.match(stderr, /from its last copy here.*Steps and spend since then may happen again/)
-    t.match(await p.ended('r'), { status: 'waiting', waiting: [{ id: 'pay', message: /machine that was lost/ }] })
-    t.match(
-      (await p.records('r')).filter(({ override }) => override),
-      [{ target: null, override: 'it burned' }],
-    )
+      t.match(await p.cli(['remote', 'resume', 'r', '--target', 'other']), { code: 2, stderr: /--override REASON/ })
+      const forEnvelope = ['--target', 'other', '--envelope', 'envelope.json', '--override', 'more budget']
+      t.match(await p.cli(['remote', 'resume', 'r', ...forEnvelope]), { code: 2, stderr: /remote fetch r --override/ })
+      const { stderr } = await p.must(['remote', 'resume', 'r', '--target', 'other', '--override', 'it burned'])
+      t.match(stderr, /from its last copy here.*Steps and spend since then may happen again/)
+      t.match(await p.ended('r'), { status: 'waiting', waiting: [{ id: 'pay', message: /machine that was lost/ }] })
+      t.match(
+        (await p.records('r')).filter(({ override }) => override),
+        [{ target: null, override: 'it burned' }],
+      )
 
-    await p.must(['remote', 'resume', 'r', '--answer', 'pay=null'])
-    await p.untilThere('r', ({ type, step }) => type === 'end' && step === 'mail')
-    await p.must(['remote', 'resume', 'r', '--retry', 'mail'])
-    t.equal((await p.untilThere('r', ({ status }) => status === 'completed')).output, 'a b mail ')
-    t.equal(fs.readFileSync(path.join(at, 'effects'), 'utf8'), 'a b pay b mail ')
-  })
+      await p.must(['remote', 'resume', 'r', '--answer', 'pay=null'])
+      await p.untilThere('r', ({ type, step }) => type === 'end' && step === 'mail')
+      await p.must(['remote', 'resume', 'r', '--retry', 'mail'])
+      t.equal((await p.untilThere('r', ({ status }) => status === 'completed')).output, 'a b mail ')
+      t.equal(fs.readFileSync(path.join(at, 'effects'), 'utf8'), 'a b pay b mail ')
+    },
+  )
 
   const s3 = await warming
 
-  /** Waits until the mirror has all that the box's journal has now. */
+  /** Waits until the mirror has all that the host's journal has now. */
   async function untilMirrored(p, id) {
     const { size } = fs.statSync(path.join((await p.away(id)).folder, 'journal.ndjson'))
     const store = await openMirror((await p.records(id))[0], mirrorAccess(s3.url, s3.env))

@@ -22,7 +22,7 @@ await t.test('out there', needs('git', 'ssh-keygen', 'setsid'), async (t) => {
     return { ...p, at, open, status, input: ['--set', `at=${at}`] }
   }
 
-  await t.test('a run outlives a cut link, and its log goes on with no gap or repeat', async (t) => {
+  await t.test('a run outlives a cut link, and its log continues with no gap or repeat', async (t) => {
     const proxy = await cuttableProxy(t, box.target.port)
     const body = `for (const name of ['a', 'b', 'c']) await step(name, () => gate(input.at + '/' + name))`
     const p = begin(t, body, { box: { ...box.target, port: proxy.port } })
@@ -69,7 +69,7 @@ await t.test('out there', needs('git', 'ssh-keygen', 'setsid'), async (t) => {
     await until(() => box.processes(box.stays('busy')[0]).length === 0)
   })
 
-  await t.test('kill ends all that a run started, leaves the box up, and the run resumes', async (t) => {
+  await t.test('kill ends all that a run started, leaves the host up, and the run resumes', async (t) => {
     const body = `await step('first', () => 1); if (!fs.existsSync(input.at + '/pids')) await ${STUBBORN}; return 'done'`
     const p = begin(t, body)
     await p.handOff('killed', p.input)
