@@ -61,7 +61,7 @@ function megabytes(bytes: number): string {
 
 /** Callbacks for a journal's events. */
 interface JournalListener<Entry> {
-  onCommit(records: (Entry & Stamped)[]): void
+  onCommit?: (records: (Entry & Stamped)[]) => void
   /** Another program wrote to the file, and what it wrote has been undone. */
   onRestore(): void
 }
@@ -134,7 +134,7 @@ export class Journal<Entry extends { type: string }> {
     } catch (error) {
       throw this.explain(error)
     }
-    this.listener.onCommit(records)
+    this.listener.onCommit?.(records)
   }
 
   /** A takeover by another process shows up as a failed link, so the lock is checked first. */

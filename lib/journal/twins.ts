@@ -43,6 +43,8 @@ export class Twins {
   /** Whether the hidden twin has a whole commit that the file does not. */
   private isAhead = false
   private restores = 0
+  /** The temporary name of the link that a commit renames. */
+  private readonly link: string
 
   private constructor(
     private readonly file: string,
@@ -50,7 +52,9 @@ export class Twins {
     private hidden: Twin,
     private shown: Twin,
     private readonly onRestore: () => void,
-  ) {}
+  ) {
+    this.link = linkOf(path.dirname(file), owner.token)
+  }
 
   /**
    * Creates two empty twins, or returns undefined if the file system has no hard links. `onRestore` is called when
@@ -111,10 +115,6 @@ export class Twins {
     } finally {
       for (const { fd } of [this.hidden, this.shown]) fs.closeSync(fd)
     }
-  }
-
-  private get link(): string {
-    return linkOf(path.dirname(this.file), this.owner.token)
   }
 
   private swap(): void {

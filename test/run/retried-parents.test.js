@@ -71,7 +71,7 @@ t.test('a finally that ran in an earlier attempt still makes a resume wait', asy
   t.match(await h.resume(flow), { waiting: [{ id: 'outer/use', message: /outer\/destroy/ }] })
 })
 
-t.test('a attempt that timed out has a moment to end before the next begins', async (t) => {
+t.test('an attempt that timed out has a moment to end before the next begins', async (t) => {
   const events = []
   const body = async (_, { attempt }) => (
     events.push(`+${attempt}`),

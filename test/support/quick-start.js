@@ -24,7 +24,7 @@ export function quickStart(folder) {
     platform: 'node',
     mainFields: ['module', 'main'],
     // The flow uses none of what these are loaded for.
-    external: ['undici', 'simple-git', '@pydantic/genai-prices'],
+    external: ['undici', 'simple-git', '@pydantic/genai-prices', '*/load.js'],
     define: { 'import.meta.url': JSON.stringify(pathToFileURL(path.join(CHECKOUT, 'dist/bundle/index.js')).href) },
   })
   const env = cleanEnv()

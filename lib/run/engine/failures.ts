@@ -1,4 +1,7 @@
-import { unwrap } from '../values/index.js'
+// What becomes of a step's failure: which error it led to, and whether any code awaited it.
+import { messageOf } from '../../errors.js'
+import type { History, PastStep } from '../state/index.js'
+import { unwrap, type ValueStore } from '../values/index.js'
 import type { Scope } from './scope.js'
 
 /** Tracks which steps each error came from, so that a resume can retry just those that the fatal error passed through. */
@@ -58,5 +61,85 @@ export class Failures {
   private set(error: unknown, steps: string[]): void {
     if (error instanceof Object) this.ofObjects.set(error, steps)
     else this.ofPrimitives.set(error, steps)
+  }
+}
+
+/** One call of a step, as its caller has treated it. */
+export interface Call {
+  /** The step's id. Until it has one, the id that the first step of its name would have. */
+  id: string
+  isAwaited: boolean
+}
+
+const CALL = Symbol('call')
+
+// `await`, `then`, `catch` and `Promise.all` all read a promise's constructor. A subclass would see them too, but
+// would make every `await` of a step take more turns than that of a plain promise.
+const WATCHED: object = Object.create(Promise.prototype, {
+  constructor: {
+    get(this: { [CALL]?: Call }) {
+      if (this[CALL]) this[CALL].isAwaited = true
+      return Promise
+    },
+  },
+}) as object
+
+/** Sets `isAwaited` as soon as any code takes an interest in how the promise ends. */
+export function watchForAwait(promise: Promise<unknown>, call: Call): void {
+  Object.setPrototypeOf(Object.assign(promise, { [CALL]: call }), WATCHED)
+}
+
+/** Finds the failures that no code looked at. A flow may handle one late, so the verdict waits until it has returned. */
+export class Unawaited {
+  /** By step. A failure of an earlier process has no message here, since that is in the journal. */
+  private readonly failures = new Map<string, { call: Call; message?: string }>()
+  /** By caller: its calls that had not been awaited when they failed. */
+  private readonly failedCalls = new WeakMap<Scope, Set<Call>>()
+
+  constructor(
+    private readonly history: History,
+    private readonly values: ValueStore,
+  ) {}
+
+  /** Notes that a call which was made in this scope has failed. */
+  add(caller: Scope, call: Call, message?: string): void {
+    this.failures.set(call.id, { call, message })
+    if (!call.isAwaited) this.failedCalls.set(caller, (this.failedCalls.get(caller) ?? new Set<Call>()).add(call))
+  }
+
+  /** Notes a call of a step that the journal knows. The flow may return before a recorded failure has had its turn. */
+  recall(caller: Scope, call: Call, past: PastStep): void {
+    if (past.failed) this.add(caller, call)
+    else this.failures.delete(call.id)
+  }
+
+  /**
+   * The ids for the `unawaited` field of a step's record: the failures whose calls a resume will not make again. Those
+   * are the ones inside its last attempt, and its own if its parent has already returned.
+   */
+  toRecord(step: Scope, attempt: Scope | undefined, ownFailure: Call | undefined): string[] | undefined {
+    const calls = [...((attempt && this.failedCalls.get(attempt)) ?? [])]
+    if (ownFailure && step.parent?.isFinished) calls.push(ownFailure)
+    const ids = calls.filter(({ isAwaited }) => !isAwaited).map(({ id }) => id)
+    return ids.length > 0 ? ids : undefined
+  }
+
+  /** Each step that failed and was never awaited, in this process or an earlier one, with its error's message. */
+  all(): Map<string, string> {
+    const { history, failures } = this
+    const messages = new Map<string, string>()
+    for (const { result } of history.root.descendants()) {
+      if (!Array.isArray(result?.unawaited)) continue
+      for (const id of result.unawaited.map(String)) if (!failures.has(id)) messages.set(id, this.recordedMessage(id))
+    }
+    for (const [id, { call, message }] of failures) {
+      if (!call.isAwaited) messages.set(id, message ?? this.recordedMessage(id))
+    }
+    return messages
+  }
+
+  private recordedMessage(id: string): string {
+    const error = this.history.get(id)?.result?.error
+    return error === undefined ? '' : messageOf(this.values.recorded(error))
   }
 }

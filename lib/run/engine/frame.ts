@@ -12,6 +12,8 @@ const storage = new AsyncLocalStorage<Frame>()
 
 /** Where a flow's code runs: the flow function itself, or one attempt of a step. A step finds its parent by this. */
 export class Frame implements StepHandle {
+  readonly id: string
+  readonly inherited: InheritedContext
   /** Fields for the records of this attempt. */
   details?: Details
   private allocators?: Map<string, StepIdAllocator>
@@ -21,7 +23,10 @@ export class Frame implements StepHandle {
     readonly scope: Scope,
     /** Added to the ids of the steps that are called in here, if they are auxiliary steps. */
     private readonly mark = '',
-  ) {}
+  ) {
+    this.id = scope.id
+    this.inherited = scope.inherited
+  }
 
   /** Runs code with this as the current frame. */
   call<Result>(code: () => Result): Result {
@@ -38,14 +43,6 @@ export class Frame implements StepHandle {
       this.allocators.set(name, allocator)
     }
     return allocator
-  }
-
-  get id(): string {
-    return this.scope.id
-  }
-
-  get inherited(): InheritedContext {
-    return this.scope.inherited
   }
 
   get past(): PastStep | undefined {

@@ -16,6 +16,8 @@ interface StopHandler {
 const stopHandlers = new WeakMap<Scope, StopHandler[]>()
 
 const DEFAULT_SECONDS = 1
+/** How long a busy machine gets to record a handler's timeout. If the journal has failed, that never happens. */
+const RECORDING_SECONDS = 1
 const argumentsSchema = z.object({ fn: callback })
 const optionsSchema = z.strictObject({ timeoutSeconds: seconds.optional() })
 
@@ -52,7 +54,7 @@ export async function runStopHandlers(run: Run): Promise<void> {
   for (const [index, { scope, handler }] of handlers.entries()) {
     const left = Math.max(Math.round(handler.timeoutSeconds * 1000 - (performance.now() - began)), 50) / 1000
     const done = runHandler(run, scope, { ...handler, timeoutSeconds: left })
-    running.push(endsWithin(left + 0.1, done))
+    running.push(endsWithin(left + RECORDING_SECONDS, done))
     await endsWithin(left / (handlers.length - index), done)
   }
   await Promise.all(running)

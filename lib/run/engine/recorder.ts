@@ -3,14 +3,13 @@ import { never } from '../../timers.js'
 import type { Entry, History, JournalRecord, WarnEntry } from '../state/index.js'
 import type { JournalWriter, LockedRun } from '../store/index.js'
 import type { Encoded } from '../values/index.js'
+import type { Stopwatch } from './caps.js'
 import type { Scope } from './scope.js'
 import { StartBuffer } from './start-buffer.js'
 
 interface RecorderListener {
   isReplaying(): boolean
-  /** Returns any record that must come just before the next. */
-  beforeWrite(): Entry | undefined
-  onRecord(record: JournalRecord): void
+  onRecord: ((record: JournalRecord) => void) | undefined
   /** A write has failed. Nothing more will be written, and nothing that waits for a write continues. */
   onFault(error: unknown): void
 }
@@ -37,6 +36,7 @@ export class Recorder {
     private readonly history: History,
     /** Records that wait for the journal to be opened. */
     private readonly held: Entry[],
+    private readonly stopwatch: Stopwatch,
     private readonly listener: RecorderListener,
   ) {
     this.latestResult = history.latestResult
@@ -54,9 +54,10 @@ export class Recorder {
   /** Opens the journal, and resolves once the records that were held back are on disk. */
   open(): Promise<void> {
     if (this.journal || !this.isWritable) return this.durable()
+    const { onRecord } = this.listener
     try {
       this.journal = this.locked.openJournal({
-        onCommit: (records) => records.forEach((record) => this.listener.onRecord(record)),
+        onCommit: onRecord && ((records) => records.forEach((record) => onRecord(record))),
         onWarning: (warning) => this.warn(warning),
       })
     } catch (error) {
@@ -69,8 +70,8 @@ export class Recorder {
   write(entry: Entry): JournalRecord | undefined {
     if (!this.journal) void this.open()
     if (!this.journal || !this.isWritable) return undefined
-    const earlier = entry.type === 'run' || entry.type === 'resume' ? undefined : this.listener.beforeWrite()
-    if (earlier && entry.type !== earlier.type) this.journal.append(earlier)
+    const clock = entry.type === 'run' || entry.type === 'resume' ? undefined : this.stopwatch.beforeRecord()
+    if (clock && entry.type !== 'clock') this.journal.append(clock)
     const record = this.journal.append(entry)
     const commit = this.journal.committed()
     if (commit !== this.commit) {

@@ -7,6 +7,7 @@ import { isBinding, ReplayMismatch, type Slot } from '../replay/index.js'
 import { baseId, type Recorded, type StepEntry } from '../state/index.js'
 import { encode, encodeThrown, rebuildThrown, type Encoded } from '../values/index.js'
 import { Attempts } from './attempts.js'
+import { watchForAwait, type Call } from './failures.js'
 import { currentFrame, type Frame } from './frame.js'
 import { OnceStep } from './once.js'
 import { retryCount, runWithRetries } from './retries.js'
@@ -14,7 +15,6 @@ import { Scope } from './scope.js'
 import { queueStart, recordResult, type Result, type Step } from './step-records.js'
 import { trackCall } from './stranded.js'
 import { hookedStep } from './test-hooks.js'
-import { watchForAwait, type Call } from './unawaited.js'
 import type { InheritedContext, StepSpec } from './verb.js'
 
 /** What the caller gets: copies that have been through the journal. */
@@ -26,14 +26,15 @@ type Outcome = { output: unknown } | { error: unknown }
  */
 export function runStep<Input, Output>(
   spec: StepSpec<Input, Output>,
-  present: (output: Output) => Output = (output) => output,
+  present?: (output: Output) => Output,
 ): Promise<Output> {
   const caller = currentFrame()
   const call: Call = { id: baseId(caller.id, spec.name), isAwaited: false }
   const promise = performStep(caller, spec, call).then(
     (outcome) => {
       if ('error' in outcome) throw outcome.error
-      return present(outcome.output as Output)
+      const output = outcome.output as Output
+      return present ? present(output) : output
     },
     // This is the runner's own trouble, such as a damaged file, and not for the flow to catch.
     (fault: unknown) => caller.refuse(fault),

@@ -7,14 +7,12 @@ import { Replay } from '../replay/index.js'
 import { auxiliaryMark, ROOT, type Entry, type History, type RunEntry, type Settings } from '../state/index.js'
 import type { LockedRun } from '../store/index.js'
 import { fingerprinter, type ValueStore } from '../values/index.js'
-import { Caps } from './caps.js'
+import { Caps, Stopwatch } from './caps.js'
 import { WALL_CLOCK, type Clock } from './clock.js'
-import { Failures } from './failures.js'
+import { Failures, Unawaited } from './failures.js'
 import type { Ending, Listeners, Prompter, RunHandle, RunProgress, TestHooks } from './host.js'
 import { Recorder } from './recorder.js'
 import { Scope } from './scope.js'
-import { Stopwatch } from './stopwatch.js'
-import { Unawaited } from './unawaited.js'
 import type { StreamedText } from './verb.js'
 
 const IDLE_CHECK_MS = 20
@@ -95,10 +93,11 @@ export class Run implements RunHandle {
     // A replay writes nothing, so that a resume which is refused leaves the journal as it was.
     const stopwatch = new Stopwatch((entry) => this.recorder.hasWritten && this.recorder.write(entry))
     this.caps = new Caps(envelope, this.root, stopwatch, seconds, (breach) => this.stop({ status: 'aborted', breach }))
-    this.recorder = new Recorder(locked, history, entries, {
+    this.recorder = new Recorder(locked, history, entries, stopwatch, {
       isReplaying: () => !this.replay.isDrained,
-      beforeWrite: () => stopwatch.beforeRecord(),
-      onRecord: (record) => this.notify('onRecord', () => plugs.listeners.onRecord?.(structuredClone(record))),
+      onRecord:
+        plugs.listeners.onRecord &&
+        ((record) => this.notify('onRecord', () => plugs.listeners.onRecord?.(structuredClone(record)))),
       onFault: (error) => this.refuse(error),
     })
     this.replay = new Replay(history, {

@@ -2,9 +2,9 @@
 import type { Spend } from '../../envelope.js'
 import type { Details, StepEntry } from '../state/index.js'
 import { encodeThrown, type Encoded } from '../values/index.js'
+import type { Call } from './failures.js'
 import type { Run } from './run.js'
 import type { Scope } from './scope.js'
-import type { Call } from './unawaited.js'
 import type { StepSpec } from './verb.js'
 
 /** A step that has been called, and has its id. */

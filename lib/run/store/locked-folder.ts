@@ -6,6 +6,7 @@ import {
   applyRecovery,
   writeDurably,
   type Recovered,
+  type Stamped,
 } from '../../journal.js'
 import { stamp, type Entry, type JournalRecord, type WarnEntry } from '../state/index.js'
 import type { ValueStore } from '../values/index.js'
@@ -64,7 +65,7 @@ export class LockedFolder implements LockedRun {
 
   openJournal(listener: JournalListener): JournalWriter {
     const journal = new Journal<Entry>(this.file, this.lock, this.recovered, {
-      onCommit: (records) => listener.onCommit(records as JournalRecord[]),
+      onCommit: listener.onCommit as ((records: (Entry & Stamped)[]) => void) | undefined,
       onRestore: () => listener.onWarning(warning('overwritten')),
     })
     if (journal.rewrites) listener.onWarning(warning('rewrites'))

@@ -58,6 +58,6 @@ export interface JournalWriter {
 }
 
 export interface JournalListener {
-  onCommit(records: JournalRecord[]): void
+  onCommit?: (records: JournalRecord[]) => void
   onWarning(warning: WarnEntry): void
 }

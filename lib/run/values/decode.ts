@@ -1,6 +1,6 @@
 import { inspect } from 'node:util'
 import { Refusal } from '../../errors.js'
-import { isObject, type Json, type JsonObject } from '../../formats/json.js'
+import type { Json, JsonObject } from '../../formats/json.js'
 import { clip } from '../../formats/phrases.js'
 import { setOwn, TAG } from './encode.js'
 
@@ -9,8 +9,8 @@ type LoadLarge = (hash: string) => Json
 
 /** The value that `encode` was given, as a fresh copy. */
 export function decode(json: Json, load: LoadLarge): unknown {
+  if (typeof json !== 'object' || json === null) return json
   if (Array.isArray(json)) return json.map((item) => decode(item, load))
-  if (!isObject(json)) return json
   if (TAG in json) return decodeTag(json, load)
   const copy: Record<string, unknown> = {}
   for (const key in json) setOwn(copy, key, decode(json[key] ?? null, load))
