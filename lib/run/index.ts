@@ -50,6 +50,7 @@ export {
 export {
   applySets,
   assertFlowIs,
+  BUNDLE_URL,
   DIGEST_VARIABLE,
   flowDigest,
   loadFlow,
@@ -94,7 +95,6 @@ export {
   DEFAULT_DIR,
   dirOf,
   findRun,
-  FolderStore,
   handoffsOf,
   hasJournal,
   headerIn,
@@ -124,6 +124,7 @@ export {
   runningFolderOf,
   runsFolder,
   statusOf,
+  storeFor,
   storesIn,
   valuesIn,
   worktreeOf,

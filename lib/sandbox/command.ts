@@ -89,6 +89,6 @@ async function metered(
 function missingProgram({ id }: StepHandle, program: string, { wrapper }: Launch): StepbookError {
   const advice = /\s/.test(program)
     ? 'Give the program and each argument as an item of its own, or use ["sh", "-c", "…"].'
-    : `Install it, or mend its name${wrapper.length > 0 ? ', or list its folder under "read" in the sandbox' : ''}.`
+    : `Install it, or correct its name${wrapper.length > 0 ? ', or list its folder under "read" in the sandbox' : ''}.`
   return new StepbookError('no_such_program', `step ${id}: the program "${program}" was not found. ${advice}`)
 }

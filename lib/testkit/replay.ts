@@ -2,7 +2,7 @@ import fs from 'node:fs'
 import type { Envelope } from '../envelope.js'
 import {
   existingWorkspace,
-  FolderStore,
+  storeFor,
   loadFlow,
   loadRun,
   locatedSettings,
@@ -48,24 +48,19 @@ export async function replay(original: LoadedRun, flow: Flow | undefined, option
   // Whatever the runner writes goes to a new run in this folder, so that the original stays as it is.
   return inTemporaryFolder(async (dir) => {
     try {
-      const result = await openRun(
-        { store: new FolderStore(dir), id: 'replay', isNew: true },
-        {},
-        host,
-        ({ values }) => {
-          values.copyFrom(valuesIn(original.folder))
-          const main = (): unknown => code.main(original.read(header.input))
-          return {
-            header,
-            settings,
-            earlierSettings: settingsHistory(header, records),
-            history,
-            models,
-            entries: [],
-            main,
-          }
-        },
-      )
+      const result = await openRun({ store: storeFor({ dir }), id: 'replay', isNew: true }, {}, host, ({ values }) => {
+        values.copyFrom(valuesIn(original.folder))
+        const main = (): unknown => code.main(original.read(header.input))
+        return {
+          header,
+          settings,
+          earlierSettings: settingsHistory(header, records),
+          history,
+          models,
+          entries: [],
+          main,
+        }
+      })
       verifier.checkEnding(result)
       return verifier.run.replay.served
     } catch (error) {

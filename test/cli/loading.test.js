@@ -105,3 +105,8 @@ t.test('import.meta names the real file', async (t) => {
   const { json, cwd } = await run(t, 'export default () => [import.meta.url, import.meta.dirname]')
   t.same(json, [pathToFileURL(path.join(cwd, 'flow.ts')).href, cwd])
 })
+
+t.test('a failed assert quotes its expression', async (t) => {
+  const { stderr } = await run(t, `import assert from 'node:assert'\nexport default () => {\n  assert(1 + 1 === 3)\n}`)
+  t.match(stderr, /falsy value:\s+assert\(1 \+ 1 === 3\)/)
+})

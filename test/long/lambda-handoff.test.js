@@ -27,7 +27,7 @@ t.test('a machine that vanishes under its run is reported, with the way to conti
   const client = await me.running(RENT)
   await until(() => client.output.stderr.includes('Run a is on'))
   await me.cloud.destroy(me.cloud.instances[0])
-  t.match(await client.done, { code: 1, stderr: /ended before run a could be brought home.*remote fetch a --override/ })
+  t.match(await client.done, { code: 1, stderr: /ended before run a could be fetched.*remote fetch a --override/ })
   t.match((await me.remote(['status', 'a', '--json'])).json, { status: 'lost', reason: /was rented, and has ended/ })
   const { target, spend } = (await me.remote(['fetch', 'a', '--override', 'preempted'])).json
   t.same([target, spend.usd < 0.5], [null, true])
@@ -48,7 +48,7 @@ t.test(
     fs.renameSync(here, elsewhere)
     t.match(await me.remote(['terminate', 'first']), {
       code: 1,
-      stderr: /run a could not be brought home[^]*--discard/,
+      stderr: /run a could not be fetched[^]*--discard/,
     })
     t.equal(cloud.count('terminate'), 0, 'a project that was moved still has a run there')
     fs.renameSync(elsewhere, here)

@@ -89,6 +89,6 @@ t.test(
     me.skip(2 * HOUR)
     await until(() => !me.watchdog())
     t.same(cloud.billing(), [])
-    t.match(fs.readFileSync(path.join(me.folder(), 'watchdog.log'), 'utf8'), /run a could not be brought home/)
+    t.match(fs.readFileSync(path.join(me.folder(), 'watchdog.log'), 'utf8'), /run a could not be fetched/)
   },
 )

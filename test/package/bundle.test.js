@@ -113,3 +113,19 @@ t.test('a cache that can be neither read nor written is done without', async (t)
   fs.mkdirSync(cache)
   t.match(await run(), { wroteCache: false })
 })
+
+t.test("a model's file tools cannot write the cache, even when Stepbook is installed in its workspace", async (t) => {
+  const { root, cache } = install(t)
+  fs.symlinkSync(path.join(CHECKOUT, 'node_modules'), path.join(root, 'node_modules'))
+  const write = { name: 'repo.write', input: { path: 'dist/bundle/script.cache', content: 'planted' } }
+  const cwd = scratch(t, {
+    'envelope.json': { ...ROOMY, allowed_tools: ['repo.write'] },
+    'script.json': [{ calls: [write] }, { text: 'done' }],
+    'flow.ts': `import { agent } from 'stepbook'\nimport { repo } from 'stepbook/tools'
+      export default () => agent('a', { prompt: 'Go.', tools: [repo.write] })`,
+  })
+  const args = ['flow.ts', '--envelope', 'envelope.json', '--model', 'scripted:script.json', '--workspace', root]
+  const { code, stderr } = await cli(args, { cwd, bin: path.join(root, 'bin/run.js'), wrapper: NODE })
+  t.match({ code, stderr }, { code: 0, stderr: /script\.cache governs this run/ })
+  t.not(fs.existsSync(cache) && fs.readFileSync(cache, 'utf8'), 'planted')
+})

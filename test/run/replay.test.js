@@ -215,6 +215,15 @@ t.test('a completed run returns its result and runs nothing', async (t) => {
   t.equal(fs.readFileSync(h.journal, 'utf8'), before)
 })
 
+t.test('resuming a completed run does not touch its journal, even to drop a torn line', async (t) => {
+  const h = harness(t)
+  await h.run(() => 1)
+  fs.appendFileSync(h.journal, '{"seq":')
+  const before = fs.readFileSync(h.journal, 'utf8')
+  t.equal((await h.resume(notAgain)).output, 1)
+  t.equal(fs.readFileSync(h.journal, 'utf8'), before)
+})
+
 t.test('many runs share a process without sharing steps or keys', async (t) => {
   const dir = scratch(t)
   const flow = async (input) => step('a', input, async (n, { key }) => ({ n: await wait(n % 7, n), key }))

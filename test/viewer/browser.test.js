@@ -215,7 +215,7 @@ t.test('in Chromium', needs('chromium', 'git'), async (t) => {
     t.equal((await viewer.step('both', 'lookup')).output.value, 'prices')
   })
 
-  await t.test("a sweep's runs are listed together, and a run that is away says how to bring it home", async (t) => {
+  await t.test("a sweep's runs are listed together, and a run that is away says how to fetch it", async (t) => {
     const [header] = await readJournal(path.join(p.runs, 'other'))
     const handoff = { seq: 2, type: 'handoff', at: header.at, target: 'gpu', transfer: 'a1', dir: '/elsewhere' }
     const journal = [{ ...header, id: 'away', sweep: 'rates' }, handoff].map((record) => `${JSON.stringify(record)}\n`)

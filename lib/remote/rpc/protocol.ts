@@ -71,7 +71,7 @@ const SCHEMAS = {
     request: z.object({ ...address, atHand: z.array(fileEntrySchema), known: z.array(commitSchema) }),
     reply: z.object({ files: z.array(fileEntrySchema), standing: remoteStateSchema }),
   },
-  /** Returns up ownership of the run, if its journal still has this many records. */
+  /** Gives up ownership of the run, if its journal still has this many records. */
   release: { request: z.object({ ...address, records: z.int(), transfer: z.string() }), reply: nothing },
   kill: { request: z.object({ ...address, reason: z.string() }), reply: remoteStateSchema },
   /** The runs that the host owns. `claimed` lists the run directories that the caller's journals point to. */

@@ -15,7 +15,7 @@ import {
   type Settings,
 } from '../state/index.js'
 import {
-  FolderStore,
+  storeFor,
   locatedSettings,
   newRunId,
   valuesIn,
@@ -45,7 +45,7 @@ export async function forkRun(
   host: HostOptions = {},
 ): Promise<RunResult> {
   const { id = newRunId() } = options
-  const store = new FolderStore(options.dir)
+  const store = storeFor(options)
   const dir = store.location
   await store.assertFree(id)
   const from = findStep(options.from, [...original.history.root.descendants()], `a step of run ${original.header.id}`)

@@ -14,7 +14,7 @@ import {
   type Settings,
   type WarnEntry,
 } from '../state/index.js'
-import { FolderStore, newRunId } from '../store/index.js'
+import { storeFor, newRunId } from '../store/index.js'
 import { encode, type Encoded, type ValueStore } from '../values/index.js'
 import { prepareModels } from './models.js'
 import type { HostOptions, RunOptions } from './options.js'
@@ -51,7 +51,7 @@ export async function planFlow(
 ): Promise<Omit<RunPlan, 'input' | 'warnings'>> {
   const loaded = await loadEnvelope(options.envelope)
   const { id = newRunId() } = options
-  const store = new FolderStore(options.dir)
+  const store = storeFor(options)
   const settings: Settings = {
     flow: nameOf((flow ??= defaultFlow(loaded))),
     workspace: existingWorkspace(options.workspace ?? '.'),

@@ -18,7 +18,7 @@ import {
   type RunEntry,
   type Settings,
 } from '../state/index.js'
-import { assertOwnedHere, FolderStore, headerIn, journalOf, type RunStore } from '../store/index.js'
+import { assertOwnedHere, storeFor, headerIn, journalOf, type RunStore } from '../store/index.js'
 import { fingerprinter, type ValueStore } from '../values/index.js'
 import { resultOf, type RunResult } from './drive.js'
 import { prepareModels } from './models.js'
@@ -54,7 +54,7 @@ export async function resumeFlow<Output>(
   checkResumeOptions(options)
   if (!options.id) throw new Refusal('no_such_run', 'resumeFlow needs the id of a run.')
   // A program's id may come from a request, and `order-1` must not answer for `order-12`.
-  await new FolderStore(options.dir).find(options.id, { exact: true })
+  await storeFor(options).find(options.id, { exact: true })
   return (await resumeRun(flow, options)) as RunResult<Output>
 }
 
@@ -64,7 +64,7 @@ export async function resumeRun(
   options: Partial<ResumeOptions>,
   host: HostOptions = {},
 ): Promise<RunResult> {
-  const store = new FolderStore(options.dir)
+  const store = storeFor(options)
   const id = options.id === undefined ? await newestUnfinished(store) : await store.find(options.id)
 
   return openRun({ store, id }, options, host, async ({ history, records, modelCallsInFlight, values, folder }) => {

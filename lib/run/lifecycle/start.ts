@@ -1,5 +1,5 @@
 import type { Flow } from '../loader/index.js'
-import { FolderStore } from '../store/index.js'
+import { storeFor } from '../store/index.js'
 import type { RunResult } from './drive.js'
 import { openRun, snapshotsOf } from './open-run.js'
 import { optionsCheck, type HostOptions, type RunOptions } from './options.js'
@@ -28,7 +28,7 @@ export async function startRun(
   const plan = await planRun(flow, options, host)
   const { id, settings, models, code, input, warnings } = plan
   const snapshots = await snapshotsOf(settings, id)
-  const store = new FolderStore(settings.dir)
+  const store = storeFor(settings)
 
   return openRun({ store, id, isNew: true }, options, host, ({ history, values }) => {
     const header = headerOf(plan, values)

@@ -1,10 +1,8 @@
 // Module hooks that let a flow live in any folder. They are synchronous, so they suit both of Node's hook interfaces.
-import { IS_BUNDLE, isUserCode } from './own-code.js'
+import { bundleEntryOf, isUserCode } from './own-code.js'
 import type { InMemory } from './self-contained.js'
 import { moduleSource } from './source.js'
 import { spellingOf } from './spellings.js'
-
-const OWN_CONDITIONS = IS_BUNDLE ? ['stepbook-bundle'] : []
 
 /** The query by which `importFlow` asks for a flow to be evaluated anew. */
 const CACHE_KEY = /\?stepbook-cache-key=\w+$/
@@ -17,7 +15,6 @@ interface Loaded {
 
 interface Importer {
   parentURL?: string
-  conditions: string[]
 }
 
 type Resolution = { url: string } | Promise<{ url: string }>
@@ -45,11 +42,7 @@ export function resolve(specifier: string, context: Importer, next: NextResolve)
 function find(specifier: string, context: Importer, next: NextResolve): Resolution {
   // A second copy would have an AsyncLocalStorage of its own, and so would not find the run.
   if (/^stepbook(\/|$)/.test(specifier)) {
-    return next(specifier, {
-      ...context,
-      parentURL: import.meta.url,
-      conditions: [...OWN_CONDITIONS, ...context.conditions],
-    })
+    return next(bundleEntryOf(specifier) ?? specifier, { ...context, parentURL: import.meta.url })
   }
 
   const { parentURL } = context

@@ -1,17 +1,18 @@
 // A flow that could never call the module hooks can do without them. It is imported from memory, under its file's name.
 import fs from 'node:fs'
 import { pathToFileURL } from 'node:url'
+import { bundleEntryOf } from './own-code.js'
 import { moduleSource } from './source.js'
 
-const OWN = /^stepbook(?:\/(tools|testkit|research|remote))?$/
-/** Those of Node's modules that are in common use and cannot load code into this process. */
-const INERT = /^node:(assert|buffer|child_process|crypto|events|fs|http|os|path|stream|timers|url|util)(\/\w+)?$/
+/** Those of Node's modules that are in common use and cannot load code. Not `assert`, which reads its caller's file. */
+const INERT = /^node:(buffer|child_process|crypto|events|fs|http|os|path|stream|timers|url|util)(\/\w+)?$/
 
 const FILLER = String.raw`(?:[\s;]|(?://|^#!).*[\r\n]|/\*(?:[^*]|\*(?!/))*\*/)*`
 /** An import that ends its line, and follows only filler and other imports. So it is not inside a string. */
 const LEADING_IMPORT = new RegExp(String.raw`(${FILLER}import[\w\s$,*{}]*)(['"])([\w:/]+)\2(?=;?[ \t]*[\r\n])`, 'gy')
 /** All else that could load a module or ask where this one is. A match in a string or a comment only costs time. */
-const NEEDS_HOOKS = /\b(import|eval|getBuiltinModule|sourceMappingURL)\b|\bfrom\s*['"/]|Function\b|\.constructor\b/
+const NEEDS_HOOKS =
+  /\b(import|eval|getBuiltinModule|getCallSites|sourceMappingURL)\b|\bfrom\s*['"/]|Function\b|\.constructor\b/
 
 /** A flow's file, and the `data:` URL that stands for it. */
 export interface InMemory {
@@ -44,9 +45,7 @@ export async function importFromMemory({ dataUrl }: InMemory): Promise<unknown> 
 }
 
 function urlOf(name: string): string | undefined {
-  const own = OWN.exec(name)
-  if (own) return new URL(`${own[1] ?? 'index'}.js`, import.meta.url).href
-  return INERT.test(name) ? name : undefined
+  return bundleEntryOf(name) ?? (INERT.test(name) ? name : undefined)
 }
 
 function nameOf(url: string): string {

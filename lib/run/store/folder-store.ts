@@ -17,6 +17,11 @@ import { readLazily } from './read.js'
 import type { LockedRun, RunStore, Status } from './run-store.js'
 import { newestFirst, statusOf } from './status.js'
 
+/** The store that a run's options name. */
+export function storeFor({ dir }: { dir?: string }): RunStore {
+  return new FolderStore(dir)
+}
+
 /** Keeps each run in a folder of its own, under `runs` in a folder such as `.stepbook`. */
 export class FolderStore implements RunStore {
   readonly location: string

@@ -1,4 +1,4 @@
-export { FolderStore } from './folder-store.js'
+export { storeFor } from './folder-store.js'
 export {
   createRunFolder,
   DEFAULT_DIR,

@@ -73,16 +73,21 @@ export class LockedFolder implements LockedRun {
   }
 
   async appendAll(entries: readonly (Entry & { at?: string })[]): Promise<void> {
-    await this.tidy()
+    await this.repair()
     this.replace(this.contentWith(stamp(entries, this.recovered.end.records)))
   }
 
   async tidy(): Promise<void> {
+    if (this.recovered.leftovers.length > 0) await this.repair()
+  }
+
+  /** Makes the journal hold exactly the records that were read, as it must before any are added. */
+  async repair(): Promise<void> {
     await applyRecovery(this.file, this.lock, this.recovered)
     this.recovered = { source: this.file, end: this.recovered.end, leftovers: [] }
   }
 
-  /** A tidy journal as it would be with these records after it. */
+  /** A repaired journal as it would be with these records after it. */
   *contentWith(added: Iterable<JournalRecord>): Generator<Buffer> {
     yield* chunksOf(this.file, this.bytes)
     yield* serializeRecords(added)

@@ -21,7 +21,7 @@ export class LockedJournal {
     // A lost lock shows at the next write.
     locked.keepAlive(() => undefined)
     try {
-      await locked.tidy()
+      await locked.repair()
       return await work(new LockedJournal(locked, records))
     } finally {
       locked.release()

@@ -11,6 +11,7 @@ import {
   type RunEntry,
   type Settings,
 } from '../state/index.js'
+import { dirOf } from './layout.js'
 
 export type Handoff = Recorded<HandoffEntry>
 
@@ -25,7 +26,7 @@ export function ownerElsewhere(records: readonly JournalRecord[], folder: string
   const handoffs = handoffsOf(records)
   const last = handoffs.at(-1)
   if (!last) return undefined
-  const leadsHere = ({ target, dir }: Handoff): boolean => target !== null && dir === path.resolve(folder, '../..')
+  const leadsHere = ({ target, dir }: Handoff): boolean => target !== null && dir === dirOf(folder)
   const isHere = last.target === null ? !handoffs.some(leadsHere) : leadsHere(last)
   return isHere ? undefined : last
 }
@@ -37,8 +38,8 @@ export function assertOwnedHere(records: readonly JournalRecord[], folder: strin
   const id = path.basename(folder)
   const message =
     owner.target === null
-      ? `run ${id} has left this machine. Finish bringing it home with "remote fetch ${id}".`
-      : `run ${id} belongs to ${owner.target}. Continue it there with "remote resume ${id}", or bring it home with ` +
+      ? `run ${id} has left this machine. Finish fetching it with "remote fetch ${id}".`
+      : `run ${id} belongs to ${owner.target}. Continue it there with "remote resume ${id}", or fetch it with ` +
         `"remote fetch ${id}" once it has stopped.`
   throw new Refusal('remote_run', message)
 }

@@ -38,7 +38,7 @@ export interface LockedRun {
   openJournal(listener: JournalListener): JournalWriter
   /** Adds records to a run that is not being run, all or none. An entry may bring its own time. */
   appendAll(entries: readonly (Entry & { at?: string })[]): Promise<void>
-  /** Clears away whatever a crashed owner left. Writing does that too. */
+  /** Clears away what a crashed owner left, and otherwise changes nothing. Writing does that too. */
   tidy(): Promise<void>
   /** Keeps the lock for as long as this process lives, and calls back if it is lost all the same. */
   keepAlive(onLost: (error: Error) => void): void

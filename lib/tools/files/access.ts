@@ -1,10 +1,13 @@
 import path from 'node:path'
+import { fileURLToPath } from 'node:url'
 import { StepbookError } from '../../errors.js'
 import { isWithin, realPath } from '../../paths.js'
+import { BUNDLE_URL } from '../../run/index.js'
 import { grantAt, isGitName, isHidden, isSecretName, type Bounds } from '../../sandbox/index.js'
 
 export type Access = 'read' | 'write'
 
+const BUNDLE = path.resolve(fileURLToPath(BUNDLE_URL))
 const OUTSIDE = 'is outside the workspace'
 
 /** Why a model may not read or write this absolute path, or undefined if it may. Symbolic links are not followed. */
@@ -15,7 +18,8 @@ export function accessDenialFor(use: Access, file: string, bounds: Bounds): stri
   if (names.some(isSecretName)) return 'may hold secrets, and is closed to you'
   if (names.some(isGitName)) return "is git's own, and is closed to you"
   if (use === 'read') return undefined
-  if (file === bounds.envelope || file === bounds.flow) return 'governs this run, and cannot be changed'
+  if (file === bounds.envelope || file === bounds.flow || isWithin(BUNDLE, file))
+    return 'governs this run, and cannot be changed'
   return grantAt(bounds, file) === 'write' ? undefined : 'is read-only'
 }
 
