@@ -162,7 +162,7 @@ await t.test('out there', needs('git', 'ssh-keygen', 'setsid'), async (t) => {
     const journal = path.join(folder, 'journal.ndjson')
     const honest = fs.readFileSync(journal, 'utf8')
     fs.writeFileSync(journal, honest.replace('"max_rounds":', '"max_rounds":9'))
-    t.match(await p.cli(['remote', 'fetch', 'planted']), { code: 1, stderr: /does not go on from the one here/ })
+    t.match(await p.cli(['remote', 'fetch', 'planted']), { code: 1, stderr: /does not extend the one here/ })
     fs.writeFileSync(journal, honest)
 
     // A link that is here already is replaced, and not written through.

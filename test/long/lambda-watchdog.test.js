@@ -47,7 +47,7 @@ t.test(
     const lock = await Lock.acquire(path.join(me.project.cwd, '.stepbook/runs/a'))
     t.teardown(() => lock.release())
     me.open()
-    await until(() => fs.readFileSync(path.join(me.folder(), 'watchdog.log'), 'utf8').includes('Bringing run a home'))
+    await until(() => fs.readFileSync(path.join(me.folder(), 'watchdog.log'), 'utf8').includes('Fetching run a'))
     t.equal(me.cloud.count('terminate'), 0)
     me.skip(3 * HOUR)
     await until(() => !me.watchdog())

@@ -75,7 +75,7 @@ await t.test('losing the host', needs('git', 'ssh-keygen', 'weed'), async (t) =>
     )
   }
 
-  await t.test('a hill-climb whose box is wiped finishes on a second one', async (t) => {
+  await t.test('a hill-climb whose host is wiped finishes on a second one', async (t) => {
     const box = await startBox(t)
     // The second experiment trains for as long as the first box is there.
     const endless = `${cutAt(80)}while (process.cwd().startsWith(${JSON.stringify(box.root)})) await new Promise((go) => setTimeout(go, 100))\n`
@@ -102,7 +102,7 @@ await t.test('losing the host', needs('git', 'ssh-keygen', 'weed'), async (t) =>
     await box.wipe()
 
     const { stderr } = await p.must(['remote', 'resume', 'climb', '--target', 'other', '--override', 'wiped'])
-    t.match(stderr, /goes on from its mirror/)
+    t.match(stderr, /continues from its mirror/)
     t.match(await p.ended('climb'), { status: 'completed', spend: { rounds: 9 } })
     await p.must(['remote', 'fetch', 'climb'])
 
