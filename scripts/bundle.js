@@ -5,9 +5,10 @@ import path from 'node:path'
 import { build } from 'esbuild'
 import { listPackages } from './bundle/packages.js'
 import { buildScript } from './bundle/script.js'
+import { buildTypes } from './bundle/types.js'
 
 const outdir = 'dist/bundle'
-const { dependencies, peerDependencies } = JSON.parse(fs.readFileSync('package.json', 'utf8'))
+const { dependencies, peerDependencies, exports } = JSON.parse(fs.readFileSync('package.json', 'utf8'))
 
 /** What every run loads. The other dependencies load only when they are used, from where they are installed. */
 const AT_START = ['jsonc-parser', 'ndjson', 'p-retry', 'write-file-atomic', 'zod']
@@ -41,11 +42,12 @@ const programs = {
 /** Only scripts/coverage.js reads these, so no file refers to them. */
 const maps = process.env.NODE_V8_COVERAGE ? { sourcemap: 'external', sourcesContent: false } : {}
 
-fs.rmSync(outdir, { recursive: true, force: true })
+for (const folder of [outdir, 'dist/types']) fs.rmSync(folder, { recursive: true, force: true })
 const [script, page] = await Promise.all([
   buildScript({ libraries, programs, external, outfile: `${outdir}/script.js`, ...maps }),
   buildPage(),
   build({ entryPoints: { load: 'lib/cli/load-bundle.ts' }, outdir, target: 'node20.19', ...maps }),
+  buildTypes(exports),
 ])
 await writeEntries()
 listImports(script)

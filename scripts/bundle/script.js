@@ -31,7 +31,9 @@ export async function buildScript({ libraries, programs, external, ...options })
     platform: 'node',
     target: 'node20.19',
     mainFields: ['module', 'main'],
-    // It is not minified: Node prints the whole line of an uncaught error.
+    minifyWhitespace: true,
+    // Node prints the whole line of an uncaught error.
+    lineLimit: 500,
   })
   fs.writeFileSync(options.outfile, await renameDynamicImports(fs.readFileSync(options.outfile, 'utf8')))
   return metafile

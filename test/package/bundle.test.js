@@ -14,7 +14,7 @@ t.test('the list of bundled packages has the versions of package-lock.json', asy
     bundled.map(({ path }) => [path, locked[path]?.version]),
   )
   // esbuild labels each module of the script with its path.
-  const labels = read('dist/bundle/script.js').matchAll(/^ *"((?:node_modules\/(?:@[\w.-]+\/)?[\w.-]+\/)+)[^"]*"\(/gm)
+  const labels = read('dist/bundle/script.js').matchAll(/[{]\s*"((?:node_modules\/(?:@[\w.-]+\/)?[\w.-]+\/)+)[^"]*"\(/g)
   const inScript = [...new Set([...labels].map(([, folder]) => folder.slice(0, -1)))]
   t.ok(inScript.includes('node_modules/zod'))
   t.same(
