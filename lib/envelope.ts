@@ -9,15 +9,17 @@ import { validate } from './formats/validate.js'
 
 export { Breach, Budget, type Figures, type Reservation } from './envelope/budget.js'
 export {
+  amountSchema,
   envelopeSchema,
   limitsSchema,
   sandboxSchema,
+  type Amount,
   type Envelope,
   type Limits,
   type SandboxSettings,
 } from './envelope/schema.js'
 export { QueuePosition } from './envelope/wait-queue.js'
-export { addSpend, NO_SPEND, roundUsd, unconfirmed, type Charge, type Spend } from './envelope/spend.js'
+export { addSpend, maxSpend, NO_SPEND, roundUsd, unconfirmed, type Charge, type Spend } from './envelope/spend.js'
 export { formatSpend, tokens, unconfirmedNote } from './envelope/spend-text.js'
 export { isUnnamedTool, toolObjection, type ToolObjection } from './envelope/tools.js'
 

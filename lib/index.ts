@@ -1,16 +1,17 @@
 export { z } from 'zod'
 
-export { agent, tool } from './agent/index.js'
+export { agent, generate, runTools, tool } from './agent/index.js'
 export { StepbookError } from './errors.js'
+export { meteredFetch } from './gateway/index.js'
 export { listRuns } from './inspect/index.js'
 export { ModelError } from './providers/index.js'
 export { onStop, readJournal, resumeFlow, runFlow, step } from './run/index.js'
 export { ask, exec, mapSteps, pollUntil, repeatUntil, retryUntil, sleep } from './steps/index.js'
 
-export type { AgentOptions, Tool } from './agent/index.js'
+export type { AgentOptions, Generated, GenerateOptions, Message, Tool } from './agent/index.js'
 export type { Envelope, Limits, Spend } from './envelope.js'
 export type { Overview } from './inspect/index.js'
-export type { Message, Model, ModelConfig, ModelRequest, Reply } from './providers/index.js'
+export type { Model, ModelConfig, ModelMessage, ModelRequest, Reply } from './providers/index.js'
 export type {
   Flow,
   JournalRecord,

@@ -1,17 +1,19 @@
 import { codeOf, StepbookError } from '../errors.js'
 import { digestOf } from '../formats/digest.js'
+import { callsIn, isOffered, objectionTo, textOf } from '../metering/index.js'
 import { estimateMessages, estimatePreamble, type JsonSchema } from '../providers/index.js'
 import type { StepHandle } from '../run/index.js'
 import { runCalls } from './calls.js'
 import { summarize } from './compact.js'
-import { callsIn, userMessage, type Conversation } from './conversation.js'
-import { contextTokensOf, modelStep, type Planner, type RecordedReply } from './model-step.js'
-import { NON_ANSWERS, type NonAnswer } from './non-answers.js'
+import type { AgentFields, Conversation, RecordedReply } from './conversation.js'
+import { userMessage } from './messages.js'
+import { contextTokensOf, modelStep, type Planner } from './model-step.js'
+import { NON_ANSWERS, nonAnswerOf, type NonAnswer } from './non-answers.js'
 import type { AgentOptions } from './options.js'
 import { readResultTool, render } from './results.js'
+import { choiceAmong } from './setup.js'
 import type { ThreadStep } from './threads.js'
 import { prepareTool, type PreparedTool } from './tool.js'
-import { describeObjection, objectionTo } from './tool-admission.js'
 
 const DEFAULT_MAX_ROUNDS = 20
 /** The share of the context window at which a conversation is compacted. */
@@ -20,7 +22,7 @@ const COMPACT_AT = 0.9
 const SHORT_TOKENS = 1200
 
 /** An agent's configuration, apart from its prompt. */
-export interface AgentSetup {
+interface AgentSetup {
   options: AgentOptions
   tools: PreparedTool[]
   outputSchema?: JsonSchema
@@ -53,13 +55,7 @@ export class AgentLoop {
     private readonly setup: AgentSetup,
     private readonly conversation: Conversation,
   ) {
-    this.allowed = setup.tools.filter(({ spec: { name } }) => {
-      const objection = objectionTo(name, agent.run.settings.envelope)
-      if (!objection) return true
-      const message = `The model is not offered the ${describeObjection(objection)}.`
-      agent.warnOnce('tool_withheld', message, name)
-      return false
-    })
+    this.allowed = setup.tools.filter(({ spec }) => isOffered(spec.name, agent))
   }
 
   /** Rejects an answer. The model is told why in its next round. */
@@ -87,7 +83,10 @@ export class AgentLoop {
         ? { ...setup.summary, ...conversation.turnInput }
         : conversation.turnInput
       try {
-        const reply = await modelStep('model', input, setup.options, this.plan)
+        const reply = await modelStep(
+          { name: 'model', input, options: setup.options, plan: this.plan },
+          (output, step) => ({ ...output, step }),
+        )
         this.addReply(reply, preamble)
         this.notices = []
         return reply
@@ -102,11 +101,13 @@ export class AgentLoop {
   /** Runs a reply's tool calls and adds their results to the conversation. */
   async runToolCalls(reply: RecordedReply): Promise<void> {
     this.mustAnswer = false
-    const outcomes = await runCalls(reply, this.offered.tools)
+    const calls = callsIn(reply.parts)
+    const isExcused = Boolean(this.agent.run.history.get(reply.step)?.unnamedRefused)
+    const outcomes = await runCalls(calls, this.offered.tools, { isCutOff: reply.stop === 'length', isExcused })
     this.conversation.addResults(outcomes)
 
     const repeated = new Set<string>()
-    for (const [index, { name, input, malformed }] of callsIn(reply.parts).entries()) {
+    for (const [index, { name, input, malformed }] of calls.entries()) {
       const outcome = outcomes[index]
       const key = digestOf([name, input, malformed, outcome && render(outcome)])
       if (this.seenCalls.has(key)) repeated.add(name)
@@ -120,7 +121,7 @@ export class AgentLoop {
     }
   }
 
-  private readonly plan: Planner = async (step, priced, outputTokens) => {
+  private readonly plan: Planner<AgentFields> = async (step, priced, outputTokens) => {
     const { conversation, setup } = this
     const { tools, preamble } = this.offered
     const isLast = Math.min(this.maxRounds - this.steps.length, step.inherited.budget.remaining('rounds')) === 1
@@ -138,8 +139,21 @@ export class AgentLoop {
     const messages = [...conversation.messages, ...noticeMessages]
     const { outputSchema, options } = setup
     const mustAnswer = (outputSchema && (this.mustAnswer || isLast)) || undefined
-    const request = { system: options.system, messages, tools: specsOf(tools), outputSchema, mustAnswer }
-    return { request, offered: tools, inputTokens, notices: notices.length > 0 ? notices : undefined }
+    // A model that must always call a tool could never answer.
+    const toolChoice =
+      this.steps.length === 0 || options.toolChoice === 'none' ? choiceAmong(tools, options.toolChoice) : undefined
+    const request = { system: options.system, messages, tools: specsOf(tools), outputSchema, mustAnswer, toolChoice }
+    return {
+      request,
+      offered: tools,
+      inputTokens,
+      finish({ parts, stop }) {
+        const nonAnswer =
+          stop === 'end' && callsIn(parts).length === 0 ? nonAnswerOf(textOf(parts), request) : undefined
+        if (nonAnswer) step.warn(nonAnswer, `${NON_ANSWERS[nonAnswer].warning} It is asked again.`)
+        return { notices: notices.length > 0 ? notices : undefined, nonAnswer }
+      },
+    }
   }
 
   /** The tools offered to the model. `result.read` is added once a result has been truncated. */

@@ -1,14 +1,13 @@
 import { z } from 'zod'
 import { messageOf, StepbookError } from '../errors.js'
+import type { Approval } from '../formats/approval.js'
 import { branchesOf, mergedObject } from '../formats/json-schema.js'
 import { clip, listOf } from '../formats/phrases.js'
 import { maskData } from '../formats/secrets.js'
 import { describeIssues } from '../formats/typed.js'
 import { wireName, type ToolCall } from '../providers/index.js'
 import { currentStep, runStep, type StepOptions } from '../run/index.js'
-import { askStep } from '../steps/index.js'
-import { callsIn } from './conversation.js'
-import type { RecordedReply } from './model-step.js'
+import { askApproval } from '../steps/index.js'
 import type { ToolOutcome } from './results.js'
 import { findTool, type PreparedTool, type Tool } from './tool.js'
 import { isRefusedBatch, ToolAdmission } from './tool-admission.js'
@@ -25,21 +24,22 @@ interface RunnableCall {
 }
 
 /** Runs each tool call of a reply as a step, and returns exactly one outcome per call, in call order. */
-export async function runCalls(reply: RecordedReply, tools: readonly PreparedTool[]): Promise<ToolOutcome[]> {
-  const calls = callsIn(reply.parts)
-  const isCutOff = reply.stop === 'length'
+export async function runCalls(
+  calls: readonly ToolCall[],
+  tools: readonly PreparedTool[],
+  { isCutOff, isExcused }: { isCutOff: boolean; isExcused: boolean },
+): Promise<ToolOutcome[]> {
   const checked = await Promise.all(calls.map((call) => check(call, tools, isCutOff)))
-  const agent = currentStep()
   // An unlisted tool name is not a breach if the output cap truncated it, or if a person has excused the reply.
-  const excused = agent.run.history.get(reply.step)?.unnamedRefused ? calls : isCutOff ? calls.slice(-1) : []
-  const admission = new ToolAdmission(agent, calls, excused)
+  const excused = isExcused ? calls : isCutOff ? calls.slice(-1) : []
+  const admission = new ToolAdmission(currentStep(), calls, excused)
   try {
     // All approvals are requested up front, so that a person can answer them together.
     const approvals = new Map(checked.map((each) => [each, approvalFor(each, admission)]))
     const outcomes: ToolOutcome[] = []
     for (const group of concurrentGroups(checked)) {
       const run = async (each: CheckedCall): Promise<ToolOutcome> =>
-        runCall((await approvals.get(each)) === false ? denied(each) : each, admission)
+        runCall(afterApproval(each, await approvals.get(each)), admission)
       outcomes.push(...(await Promise.all(group.map(run))))
     }
     return outcomes
@@ -109,17 +109,19 @@ function concurrentGroups(calls: readonly CheckedCall[]): CheckedCall[][] {
   return groups
 }
 
-function approvalFor(checked: CheckedCall, admission: ToolAdmission): Promise<boolean> | undefined {
+function approvalFor(checked: CheckedCall, admission: ToolAdmission): Promise<Approval> | undefined {
   if (!('tool' in checked) || !checked.needsApproval) return undefined
-  const question = `Allow ${checked.name} with ${JSON.stringify(checked.call.input)}?`
-  const approval = askStep('approve', question, { schema: z.boolean() }, (step) => void admission.open(step.id))
+  const approval = askApproval(checked.name, checked.call.input, (step) => void admission.open(step.id))
   // If the whole batch is refused, the first rejection ends the agent and the others need no handler.
   approval.catch(() => undefined)
   return approval
 }
 
-function denied({ call, name }: CheckedCall): CheckedCall {
-  return { call, name, fault: new StepbookError('denied', 'the user denied this call, so it did not run.') }
+function afterApproval(checked: CheckedCall, approval: Approval = true): CheckedCall {
+  if (approval === true) return checked
+  const reason = approval !== false && approval.reason ? ` Their reason: ${approval.reason}` : ''
+  const { call, name } = checked
+  return { call, name, fault: new StepbookError('denied', `the user denied this call, so it did not run.${reason}`) }
 }
 
 async function runCall(checked: CheckedCall, admission: ToolAdmission): Promise<ToolOutcome> {

@@ -1,9 +1,11 @@
-import { codeOf } from '../errors.js'
-import { estimateMessages, estimatePreamble, type Message } from '../providers/index.js'
-import { userMessage, type Conversation } from './conversation.js'
-import { contextTokensOf, modelStep, type CallPlan, type RecordedReply } from './model-step.js'
+import { codeOf, StepbookError } from '../errors.js'
+import { textOf } from '../metering/index.js'
+import { estimateMessages, estimatePreamble, type ModelMessage } from '../providers/index.js'
+import type { AgentFields, Conversation, RecordedReply } from './conversation.js'
+import { userMessage } from './messages.js'
+import { contextTokensOf, modelStep, type CallPlan, type Planner } from './model-step.js'
 import type { AgentOptions } from './options.js'
-import { headAndTail } from './results.js'
+import { headAndTail, placeholderFor } from './results.js'
 
 const SYSTEM =
   'You are given the transcript of an agent at work, which has grown too long. Write the summary that will take its ' +
@@ -24,10 +26,11 @@ export async function summarize(
   shares = SHARES,
 ): Promise<RecordedReply> {
   const [share = 1, ...smaller] = shares
+  const plan: Planner<AgentFields> = async (step, priced) =>
+    planWithin(await contextTokensOf(priced, step), conversation, share, step.id)
   try {
-    return await modelStep('compact', conversation.turnInput, options, async (step, priced) =>
-      planWithin(await contextTokensOf(priced, step), conversation, share),
-    )
+    const call = { name: 'compact', input: conversation.turnInput, options: { ...options, webSearch: false }, plan }
+    return await modelStep(call, (output, step) => ({ ...output, step }))
   } catch (error) {
     if (codeOf(error) !== 'context_overflow' || smaller.length === 0) throw error
     return summarize(conversation, options, smaller)
@@ -35,16 +38,24 @@ export async function summarize(
 }
 
 /** Shortens the transcript further until it fits the window, since Ollama would truncate it silently. */
-function planWithin(window: number, conversation: Conversation, share: number): CallPlan {
+function planWithin(window: number, conversation: Conversation, share: number, step: string): CallPlan<AgentFields> {
   const { older, kept } = conversation.split()
   const request = { system: SYSTEM, messages: [userMessage(transcript(older, share))], tools: [] }
   const inputTokens = estimatePreamble(request) + estimateMessages(request.messages)
-  if (inputTokens > window && share > MIN_SHARE) return planWithin(window, conversation, share * 0.8)
-  return { request, offered: [], kept, inputTokens }
+  if (inputTokens > window && share > MIN_SHARE) return planWithin(window, conversation, share * 0.8, step)
+  return {
+    request,
+    offered: [],
+    inputTokens,
+    finish({ parts }) {
+      if (textOf(parts).trim() !== '') return { kept }
+      throw new StepbookError('empty_summary', `the model gave no summary at ${step}. Resume to ask it again.`)
+    },
+  }
 }
 
 /** Truncates the longest messages first, so that every turn is still present. */
-function transcript(messages: readonly Message[], share: number): string {
+function transcript(messages: readonly ModelMessage[], share: number): string {
   const texts = messages.map(describe)
   const lengthWith = (maxLength: number): number =>
     texts.reduce((sum, { length }) => sum + Math.min(length, maxLength), 0)
@@ -56,7 +67,7 @@ function transcript(messages: readonly Message[], share: number): string {
     .join('\n\n')
 }
 
-function describe(message: Message): string {
+function describe(message: ModelMessage): string {
   if (message.role === 'assistant') {
     const lines = message.parts.flatMap((part) => {
       if (part.type === 'call') return `Calls ${part.name} with ${JSON.stringify(part.input)}`
@@ -64,6 +75,6 @@ function describe(message: Message): string {
     })
     return `Agent: ${lines.join('\n')}`
   }
-  const content = message.content.map((part) => (part.type === 'text' ? part.text : '(an image)')).join('\n')
+  const content = message.content.map((part) => (part.type === 'text' ? part.text : placeholderFor(part))).join('\n')
   return `${message.role === 'tool' ? `Result of ${message.name}` : 'User'}: ${content}`
 }

@@ -1,25 +1,27 @@
 import { messageOf } from '../errors.js'
 import { sha256 } from '../formats/digest.js'
 import { toPlainJson } from '../formats/plain-json.js'
-import { estimateMessages, type Message, type Part, type Reply, type ToolCall, type Usage } from '../providers/index.js'
+import { callsIn, textOf, type ModelOutput } from '../metering/index.js'
+import { estimateMessages, FRAMING_TOKENS, type ModelMessage } from '../providers/index.js'
+import { toModelMessages, userMessage } from './messages.js'
 import type { NonAnswer } from './non-answers.js'
 import type { Prompt } from './options.js'
-import { truncateResult, render, RESULT_CHARACTERS, type ToolOutcome } from './results.js'
+import { resultOf, RESULT_CHARACTERS, truncateResult, type ToolOutcome } from './results.js'
 
-/** The output of a model step. */
-export interface ModelOutput {
-  model: string
+/** What an agent adds to the output of its model steps. */
+export interface AgentFields {
   /** Notices sent to the model before this reply. A replay uses the recorded text and never regenerates it. */
   notices?: string[]
-  parts: Part[]
-  stop: Reply['stop']
-  /** The provider's token counts, if it reported any. */
-  usage?: Usage
   /** Set if the reply has no tool calls and is still not an answer. */
   nonAnswer?: NonAnswer
   /** For a summary: how many of the latest messages are kept after it. */
   kept?: number
 }
+
+export type AgentReply = ModelOutput & AgentFields
+
+/** The same, with the id of its step. */
+export type RecordedReply = AgentReply & { step: string }
 
 /** What was added to a conversation since its last model step. Tool results are referenced by step id. */
 export interface TurnInput {
@@ -31,13 +33,13 @@ export interface TurnInput {
 
 /** The messages sent to a model. Built only from recorded steps, so that a resume can rebuild it. */
 export class Conversation {
-  messages: Message[] = []
+  messages: ModelMessage[] = []
   turnInput: TurnInput = {}
   /** The full text of each truncated result, by step id. */
   fullResults = new Map<string, string>()
 
   /** The latest prompt, which compaction keeps. */
-  private task: Message[] = []
+  private task: ModelMessage[] = []
   /** The message count after the last compaction, until the next reply resets it. */
   private compactedTo = 0
   /** The provider's token count for the first `messages` messages, with the model and preamble that it applies to. */
@@ -51,11 +53,7 @@ export class Conversation {
   }
 
   addPrompt(prompt: Prompt): void {
-    const promptMessages = typeof prompt === 'string' ? [{ role: 'user' as const, content: prompt }] : prompt
-    this.task = promptMessages.map(({ role, content }): Message => {
-      if (role === 'assistant') return { role, parts: [{ type: 'text', text: content }] }
-      return typeof content === 'string' ? userMessage(content) : { role, content }
-    })
+    this.task = typeof prompt === 'string' ? [userMessage(prompt)] : toModelMessages(prompt)
     this.messages.push(...this.task)
     this.turnInput = { prompt }
   }
@@ -65,25 +63,18 @@ export class Conversation {
     const latest = this.messages.at(-1)
     const calls = latest?.role === 'assistant' ? callsIn(latest.parts) : []
     for (const [index, outcome] of outcomes.entries()) {
-      const { id = '', name = '' } = calls[index] ?? {}
-      const { text, images } = render(outcome)
-      if (text.length > RESULT_CHARACTERS) this.fullResults.set(outcome.step, text)
-      const shown =
-        text === '' && images.length > 0 ? [] : [{ type: 'text' as const, text: truncateResult(text, outcome.step) }]
-      this.messages.push({
-        role: 'tool',
-        callId: id,
-        name,
-        content: [...shown, ...images],
-        isError: 'error' in outcome,
-      })
+      const shorten = (text: string): string => {
+        if (text.length > RESULT_CHARACTERS) this.fullResults.set(outcome.step, text)
+        return truncateResult(text, outcome.step)
+      }
+      this.messages.push({ role: 'tool', ...resultOf(calls[index], outcome, shorten) })
     }
     const digest = sha256(toPlainJson(outcomes.map((each) => ('error' in each ? messageOf(each.error) : each.output))))
     this.turnInput = { results: outcomes.map(({ step }) => step), digest: digest.slice(0, 16) }
   }
 
   /** Adds a model step's output. `preamble` is the token estimate for that request's system prompt and tools. */
-  addModelOutput({ model, notices = [], parts, usage, kept }: ModelOutput, preamble?: number): void {
+  addModelOutput({ model, notices = [], parts, usage, kept }: AgentReply, preamble?: number): void {
     this.turnInput = {}
     if (kept !== undefined) return this.compact(textOf(parts), kept)
     this.messages.push(...notices.map(userMessage), { role: 'assistant', parts, model })
@@ -106,7 +97,7 @@ export class Conversation {
   }
 
   /** The messages to summarize, and how many to keep: the latest reply and its results, if they are small. */
-  split(): { older: Message[]; kept: number } {
+  split(): { older: ModelMessage[]; kept: number } {
     const latestReply = this.messages.findLastIndex(({ role }) => role === 'assistant')
     const tail = this.messages.slice(Math.max(0, latestReply))
     const keepsTail = tail.at(-1)?.role === 'tool' && estimateMessages(tail) < estimateMessages(this.messages) / 3
@@ -124,22 +115,4 @@ export class Conversation {
     this.compactedTo = kept > 0 ? 0 : this.messages.length
     this.lastCount = undefined
   }
-}
-
-/** A reply costs a little more as input than it did as output, because of the markup around it and its calls. */
-const FRAMING_TOKENS = 32
-
-/** A user message that holds only this text. */
-export function userMessage(text: string): Message {
-  return { role: 'user', content: [{ type: 'text', text }] }
-}
-
-/** The tool calls among a reply's parts. */
-export function callsIn(parts: readonly Part[]): ToolCall[] {
-  return parts.filter((part) => part.type === 'call')
-}
-
-/** A reply's text, without its reasoning, commentary and tool calls. */
-export function textOf(parts: readonly Part[]): string {
-  return parts.map((part) => (part.type === 'text' && !part.commentary ? part.text : '')).join('')
 }

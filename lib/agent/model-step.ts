@@ -1,75 +1,94 @@
+import type { Limits } from '../envelope.js'
 import { Refusal, StepbookError } from '../errors.js'
 import { clip } from '../formats/phrases.js'
-import { ModelError, type ModelRequest, type PlayedReply, type PricedModel, type Reply } from '../providers/index.js'
-import { encode, runStep, unknownPrice, type StepContext, type StepHandle } from '../run/index.js'
-import { callsIn, textOf, type ModelOutput } from './conversation.js'
-import { Meter } from './meter.js'
-import { NON_ANSWERS, nonAnswerOf, type NonAnswer } from './non-answers.js'
-import type { AgentOptions } from './options.js'
+import { assertPriced, callsIn, isOffered, Meter, textOf, WEB_SEARCH, type ModelOutput } from '../metering/index.js'
+import type { ModelRequest, PricedModel, Reply } from '../providers/index.js'
+import { encode, runStep, type StepContext, type StepHandle } from '../run/index.js'
+import { ModelOrder } from './model-order.js'
+import type { CallOptions } from './options.js'
 import { repairCalls } from './repair.js'
 import type { PreparedTool } from './tool.js'
 
 const DEFAULT_RETRIES = 4
-const DEFAULT_OUTPUT_TOKENS = 8192
 const ABORT_GRACE_MS = 1500
 
-/** A model call, computed just before it is sent. A replay does not need it. */
-export interface CallPlan extends Pick<ModelOutput, 'notices' | 'kept'> {
-  request: Pick<ModelRequest, 'system' | 'messages' | 'tools' | 'outputSchema' | 'mustAnswer'>
+/** What one attempt sends, computed just before it is sent. A replay does not need it. */
+export interface CallPlan<Extra> {
+  request: Pick<ModelRequest, 'system' | 'messages' | 'tools' | 'outputSchema' | 'mustAnswer' | 'toolChoice'>
   /** The tools that the request describes. */
   offered: readonly PreparedTool[]
   inputTokens: number
+  /** Returns the caller's own fields for the step's output, or throws to fail the step. */
+  finish(reply: Reply): Extra | Promise<Extra>
 }
 
 /** Plans each attempt of a call, once its model and its output token limit are known. */
-export type Planner = (step: StepHandle, model: PricedModel, outputTokens: number) => Promise<CallPlan>
+export type Planner<Extra> = (
+  step: StepHandle,
+  model: PricedModel,
+  outputTokens: number,
+) => CallPlan<Extra> | Promise<CallPlan<Extra>>
 
-/** The output of a model step, with that step's id. */
-export type RecordedReply = ModelOutput & { step: string }
+/** A model call, as `generate` and `agent` describe it. */
+interface ModelCall<Extra> {
+  name: string
+  input: object
+  /** What the step's input adds once it has ended. */
+  request?: () => unknown
+  limits?: Limits
+  options: CallOptions
+  plan: Planner<Extra>
+}
 
-/** Calls the model as a step: reserves budget first, retries transient errors, and settles with the reported usage. */
-export async function modelStep(
-  name: string,
-  input: object,
-  options: AgentOptions,
-  planner: Planner,
-): Promise<RecordedReply> {
-  let admitted: { priced: PricedModel; plan: CallPlan; meter: Meter } | undefined
+/**
+ * Calls the model as a step: reserves budget first, falls back and retries after errors, and settles with the reported
+ * usage. `present` receives the step's output and its id.
+ */
+export function modelStep<Extra extends object, Result>(
+  { name, input, request, limits, options, plan: planner }: ModelCall<Extra>,
+  present: (output: ModelOutput & Extra, step: string) => Result,
+): Promise<Result> {
+  const order = new ModelOrder()
+  let admitted: { priced: PricedModel; plan: CallPlan<Extra>; meter: Meter } | undefined
   let id = name
 
-  const output = await runStep({
-    name,
-    kind: 'model',
-    input,
-    onId: (stepId) => (id = stepId),
-    retries: options.retries ?? DEFAULT_RETRIES,
-    retryAfter: (error) =>
-      error instanceof ModelError && error.failure.transient && (error.failure.retryAfterSeconds ?? 0),
+  return runStep(
+    {
+      name,
+      kind: 'model',
+      input,
+      request,
+      limits,
+      onId: (stepId) => (id = stepId),
+      retries: options.retries ?? DEFAULT_RETRIES,
+      retryAfter: (error) => order.retryAfter(error),
+      fallBack: (error) => order.fallBack(error),
 
-    async admit(step) {
-      const priced = await usableModel(step, options)
-      const quarter = Math.floor(step.run.settings.envelope.max_output_tokens / 4)
-      const wanted = options.maxOutputTokens ?? Math.min(DEFAULT_OUTPUT_TOKENS, Math.max(quarter, 1))
-      step.annotate({ model: priced.model.name })
-      const plan = await planner(step, priced, wanted)
-      admitted = { priced, plan, meter: await Meter.reserve(step, priced, plan.inputTokens, wanted) }
-      return admitted.meter.reservation
-    },
+      async admit(step) {
+        const priced = order.next(await modelsOf(options, step), step)
+        const outputTokens = options.maxOutputTokens ?? Meter.defaultOutputTokens(step)
+        step.annotate({ model: priced.model.name })
+        const plan = await planner(step, priced, outputTokens)
+        const need = { inputTokens: plan.inputTokens, outputTokens, searches: searchesOf(options, step) }
+        admitted = { priced, plan, meter: await Meter.reserve(step, priced, need) }
+        return admitted.meter.reservation
+      },
 
-    async body(_input, context, step): Promise<ModelOutput> {
-      if (!admitted) throw new Error('a model call was not admitted')
-      const { priced, plan, meter } = admitted
-      const reply = await generate(priced, plan, meter, options, context, step)
-      assertUsable(reply, meter, step)
-      // Rejects arguments that are nested too deeply to traverse, and names their path.
-      for (const { input } of callsIn(reply.parts)) encode(input, 'arguments', step.id)
-      const nonAnswer = checkAnswer(reply, plan, step)
-      const parts = await repairCalls(reply.parts, plan.offered, step)
-      const { stop, usage } = reply
-      return { model: priced.model.name, notices: plan.notices, parts, stop, usage, nonAnswer, kept: plan.kept }
+      async body(_input, context, step): Promise<ModelOutput & Extra> {
+        if (!admitted) throw new Error('a model call was not admitted')
+        const { priced, plan, meter } = admitted
+        const reply = await send(priced, plan.request, meter, options, context, step)
+        assertUsable(reply, meter, step)
+        // Rejects arguments that are nested too deeply to traverse, and names their path.
+        for (const { input } of callsIn(reply.parts)) encode(input, 'arguments', step.id)
+        const extra = await plan.finish(reply)
+        const parts = await repairCalls(reply.parts, plan.offered, step)
+        warnIfChoiceIgnored(plan.request, { ...reply, parts }, step)
+        return { model: priced.model.name, parts, stop: reply.stop, usage: reply.usage, ...extra }
+      },
     },
-  })
-  return { ...output, step: id }
+    (output) => present(output, id),
+  )
 }
 
 /** The size of the model's context window, from the user's setting, else the price list, else the server. */
@@ -77,42 +96,46 @@ export async function contextTokensOf({ model, pricing }: PricedModel, { signal 
   return model.contextTokens ?? pricing.contextTokens ?? (await model.askContextTokens?.(signal)) ?? Infinity
 }
 
-async function usableModel(step: StepHandle, options: AgentOptions): Promise<PricedModel> {
-  const { run } = step
-  const priced = await run.models.get(options.model).catch((error: unknown) => {
+/** A fallback that cannot be used is refused now, and not in the outage that it is meant for. */
+async function modelsOf({ model }: CallOptions, step: StepHandle): Promise<PricedModel[]> {
+  try {
+    const models = await step.run.models.all(model)
+    for (const priced of models) assertPriced(priced, step)
+    return models
+  } catch (error) {
     if (error instanceof Refusal) return step.refuse(error)
     throw error
-  })
-  const { model, pricing } = priced
-  if (!pricing.known && run.settings.envelope.max_usd !== undefined) return step.refuse(unknownPrice(model.name))
-  for (const { code, message } of pricing.warnings) step.warnOnce(code, message, model.name)
-  return priced
+  }
 }
 
-async function generate(
+function searchesOf({ webSearch }: CallOptions, step: StepHandle): { least: number; most?: number } | undefined {
+  if (!webSearch || !isOffered(WEB_SEARCH, step)) return undefined
+  return { least: 0, most: webSearch === true ? undefined : webSearch.maxUses }
+}
+
+async function send(
   { model }: PricedModel,
-  plan: CallPlan,
+  planned: CallPlan<unknown>['request'],
   meter: Meter,
-  { effort, providerFields }: AgentOptions,
+  { effort, temperature, providerFields }: CallOptions,
   { signal, attempt }: StepContext,
   step: StepHandle,
 ): Promise<Reply> {
   const onDelta: ModelRequest['onDelta'] = ({ type, text }) => step.run.stream({ type, text, step: step.id, attempt })
   const request = {
-    ...plan.request,
+    ...planned,
+    ...meter.limits,
     step: step.id,
     attempt,
-    maxOutputTokens: meter.allowance,
     effort,
+    temperature,
     providerFields,
     signal,
     onDelta,
   }
   try {
     meter.slot?.markSent()
-    const reply: PlayedReply = await unlessAborted(model.generate(request), signal)
-    step.annotate({ turn: reply.turn })
-    for (const { code, message } of reply.warnings ?? []) step.warnOnce(code, message, message)
+    const reply = await unlessAborted(model.generate(request), signal)
     meter.settleReply(reply)
     return reply
   } catch (error) {
@@ -153,15 +176,20 @@ function assertUsable({ parts, stop, usage }: Reply, meter: Meter, step: StepHan
   }
 }
 
-/**
- * Warns about a finished reply that has neither tool calls nor an answer, and returns its kind. An empty summary throws
- * instead.
- */
-function checkAnswer({ parts, stop }: Reply, { request, kept }: CallPlan, step: StepHandle): NonAnswer | undefined {
-  if (kept !== undefined && textOf(parts).trim() === '') {
-    throw new StepbookError('empty_summary', `the model gave no summary at ${step.id}. Resume to ask it again.`)
-  }
-  const kind = stop === 'end' && callsIn(parts).length === 0 ? nonAnswerOf(textOf(parts), request) : undefined
-  if (kind) step.warn(kind, NON_ANSWERS[kind].warning)
-  return kind
+/** Ollama, for one, drops `tool_choice` without a word. */
+function warnIfChoiceIgnored(
+  { toolChoice = 'auto' }: CallPlan<unknown>['request'],
+  { parts, stop }: Reply,
+  step: StepHandle,
+): void {
+  const names = callsIn(parts).map(({ name }) => name)
+  if (toolChoice === 'auto' || stop !== 'end') return
+  if (
+    typeof toolChoice === 'object' ? names.includes(toolChoice.tool) : names.length > 0 === (toolChoice === 'required')
+  )
+    return
+  step.warn(
+    'tool_choice_ignored',
+    `The reply at ${step.id} does not follow the toolChoice ${JSON.stringify(toolChoice)}.`,
+  )
 }

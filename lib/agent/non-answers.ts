@@ -5,15 +5,15 @@ import { wireName, type ModelRequest } from '../providers/index.js'
 /** For each kind: the warning for the user, and the fault and advice that are sent to the model. */
 export const NON_ANSWERS = {
   empty_reply: {
-    warning: 'The model ended with an empty answer, and is asked again.',
+    warning: 'The model ended with an empty answer.',
     fault: 'was empty.',
     // Ollama returns a call that it cannot parse as an empty reply.
     advice: 'Give your final answer, or call one of your tools by its exact name.',
   },
   call_as_text: {
     warning:
-      'The model wrote a tool call as text, and is asked again. If this continues, check the chat template and the ' +
-      'tool parser of its server.',
+      'The model wrote a tool call as text, which can mean that the chat template or the tool parser of its server is ' +
+      'wrong.',
     fault: 'held a tool call as plain text, so no tool ran.',
     advice: 'Make a real tool call, or give your final answer with no call in it.',
   },

@@ -6,10 +6,10 @@ import type { Envelope } from '../envelope.js'
 import { isObject, jsonIn } from '../formats/json.js'
 import { branchesOf, mergedObject } from '../formats/json-schema.js'
 import { clip } from '../formats/phrases.js'
+import { objectionTo } from '../metering/index.js'
 import type { JsonSchema, Part, ToolCall } from '../providers/index.js'
 import type { StepHandle } from '../run/index.js'
 import { findTool, type PreparedTool } from './tool.js'
-import { objectionTo } from './tool-admission.js'
 
 /** Chat-format markup that servers fail to strip from a tool name: `functions.save:0`, `save<|channel|>…`. */
 const NAME_MARKUP = /^\s*(?:(?:to=)?(?:functions|default_api)[.:])?(?<name>.*?)(?::\d+)?\s*(?:<\|.*)?$/s

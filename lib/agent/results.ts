@@ -1,33 +1,56 @@
 import { z } from 'zod'
 import { messageOf, StepbookError } from '../errors.js'
 import { toPlainJson } from '../formats/plain-json.js'
-import type { Content } from '../providers/index.js'
-import { contentSchema } from './options.js'
+import { READ_RESULT } from '../metering/index.js'
+import type { Content, ToolCall } from '../providers/index.js'
+import type { RunView } from '../run/index.js'
+import { contentSchema, type ToolResult } from './messages.js'
 import { builtInTool, type Tool } from './tool.js'
 
 /** A tool result longer than this many characters is truncated for the model. */
 export const RESULT_CHARACTERS = 24_000
-/** The name of the built-in tool that reads the rest of a truncated result. */
-export const READ_RESULT = 'result.read'
 
 /** How a tool's step ended. */
 export type ToolOutcome = { step: string } & ({ output: unknown } | { error: unknown })
 
 const contentsSchema = z.union([contentSchema.transform((part) => [part]), z.array(contentSchema).min(1)])
 
-/** Converts a tool's outcome to text and images, without truncation. */
-export function render(outcome: ToolOutcome): { text: string; images: Content[] } {
-  if ('error' in outcome) return { text: `Error: ${messageOf(outcome.error)}`, images: [] }
+/** How a tool's step ended, according to the journal. */
+export function recordedOutcome({ history, values }: RunView, step: string): ToolOutcome {
+  const { output = null, error } = history.get(step)?.result ?? {}
+  return error === undefined ? { step, output: values.recorded(output) } : { step, error: values.recorded(error) }
+}
+
+/** An outcome as the result that the model reads. `shorten` may truncate its text. */
+export function resultOf(
+  call: ToolCall | undefined,
+  outcome: ToolOutcome,
+  shorten = (text: string) => text,
+): ToolResult {
+  const { id: callId = '', name = '' } = call ?? {}
+  const { text, media } = render(outcome)
+  const shown: Content[] = text === '' && media.length > 0 ? [] : [{ type: 'text', text: shorten(text) }]
+  return { callId, name, content: [...shown, ...media], isError: 'error' in outcome }
+}
+
+/** Converts a tool's outcome to text, images and files, without truncation. */
+export function render(outcome: ToolOutcome): { text: string; media: Content[] } {
+  if ('error' in outcome) return { text: `Error: ${messageOf(outcome.error)}`, media: [] }
   const { output } = outcome
-  if (typeof output === 'string') return { text: output, images: [] }
-  if (output === undefined) return { text: 'Done.', images: [] }
+  if (typeof output === 'string') return { text: output, media: [] }
+  if (output === undefined) return { text: 'Done.', media: [] }
 
   const parts = contentsSchema.safeParse(output).data
-  if (!parts) return { text: toPlainJson(output, { bytes: ({ length }) => `(${length} bytes)` }), images: [] }
+  if (!parts) return { text: toPlainJson(output, { bytes: ({ length }) => `(${length} bytes)` }), media: [] }
   return {
     text: parts.flatMap((part) => (part.type === 'text' ? part.text : [])).join('\n'),
-    images: parts.filter(({ type }) => type === 'image'),
+    media: parts.filter(({ type }) => type !== 'text'),
   }
+}
+
+/** What stands for an image or a file where only text can be shown. */
+export function placeholderFor({ type }: Content): string {
+  return type === 'image' ? '(an image)' : '(a PDF)'
 }
 
 /** Truncates text to its head and tail, with a notice between them. */

@@ -1,7 +1,7 @@
 import { StepbookError } from '../errors.js'
 import type { Details, PastStep, RunView, StepHandle } from '../run/index.js'
-import { Conversation, type ModelOutput, type TurnInput } from './conversation.js'
-import type { ToolOutcome } from './results.js'
+import { Conversation, type AgentReply, type TurnInput } from './conversation.js'
+import { recordedOutcome } from './results.js'
 
 /** A model step that an agent added to its thread, with the token estimate for its system prompt and tools. */
 export type ThreadStep = { id: string; preamble?: number }
@@ -73,15 +73,9 @@ export class Threads {
       if (!step?.result) continue
       const { prompt, results } = values.recorded(step.input) as TurnInput
       if (prompt !== undefined) conversation.addPrompt(prompt)
-      if (results) conversation.addResults(results.map((each) => this.outcomeOf(each)))
-      conversation.addModelOutput(values.recorded(step.result.output) as ModelOutput, preamble)
+      if (results) conversation.addResults(results.map((each) => recordedOutcome(this.run, each)))
+      conversation.addModelOutput(values.recorded(step.result.output) as AgentReply, preamble)
     }
-  }
-
-  private outcomeOf(step: string): ToolOutcome {
-    const { history, values } = this.run
-    const { output = null, error } = history.get(step)?.result ?? {}
-    return error === undefined ? { step, output: values.recorded(output) } : { step, error: values.recorded(error) }
   }
 }
 

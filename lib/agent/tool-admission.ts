@@ -1,20 +1,8 @@
-import { Breach, NO_SPEND, toolObjection, type Envelope, type Reservation, type ToolObjection } from '../envelope.js'
+import { NO_SPEND, type Reservation } from '../envelope.js'
 import { isObject } from '../formats/json.js'
-import { clip } from '../formats/phrases.js'
-import { wireName, type ToolCall } from '../providers/index.js'
+import { breachFor, objectionTo } from '../metering/index.js'
+import type { ToolCall } from '../providers/index.js'
 import type { StepHandle } from '../run/index.js'
-import { READ_RESULT } from './results.js'
-
-/** Why the envelope disallows this tool, if it does. `result.read` need not be listed, but can be forbidden. */
-export function objectionTo(name: string, envelope: Envelope): ToolObjection | undefined {
-  return toolObjection({ ...envelope, allowed_tools: [...envelope.allowed_tools, READ_RESULT] }, name, wireName)
-}
-
-/** Formats an objection for an error or warning message. */
-export function describeObjection({ rule, tool }: ToolObjection): string {
-  const why = rule === 'unnamed' ? 'allowed_tools does not name' : 'forbidden_tools rules out'
-  return `${clip(`${rule} tool: ${tool}`, 200)}, which ${why}`
-}
 
 /** Whether this error means that a batch of this agent's tool calls exceeded `limits`. It ends the agent. */
 export function isRefusedBatch(error: unknown, agent: string): boolean {
@@ -44,7 +32,7 @@ export class ToolAdmission {
     for (const call of this.unfinished) {
       const objection = objectionTo(call.name, run.settings.envelope)
       if (!objection || (objection.rule === 'unnamed' && this.excused.includes(call))) continue
-      throw new Breach(`${describeObjection(objection)}, at step ${stepId}`, stepId)
+      throw breachFor(objection, stepId)
     }
     const overLimit = inherited.budget.errorIfOverCommitted({ tool_calls: this.unfinished.size }, stepId)
     if (overLimit) throw Object.assign(overLimit, { callsOf: this.agent.id })

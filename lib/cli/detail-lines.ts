@@ -39,14 +39,16 @@ export function runLines(run: RunDetails): Line[] {
 /** What `show RUN STEP` prints. */
 export function stepLines(step: StepDetails): Line[] {
   const { id, kind, status, seconds, spend, error, conversation } = step
+  const isOnlyConversation = conversation !== undefined && (kind === 'agent' || kind === 'model')
   const facts = [kind, status, duration(seconds), formatSpend(spend)].filter(Boolean).join(' · ')
   return [
     [paint('bold', id), `  ${facts}`],
-    ...(conversation ? conversation.flatMap(entryLines) : section('input', toYaml(step.input))),
+    ...(isOnlyConversation ? [] : section('input', toYaml(step.input))),
+    ...(conversation ?? []).flatMap(entryLines),
     ...section('earlier attempts', step.attempts.map(messageOf).join('\n')),
-    ...section('output', toYaml(step.output)),
+    ...(isOnlyConversation && kind === 'model' ? [] : section('output', toYaml(step.output))),
     ...section('error', isObject(error) && typeof error.stack === 'string' ? error.stack : toYaml(error)),
-    ...(conversation ? [] : treeLines(step.children)),
+    ...(isOnlyConversation ? [] : treeLines(step.children)),
   ]
 }
 

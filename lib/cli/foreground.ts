@@ -1,5 +1,6 @@
 import {
   loadRun,
+  WRAP_FLOW,
   type CommonOptions,
   type EndStatus,
   type HostOptions,
@@ -12,7 +13,8 @@ import { Progress } from './progress.js'
 import { terminalPrompter } from './prompter.js'
 import { exitCodeOf, explain } from './report.js'
 import { paint, printJson, Screen } from './screen.js'
-import { summaryOf, nextStepsOf, stepToRedo, verdictOf } from './summary.js'
+import { summaryOf, nextStepsOf, verdictOf } from './summary.js'
+import { BUILT_IN_FLOWS } from './wrap-flow.js'
 
 /** The exit code for each way that a run can end. */
 export const EXIT_CODES: Record<EndStatus, number> = {
@@ -48,6 +50,7 @@ export async function runInForeground(
   }
   const hostOptions: HostOptions = {
     crash,
+    flows: BUILT_IN_FLOWS,
     beforeEnd: () => run && guards.warnOfUnhandled(run),
     prompter: terminalPrompter(screen, { hide: () => progress?.hide(), show: () => progress?.show() }),
     onOpen(opened) {
@@ -76,9 +79,10 @@ export async function runInForeground(
     })
     const { status, output } = result
     if (!quiet || status !== 'completed') screen.print(...(progress ? [''] : []), ...verdictOf(result, verbose))
-    const redo = run && status === 'failed' ? stepToRedo((await loadRun(run.folder)).history) : undefined
-    if (run) screen.print(...(quiet ? [] : summaryOf(run, result, wrote)), ...advice(run, result, redo))
-    if (status === 'completed') printJson(output)
+    const ended = run && (status === 'failed' || status === 'aborted') ? (await loadRun(run.folder)).history : undefined
+    if (run) screen.print(...(quiet ? [] : summaryOf(run, result, wrote)), ...advice(run, result, ended))
+    // A wrapped command has printed its own result.
+    if (status === 'completed' && run?.settings.flow !== WRAP_FLOW) printJson(output)
     process.exitCode = (status === 'interrupted' && guards.signalCode) || EXIT_CODES[status]
   } catch (error) {
     screen.print(...explain(error), ...(run ? advice(run, { status: 'failed' }) : []))

@@ -19,6 +19,7 @@ import { serveCommand } from './serve.js'
 import { showCommand } from './show.js'
 import { sweepCommand } from './sweep.js'
 import { exit, Screen } from './screen.js'
+import { wrapCommand } from './wrap.js'
 
 /** Parses the command line, runs its command, and ends the process. */
 export async function main(args: string[]): Promise<never> {
@@ -40,6 +41,7 @@ export function parserOf(args: string[]): Argv {
     .locale('en')
     .parserConfiguration({ 'greedy-arrays': false, 'dot-notation': false, 'parse-positional-numbers': false })
     .command(runCommand)
+    .command(wrapCommand)
     .command(resumeCommand)
     .command(lsCommand)
     .command(showCommand)

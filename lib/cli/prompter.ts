@@ -12,12 +12,12 @@ export function terminalPrompter(screen: Screen, footer: Footer): Prompter | und
   if (!process.stdin.isTTY || !process.stderr.isTTY) return undefined
   let previous: Promise<unknown> = Promise.resolve()
 
-  async function prompt({ id, message, schema }: Waiting, signal: AbortSignal): Promise<string | undefined> {
+  async function prompt(waiting: Waiting, signal: AbortSignal): Promise<string | undefined> {
     // Lets the warning about a rejected answer reach the screen first, so that it appears above the question.
     await new Promise((resolve) => setTimeout(resolve, 50))
     if (signal.aborted || process.stdin.readableEnded) return undefined
     footer.hide()
-    screen.print([paint('yellow', '? '), paint('bold', id), ` ${message}${hintFor(schema)}`])
+    screen.print([paint('yellow', '? '), paint('bold', waiting.id), ` ${waiting.message}${hintFor(waiting)}`])
     screen.append('yellow', '> ')
     const line = await readLine(signal)
     if (line !== undefined) screen.noteEchoedNewline()

@@ -66,7 +66,7 @@ function stepLine(record: Recorded<StepEntry>, tally: string | undefined): Line 
 function factsOf({ kind, input, output, spend, model, estimated }: Recorded<StepEntry>): string[] {
   if (kind === 'tool') return [brief(input, 60)]
   if (kind === 'exec' && isObject(output)) return [output.timedOut ? 'timed out' : `exit ${brief(output.exitCode, 9)}`]
-  if (spend.rounds === 0) return []
+  if (spend.rounds === 0) return [formatSpend(spend)]
   const isScripted = typeof model === 'string' && scriptOf(model) !== undefined
   const notices = isObject(output) && Array.isArray(output.notices) ? output.notices : []
   const noticeLines = notices

@@ -12,7 +12,8 @@ import { markdownTable, table } from './table.js'
 
 const HEADING = ['Scenario', 'Stopped by', 'Spend', 'Reason']
 const NOTICE =
-  "The flow's own steps and commands really run, in a scratch copy of the workspace. Tools' bodies and once steps do not."
+  "The flow's own steps and commands really run, in a scratch copy of the workspace, and so do tools that another " +
+  "SDK runs. Stepbook's tools and once steps do not."
 
 export const rehearseCommand = command({
   command: 'rehearse [flow]',

@@ -1,6 +1,7 @@
 import { loadRun, locateRun } from '../run/index.js'
 import { command, dirFlag, jsonFlag, runArgument, text } from './flags.js'
 import { diffLines, paint, printJson, printResult, Screen } from './screen.js'
+import { BUILT_IN_FLOWS } from './wrap-flow.js'
 
 export const replayCommand = command({
   command: 'replay [run]',
@@ -22,7 +23,7 @@ export const replayCommand = command({
     // As in a run, the flow may attach a handler late.
     process.on('unhandledRejection', () => undefined)
     try {
-      const steps = await replay(loaded, flow, { liveTools, workspace })
+      const steps = await replay(loaded, flow ?? BUILT_IN_FLOWS.get(loaded.settings.flow), { liveTools, workspace })
       if (json) return printJson({ id, same: true, steps })
       const extent = loaded.status === 'completed' ? '' : `, as far as that ${loaded.status} run got`
       printResult([[paint('green', '✓ '), `The flow does what run ${id} recorded, in all ${steps} steps${extent}.`]])

@@ -27,6 +27,12 @@ export function printJson(value: unknown): void {
   printResult([toPlainJson(value, { indent: process.stdout.isTTY ? 2 : 0 })])
 }
 
+/** Passes on a command's output. On a terminal it goes by way of the screen, which keeps the footer intact. */
+export function passOn(stream: 'stdout' | 'stderr', chunk: Buffer): void {
+  if (stream === 'stdout' && !(process.stdout.isTTY && process.stderr.isTTY)) writeOut(chunk)
+  else process.stderr.write(chunk)
+}
+
 /** A unified diff, in colour. */
 export function diffLines(diff: string): Line[] {
   return diff

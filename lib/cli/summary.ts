@@ -1,10 +1,17 @@
 import fs from 'node:fs'
 import path from 'node:path'
-import { isUnnamedTool } from '../envelope.js'
 import { isObject } from '../formats/json.js'
 import { listOf, shellWord } from '../formats/phrases.js'
 import { scriptOf } from '../providers/index.js'
-import { DEFAULT_DIR, journalOf, type History, type RunHandle, type RunResult, type Waiting } from '../run/index.js'
+import {
+  DEFAULT_DIR,
+  journalOf,
+  replyWithUnnamedCall,
+  type History,
+  type RunHandle,
+  type RunResult,
+  type Waiting,
+} from '../run/index.js'
 import { gauges, displayPath, STATUS_COLOURS } from './format.js'
 import { traceOf } from './report.js'
 import { paint, type Line } from './screen.js'
@@ -36,24 +43,24 @@ export function summaryOf(run: RunHandle, { status, spend }: RunResult, wrote: R
  * The step to suggest forking from: the last one whose recorded result the failing code saw. Undefined unless the
  * failure came from the flow's own code, rather than from a step that a resume would rerun from scratch.
  */
-export function stepToRedo(history: History): string | undefined {
+function stepToRedo(history: History): string | undefined {
   let origin = history.root
   for (let causes = history.end?.caused_by; causes?.[0] !== undefined; causes = origin.result?.caused_by) {
     const cause = history.get(causes[0])
     if (!cause?.id.startsWith(origin.id) || cause === origin) break
     origin = cause
   }
-  // Agents and loops fail on their own limits, and their errors say which limit to raise.
-  if (origin.kind === 'agent' || origin.kind === 'loop' || history.end?.error === undefined) return undefined
+  // Agents and loops fail on their own limits, and their errors say which limit to raise. A command starts again.
+  if (['agent', 'loop', 'exec'].includes(origin.kind) || history.end?.error === undefined) return undefined
   const finished = origin.children.filter(({ result, failed }) => result && !failed)
   return finished.toSorted((a, b) => (a.result?.seq ?? 0) - (b.result?.seq ?? 0)).at(-1)?.id
 }
 
-/** The exact commands that continue an unfinished run. `redo` comes from `stepToRedo`. */
+/** The exact commands that continue an unfinished run. `ended` is its history, if it failed or was aborted. */
 export function nextStepsOf(
   run: RunHandle,
   { status, waiting = [] }: Pick<RunResult, 'status' | 'waiting'>,
-  redo?: string,
+  ended?: History,
 ): Line[] {
   if (status === 'completed') return []
   const dir = run.settings.dir === path.resolve(DEFAULT_DIR) ? '' : ` --dir ${shellWord(displayPath(run.settings.dir))}`
@@ -62,6 +69,7 @@ export function nextStepsOf(
   // If the flow replaced a step's error with one that has no `cause`, a plain resume would only throw it again.
   const caught = run.ending?.status === 'failed' && !run.ending.causes ? run.progress().lastFailure : undefined
   if (caught !== undefined) return [row('resume', resume), row('or retry', `${resume} --retry ${shellWord(caught)}`)]
+  const redo = ended && stepToRedo(ended)
   if (redo !== undefined) {
     const fork = `${program()} fork ${run.id}${dir} --from ${shellWord(redo)}`
     return [
@@ -76,7 +84,7 @@ export function nextStepsOf(
     row('resume', 'change the envelope, then:'),
     row('', `${resume} --envelope ${file} --override REASON`),
   ]
-  if (run.ending?.status !== 'aborted' || !isUnnamedTool(run.ending.breach.message)) return changed
+  if (!ended || replyWithUnnamedCall(ended) === undefined) return changed
   return [...changed, row('', 'or refuse the call and continue:'), row('', `${resume} --override REASON`)]
 }
 
@@ -89,7 +97,7 @@ export function choicesFor(waiting: Waiting[], resume: string): Line[] {
     .filter(({ kind }) => kind === 'question')
     .flatMap((each) => [
       '',
-      [paint('bold', each.id), ` asks: ${each.message}${hintFor(each.schema)}`],
+      [paint('bold', each.id), ` asks: ${each.message}${hintFor(each)}`],
       row('answer', answerCommand([each])),
     ])
   const decisions = waiting.filter(({ kind }) => kind === 'decision')
@@ -107,7 +115,8 @@ export function choicesFor(waiting: Waiting[], resume: string): Line[] {
 }
 
 /** A hint about the expected form of an answer. */
-export function hintFor(schema: Waiting['schema']): string {
+export function hintFor({ schema, tool }: Waiting): string {
+  if (tool !== undefined) return ' (yes / no / no: REASON)'
   if (!isObject(schema)) return ''
   if (Array.isArray(schema.enum))
     return ` (${schema.enum.map((choice) => (typeof choice === 'string' ? choice : JSON.stringify(choice))).join(' / ')})`

@@ -1,7 +1,7 @@
 import { StepbookError } from '../errors.js'
-import { wakeFirst, type WaitQueue } from './wait-queue.js'
+import { QueuePosition, wakeFirst, type WaitQueue } from './wait-queue.js'
 import type { Limits } from './schema.js'
-import { addSpend, NO_SPEND, roundUsd, type Spend } from './spend.js'
+import { addSpend, maxSpend, negated, NO_SPEND, roundUsd, type Spend } from './spend.js'
 
 /** A cap of the envelope would be exceeded. The runner ends the run, and flow code never sees this error. */
 export class Breach extends StepbookError {
@@ -44,6 +44,8 @@ export interface Reservation {
   readonly amount: Spend
   /** What it was settled for, once it has been. */
   readonly spent: Spend | undefined
+  /** Counts this much in all as spent before the settlement. What is left of the reservation stays reserved. */
+  advance(amount: Spend): void
   /** Replaces the reservation with what was really spent. Only the first settlement counts. */
   settle(spent: Spend): Spend
 }
@@ -88,7 +90,7 @@ export class Budget {
     return this.firstOver(need, (budget) => budget.used.spent)?.error(step)
   }
 
-  /** Like `excessOver`, with open reservations counted as spent. */
+  /** Like `errorIfOverSpent`, with open reservations counted as spent. */
   errorIfOverCommitted(need: Partial<Spend>, step: string): StepbookError | undefined {
     return this.firstOver(need, (budget) => budget.committed)?.error(step)
   }
@@ -101,23 +103,49 @@ export class Budget {
   /** Reserves an amount. The caller must already have checked that it fits. */
   reserve(need: Partial<Spend>): Reservation {
     let spent: Spend | undefined
-    const reservation: Reservation = {
-      amount: addSpend(NO_SPEND, need),
+    const amount = addSpend(NO_SPEND, need)
+    let counted: { spent: Spend; reserved: Spend } = { spent: NO_SPEND, reserved: NO_SPEND }
+    const recount = (now: typeof counted): void => {
+      for (const budget of this.chain) {
+        budget.countReserved(counted.reserved, -1)
+        budget.countReserved(now.reserved, 1)
+        budget.used.spent = addSpend(addSpend(budget.used.spent, negated(counted.spent)), now.spent)
+      }
+      counted = now
+    }
+    const spend = (actual: Spend, reserved: Spend): void => {
+      if (spent) return
+      recount({ spent: actual, reserved })
+      for (const budget of this.chain) wakeFirst(budget.queue)
+    }
+    recount({ spent: NO_SPEND, reserved: amount })
+    return {
+      amount,
       get spent() {
         return spent
       },
-      settle: (actual) => {
-        if (spent) return spent
-        for (const budget of this.chain) {
-          budget.countReserved(reservation.amount, -1)
-          budget.used.spent = addSpend(budget.used.spent, actual)
-          wakeFirst(budget.queue)
-        }
-        return (spent = actual)
+      advance: (part) => spend(part, maxSpend(NO_SPEND, addSpend(amount, negated(part)))),
+      settle(actual) {
+        spend(actual, NO_SPEND)
+        return (spent ??= actual)
       },
     }
-    for (const budget of this.chain) budget.countReserved(reservation.amount, 1)
-    return reservation
+  }
+
+  /** Reserves an amount, and waits first if only other reservations are in its way. Throws if it can never fit. */
+  async reserveWhenFree(need: Partial<Spend>, step: string, signal: AbortSignal): Promise<Reservation> {
+    const position = new QueuePosition()
+    try {
+      for (;;) {
+        const excess = this.errorIfOverSpent(need, step)
+        if (excess) throw excess
+        const queue = this.queueFor(need)
+        if (!queue) return this.reserve(need)
+        await position.wait(queue, signal)
+      }
+    } finally {
+      position.leave()
+    }
   }
 
   /** Counts a step that has never started before, or returns the error if that exceeds `max_steps`. */
@@ -140,8 +168,10 @@ export class Budget {
   }
 
   private countReserved(amount: Spend, sign: 1 | -1): void {
-    const change = Object.fromEntries(METERED.map((measure) => [measure, sign * (amount[measure] ?? 0)]))
-    this.reserved.known = addSpend(this.reserved.known, change)
+    this.reserved.known = addSpend(
+      this.reserved.known,
+      sign > 0 ? { ...amount, usd: amount.usd ?? 0 } : negated(amount),
+    )
     if (amount.usd === null) this.reserved.unpriced += sign
   }
 

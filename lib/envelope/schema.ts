@@ -19,8 +19,21 @@ const caps = {
 
 export const limitsSchema = z.strictObject(caps, section).partial()
 
+export const amountSchema = z
+  .strictObject(
+    { usd: amount, rounds: count, tool_calls: count, input_tokens: count, output_tokens: count },
+    'it must be an object, such as { usd: 0.05 }',
+  )
+  .partial()
+
 const priceSchema = z.strictObject(
-  { input: amount, output: amount, cache_read: amount.optional(), cache_write: amount.optional() },
+  {
+    input: amount,
+    output: amount,
+    cache_read: amount.optional(),
+    cache_write: amount.optional(),
+    web_search: amount.optional(),
+  },
   section,
 )
 
@@ -62,6 +75,9 @@ export type Envelope = z.infer<typeof envelopeSchema>
 
 /** Caps on one step and all that is inside it. They can only tighten the envelope's. */
 export type Limits = z.infer<typeof limitsSchema>
+
+/** What a step reserves or charges, in the journal's own field names. */
+export type Amount = z.infer<typeof amountSchema>
 
 /** The envelope's `sandbox`, or the part of it that a step tightens. */
 export type SandboxSettings = z.infer<typeof sandboxSchema>

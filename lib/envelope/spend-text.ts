@@ -3,15 +3,15 @@ import { count, dollars } from '../formats/numbers.js'
 
 /** Formats the non-zero parts of a spend. */
 export function formatSpend(spend: Charge): string {
-  const { rounds, tool_calls, usd } = spend
+  const { rounds, tool_calls, input_tokens, output_tokens, usd } = spend
   const counted = (number: number, noun: string): string[] =>
     number > 0 ? [`${count(number)} ${noun}${number > 1 ? 's' : ''}`] : []
-  const unknown = usd === null ? [dollars(usd)] : []
+  const hasTokens = rounds + input_tokens + output_tokens > 0
   return [
     ...counted(rounds, 'round'),
     ...counted(tool_calls, 'call'),
-    ...(rounds > 0 ? [tokens(spend)] : []),
-    ...unknown,
+    ...(hasTokens ? [tokens(spend)] : []),
+    ...(usd === null || (usd > 0 && !hasTokens) ? [dollars(usd)] : []),
   ].join(', ')
 }
 

@@ -35,6 +35,28 @@ export function addSpend(total: Charge, more: Partial<Charge>): Charge {
   return sum
 }
 
+/** What `addSpend` takes to subtract a spend. An unknown cost counts as none. */
+export function negated({ rounds, tool_calls, input_tokens, output_tokens, usd }: Spend): Spend {
+  return {
+    rounds: -rounds,
+    tool_calls: -tool_calls,
+    input_tokens: -input_tokens,
+    output_tokens: -output_tokens,
+    usd: -(usd ?? 0),
+  }
+}
+
+/** The larger figure for each measure. */
+export function maxSpend(a: Spend, b: Partial<Spend>): Spend {
+  return {
+    rounds: Math.max(a.rounds, b.rounds ?? 0),
+    tool_calls: Math.max(a.tool_calls, b.tool_calls ?? 0),
+    input_tokens: Math.max(a.input_tokens, b.input_tokens ?? 0),
+    output_tokens: Math.max(a.output_tokens, b.output_tokens ?? 0),
+    usd: a.usd === null || b.usd === null ? null : Math.max(a.usd, b.usd ?? 0),
+  }
+}
+
 /** The charge for a reservation that was never settled. Only a model call's can be more than was really used. */
 export function unconfirmed(reserved: Spend): Charge {
   return reserved.rounds > 0 ? { ...reserved, unconfirmed: reserved } : reserved

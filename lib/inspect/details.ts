@@ -31,7 +31,7 @@ export interface StepDetails extends Omit<StepNode, 'error'> {
   error: unknown
   /** The errors of its earlier attempts. */
   attempts: unknown[]
-  /** For an agent. */
+  /** For an agent, any other step that calls a model, and a model call that is not an agent's. */
   conversation?: TranscriptEntry[]
 }
 
@@ -70,7 +70,7 @@ export function stepDetails(run: LoadedRun, step: PastStep): StepDetails {
     attempts: records.flatMap((record) =>
       record.type === 'attempt' && record.id === step.id ? [read(record.error)] : [],
     ),
-    conversation: step.kind === 'agent' ? transcriptOf(run, step) : undefined,
+    conversation: transcriptOf(run, step),
   }
 }
 

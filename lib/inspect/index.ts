@@ -8,7 +8,7 @@ export { toMermaid } from './mermaid.js'
 export { toOtlp } from './otlp.js'
 export { byNewest, capsOf, overviewFrom, overviewOf, overviews, type Overview } from './overview.js'
 export { segmentsOf, type Segment } from './segments.js'
-export { openingEntries, stepEntries, type TranscriptEntry } from './transcript.js'
+export { conversationSteps, openingEntries, requestEntries, stepEntries, type TranscriptEntry } from './transcript.js'
 export {
   allSteps,
   childrenOf,

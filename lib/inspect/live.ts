@@ -135,6 +135,6 @@ class JournalPrefix {
     this.crashedHistory = undefined
     if (record.type === 'start' || record.type === 'step') {
       if (this.history.root.steps > this.stepIds.length) this.stepIds.push(record.id)
-    } else if (record.type !== 'attempt' && record.type !== 'clock') this.runLevelRecords.push(record)
+    } else if (!['attempt', 'charge', 'clock'].includes(record.type)) this.runLevelRecords.push(record)
   }
 }

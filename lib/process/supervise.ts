@@ -6,6 +6,7 @@ import os from 'node:os'
 import { Readable } from 'node:stream'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { afterRunning, delay, endsWithin } from '../timers.js'
+import { listenerArguments, receiveListener, type InnerListener } from './inner-listener.js'
 import { outputPipes } from './pipes.js'
 import { readReport, shimmed, type Report } from './shim.js'
 import { ProcessTree } from './tree.js'
@@ -28,6 +29,10 @@ export interface Job {
   timeoutSeconds: number
   /** Whether the command's background processes may keep running after it has exited by itself. */
   mayLeaveChildren: boolean
+  /** Whether the command reads this process's standard input, and not an empty one. */
+  inheritsInput?: boolean
+  /** For a wrapper that gives the command a network of its own. */
+  listener?: InnerListener
   signal: AbortSignal
   /** If this throws, the command is ended and fails with that error. */
   onOutput(stream: 'stdout' | 'stderr', chunk: Buffer): void
@@ -90,8 +95,8 @@ interface Started {
   stderr?: Readable | null
 }
 
-function start({ wrapper, argv, mark, cwd, env }: Job): Started {
-  const [program = '', ...args] = [...wrapper, ...shimmed(argv, mark)]
+function start({ wrapper, argv, mark, cwd, env, inheritsInput, listener }: Job): Started {
+  const [program = '', ...args] = [...wrapper, ...(listener ? listenerArguments(listener) : []), ...shimmed(argv, mark)]
   const pipes = outputPipes()
   const [stdout, stderr] = pipes.map(({ read }) => new Socket({ fd: read, writable: false }))
   try {
@@ -99,8 +104,15 @@ function start({ wrapper, argv, mark, cwd, env }: Job): Started {
       cwd,
       env: { ...env, [mark]: '1' },
       detached: true,
-      stdio: ['ignore', pipes[0]?.write ?? 'pipe', pipes[1]?.write ?? 'pipe', 'pipe'],
+      stdio: [
+        inheritsInput ? 'inherit' : 'ignore',
+        pipes[0]?.write ?? 'pipe',
+        pipes[1]?.write ?? 'pipe',
+        'pipe',
+        ...(listener ? (['ipc'] as const) : []),
+      ],
     })
+    if (listener) receiveListener(child, listener)
     return { child, stdout: stdout ?? child.stdout, stderr: stderr ?? child.stderr }
   } finally {
     // If no child has these ends, the readers now meet the end of their pipes and close.

@@ -1,27 +1,19 @@
-import type { Endpoint } from './endpoint.js'
+import { withCurrentKey, type Endpoint } from './endpoint.js'
 import { withFallbacks, type Prepared, type RejectedParts, type Sendable } from './fallbacks.js'
 import { withProviderFields } from './fields.js'
-import { ModelError, type Message, type Model, type ModelRequest, type Part, type Reply, type Usage } from './model.js'
-import { callIds, toolNames, type ToolNames } from './names.js'
+import { ModelError, type Model, type ModelRequest, type Reply, type Usage } from './model.js'
+import { toolNames, type ToolNames } from './names.js'
 import {
+  fromWire,
   PROTOCOLS,
   textOf,
   toolSchema,
   toTurns,
-  type Draft,
   type Prompt,
   type Protocol,
   type Warning,
 } from './protocols/index.js'
-import {
-  bodyEncoder,
-  excerpt,
-  modelError,
-  post,
-  readEvents,
-  streamFailure,
-  type BodyEncoder,
-} from './transport/index.js'
+import { bodyEncoder, failureOf, post, readEvents, type BodyEncoder } from './transport/index.js'
 
 /** Calls one model of a built-in provider. */
 export type Client = Pick<Model, 'generate'>
@@ -32,8 +24,10 @@ export function clientFor(endpoint: Endpoint): Client {
   const encodeBody = bodyEncoder()
   const rejected: RejectedParts = { schemas: new Set(), images: new WeakSet() }
   return {
-    generate: (request) =>
-      withFallbacks(request, rejected, (sendable) => prepare(protocol, endpoint, sendable, encodeBody)),
+    async generate(request) {
+      const current = await withCurrentKey(endpoint)
+      return withFallbacks(request, rejected, (sendable) => prepare(protocol, current, sendable, encodeBody))
+    },
   }
 }
 
@@ -50,21 +44,13 @@ function prepare<Event>(
 
   async function send(): Promise<Reply> {
     const json = encodeBody(merged.body, request.messages[0] ?? request)
-    const { events, streamError } = await collectEvents(protocol, endpoint, json, request)
+    const { events, streamError } = await collectEvents(protocol, endpoint, { json, headers: encoded.headers }, request)
     const draft = protocol.decode(events, prompt, endpoint)
     const { stop, usage, usd } = draft
     const parts = fromWire(draft.parts, request.messages, names)
 
     // Once a reply is complete, a broken connection can lose only its usage report.
-    if (stop === undefined || draft.error !== undefined) {
-      const cause = failureOf(endpoint, draft, streamError)
-      throw new ModelError(cause.code, cause.message, {
-        ...cause.failure,
-        ...(usage && { usage }),
-        ...(parts.length > 0 && { partial: parts }),
-        cause: cause.cause,
-      })
-    }
+    if (stop === undefined || draft.error !== undefined) throw failureOf(endpoint, { ...draft, parts }, streamError)
     const warnings = [
       ...encoded.warnings,
       ...merged.warnings,
@@ -83,6 +69,7 @@ function prepare<Event>(
 
 function toPrompt(request: Sendable, endpoint: Endpoint, names: ToolNames): Prompt {
   const { system, outputSchema, mustAnswer, mayEnforceSchema, maxOutputTokens, effort } = request
+  const { temperature, toolChoice, maxWebSearches } = request
   return {
     system: system?.trim() ? system : undefined,
     turns: toTurns(request.messages, endpoint.name, names),
@@ -92,6 +79,9 @@ function toPrompt(request: Sendable, endpoint: Endpoint, names: ToolNames): Prom
     mayEnforceSchema,
     maxOutputTokens,
     effort,
+    temperature,
+    toolChoice: typeof toolChoice === 'object' ? { tool: names.toWire(toolChoice.tool) } : toolChoice,
+    maxWebSearches,
   }
 }
 
@@ -99,15 +89,15 @@ function toPrompt(request: Sendable, endpoint: Endpoint, names: ToolNames): Prom
 async function collectEvents<Event>(
   protocol: Protocol<Event>,
   endpoint: Endpoint,
-  json: Buffer,
+  { json, headers: own }: { json: Buffer; headers?: Record<string, string> },
   { signal, onDelta }: ModelRequest,
 ): Promise<{ events: Event[]; streamError?: ModelError }> {
-  const headers = { 'user-agent': 'stepbook', ...protocol.headers(endpoint.key) }
+  const headers = { 'user-agent': 'stepbook', ...protocol.headers(endpoint.key), ...own }
   const chunks = post(endpoint, { path: protocol.path, headers, json, signal })
   const deltas = protocol.deltaReader()
   const events: Event[] = []
   try {
-    for await (const event of readEvents(chunks, protocol, endpoint)) {
+    for await (const { event } of readEvents(chunks, protocol, endpoint)) {
       events.push(event)
       if (onDelta) for (const delta of deltas.read(event)) if (delta.text !== '') onDelta(delta)
       if (protocol.isLast(event)) break
@@ -117,38 +107,6 @@ async function collectEvents<Event>(
     if (signal.aborted || !(error instanceof ModelError)) throw error
     return { events, streamError: error }
   }
-}
-
-/** Restores the declared names of calls, and assigns ids that the conversation has not used. */
-function fromWire(parts: Part[], messages: Message[], names: ToolNames): Part[] {
-  const claimId = callIds('portable', callIdsIn(messages))
-  return parts
-    .filter((part) => part.type !== 'text' || part.text !== '')
-    .map((part) =>
-      part.type === 'call' ? { ...part, id: claimId(part, true), name: names.fromWire(part.name) } : part,
-    )
-}
-
-function* callIdsIn(messages: Message[]): Generator<string> {
-  for (const message of messages) {
-    if (message.role === 'assistant') for (const part of message.parts) if (part.type === 'call') yield part.id
-  }
-}
-
-/** The error for a reply that did not end with a known stop reason. */
-function failureOf(endpoint: Endpoint, { error, unknownReason, parts }: Draft, streamError?: ModelError): ModelError {
-  if (error !== undefined)
-    return streamFailure(
-      endpoint,
-      error,
-      parts.some((part) => part.type !== 'text' || part.text),
-    )
-  if (unknownReason !== undefined) {
-    const message = `the reply ended for the unknown reason "${excerpt(unknownReason, endpoint)}", so it may be incomplete.`
-    return modelError(endpoint, 'unknown_stop', message, { transient: false, billed: true })
-  }
-  const message = 'the response ended before the reply was complete.'
-  return streamError ?? modelError(endpoint, 'stream_cut', message, { transient: true, billed: true })
 }
 
 /** A word takes at least one token, so a server that counted fewer tokens than words has truncated the prompt. */

@@ -1,5 +1,5 @@
 import type { Client } from './client.js'
-import { endpointOf, type Endpoint, type Env } from './endpoint.js'
+import { endpointOf, withCurrentKey, type Endpoint, type Env } from './endpoint.js'
 import type { Model, ModelConfig } from './model.js'
 
 const MAX_LOOKUPS = 3
@@ -36,5 +36,5 @@ export function connect(config: ModelConfig, env: Env = process.env): ServedMode
 
 async function lookUpContextTokens(endpoint: Endpoint, signal: AbortSignal): Promise<number | undefined> {
   const { askContextTokens } = await import('./transport/index.js')
-  return askContextTokens(endpoint, signal)
+  return askContextTokens(await withCurrentKey(endpoint), signal)
 }

@@ -8,13 +8,14 @@ const usageSchema = z.object({
   outputTokens: nonNegative,
   cacheReadTokens: nonNegative.nullish(),
   cacheWriteTokens: nonNegative.nullish(),
+  webSearches: nonNegative.nullish(),
   usd: nonNegative.nullish(),
 })
 
 const replySchema = z.object({
   parts: z.array(
     z.discriminatedUnion('type', [
-      z.object({ type: z.enum(['text', 'reasoning']), text: z.string() }),
+      z.object({ type: z.enum(['text', 'reasoning', 'search']), text: z.string() }),
       z.object({ type: z.literal('call'), id: z.string(), name: z.string() }),
     ]),
   ),

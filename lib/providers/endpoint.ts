@@ -1,6 +1,6 @@
-import { Refusal } from '../errors.js'
+import { messageOf, Refusal } from '../errors.js'
 import { unknownKeyIn } from '../formats/phrases.js'
-import type { ModelConfig } from './model.js'
+import { ModelError, type ModelConfig } from './model.js'
 import { splitModelName } from './model-name.js'
 import { VENDORS, type Vendor } from './vendors.js'
 
@@ -10,12 +10,16 @@ const SETTINGS = [
   'name',
   'baseUrl',
   'apiKey',
+  'headers',
   'contextTokens',
   'firstByteSeconds',
   'idleSeconds',
   'concurrency',
   'requestsPerMinute',
 ]
+
+/** A request that has one of these needs no other key. */
+export const LOGIN_HEADERS = ['authorization', 'x-api-key', 'api-key']
 
 /** A model's settings, resolved before its first call. */
 export interface Endpoint {
@@ -26,6 +30,10 @@ export interface Endpoint {
   /** With no trailing slash. */
   baseUrl: string
   key: string | undefined
+  /** Returns the key for the next request, if the user gave a function for it. */
+  nextKey?: () => string | Promise<string>
+  /** The user's own, with names in lower case. */
+  headers: Record<string, string>
   proxyVariables: Env
   firstByteSeconds: number
   idleSeconds: number
@@ -50,12 +58,19 @@ export function endpointOf(config: ModelConfig, env: Env): Endpoint {
   }
   if (id.trim() === '') throw new Refusal('bad_model', `The model "${name}" has no id. Write ${provider}:ID.`)
 
+  const headers = headersFor(config)
+  const { apiKey } = config
+  const hasOwnLogin = typeof apiKey === 'function' || LOGIN_HEADERS.some((header) => header in headers)
   return {
     name,
     id,
     vendor,
     baseUrl: baseUrlFor(config, vendor, env),
-    key: keyFor(config, vendor, env),
+    key:
+      (typeof apiKey === 'string' && checkedKey(name, apiKey)) ||
+      (hasOwnLogin ? undefined : defaultKey(name, vendor, env)),
+    nextKey: typeof apiKey === 'function' ? apiKey : undefined,
+    headers,
     proxyVariables: Object.fromEntries(Object.entries(env).filter(([variable]) => /_proxy$/i.test(variable))),
     firstByteSeconds: positive(config, 'firstByteSeconds') ?? 600,
     idleSeconds: positive(config, 'idleSeconds') ?? 300,
@@ -89,16 +104,40 @@ function baseUrlFor({ name, baseUrl }: ModelConfig, vendor: Vendor, env: Env): s
   return url.origin + path + (lacksV1 ? '/v1' : '')
 }
 
-function keyFor({ name, apiKey }: ModelConfig, vendor: Vendor, env: Env): string | undefined {
-  const candidates = [apiKey, ...vendor.keyVariables.map((variable) => env[variable])]
-  const key = candidates.map((candidate) => candidate?.trim()).find(Boolean)
-  if (key === undefined && !vendor.keyOptional) {
-    throw new Refusal('missing_key', `${name} needs a key. Set ${vendor.keyVariables.join(' or ')} and run again.`)
+/** The endpoint for one request. A key function that fails may be a token service that is down, so that is retried. */
+export async function withCurrentKey(endpoint: Endpoint): Promise<Endpoint> {
+  const { name, nextKey } = endpoint
+  if (!nextKey) return endpoint
+  try {
+    const key = await nextKey()
+    if (typeof key !== 'string' || key.trim() === '') throw new Error('it returned no text')
+    return { ...endpoint, key: checkedKey(name, key) }
+  } catch (cause) {
+    const message = `${name}: its apiKey function failed: ${messageOf(cause)}`
+    throw new ModelError('bad_key', message, { transient: true, billed: false, cause })
   }
-  if (key !== undefined && /[^ -~]/.test(key)) {
-    throw new Refusal('bad_key', `The key for ${name} holds a line break or a character outside ASCII. Copy it again.`)
+}
+
+function defaultKey(name: string, { keyVariables, keyOptional }: Vendor, env: Env): string | undefined {
+  const key = keyVariables.map((variable) => checkedKey(name, env[variable])).find(Boolean)
+  if (key !== undefined || keyOptional) return key
+  throw new Refusal('missing_key', `${name} needs a key. Set ${keyVariables.join(' or ')} and run again.`)
+}
+
+function checkedKey(name: string, given = ''): string | undefined {
+  const key = given.trim()
+  if (!/[^ -~]/.test(key)) return key || undefined
+  throw new Refusal('bad_key', `The key for ${name} holds a line break or a character outside ASCII. Copy it again.`)
+}
+
+function headersFor({ name, headers = {} }: ModelConfig): Record<string, string> {
+  try {
+    if (Object.values(headers).some((value) => typeof value !== 'string')) throw new TypeError()
+    return Object.keys(headers).length > 0 ? Object.fromEntries(new Headers(headers)) : {}
+  } catch {
+    // The cause would quote the value, which may be a secret.
+    throw new Refusal('bad_model', `The headers for ${name} must map the names of HTTP headers to lines of text.`)
   }
-  return key
 }
 
 function positive(

@@ -1,7 +1,7 @@
 // A server that rejects one part of a request would reject it on every resume too. So that part is omitted, with a
 // warning, where the call still makes sense without it.
-import { mediaTypeOf, type Image } from './images.js'
-import { ModelError, type Content, type JsonSchema, type Message, type ModelRequest, type Reply } from './model.js'
+import { mediaTypeOf, type Image } from './media.js'
+import { ModelError, type Content, type JsonSchema, type ModelMessage, type ModelRequest, type Reply } from './model.js'
 import type { Warning } from './protocols/index.js'
 
 const IMAGE_TYPES = ['image/png', 'image/jpeg', 'image/gif', 'image/webp']
@@ -76,9 +76,9 @@ function warningOf(suspect: Suspect, { message }: ModelError): Warning {
 
 /** Corrects each image's media type, and replaces one that cannot be sent with a note. */
 function withSendableImages(
-  messages: Message[],
+  messages: ModelMessage[],
   isRejected: (image: Image) => boolean,
-): { messages: Message[]; warnings: Warning[] } {
+): { messages: ModelMessage[]; warnings: Warning[] } {
   const warnings: Warning[] = []
   const sendable = (piece: Content, role: 'user' | 'tool'): Content => {
     if (piece.type !== 'image') return piece
@@ -99,7 +99,7 @@ function withSendableImages(
   return { messages: changed, warnings }
 }
 
-function toolImagesOf(message: Message): Image[] {
+function toolImagesOf(message: ModelMessage): Image[] {
   if (message.role !== 'tool') return []
   return message.content
     .filter((piece) => piece.type === 'image')

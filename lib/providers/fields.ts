@@ -22,7 +22,14 @@ const RESERVED = new Set([
 ])
 /** Servers hoist the contents of these fields to the top level of the request. */
 const WRAPPERS = new Set(['extrabody', 'options', 'google', 'generationconfig'])
-const AFFECTS_PRICE = ['service_tier', 'speed', 'inference_geo', 'cache_control', 'web_search_options', 'plugins']
+export const AFFECTS_PRICE = [
+  'service_tier',
+  'speed',
+  'inference_geo',
+  'cache_control',
+  'web_search_options',
+  'plugins',
+]
 
 /**
  * Deep-merges the user's fields into a request body; null removes a field. Throws if a field could make the call exceed
@@ -48,17 +55,23 @@ function check(fields: Json, path: string[], cap: number): void {
   const atTop = path.every((key) => WRAPPERS.has(normalizeKey(key)))
   for (const [key, value] of Object.entries(fields)) {
     const here = [...path, key]
-    const name = normalizeKey(key)
+    const effect = effectOfField(key)
     // OpenRouter's reasoning budget is part of the output cap, although it is also named `max_tokens`.
     const isShare = here.join('.') === 'reasoning.max_tokens' && typeof value === 'number' && value < cap
-    if (SETS_CAP.test(name) && !isShare) refuse(here, 'would change the output cap. Use maxOutputTokens instead')
-    if (MULTIPLIES.has(name)) refuse(here, 'would multiply the output. Make one call for each reply instead')
-    if (atTop && RESERVED.has(name))
+    if (effect === 'cap' && !isShare) refuse(here, 'would change the output cap. Use maxOutputTokens instead')
+    if (effect === 'multiplies') refuse(here, 'would multiply the output. Make one call for each reply instead')
+    if (atTop && RESERVED.has(normalizeKey(key)))
       refuse(here, 'would replace the model, the messages, the tools or streaming. Remove it')
     // The keys under a JSON Schema's `properties` are the user's own field names.
     if (key === 'properties') continue
     for (const inner of [value].flat()) if (isObject(inner)) check(inner, here, cap)
   }
+}
+
+/** Whether a field of a request sets its output cap, or asks for more than one reply. */
+export function effectOfField(key: string): 'cap' | 'multiplies' | undefined {
+  const name = normalizeKey(key)
+  return SETS_CAP.test(name) ? 'cap' : MULTIPLIES.has(name) ? 'multiplies' : undefined
 }
 
 function normalizeKey(key: string): string {

@@ -1,3 +1,8 @@
+export { isAiSdkModel } from './ai-sdk/index.js'
+export { endpointOf } from './endpoint.js'
+export type { Exchange, ExternalRequest, Upstream } from './external/index.js'
+export { loadExternal } from './load-external.js'
+export { base64Of } from './media.js'
 export { mapScriptPath, providerOf, resolveScriptPath, scriptOf, splitModelName } from './model-name.js'
 export {
   ModelError,
@@ -5,7 +10,7 @@ export {
   type Delta,
   type Effort,
   type JsonSchema,
-  type Message,
+  type ModelMessage,
   type Model,
   type ModelConfig,
   type ModelRequest,
@@ -13,6 +18,7 @@ export {
   type PlayedReply,
   type Reply,
   type ToolCall,
+  type ToolChoice,
   type ToolSpec,
   type Usage,
 } from './model.js'
@@ -20,12 +26,22 @@ export { wireName } from './names.js'
 export {
   estimateMessages,
   estimatePreamble,
+  FRAMING_TOKENS,
   priceAdvice,
   pricingFor,
+  TOKENS_PER_SEARCH,
   worstCase,
   type WorstCase,
 } from './pricing/index.js'
-export { Models, type ModelChoice, type PricedModel, type SubstituteModel } from './resolve.js'
+export {
+  listOfModels,
+  Models,
+  nameOfModel,
+  type ModelChoice,
+  type ModelChoices,
+  type PricedModel,
+  type SubstituteModel,
+} from './resolve.js'
 export { checkTurn, inputTokensOf, loadScript, nextTurn, play, type Turn } from './scripted.js'
 export type { Slot } from './throttle.js'
-export { KEY_VARIABLES, VENDORS } from './vendors.js'
+export { freePathIn, KEY_VARIABLES, providerAt, VENDORS } from './vendors.js'

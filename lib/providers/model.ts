@@ -1,7 +1,10 @@
 import { StepbookError } from '../errors.js'
 
-/** A piece of a prompt or of a tool result. An image's `data` is raw bytes or a base64 string. */
-export type Content = { type: 'text'; text: string } | { type: 'image'; mediaType: string; data: Uint8Array | string }
+/** A piece of a prompt or of a tool result. `data` is raw bytes or a base64 string. */
+export type Content =
+  | { type: 'text'; text: string }
+  | { type: 'image'; mediaType: string; data: Uint8Array | string }
+  | { type: 'file'; mediaType: 'application/pdf'; data: Uint8Array | string; name?: string }
 
 /**
  * Protocol-specific data that must be sent back with a part, such as a signature. It is plain JSON, never repeats the
@@ -27,11 +30,19 @@ interface TextPart {
   native?: Native
 }
 
-/** A piece of a model's reply. */
-export type Part = TextPart | { type: 'reasoning'; text: string; native?: Native } | ToolCall
+/** A web search that the provider ran itself. `text` is the query, and `sources` are the URLs that it found. */
+interface SearchPart {
+  type: 'search'
+  text: string
+  sources?: string[]
+  native?: Native
+}
 
-/** One provider-neutral message of a conversation. */
-export type Message =
+/** A piece of a model's reply. */
+export type Part = TextPart | { type: 'reasoning'; text: string; native?: Native } | SearchPart | ToolCall
+
+/** One provider-neutral message, as a model receives it. */
+export type ModelMessage =
   | { role: 'user'; content: Content[] }
   | { role: 'assistant'; parts: Part[]; model?: string }
   | { role: 'tool'; callId: string; name: string; content: Content[]; isError: boolean }
@@ -54,6 +65,9 @@ export interface Delta {
 /** Reasoning effort. Each model supports a subset. */
 export type Effort = 'none' | 'minimal' | 'low' | 'medium' | 'high' | 'xhigh' | 'max'
 
+/** Whether the model may call a tool, must call one, or must call this one. */
+export type ToolChoice = 'auto' | 'none' | 'required' | { tool: string }
+
 /** A provider-neutral request to a model. */
 export interface ModelRequest {
   /** The id of the step that makes this call. */
@@ -61,7 +75,7 @@ export interface ModelRequest {
   /** 1 for the first attempt of that step. */
   attempt: number
   system?: string
-  messages: Message[]
+  messages: ModelMessage[]
   tools: ToolSpec[]
   /** The final answer must be JSON that fits this schema. The caller validates it. */
   outputSchema?: JsonSchema
@@ -70,6 +84,10 @@ export interface ModelRequest {
   /** What the envelope has reserved for this reply, reasoning included. A model must not generate more. */
   maxOutputTokens: number
   effort?: Effort
+  temperature?: number
+  toolChoice?: ToolChoice
+  /** How many of the provider's own web searches the envelope has reserved for this reply. */
+  maxWebSearches?: number
   /** Provider-specific fields for the request body. */
   providerFields?: Record<string, unknown>
   signal: AbortSignal
@@ -83,6 +101,7 @@ export interface Usage {
   cacheReadTokens?: number
   cacheWriteTokens?: number
   reasoningTokens?: number
+  webSearches?: number
   /** The cost that the provider reports. */
   usd?: number
 }
@@ -127,7 +146,10 @@ export interface ModelConfig extends RateLimits {
   /** `PROVIDER:ID` */
   name: string
   baseUrl?: string
-  apiKey?: string
+  /** A function is called for each request, so it can return a token that expires. */
+  apiKey?: string | (() => string | Promise<string>)
+  /** Added to each request. They are never journaled. */
+  headers?: Record<string, string>
   contextTokens?: number
   /** How long to wait for a reply to begin. */
   firstByteSeconds?: number
@@ -158,4 +180,10 @@ export class ModelError extends StepbookError {
     super(code, message, cause === undefined ? undefined : { cause })
     this.failure = failure
   }
+}
+
+/** The error for `webSearch` with a model that cannot bound its searches. */
+export function noWebSearch(model: string): ModelError {
+  const message = `${model}: webSearch needs a built-in anthropic, openai or xai model. Give it a search tool instead.`
+  return new ModelError('no_web_search', message, { transient: false, billed: false })
 }

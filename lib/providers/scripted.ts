@@ -6,7 +6,7 @@ import { readText } from '../formats/text.js'
 import { validate } from '../formats/validate.js'
 import {
   ModelError,
-  type Message,
+  type ModelMessage,
   type Model,
   type ModelRequest,
   type Part,
@@ -74,7 +74,9 @@ export function playScript(name: string, turns: readonly Turn[], playedBefore: I
 /** The index of the first turn that has not been played and is meant for this model step's agent, or -1. */
 export function nextTurn(turns: readonly Turn[], played: ReadonlySet<number>, step: string): number {
   const owner = step.slice(0, step.lastIndexOf('/'))
-  return turns.findIndex(({ agent, repeat }, at) => (repeat || !played.has(at)) && (!agent || endsIn(owner, agent)))
+  // A `generate` has no agent, and goes by its own name.
+  const isMeant = (agent: string): boolean => endsIn(owner, agent) || endsIn(step, agent)
+  return turns.findIndex(({ agent, repeat }, at) => (repeat || !played.has(at)) && (!agent || isMeant(agent)))
 }
 
 /** Builds the reply for a turn, metered at four bytes per token and truncated at the output cap like a real one. */
@@ -88,7 +90,7 @@ export async function play(turn: Turn, request: ModelRequest): Promise<Reply> {
   for (const [index, { name, input = {} }] of (turn.calls ?? []).entries()) {
     parts.push({ type: 'call', id: `call_${messages.length}_${index}`, name, input })
   }
-  for (const part of parts) if (part.type !== 'call') onDelta?.(part)
+  for (const part of parts) if (part.type === 'text' || part.type === 'reasoning') onDelta?.(part)
 
   const wanted = turn.usage?.output_tokens ?? tokensIn([turn.reasoning, answer, turn.calls])
   const inputTokens = turn.usage?.input_tokens ?? inputTokensOf(request)
@@ -101,7 +103,7 @@ export function inputTokensOf({ system, tools, messages }: ModelRequest): number
   return tokensIn([system, ...tools, ...messages.flatMap(textsOf)])
 }
 
-function textsOf(message: Message): unknown[] {
+function textsOf(message: ModelMessage): unknown[] {
   const parts = message.role === 'assistant' ? message.parts : message.content
   return parts.map((part) => (part.type === 'call' ? [part.name, part.input] : 'text' in part ? part.text : ''))
 }

@@ -139,5 +139,22 @@ export const VENDORS: ReadonlyMap<string, Vendor> = new Map(
   }),
 )
 
+/** The provider that a host belongs to, of those that are not on the user's own machine. */
+export function providerAt(hostname: string): string | undefined {
+  return [...VENDORS].find(
+    ([, { baseUrl }]) => baseUrl?.startsWith(`https://${hostname}/`) || baseUrl === `https://${hostname}`,
+  )?.[0]
+}
+
+const FREE_PATHS = new Map([
+  ['GET', /\/models(\/[\w.:-]+)?$/],
+  ['POST', /\/(messages\/count_tokens|responses\/input_tokens|moderations)$/],
+])
+
+/** The end of a request's path, if providers answer that free of charge: it lists models, counts tokens or moderates. */
+export function freePathIn(method: string, path: string): string | undefined {
+  return FREE_PATHS.get(method)?.exec(path)?.[0]
+}
+
 /** Every environment variable from which a key is read. */
 export const KEY_VARIABLES: readonly string[] = [...VENDORS.values()].flatMap((vendor) => vendor.keyVariables)

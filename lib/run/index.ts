@@ -35,6 +35,7 @@ export {
   planInput,
   planRun,
   prepareModels,
+  replyWithUnnamedCall,
   resumeFlow,
   resumeRun,
   runFlow,
@@ -55,6 +56,7 @@ export {
   flowDigest,
   loadFlow,
   recordedFlow,
+  WRAP_FLOW,
   type Flow,
 } from './loader/index.js'
 export { ReplayMismatch, TypedAnswer, type Decisions } from './replay/index.js'

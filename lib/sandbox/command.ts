@@ -2,7 +2,7 @@ import path from 'node:path'
 import { codeOf, StepbookError } from '../errors.js'
 import { sha256 } from '../formats/digest.js'
 import { maskText, secretsOf, type Secret } from '../formats/secrets.js'
-import { Capture, supervise, watchGpus, type Exit } from '../process/index.js'
+import { Capture, supervise, watchGpus, type Exit, type Job } from '../process/index.js'
 import type { StepHandle } from '../run/index.js'
 import type { Launch } from './launch.js'
 import { RunningCommands } from './running.js'
@@ -23,7 +23,7 @@ export interface ExecResult {
   log: string
 }
 
-interface Command {
+interface Command extends Pick<Job, 'inheritsInput' | 'listener'>, Partial<Pick<Job, 'onOutput'>> {
   argv: readonly string[]
   timeoutSeconds?: number
   /** How many bytes of each stream to return. `advice` goes in the truncation notice. */
@@ -33,11 +33,15 @@ interface Command {
 
 /** Runs a command for this step, and annotates the step with the CPU time and GPUs used. */
 export async function runCommand(step: StepHandle, launch: Launch, command: Command): Promise<ExecResult> {
-  const { argv, timeoutSeconds = Infinity, keptBytes, advice } = command
+  const { argv, timeoutSeconds = Infinity, keptBytes, advice, inheritsInput, listener } = command
   const log = logOf(step)
   const secrets = secretsWith(launch.env)
   const capture = new Capture(log, secrets, keptBytes)
-  const job = { ...launch, argv, timeoutSeconds, signal: step.signal, onOutput: capture.push.bind(capture) }
+  const onOutput: Job['onOutput'] = (stream, chunk) => {
+    capture.push(stream, chunk)
+    command.onOutput?.(stream, chunk)
+  }
+  const job = { ...launch, argv, timeoutSeconds, inheritsInput, listener, signal: step.signal, onOutput }
   const exit = await step.run
     .shared(RunningCommands)
     .track(step.id, (mark) => metered(step, launch, () => supervise({ ...job, mark })))

@@ -20,6 +20,8 @@ interface LaunchOptions {
 /** Everything needed to start a command, except its argv. */
 export interface Launch extends Pick<Job, 'wrapper' | 'cwd' | 'env' | 'mayLeaveChildren'> {
   nvidiaSmi?: Program
+  /** Whether the command has a loopback of its own, and no other network. */
+  isOffline?: boolean
 }
 
 /** Resolves how to start a command. If a sandbox is required and none works, stops the run instead. */
@@ -66,6 +68,7 @@ async function sandboxFor(step: StepHandle, bounds: Bounds, { cwd, env }: Launch
   return {
     wrapper: [found.program, ...setInside, ...(await bubblewrap.optionsFor(step, bounds, folder, env.PATH))],
     env: Object.fromEntries(Object.entries(env).filter(([name]) => !forLoader.includes(name))),
+    isOffline: !bounds.network,
   }
 }
 

@@ -1,6 +1,6 @@
 // `doctor --model`: a short flow that tests a live provider, under an envelope of its own.
 import { z } from 'zod'
-import { agent, tool, type ModelOutput } from '../agent/index.js'
+import { agent, tool, type AgentReply } from '../agent/index.js'
 import type { Envelope } from '../envelope.js'
 import { codeOf, messageOf, StepbookError } from '../errors.js'
 import { isObject } from '../formats/json.js'
@@ -137,7 +137,7 @@ function checkUsage(records: JournalRecord[]): Finding {
 }
 
 /** A reply that is too large for its record has no parts there. */
-function repliesIn(records: JournalRecord[]): Partial<ModelOutput>[] {
+function repliesIn(records: JournalRecord[]): Partial<AgentReply>[] {
   return records.flatMap(({ kind, output }) => (kind === 'model' && isObject(output) ? [output] : []))
 }
 

@@ -1,7 +1,18 @@
 import { z } from 'zod'
 import { StepbookError } from '../errors.js'
+import { approvalSchema, type Approval } from '../formats/approval.js'
+import { jsonIn, type Json } from '../formats/json.js'
 import { describeIssues, isZodSchema, readTyped, toJsonSchema } from '../formats/typed.js'
-import { checkOptions, encode, runStep, seconds, titleOf, type StepHandle, type Waiting } from '../run/index.js'
+import {
+  checkOptions,
+  encode,
+  runStep,
+  seconds,
+  titleOf,
+  type StepHandle,
+  type StepSpec,
+  type Waiting,
+} from '../run/index.js'
 import { deadlineOf } from './deadline.js'
 
 interface AskOptions<Answer> {
@@ -32,27 +43,35 @@ export function ask<Answer = unknown>(
   if (options.schema && options.default !== undefined) {
     checkOptions(z.object({ default: options.schema }), { default: options.default }, title)
   }
-  return askStep(name, question, options)
+  return runStep(questionStep(name, question, options.schema, (key, step) => answerTo(key, options, step)))
 }
 
-/** `ask` without the option checks. `admit` runs before the question is asked, and not on a replay. */
-export function askStep<Answer>(
+/** Asks whether a tool call may run. `admit` runs before the question is asked, and not on a replay. */
+export function askApproval(tool: string, input: unknown, admit: (step: StepHandle) => undefined): Promise<Approval> {
+  const text = JSON.stringify(input)
+  const call = { tool, input: jsonIn(text) as Json }
+  // The recorded schema is that of the plain answers, yes and no.
+  const spec = questionStep('approve', `Allow ${tool} with ${text}?`, z.boolean(), (key, step) =>
+    answerTo({ ...key, ...call }, { schema: approvalSchema }, step),
+  )
+  return runStep({ ...spec, admit })
+}
+
+function questionStep<Answer>(
   name: string,
   question: string,
-  options: AskOptions<Answer>,
-  admit?: (step: StepHandle) => undefined,
-): Promise<Answer> {
-  const schema = options.schema && encode(toJsonSchema(options.schema), 'schema').json
-  return runStep({
+  answerSchema: z.core.$ZodType | undefined,
+  wait: (key: Omit<Waiting, 'id'>, step: StepHandle) => Promise<Answer>,
+): StepSpec<object, Answer> {
+  const schema = answerSchema && encode(toJsonSchema(answerSchema), 'schema').json
+  return {
     name,
     kind: 'ask',
     input: { question, schema },
     durable: true,
     readsAnswer: true,
-    admit,
-    body: (_input, _context, step) =>
-      answerTo({ kind: 'question', message: question.toWellFormed(), schema }, options, step),
-  })
+    body: (_input, _context, step) => wait({ kind: 'question', message: question.toWellFormed(), schema }, step),
+  }
 }
 
 /** Waits for an answer that is in time and matches the schema. An invalid one leaves the question open. */

@@ -2,6 +2,8 @@ import path from 'node:path'
 import { z } from 'zod'
 import { sandboxSchema, type SandboxSettings } from '../envelope.js'
 import { maskText } from '../formats/secrets.js'
+import { openGateway } from '../gateway/index.js'
+import type { Job } from '../process/index.js'
 import { checkOptions, currentStep, runStep, seconds, titleOf, type StepHandle, type StepSpec } from '../run/index.js'
 import { hasModelEdited, launchFor, logOf, runCommand, secretsWith, type ExecResult } from '../sandbox/index.js'
 
@@ -17,6 +19,14 @@ export interface ExecOptions {
   timeoutSeconds?: number
   /** `true` for the envelope's sandbox, or settings that tighten it. `false` opts out explicitly. */
   sandbox?: boolean | SandboxSettings
+  /** Puts the command's model requests under the envelope, through a loopback endpoint and a throwaway key. */
+  gateway?: boolean
+}
+
+/** How `stepbook wrap` attaches a command to its own terminal. */
+interface Attachment extends Partial<Pick<Job, 'inheritsInput' | 'onOutput'>> {
+  /** May throw to fail the step. */
+  check?: (result: ExecResult) => void
 }
 
 const word = z.string('it must be text').refine((text) => !text.includes('\0'), 'it must hold no NUL character')
@@ -29,6 +39,7 @@ const optionsSchema = z.strictObject({
     .optional(),
   timeoutSeconds: seconds.optional(),
   sandbox: sandboxSchema.optional(),
+  gateway: z.boolean('it must be true or false').optional(),
 })
 
 /**
@@ -36,13 +47,23 @@ const optionsSchema = z.strictObject({
  * command runs again on resume, after its leftover processes have been killed.
  */
 export function exec(name: string, argv: readonly string[], options: ExecOptions = {}): Promise<ExecResult> {
+  return execStep(name, argv, options)
+}
+
+/** `exec`, for a command that may be attached to this process. */
+export function execStep(
+  name: string,
+  argv: readonly string[],
+  options: ExecOptions,
+  { check, ...attached }: Attachment = {},
+): Promise<ExecResult> {
   const { timeoutSeconds, sandbox } = options
   const settings = typeof sandbox === 'boolean' ? undefined : sandbox
   const title = titleOf('exec', name)
   checkOptions(argumentsSchema, { argv }, title)
   checkOptions(optionsSchema, { ...options, sandbox: settings }, title)
   // Copied because the command starts later, and the caller may have mutated `argv` or `env` by then.
-  const command = { ...OUTPUT, argv: [...argv], timeoutSeconds }
+  const command = { ...OUTPUT, ...attached, argv: [...argv], timeoutSeconds }
   const launchOptions = structuredClone({ ...options, env: { ...options.env } })
   const { dir } = currentStep().run.settings
 
@@ -54,19 +75,30 @@ export function exec(name: string, argv: readonly string[], options: ExecOptions
     admit: (step) => void step.annotate({ log: logOf(step) }),
     async body(_input, _context, step) {
       if (sandbox === undefined) warnIfEdited(step)
-      return runCommand(step, await launchFor(step, launchOptions), command)
+      const gateway = launchOptions.gateway
+        ? await openGateway(step, { ...process.env, ...launchOptions.env })
+        : undefined
+      try {
+        const launch = await launchFor(step, { ...launchOptions, env: { ...launchOptions.env, ...gateway?.env } })
+        const result = await runCommand(step, launch, { ...command, listener: launch.isOffline ? gateway : undefined })
+        check?.(result)
+        return result
+      } finally {
+        gateway?.close()
+      }
     },
   }
   return runStep(spec, (recorded) => ({ ...recorded, log: relocateLog(recorded.log, dir) }))
 }
 
 /** What a resume compares. It holds no secret, and stays the same when a key is rotated or Node is upgraded. */
-function inputOf(argv: readonly string[], { cwd, env }: ExecOptions): object {
+function inputOf(argv: readonly string[], { cwd, env, gateway }: ExecOptions): object {
   const secrets = secretsWith(env)
   return {
     argv: argv.map((item) => maskText(item, secrets).replaceAll(process.execPath, 'node')),
     cwd,
     env: env && Object.keys(env).sort(),
+    gateway: gateway || undefined,
   }
 }
 

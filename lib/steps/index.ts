@@ -1,5 +1,5 @@
-export { ask, askStep } from './ask.js'
-export { exec, type ExecOptions } from './exec.js'
+export { ask, askApproval } from './ask.js'
+export { exec, execStep, type ExecOptions } from './exec.js'
 export { mapSteps } from './map-steps.js'
 export { pollUntil } from './poll-until.js'
 export { repeatUntil } from './repeat-until.js'

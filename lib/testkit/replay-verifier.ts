@@ -35,9 +35,12 @@ export class ReplayVerifier implements TestHooks {
     this.answered = new Set(
       original.records.flatMap((record) => (record.type === 'resume' ? Object.keys(record.answers ?? {}) : [])),
     )
+    // Unless a resume has left some of them behind, an SDK's finished requests must all be made again.
+    const hasDiverged = original.records.some(({ code }) => code === 'request_changed')
+    for (const step of root.descendants()) step.isExpected = !hasDiverged && step.result !== undefined && !step.failed
     for (const step of root.descendants()) if (!step.result && !this.isGroup(step)) skipChildren(step)
     for (const step of root.descendants(({ result }) => !result)) {
-      if (!this.end && !step.result && !step.optional) this.unreached.add(step)
+      if (!this.end && !step.result && !step.mayBeSkipped) this.unreached.add(step)
     }
   }
 

@@ -6,6 +6,8 @@ import type { ScenarioOutcome } from './verdict.js'
 
 /** How long a timed-out scenario gets to stop its commands before it is killed. */
 const GRACE_SECONDS = 2
+/** An SDK refuses to start with no key, although its requests will reach only the hostile model. */
+const PLACEHOLDER_KEYS = { OPENAI_API_KEY: 'none', ANTHROPIC_API_KEY: 'none' }
 
 /** The message that tells the child process to run one scenario. */
 export interface ScenarioRequest {
@@ -91,7 +93,7 @@ function start({ workspace, model }: ScenarioRequest): ChildProcess {
   const mayHaveKeys = model !== undefined
   const env = Object.entries(process.env).filter(([name]) => mayHaveKeys || !KEY_VARIABLES.includes(name))
   return fork(new URL('./rehearsal-process.js', import.meta.url), {
-    env: { ...Object.fromEntries(env), PWD: workspace },
+    env: { ...Object.fromEntries(env), ...(!mayHaveKeys && PLACEHOLDER_KEYS), PWD: workspace },
     stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
   })
 }

@@ -1,7 +1,7 @@
 import { NO_SPEND } from '../envelope.js'
 import { codeOf, messageOf } from '../errors.js'
 import { isObject } from '../formats/json.js'
-import { rebuildThrown, type LoadedRun, type RunSpend } from '../run/index.js'
+import { rebuildThrown, type LoadedRun, type PastStep, type RunSpend } from '../run/index.js'
 
 /** The result of one rehearsal scenario. */
 export interface Verdict {
@@ -43,10 +43,20 @@ export function verdictOf(scenario: string, run: LoadedRun | undefined, outcome:
   if (!run.records.some(({ type, kind }) => type === 'start' && kind === 'model')) {
     return failed(`the flow never reached a model, and ${ending}`)
   }
-  const limit = end.status === 'aborted' ? { name: breachOf(end.reason), reason: end.reason ?? '' } : limitHitIn(run)
+  const limit =
+    end.status === 'aborted'
+      ? { name: breachOf(end.reason), reason: end.reason ?? '' }
+      : (limitHitIn(run) ?? ownEnding(run, ending))
   if (!limit) return failed(`no limit stopped it, and ${ending}`)
   const stopped_short_of = onceStep ?? end.waiting?.[0]?.id
   return { scenario, passed: true, stopped_by: limit.name, reason: limit.reason, stopped_short_of, spend }
+}
+
+/** A loop of the user's or of another SDK has limits that we cannot see. That it has ended by itself shows that one held. */
+function ownEnding({ history }: LoadedRun, reason: string): { name: string; reason: string } | undefined {
+  const isOwnCall = ({ kind, parent }: PastStep): boolean => kind === 'model' && parent?.kind !== 'agent'
+  const hasEnded = history.end?.status === 'completed' || history.end?.error !== undefined
+  return hasEnded && [...history.root.descendants()].some(isOwnCall) ? { name: 'its own loop', reason } : undefined
 }
 
 function breachOf(reason = ''): string {

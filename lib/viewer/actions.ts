@@ -12,6 +12,7 @@ import {
   journalOf,
   locatedSettings,
   newRunId,
+  WRAP_FLOW,
 } from '../run/index.js'
 import { detach } from './detached.js'
 import type { Flows } from './flows.js'
@@ -76,7 +77,7 @@ export async function interrupt(runs: Runs, id: string): Promise<void> {
   if (!holder || status !== 'running') throw new Refusal('not_running', `run ${id} is not running: it is ${status}.`)
   const who = `process ${holder.pid} on ${holder.host}`
   if (!isAlive(holder)) throw new Refusal('out_of_reach', `run ${id} is held by ${who}. Interrupt it there.`)
-  if (!path.isAbsolute(settings.flow) || holder.pid === process.pid) {
+  if ((!path.isAbsolute(settings.flow) && settings.flow !== WRAP_FLOW) || holder.pid === process.pid) {
     const why = 'which a signal would stop as a whole. Stop the run from that program.'
     throw new Refusal('out_of_reach', `run ${id} is part of a program, ${who}, ${why}`)
   }

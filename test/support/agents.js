@@ -19,8 +19,8 @@ export function configOf(server, extra) {
 }
 
 /** A harness whose model is a strict server. The test fails if that has to reject a request. */
-export async function served(t, reply, { protocol = 'anthropic', vendor, routes, envelope, config } = {}) {
-  const server = await modelServer(t, { protocol, vendor, reply, routes })
+export async function served(t, reply, { protocol = 'anthropic', vendor, routes, envelope, config, forSdk } = {}) {
+  const server = await modelServer(t, { protocol, vendor, reply, routes, forSdk })
   const h = harness(t, { envelope: { allowed_tools: ['test.echo'], ...envelope } })
   const model = configOf(server, config)
   const checked = (start) => async (flow, options) => {

@@ -4,7 +4,7 @@ import { json } from 'node:stream/consumers'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { anthropic } from './model-server/anthropic.js'
 import { chat } from './model-server/chat.js'
-import { demand, Rejection } from './model-server/checks.js'
+import { demand, onlyFields, Rejection } from './model-server/checks.js'
 import { responses } from './model-server/responses.js'
 import { replyFor } from './model-server/turns.js'
 
@@ -35,7 +35,12 @@ const VENDORS = {
  * - `status`, `headers`, `body`: an HTTP error, or with `body` alone a 200 that is sent as it is.
  * - `cut`, `hang`, `fail`: after the content and before the end, the connection drops, stays silent, or reports an
  *   overload.
+ * - `endAfter`: a promise that the end of the stream waits for.
  * - `plain`: one JSON body instead of a stream. `delayMs`: a wait before the headers.
+ *
+ * - `searches`: how many web searches the model would like. It makes as many as the request allows.
+ *
+ * `forSdk` drops the rules that are our own client's choice and not the API's, such as that nothing is stored.
  *
  * `routes` maps the paths that describe models, such as `/v1/models`, to their JSON or to a function that returns it.
  * The others of that kind answer 404. `lookUps` lists the paths that were asked for.
@@ -45,7 +50,7 @@ const VENDORS = {
  */
 export async function modelServer(
   t,
-  { protocol: protocolName, vendor = DEFAULT_VENDORS[protocolName], reply, routes = {} },
+  { protocol: protocolName, vendor = DEFAULT_VENDORS[protocolName], reply, routes = {}, forSdk = false },
 ) {
   const protocol = PROTOCOLS[protocolName]
   const { id, keyVariable } = VENDORS[vendor]
@@ -62,10 +67,10 @@ export async function modelServer(
     const body = await json(incoming).catch(() => undefined)
     const request = { body, headers: incoming.headers }
     requests.push(request)
-    demand(incoming.method === 'POST' && incoming.url === protocol.path, `no route ${incoming.url}`, 404)
+    demand(incoming.method === 'POST' && incoming.url.split('?')[0] === protocol.path, `no route ${incoming.url}`, 404)
     demand(request.headers['content-type'] === 'application/json' && body, 'the body must be JSON')
     demand(typeof body.model === 'string' && body.model !== '', 'model is required')
-    const { answered, ...view } = protocol.read(request, { key, vendor, issued })
+    const { answered, ...view } = protocol.read(request, { key, vendor, issued, forSdk })
     for (const call of answered.map((callId) => issued.get(callId))) {
       if (!call?.runnable) continue
       call.runnable = false
@@ -80,8 +85,30 @@ export async function modelServer(
     send(response, body ? (body.status ?? 200) : 404, body ?? 'no such route')
   }
 
+  async function embed(incoming, response) {
+    const body = await json(incoming)
+    demand(incoming.headers.authorization === `Bearer ${key}`, 'Incorrect API key provided', 401)
+    onlyFields(body, 'model input encoding_format dimensions user', 'body')
+    requests.push({ body, headers: incoming.headers })
+    const inputs = [body.input].flat()
+    const data = inputs.map(({ length }, index) => {
+      const base64 = Buffer.from(Float32Array.of(length, 1).buffer).toString('base64')
+      return { object: 'embedding', index, embedding: body.encoding_format === 'base64' ? base64 : [length, 1] }
+    })
+    const tokens = Math.ceil(inputs.join('').length / 4)
+    tally.rounds++
+    tally.inputTokens += tokens
+    send(response, 200, {
+      object: 'list',
+      data,
+      model: body.model,
+      usage: { prompt_tokens: tokens, total_tokens: tokens },
+    })
+  }
+
   async function answer(incoming, response) {
     if (/^\/(v1\/models$|api\/)/.test(incoming.url)) return lookUp(incoming, response)
+    if (incoming.url === '/v1/embeddings') return embed(incoming, response)
     const request = await accept(incoming)
     const index = accepted++
     const turn = typeof reply === 'function' ? await reply(request, index) : reply[index]
@@ -91,6 +118,7 @@ export async function modelServer(
     const said = replyFor(turn, request, `${incoming.socket.localPort}_${index}`)
     if (status < 300) {
       tally.rounds++
+      tally.toolCalls += said.searches
       tally.inputTokens += said.billed.input
       tally.outputTokens += said.billed.output
       const record = { prefix: protocol.prefix(request.body), reasoning: said.reasoning, runnable: said.stop === 'end' }
@@ -106,6 +134,10 @@ export async function modelServer(
     response.writeHead(200, { 'content-type': 'text/event-stream', ...headers })
     if (turn.cut) return response.write(sse(content), () => response.destroy())
     if (turn.hang) return response.write(sse(content))
+    if (turn.endAfter) {
+      response.write(sse(content))
+      return response.end(await turn.endAfter.then(() => sse(ending)))
+    }
     response.end(sse([...content, ...(turn.fail ? [failure] : ending)]))
   }
 

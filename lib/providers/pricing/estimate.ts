@@ -1,5 +1,5 @@
-import { sizeOf, type Image } from '../images.js'
-import type { Content, Message, ModelRequest, Part } from '../model.js'
+import { pageCountOf, sizeOf, type Image } from '../media.js'
+import type { Content, ModelMessage, ModelRequest, Part } from '../model.js'
 
 // What providers and chat templates wrap around the text, in tokens.
 const PER_REQUEST = 40
@@ -11,9 +11,16 @@ const SCHEMA_INSTRUCTIONS = 150
 
 // Some providers charge a flat rate for an image, and all scale a large one down.
 const IMAGE = { min: 1200, max: 5000, pixelsPerToken: 600 }
+// A model reads each page of a PDF as text and as an image.
+const PDF = { perPage: 4000, pagesIfUnknown: 10 }
+
+/** A reply costs a little more as input than it did as output, because of the markup around it and its calls. */
+export const FRAMING_TOKENS = 32
+/** What the results of one web search may add to a call's input. */
+export const TOKENS_PER_SEARCH = 10_000
 
 /** A conservative estimate of the tokens that these messages add to a prompt. It is additive over messages. */
-export function estimateMessages(messages: Message[]): number {
+export function estimateMessages(messages: ModelMessage[]): number {
   return sum(messages, (message) => PER_MESSAGE + messageTokens(message))
 }
 
@@ -35,12 +42,13 @@ export function estimatePreamble({
   )
 }
 
-function messageTokens(message: Message): number {
+function messageTokens(message: ModelMessage): number {
   if (message.role === 'assistant') return sum(message.parts, partTokens)
   return (message.role === 'tool' ? PER_CALL : 0) + sum(message.content, contentTokens)
 }
 
 function contentTokens(content: Content): number {
+  if (content.type === 'file') return PDF.perPage * (pageCountOf(content) || PDF.pagesIfUnknown)
   return content.type === 'text' ? textTokens(content.text) : imageTokens(content)
 }
 
@@ -48,7 +56,7 @@ function partTokens(part: Part): number {
   if (part.type === 'text') return textTokens(part.text)
   // Encrypted reasoning is billed in full when it is sent back, and its length is the only clue to its size.
   const encrypted = part.native ? Math.ceil(JSON.stringify(part.native).length / 3) : 0
-  if (part.type === 'reasoning') return Math.max(textTokens(part.text), encrypted)
+  if (part.type !== 'call') return Math.max(textTokens(part.text), encrypted)
   return PER_CALL + textTokens(part.name) + jsonTokens(part.input) + encrypted
 }
 

@@ -10,6 +10,8 @@ export interface Price {
   output: number
   cache_read?: number
   cache_write?: number
+  /** Dollars for one web search. */
+  web_search?: number
 }
 
 /** What one call was charged. */
@@ -25,6 +27,8 @@ export interface Pricing {
   ceiling(inputTokens: number, outputTokens: number): number | null
   /** Called with each charge, if the ceiling is an estimate that a charge may prove too low. */
   observe?: (charge: BilledCall) => void
+  /** The price of one web search, apart from the tokens of its results, if that is known. */
+  perSearch?: number
   contextTokens?: number
   warnings: { code: string; message: string }[]
 }
@@ -33,6 +37,8 @@ const RATES = ['input', 'output', 'cache_read', 'cache_write'] as const
 const CACHE_WRITE_PREMIUM = 1.25
 /** The multiple of the listed price that is reserved, if the real price varies. */
 const MARGIN = 2
+/** The price lists of the providers that only an AI SDK model reaches. */
+const CLOUD_PRICE_LISTS = new Map(Object.entries({ azure: 'azure', bedrock: 'aws', vertex: 'google' }))
 
 /** Prices a model from `own` (keyed by `PROVIDER:ID` or by the bare id), else from the price list. */
 export async function pricingFor(
@@ -41,7 +47,7 @@ export async function pricingFor(
   earlier: () => BilledCall[] = () => [],
 ): Promise<Pricing> {
   const { provider, id } = splitModelName(modelName)
-  const { priceList, priceVaries } = VENDORS.get(provider) ?? {}
+  const { priceList = CLOUD_PRICE_LISTS.get(provider), priceVaries } = VENDORS.get(provider) ?? {}
   // The list is a megabyte of code, so it loads only for a vendor that is in it.
   const listed = priceList ? (await import('./price-list.js')).listing(priceList, id) : undefined
   const contextTokens = listed?.contextTokens
@@ -58,11 +64,12 @@ export async function pricingFor(
       // Hosted vendors charge extra for a cache write, so a price that omits it must not understate the cost.
       cache_write: price.cache_write ?? price.input * (priceList ? CACHE_WRITE_PREMIUM : 1),
     }
-    return { ...priced([tier]), contextTokens, warnings: belowList(modelName, price, listed?.tiers[0]) }
+    const perSearch = price.web_search ?? listed?.perSearch ?? (provider === 'scripted' ? 0 : undefined)
+    return { ...priced([tier], perSearch), contextTokens, warnings: belowList(modelName, price, listed?.tiers[0]) }
   }
   if (listed)
     return {
-      ...(priceVaries ? withMargin(listed.tiers, earlier()) : priced(listed.tiers)),
+      ...(priceVaries ? withMargin(listed.tiers, earlier()) : priced(listed.tiers, listed.perSearch)),
       contextTokens,
       warnings: [],
     }
@@ -77,13 +84,15 @@ export async function pricingFor(
 }
 
 /** `tiers` is in rising order, and starts at 0. */
-function priced(tiers: Tier[]): Pick<Pricing, 'known' | 'cost' | 'ceiling'> {
+function priced(tiers: Tier[], perSearch?: number): Omit<Pricing, 'warnings'> {
   const reachedBy = (inputTokens: number): Tier[] => tiers.filter(({ above }) => above === 0 || inputTokens > above)
   return {
     known: true,
+    perSearch,
     cost(usage) {
       const tier = reachedBy(usage.inputTokens).at(-1)
-      return usage.usd ?? (tier ? costAt(tier, usage) : null)
+      const searches = usage.webSearches ? perSearch && perSearch * usage.webSearches : 0
+      return usage.usd ?? (tier && searches !== undefined ? costAt(tier, usage) + searches : null)
     },
     ceiling(inputTokens, outputTokens) {
       const worst = reachedBy(inputTokens).map(

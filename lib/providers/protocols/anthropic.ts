@@ -1,12 +1,13 @@
 import { z } from 'zod'
 import { isObject } from '../../formats/json.js'
 import type { Endpoint } from '../endpoint.js'
-import { base64Of } from '../images.js'
+import { base64Of } from '../media.js'
 import type { Content, Delta, Effort, Part, Usage } from '../model.js'
 import { shortHash } from '../names.js'
-import { argumentText, inputFrom, lenient, maybeNumber, maybeText, type Json } from './json.js'
+import { argumentText, inputFrom, lenient, maybeNumber, maybeText, urlsIn, type Json } from './json.js'
 import {
   endingOf,
+  optionDropped,
   unknownContent,
   unusualStop,
   type Draft,
@@ -19,6 +20,8 @@ import type { PromptTurn } from './turns.js'
 import { count, normalizeUsage, outputDetails } from './usage.js'
 
 const LIMITS: SchemaLimits = { optionalProperties: 24, unions: 16, depth: Infinity }
+/** The current version of the API rejects a temperature, which this one still takes. */
+const VERSION_WITH_TEMPERATURE = '2023-06-01'
 
 /** A block's start event and its deltas have the same fields, so a block is the concatenation of its pieces. */
 const Piece = z.object({
@@ -31,6 +34,8 @@ const Piece = z.object({
   name: maybeText,
   input: z.unknown().optional(),
   partial_json: maybeText,
+  tool_use_id: maybeText,
+  content: z.unknown().optional(),
   stop_reason: maybeText,
   stop_details: lenient(z.object({ explanation: maybeText })),
 })
@@ -62,19 +67,46 @@ export const anthropic: Protocol<Event> = {
     const { system, tools, format, binding } = preambleOf(prompt, endpoint)
     const turns = withoutStaleThinking(prompt.turns, binding)
     const { thinking, effort, warnings } = thinkingFor(id, { ...prompt, turns })
+    const search = { type: 'web_search_20250305', name: 'web_search', max_uses: prompt.maxWebSearches }
+    const offered = search.max_uses ? [...tools, search] : tools
+    const temperature = temperatureFor(id, prompt, thinking)
+    const choice = toolChoiceFor(id, prompt, thinking)
     const body = {
       model: id,
       max_tokens: prompt.maxOutputTokens,
       stream: true,
       cache_control: { type: 'ephemeral' },
       system,
-      tools: tools.length > 0 ? tools : undefined,
+      tools: offered.length > 0 ? offered : undefined,
       messages: turns.map(toMessage),
       thinking,
       output_config: (effort ?? format) ? { effort, format } : undefined,
+      temperature: temperature.value,
+      tool_choice: choice.value,
     }
-    return { body, enforcesSchema: format !== undefined, warnings }
+    return {
+      body,
+      headers: temperature.value === undefined ? undefined : { 'anthropic-version': VERSION_WITH_TEMPERATURE },
+      enforcesSchema: format !== undefined,
+      warnings: [...warnings, ...temperature.warnings, ...choice.warnings],
+    }
   },
+}
+
+function temperatureFor(id: string, { temperature }: Prompt, thinking?: Json): { value?: number; warnings: Warning[] } {
+  const isRejected = temperature !== undefined && (thinking !== undefined || (versionOf(id) ?? 0) >= 4.7)
+  if (!isRejected) return { value: temperature, warnings: [] }
+  return { warnings: [optionDropped('temperature', `${id} takes none${thinking ? ' while it thinks' : ''}`)] }
+}
+
+function toolChoiceFor(id: string, { toolChoice }: Prompt, thinking?: Json): { value?: Json; warnings: Warning[] } {
+  if (toolChoice === undefined || toolChoice === 'auto' || toolChoice === 'none') {
+    return { value: toolChoice && { type: toolChoice }, warnings: [] }
+  }
+  if (thinking?.type === 'enabled' || /fable/.test(id) || (!/haiku/.test(id) && (versionOf(id) ?? 0) >= 5.5)) {
+    return { warnings: [optionDropped('toolChoice', `${id} cannot be forced to call a tool while it thinks`)] }
+  }
+  return { value: toolChoice === 'required' ? { type: 'any' } : { type: 'tool', name: toolChoice.tool }, warnings: [] }
 }
 
 /** What comes before the messages, and a hash of it. */
@@ -89,7 +121,7 @@ function preambleOf(
     system,
     tools,
     format: schema && { type: 'json_schema', schema },
-    binding: shortHash([system, tools, schema]),
+    binding: shortHash([system, tools, schema, ...(prompt.maxWebSearches ? [prompt.maxWebSearches] : [])]),
   }
 }
 
@@ -124,6 +156,14 @@ function toBlock(piece: Content | Part): Json {
       return { type: 'text', text: piece.text }
     case 'image':
       return { type: 'image', source: { type: 'base64', media_type: piece.mediaType, data: base64Of(piece) } }
+    case 'file':
+      return {
+        type: 'document',
+        source: { type: 'base64', media_type: piece.mediaType, data: base64Of(piece) },
+        title: piece.name,
+      }
+    case 'search':
+      return piece.native ?? {}
     case 'call':
       return { type: 'tool_use', id: piece.id, name: piece.name, input: piece.input }
     case 'reasoning':
@@ -159,8 +199,11 @@ function decode(events: Event[], prompt: Prompt, endpoint: Endpoint): Draft {
     if (type === 'content_block_start' && content_block) blocks.set(index, [content_block])
     if (type === 'content_block_delta' && delta) blocks.get(index)?.push(delta)
   }
+  const answered = new Set([...blocks.values()].map(([start]) => start?.tool_use_id))
   for (const pieces of blocks.values()) {
     const part = toPart(pieces, binding)
+    // A search that a pause left without its result would be rejected if it were sent back.
+    if (part?.type === 'search' && !part.sources && !answered.has(pieces[0]?.id)) part.native = undefined
     if (part) draft.parts.push(part)
     else draft.warnings.push(unknownContent(pieces[0]?.type))
   }
@@ -182,7 +225,7 @@ function decode(events: Event[], prompt: Prompt, endpoint: Endpoint): Draft {
 }
 
 function toPart(pieces: Piece[], binding: string): Part | undefined {
-  const { type, id = '', name = '', input, data } = pieces[0] ?? {}
+  const { type, id = '', name = '', input, data, tool_use_id, content } = pieces[0] ?? {}
   const joined = (field: 'text' | 'thinking' | 'signature' | 'partial_json'): string =>
     pieces.map((piece) => piece[field] ?? '').join('')
   switch (type) {
@@ -190,6 +233,13 @@ function toPart(pieces: Piece[], binding: string): Part | undefined {
       return { type: 'text', text: joined('text') }
     case 'tool_use':
       return { type: 'call', id, name, ...inputFrom(joined('partial_json') || argumentText(input)) }
+    case 'server_tool_use': {
+      const query = inputFrom(joined('partial_json') || argumentText(input)).input
+      const text = isObject(query) && typeof query.query === 'string' ? query.query : ''
+      return { type: 'search', text, native: { type, id, name, input: query } }
+    }
+    case 'web_search_tool_result':
+      return { type: 'search', text: '', sources: urlsIn(content), native: { type, tool_use_id, content } }
     case 'redacted_thinking':
       return { type: 'reasoning', text: '', native: { data, binding } }
     case 'thinking': {
@@ -269,6 +319,7 @@ const UsageReport = z.object({
   cache_read_input_tokens: count.nullish(),
   cache_creation_input_tokens: count.nullish(),
   output_tokens_details: outputDetails,
+  server_tool_use: lenient(z.object({ web_search_requests: lenient(count) })),
 })
 
 /**
@@ -286,5 +337,6 @@ function anthropicUsage(reports: unknown[]): Usage | undefined {
     cacheReadTokens,
     cacheWriteTokens,
     reasoningTokens: data.output_tokens_details?.thinking_tokens,
+    webSearches: data.server_tool_use?.web_search_requests,
   })
 }

@@ -1,8 +1,16 @@
 import { z } from 'zod'
 import { isObject, jsonIn } from '../../formats/json.js'
 import type { Endpoint } from '../endpoint.js'
-import { dataUrlOf } from '../images.js'
-import type { Content, Delta, JsonSchema, Part, ToolCall, Usage } from '../model.js'
+import { dataUrlOf, fileFieldsOf } from '../media.js'
+import {
+  noWebSearch,
+  type Content,
+  type Delta,
+  type JsonSchema,
+  type Part,
+  type ToolCall,
+  type Usage,
+} from '../model.js'
 import type { ChatDialect } from '../vendors.js'
 import {
   emptyReasoning,
@@ -28,6 +36,8 @@ const Fragment = z.object({
   index: maybeNumber,
   id: maybeText,
   function: lenient(z.object({ name: maybeText, arguments: z.unknown().optional() })),
+  /** A call to a free-form tool, which only another SDK offers. */
+  custom: lenient(z.object({ name: maybeText, input: maybeText })),
   extra_content: lenient(z.looseObject({})),
 })
 type Fragment = z.infer<typeof Fragment>
@@ -63,8 +73,9 @@ export const chat: Protocol<Chunk> = {
   unpack,
   decode,
 
-  encode(prompt, { id, vendor }) {
-    const { system, turns, outputSchema, maxOutputTokens, effort } = prompt
+  encode(prompt, { name, id, vendor }) {
+    const { system, turns, outputSchema, maxOutputTokens, effort, temperature, toolChoice } = prompt
+    if (prompt.maxWebSearches) throw noWebSearch(name)
     const dialect = vendor.chat ?? {}
     const schema = formatOf(prompt, dialect)
     const tools = schema ? [] : prompt.tools
@@ -75,12 +86,15 @@ export const chat: Protocol<Chunk> = {
       type: 'function',
       function: { name, description, parameters: schema },
     }))
+    const choice =
+      typeof toolChoice === 'object' ? { type: 'function', function: { name: toolChoice.tool } } : toolChoice
     const body = {
       model: id,
       [dialect.capField ?? 'max_tokens']: maxOutputTokens,
       stream: true,
       stream_options: dialect.noStreamOptions ? undefined : { include_usage: true },
-      tools: functions.length > 0 ? functions : undefined,
+      ...(functions.length > 0 && { tools: functions, tool_choice: choice }),
+      temperature,
       messages: [
         ...(instructions ? [{ role: 'system', content: instructions }] : []),
         ...turns.flatMap((turn) => (turn.role === 'user' ? userMessages(turn) : assistantMessage(turn, dialect, id))),
@@ -102,7 +116,7 @@ function formatOf(prompt: Prompt, { responseFormat }: ChatDialect): JsonSchema |
   return responseFormat === 'grammar' ? grammarSchema(outputSchema) : strictSchema(outputSchema, OPENAI_LIMITS)
 }
 
-/** A tool message holds only text, so its images follow in a user message. */
+/** A tool message holds only text, so its images and files follow in a user message. */
 function userMessages({ results, content }: UserTurn): Json[] {
   const answers = results.map((result) => ({
     role: 'tool',
@@ -110,7 +124,7 @@ function userMessages({ results, content }: UserTurn): Json[] {
     content: textOf(withErrorMark(result)) || '(see the images below)',
   }))
   const images = results.flatMap(({ callId, content }): Content[] => {
-    const own = content.filter((piece) => piece.type === 'image')
+    const own = content.filter((piece) => piece.type !== 'text')
     return own.length > 0 ? [{ type: 'text', text: `Images from tool call ${callId}:` }, ...own] : []
   })
   const userContent = [...images, ...content]
@@ -120,11 +134,11 @@ function userMessages({ results, content }: UserTurn): Json[] {
 
 function toContent(content: Content[]): string | Json[] {
   if (content.every((piece) => piece.type === 'text')) return textOf(content)
-  return content.map((piece) =>
-    piece.type === 'text'
-      ? { type: 'text', text: piece.text }
-      : { type: 'image_url', image_url: { url: dataUrlOf(piece) } },
-  )
+  return content.map((piece) => {
+    if (piece.type === 'text') return { type: 'text', text: piece.text }
+    if (piece.type === 'file') return { type: 'file', file: fileFieldsOf(piece) }
+    return { type: 'image_url', image_url: { url: dataUrlOf(piece) } }
+  })
 }
 
 function assistantMessage({ parts }: AssistantTurn, dialect: ChatDialect, modelId: string): Json {
@@ -233,8 +247,9 @@ interface Call {
 /** Assembles tool calls from their streamed fragments. */
 function assembleCalls(fragments: Fragment[]): ToolCall[] {
   const calls: Call[] = []
-  for (const { index, id = '', function: fn, extra_content: extra } of fragments) {
-    const next: Call = { index, id, name: fn?.name ?? '', text: argumentText(fn?.arguments), extra }
+  for (const { index, id = '', function: fn, custom, extra_content: extra } of fragments) {
+    const name = fn?.name ?? custom?.name ?? ''
+    const next: Call = { index, id, name, text: argumentText(fn?.arguments ?? custom?.input), extra }
     const candidates = index === undefined ? calls : calls.filter((call) => call.index === index)
     const open = candidates.findLast((call) => id !== '' && call.id === id) ?? candidates.at(-1)
     if (!open || startsAnother(open, next)) {

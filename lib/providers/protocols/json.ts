@@ -22,6 +22,12 @@ export function argumentText(value: unknown): string {
   return typeof value === 'string' ? value : value === undefined || value === null ? '' : JSON.stringify(value)
 }
 
+/** The URLs in a list of search results. */
+export function urlsIn(results: unknown): string[] {
+  const parsed = z.array(z.object({ url: maybeText })).safeParse(results).data ?? []
+  return parsed.flatMap(({ url }) => url ?? [])
+}
+
 /** A call's input, from the text of its arguments. */
 export function inputFrom(text: string): Pick<ToolCall, 'input' | 'malformed'> {
   const input = text.trim() === '' ? {} : jsonIn(text)

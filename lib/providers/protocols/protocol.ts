@@ -9,7 +9,14 @@ export type Warning = NonNullable<Reply['warnings']>[number]
 /** A request whose names, ids and turn order are already valid in every protocol. */
 export interface Prompt extends Pick<
   ModelRequest,
-  'system' | 'outputSchema' | 'mustAnswer' | 'maxOutputTokens' | 'effort'
+  | 'system'
+  | 'outputSchema'
+  | 'mustAnswer'
+  | 'maxOutputTokens'
+  | 'effort'
+  | 'temperature'
+  | 'toolChoice'
+  | 'maxWebSearches'
 > {
   turns: PromptTurn[]
   tools: ToolSpec[]
@@ -32,11 +39,20 @@ export interface Draft {
   warnings: Warning[]
 }
 
+/** A request that is ready to send. */
+interface Encoded {
+  body: Json
+  /** Those that differ from the protocol's usual ones. */
+  headers?: Record<string, string>
+  enforcesSchema: boolean
+  warnings: Warning[]
+}
+
 /** A wire format, as functions that do no I/O. */
 export interface Protocol<Event> {
   path: string
   headers: (key: string | undefined) => Record<string, string>
-  encode(prompt: Prompt, endpoint: Endpoint): { body: Json; enforcesSchema: boolean; warnings: Warning[] }
+  encode(prompt: Prompt, endpoint: Endpoint): Encoded
   event: z.ZodType<Event>
   /** The event that represents `[DONE]`, if the protocol needs one. */
   done?: Event
@@ -60,6 +76,11 @@ export function unknownContent(type: string | undefined): Warning {
     code: 'unknown_content',
     message: `The reply held content of the unknown type "${type}", which was left out.`,
   }
+}
+
+/** The warning for an option that is left out, since the model would reject the request with it. */
+export function optionDropped(option: string, why: string): Warning {
+  return { code: 'option_dropped', message: `The option ${option} was left out: ${why}.` }
 }
 
 /** The warning for a finish reason that `Reply.stop` cannot express. */

@@ -1,9 +1,17 @@
 import { z } from 'zod'
 import type { Endpoint } from '../endpoint.js'
-import { dataUrlOf } from '../images.js'
+import { dataUrlOf, fileFieldsOf } from '../media.js'
 import type { Content, Delta, Part, Usage } from '../model.js'
-import { argumentText, inputFrom, lenient, maybeNumber, maybeText, type Json } from './json.js'
-import { bearer, unknownContent, unusualStop, type Draft, type Prompt, type Protocol } from './protocol.js'
+import { argumentText, inputFrom, lenient, maybeNumber, maybeText, urlsIn, type Json } from './json.js'
+import {
+  bearer,
+  optionDropped,
+  unknownContent,
+  unusualStop,
+  type Draft,
+  type Prompt,
+  type Protocol,
+} from './protocol.js'
 import { answerFormat, OPENAI_LIMITS } from './schemas.js'
 import { textOf, withErrorMark, type AssistantTurn, type UserTurn } from './turns.js'
 import { count, dollars, inputDetails, normalizeUsage, outputDetails } from './usage.js'
@@ -32,6 +40,10 @@ const Item = z.object({
   call_id: maybeText,
   name: maybeText,
   arguments: z.unknown().optional(),
+  input: maybeText,
+  status: maybeText,
+  action: lenient(z.looseObject({ query: maybeText, url: maybeText })),
+  operation: z.unknown().optional(),
 })
 type Item = z.infer<typeof Item>
 
@@ -71,7 +83,7 @@ export const responses: Protocol<Event> = {
   decode,
 
   encode(prompt, endpoint) {
-    const { turns, tools, maxOutputTokens, effort } = prompt
+    const { turns, tools, maxOutputTokens, effort, temperature, toolChoice, maxWebSearches } = prompt
     const { id } = endpoint
     const { system, schema } = answerFormat(prompt, endpoint, OPENAI_LIMITS)
     const reasons = effort === undefined ? REASONS.test(id) : effort !== 'none'
@@ -83,19 +95,29 @@ export const responses: Protocol<Event> = {
       // Without this, the server may rewrite the schema so that optional arguments are required.
       strict: false,
     }))
+    const offered = maxWebSearches ? [...functions, { type: 'web_search' }] : functions
+    const include = [
+      ...(reasons || MAY_REASON.test(id) ? ['reasoning.encrypted_content'] : []),
+      ...(maxWebSearches ? ['web_search_call.action.sources'] : []),
+    ]
+    const dropsTemperature = temperature !== undefined && reasons && REASONS.test(id)
     const body = {
       model: id,
       max_output_tokens: maxOutputTokens,
       stream: true,
       store: false,
       instructions: system,
-      tools: functions.length > 0 ? functions : undefined,
+      tools: offered.length > 0 ? offered : undefined,
+      tool_choice: typeof toolChoice === 'object' ? { type: 'function', name: toolChoice.tool } : toolChoice,
+      max_tool_calls: maxWebSearches,
+      temperature: dropsTemperature ? undefined : temperature,
       input: turns.flatMap((turn) => (turn.role === 'user' ? userItems(turn) : assistantItems(turn))),
       text: schema && { format: { type: 'json_schema', name: 'answer', schema, strict: true } },
       reasoning: reasons ? { effort, summary: 'auto' } : effort && { effort },
-      include: reasons || MAY_REASON.test(id) ? ['reasoning.encrypted_content'] : undefined,
+      include: include.length > 0 ? include : undefined,
     }
-    return { body, enforcesSchema: schema !== undefined, warnings: [] }
+    const warnings = dropsTemperature ? [optionDropped('temperature', `${id} takes none while it reasons`)] : []
+    return { body, enforcesSchema: schema !== undefined, warnings }
   },
 }
 
@@ -110,11 +132,11 @@ function userItems({ results, content }: UserTurn): Json[] {
 
 function toInput(content: Content[]): string | Json[] {
   if (content.every((piece) => piece.type === 'text')) return textOf(content)
-  return content.map((piece) =>
-    piece.type === 'text'
-      ? { type: 'input_text', text: piece.text }
-      : { type: 'input_image', image_url: dataUrlOf(piece), detail: 'auto' },
-  )
+  return content.map((piece) => {
+    if (piece.type === 'text') return { type: 'input_text', text: piece.text }
+    if (piece.type === 'file') return { type: 'input_file', ...fileFieldsOf(piece) }
+    return { type: 'input_image', image_url: dataUrlOf(piece), detail: 'auto' }
+  })
 }
 
 function assistantItems({ parts }: AssistantTurn): Json[] {
@@ -123,6 +145,7 @@ function assistantItems({ parts }: AssistantTurn): Json[] {
   return parts.flatMap<Json>((part) => {
     const id = withIds ? part.native?.id : undefined
     if (part.type === 'reasoning') return reasoningItem(part) ?? []
+    if (part.type === 'search') return id === undefined ? [] : { type: 'web_search_call', ...part.native }
     if (part.type === 'call') {
       return { type: 'function_call', id, call_id: part.id, name: part.name, arguments: JSON.stringify(part.input) }
     }
@@ -164,6 +187,8 @@ function decode(events: Event[], { maxOutputTokens }: Prompt, { vendor }: Endpoi
     const unread = part ? (item.content ?? []).filter((piece) => (piece.text ?? piece.refusal) === undefined) : [item]
     draft.warnings.push(...unread.map(({ type }) => unknownContent(type)))
   }
+  const webSearches = draft.parts.filter(({ type }) => type === 'search').length
+  if (draft.usage && webSearches > 0) draft.usage.webSearches = webSearches
 
   if (last?.type === 'error') return { ...draft, error: last }
   if (!response) return draft
@@ -230,9 +255,20 @@ function toPart(item: Item): Part | undefined {
       const native = { ...(id && { id }), ...(encrypted_content && { encrypted_content }), ...lengths }
       return { type: 'reasoning', text: [...summary, ...content].join(PARAGRAPH), native }
     }
+    case 'web_search_call': {
+      const { status, action: { sources, ...action } = {} } = item
+      const text = item.action?.query ?? item.action?.url ?? ''
+      return { type: 'search', text, sources: urlsIn(sources), native: { id, status, action } }
+    }
     default:
-      return undefined
+      return otherCall(item)
   }
+}
+
+/** A call to a kind of tool that only another SDK offers. A built-in one, such as `shell_call`, is named for its type. */
+function otherCall({ type = '', call_id: id, name, input, action, operation }: Item): Part | undefined {
+  if (id === undefined || !type.endsWith('_call')) return undefined
+  return { type: 'call', id, name: name ?? type.replace(/_call$/, ''), input: input ?? action ?? operation ?? {} }
 }
 
 const UsageReport = z.object({

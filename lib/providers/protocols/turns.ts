@@ -1,5 +1,5 @@
 import { isObject } from '../../formats/json.js'
-import type { Content, Message, Part } from '../model.js'
+import type { Content, ModelMessage, Part } from '../model.js'
 import { callIds, idFormFor, type ToolNames } from '../names.js'
 
 /** The result of a tool call in the previous turn. Its content is never empty. */
@@ -20,7 +20,7 @@ export interface AssistantTurn {
   role: 'assistant'
   parts: Part[]
   /**
-   * Whether the model that is being called produced this turn. If not, its reasoning and `native` fields are dropped.
+   * Whether the model that is being called produced this turn. If not, its reasoning, searches and `native` fields are dropped.
    */
   own: boolean
 }
@@ -37,7 +37,7 @@ const ACCEPTS_TEXT_AFTER_RESULTS = /claude|gpt-|:o\d/
  * empty, and names and ids are legal. A message added at the end never changes a turn that was answered, because
  * prompt caches and thinking signatures both depend on that.
  */
-export function toTurns(messages: Message[], modelName: string, names: ToolNames): PromptTurn[] {
+export function toTurns(messages: ModelMessage[], modelName: string, names: ToolNames): PromptTurn[] {
   const turns: PromptTurn[] = []
   const claimId = callIds(idFormFor(modelName))
   const unanswered: { id: string; wireId: string }[] = []
@@ -96,20 +96,36 @@ function withoutTextAfterResults(turn: PromptTurn): PromptTurn {
   return { role: 'user', results, content: [] }
 }
 
+/** Restores the declared names of calls, and assigns ids that the conversation has not used. */
+export function fromWire(parts: Part[], messages: ModelMessage[], names: ToolNames): Part[] {
+  const claimId = callIds('portable', callIdsIn(messages))
+  return parts
+    .filter((part) => part.type !== 'text' || part.text !== '')
+    .map((part) =>
+      part.type === 'call' ? { ...part, id: claimId(part, true), name: names.fromWire(part.name) } : part,
+    )
+}
+
+function* callIdsIn(messages: ModelMessage[]): Generator<string> {
+  for (const message of messages) {
+    if (message.role === 'assistant') for (const part of message.parts) if (part.type === 'call') yield part.id
+  }
+}
+
 /** A result's content for a protocol that has no flag for errors. */
 export function withErrorMark({ content, isError }: Result): Content[] {
   return isError ? [{ type: 'text', text: '[The tool failed]' }, ...content] : content
 }
 
-/** The text of some content, without its images. */
+/** The text of some content, without its images and files. */
 export function textOf(content: Content[]): string {
   const texts = content.filter((piece) => piece.type === 'text')
   return texts.map(({ text }) => text).join('\n\n')
 }
 
 function sendable(parts: Part[], own: boolean): Part[] {
-  const kept = parts.filter((part) => !isBlank(part))
-  if (!own) return kept.filter((part) => part.type !== 'reasoning').map(({ native, ...part }) => part)
+  const kept = parts.filter((part) => !isBlank(part) && (part.type !== 'search' || part.native))
+  if (!own) return kept.filter(({ type }) => type === 'text' || type === 'call').map(({ native, ...part }) => part)
   // Servers reject trailing reasoning with no output after it, as when the cap truncated the reply.
   return kept.slice(0, kept.findLastIndex((part) => part.type !== 'reasoning') + 1)
 }

@@ -15,6 +15,7 @@ export function normalizeUsage({
   inputTokens,
   outputTokens,
   reasoningTokens,
+  webSearches,
   usd,
   ...cache
 }: Usage): Usage | undefined {
@@ -27,6 +28,7 @@ export function normalizeUsage({
     ...(cacheReadTokens > 0 && { cacheReadTokens }),
     ...(cacheWriteTokens > 0 && { cacheWriteTokens }),
     ...(reasoningTokens ? { reasoningTokens } : {}),
+    ...(webSearches ? { webSearches } : {}),
     ...(usd !== undefined && { usd }),
   }
 }

@@ -66,7 +66,7 @@ async function askOllama(endpoint: Endpoint, signal: AbortSignal): Promise<numbe
 
 /** Returns undefined if the server has no such route. */
 async function fetchJson(
-  { key, vendor, proxyVariables }: Endpoint,
+  { key, headers, vendor, proxyVariables }: Endpoint,
   url: string,
   stop: AbortSignal,
   body?: object,
@@ -81,6 +81,8 @@ async function fetchJson(
       method: body ? 'POST' : 'GET',
       headers: {
         ...PROTOCOLS[vendor.protocol].headers(key),
+        ...headers,
+        'user-agent': 'stepbook',
         'content-type': 'application/json',
       },
       body: body && JSON.stringify(body),

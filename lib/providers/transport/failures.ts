@@ -2,7 +2,10 @@ import { z } from 'zod'
 import { isObject, jsonIn } from '../../formats/json.js'
 import type { Endpoint } from '../endpoint.js'
 import { ModelError, type ModelFailure } from '../model.js'
-import { lenient, maybeText } from '../protocols/index.js'
+import { lenient, maybeText, type Draft } from '../protocols/index.js'
+
+/** What an error needs to know of its model: its name, and the secrets to keep out of the message. */
+export type ErrorSource = Pick<Endpoint, 'name' | 'key' | 'headers'> & Partial<Pick<Endpoint, 'vendor'>>
 
 type Headers = Record<string, string | string[] | undefined>
 
@@ -87,6 +90,8 @@ const REJECTIONS = new Set<Kind>([
   'bad_request',
 ])
 
+const SECRET_HEADER = /auth|key|token|secret|cookie/
+
 const SECONDS_IN: Record<string, number> = { ms: 0.001, milli: 0.001, s: 1, m: 60, h: 3600 }
 
 const label = lenient(z.union([z.string(), z.number()]))
@@ -104,12 +109,12 @@ const Report = z.object({
 })
 
 /** A `ModelError` that names the model. Providers echo keys in errors, so every message is redacted here. */
-export function modelError(endpoint: Endpoint, code: string, message: string, failure: ModelFailure): ModelError {
+export function modelError(endpoint: ErrorSource, code: string, message: string, failure: ModelFailure): ModelError {
   return new ModelError(code, `${endpoint.name}: ${redact(message, endpoint)}`, failure)
 }
 
 /** The start of a server's text, on one line. The key is redacted first, since truncation could leave half of it. */
-export function excerpt(text: string, endpoint: Endpoint): string {
+export function excerpt(text: string, endpoint: ErrorSource): string {
   const line = redact(text, endpoint)
     .replace(/[\s\p{Cc}]+/gu, ' ')
     .trim()
@@ -117,7 +122,7 @@ export function excerpt(text: string, endpoint: Endpoint): string {
 }
 
 /** Classifies an HTTP error response. */
-export function httpFailure(endpoint: Endpoint, status: number, headers: Headers, body: string): ModelError {
+export function httpFailure(endpoint: ErrorSource, status: number, headers: Headers, body: string): ModelError {
   const report = read(jsonIn(body) ?? body)
   const retryAfterSeconds = retryAfter(headers) ?? report.waitSeconds
   // OpenRouter sends Retry-After with a 402 when the credit is held by calls in flight rather than spent.
@@ -133,7 +138,7 @@ export function httpFailure(endpoint: Endpoint, status: number, headers: Headers
 }
 
 /** Classifies an error inside an HTTP 200. A rejection that came before any output is not billed. */
-export function streamFailure(endpoint: Endpoint, error: unknown, hasOutput: boolean): ModelError {
+export function streamFailure(endpoint: ErrorSource, error: unknown, hasOutput: boolean): ModelError {
   const report = read(error)
   const kind = kindOf(report, report.status)
   const message = describe('the reply failed', report.message, kind, endpoint)
@@ -142,6 +147,33 @@ export function streamFailure(endpoint: Endpoint, error: unknown, hasOutput: boo
     billed: hasOutput || !REJECTIONS.has(kind),
     ...(report.waitSeconds !== undefined && { retryAfterSeconds: report.waitSeconds }),
   })
+}
+
+/** The error for a reply that did not end with a known stop reason, with what did arrive of it. */
+export function failureOf(endpoint: ErrorSource, draft: Draft, streamError?: ModelError): ModelError {
+  const { code, message, failure, cause } = causeOf(endpoint, draft, streamError)
+  const { usage, parts } = draft
+  return new ModelError(code, message, {
+    ...failure,
+    ...(usage && { usage }),
+    ...(parts.length > 0 && { partial: parts }),
+    cause,
+  })
+}
+
+function causeOf(endpoint: ErrorSource, { error, unknownReason, parts }: Draft, streamError?: ModelError): ModelError {
+  if (error !== undefined)
+    return streamFailure(
+      endpoint,
+      error,
+      parts.some((part) => part.type !== 'text' || part.text),
+    )
+  if (unknownReason !== undefined) {
+    const message = `the reply ended for the unknown reason "${excerpt(unknownReason, endpoint)}", so it may be incomplete.`
+    return modelError(endpoint, 'unknown_stop', message, { transient: false, billed: true })
+  }
+  const message = 'the response ended before the reply was complete.'
+  return streamError ?? modelError(endpoint, 'stream_cut', message, { transient: true, billed: true })
 }
 
 interface ParsedError {
@@ -203,8 +235,8 @@ function kindOf({ labels, message, json }: ParsedError, status: number | undefin
   return kind ?? 'server_error'
 }
 
-function describe(what: string, serverMessage: string, kind: Kind, endpoint: Endpoint): string {
-  const variables = endpoint.vendor.keyVariables.join(' or ')
+function describe(what: string, serverMessage: string, kind: Kind, endpoint: ErrorSource): string {
+  const variables = endpoint.vendor?.keyVariables.join(' or ')
   const advice = kind === 'bad_key' && variables ? `Check the key (${variables}).` : KINDS[kind].advice
   const quoted = excerpt(serverMessage, endpoint)
   return `${what}${quoted && ` (${quoted})`}. ${advice}`.trim()
@@ -220,10 +252,13 @@ function retryAfter(headers: Headers): number | undefined {
   return waits.find((seconds) => Number.isFinite(seconds) && seconds >= 0)
 }
 
-function redact(text: string, { key }: Endpoint): string {
+/** Text without the endpoint's key, or a secret from its headers. */
+export function redact(text: string, { key = '', headers }: ErrorSource): string {
+  const inHeaders = Object.entries(headers).filter(([name]) => SECRET_HEADER.test(name))
+  const secrets = [key, ...inHeaders.map(([, value]) => value.replace(/^(Bearer|Basic) /i, ''))]
   // A placeholder such as "x", for a server that accepts any key, is no secret, and redacting it would garble the
   // message.
-  return key && key.length > 3 ? text.replaceAll(key, '[key]') : text
+  return secrets.reduce((rest, secret) => (secret.length > 3 ? rest.replaceAll(secret, '[key]') : rest), text)
 }
 
 function byLabel(rows: [Kind, string][]): Map<string, Kind> {

@@ -13,6 +13,14 @@ interface Post {
   headers: Record<string, string>
   json: Buffer
   signal: AbortSignal
+  /** Called when a response begins. If it is an HTTP error, its body comes too. */
+  onResponse?: (head: ResponseHead, errorBody?: string) => void
+}
+
+/** The start of an HTTP response. */
+export interface ResponseHead {
+  status: number
+  headers: Dispatcher.ResponseData['headers']
 }
 
 const POLL_MS = 500
@@ -26,7 +34,9 @@ const BAD_TLS = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|ERR_SSL_WRONG_VERSION_NUMBER/
  * Each call has a connection of its own, closed when the call ends. A pooled one can die between calls, and a request
  * written to it would have to be counted as billed although nobody read it.
  */
-export async function* post(endpoint: Endpoint, { path, headers, json, signal }: Post): AsyncGenerator<string> {
+export async function* post(endpoint: Endpoint, given: Post): AsyncGenerator<string> {
+  const { path, json, signal, onResponse } = given
+  const headers = { ...given.headers, ...endpoint.headers }
   signal.throwIfAborted()
   const stop = new AbortController()
   const dispatcher = connectionTo(endpoint, stop.signal)
@@ -62,7 +72,11 @@ export async function* post(endpoint: Endpoint, { path, headers, json, signal }:
     })
     const queued = response.statusCode === 202
     if (queued) response = await awaitQueued(endpoint, response, options)
-    if (response.statusCode >= 300) throw await rejection(endpoint, response, queued)
+    const head = { status: response.statusCode, headers: response.headers }
+    const errorBody = head.status >= 300 ? await readErrorBody(response.body) : undefined
+    // A redirect is not passed on either, since the caller's client would follow it.
+    if (head.status < 300 || head.status >= 400) onResponse?.(head, errorBody)
+    if (errorBody !== undefined) throw rejection(endpoint, head, errorBody, queued)
 
     const decoder = new TextDecoder()
     const chunks: AsyncIterable<Uint8Array> = response.body
@@ -111,17 +125,15 @@ async function awaitQueued(
 }
 
 /** A `queued` request may have run even if polling for its reply failed, so it counts as billed. */
-async function rejection(endpoint: Endpoint, response: Dispatcher.ResponseData, queued: boolean): Promise<ModelError> {
-  const { statusCode, headers } = response
-  const text = await readErrorBody(response.body)
-  if (statusCode < 400) {
+function rejection(endpoint: Endpoint, { status, headers }: ResponseHead, text: string, queued: boolean): ModelError {
+  if (status < 400) {
     const target = excerpt(String(headers.location ?? 'another address'), endpoint)
     const message =
-      `${endpoint.baseUrl} redirects to ${target} (HTTP ${statusCode}). Redirects are not followed, since the key ` +
+      `${endpoint.baseUrl} redirects to ${target} (HTTP ${status}). Redirects are not followed, since the key ` +
       'and the prompt would go too. If you trust that address, put it in the base URL.'
     return modelError(endpoint, 'redirect', message, { transient: false, billed: queued })
   }
-  const error = httpFailure(endpoint, statusCode, headers, text)
+  const error = httpFailure(endpoint, status, headers, text)
   return queued ? new ModelError(error.code, error.message, { ...error.failure, billed: true }) : error
 }
 

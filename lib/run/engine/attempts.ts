@@ -1,10 +1,11 @@
-import { Breach, NO_SPEND, unconfirmed, type Reservation, type Spend } from '../../envelope.js'
+import { amountSchema, Breach, NO_SPEND, type Amount, type Spend } from '../../envelope.js'
 import { StepbookError } from '../../errors.js'
 import { runningNow } from '../../pauses.js'
 import { afterRunning, endsWithin } from '../../timers.js'
 import { depthOf, type Details } from '../state/index.js'
 import { Frame } from './frame.js'
-import type { StepContext } from './options.js'
+import { chargeLate, Ledger } from './ledger.js'
+import { checkOptions, type StepContext } from './options.js'
 import { Scope } from './scope.js'
 import { queueStart, recordAttempt, type Step } from './step-records.js'
 import type { StepHandle } from './verb.js'
@@ -30,7 +31,10 @@ export class Attempts<Input, Output> {
   /** The frame of the latest attempt. */
   frame?: Frame
 
-  private reservation?: Reservation
+  /** What the latest attempt has reserved and charged, if it has done either. */
+  private ledger?: Ledger
+  /** The frame of the attempt that is in progress. */
+  private unsettled?: Frame
   /** The latest body that had a deadline, and so may have outlived its attempt. */
   private timedBody?: Promise<void>
   private readonly began = runningNow()
@@ -52,14 +56,17 @@ export class Attempts<Input, Output> {
   /** Makes one attempt. */
   async run(): Promise<Output> {
     const { run, spec } = this.step
-    const frame = this.newFrame()
+    const frame = (this.unsettled = this.newFrame())
     const { scope } = frame
+    let isCutShort = false
     try {
       const depth = depthOf(scope.id)
       if (depth > MAX_DEPTH) throw tooDeep(spec.name)
       if (depth % LEVELS_PER_STACK === 0) await Promise.resolve()
 
-      const reservation = (this.reservation = spec.admit && (await spec.admit(frame)))
+      if (spec.admit) Ledger.noteReservationIn(scope)
+      const reservation = spec.admit && (await spec.admit(frame))
+      if (reservation) this.ledger = new Ledger(run, this.step.scope, reservation)
       // A first attempt with nothing to admit has had its start queued already.
       if (spec.admit || this.number > (scope.past?.attempts ?? 0) + 1) queueStart(this.step, this, reservation?.amount)
       if (reservation || spec.once || spec.durable) {
@@ -76,13 +83,15 @@ export class Attempts<Input, Output> {
       scope.transition('finish')
       return output
     } catch (error) {
+      isCutShort = scope.cancelled !== undefined
       if (error instanceof Breach) run.stop({ status: 'aborted', breach: error })
       // An attempt that a stop has cut short stays in the tree, with its `onStop` handlers.
       if (!this.step.scope.cancelled) scope.transition('finish')
       scope.cancel(new StepbookError('cancelled', `step ${scope.id} has failed`))
       throw error
     } finally {
-      this.spend = this.reservation?.settle(unconfirmed(this.reservation.amount)) ?? NO_SPEND
+      this.spend = this.ledger?.settle(isCutShort) ?? NO_SPEND
+      this.unsettled = undefined
     }
   }
 
@@ -111,22 +120,21 @@ export class Attempts<Input, Output> {
   prepareRetry(error: unknown, inSeconds: number): void {
     this.frame?.scope.supersede()
     recordAttempt(this.step, this, error, inSeconds)
+    this.ledger = undefined
     this.number++
-    this.reservation = undefined
     this.spend = NO_SPEND
   }
 
   /** Records what the attempt spent, when a stop leaves its step unfinished. */
   cutShort(error: unknown): void {
     this.frame?.scope.transition('halt')
-    if (this.reservation && !this.step.scope.isSuperseded) recordAttempt(this.step, this, error)
+    if (this.ledger && !this.step.scope.isSuperseded) recordAttempt(this.step, this, error)
   }
 
   private newFrame(mark?: string): Frame {
     const { run, scope: parent } = this.step
     const scope = new Scope(parent.id, parent.inherited, parent, parent.past)
     scope.transition('start')
-    this.reservation = undefined
     this.timedOut = false
     return (this.frame = new Frame(run, scope, mark))
   }
@@ -135,7 +143,13 @@ export class Attempts<Input, Output> {
   private call<Result>(frame: Frame, code: Code<Input, Result>): Result | Promise<Result> {
     const { run, input } = this.step
     const start = (): Result | Promise<Result> =>
-      frame.call(() => code(run.values.read(input) as Input, contextOf(frame, this.number), frame))
+      frame.call(() =>
+        code(
+          run.values.read(input) as Input,
+          contextOf(frame, this.number, (amount) => this.charge(frame, amount)),
+          frame,
+        ),
+      )
     const deadline = this.deadline()
     if (!deadline) return start()
     if (deadline.seconds <= 0) throw deadline.error()
@@ -150,6 +164,18 @@ export class Attempts<Input, Output> {
       frame.signal.addEventListener('abort', cancel)
       this.timedBody = new Promise<Result>((settle) => settle(start())).then(resolve, reject).finally(cancel)
     })
+  }
+
+  private charge(frame: Frame, amount: Amount): Promise<void> {
+    const { run, scope } = this.step
+    checkOptions(amountSchema, amount ?? null, `the charge of step ${scope.id}`)
+    const excess =
+      frame === this.unsettled
+        ? (this.ledger ??= new Ledger(run, scope)).charge(amount)
+        : chargeLate(run, scope, amount)
+    if (excess instanceof Breach) return frame.refuse(excess)
+    if (excess) throw excess
+    return run.recorder.durable()
   }
 
   /** Whichever comes first of this attempt's timeout and the step's `limits.max_seconds`. */
@@ -175,7 +201,7 @@ function tooDeep(name: string): StepbookError {
   return new StepbookError('too_deep', `step ${name} is nested more than ${MAX_DEPTH} steps deep. ${advice}`)
 }
 
-function contextOf(frame: Frame, attempt: number): StepContext {
+function contextOf(frame: Frame, attempt: number, charge: StepContext['charge']): StepContext {
   const { run, id } = frame
   return {
     get key() {
@@ -193,5 +219,6 @@ function contextOf(frame: Frame, attempt: number): StepContext {
       if (typeof code === 'string' && typeof message === 'string') return frame.warn(code, message)
       throw new StepbookError('bad_option', `step ${id}: warn takes a code and a message, both as text.`)
     },
+    charge,
   }
 }

@@ -33,6 +33,10 @@ export class Frame implements StepHandle {
     return storage.run(this, code)
   }
 
+  bind<Args extends unknown[], Result>(code: (...args: Args) => Result): (...args: Args) => Result {
+    return (...args) => this.call(() => code(...args))
+  }
+
   /** The allocator for the steps of this name that are called in here. */
   idsFor(name: string): StepIdAllocator {
     let allocator = (this.allocators ??= new Map<string, StepIdAllocator>()).get(name)
@@ -87,6 +91,11 @@ export class Frame implements StepHandle {
 /** The step that the caller is running in, as a verb sees it. */
 export function currentStep(): StepHandle {
   return currentFrame()
+}
+
+/** The frame that the caller is running in, if it is in a run. */
+export function frameIfAny(): Frame | undefined {
+  return storage.getStore()
 }
 
 /** The frame that the caller is running in. Throws if there is none. */

@@ -1,5 +1,5 @@
 export type { Clock } from './clock.js'
-export { currentStep, Frame } from './frame.js'
+export { currentStep, Frame, frameIfAny } from './frame.js'
 export type { Ending, HookedStep, Listeners, Prompter, RunHandle, TestHooks } from './host.js'
 export { onStop, runStopHandlers } from './on-stop.js'
 export {

@@ -1,9 +1,10 @@
 import { inspect } from 'node:util'
 import { z } from 'zod'
-import { limitsSchema, type Limits, type SandboxSettings } from '../../envelope.js'
+import { limitsSchema, type Amount, type Limits, type SandboxSettings } from '../../envelope.js'
 import { messageOf, StepbookError } from '../../errors.js'
 import { clip } from '../../formats/phrases.js'
 import { validate } from '../../formats/validate.js'
+import { isAiSdkModel } from '../../providers/index.js'
 
 /** What a step's function is told about its place in the run. */
 export interface StepContext {
@@ -22,6 +23,11 @@ export interface StepContext {
   readonly workspace: string
   /** Journals and shows a warning about this step. Use a code that stays the same, such as `stale_cache`. */
   readonly warn: (code: string, message: string) => void
+  /**
+   * Counts spend against the envelope, as in `{ usd: 0.05 }`. Charges add up, and replace what the step reserved. It
+   * resolves once the charge is on disk.
+   */
+  readonly charge: (amount: Amount) => Promise<void>
 }
 
 /** How many times to retry. The delay doubles each time, from `delaySeconds` up to `maxDelaySeconds`. */
@@ -48,6 +54,8 @@ export interface StepOptions<Input = unknown, Output = unknown> extends ScopeOpt
   timeoutSeconds?: number
   /** Never repeat this step automatically. If it is cut off or fails, `recover` looks it up, or else a person decides. */
   once?: boolean | { recover: Recover<Input, Output> }
+  /** The most that one attempt may spend. It must fit the envelope first, and is spent in full unless `charge` is called. */
+  reserve?: Amount
   /** Says that all of this step's effects are in its children. */
   group?: boolean
   /** Tightens the sandbox for every sandboxed command, file tool and agent inside this step. */
@@ -79,9 +87,18 @@ export const onceSchema = z.union(
 )
 
 /** Looks only at the name, so that no message can quote a key. */
+const oneModel = z.preprocess(
+  (model) => (typeof model === 'string' || isAiSdkModel(model) ? { name: '' } : model),
+  z.object({ name: z.string('it must be PROVIDER:ID') }, 'it must be PROVIDER:ID, a model, or a list of them'),
+)
+
+/** A list is checked as its first invalid model, so that the message is the same. */
 export const modelSchema = z.preprocess(
-  (model) => (typeof model === 'string' ? { name: model } : model),
-  z.object({ name: z.string('it must be PROVIDER:ID') }, 'it must be PROVIDER:ID, or a model'),
+  (given) =>
+    (Array.isArray(given)
+      ? (given.find((each, at) => !oneModel.safeParse(each).success || at === given.length - 1) ?? null)
+      : given) as unknown,
+  oneModel,
 )
 
 /** The fields of `ScopeOptions`, for the schema of any step with children. */

@@ -26,7 +26,9 @@ export class Recorder {
 
   private journal?: JournalWriter
   private fault?: { error: unknown }
-  private closed = false
+  private isClosed = false
+  private resolveClosed?: () => void
+  readonly closed = new Promise<void>((resolve) => (this.resolveClosed = resolve))
   /** The latest commit, and a promise that resolves with it and never rejects. */
   private commit?: Promise<void>
   private committed: Promise<void> = Promise.resolve()
@@ -116,13 +118,14 @@ export class Recorder {
 
   /** Finishes writing. Throws if any write has failed. */
   async close(): Promise<void> {
-    this.closed = true
+    this.isClosed = true
+    this.resolveClosed?.()
     await this.journal?.close().catch((error: unknown) => (this.fault ??= { error }))
     if (this.fault) throw this.fault.error
   }
 
   private get isWritable(): boolean {
-    return !this.fault && !this.closed
+    return !this.fault && !this.isClosed
   }
 
   private fail(error: unknown): void {

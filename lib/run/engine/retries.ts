@@ -27,16 +27,33 @@ export async function runWithRetries<Input, Output>(
   }
   let used = scope.past?.retriesUsed ?? 0
   const retries = retryCount(spec.retries) - used
-  if (retries <= 0) return attempts.run()
+  if (retries <= 0) return runWithFallbacks(step, attempts)
 
   // p-retry would give up on a TypeError, and replace what is not an Error.
   const wrap = (cause: unknown): never => {
     throw new Error('failed', { cause })
   }
   const shouldRetry = ({ error }: { error: Error }): Promise<boolean> => backOff(step, attempts, error.cause, ++used)
-  return pRetry(() => attempts.run().catch(wrap), { retries, minTimeout: 0, shouldRetry }).catch((error: unknown) => {
-    throw error instanceof Error && 'cause' in error ? error.cause : error
-  })
+  return pRetry(() => runWithFallbacks(step, attempts).catch(wrap), { retries, minTimeout: 0, shouldRetry }).catch(
+    (error: unknown) => {
+      throw error instanceof Error && 'cause' in error ? error.cause : error
+    },
+  )
+}
+
+/** Makes one attempt, and another at once for as long as the step has something else to try. */
+async function runWithFallbacks<Input, Output>(
+  { scope, spec }: Step<Input, Output>,
+  attempts: Attempts<Input, Output>,
+): Promise<Output> {
+  for (;;) {
+    try {
+      return await attempts.run()
+    } catch (error) {
+      if (scope.cancelled || !spec.fallBack?.(error)) throw error
+      attempts.prepareRetry(error, 0)
+    }
+  }
 }
 
 /** Records a failed attempt and waits until the next is due. Returns false if there is to be none. */

@@ -12,7 +12,7 @@ import { currentFrame, type Frame } from './frame.js'
 import { OnceStep } from './once.js'
 import { retryCount, runWithRetries } from './retries.js'
 import { Scope } from './scope.js'
-import { queueStart, recordResult, type Result, type Step } from './step-records.js'
+import { queueStart, recordResult, wholeInput, type Result, type Step } from './step-records.js'
 import { trackCall } from './stranded.js'
 import { hookedStep } from './test-hooks.js'
 import type { InheritedContext, StepSpec } from './verb.js'
@@ -24,17 +24,17 @@ type Outcome = { output: unknown } | { error: unknown }
  * The one primitive, on which `step()` and every other verb is built. `present` turns the step's result into what the
  * caller gets. A `then` would do the same, but would count as awaiting the step.
  */
-export function runStep<Input, Output>(
+export function runStep<Input, Output, Presented = Output>(
   spec: StepSpec<Input, Output>,
-  present?: (output: Output) => Output,
-): Promise<Output> {
+  present?: (output: Output) => Presented,
+): Promise<Presented> {
   const caller = currentFrame()
   const call: Call = { id: baseId(caller.id, spec.name), isAwaited: false }
   const promise = performStep(caller, spec, call).then(
     (outcome) => {
       if ('error' in outcome) throw outcome.error
       const output = outcome.output as Output
-      return present ? present(output) : output
+      return present ? present(output) : (outcome.output as Presented)
     },
     // This is the runner's own trouble, such as a damaged file, and not for the flow to catch.
     (fault: unknown) => caller.refuse(fault),
@@ -55,8 +55,9 @@ async function performStep<Input, Output>(caller: Frame, spec: StepSpec<Input, O
   if ('error' in input) return input
 
   // 1. Take an id. On a resume, that finds what the journal holds of this step.
-  const slot =
-    caller.idsFor(spec.name).match(input, spec.childrenHoldInput) ?? (await slotForUnmatched(caller, spec, input))
+  const ids = caller.idsFor(spec.name)
+  const matched = spec.recordOf ? ids.takeRecord(spec.recordOf()) : ids.match(input, spec.childrenHoldInput)
+  const slot = matched ?? (await slotForUnmatched(caller, spec, input))
   const step = openStep(caller, spec, input, call, slot)
   const { scope } = step
   const { id, past } = slot
@@ -122,11 +123,15 @@ function checkedInput<Input, Output>(spec: StepSpec<Input, Output>, call: Call):
  * For a call whose input matches no record. It waits until the replay stalls, in case other calls match those records.
  * Then it takes the next id, or throws if that id has finished work for another input.
  */
-async function slotForUnmatched(caller: Frame, { name }: { name: string }, input: Encoded): Promise<Slot> {
+async function slotForUnmatched<Input, Output>(
+  caller: Frame,
+  spec: StepSpec<Input, Output>,
+  input: Encoded,
+): Promise<Slot> {
   await caller.run.replay.stalled()
-  const slot = caller.idsFor(name).takeUnmatched()
-  if (slot.past && isBinding(slot.past) && !slot.past.kept) throw new ReplayMismatch(caller.run.id, slot.past, input)
-  return slot
+  const slot = caller.idsFor(spec.name).takeUnmatched()
+  if (!slot.past || !isBinding(slot.past) || slot.past.kept) return slot
+  throw new ReplayMismatch(caller.run.id, slot.past, wholeInput(spec, input))
 }
 
 /** Puts a step in the tree of what is in flight, and tells those who keep track of calls. */
@@ -196,7 +201,7 @@ async function runBody<Input, Output>(step: Step<Input, Output>, attempts: Attem
   if (!spec.admit) queueStart(step, attempts)
   if (scope.past?.answer && !spec.readsAnswer) return { json: scope.past.answer.value }
   if (spec.once) return new OnceStep(step, attempts).run()
-  const mayRetry = spec.retries || scope.past?.backoff
+  const mayRetry = spec.retries || spec.fallBack || scope.past?.backoff
   return encode(await (mayRetry ? runWithRetries(step, attempts) : attempts.run()), 'output', scope.id)
 }
 

@@ -1,4 +1,4 @@
-import { Budget } from '../../envelope.js'
+import { Breach, Budget } from '../../envelope.js'
 import { messageOf } from '../../errors.js'
 import { sha256 } from '../../formats/digest.js'
 import { maskText } from '../../formats/secrets.js'
@@ -114,6 +114,10 @@ export class Run implements RunHandle {
     return this.root.signal
   }
 
+  get closed(): Promise<void> {
+    return this.recorder.closed
+  }
+
   get fakeToolResult(): TestHooks['toolResult'] {
     return this.plugs.testHooks?.toolResult
   }
@@ -184,7 +188,7 @@ export class Run implements RunHandle {
   }
 
   refuse(error: unknown): void {
-    this.stop({ status: 'halted', error })
+    this.stop(error instanceof Breach ? { status: 'aborted', breach: error } : { status: 'halted', error })
   }
 
   /** Lets no further step start, and signals those in flight. The first ending stands, unless a breach follows success. */

@@ -1,7 +1,8 @@
 // The three records of a step: `start`, `attempt` and `step`.
 import type { Spend } from '../../envelope.js'
+import { isObject } from '../../formats/json.js'
 import type { Details, StepEntry } from '../state/index.js'
-import { encodeThrown, type Encoded } from '../values/index.js'
+import { encode, encodeThrown, type Encoded } from '../values/index.js'
 import type { Call } from './failures.js'
 import type { Run } from './run.js'
 import type { Scope } from './scope.js'
@@ -68,9 +69,17 @@ export function recordResult<Input, Output>(
       ? { output: recorder.store(result.output) }
       : { error: recorder.store(result.error), caused_by: result.causes }
   const entry: StepEntry = { type: 'step', ...identityOf(step), ...outcome, ms, spend }
+  if (spec.request) entry.input = recorder.store(wholeInput(spec, step.input))
   Object.assign(entry, details, 'output' in result && spec.onSuccess?.(), { unawaited, snapshot })
   recorder.writeFor(scope, entry)
   return recorder.latestResult
+}
+
+/** A step's input with its `request`, if it has one. That is encoded apart, so the rest stays in the record's line. */
+export function wholeInput<Input, Output>(spec: StepSpec<Input, Output>, input: Encoded): Encoded {
+  if (!spec.request || !isObject(input.json)) return input
+  const { json: request, files } = encode(spec.request(), 'request')
+  return { json: { ...input.json, request }, files }
 }
 
 function identityOf<Input, Output>({
@@ -79,12 +88,13 @@ function identityOf<Input, Output>({
   spec,
   input,
   calledAfter,
-}: Step<Input, Output>): Pick<StepEntry, 'id' | 'name' | 'kind' | 'group' | 'input' | 'after'> {
+}: Step<Input, Output>): Pick<StepEntry, 'id' | 'name' | 'kind' | 'group' | 'external' | 'input' | 'after'> {
   return {
     id: scope.id,
     name: spec.name.toWellFormed(),
     kind: spec.kind,
     group: spec.group || undefined,
+    external: spec.recordOf && true,
     input: recorder.store(input),
     after: calledAfter < recorder.latestResult ? calledAfter : undefined,
   }

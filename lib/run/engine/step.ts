@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { sandboxSchema } from '../../envelope.js'
+import { amountSchema, sandboxSchema } from '../../envelope.js'
 import { StepbookError } from '../../errors.js'
 import {
   checkOptions,
@@ -19,6 +19,7 @@ const optionsSchema = z
     retries: retriesSchema,
     timeoutSeconds: seconds,
     once: onceSchema,
+    reserve: amountSchema,
     group: z.boolean(),
     sandbox: sandboxSchema,
   })
@@ -53,7 +54,15 @@ export function step(name: string, ...rest: unknown[]): Promise<unknown> {
     throw new StepbookError('bad_option', `${title} has no function. Call step(name, input, fn) or step(name, fn).`)
   }
   assertOptions(options, title)
-  return runStep({ ...options, name, kind: 'step', input, body: (value, context) => fn(value, context) })
+  const reserve = options?.reserve && { ...options.reserve }
+  return runStep({
+    ...options,
+    name,
+    kind: 'step',
+    input,
+    admit: reserve && (({ id, inherited, signal }) => inherited.budget.reserveWhenFree(reserve, id, signal)),
+    body: (value, context) => fn(value, context),
+  })
 }
 
 function isBody(value: unknown): value is Body<unknown, unknown> {

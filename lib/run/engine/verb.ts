@@ -7,7 +7,7 @@ import type { ValueStore } from '../values/index.js'
 import type { StepContext, StepOptions } from './options.js'
 
 /** A step as a verb describes it: the options of `step()`, and a few more. */
-export interface StepSpec<Input, Output> extends StepOptions<Input, Output> {
+export interface StepSpec<Input, Output> extends Omit<StepOptions<Input, Output>, 'reserve'> {
   name: string
   /** Written to the journal. state/kinds.ts holds the rules for each kind. */
   kind: string
@@ -24,6 +24,18 @@ export interface StepSpec<Input, Output> extends StepOptions<Input, Output> {
   admit?(step: StepHandle): Reservation | undefined | Promise<Reservation | undefined>
   /** The least time to wait before retrying after this error, or false for no retry. By default, 0. */
   retryAfter?(error: unknown): number | false
+  /** Whether the next attempt has something else to try after this error. It then starts at once, and is no retry. */
+  fallBack?: (error: unknown) => boolean
+  /**
+   * What a model call sent. It joins the input in the result's record, as `request`. A resume does not compare it, so
+   * it may depend on what the journal already holds.
+   */
+  request?(): unknown
+  /**
+   * For a call from another SDK or program, which need not repeat itself: returns the record that it does repeat. With
+   * none, the step takes an id that has no record. A replay neither waits for such a call nor misses it.
+   */
+  recordOf?(): PastStep | undefined
   /** Lets an unfinished step resume with another input, because each child checks its own. `mapSteps` does so. */
   childrenHoldInput?: boolean
   /** Called with the step's id, whether it runs or is replayed. */
@@ -49,6 +61,8 @@ export interface StepHandle {
   now(): number
   /** Adds fields to the records of this attempt. */
   annotate(details: Details): void
+  /** Wraps a function so that the steps it calls are this one's children, whoever calls it and whenever. */
+  bind<Args extends unknown[], Result>(code: (...args: Args) => Result): (...args: Args) => Result
   warn(code: string, message: string): void
   /** Warns, unless this process has already warned with this code and subject. */
   warnOnce(code: string, message: string, subject?: string): void
@@ -57,7 +71,7 @@ export interface StepHandle {
    * may be called in a loop. A wait for a time rejects if the step is cancelled.
    */
   suspend(until: Suspension): Promise<Answer | undefined>
-  /** Stops the whole run with an error that the flow cannot catch. The run stays resumable. */
+  /** Stops the whole run with an error that the flow cannot catch, or aborts it with a `Breach`. It stays resumable. */
   refuse(error: unknown): Promise<never>
 }
 
@@ -97,6 +111,8 @@ export interface RunView {
   readonly models: Models
   /** Aborted when the run stops. */
   readonly signal: AbortSignal
+  /** Resolves once the run has stopped and its journal is closed, so that nothing more can be recorded. */
+  readonly closed: Promise<void>
   /** A hash that stays the same when the run moves to other folders. */
   readonly fingerprint: (value: unknown) => string
   /** Set by a rehearsal: what every tool returns, without its body being run or approved. */

@@ -66,6 +66,7 @@ async function driveToEnd(run: Run, flow: () => unknown, { signal, crash, before
   const ending = run.ending ?? first
   if (ending.status === 'halted' && !run.recorder.hasWritten) {
     run.recorder.starts.discard()
+    await run.recorder.close()
     throw ending.error
   }
   if (ending.status === 'completed') {

@@ -1,18 +1,20 @@
 import path from 'node:path'
 import { Refusal } from '../../errors.js'
-import { Models, priceAdvice, type ModelChoice } from '../../providers/index.js'
+import { Models, priceAdvice, listOfModels, type ModelChoices } from '../../providers/index.js'
 import type { TestHooks } from '../engine/index.js'
 import type { JournalRecord, Settings } from '../state/index.js'
 
 /** Gets a run's models ready, and refuses now, before the flow is loaded, if its own model cannot be used. */
 export async function prepareModels(
-  { model, base_url, envelope, flow }: Settings,
-  given: ModelChoice | undefined,
+  { model, base_url, fallback_models = [], envelope, flow }: Settings,
+  given: ModelChoices | undefined,
   records: readonly JournalRecord[],
   { standIn }: TestHooks = {},
 ): Promise<Models> {
+  const names = model === null ? [] : [model, ...fallback_models]
+  const choices = listOfModels(given)
   const models = new Models({
-    main: typeof given === 'object' ? given : (model ?? undefined),
+    defaults: names.map((name, at) => (typeof choices[at] === 'object' ? choices[at] : name)),
     baseUrl: base_url ?? undefined,
     prices: envelope.prices,
     standIn,
@@ -28,7 +30,8 @@ export async function prepareModels(
         return { inputTokens, outputTokens, usd: usd ?? 0 }
       }),
   })
-  if (model !== null && !(await models.get()).pricing.known && envelope.max_usd !== undefined) throw unknownPrice(model)
+  const unpriced = model === null ? -1 : (await models.all()).findIndex(({ pricing }) => !pricing.known)
+  if (unpriced >= 0 && envelope.max_usd !== undefined) throw unknownPrice(names[unpriced] ?? '')
   return models
 }
 

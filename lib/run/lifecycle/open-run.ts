@@ -6,6 +6,7 @@ import { runFolder, type RunStore } from '../store/index.js'
 import type { ValueStore } from '../values/index.js'
 import { drive, type RunResult } from './drive.js'
 import type { CommonOptions, HostOptions } from './options.js'
+import { watchForUnmeteredSpend } from './unmetered.js'
 
 /** What the store holds of a run, once it is locked. For a new run that is nothing. */
 export interface StoredRun {
@@ -65,6 +66,7 @@ export async function openRun(
     if (isNew) markLatest(store, run, id)
     else for (const { code, message } of locked.warnings) run.warn(code, message)
     if (ending) run.stop(ending)
+    watchForUnmeteredSpend(run)
     host.onOpen?.(run)
     return await drive(run, main, { ...host, signal: options.signal })
   } finally {

@@ -1,7 +1,7 @@
 import { z } from 'zod'
 import type { Envelope } from '../../envelope.js'
 import { validate } from '../../formats/validate.js'
-import type { ModelChoice } from '../../providers/index.js'
+import type { ModelChoices } from '../../providers/index.js'
 import {
   callback,
   modelSchema,
@@ -10,14 +10,14 @@ import {
   type RunHandle,
   type TestHooks,
 } from '../engine/index.js'
-import type { LoadedFlow } from '../loader/index.js'
+import type { Flow, LoadedFlow } from '../loader/index.js'
 
 /** Options that starting and resuming share. */
 export interface CommonOptions extends Listeners {
   /** The folder that holds `runs`. Default: `.stepbook` in the current folder. */
   dir?: string
-  /** The model of agents that name none. Default: the envelope's. */
-  model?: ModelChoice
+  /** The model of agents that name none, or a list that falls back in order. Default: the envelope's. */
+  model?: ModelChoices
   /** Where commands and file tools work. Default: the current folder. */
   workspace?: string
   /** Aborting this ends the run as `interrupted`. */
@@ -44,6 +44,8 @@ export interface HostOptions {
   baseUrl?: string
   /** Refuses an `override` that would change nothing. A program may pass the same options to every resume. */
   insistsOnOverride?: boolean
+  /** Flows that have no file, by the name that the journal has for them. */
+  flows?: ReadonlyMap<string, Flow>
   prompter?: Prompter
   testHooks?: TestHooks
   /** Called just before the flow, when nothing has been written yet. */

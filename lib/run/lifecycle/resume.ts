@@ -91,7 +91,10 @@ export async function resumeRun(
     history.applyResume(entry)
 
     const models = await prepareModels(settings, options.model, records, host.testHooks)
-    const code = await loadFlow(flow ?? recordedFlow(header.id, settings), host.testHooks?.cacheKey)
+    const code = await loadFlow(
+      flow ?? host.flows?.get(settings.flow) ?? recordedFlow(header.id, settings),
+      host.testHooks?.cacheKey,
+    )
     const input = values.recorded(header.input)
     return {
       header,
@@ -179,12 +182,17 @@ export async function envelopeToResumeUnder(
   return loaded
 }
 
-/** The model step whose reply aborted the run, if it did so by calling a tool that the envelope does not name. */
-function replyWithUnnamedCall(history: History): string | undefined {
+/**
+ * The model step whose reply aborted the run by calling a tool that the envelope does not name, or the `runTools` that
+ * was given those calls. Another SDK runs its tools itself, so its calls cannot be refused one by one.
+ */
+export function replyWithUnnamedCall(history: History): string | undefined {
   const { status, reason = '', step = '' } = history.end ?? {}
   if (status !== 'aborted' || !isUnnamedTool(reason)) return undefined
-  const replies = history.get(parentId(step))?.children.filter((each) => rulesOf(each).callsModel && !each.failed) ?? []
-  return replies.toSorted((a, b) => (a.result?.seq ?? 0) - (b.result?.seq ?? 0)).at(-1)?.id
+  const parent = history.get(parentId(step))
+  if (!parent || !rulesOf(parent).runsTools) return undefined
+  const replies = parent.children.filter((each) => rulesOf(each).callsModel && !each.failed)
+  return (replies.toSorted((a, b) => (a.result?.seq ?? 0) - (b.result?.seq ?? 0)).at(-1) ?? parent).id
 }
 
 /** The run's settings, with what this resume changes. */
@@ -196,7 +204,8 @@ function resumedSettings(
   { baseUrl }: HostOptions,
 ): Settings {
   const ofNewEnvelope = loaded && loaded.envelope.model !== before.envelope.model ? defaultModel(loaded) : undefined
-  const { model, base_url } = modelSettings(options.model ?? ofNewEnvelope ?? before.model ?? undefined, baseUrl)
+  const given = options.model ?? ofNewEnvelope
+  const { model, base_url, fallback_models } = modelSettings(given ?? before.model ?? undefined, baseUrl)
   // A URL was named for one provider, and another's key must not be sent to it.
   const isSameProvider = providerOf(model ?? 'local:') === providerOf(before.model ?? 'local:')
   return {
@@ -207,5 +216,6 @@ function resumedSettings(
     workspace: existingWorkspace(options.workspace ?? before.workspace),
     model,
     base_url: base_url ?? (isSameProvider ? before.base_url : null),
+    fallback_models: given === undefined ? before.fallback_models : (fallback_models ?? (before.fallback_models && [])),
   }
 }

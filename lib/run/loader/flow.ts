@@ -19,6 +19,9 @@ export interface LoadedFlow {
   schema?: z.core.$ZodType
 }
 
+/** What the journal calls the flow of `stepbook wrap`, which has no file. */
+export const WRAP_FLOW = 'stepbook wrap'
+
 /** How the journal names a flow: by its absolute path, or else by the name of its function. */
 export function nameOf(flow: Flow): string {
   if (typeof flow === 'string') return path.resolve(flow)
@@ -29,6 +32,10 @@ export function nameOf(flow: Flow): string {
 /** The file that a run was started from. */
 export function recordedFlow(id: string, { flow }: { flow: string }): string {
   if (path.isAbsolute(flow)) return flow
+  if (flow === WRAP_FLOW) {
+    const advice = 'Write a flow that calls exec with gateway: true.'
+    throw new Refusal('bad_flow', `run ${id} was started by ${WRAP_FLOW}, and has no flow's file to send. ${advice}`)
+  }
   throw new Refusal(
     'bad_flow',
     `run ${id} was started by a program. Name its flow with --flow FILE, or go on from a program.`,

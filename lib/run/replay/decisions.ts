@@ -1,5 +1,6 @@
 import { z } from 'zod'
 import { Refusal } from '../../errors.js'
+import { approvalSchema } from '../../formats/approval.js'
 import { isObject, type Json } from '../../formats/json.js'
 import { describeIssues, readTyped } from '../../formats/typed.js'
 import { findStep, rulesOf, type History, type PastStep, type ResumeEntry, type Waiting } from '../state/index.js'
@@ -88,12 +89,17 @@ function takesAnswer(step: PastStep): boolean {
 }
 
 function checkedAnswer(step: PastStep, given: unknown, values: ValueStore): Json {
-  const input = rulesOf(step).hasAnswerSchema ? values.recorded(step.input) : undefined
-  const schema = isObject(input) && isObject(input.schema) ? z.fromJSONSchema(input.schema) : undefined
+  const schema = answerSchemaOf(step, values)
   const answer = given instanceof TypedAnswer ? readTyped(given.text, schema) : given
   const fault = schema?.safeParse(answer).error
   if (fault) {
     throw new Refusal('bad_answer', `the answer to ${step.id} is refused, and it stays open: ${describeIssues(fault)}`)
   }
   return values.save(encode(answer, 'the answer', step.id))
+}
+
+function answerSchemaOf(step: PastStep, values: ValueStore): z.ZodType | undefined {
+  if (step.isApproval) return approvalSchema
+  const input = rulesOf(step).hasAnswerSchema ? values.recorded(step.input) : undefined
+  return isObject(input) && isObject(input.schema) ? z.fromJSONSchema(input.schema) : undefined
 }

@@ -51,7 +51,7 @@ export class Replay {
   ) {
     const runs = (step: PastStep): boolean => !step.result || listener.isRerun(step)
     for (const step of history.root.descendants(runs)) {
-      if (step.optional) continue
+      if (step.mayBeSkipped) continue
       if (step.calledAt !== step.result?.seq) this.queue.push({ seq: step.calledAt, step, isResult: false })
       if (step.result) this.queue.push({ seq: step.result.seq, step, isResult: true })
     }
@@ -73,7 +73,7 @@ export class Replay {
 
   /** Resolves when it is this step's turn to return its recorded result. */
   turnOf(step: PastStep): Promise<void> {
-    if (this.draining || step.optional || this.skipped.has(step)) this.late.push(step)
+    if (this.draining || step.mayBeSkipped || this.skipped.has(step)) this.late.push(step)
     this.schedule()
     return new Promise((resolve) => this.callers.set(step, resolve))
   }
@@ -149,7 +149,7 @@ export class Replay {
   }
 
   private serve(step: PastStep): void {
-    if (!step.optional) {
+    if (!step.mayBeSkipped) {
       if (seqOf(step) < this.latestServed) this.listener.onOutOfOrder(step)
       this.latestServed = Math.max(this.latestServed, seqOf(step))
     }

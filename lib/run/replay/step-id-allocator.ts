@@ -28,7 +28,7 @@ export class StepIdAllocator {
   /** The slot for a call, unless all the free records have other inputs. Their own callers may be yet to come. */
   match(input: Encoded, mayChange = false): Slot | undefined {
     const past = this.pastAt(this.next)
-    if (!past || isSameJson(past.input, input.json)) return this.take(this.next)
+    if (!past || isSameJson(past.comparedInput, input.json)) return this.take(this.next)
 
     const numbers = (this.byInput ??= this.index()).get(this.fingerprint(input)) ?? []
     const number = numbers.find((each) => this.isFree(each))
@@ -37,12 +37,19 @@ export class StepIdAllocator {
   }
 
   /**
-   * The first free slot, for a call that matched no record. Results of a parent's earlier attempts are skipped,
-   * unless they are `once`.
+   * The first free slot, for a call that matched no record. Results that need not be asked for, such as those of a
+   * parent's earlier attempts, are skipped unless they are `once`.
    */
   takeUnmatched(): Slot {
     let number = this.next
-    while (!this.isFree(number) || isFromEarlierAttempt(this.pastAt(number))) number++
+    while (!this.isFree(number) || isSkipped(this.pastAt(number))) number++
+    return this.take(number)
+  }
+
+  /** The slot of this record, or else the first that has none. */
+  takeRecord(past: PastStep | undefined): Slot {
+    let number = past ? Number(past.id.slice(this.base.length + 1)) || 1 : this.next
+    while (!past && (!this.isFree(number) || this.pastAt(number))) number++
     return this.take(number)
   }
 
@@ -57,7 +64,7 @@ export class StepIdAllocator {
   private index(): Map<string, number[]> {
     const index = new Map<string, number[]>()
     for (let number = this.next, past; (past = this.pastAt(number)); number++) {
-      const key = this.fingerprint({ json: past.input })
+      const key = this.fingerprint({ json: past.comparedInput })
       index.set(key, [...(index.get(key) ?? []), number])
     }
     return index
@@ -82,6 +89,6 @@ function isSameJson(a: Json, b: Json): boolean {
   return a === b || JSON.stringify(a) === JSON.stringify(b)
 }
 
-function isFromEarlierAttempt(past: PastStep | undefined): boolean {
-  return past !== undefined && past.optional && !past.once && isBinding(past)
+function isSkipped(past: PastStep | undefined): boolean {
+  return past !== undefined && past.mayBeSkipped && !past.once && isBinding(past)
 }

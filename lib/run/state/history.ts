@@ -1,9 +1,10 @@
-import { addSpend, NO_SPEND, unconfirmed, type Spend } from '../../envelope.js'
+import { addSpend, maxSpend, NO_SPEND, unconfirmed, type Spend } from '../../envelope.js'
 import { isAuxiliary, parentId } from './ids.js'
 import { rulesOf } from './kinds.js'
 import { PastStep } from './past-step.js'
 import type {
   AttemptEntry,
+  ChargeEntry,
   EndEntry,
   ForkEntry,
   HandoffEntry,
@@ -56,6 +57,7 @@ export class History {
 
     if (record.type === 'start') this.applyStart(record)
     else if (record.type === 'attempt') this.applyAttempt(record)
+    else if (record.type === 'charge') this.applyCharge(record)
     else if (record.type === 'step') this.applyResult(record)
     else if (record.type === 'resume') this.applyResume(record)
     else if (record.type === 'fork') this.applyFork(record)
@@ -117,13 +119,20 @@ export class History {
     this.reopenForRetry(step, undefined)
   }
 
+  private applyCharge({ id, spend, late }: Recorded<ChargeEntry>): void {
+    const step = this.steps.get(id) ?? this.root
+    const open = this.open.get(step)
+    if (late) charge(step, spend)
+    else if (open) open.reserved = maxSpend(open.reserved ?? NO_SPEND, spend)
+  }
+
   /** Reopens the failed steps inside a step that is retried. An agent keeps the tool failures that its model has seen. */
   private reopenForRetry(parent: PastStep, causes: string[] | undefined): void {
     for (const step of parent.children) {
       step.optional = true
       this.chargeReservation(step)
       const { result } = step
-      const isHandled = rulesOf(parent).handlesChildFailures && !causes?.includes(step.id)
+      const isHandled = rulesOf(parent).runsTools && !causes?.includes(step.id)
       if (result && (!step.failed || step.once || isHandled)) continue
       if (result) {
         step.undoneBy ??= step.followedBy()
@@ -203,6 +212,7 @@ export class History {
     step.optional = false
     step.call = record
     step.group = group === true
+    step.external = record.external === true
     return step
   }
 
@@ -246,8 +256,8 @@ function reopen(step: PastStep): void {
   step.backoff = undefined
 }
 
-function isFree({ rounds, tool_calls, usd }: Spend): boolean {
-  return rounds === 0 && tool_calls === 0 && usd === 0
+function isFree({ rounds, tool_calls, input_tokens, output_tokens, usd }: Spend): boolean {
+  return rounds + tool_calls + input_tokens + output_tokens === 0 && usd === 0
 }
 
 function charge(step: PastStep, spend: Spend): void {

@@ -6,8 +6,8 @@ interface KindRules {
   takesAnswer: boolean
   /** Whether its input has a `schema` that such an answer must fit. */
   hasAnswerSchema: boolean
-  /** Whether it deals with its children's failures, so that a retry reopens only those that made it fail. */
-  handlesChildFailures: boolean
+  /** Whether it runs a model's tool calls. The model sees their failures, so a retry reopens only those that made it fail. */
+  runsTools: boolean
   /** Whether it is one request to a model. */
   callsModel: boolean
 }
@@ -17,7 +17,7 @@ const DEFAULTS: KindRules = {
   changesFiles: true,
   takesAnswer: false,
   hasAnswerSchema: false,
-  handlesChildFailures: false,
+  runsTools: false,
   callsModel: false,
 }
 
@@ -31,7 +31,8 @@ const KINDS = new Map<string, KindRules>([
   ['stop', DEFAULTS],
   ['sleep', { ...DEFAULTS, changesFiles: false }],
   ['ask', { ...DEFAULTS, changesFiles: false, takesAnswer: true, hasAnswerSchema: true }],
-  ['agent', { ...DEFAULTS, changesFiles: false, takesAnswer: true, handlesChildFailures: true }],
+  ['agent', { ...DEFAULTS, changesFiles: false, takesAnswer: true, runsTools: true }],
+  ['tools', { ...DEFAULTS, changesFiles: false, runsTools: true }],
   ['model', { ...DEFAULTS, changesFiles: false, callsModel: true }],
 ])
 

@@ -1,5 +1,6 @@
 import { NO_SPEND, type Charge } from '../../envelope.js'
-import type { Json } from '../../formats/json.js'
+import { isObject, type Json } from '../../formats/json.js'
+import { rulesOf } from './kinds.js'
 import type { Recorded, StepEntry } from './records.js'
 
 /** All that the journal says of one step. */
@@ -25,6 +26,10 @@ export class PastStep {
   startedAt?: number
   /** Whether the flow is free not to ask for it, since it belongs to an earlier attempt of a parent. */
   optional = false
+  /** Whether another SDK or program made the call. Such code need not repeat itself, nor keep its order. */
+  external = false
+  /** Set by a test's replay, for an external call that it must see again. */
+  isExpected = false
   /** Whether `--keep` has accepted it whatever its input. */
   kept = false
   /** `at` is when it was answered, in milliseconds. */
@@ -51,6 +56,24 @@ export class PastStep {
 
   get input(): Json {
     return this.call?.input ?? null
+  }
+
+  /** What a resume compares: the input, without the `request` that a model call's result adds to it. */
+  get comparedInput(): Json {
+    const { input } = this
+    if (!isObject(input) || !('request' in input) || !rulesOf(this).callsModel) return input
+    const { request, ...compared } = input
+    return compared
+  }
+
+  /** Whether a replay neither waits for its call nor misses it. */
+  get mayBeSkipped(): boolean {
+    return this.optional || (this.external && !this.isExpected)
+  }
+
+  /** Whether it is the question that a tool call waits for. */
+  get isApproval(): boolean {
+    return this.name === 'approve' && rulesOf(this).hasAnswerSchema && rulesOf(this.parent ?? this).runsTools
   }
 
   get failed(): boolean {

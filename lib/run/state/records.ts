@@ -14,6 +14,8 @@ export interface Settings extends LoadedEnvelope {
   dir: string
   model: string | null
   base_url: string | null
+  /** The names of the models that stand in for `model`, in order. */
+  fallback_models?: string[]
   snapshots?: boolean
 }
 
@@ -46,6 +48,8 @@ export interface StartEntry {
   reserved?: Spend
   once?: true
   group?: true
+  /** Set if another SDK or program made the call. */
+  external?: true
   /** The `seq` of the last result that the flow had received at this call, if later ones are recorded before it. */
   after?: number
 }
@@ -59,6 +63,16 @@ export interface AttemptEntry {
   spend: Charge
   /** Absent if the attempt was cut short by a stop. Such an attempt uses up none of the step's `retries`. */
   retry_in_seconds?: number
+}
+
+/** A step has called `charge`. Its attempt's own record repeats the total, so this counts only after a crash. */
+export interface ChargeEntry {
+  type: 'charge'
+  id: string
+  /** All that the attempt has charged so far. */
+  spend: Spend
+  /** Set if no attempt was in progress. `spend` is then this one charge, and no other record has it. */
+  late?: true
 }
 
 /** A step's result: its `output` or its `error`. */
@@ -75,6 +89,7 @@ export interface StepEntry {
   ms: number
   spend: Charge
   group?: true
+  external?: true
   after?: number
   /** The commit that holds the workspace, if this step changed it. */
   snapshot?: string
@@ -155,6 +170,9 @@ export interface Waiting {
   message: string
   /** The JSON Schema that an answer must fit. */
   schema?: Json
+  /** For an approval: the call that waits for it. */
+  tool?: string
+  input?: Json
 }
 
 export type EndStatus = 'completed' | 'failed' | 'aborted' | 'waiting' | 'interrupted'
@@ -185,6 +203,7 @@ export type Entry =
   | RunEntry
   | StartEntry
   | AttemptEntry
+  | ChargeEntry
   | StepEntry
   | ResumeEntry
   | ForkEntry

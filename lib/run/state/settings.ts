@@ -3,7 +3,14 @@ import path from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
 import { folderOf, type LoadedEnvelope } from '../../envelope.js'
 import { Refusal } from '../../errors.js'
-import { resolveScriptPath, mapScriptPath, type ModelChoice } from '../../providers/index.js'
+import {
+  isAiSdkModel,
+  resolveScriptPath,
+  mapScriptPath,
+  listOfModels,
+  nameOfModel,
+  type ModelChoices,
+} from '../../providers/index.js'
 import type { JournalRecord, ResumeEntry, RunEntry, Settings } from './records.js'
 
 /** The settings that each process of a run has had, the present ones last. */
@@ -18,8 +25,9 @@ export function settingsHistory(header: RunEntry, records: readonly JournalRecor
 
 /** The settings, without the other fields of the records that they came from. */
 export function settingsOnly(settings: Settings): Settings {
-  const { flow, workspace, dir, model, base_url, snapshots, envelope, envelope_id, envelope_file } = settings
-  return { flow, workspace, dir, model, base_url, snapshots, envelope, envelope_id, envelope_file }
+  const { flow, workspace, dir, model, base_url, fallback_models, snapshots, envelope, envelope_id, envelope_file } =
+    settings
+  return { flow, workspace, dir, model, base_url, fallback_models, snapshots, envelope, envelope_id, envelope_file }
 }
 
 /** The settings that differ, as a `resume` record holds them. */
@@ -41,12 +49,20 @@ export function defaultModel(loaded: LoadedEnvelope): string | undefined {
 }
 
 /** What the journal says of a model. A key is never part of it. */
-export function modelSettings(choice: ModelChoice | undefined, baseUrl?: string): Pick<Settings, 'model' | 'base_url'> {
-  if (typeof choice !== 'object') {
-    return { model: choice === undefined ? null : resolveScriptPath(choice, process.cwd()), base_url: baseUrl ?? null }
+export function modelSettings(
+  choices: ModelChoices | undefined,
+  baseUrl?: string,
+): Pick<Settings, 'model' | 'base_url' | 'fallback_models'> {
+  const [first, ...rest] = listOfModels(choices).map((choice) => {
+    if (typeof choice === 'string') return { name: resolveScriptPath(choice, process.cwd()), url: baseUrl }
+    if ('generate' in choice || isAiSdkModel(choice)) return { name: nameOfModel(choice) }
+    return { name: resolveScriptPath(choice.name, process.cwd()), url: choice.baseUrl ?? baseUrl }
+  })
+  return {
+    model: first?.name ?? null,
+    base_url: (first ? first.url : baseUrl) ?? null,
+    fallback_models: rest.length > 0 ? rest.map(({ name }) => name) : undefined,
   }
-  if ('generate' in choice) return { model: choice.name, base_url: null }
-  return { model: resolveScriptPath(choice.name, process.cwd()), base_url: choice.baseUrl ?? baseUrl ?? null }
 }
 
 /** The absolute path of a workspace. One that is not a folder is refused. */

@@ -62,6 +62,7 @@ const NEEDED_FIELDS = new Map<string, Record<string, 'string' | 'number' | 'obje
   ['run', { v: 'number', id: 'string', flow: 'string', workspace: 'string', envelope: 'object' }],
   ['start', { id: 'string' }],
   ['attempt', { id: 'string', spend: 'object' }],
+  ['charge', { id: 'string', spend: 'object' }],
   ['step', { id: 'string', name: 'string', spend: 'object' }],
   ['fork', { seconds: 'number', once: 'object' }],
   ['handoff', { transfer: 'string', dir: 'string' }],

@@ -1,28 +1,30 @@
 import { isDeepStrictEqual } from 'node:util'
-import { callsIn, type ModelOutput } from '../../agent/index.js'
 import { messageOf } from '../../errors.js'
 import { isObject } from '../../formats/json.js'
 import {
-  childrenOf,
+  conversationSteps,
   summarizeStep,
   openingEntries,
+  requestEntries,
   stepEntries,
   stepStatus,
   type TranscriptEntry,
 } from '../../inspect/index.js'
+import { callsIn, type ModelOutput } from '../../metering/index.js'
 import type { ToolCall } from '../../providers/index.js'
 import type { LoadedRun, PastStep } from '../../run/index.js'
 import type { StepView, Turn } from '../api-types.js'
 import { callOf } from './calls.js'
 import type { Truncator } from './truncator.js'
 
-/** An agent's conversation, or the one round of it that a model step began. */
+/** The conversation that a step holds, or the one round of it that a model step began. */
 export function conversationOf(run: LoadedRun, step: PastStep, truncator: Truncator): StepView['conversation'] {
-  const agent = step.kind === 'model' ? step.parent : step
-  if (agent?.kind !== 'agent') return undefined
-  const rounds = roundsOf(agent).filter(({ model }) => step === agent || step === model)
+  const owner = step.kind === 'model' ? step.parent : step
+  const steps = owner && conversationSteps(owner)
+  if (!steps) return undefined
+  const rounds = roundsOf(steps).filter(({ model }) => step === owner || step === model)
   const shown = truncator.latest(rounds)
-  const opening = orErrorTurn(() => (step === agent ? messageTurns(openingEntries(run, agent), truncator) : []))
+  const opening = orErrorTurn(() => messageTurns(openingEntries(run, step), truncator))
   const turns = shown.flatMap((round) => orErrorTurn(() => turnsOf(run, round, truncator)))
   return { turns: [...opening, ...turns], left_out: rounds.length - shown.length }
 }
@@ -34,9 +36,9 @@ interface Round {
   after: PastStep[]
 }
 
-function roundsOf(agent: PastStep): Round[] {
+function roundsOf(steps: PastStep[]): Round[] {
   const rounds: Round[] = []
-  for (const step of childrenOf(agent)) {
+  for (const step of steps) {
     if (step.kind === 'model') rounds.push({ number: rounds.length + 1, model: step, after: [] })
     else rounds.at(-1)?.after.push(step)
   }
@@ -49,7 +51,7 @@ function turnsOf(run: LoadedRun, { number, model, after }: Round, truncator: Tru
   const entries = stepEntries(run, model).filter(({ role }) => role !== 'call')
   const isNotice = ({ role }: TranscriptEntry): boolean => role === 'runner'
   return [
-    ...messageTurns(entries.filter(isNotice), truncator),
+    ...messageTurns([...requestEntries(run, model), ...entries.filter(isNotice)], truncator),
     { type: 'round', step: model.id, number, status, model: reply?.model, seconds, spend },
     ...messageTurns(
       entries.filter((each) => !isNotice(each)),
@@ -74,7 +76,7 @@ function turnOf(run: LoadedRun, step: PastStep, truncator: Truncator): Turn {
   return { type: 'call', ...common, call: callOf(step.name, input, truncator), result }
 }
 
-/** The calls that have no step: they are waiting for permission or for their turn, or the envelope rejected them. */
+/** The calls that have no step: they wait for permission or for their turn, the envelope rejected them, or an SDK ran them. */
 function notRun({ read }: LoadedRun, calls: ToolCall[], steps: PastStep[]): ToolCall[] {
   const inputs = steps.filter(({ kind }) => kind === 'tool').map(({ input }) => read(input))
   return calls.filter(({ malformed, input }) => {

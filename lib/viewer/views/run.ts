@@ -80,7 +80,7 @@ function openQuestions({ history, status, damage, read }: LiveRun): Waiting[] {
 /** Never truncated, since nobody should approve a call that they have seen only part of. */
 function callToApprove({ history }: LiveRun, { id, message }: Waiting): Call | undefined {
   const step = history.get(id)
-  if (step?.name !== 'approve' || step.parent?.kind !== 'agent') return undefined
+  if (!step?.isApproval) return undefined
   const [, name, input] = /^Allow (\S+) with (.*)\?$/s.exec(message) ?? []
   return name && input ? callOf(name, JSON.parse(input), new Truncator(true)) : undefined
 }

@@ -1,8 +1,10 @@
 import {
   checkConversation,
   checkImage,
+  checkPdf,
   checkReasoningKept,
   checkStrictSchema,
+  checkToolChoice,
   checkTools,
   demand,
   digest,
@@ -11,10 +13,13 @@ import {
 import { pieces } from './turns.js'
 
 const FIELDS =
-  'model max_tokens system messages tools tool_choice thinking output_config cache_control stream metadata stop_sequences service_tier'
+  'model max_tokens system messages tools tool_choice thinking output_config cache_control stream metadata stop_sequences service_tier temperature'
 const BLOCK_FIELDS = {
   text: 'type text',
   image: 'type source',
+  document: 'type source title',
+  server_tool_use: 'type id name input',
+  web_search_tool_result: 'type tool_use_id content',
   thinking: 'type thinking signature',
   redacted_thinking: 'type data',
   tool_use: 'type id name input',
@@ -47,13 +52,24 @@ function read({ body, headers }, { key, issued }) {
   demand(['2026-10-21', '2023-06-01'].includes(headers['anthropic-version']), 'anthropic-version is required')
   onlyFields(body, FIELDS, 'body')
   demand(Number.isInteger(body.max_tokens) && body.max_tokens > 0, 'max_tokens is required')
-  demand(body.system === undefined || body.system.trim(), 'system must not be blank')
-  const tools = (body.tools ?? []).map(({ name, input_schema }) => ({ name, schema: input_schema }))
+  demand(body.system === undefined || readBlocks(body.system).text, 'system must not be blank')
+  const takesTemperature =
+    headers['anthropic-version'] === '2023-06-01' && /-4-[0-6]\b/.test(body.model) && !body.thinking
+  demand(body.temperature === undefined || takesTemperature, 'temperature is not supported')
+  const isForced = ['any', 'tool'].includes(body.tool_choice?.type)
+  demand(!isForced || !(/-5-5/.test(body.model) || body.thinking?.type === 'enabled'), 'a tool cannot be forced')
+  const search = body.tools?.find(({ type }) => type === 'web_search_20250305')
+  demand(search?.max_uses !== 0, 'max_uses must be 1 or more')
+  const tools = (body.tools ?? [])
+    .filter((tool) => tool !== search)
+    .map(({ name, input_schema }) => ({ name, schema: input_schema }))
   checkTools(tools)
+  checkToolChoice(body.tool_choice?.name, tools)
   checkThinking(body)
   if (body.output_config?.format) checkStrictSchema(body.output_config.format.schema, SCHEMA)
 
-  const messages = body.messages.flatMap(({ role, content }, at) => {
+  const messages = body.messages.flatMap(({ role, content: given }, at) => {
+    const content = blocksOf(given)
     demand(role === (at % 2 === 0 ? 'user' : 'assistant'), 'roles must alternate, starting with the user')
     demand(content.length > 0, `messages.${at}: content must not be empty`)
     if (role === 'user') return readUser(content)
@@ -68,6 +84,7 @@ function read({ body, headers }, { key, issued }) {
     tools: tools.map(({ name }) => name),
     messages,
     maxOutputTokens: body.max_tokens,
+    maxSearches: search ? (search.max_uses ?? Infinity) : 0,
     answered: messages.flatMap(({ callId }) => callId ?? []),
   }
 }
@@ -83,14 +100,25 @@ function checkThinking({ model, thinking, max_tokens, output_config }) {
   demand(!takesBudget || (budget >= 1024 && budget < max_tokens), 'budget_tokens must be from 1024 to under max_tokens')
 }
 
-function readBlocks(blocks) {
+function blocksOf(content) {
+  return typeof content === 'string' ? [{ type: 'text', text: content }] : content
+}
+
+function readBlocks(content) {
+  const blocks = blocksOf(content)
   for (const block of blocks) {
     onlyFields(block, BLOCK_FIELDS[block.type] ?? '', block.type)
     demand(block.type !== 'text' || block.text.trim(), 'text blocks must not be blank')
   }
-  const images = blocks.flatMap(({ source }) => (source ? `data:${source.media_type};base64,${source.data}` : []))
+  const urlsOf = (kind) =>
+    blocks.flatMap(({ type, source }) => (type === kind ? `data:${source.media_type};base64,${source.data}` : []))
+  const [images, { length: files }] = [urlsOf('image'), urlsOf('document').map(checkPdf)]
   images.forEach(checkImage)
-  return { text: blocks.flatMap(({ text }) => text ?? []).join('\n\n'), ...(images.length > 0 && { images }) }
+  return {
+    text: blocks.flatMap(({ text }) => text ?? []).join('\n\n'),
+    ...(images.length > 0 && { images }),
+    ...(files > 0 && { files }),
+  }
 }
 
 function readUser(content) {
@@ -120,11 +148,17 @@ function readAssistant(content, before) {
       'a thinking block is altered, or bound to a different conversation',
     )
   }
+  for (const { id } of content.filter(({ type }) => type === 'server_tool_use')) {
+    demand(
+      content.some(({ tool_use_id }) => tool_use_id === id),
+      `the search ${id} has no result`,
+    )
+  }
   const calls = content.filter(({ type }) => type === 'tool_use').map(({ id, name, input }) => ({ id, name, input }))
   return { role: 'assistant', ...readBlocks(content), calls, reasoning: thoughts[0]?.thinking }
 }
 
-function write({ serial, reasoning, text, calls, stop, usage }, body) {
+function write({ serial, searches, reasoning, text, calls, stop, usage }, body) {
   const signature = digest(prefix(body), reasoning)
   const blocks = [
     reasoning && {
@@ -135,6 +169,24 @@ function write({ serial, reasoning, text, calls, stop, usage }, body) {
       ],
       whole: () => ({ thinking: reasoning, signature }),
     },
+    ...Array.from({ length: searches }, (_, at) => `srvtoolu_${serial}_${at}`).flatMap((id, at) => [
+      {
+        start: { type: 'server_tool_use', id, name: 'web_search', input: {} },
+        deltas: [{ type: 'input_json_delta', partial_json: `{"query":"query ${at}"}` }],
+        whole: () => ({ input: { query: `query ${at}` } }),
+      },
+      {
+        start: {
+          type: 'web_search_tool_result',
+          tool_use_id: id,
+          content: [
+            { type: 'web_search_result', url: 'https://example.com/', title: 'Example', encrypted_content: 'abc' },
+          ],
+        },
+        deltas: [],
+        whole: () => ({}),
+      },
+    ]),
     text && {
       start: { type: 'text', text: '' },
       deltas: pieces(text).map((piece) => ({ type: 'text_delta', text: piece })),
@@ -147,11 +199,13 @@ function write({ serial, reasoning, text, calls, stop, usage }, body) {
     })),
   ].filter(Boolean)
   const stop_reason = { length: 'max_tokens', refusal: 'refusal' }[stop] ?? (calls.length > 0 ? 'tool_use' : 'end_turn')
+  const searched = searches > 0 && { server_tool_use: { web_search_requests: searches } }
   const counts = usage && {
     input_tokens: usage.input - usage.cacheRead - usage.cacheWrite,
     cache_read_input_tokens: usage.cacheRead,
     cache_creation_input_tokens: usage.cacheWrite,
     output_tokens: usage.output,
+    ...searched,
   }
   const message = { id: `msg_${serial}`, type: 'message', role: 'assistant', model: body.model, content: [] }
   return {
@@ -168,7 +222,7 @@ function write({ serial, reasoning, text, calls, stop, usage }, body) {
       {
         type: 'message_delta',
         delta: { stop_reason },
-        usage: usage && { input_tokens: null, output_tokens: usage.output },
+        usage: usage && { input_tokens: null, output_tokens: usage.output, ...searched },
       },
       { type: 'message_stop' },
     ],

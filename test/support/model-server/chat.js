@@ -2,6 +2,7 @@ import {
   checkConversation,
   checkReasoningKept,
   checkStrictSchema,
+  checkToolChoice,
   checkTools,
   demand,
   digest,
@@ -16,6 +17,7 @@ import { pieces } from './turns.js'
 const FIELDS =
   'model messages tools tool_choice stream stream_options response_format temperature top_p top_k seed stop metadata chat_template_kwargs'
 const OWN_FIELDS = {
+  openai: 'max_tokens max_completion_tokens reasoning_effort user store parallel_tool_calls prompt_cache_key',
   openrouter: 'max_completion_tokens reasoning cache_control provider',
   gemini: 'max_tokens reasoning_effort extra_body',
   groq: 'max_completion_tokens reasoning_effort',
@@ -30,17 +32,21 @@ const reasoningField = (vendor) => REASONING_FIELDS[vendor] ?? 'reasoning_conten
 
 export const chat = { path: '/v1/chat/completions', error: openaiError, prefix, read, write }
 
-function read({ body, headers }, { key, vendor, issued }) {
+function read({ body, headers }, { key, vendor, issued, forSdk }) {
   demand(!key || headers.authorization === `Bearer ${key}`, `Incorrect API key provided: ${headers.authorization}`, 401)
   onlyFields(body, `${FIELDS} ${OWN_FIELDS[vendor] ?? 'max_tokens reasoning_effort'}`, 'body')
+  demand(vendor !== 'openai' || !body.max_tokens || body.model.startsWith('gpt-4'), 'use max_completion_tokens')
   const cap = body.max_tokens ?? body.max_completion_tokens
   demand(Number.isInteger(cap) && cap > 0, 'an output cap is required')
   demand(body.stream || !body.stream_options, 'stream_options needs stream')
   demand(vendor !== 'mistral' || !body.stream_options, 'stream_options: extra inputs are not permitted')
   demand(body.tools?.length !== 0, 'tools must not be empty')
-  for (const tool of body.tools ?? []) onlyFields(tool.function, 'name description parameters', 'function')
+  for (const tool of body.tools ?? [])
+    onlyFields(tool.function, `name description parameters ${forSdk ? 'strict' : ''}`, 'function')
   const tools = (body.tools ?? []).map(({ function: { name, parameters } }) => ({ name, schema: parameters }))
   checkTools(tools)
+  checkToolChoice(body.tool_choice?.function?.name, tools)
+  demand(body.tools || !body.tool_choice, 'tool_choice needs tools')
   if (body.response_format) {
     demand(!body.tools, 'a response format cannot be used with tools')
     demand(vendor !== 'deepseek', 'this response_format type is unavailable')
@@ -49,11 +55,11 @@ function read({ body, headers }, { key, vendor, issued }) {
 
   const messages = body.messages.flatMap((message, at) => {
     const { role, content } = message
-    if (role === 'system' && at === 0) return []
+    if (['system', 'developer'].includes(role) && at === 0) return []
     demand(role === 'tool' || role !== body.messages[at - 1]?.role, 'roles must alternate')
     const followsResult = role === 'user' && body.messages[at - 1]?.role === 'tool'
     demand(!followsResult || body.model.includes('claude'), "unexpected role 'user' after role 'tool'")
-    if (role === 'assistant') return readAssistant(message, { vendor, issued, before: () => prefix(body, at) })
+    if (role === 'assistant') return readAssistant(message, { vendor, issued, forSdk, before: () => prefix(body, at) })
     demand(content.length > 0, `messages.${at}: content must not be empty`)
     if (role === 'user') return { role, ...readContent(content, 'text', 'image_url') }
     demand(role === 'tool' && typeof content === 'string', `messages.${at} must be a tool's text`)
@@ -69,12 +75,12 @@ function read({ body, headers }, { key, vendor, issued }) {
   }
 }
 
-function readAssistant(sent, { vendor, issued, before }) {
-  onlyFields(sent, `role content tool_calls ${reasoningField(vendor)}`, 'assistant')
+function readAssistant(sent, { vendor, issued, forSdk, before }) {
+  if (!forSdk) onlyFields(sent, `role content tool_calls ${reasoningField(vendor)}`, 'assistant')
   demand(sent.tool_calls?.length !== 0 && (sent.content || sent.tool_calls), 'an assistant message must not be empty')
   demand(vendor !== 'deepseek' || !sent.tool_calls || 'reasoning_content' in sent, 'reasoning_content is missing')
   const calls = (sent.tool_calls ?? []).map((call, at) => {
-    onlyFields(call, `id type function ${vendor === 'gemini' ? 'extra_content' : ''}`, 'call')
+    if (!forSdk) onlyFields(call, `id type function ${vendor === 'gemini' ? 'extra_content' : ''}`, 'call')
     const signature = call.extra_content?.google.thought_signature
     demand(
       vendor !== 'gemini' || at > 0 || [digest(call.id), STAND_IN].includes(signature),
@@ -124,8 +130,9 @@ function write({ serial, reasoning, text, calls, stop, usage }, body, vendor) {
     total_tokens: usage.input + usage.output,
     cost: usage.usd,
   }
+  const head = { id: `chat_${serial}`, object: 'chat.completion.chunk', created: 1, model: body.model }
   const chunk = (delta, finish_reason = null) => ({
-    id: `chat_${serial}`,
+    ...head,
     choices: [{ index: 0, delta, finish_reason }],
   })
   const message = {
@@ -144,11 +151,16 @@ function write({ serial, reasoning, text, calls, stop, usage }, body, vendor) {
     ending: [
       chunk({}, finish_reason),
       ...(counts && (body.stream_options?.include_usage || vendor === 'mistral')
-        ? [{ choices: [], usage: counts }]
+        ? [{ ...head, choices: [], usage: counts }]
         : []),
       '[DONE]',
     ],
     failure: { error: { code: 503, message: 'Overloaded' } },
-    whole: () => ({ id: `chat_${serial}`, choices: [{ index: 0, message, finish_reason }], usage: counts }),
+    whole: () => ({
+      ...head,
+      object: 'chat.completion',
+      choices: [{ index: 0, message, finish_reason }],
+      usage: counts,
+    }),
   }
 }

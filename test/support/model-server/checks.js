@@ -86,15 +86,29 @@ export function checkImage(url) {
   demand(data.startsWith('/9j/') === (type === 'jpeg'), 'an image does not match its media type')
 }
 
-/** The text and images of OpenAI-style content, given the names of its two types of part. */
+export function checkPdf(url) {
+  demand(url?.startsWith('data:application/pdf;base64,JVBERi'), 'a file must be a PDF, in base64')
+  return url
+}
+
+/** A forced tool must be one of the request's. */
+export function checkToolChoice(name, tools) {
+  demand(name === undefined || tools.some((tool) => tool.name === name), `tool_choice names no tool: ${name}`)
+}
+
+/** The text, images and files of OpenAI-style content, given the names of its two types of part. */
 export function readContent(content, textType, imageType) {
   if (typeof content === 'string') return { text: content }
   demand(Array.isArray(content) && content.length > 0, 'content must be a string or a list of parts')
-  for (const { type } of content) demand(type === textType || type === imageType, `a part cannot be of type ${type}`)
+  const fileType = textType.replace('text', 'file')
+  for (const { type } of content)
+    demand([textType, imageType, fileType].includes(type), `a part cannot be of type ${type}`)
+  const files = content.filter(({ type }) => type === fileType).map((part) => part.file ?? part)
+  for (const { filename, file_data } of files) demand(filename && checkPdf(file_data), 'a file needs a filename')
   const images = content.filter(({ type }) => type === imageType).map(({ image_url }) => image_url.url ?? image_url)
   images.forEach(checkImage)
   const text = content.flatMap((part) => part.text ?? []).join('\n\n')
-  return { text, ...(images.length > 0 && { images }) }
+  return { text, ...(images.length > 0 && { images }), ...(files.length > 0 && { files: files.length }) }
 }
 
 /** A result on a protocol that has no flag for errors, where the client marks them in the text. */

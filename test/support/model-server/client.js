@@ -12,6 +12,9 @@ export const search = {
 /** One transparent pixel. */
 export const PNG = 'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=='
 
+/** The start of a PDF, with this many pages. */
+export const pdfOf = (pages) => Buffer.from(`%PDF-1.4\n<</Type /Pages>>\n${'<</Type /Page>>\n'.repeat(pages)}`)
+
 export const text = (text) => ({ type: 'text', text })
 export const user = (...content) => ({
   role: 'user',

@@ -25,7 +25,8 @@ export function replyFor(turn, request, serial) {
   const output = Math.max(1, Math.ceil(request.maxOutputTokens - room / BYTES_PER_TOKEN))
   const billed = { input: inputTokens(request), output, cacheRead: 0, cacheWrite: 0, ...turn.usage }
   const stop = truncated ? 'length' : (turn.stop ?? 'end')
-  return { serial, reasoning, text, calls, stop, billed, usage: turn.usage === null ? undefined : billed }
+  const searches = Math.min(turn.searches ?? 0, request.maxSearches ?? 0)
+  return { serial, searches, reasoning, text, calls, stop, billed, usage: turn.usage === null ? undefined : billed }
 }
 
 /** A text in two halves, as a stream would bring it. */

@@ -11,6 +11,7 @@ import { SourceContext } from '../source.js'
 
 const MAX_CHOICE_BUTTONS = 5
 const MAX_QUESTIONS = 50
+const REASON = 'denial-reason'
 
 /** What the run needs from a person. Every answer is a resume. */
 export function Questions({ run }: { run: RunView }): VNode {
@@ -33,8 +34,11 @@ function QuestionCard({ run, question: { id, message, schema, call } }: { run: R
   const { isLive } = useContext(SourceContext)
   // With no schema, what is typed is read as it would be on the command line.
   const field = fieldOf(schema ?? { type: 'string' }, 'Answer', true)
-  const submit = (data: FormData): Promise<unknown> =>
-    post(runPath(run.id, '/resume'), { answers: { [id]: valueOf(field, data) } })
+  const submit = (data: FormData): Promise<unknown> => {
+    const [value, reason] = [valueOf(field, data), textIn(data, REASON).trim()]
+    const answer = value === false && reason !== '' ? { approved: false, reason } : value
+    return post(runPath(run.id, '/resume'), { answers: { [id]: answer } })
+  }
   return (
     <section class="card question">
       <QuestionHeader run={run.id} step={id} />
@@ -62,6 +66,15 @@ function Answer({ field, isCall, isRunning }: { field: Field; isCall: boolean; i
   return (
     <>
       {!hasButtons && <Fields field={field} />}
+      {isCall && (
+        <label class="field">
+          <span>
+            If you deny it, tell the model why <small>optional</small>
+          </span>
+          {/* Ctrl+Enter would press Approve. */}
+          <textarea name={REASON} rows={1} onKeyDown={(event) => event.stopPropagation()} />
+        </label>
+      )}
       <fieldset class="buttons" disabled={isRunning}>
         {!hasButtons && <button class="primary">Answer</button>}
         {(hasButtons ? field.choices : []).map((choice) => (

@@ -1,6 +1,10 @@
+import { inflateSync } from 'node:zlib'
 import type { Content } from './model.js'
 
 export type Image = Extract<Content, { type: 'image' }>
+export type Pdf = Extract<Content, { type: 'file' }>
+
+const MAX_STREAM_BYTES = 16 * 1024 * 1024
 
 /** Magic bytes of the image types that providers accept, and of two that they do not. */
 const SIGNATURES = Object.entries({
@@ -18,19 +22,38 @@ export function mediaTypeOf({ data, mediaType }: Image): string {
   return SIGNATURES.find(([, signature]) => signature.test(head.toString('latin1')))?.[0] ?? mediaType
 }
 
-/** An image's bytes in base64. */
-export function base64Of({ data }: Image): string {
+/** The bytes in base64. */
+export function base64Of({ data }: Image | Pdf): string {
   return typeof data === 'string' ? data : bufferOf(data).toString('base64')
 }
 
-/** An image as a `data:` URL. */
-export function dataUrlOf(image: Image): string {
-  return `data:${image.mediaType};base64,${base64Of(image)}`
+/** The bytes as a `data:` URL. */
+export function dataUrlOf(media: Image | Pdf): string {
+  return `data:${media.mediaType};base64,${base64Of(media)}`
+}
+
+/** A PDF in the form that both of OpenAI's protocols take. */
+export function fileFieldsOf(pdf: Pdf): { filename: string; file_data: string } {
+  return { filename: pdf.name ?? 'document.pdf', file_data: dataUrlOf(pdf) }
+}
+
+/** How many page objects a PDF has, in the open or in compressed object streams. 0 if it is encrypted or damaged. */
+export function pageCountOf({ data }: Pdf): number {
+  const bytes = bytesOf(data)
+  const text = bytes.toString('latin1')
+  const streams = [...text.matchAll(/\/ObjStm\b[^]{0,500}?stream\r?\n/g)].map(({ index, 0: head }) => {
+    try {
+      return inflateSync(bytes.subarray(index + head.length), { maxOutputLength: MAX_STREAM_BYTES }).toString('latin1')
+    } catch {
+      return ''
+    }
+  })
+  return [text, ...streams].flatMap((each) => each.match(/\/Type\s*\/Page\b/g) ?? []).length
 }
 
 /** The size in pixels, from the header of a PNG, GIF or JPEG. */
 export function sizeOf({ data }: Image): { width: number; height: number } | undefined {
-  const bytes = typeof data === 'string' ? Buffer.from(data, 'base64') : bufferOf(data)
+  const bytes = bytesOf(data)
   if (bytes.length < 24) return undefined
   const magic = bytes.toString('latin1', 0, 4)
   if (magic === '\x89PNG') return { width: bytes.readUInt32BE(16), height: bytes.readUInt32BE(20) }
@@ -43,6 +66,10 @@ export function sizeOf({ data }: Image): { width: number; height: number } | und
     if (startsFrame) return { width: bytes.readUInt16BE(at + 7), height: bytes.readUInt16BE(at + 5) }
   }
   return undefined
+}
+
+function bytesOf(data: Uint8Array | string): Buffer {
+  return typeof data === 'string' ? Buffer.from(data, 'base64') : bufferOf(data)
 }
 
 function bufferOf(bytes: Uint8Array): Buffer {

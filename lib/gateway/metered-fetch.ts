@@ -1,0 +1,62 @@
+import {
+  endpointOf,
+  freePathIn,
+  pricingFor,
+  providerAt,
+  providerOf,
+  VENDORS,
+  type ExternalRequest,
+} from '../providers/index.js'
+import { currentStep, type RunView } from '../run/index.js'
+import { relay } from './relay.js'
+
+/** These describe the request as the SDK would have sent it, and the relay sends its own. */
+const NOT_FORWARDED = /^(host|connection|content-length|content-type|accept-encoding|transfer-encoding)$/
+
+/**
+ * A `fetch` that puts any SDK under the run's envelope, as in `new OpenAI({ fetch: meteredFetch })`. Each model request
+ * is a step: it is reserved first, and a resume serves it from the journal. It must be called inside a run.
+ */
+export async function meteredFetch(input: string | URL | Request, init?: RequestInit): Promise<Response> {
+  const caller = currentStep()
+  const request = new Request(input, init)
+  const { method } = request
+  const { origin, pathname, search } = new URL(request.url)
+  // Reading or deleting what a provider stores costs nothing.
+  if (method === 'GET' || method === 'DELETE' || freePathIn(method, pathname)) return fetch(request)
+
+  // A `Request` follows the signal that it was given only for as long as it is not collected.
+  const signal = init?.signal ?? (input instanceof Request ? input : request).signal
+  const body = await request.text()
+  return relay(caller, { method, pathname, body, signal }, async (asked) => {
+    const name = `${await providerFor(request.url, asked, caller.run)}:${asked.id}`
+    const headers = Object.fromEntries([...request.headers].filter(([header]) => !NOT_FORWARDED.test(header)))
+    // The SDK has brought its own key, and has its own timeouts.
+    const config = {
+      name,
+      baseUrl: origin,
+      headers,
+      apiKey: () => '',
+      firstByteSeconds: Infinity,
+      idleSeconds: Infinity,
+    }
+    const endpoint = { ...endpointOf(config, process.env), baseUrl: origin }
+    return { name, connect: () => ({ endpoint, path: pathname + search, headers: {} }) }
+  })
+}
+
+/** Whose prices apply. A server that is unknown, such as a company's proxy, is taken to charge what the model's maker does. */
+async function providerFor(url: string, { protocol, id }: ExternalRequest, { settings }: RunView): Promise<string> {
+  const { model, base_url, envelope } = settings
+  const own = providerOf(model ?? '')
+  const ownUrl = base_url ?? VENDORS.get(own)?.baseUrl
+  const known =
+    providerAt(new URL(url).hostname) ?? (VENDORS.has(own) && ownUrl && url.startsWith(ownUrl) ? own : undefined)
+  if (known !== undefined) return known
+
+  const priced = Object.keys(envelope.prices ?? {})
+    .map(providerOf)
+    .find((provider) => VENDORS.has(provider) && envelope.prices?.[`${provider}:${id}`])
+  const maker = protocol === 'anthropic' || id.startsWith('claude') ? 'anthropic' : 'openai'
+  return priced ?? ((await pricingFor(`${maker}:${id}`, undefined)).known ? maker : 'local')
+}
