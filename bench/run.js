@@ -1,6 +1,7 @@
 import os from 'node:os'
 import { parseArgs } from 'node:util'
 import { agent } from './benchmarks/agent.js'
+import { external } from './benchmarks/external.js'
 import { growth } from './benchmarks/growth.js'
 import { handoff } from './benchmarks/handoff.js'
 import { listing } from './benchmarks/listing.js'
@@ -27,6 +28,7 @@ const BENCHMARKS = {
   'long-resume': longResume,
   startup,
   agent,
+  external,
   growth,
   listing,
   viewer,

@@ -37,7 +37,8 @@ export const agent = {
   },
 }
 
-async function withServer(use) {
+/** Calls `use` with the URL of a server that plays the conversation. */
+export async function withServer(use) {
   const { child, kill } = launch([process.execPath, path.join(BENCH, 'rounds/server.js')])
   child.stderr.pipe(process.stderr)
   for await (const url of createInterface({ input: child.stdout })) return use(url).finally(kill)
@@ -45,7 +46,7 @@ async function withServer(use) {
 }
 
 /** Links to folders, such as `latest`, are not followed. */
-function sizeOf(file) {
+export function sizeOf(file) {
   const stats = fs.lstatSync(file)
   if (!stats.isDirectory()) return stats.size
   return fs.readdirSync(file).reduce((total, name) => total + sizeOf(path.join(file, name)), 0)

@@ -8,3 +8,4 @@ function contestant(label, module) {
 export const BARE = contestant('Bare HTTP client', './bare-http.js')
 export const STEPBOOK = contestant('Stepbook', './stepbook.js')
 export const AI_SDK = contestant('Vercel AI SDK', './ai-sdk.js')
+export const OWN_LOOP = contestant('`generate` and `runTools`', './own-loop.js')

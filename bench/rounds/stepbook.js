@@ -4,7 +4,7 @@ import { MODEL, PROMPT, ROUNDS, TOOL } from './script.js'
 
 // With room to spare, since the runner tells a model when its last round has come and the script has no such line.
 const ROOM = 2 * ROUNDS
-const envelope = {
+export const envelope = {
   max_rounds: ROOM,
   max_tool_calls: ROOM,
   max_input_tokens: 1e9,
