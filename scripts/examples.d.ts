@@ -26,6 +26,8 @@ declare global {
   function get(url: string, signal: AbortSignal): Promise<string>
   function improve(state: { loss: number }): Promise<{ loss: number }>
   function lint(patch: string): Promise<{ pass: boolean; feedback: string }>
+  function sendSms(text: string): Promise<string>
+  function scan(url: string): Promise<{ pages: number; text: string }>
   function complete(
     request: Partial<stepbook.ModelRequest>,
   ): Promise<{ text: string; truncated: boolean; tokensIn: number; tokensOut: number }>
