@@ -1,12 +1,12 @@
 import type { z } from 'zod'
-import { callsIn, textOf } from '../metering/index.js'
+import { assertMayCallModel, callsIn, textOf } from '../metering/index.js'
 import type { JsonSchema } from '../providers/index.js'
 import { checkOptions, currentStep, runStep, titleOf } from '../run/index.js'
 import { AgentLoop } from './agent-loop.js'
 import { readAnswer } from './answer.js'
 import { Conversation } from './conversation.js'
 import { agentOptionsSchema, type AgentOptions } from './options.js'
-import { assertMayCallModel, setUp } from './setup.js'
+import { setUp } from './setup.js'
 import { Threads, type ThreadWork } from './threads.js'
 
 /**

@@ -1,6 +1,6 @@
 import type { z } from 'zod'
 import { StepbookError } from '../errors.js'
-import { callsIn, isOffered, RequestLog, textOf } from '../metering/index.js'
+import { assertMayCallModel, callsIn, isOffered, RequestLog, textOf } from '../metering/index.js'
 import type { JsonSchema, ModelMessage, Reply, ToolCall, Usage } from '../providers/index.js'
 import { checkOptions, currentStep, titleOf, type StepHandle } from '../run/index.js'
 import { readAnswer } from './answer.js'
@@ -8,7 +8,7 @@ import { pairingFault, toModelMessages, type Message } from './messages.js'
 import { modelStep, type CallPlan } from './model-step.js'
 import { NON_ANSWERS, nonAnswerOf } from './non-answers.js'
 import { generateOptionsSchema, type GenerateOptions } from './options.js'
-import { assertMayCallModel, choiceAmong, setUp } from './setup.js'
+import { choiceAmong, setUp } from './setup.js'
 
 /** A tool call for `runTools`. `cutOff` says that the output cap ended its reply, so that it must not run. */
 export type PendingCall = ToolCall & { cutOff?: true }

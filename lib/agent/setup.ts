@@ -3,7 +3,7 @@ import type { z } from 'zod'
 import { StepbookError } from '../errors.js'
 import { listOf } from '../formats/phrases.js'
 import type { JsonSchema, ToolChoice } from '../providers/index.js'
-import { currentStep, type StepHandle } from '../run/index.js'
+import { currentStep } from '../run/index.js'
 import { fromAiSdkTool } from './ai-sdk-tool.js'
 import type { CallOptions, Tools } from './options.js'
 import { compileSchema } from './schemas.js'
@@ -40,10 +40,6 @@ export function prepareTools(tools: Tools): PreparedTool[] {
 export function choiceAmong(offered: readonly PreparedTool[], choice: ToolChoice | undefined): ToolChoice | undefined {
   const isPossible = offered.some(({ spec }) => typeof choice !== 'object' || spec.name === choice.tool)
   return isPossible ? choice : undefined
-}
-
-export function assertMayCallModel(step: StepHandle): void {
-  if (step.inherited.inCleanUp) throw new StepbookError('not_in_clean_up', 'an onStop handler may not call a model.')
 }
 
 function assertChoosable(choice: ToolChoice | undefined, names: string[], title: string): void {

@@ -9,6 +9,8 @@ import {
 } from '../providers/index.js'
 import { currentStep, type RunView } from '../run/index.js'
 import { relay } from './relay.js'
+import type { Route } from './request-step.js'
+import { fail, FetchResponder } from './responder.js'
 
 /** These describe the request as the SDK would have sent it, and the relay sends its own. */
 const NOT_FORWARDED = /^(host|connection|content-length|content-type|accept-encoding|transfer-encoding)$/
@@ -21,28 +23,27 @@ export async function meteredFetch(input: string | URL | Request, init?: Request
   const caller = currentStep()
   const request = new Request(input, init)
   const { method } = request
-  const { origin, pathname, search } = new URL(request.url)
+  const { pathname } = new URL(request.url)
   // Reading or deleting what a provider stores costs nothing.
   if (method === 'GET' || method === 'DELETE' || freePathIn(method, pathname)) return fetch(request)
 
-  // A `Request` follows the signal that it was given only for as long as it is not collected.
-  const signal = init?.signal ?? (input instanceof Request ? input : request).signal
   const body = await request.text()
-  return relay(caller, { method, pathname, body, signal }, async (asked) => {
-    const name = `${await providerFor(request.url, asked, caller.run)}:${asked.id}`
-    const headers = Object.fromEntries([...request.headers].filter(([header]) => !NOT_FORWARDED.test(header)))
-    // The SDK has brought its own key, and has its own timeouts.
-    const config = {
-      name,
-      baseUrl: origin,
-      headers,
-      apiKey: () => '',
-      firstByteSeconds: Infinity,
-      idleSeconds: Infinity,
-    }
-    const endpoint = { ...endpointOf(config, process.env), baseUrl: origin }
-    return { name, connect: () => ({ endpoint, path: pathname + search, headers: {} }) }
-  })
+  // A `Request` follows the signal that it was given only for as long as it is not collected.
+  const responder = new FetchResponder(init?.signal ?? (input instanceof Request ? input : request).signal)
+  relay(caller, { method, pathname, body, responder }, (asked) => routeFor(request, asked, caller.run)).catch(
+    (error: unknown) => fail(responder, error),
+  )
+  return responder.response
+}
+
+/** To where the SDK sent it. The SDK has brought its own key, and has its own timeouts. */
+async function routeFor({ url, headers: given }: Request, asked: ExternalRequest, run: RunView): Promise<Route> {
+  const { origin, pathname, search } = new URL(url)
+  const name = `${await providerFor(url, asked, run)}:${asked.id}`
+  const headers = Object.fromEntries([...given].filter(([header]) => !NOT_FORWARDED.test(header)))
+  const config = { name, baseUrl: origin, headers, apiKey: () => '', firstByteSeconds: Infinity, idleSeconds: Infinity }
+  const endpoint = { ...endpointOf(config, process.env), baseUrl: origin }
+  return { name, connect: () => ({ endpoint, path: pathname + search, headers: {} }) }
 }
 
 /** Whose prices apply. A server that is unknown, such as a company's proxy, is taken to charge what the model's maker does. */

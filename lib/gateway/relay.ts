@@ -1,20 +1,20 @@
 // What happens to one request of another SDK or program, from its arrival to its response.
 import { messageOf, StepbookError } from '../errors.js'
 import { isObject } from '../formats/json.js'
-import { breachFor, callsIn, objectionTo } from '../metering/index.js'
+import { assertMayCallModel, breachFor, callsIn, objectionTo } from '../metering/index.js'
 import { loadExternal, ModelError, type Exchange, type ExternalRequest } from '../providers/index.js'
-import { runStep, type StepHandle } from '../run/index.js'
+import { runStep, type RunView, type StepHandle } from '../run/index.js'
 import { never } from '../timers.js'
-import { errorResponse, PendingResponse, type Head } from './pending-response.js'
 import { RecordedRequests } from './recorded-requests.js'
 import { requestStep, textsKnownTo, type ExternalOutput, type Router } from './request-step.js'
+import { fail, type Head, type Responder } from './responder.js'
 
 /** A request as it arrives. */
 interface Incoming {
   method: string
   pathname: string
   body: string
-  signal: AbortSignal
+  responder: Responder
   /** Whether it comes from a program, whose replay ends at the first request that differs. */
   isFromProgram?: boolean
 }
@@ -23,38 +23,45 @@ interface Incoming {
 const recordedByCaller = new WeakMap<StepHandle, RecordedRequests>()
 
 /** Answers a request through a model step inside `caller`. After a breach, no more of its reply is passed on. */
-export async function relay(caller: StepHandle, incoming: Incoming, route: Router): Promise<Response> {
+export async function relay(caller: StepHandle, incoming: Incoming, route: Router): Promise<void> {
   const { readRequest, unpackBody } = await loadExternal()
+  const { responder } = incoming
   let request: ExternalRequest
   try {
-    if (caller.inherited.inCleanUp)
-      throw new StepbookError('not_in_clean_up', 'an onStop handler may not call a model.')
+    assertMayCallModel(caller)
     request = readRequest(incoming.method, incoming.pathname, incoming.body)
   } catch (error) {
     // The caller may swallow the response.
     caller.warnOnce('request_refused', messageOf(error), messageOf(error))
-    return errorResponse(error)
+    return fail(responder, error)
   }
 
   const recorded = recordedByCaller.get(caller) ?? new RecordedRequests(caller, incoming.isFromProgram ?? false)
   recordedByCaller.set(caller, recorded)
-  const pending = new PendingResponse(incoming.signal)
   const exchange: Exchange = { status: 0, headers: {}, held: '', body: '' }
-
-  async function answer(): Promise<void> {
-    const { output, id } = await requestStep({ caller, request, route, recorded, pending, exchange })
-    await admitCalls(caller, output, id, recorded)
-    if (exchange.status !== 0) return pending.end(exchange, exchange.held)
-    pending.end(output.response, unpackBody(output.response.body, textsKnownTo(output, request)))
-  }
-  // A stopped step never returns, but the SDK's timeout would keep the process alive for minutes. Any sooner than this,
-  // code that caught the error could still have its result recorded.
-  const release = (): void => void caller.run.closed.then(() => pending.release(caller.run.id))
+  const release = (): void => void releaseAtEnd(caller.run, responder)
   caller.signal.addEventListener('abort', release)
-  void answer()
-    .catch((error: unknown) => reportFailure(error, exchange, pending))
-    .finally(() => caller.signal.removeEventListener('abort', release))
-  return pending.response
+  try {
+    const { output, id } = await requestStep({ caller, request, route, recorded, responder, exchange })
+    await admitCalls(caller, output, id, recorded)
+    const wasSent = exchange.status !== 0
+    if (wasSent) responder.end(exchange, exchange.held)
+    else responder.end(output.response, unpackBody(output.response.body, textsKnownTo(output, request)))
+  } catch (error) {
+    reportFailure(error, exchange, responder)
+  } finally {
+    caller.signal.removeEventListener('abort', release)
+  }
+}
+
+/**
+ * A stopped step never returns, but the SDK's timeout would keep the process alive for minutes. Before the journal is
+ * closed, code that caught the error could still have its result recorded.
+ */
+async function releaseAtEnd({ id, closed }: RunView, responder: Responder): Promise<void> {
+  await closed
+  if (!responder.hasBegun)
+    fail(responder, new StepbookError('run_ended', `run ${id} has ended, so this request gets no reply.`))
 }
 
 /**
@@ -84,12 +91,13 @@ async function admitCalls(
   })
 }
 
-function reportFailure(error: unknown, exchange: Exchange, pending: PendingResponse): void {
+function reportFailure(error: unknown, exchange: Exchange, responder: Responder): void {
   const { response } = isObject(error) ? (error as { response?: Head & { body: string } }) : {}
-  // A replay has no reason to wait before the SDK's next attempt.
-  if (response && exchange.status === 0)
-    pending.end({ ...response, headers: { ...response.headers, 'retry-after-ms': '1' } }, response.body)
-  else if (exchange.status >= 400 || (exchange.held !== '' && error instanceof ModelError))
-    pending.end(exchange, exchange.held)
-  else pending.fail(error)
+  if (response && exchange.status === 0) {
+    // A replay has no reason to wait before the SDK's next attempt.
+    return responder.end({ ...response, headers: { ...response.headers, 'retry-after-ms': '1' } }, response.body)
+  }
+  const isProvidersOwn = exchange.status >= 400 || (exchange.held !== '' && error instanceof ModelError)
+  if (isProvidersOwn) responder.end(exchange, exchange.held)
+  else fail(responder, error)
 }

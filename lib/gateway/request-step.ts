@@ -1,5 +1,6 @@
 import { NO_SPEND } from '../envelope.js'
 import { Refusal, StepbookError } from '../errors.js'
+import { digestOf } from '../formats/digest.js'
 import {
   assertPriced,
   breachFor,
@@ -22,8 +23,8 @@ import {
   type Upstream,
 } from '../providers/index.js'
 import { runStep, type StepHandle } from '../run/index.js'
-import type { Head, PendingResponse } from './pending-response.js'
 import { ABANDONED, type RecordedRequests } from './recorded-requests.js'
+import type { Head, Responder } from './responder.js'
 
 /** The headers that the journal keeps. Others may name the user's account. */
 const RECORDED_HEADERS = /^(content-type|(x-)?request-id|x-should-retry)$/
@@ -52,7 +53,7 @@ interface Call {
   request: ExternalRequest
   route: Router
   recorded: RecordedRequests
-  pending: PendingResponse
+  responder: Responder
   exchange: Exchange
 }
 
@@ -62,7 +63,8 @@ export function requestStep(call: Call): Promise<{ output: ExternalOutput; id: s
   const { protocol, prompt, identity } = request
   const log = caller.run.shared(RequestLog)
   const logged = log.open(prompt)
-  const digest = caller.run.fingerprint(identity).slice(0, 16)
+  // Not the run's fingerprint, which ignores where the workspace is: the caller would run a reply's calls on old paths.
+  const digest = digestOf(identity).slice(0, 16)
   let admitted: { route: Connected; meter: Meter } | undefined
   let id = ''
 
@@ -160,26 +162,26 @@ async function admit(
 }
 
 async function send(
-  { request, pending, exchange }: Call,
+  { request, responder, exchange }: Call,
   route: Connected,
   meter: Meter,
   step: StepHandle,
   attempt: number,
 ): Promise<PlayedReply> {
   const { answerWith, forward } = await loadExternal()
-  const signal = AbortSignal.any([step.signal, pending.signal])
+  const signal = AbortSignal.any([step.signal, responder.signal])
   const onDelta = (delta: Delta): void => step.run.stream({ ...delta, step: step.id, attempt })
-  const onProvisional = (text: string): void => pending.write(exchange, text)
+  const onProvisional = (text: string): void => responder.write(exchange, text)
   const { limits } = meter
   try {
-    if (pending.signal.aborted) meter.reservation.settle(NO_SPEND)
+    if (responder.signal.aborted) meter.reservation.settle(NO_SPEND)
     signal.throwIfAborted()
     return await ('model' in route
       ? answerWith(route.model, request, { ...limits, step: step.id, attempt, signal, onDelta }, exchange)
       : forward(request, route.upstream, { limits, signal, exchange, onProvisional, onDelta }))
   } catch (error) {
     meter.settleFailure(error, REJECTED)
-    if (pending.signal.aborted && !step.signal.aborted) {
+    if (responder.signal.aborted && !step.signal.aborted) {
       throw new StepbookError(ABANDONED, `the caller gave up on the request of ${step.id} before its reply had ended.`)
     }
     if (!(error instanceof ModelError) || exchange.status < 400) throw error

@@ -1,18 +1,17 @@
 // The gateway: a loopback endpoint through which one command's model requests become steps.
 import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
-import type { IncomingMessage, ServerResponse } from 'node:http'
+import type { IncomingMessage } from 'node:http'
 import type { AddressInfo, Server } from 'node:net'
-import { Readable } from 'node:stream'
 import { text } from 'node:stream/consumers'
-import { pipeline } from 'node:stream/promises'
 import { StepbookError } from '../errors.js'
 import { sha256 } from '../formats/digest.js'
 import { freePathIn } from '../providers/index.js'
 import type { StepHandle } from '../run/index.js'
-import { errorResponse } from './pending-response.js'
 import { relay } from './relay.js'
-import { answerFree, routeFor } from './upstream.js'
+import type { Router } from './request-step.js'
+import { connectionResponder, fail, type Responder } from './responder.js'
+import { askFree, routeFor } from './upstream.js'
 
 const HOST = '127.0.0.1'
 
@@ -33,10 +32,11 @@ export async function openGateway(step: StepHandle, env: NodeJS.ProcessEnv): Pro
   const key = `sk-stepbook-${randomBytes(24).toString('hex')}`
   // A connection that the server closed while the program was reusing it would look like a provider's failure.
   const server = createServer({ keepAliveTimeout: 0, noDelay: true })
-  server.on(
-    'request',
-    step.bind((incoming, outgoing) => void respond(step, key, incoming, outgoing)),
-  )
+  const answerInStep = step.bind(answer)
+  server.on('request', (incoming, outgoing) => {
+    const responder = connectionResponder(outgoing)
+    answerInStep(step, key, incoming, responder).catch((error: unknown) => fail(responder, error, 502))
+  })
   await once(server.listen(0, HOST), 'listening')
   const { port } = server.address() as AddressInfo
   const listeners: Server[] = [server]
@@ -69,43 +69,27 @@ function variablesFor(origin: string, key: string, env: NodeJS.ProcessEnv): Node
   }
 }
 
-async function respond(
-  step: StepHandle,
-  key: string,
-  incoming: IncomingMessage,
-  outgoing: ServerResponse,
-): Promise<void> {
-  const gone = new AbortController()
-  outgoing.on('close', () => outgoing.writableFinished || gone.abort())
-  try {
-    const response = await answer(step, key, incoming, gone.signal).catch((error: unknown) => errorResponse(error, 502))
-    outgoing.writeHead(response.status, Object.fromEntries(response.headers))
-    await pipeline(response.body ? Readable.fromWeb(response.body) : Readable.from([]), outgoing)
-  } catch {
-    // The program has gone, or the reply broke off. The step has the reason, and the program sees a broken connection.
-    outgoing.destroy()
-  }
-}
-
-async function answer(
-  step: StepHandle,
-  key: string,
-  incoming: IncomingMessage,
-  signal: AbortSignal,
-): Promise<Response> {
+async function answer(step: StepHandle, key: string, incoming: IncomingMessage, responder: Responder): Promise<void> {
   const { method = 'GET', url = '/', headers } = incoming
   const given = [headers['x-api-key'], headers.authorization?.replace(/^Bearer /i, '')]
   // Comparing hashes takes no longer for a key that is nearly right.
   if (!given.some((each) => sha256(String(each)) === sha256(key))) {
     const message = "this gateway takes only the key that it put in the command's OPENAI_API_KEY and ANTHROPIC_API_KEY."
     step.warnOnce('gateway_key_refused', `A request was refused: ${message}`, step.id)
-    return errorResponse(new StepbookError('bad_key', message), 401)
+    return fail(responder, new StepbookError('bad_key', message), 401)
   }
   const { pathname } = new URL(url, `http://${HOST}`)
   const body = await text(incoming)
   const freePath = freePathIn(method, pathname)
-  if (freePath) return answerFree(step.run, freePath, headers, { method, body: body || undefined, signal })
-  return relay(step, { method, pathname, body, signal, isFromProgram: true }, (request) =>
-    routeFor(step.run, request, headers),
-  )
+  if (freePath === undefined) {
+    const route: Router = (request) => routeFor(step.run, request, headers)
+    return relay(step, { method, pathname, body, responder, isFromProgram: true }, route)
+  }
+  const response = await askFree(step.run, freePath, headers, {
+    method,
+    body: body || undefined,
+    signal: responder.signal,
+  })
+  if (response) responder.end(response, response.body)
+  else fail(responder, new StepbookError('not_found', `the run's model has no server to ask for ${freePath}.`), 404)
 }

@@ -1,9 +1,14 @@
 // Where the gateway sends a program's requests. The program chooses the model's id, and nothing else of the destination.
 import type { IncomingHttpHeaders } from 'node:http'
-import { StepbookError } from '../errors.js'
-import { loadExternal, providerOf, VENDORS, type ExternalRequest, type ModelConfig } from '../providers/index.js'
+import {
+  loadExternal,
+  providerOf,
+  VENDORS,
+  type Exchange,
+  type ExternalRequest,
+  type ModelConfig,
+} from '../providers/index.js'
 import type { RunView } from '../run/index.js'
-import { errorResponse } from './pending-response.js'
 import type { Route } from './request-step.js'
 
 /** The program's headers that reach the provider. Others could choose another account, or another host behind a proxy. */
@@ -24,18 +29,16 @@ export async function routeFor(
   return { name: config.name, connect: () => upstreamOf(config, protocol === 'anthropic', path, forwarded(headers)) }
 }
 
-/** Passes on a request that costs nothing, such as for the list of models. */
-export async function answerFree(
+/** Passes on a request that costs nothing, such as for the list of models. Returns nothing if there is no server. */
+export async function askFree(
   run: RunView,
   path: string,
   headers: IncomingHttpHeaders,
   init: { method: string; body?: string; signal: AbortSignal },
-): Promise<Response> {
+): Promise<Omit<Exchange, 'held'> | undefined> {
   const isAnthropic = 'anthropic-version' in headers
   const config = configFor(run, isAnthropic, 'any')
-  if (!config || (await run.models.external(config.name)).standIn) {
-    return errorResponse(new StepbookError('not_found', `the run's model has no server to ask for ${path}.`), 404)
-  }
+  if (!config || (await run.models.external(config.name)).standIn) return undefined
   const { forwardFree, upstreamOf } = await loadExternal()
   return forwardFree(await upstreamOf(config, isAnthropic, path, forwarded(headers)), init)
 }

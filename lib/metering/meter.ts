@@ -1,5 +1,5 @@
 import { NO_SPEND, QueuePosition, roundUsd, type Reservation, type Spend } from '../envelope.js'
-import { Refusal, type StepbookError } from '../errors.js'
+import { Refusal, StepbookError } from '../errors.js'
 import {
   estimateMessages,
   ModelError,
@@ -24,6 +24,11 @@ interface Need {
   inputTokens: number
   outputTokens: number
   searches?: { least: number; most?: number }
+}
+
+/** A stop must not start new spend. */
+export function assertMayCallModel(step: StepHandle): void {
+  if (step.inherited.inCleanUp) throw new StepbookError('not_in_clean_up', 'an onStop handler may not call a model.')
 }
 
 /** Throws a `Refusal` if `max_usd` cannot be held for this model, and passes on any warnings about its price. */

@@ -55,6 +55,9 @@ export class RequestLog {
   /** By message, system prompt or list of tools: the step that holds it. */
   private readonly holders = new Map<string, string>()
 
+  /** By message: its estimate, which a loop that trims its messages needs again for every call. */
+  private readonly estimates = new Map<string, number>()
+
   constructor(private readonly run: RunView) {}
 
   /** Notes that a tool's step holds the content of this message. */
@@ -71,13 +74,14 @@ export class RequestLog {
       const step = this.holders.get(key)
       return step === undefined ? value : { same_as: step }
     }
+    const estimateFrom = (start: number): number =>
+      messages.reduce((sum, message, at) => (at < start ? sum : sum + this.estimate(keys[at] ?? '', message)), 0)
     return {
       inputTokens: (model) => {
         const call = this.extended(keys, messages)
-        if (call?.model !== model || call.tokens === undefined)
-          return estimatePreamble(prompt) + estimateMessages(messages)
+        if (call?.model !== model || call.tokens === undefined) return estimatePreamble(prompt) + estimateFrom(0)
         const preamble = call.preambleKey === preambleKey ? 0 : estimatePreamble(prompt)
-        return call.tokens + FRAMING_TOKENS + preamble + estimateMessages(messages.slice(call.keys.length))
+        return call.tokens + FRAMING_TOKENS + preamble + estimateFrom(call.keys.length)
       },
       toRecord: () =>
         maskData({
@@ -95,6 +99,14 @@ export class RequestLog {
         for (const key of [systemKey, toolsKey]) if (!this.holders.has(key)) this.holders.set(key, step)
       },
     }
+  }
+
+  private estimate(key: string, message: ModelMessage): number {
+    // A reply's key leaves out its reasoning, which may be sent back or not.
+    if (message.role === 'assistant') return estimateMessages([message])
+    const tokens = this.estimates.get(key) ?? estimateMessages([message])
+    this.estimates.set(key, tokens)
+    return tokens
   }
 
   /** The call whose messages and reply these begin with, if the latest reply among them is such a call's. */

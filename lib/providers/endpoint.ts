@@ -71,7 +71,11 @@ export function endpointOf(config: ModelConfig, env: Env): Endpoint {
       (hasOwnLogin ? undefined : defaultKey(name, vendor, env)),
     nextKey: typeof apiKey === 'function' ? apiKey : undefined,
     headers,
-    proxyVariables: Object.fromEntries(Object.entries(env).filter(([variable]) => /_proxy$/i.test(variable))),
+    proxyVariables: Object.fromEntries(
+      Object.keys(env)
+        .filter((variable) => /_proxy$/i.test(variable))
+        .map((variable) => [variable, env[variable]]),
+    ),
     firstByteSeconds: positive(config, 'firstByteSeconds') ?? 600,
     idleSeconds: positive(config, 'idleSeconds') ?? 300,
     contextTokens: positive(config, 'contextTokens'),

@@ -96,7 +96,7 @@ export async function forward(
 export async function forwardFree(
   { endpoint, path, headers }: Upstream,
   init: { method: string; body?: string; signal: AbortSignal },
-): Promise<Response> {
+): Promise<Omit<Exchange, 'held'>> {
   const dispatcher = dispatcherFor(init.signal, endpoint.proxyVariables)
   try {
     const response = await fetch(endpoint.baseUrl + path, {
@@ -106,7 +106,7 @@ export async function forwardFree(
       dispatcher,
     })
     const body = redact(await response.text(), endpoint)
-    return new Response(body || null, { status: response.status, headers: headersToPassOn([...response.headers]) })
+    return { status: response.status, headers: headersToPassOn([...response.headers]), body }
   } finally {
     await dispatcher.destroy()
   }

@@ -54,12 +54,12 @@ export function packBody(body: string, known: unknown): Buffer {
   return brotliCompressSync(text, { params: { [constants.BROTLI_PARAM_QUALITY]: QUALITY } })
 }
 
-/** A text that is no longer known is a reply's echo of a prompt in which a path has moved. It is left empty. */
+/** The body again, given the same `known`. */
 export function unpackBody(packed: Uint8Array, known: unknown): string {
   const spellings = new Map(spellingsIn(known))
   return brotliDecompressSync(packed)
     .toString()
-    .replace(REFERENCE, (_match, hash: string) => spellings.get(hash) ?? '')
+    .replace(REFERENCE, (match, hash: string) => spellings.get(hash) ?? match)
 }
 
 interface Delta {
