@@ -171,7 +171,7 @@ function assertUsable({ parts, stop, usage }: Reply, meter: Meter, step: StepHan
     }
     const message =
       `the answer at ${step.id} was cut off at ${meter.allowance} output tokens, which reasoning also spends. ` +
-      "Raise the agent's maxOutputTokens, and if need be the envelope's max_output_tokens."
+      "Raise maxOutputTokens, and if need be the envelope's max_output_tokens."
     throw Object.assign(meter.limitingCap ?? new StepbookError('truncated', message), { partial: parts })
   }
 }

@@ -1,3 +1,4 @@
+import { StepbookError } from '../errors.js'
 import {
   endpointOf,
   freePathIn,
@@ -9,7 +10,7 @@ import {
 } from '../providers/index.js'
 import { currentStep, type RunView } from '../run/index.js'
 import { relay } from './relay.js'
-import type { Route } from './request-step.js'
+import type { Route, Router } from './request-step.js'
 import { fail, FetchResponder } from './responder.js'
 
 /** These describe the request as the SDK would have sent it, and the relay sends its own. */
@@ -21,18 +22,21 @@ const NOT_FORWARDED = /^(host|connection|content-length|content-type|accept-enco
  */
 export async function meteredFetch(input: string | URL | Request, init?: RequestInit): Promise<Response> {
   const caller = currentStep()
+  // The SDK is the `model` of an agent or a `generate`, whose step has this call already.
+  if (caller.isModelCall) return fetch(input, init)
   const request = new Request(input, init)
   const { method } = request
   const { pathname } = new URL(request.url)
   // Reading or deleting what a provider stores costs nothing.
-  if (method === 'GET' || method === 'DELETE' || freePathIn(method, pathname)) return fetch(request)
+  const isFree = method === 'GET' || method === 'DELETE' || freePathIn(method, pathname) !== undefined
+  if (isFree && !caller.run.isTest) return fetch(request)
 
   const body = await request.text()
   // A `Request` follows the signal that it was given only for as long as it is not collected.
   const responder = new FetchResponder(init?.signal ?? (input instanceof Request ? input : request).signal)
-  relay(caller, { method, pathname, body, responder }, (asked) => routeFor(request, asked, caller.run)).catch(
-    (error: unknown) => fail(responder, error),
-  )
+  const route: Router = (asked) => routeFor(request, asked, caller.run)
+  if (isFree) fail(responder, new StepbookError('not_found', `a test does not send ${method} ${pathname}.`), 404)
+  else relay(caller, { method, pathname, body, responder }, route).catch((error: unknown) => fail(responder, error))
   return responder.response
 }
 

@@ -35,7 +35,7 @@ export class RecordedRequests {
       const earlier = (this.byDigest.get(digestOf(step)) ?? []).filter(
         (each) => !hasSucceeded(step) || hasSucceeded(each),
       )
-      const isUsable = !step.failed || hasEnded || wasHandled(step)
+      const isUsable = !step.failed || hasEnded || (!history.followsFailure && wasHandled(step))
       this.byDigest.set(digestOf(step), isUsable ? [...earlier, step] : earlier)
       if (hasSucceeded(step)) this.unserved++
     }
@@ -78,7 +78,7 @@ function hasSucceeded({ result, failed }: PastStep): boolean {
   return result !== undefined && !failed
 }
 
-/** A failure that the caller went on from is part of what it did. Any other may be what ended the run, and is retried. */
+/** A failure that the caller went on from is part of what it did, unless the run then failed: it may be why. */
 function wasHandled(step: PastStep): boolean {
   const error = step.result?.error
   return !(isObject(error) && error.code === ABANDONED) && step.followedBy() !== undefined

@@ -6,7 +6,7 @@ import { loadExternal, ModelError, type Exchange, type ExternalRequest } from '.
 import { runStep, type RunView, type StepHandle } from '../run/index.js'
 import { never } from '../timers.js'
 import { RecordedRequests } from './recorded-requests.js'
-import { requestStep, textsKnownTo, type ExternalOutput, type Router } from './request-step.js'
+import { requestStep, type ExternalOutput, type Router } from './request-step.js'
 import { fail, type Head, type Responder } from './responder.js'
 
 /** A request as it arrives. */
@@ -46,7 +46,7 @@ export async function relay(caller: StepHandle, incoming: Incoming, route: Route
     await admitCalls(caller, output, id, recorded)
     const wasSent = exchange.status !== 0
     if (wasSent) responder.end(exchange, exchange.held)
-    else responder.end(output.response, unpackBody(output.response.body, textsKnownTo(output, request)))
+    else responder.end(output.response, unpackBody(output.response.body, output.parts, request))
   } catch (error) {
     reportFailure(error, exchange, responder)
   } finally {

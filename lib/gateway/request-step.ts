@@ -31,6 +31,9 @@ const RECORDED_HEADERS = /^(content-type|(x-)?request-id|x-should-retry)$/
 /** Nothing else bounds the retries of an SDK, so even a request that is rejected uses a round. */
 const REJECTED = { ...NO_SPEND, rounds: 1 }
 
+const OLD_OPENAI_MODEL = /^gpt-(3\.5|4(-|$)|4o-2024-05-13)/
+const OLD_OUTPUT_LIMIT = 4096
+
 /** The output of a model step that another SDK or program asked for. */
 export interface ExternalOutput extends ModelOutput {
   /** The provider's own response, with its body packed. */
@@ -78,7 +81,7 @@ export function requestStep(call: Call): Promise<{ output: ExternalOutput; id: s
       onId: (stepId) => (id = stepId),
 
       async admit(step) {
-        const stored = request.continuesStored ? log.longestConversation : 0
+        const stored = request.continuesStored ? storedTokens(log, step) : 0
         admitted = await admit(call, step, (model) => stored + logged.inputTokens(model)).catch((error: unknown) => {
           if (error instanceof Refusal) return step.refuse(error)
           throw error
@@ -97,7 +100,7 @@ export function requestStep(call: Call): Promise<{ output: ExternalOutput; id: s
         if (cap) throw cap
 
         const { parts, stop, usage } = reply
-        const body = (await loadExternal()).packBody(exchange.body, textsKnownTo(reply, request))
+        const body = (await loadExternal()).packBody(exchange.body, parts, request)
         return {
           model: route.name,
           parts,
@@ -115,9 +118,19 @@ export function requestStep(call: Call): Promise<{ output: ExternalOutput; id: s
   )
 }
 
-/** What a response may repeat and a replay has at hand: its own parts, and the instructions that Responses echoes. */
-export function textsKnownTo({ parts }: Pick<ModelOutput, 'parts'>, { protocol, prompt }: ExternalRequest): unknown {
-  return protocol === 'responses' ? [parts, prompt.system, prompt.tools] : parts
+/** The most that a conversation which the provider stores can add, if it began in this run. */
+function storedTokens({ longestConversation }: RequestLog, step: StepHandle): number {
+  const message =
+    'A request continues a conversation that the provider has stored, whose tokens cannot be reserved before they are spent.'
+  if (longestConversation === 0) step.warnOnce('input_unknown', message)
+  return longestConversation
+}
+
+/** The cap for a request that sets none. A provider rejects one that is above its model's own limits. */
+function defaultCap({ id }: ExternalRequest, roomInContext: number, step: StepHandle): number {
+  const ofModel = OLD_OPENAI_MODEL.test(id) ? OLD_OUTPUT_LIMIT : Infinity
+  // The estimate is high, so there may be room where it shows none.
+  return Math.min(Meter.defaultOutputTokens(step), ofModel, Math.max(roomInContext, OLD_OUTPUT_LIMIT / 4))
 }
 
 async function admit(
@@ -126,7 +139,7 @@ async function admit(
   inputTokensFor: (model: string) => number,
 ): Promise<{ route: Connected; meter: Meter }> {
   const { models, settings } = step.run
-  const { prompt, searches, maxOutputTokens = Meter.defaultOutputTokens(step), minOutputTokens } = request
+  const { prompt, searches, maxOutputTokens, minOutputTokens } = request
   // The provider runs a search before we see it, so offering one is as good as calling it.
   const toSearch = searches && objectionTo(WEB_SEARCH, settings.envelope)
   if (toSearch) throw breachFor(toSearch, step.id)
@@ -153,9 +166,10 @@ async function admit(
       ? routed
       : { name, upstream: await routed.connect() }
   step.annotate({ model: name })
+  const inputTokens = inputTokensFor(name)
   const need = {
-    inputTokens: inputTokensFor(name),
-    outputTokens: maxOutputTokens,
+    inputTokens,
+    outputTokens: maxOutputTokens ?? defaultCap(request, (pricing.contextTokens ?? Infinity) - inputTokens, step),
     searches: searches && { ...searches, least: 1 },
   }
   return { route, meter: await Meter.reserve(step, priced, need) }
@@ -185,7 +199,7 @@ async function send(
       throw new StepbookError(ABANDONED, `the caller gave up on the request of ${step.id} before its reply had ended.`)
     }
     if (!(error instanceof ModelError) || exchange.status < 400) throw error
-    throw Object.assign(error, { response: { ...headOf(exchange), body: exchange.body } })
+    throw Object.assign(error, { response: { ...headOf(exchange), body: exchange.held } })
   }
 }
 
@@ -200,7 +214,8 @@ function cutOffBy(
   const hasHitOurs = allowance < (maxOutputTokens ?? Infinity) && (usage?.outputTokens ?? allowance) >= allowance / 2
   if (stop !== 'length' || !hasHitOurs) return undefined
   const message = `The reply at ${step.id} was cut off at ${allowance} output tokens, the cap for a request that sets none. Set one in the request.`
-  if (!limitingCap) step.warn('output_capped', message)
+  if (limitingCap) limitingCap.message += `, whose reply was cut off at ${allowance} tokens`
+  else step.warn('output_capped', message)
   return limitingCap
 }
 

@@ -4,7 +4,7 @@ import {
   loadExternal,
   providerOf,
   VENDORS,
-  type Exchange,
+  type WholeResponse,
   type ExternalRequest,
   type ModelConfig,
 } from '../providers/index.js'
@@ -35,10 +35,10 @@ export async function askFree(
   path: string,
   headers: IncomingHttpHeaders,
   init: { method: string; body?: string; signal: AbortSignal },
-): Promise<Omit<Exchange, 'held'> | undefined> {
+): Promise<WholeResponse | undefined> {
   const isAnthropic = 'anthropic-version' in headers
   const config = configFor(run, isAnthropic, 'any')
-  if (!config || (await run.models.external(config.name)).standIn) return undefined
+  if (!config || run.isTest) return undefined
   const { forwardFree, upstreamOf } = await loadExternal()
   return forwardFree(await upstreamOf(config, isAnthropic, path, forwarded(headers)), init)
 }

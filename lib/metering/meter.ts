@@ -182,7 +182,7 @@ function warnOfNoSearch(step: StepHandle): void {
 function warnAboutWait(step: StepHandle, allowance: number): void {
   const message =
     `Model calls are waiting for each other: each reserves up to ${allowance} output tokens, and those in flight hold ` +
-    'what is left of a cap, which a crash would spend. Give the agent a smaller maxOutputTokens, or raise the cap.'
+    'what is left of a cap, which a crash would spend. Give each a smaller maxOutputTokens or max_tokens, or raise the cap.'
   step.warnOnce('calls_held_back', message)
 }
 

@@ -1,6 +1,6 @@
 export { isAiSdkModel } from './ai-sdk/index.js'
 export { endpointOf } from './endpoint.js'
-export type { Exchange, ExternalRequest, Upstream } from './external/index.js'
+export type { Exchange, ExternalRequest, Upstream, WholeResponse } from './external/index.js'
 export { loadExternal } from './load-external.js'
 export { base64Of } from './media.js'
 export { mapScriptPath, providerOf, resolveScriptPath, scriptOf, splitModelName } from './model-name.js'

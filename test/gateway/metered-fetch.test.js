@@ -4,7 +4,7 @@ import Anthropic from '@anthropic-ai/sdk'
 import OpenAI from 'openai'
 import t from 'tap'
 import { meteredFetch, step } from 'stepbook'
-import { assertReplays } from 'stepbook/testkit'
+import { assertReplays, testFlow } from 'stepbook/testkit'
 import { cli } from '../support/cli.js'
 import { contentsOf, roundOf, sdkServer } from '../support/gateway.js'
 import { sse } from '../support/model-server.js'
@@ -206,19 +206,108 @@ t.test("the SDK's own retries each use a round, and a resume skips those that a 
   t.equal(endless.server.requests.length, 4)
 })
 
+t.test('a resume after a crash replays a failure that the flow went on from', async (t) => {
+  const h = await setUp(t, [{ status: 400 }, { text: 'Shorter.' }])
+  const flow = () => h.ask('long').catch(async ({ status }) => [status, await h.ask('short')])
+  await h.run(flow)
+  await h.crashAfter()
+  t.same([(await h.resume(flow)).output, h.server.requests.length], [[400, 'Shorter.'], 2])
+})
+
+t.test('a resume of a failed run sends its failed requests again, and no others', async (t) => {
+  const h = await setUp(t, [{ status: 402 }, { text: 'two' }, { text: 'one' }])
+  const flow = async () => {
+    const answers = [await h.ask('1').catch(() => undefined), await h.ask('2')]
+    return answers.map((answer) => answer.toUpperCase())
+  }
+  t.has(await h.run(flow), { status: 'failed' })
+  t.same([(await h.resume(flow)).output, await h.warnings()], [['ONE', 'TWO'], []])
+})
+
+t.test('a call in the older function_call form meets the lists too', async (t) => {
+  const message = { role: 'assistant', function_call: { name: 'refund', arguments: '{}' } }
+  const h = await setUp(t, [{ body: { choices: [{ message, finish_reason: 'function_call' }] } }])
+  t.match(await h.run(() => h.post()), { reason: /^unnamed tool: refund/ })
+})
+
 t.test(
-  'a resume sends again the request that failed the run, and replays a failure that the flow went on from',
+  "an output schema, and what the provider has stored, are reserved with the rest of a request's input",
   async (t) => {
-    const h = await setUp(t, [{ status: 400 }, { text: 'Shorter.' }, { status: 402 }, { text: 'Paid.' }])
-    const flow = async () => [
-      await h.ask('long').catch(async ({ status }) => [status, await h.ask('short')]),
-      await h.ask('more'),
-    ]
-    t.match(await h.run(flow), { status: 'failed', reason: /^402/ })
-    t.same((await h.resume(flow)).output, [[400, 'Shorter.'], 'Paid.'])
-    t.equal(h.server.requests.length, 4)
+    const schema = { type: 'object', description: 'word '.repeat(2000) }
+    for (const [protocol, fields] of [
+      ['chat', { response_format: { type: 'json_schema', json_schema: { name: 'a', schema } } }],
+      ['responses', { text: { format: { type: 'json_schema', name: 'a', schema } } }],
+      ['anthropic', { output_config: { format: { type: 'json_schema', schema } } }],
+    ]) {
+      const h = await setUp(t, [], { protocol, envelope: { max_input_tokens: 1000 } })
+      t.match(await h.run(() => h.post(fields)), { reason: /^input cap/ })
+    }
+    for (const fields of [
+      { previous_response_id: 'r' },
+      { input: [{ type: 'item_reference', id: 'm' }, ...said('More')] },
+    ]) {
+      const h = await setUp(t, [{ text: 'Long.', usage: { input: 100, output: 900 } }], {
+        protocol: 'responses',
+        envelope: { max_input_tokens: 1000 },
+      })
+      t.match(await h.run(async () => [await h.post(), await h.post(fields)]), { reason: /^input cap: 100 spent/ })
+
+      const first = await setUp(t, [{ status: 400 }], { protocol: 'responses' })
+      await first.run(async () => (await first.post(fields)).status)
+      t.same(await first.warnings(), ['input_unknown'])
+    }
   },
 )
+
+for (const protocol of Object.keys(REQUESTS)) {
+  t.test(`${protocol}: a resume streams the very events that the provider did`, async (t) => {
+    const text = `é 😀 "quoted"\n${'and so on '.repeat(20)}`
+    const h = await setUp(
+      t,
+      [{ text, reasoning: `Hm. ${text}`, calls: [{ name: 'look_up', input: { query: text } }] }],
+      { protocol },
+    )
+    const flow = () => h.post({ stream: true }).then(drain)
+    const { output } = await h.run(flow)
+    await h.crashAfter()
+    t.equal((await h.resume(flow)).output, output)
+  })
+}
+
+t.test(
+  'the tools and instructions that Responses echoes are not journaled again, and are there on a resume',
+  async (t) => {
+    const noise = (seed) => createHash('sha512').update(seed).digest('hex').slice(0, 60)
+    const tools = Array.from({ length: 50 }, (_, at) => ({
+      type: 'function',
+      name: `t${at}`,
+      description: noise(`${at}`),
+      parameters: { type: 'object', properties: {} },
+    }))
+    const instructions = tools.map(({ description }) => noise(description)).join()
+    for (const stream of [false, true]) {
+      const h = await setUp(t, [{ text: 'Hello.' }], { protocol: 'responses' })
+      const flow = () => h.post({ tools, instructions, stream }).then(drain)
+      const { output } = await h.run(flow)
+      t.match(output, tools[49].description)
+      t.ok(JSON.stringify((await h.step('model')).output).length < 1500)
+      await h.crashAfter()
+      t.equal((await h.resume(flow)).output, output)
+    }
+  },
+)
+
+t.test("the cap for a request that sets none is within an old model's own limits", async (t) => {
+  const h = await setUp(t, [{ text: 'Hello.' }])
+  await h.run(() => h.ask('Hi', { model: 'gpt-4-turbo' }))
+  t.equal(h.server.requests[0].maxOutputTokens, 4096)
+})
+
+t.test('a test sends no request, not even a free one', async (t) => {
+  const h = await setUp(t, [], { routes: { '/v1/models': { data: [] } } })
+  const { output } = await testFlow(() => h.client.models.list().catch(({ status }) => status))
+  t.same([output, h.server.lookUps], [404, []])
+})
 
 t.test('a key that a provider echoes in an error is not journaled', async (t) => {
   const h = await setUp(t, [])
@@ -278,6 +367,7 @@ t.test('what cannot be metered is refused by name, and is not sent', async (t) =
     ['chat', {}, 'POST /v1/images/generations', '/images/generations'],
     ['chat', {}, 'POST /v1/batches', '/batches'],
     ['chat', { n: 3 }, '"n"'],
+    ['chat', { model: 'gpt-4o-search-preview' }, 'searches'],
     ['chat', { n_predict: 9999 }, '"n_predict"'],
     ['chat', { web_search_options: {} }, '"web_search_options"'],
     ['responses', { background: true }, '"background"'],

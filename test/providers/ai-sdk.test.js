@@ -5,9 +5,9 @@ import { createOpenAI } from '@ai-sdk/openai'
 import { dynamicTool, jsonSchema, tool, zodSchema } from 'ai'
 import { createAnthropic as createAnthropicV7 } from 'ai-sdk-7-anthropic'
 import t from 'tap'
-import { agent, generate, z } from 'stepbook'
+import { agent, generate, meteredFetch, z } from 'stepbook'
 import { echo, echoTool, QUICK_RETRIES, served } from '../support/agents.js'
-import { sdkServer } from '../support/gateway.js'
+import { contentsOf, sdkServer } from '../support/gateway.js'
 import { pdfOf, PNG } from '../support/model-server/client.js'
 import { harness } from '../support/run.js'
 
@@ -79,6 +79,22 @@ for (const [name, [protocol, modelOf]] of Object.entries(MODELS)) {
     },
   )
 }
+
+t.test(
+  'a model that was given meteredFetch is counted once, and a key that is rejected is not journaled',
+  async (t) => {
+    const server = await sdkServer(t, 'anthropic', [{ text: 'Hello.' }])
+    const ask = (apiKey) =>
+      generate('g', {
+        prompt: 'Hi',
+        model: createAnthropic({ ...server.options, apiKey, fetch: meteredFetch })('claude-haiku-4-5'),
+      })
+    const h = harness(t)
+    const result = await h.run(async () => [await ask(server.options.apiKey), await ask('the-wrong-key')])
+    t.has(result, { error: { code: 'bad_key' }, spend: { rounds: 1 } })
+    t.notMatch(contentsOf(h.folder), 'the-wrong-key')
+  },
+)
 
 t.test('a model of an older AI SDK is refused by name', async (t) => {
   const model = { specificationVersion: 'v2', provider: 'amazon-bedrock', modelId: 'x', doStream() {} }

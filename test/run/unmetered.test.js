@@ -49,7 +49,7 @@ t.test("so is one to a provider's own host", async (t) => {
   }
 })
 
-t.test('metered calls, other hosts and requests from outside the run give none', async (t) => {
+t.test('metered calls, steps that reserve, other hosts and requests from outside the run give none', async (t) => {
   const h = await served(t, () => ({ text: 'Hello.' }), {
     protocol: 'chat',
     envelope: { prices: { test: { input: 0, output: 0 } } },
@@ -65,6 +65,7 @@ t.test('metered calls, other hosts and requests from outside the run give none',
     await agent('a', { prompt: 'Hi' })
     await meteredFetch(url, valid)
     await fetch(other, post)
+    await step('own', async () => (await fetch(url, valid)).status, { reserve: { usd: 0.01 } })
   })
   await fetch(url, valid)
   t.has(await running, { spend: { rounds: 2 } })

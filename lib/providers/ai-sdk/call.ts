@@ -97,7 +97,8 @@ function rejectionOf(error: unknown, source: ErrorSource): ModelError {
   // The provider failed before it sent anything, as when it finds no key.
   if (!data) return modelError(source, 'bad_request', messageOf(error), { transient: false, billed: false })
   const { statusCode = 0, responseHeaders = {}, responseBody = messageOf(error), cause } = data
-  if (statusCode >= 400) return httpFailure(source, statusCode, responseHeaders, responseBody)
+  // A server may quote a key that it rejects, and we do not know the key, so we could not redact it.
+  if (statusCode >= 400) return httpFailure(source, statusCode, responseHeaders, statusCode === 401 ? '' : responseBody)
   const billed = !NEVER_CONNECTED.test(cause?.code ?? '')
   return modelError(source, billed ? 'stream_cut' : 'network', messageOf(error), { transient: true, billed })
 }

@@ -4,10 +4,12 @@ import type { Json } from '../protocols/index.js'
 import {
   callOf,
   contentIn,
+  fieldOf,
   joinedText,
   numberIn,
   objectsIn,
   refuseFields,
+  schemaIn,
   specOf,
   textIn,
   unmeterable,
@@ -15,6 +17,7 @@ import {
 } from './dialect.js'
 
 const CAP_FIELDS = ['max_tokens', 'max_completion_tokens']
+const SEARCHES_BY_ITSELF = /:online$|-search-(preview|api)|(^|\/)(sonar|compound)\b/
 const FINISH_REASONS = { end: 'stop', pause: 'stop', length: 'length', refusal: 'content_filter' }
 
 /** Chat Completions. */
@@ -29,7 +32,8 @@ export const chat: Dialect = {
       'fallbacks',
       'prediction',
     ])
-    if (textIn(body.model).endsWith(':online')) throw unmeterable('a model that ends in ":online"')
+    if (SEARCHES_BY_ITSELF.test(textIn(body.model)))
+      throw unmeterable(`the searches that ${textIn(body.model)} makes by itself`, 'Use another model.')
     const messages = objectsIn(body.messages)
     const isSystem = ({ role }: Json): boolean => role === 'system' || role === 'developer'
     const opening = messages[0] && isSystem(messages[0]) ? messages.shift() : undefined
@@ -39,14 +43,16 @@ export const chat: Dialect = {
         system: opening && joinedText(opening.content),
         messages: messages.map(toMessage),
         tools: [...objectsIn(body.tools).map(definitionOf), ...objectsIn(body.functions)].map(specOf),
+        outputSchema: schemaIn(fieldOf(body.response_format, 'json_schema')),
       },
       maxOutputTokens: caps.length > 0 ? Math.min(...caps) : undefined,
     }
   },
 
-  limit(body, { maxOutputTokens }, { protocol, chat: dialect, hasOllamaApi }) {
+  limit(body, { maxOutputTokens }, { baseUrl, vendor: { protocol, chat: dialect, hasOllamaApi } }) {
+    const isOpenAi = protocol === 'responses' || /\.azure\.com(\/|$)/.test(baseUrl)
     const fields = CAP_FIELDS.filter((field) => typeof body[field] === 'number')
-    const own = protocol === 'responses' ? 'max_completion_tokens' : (dialect?.capField ?? 'max_tokens')
+    const own = isOpenAi ? 'max_completion_tokens' : (dialect?.capField ?? 'max_tokens')
     // Ollama ignores the newer field without a word.
     if (fields.length === 0 || hasOllamaApi) fields.push(own)
     const options = isObject(body.stream_options) ? body.stream_options : {}

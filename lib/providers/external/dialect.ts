@@ -1,8 +1,8 @@
 import { StepbookError } from '../../errors.js'
 import { isObject } from '../../formats/json.js'
+import type { Endpoint } from '../endpoint.js'
 import type { Content, ModelRequest, Part, Reply, ToolSpec } from '../model.js'
 import { argumentText, inputFrom, type Json } from '../protocols/index.js'
-import type { Vendor } from '../vendors.js'
 
 /** What the envelope has reserved for a request. */
 export type Limits = Pick<ModelRequest, 'maxOutputTokens' | 'maxWebSearches'>
@@ -10,7 +10,7 @@ export type Limits = Pick<ModelRequest, 'maxOutputTokens' | 'maxWebSearches'>
 /** What a request's body asks for. */
 export interface Reading {
   /** In our own terms, for the estimate, the journal and a stand-in model. It is never sent to the provider. */
-  prompt: Pick<ModelRequest, 'system' | 'messages' | 'tools'>
+  prompt: Pick<ModelRequest, 'system' | 'messages' | 'tools' | 'outputSchema'>
   /** The output cap that it sets, if any, and the lowest with which it is still valid. */
   maxOutputTokens?: number
   minOutputTokens?: number
@@ -25,7 +25,7 @@ export interface Dialect {
   /** Throws `unmeterable` if the request could spend more than can be reserved for it. */
   read(body: Json): Reading
   /** The body, changed no more than is needed to keep it within the limits and to have its usage reported. */
-  limit(body: Json, limits: Limits, vendor: Vendor): Json
+  limit(body: Json, limits: Limits, endpoint: Endpoint): Json
   /** Whether a streamed event may reach the caller before the reply is on disk: it is no tool call, and no ending. */
   isProvisional(event: Json): boolean
   /** Whether an event is there only because `limit` asked for it. */
@@ -62,6 +62,16 @@ export function textIn(value: unknown): string {
 
 export function numberIn(value: unknown): number | undefined {
   return typeof value === 'number' ? value : undefined
+}
+
+/** The JSON Schema in a response format. */
+export function schemaIn(format: unknown): Json | undefined {
+  return isObject(format) && isObject(format.schema) ? format.schema : undefined
+}
+
+/** A field of what may be an object. */
+export function fieldOf(value: unknown, field: string): unknown {
+  return isObject(value) ? value[field] : undefined
 }
 
 /** A tool's definition, under the name that its calls will have. */

@@ -7,7 +7,7 @@ import { PROTOCOLS, unusualStop, type Draft, type Protocol } from '../protocols/
 import { failureOf, post, readEvents, redact, type Frame, type ResponseHead } from '../transport/index.js'
 import type { Limits } from './dialect.js'
 import { decodeEmbeddings } from './embeddings.js'
-import { joinDeltas, streamOf } from './recording.js'
+import { streamOf } from './recording.js'
 import type { ExternalRequest } from './request.js'
 
 /** These describe the connection to the provider, and not the one to the caller. */
@@ -26,9 +26,12 @@ export interface Exchange {
   headers: Record<string, string>
   /** What the caller has not been sent yet. */
   held: string
-  /** All of it, with the deltas of a stream joined. */
-  body: string
+  /** All of it, as one body or as the frames of a stream. */
+  body: string | Frame[]
 }
+
+/** A response that was read to its end. */
+export type WholeResponse = Pick<Exchange, 'status' | 'headers'> & { body: string }
 
 interface Call {
   limits: Limits
@@ -61,7 +64,7 @@ export async function forward(
   call: Call,
 ): Promise<Reply> {
   const { limits, signal, exchange } = call
-  const json = Buffer.from(JSON.stringify(request.dialect.limit(request.body, limits, endpoint.vendor)))
+  const json = Buffer.from(JSON.stringify(request.dialect.limit(request.body, limits, endpoint)))
   const onResponse = (head: ResponseHead, errorBody = ''): void => {
     const body = redact(errorBody, endpoint)
     Object.assign(exchange, {
@@ -96,7 +99,7 @@ export async function forward(
 export async function forwardFree(
   { endpoint, path, headers }: Upstream,
   init: { method: string; body?: string; signal: AbortSignal },
-): Promise<Omit<Exchange, 'held'>> {
+): Promise<WholeResponse> {
   const dispatcher = dispatcherFor(init.signal, endpoint.proxyVariables)
   try {
     const response = await fetch(endpoint.baseUrl + path, {
@@ -116,9 +119,9 @@ async function readWhole(
   chunks: AsyncIterable<string>,
   exchange: Exchange,
 ): Promise<{ draft: Draft; streamError?: ModelError }> {
-  for await (const chunk of chunks) exchange.body += chunk
-  exchange.held = exchange.body
-  return { draft: decodeEmbeddings(exchange.body) }
+  for await (const chunk of chunks) exchange.held += chunk
+  exchange.body = exchange.held
+  return { draft: decodeEmbeddings(exchange.held) }
 }
 
 /** Passes on a stream's events until the first that must wait, and holds back that one and all that follow. */
@@ -158,7 +161,7 @@ async function readReply<Event>(
     if (signal.aborted || !(error instanceof ModelError) || exchange.status >= 400) throw error
     streamError = error
   }
-  if (frames.length > 0) exchange.body = streamOf(joinDeltas(frames))
+  if (frames.length > 0) exchange.body = frames
   else exchange.held = exchange.body = whole
   const prompt = { turns: [], tools: [], mayEnforceSchema: false, maxOutputTokens: limits.maxOutputTokens }
   return { draft: protocol.decode(events, prompt, endpoint), streamError }

@@ -4,10 +4,12 @@ import type { Json } from '../protocols/index.js'
 import {
   callOf,
   contentIn,
+  fieldOf,
   joinedText,
   numberIn,
   objectsIn,
   refuseFields,
+  schemaIn,
   specOf,
   textIn,
   unmeterable,
@@ -34,11 +36,12 @@ export const responses: Dialect = {
         system: typeof body.instructions === 'string' ? body.instructions : undefined,
         messages: toMessages(items),
         tools: tools.filter((tool) => !isSearch(tool)).flatMap(specsOf),
+        outputSchema: schemaIn(fieldOf(body.text, 'format')),
       },
       maxOutputTokens: numberIn(body.max_output_tokens),
       minOutputTokens: MIN_OUTPUT_TOKENS,
       searches: tools.some(isSearch) ? { most: numberIn(body.max_tool_calls) } : undefined,
-      continuesStored: Boolean(body.previous_response_id ?? body.conversation),
+      continuesStored: Boolean(body.previous_response_id ?? body.conversation) || items.some(isStored),
     }
   },
 
@@ -76,6 +79,11 @@ export const responses: Dialect = {
     ]
     return { whole, events: events.map((event, sequence_number) => ({ ...event, sequence_number })) }
   },
+}
+
+/** Whether an item is only the id of one that the provider has. */
+function isStored({ type, encrypted_content, content }: Json): boolean {
+  return type === 'item_reference' || (type === 'reasoning' && !encrypted_content && !content)
 }
 
 function specsOf(tool: Json): ToolSpec[] {

@@ -207,7 +207,10 @@ function decode(chunks: Chunk[], { maxOutputTokens }: Prompt, { vendor }: Endpoi
 function partsOf(deltas: Message[]): Part[] {
   const content = deltas.map(contentOf).join('')
   const calls = assembleCalls(
-    deltas.flatMap((delta) => delta.tool_calls ?? (delta.function_call ? { function: delta.function_call } : [])),
+    deltas.flatMap((delta) => [
+      ...(delta.tool_calls ?? []),
+      ...(delta.function_call && !delta.tool_calls?.length ? [{ function: delta.function_call }] : []),
+    ]),
   )
   const parts = readReasoning(deltas)
   // A server that has a field for reasoning has already taken it out of the text.

@@ -62,6 +62,10 @@ export class Frame implements StepHandle {
     return this.scope.cancelled !== undefined || (this.scope.parent?.isFinished ?? false)
   }
 
+  get isModelCall(): boolean {
+    return this.details?.model !== undefined
+  }
+
   now(): number {
     return this.run.clock.now()
   }

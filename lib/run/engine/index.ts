@@ -1,6 +1,7 @@
 export type { Clock } from './clock.js'
 export { currentStep, Frame, frameIfAny } from './frame.js'
 export type { Ending, HookedStep, Listeners, Prompter, RunHandle, TestHooks } from './host.js'
+export { Ledger } from './ledger.js'
 export { onStop, runStopHandlers } from './on-stop.js'
 export {
   callback,

@@ -33,6 +33,14 @@ export class Ledger {
     }
   }
 
+  /** Whether a step around this scope has reserved dollars or tokens, and so answers for what its requests spend. */
+  static covers(inner: Scope): boolean {
+    return [...inner.lineage()].some((scope) => {
+      const { usd, input_tokens } = open.get(scope)?.reservation.amount ?? NO_SPEND
+      return usd !== 0 || input_tokens > 0
+    })
+  }
+
   /** Counts and journals a charge. Returns the error if that has exceeded a cap. */
   charge(amount: Amount): Error | undefined {
     const { run, scope, charged } = this

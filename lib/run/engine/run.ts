@@ -118,6 +118,10 @@ export class Run implements RunHandle {
     return this.recorder.closed
   }
 
+  get isTest(): boolean {
+    return this.plugs.testHooks !== undefined
+  }
+
   get fakeToolResult(): TestHooks['toolResult'] {
     return this.plugs.testHooks?.toolResult
   }

@@ -57,6 +57,8 @@ export interface StepHandle {
   readonly signal: AbortSignal
   /** Whether the step has returned, or has been cancelled. */
   readonly isOver: boolean
+  /** Whether this is a model call, whose reservation covers the request that its model sends. */
+  readonly isModelCall: boolean
   /** Like `Date.now()`, on a clock that a test can skip forward. */
   now(): number
   /** Adds fields to the records of this attempt. */
@@ -115,6 +117,8 @@ export interface RunView {
   readonly closed: Promise<void>
   /** A hash that stays the same when the run moves to other folders. */
   readonly fingerprint: (value: unknown) => string
+  /** Whether this is a test, a rehearsal or a replay. */
+  readonly isTest: boolean
   /** Set by a rehearsal: what every tool returns, without its body being run or approved. */
   readonly fakeToolResult: ((tool: string) => string) | undefined
   /** The run's one instance of a class, for a verb that keeps state between its steps. */

@@ -2,7 +2,7 @@
 import { subscribe } from 'node:diagnostics_channel'
 import type { ClientRequest } from 'node:http'
 import { freePathIn, providerAt, providerOf, VENDORS } from '../../providers/index.js'
-import { frameIfAny, type Run } from '../engine/index.js'
+import { frameIfAny, Ledger, type Run } from '../engine/index.js'
 
 /** Azure OpenAI, Bedrock, Vertex and Vercel's gateway. */
 const CLOUD_HOST =
@@ -40,12 +40,13 @@ export function watchForUnmeteredSpend({ id }: Run): void {
 /** A request through an HTTP proxy has a whole URL for its path. */
 function noteRequest(method: string, origin: string, path: string): void {
   const frame = frameIfAny()
-  if (!frame || frame.details?.model !== undefined || !URL.canParse(path, origin)) return
+  if (!frame || !URL.canParse(path, origin)) return
   const url = new URL(path, origin)
   if (method !== 'POST' || freePathIn(method, url.pathname) || !isModelServer(url, frame.run)) return
+  if (frame.isModelCall || Ledger.covers(frame.scope)) return
   const message =
     `A request to ${url.origin}${url.pathname} bypassed the envelope, which can neither cap nor count it. Give its SDK ` +
-    '{ fetch: meteredFetch }.'
+    '{ fetch: meteredFetch }, or give its step a reserve.'
   frame.warnOnce('unmetered_call', message, url.origin)
 }
 

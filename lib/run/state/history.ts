@@ -24,6 +24,8 @@ export class History {
   end?: Recorded<EndEntry>
   /** The failed steps that the run's fatal error came from, until a resume has dealt with them. */
   fatal: string[] = []
+  /** Whether the latest resume continued a run that had failed. */
+  followsFailure = false
   /** How many processes have worked on the run. The records of each are a segment. */
   segments = 0
   /** The `seq` of the latest step record. */
@@ -80,6 +82,7 @@ export class History {
     const isRetried = (step?: PastStep): boolean => Boolean(step?.once && !step.result && reopened.includes(step.id))
     if (frontier.length > 0 && frontier.every(isRetried)) this.mayHaveLostOnce = false
 
+    this.followsFailure = this.end?.status === 'failed'
     this.end = undefined
     this.fatal = []
     for (const step of this.known(reopened)) {

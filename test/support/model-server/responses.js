@@ -102,7 +102,7 @@ function readOutputItem(item, next, message, model) {
   }
 }
 
-function write({ serial, searches, reasoning, text, calls, stop, usage }, { model, instructions }) {
+function write({ serial, searches, reasoning, text, calls, stop, usage }, { model, instructions, tools }) {
   const suffix = reasoning ? '_reasoned' : ''
   const summary = reasoning.split('\n\n').map((paragraph) => ({ type: 'summary_text', text: paragraph }))
   const refused = stop === 'refusal'
@@ -141,6 +141,7 @@ function write({ serial, searches, reasoning, text, calls, stop, usage }, { mode
     created_at: 1,
     model,
     instructions,
+    tools,
     status: stop === 'length' ? 'incomplete' : 'completed',
     incomplete_details: stop === 'length' ? { reason: 'max_output_tokens' } : null,
     error: null,
