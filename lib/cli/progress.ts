@@ -1,7 +1,7 @@
 import { count } from '../formats/numbers.js'
 import { listOf } from '../formats/phrases.js'
 import type { Delta } from '../providers/index.js'
-import { parentId, type JournalRecord, type RunHandle } from '../run/index.js'
+import { parentId, WRAP_FLOW, type JournalRecord, type RunHandle } from '../run/index.js'
 import { gauges, modelName, displayPath } from './format.js'
 import { changesOf, linesOf, startLine } from './record-lines.js'
 import { paint, type Screen } from './screen.js'
@@ -65,6 +65,8 @@ export class Progress {
   }
 
   show(): void {
+    // A wrapped program has the terminal's input, and a redraw would erase what a person is typing.
+    if (this.run.settings.flow === WRAP_FLOW) return
     if (this.screen.isTerminal && !this.run.ending) this.timer ??= setInterval(() => this.draw(), FRAME_MS).unref()
   }
 

@@ -27,7 +27,7 @@ export function printJson(value: unknown): void {
   printResult([toPlainJson(value, { indent: process.stdout.isTTY ? 2 : 0 })])
 }
 
-/** Passes on a command's output. On a terminal it goes by way of the screen, which keeps the footer intact. */
+/** Passes on a command's output. On a terminal it goes by way of the screen, which then knows where a line has ended. */
 export function passOn(stream: 'stdout' | 'stderr', chunk: Buffer): void {
   if (stream === 'stdout' && !(process.stdout.isTTY && process.stderr.isTTY)) writeOut(chunk)
   else process.stderr.write(chunk)
