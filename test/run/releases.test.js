@@ -13,6 +13,7 @@ const PROJECTS = {
   conversation: { inFlight: 'fix/repo.append' },
   // The envelope turns the sandbox off so that this runs anywhere, and each process warns of that.
   climb: { inFlight: 'fit/climb/experiment#2/implement/model#2', warnings: ['sandbox_off'] },
+  loops: { inFlight: 'program' },
   question: { inFlight: 'count', args: ['--answer', 'count=3'] },
 }
 

@@ -127,6 +127,7 @@ t.test('in Chromium', needs('chromium', 'git'), async (t) => {
     const question = (text) => page.locator('.question', { hasText: text })
     await question('340').getByRole('button', { name: 'Approve' }).click()
     t.equal(await question('999').locator('pre').textContent(), 'all of it\\u000dnone\n\\u202e', 'nothing is hidden')
+    await question('999').getByLabel('tell the model why').fill('Too much.')
     await question('999').getByRole('button', { name: 'Deny' }).click()
     await status('completed')
     const calls = (await readJournal(path.join(p.runs, id))).filter(
@@ -136,6 +137,7 @@ t.test('in Chromium', needs('chromium', 'git'), async (t) => {
       calls.map(({ output, error }) => output ?? error.code),
       [MARKUP, 'denied'],
     )
+    t.match(calls[1].error.message, 'Their reason: Too much.')
   })
 
   async function assertMarkupIsText(t) {

@@ -1,7 +1,7 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import t from 'tap'
-import { agent, exec, step } from 'stepbook'
+import { agent, exec, step, generate, runTools } from 'stepbook'
 import { repo } from 'stepbook/tools'
 import { serve } from '#lib/viewer/server.js'
 import { harness, ROOMY, until, untilAborted } from '../support/run.js'
@@ -91,6 +91,33 @@ t.test('an agent reads as a conversation, with its edits as diffs', async (t) =>
   ])
   t.strictSame((await viewer.step('test', 'fix/model#2')).conversation.turns, conversation.turns.slice(5))
   t.strictSame((await viewer.step('test', 'fix/repo.edit')).diff, diff)
+})
+
+t.test("a loop of the user's, and a program behind the gateway, read as conversations too", async (t) => {
+  const turns = [{ calls: [edit] }, { text: 'Done.' }, { text: 'Hello.', calls: [edit] }]
+  const { viewer, ...h } = await viewed(t, { turns, envelope: { allowed_tools }, files: { 'a.txt': 'one\ntwo\n' } })
+  const body = JSON.stringify({ model: 'any', messages: [{ role: 'user', content: 'Hi.' }] })
+  const program = `const { OPENAI_BASE_URL: url, OPENAI_API_KEY: key } = process.env
+    fetch(url + '/chat/completions', { method: 'POST', headers: { 'x-api-key': key }, body: process.argv[1] })`
+  await h.run(async () => {
+    const [messages, tools] = [[{ role: 'user', content: 'Use digits.' }], [repo.edit]]
+    const { message, calls } = await generate('think', { messages, tools })
+    await generate('think', { messages: [...messages, message, await runTools('act', calls, tools)], tools })
+    await exec('program', [process.execPath, '-e', program, body], { gateway: true, sandbox: false })
+  })
+  t.hasStrict((await viewer.step('test', '')).conversation.turns, [
+    { role: 'user', text: 'Use digits.' },
+    { type: 'round', number: 1, step: 'think' },
+    { type: 'call', step: 'act/repo.edit', result: 'Edited a.txt.' },
+    { type: 'round', number: 2 },
+    { role: 'assistant', text: 'Done.' },
+  ])
+  t.hasStrict((await viewer.step('test', 'program')).conversation.turns, [
+    { role: 'user', text: 'Hi.' },
+    { type: 'round', step: 'program/model' },
+    { role: 'assistant', text: 'Hello.' },
+    { type: 'call', call: { name: 'repo_edit' } },
+  ])
 })
 
 t.test('an aborted run names its breach, and shows the call that never ran', async (t) => {
