@@ -192,7 +192,14 @@ async function send(
     signal.throwIfAborted()
     return await ('model' in route
       ? answerWith(route.model, request, { ...limits, step: step.id, attempt, signal, onDelta }, exchange)
-      : forward(request, route.upstream, { limits, signal, exchange, onProvisional, onDelta }))
+      : forward(request, route.upstream, {
+          limits,
+          signal,
+          poolUntil: step.run.signal,
+          exchange,
+          onProvisional,
+          onDelta,
+        }))
   } catch (error) {
     meter.settleFailure(error, REJECTED)
     if (responder.signal.aborted && !step.signal.aborted) {

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto'
 import fs from 'node:fs'
+import { createServer } from 'node:http'
 import Anthropic from '@anthropic-ai/sdk'
 import OpenAI from 'openai'
 import t from 'tap'
@@ -7,7 +8,7 @@ import { meteredFetch, step } from 'stepbook'
 import { assertReplays, testFlow } from 'stepbook/testkit'
 import { cli } from '../support/cli.js'
 import { contentsOf, roundOf, sdkServer } from '../support/gateway.js'
-import { sse } from '../support/model-server.js'
+import { listen, sse } from '../support/model-server.js'
 import { harness, ROOMY, until } from '../support/run.js'
 
 const model = 'gpt-4o-mini'
@@ -514,6 +515,21 @@ t.test('a breach lets go of the SDK, but only when a step that catches that can 
   t.has(await h.run(flow), { status: 'aborted' })
   t.equal(await until(() => caught), 'run_ended')
   t.notOk(await h.step('careful'))
+})
+
+t.test('the requests of a run share a connection, which closes with the run', async (t) => {
+  const sockets = new Set()
+  const reply = JSON.stringify({ choices: [{ message: { content: 'Hello.' }, finish_reason: 'stop' }] })
+  const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
+    sockets.add(request.socket)
+    request.resume().on('end', () => response.end(reply))
+  })
+  const client = new OpenAI({ baseURL: await listen(t, server), apiKey: 'none', fetch: meteredFetch })
+  await harness(t).run(async () => {
+    for (const prompt of ['a', 'b', 'c']) await client.chat.completions.create({ model, messages: said(prompt) })
+  })
+  t.equal(sockets.size, 1)
+  t.ok(await until(() => [...sockets][0].destroyed))
 })
 
 t.test('outside a run it refuses, and does not pass the request on', async (t) => {

@@ -36,6 +36,8 @@ export type WholeResponse = Pick<Exchange, 'status' | 'headers'> & { body: strin
 interface Call {
   limits: Limits
   signal: AbortSignal
+  /** Connections are kept for later requests until this is aborted, as the caller's SDK would have kept its own. */
+  poolUntil: AbortSignal
   exchange: Exchange
   /** Sends the caller a part of the response that need not wait for the journal. */
   onProvisional(text: string): void
@@ -63,7 +65,7 @@ export async function forward(
   { endpoint, path, headers }: Upstream,
   call: Call,
 ): Promise<Reply> {
-  const { limits, signal, exchange } = call
+  const { limits, signal, poolUntil, exchange } = call
   const json = Buffer.from(JSON.stringify(request.dialect.limit(request.body, limits, endpoint)))
   const onResponse = (head: ResponseHead, errorBody = ''): void => {
     const body = redact(errorBody, endpoint)
@@ -74,7 +76,7 @@ export async function forward(
       body,
     })
   }
-  const chunks = post(endpoint, { path, headers, json, signal, onResponse })
+  const chunks = post(endpoint, { path, headers, json, signal, poolUntil, onResponse })
   const { draft, streamError } =
     request.protocol === 'embeddings'
       ? await readWhole(chunks, exchange)

@@ -13,6 +13,8 @@ interface Post {
   headers: Record<string, string>
   json: Buffer
   signal: AbortSignal
+  /** Keeps connections open for later requests, until this is aborted. */
+  poolUntil?: AbortSignal
   /** Called when a response begins. If it is an HTTP error, its body comes too. */
   onResponse?: (head: ResponseHead, errorBody?: string) => void
 }
@@ -23,6 +25,8 @@ export interface ResponseHead {
   headers: Dispatcher.ResponseData['headers']
 }
 
+const pools = new WeakMap<AbortSignal, Dispatcher>()
+
 const POLL_MS = 500
 const ERROR_BODY_BYTES = 65_536
 const BAD_TLS = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|ERR_SSL_WRONG_VERSION_NUMBER/
@@ -31,15 +35,15 @@ const BAD_TLS = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|ERR_SSL_WRONG_VERSION_NUMBER/
  * Sends one request and yields the text of a successful response as it arrives. Throws the signal's reason or a
  * `ModelError`.
  *
- * Each call has a connection of its own, closed when the call ends. A pooled one can die between calls, and a request
- * written to it would have to be counted as billed although nobody read it.
+ * By default each call has a connection of its own, closed when the call ends. A pooled one can die between calls, and a
+ * request written to it has to be counted as billed although nobody read it.
  */
 export async function* post(endpoint: Endpoint, given: Post): AsyncGenerator<string> {
-  const { path, json, signal, onResponse } = given
+  const { path, json, signal, poolUntil, onResponse } = given
   const headers = { ...given.headers, ...endpoint.headers }
   signal.throwIfAborted()
   const stop = new AbortController()
-  const dispatcher = connectionTo(endpoint, stop.signal)
+  const dispatcher = poolUntil ? poolFor(endpoint, poolUntil) : connectionTo(endpoint, stop.signal)
   let sent = false
   let cancelTimer: (() => void) | undefined
 
@@ -92,8 +96,15 @@ export async function* post(endpoint: Endpoint, given: Post): AsyncGenerator<str
   } finally {
     cancelTimer?.()
     signal.removeEventListener('abort', cancel)
-    await dispatcher.destroy()
+    if (!poolUntil) await dispatcher.destroy()
   }
+}
+
+/** The signal closes the pool's sockets, and they keep no process alive while they are idle. */
+function poolFor(endpoint: Endpoint, signal: AbortSignal): Dispatcher {
+  const pool = pools.get(signal) ?? connectionTo(endpoint, signal)
+  pools.set(signal, pool)
+  return pool
 }
 
 function connectionTo(endpoint: Endpoint, signal: AbortSignal): Dispatcher {
