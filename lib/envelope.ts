@@ -19,7 +19,16 @@ export {
   type SandboxSettings,
 } from './envelope/schema.js'
 export { QueuePosition } from './envelope/wait-queue.js'
-export { addSpend, maxSpend, NO_SPEND, roundUsd, unconfirmed, type Charge, type Spend } from './envelope/spend.js'
+export {
+  addSpend,
+  maxSpend,
+  negated,
+  NO_SPEND,
+  roundUsd,
+  unconfirmed,
+  type Charge,
+  type Spend,
+} from './envelope/spend.js'
 export { formatSpend, tokens, unconfirmedNote } from './envelope/spend-text.js'
 export { isUnnamedTool, toolObjection, type ToolObjection } from './envelope/tools.js'
 

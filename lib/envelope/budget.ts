@@ -168,10 +168,8 @@ export class Budget {
   }
 
   private countReserved(amount: Spend, sign: 1 | -1): void {
-    this.reserved.known = addSpend(
-      this.reserved.known,
-      sign > 0 ? { ...amount, usd: amount.usd ?? 0 } : negated(amount),
-    )
+    const known = { ...amount, usd: amount.usd ?? 0 }
+    this.reserved.known = addSpend(this.reserved.known, sign > 0 ? known : negated(known))
     if (amount.usd === null) this.reserved.unpriced += sign
   }
 

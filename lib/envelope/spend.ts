@@ -35,14 +35,14 @@ export function addSpend(total: Charge, more: Partial<Charge>): Charge {
   return sum
 }
 
-/** What `addSpend` takes to subtract a spend. An unknown cost counts as none. */
+/** What `addSpend` takes to subtract a spend. An unknown cost stays unknown. */
 export function negated({ rounds, tool_calls, input_tokens, output_tokens, usd }: Spend): Spend {
   return {
     rounds: -rounds,
     tool_calls: -tool_calls,
     input_tokens: -input_tokens,
     output_tokens: -output_tokens,
-    usd: -(usd ?? 0),
+    usd: usd && -usd,
   }
 }
 

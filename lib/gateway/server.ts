@@ -1,4 +1,5 @@
 // The gateway: a loopback endpoint through which one command's model requests become steps.
+import { AsyncLocalStorage } from 'node:async_hooks'
 import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
 import type { IncomingMessage } from 'node:http'
@@ -26,13 +27,13 @@ interface Gateway {
   close(): void
 }
 
-/** Opens a gateway whose requests are steps inside this one. It takes only the key that it has made up. */
+/** Opens a gateway whose requests are steps inside this one, which must be the caller's. It takes only the key that it has made up. */
 export async function openGateway(step: StepHandle, env: NodeJS.ProcessEnv): Promise<Gateway> {
   const { createServer } = await import('node:http')
   const key = `sk-stepbook-${randomBytes(24).toString('hex')}`
   // A connection that the server closed while the program was reusing it would look like a provider's failure.
   const server = createServer({ keepAliveTimeout: 0, noDelay: true })
-  const answerInStep = step.bind(answer)
+  const answerInStep = AsyncLocalStorage.bind(answer)
   server.on('request', (incoming, outgoing) => {
     const responder = connectionResponder(outgoing)
     answerInStep(step, key, incoming, responder).catch((error: unknown) => fail(responder, error, 502))

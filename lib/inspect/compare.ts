@@ -1,4 +1,4 @@
-import { addSpend, type Spend } from '../envelope.js'
+import { addSpend, negated } from '../envelope.js'
 import { messageOf } from '../errors.js'
 import { isObject } from '../formats/json.js'
 import { fingerprinter, type LoadedRun, type PastStep, type RunSpend, type StepEntry } from '../run/index.js'
@@ -74,14 +74,4 @@ function outcomeOf({ read }: LoadedRun, result: StepEntry | undefined): unknown 
   if (result.kind === 'exec' && isObject(output)) return { output: { ...output, seconds: undefined, log: undefined } }
   if (result.kind !== 'model' || !isObject(output) || !Array.isArray(output.parts)) return { output }
   return { output: output.parts.filter(isObject).map((part) => ({ ...part, id: undefined, native: undefined })) }
-}
-
-function negated({ rounds, tool_calls, input_tokens, output_tokens, usd }: Spend): Spend {
-  return {
-    rounds: -rounds,
-    tool_calls: -tool_calls,
-    input_tokens: -input_tokens,
-    output_tokens: -output_tokens,
-    usd: usd && -usd,
-  }
 }

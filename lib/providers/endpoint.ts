@@ -19,7 +19,7 @@ const SETTINGS = [
 ]
 
 /** A request that has one of these needs no other key. */
-export const LOGIN_HEADERS = ['authorization', 'x-api-key', 'api-key']
+const LOGIN_HEADERS = ['authorization', 'x-api-key', 'api-key']
 
 /** A model's settings, resolved before its first call. */
 export interface Endpoint {

@@ -2,5 +2,5 @@
 export { bodyEncoder, type BodyEncoder } from './body.js'
 export { askContextTokens } from './context-window.js'
 export { readEvents, type Frame } from './events.js'
-export { excerpt, failureOf, httpFailure, modelError, redact, streamFailure, type ErrorSource } from './failures.js'
+export { failureOf, httpFailure, modelError, redact, type ErrorSource } from './failures.js'
 export { post, type ResponseHead } from './http.js'

@@ -33,10 +33,6 @@ export class Frame implements StepHandle {
     return storage.run(this, code)
   }
 
-  bind<Args extends unknown[], Result>(code: (...args: Args) => Result): (...args: Args) => Result {
-    return (...args) => this.call(() => code(...args))
-  }
-
   /** The allocator for the steps of this name that are called in here. */
   idsFor(name: string): StepIdAllocator {
     let allocator = (this.allocators ??= new Map<string, StepIdAllocator>()).get(name)

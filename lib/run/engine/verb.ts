@@ -63,8 +63,6 @@ export interface StepHandle {
   now(): number
   /** Adds fields to the records of this attempt. */
   annotate(details: Details): void
-  /** Wraps a function so that the steps it calls are this one's children, whoever calls it and whenever. */
-  bind<Args extends unknown[], Result>(code: (...args: Args) => Result): (...args: Args) => Result
   warn(code: string, message: string): void
   /** Warns, unless this process has already warned with this code and subject. */
   warnOnce(code: string, message: string, subject?: string): void
