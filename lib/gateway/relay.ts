@@ -55,13 +55,12 @@ export async function relay(caller: StepHandle, incoming: Incoming, route: Route
 }
 
 /**
- * A stopped step never returns, but the SDK's timeout would keep the process alive for minutes. Before the journal is
+ * A stopped step never returns, but the SDK's timeouts would keep the process alive for minutes. Before the journal is
  * closed, code that caught the error could still have its result recorded.
  */
 async function releaseAtEnd({ id, closed }: RunView, responder: Responder): Promise<void> {
   await closed
-  if (!responder.hasBegun)
-    fail(responder, new StepbookError('run_ended', `run ${id} has ended, so this request gets no reply.`))
+  fail(responder, new StepbookError('run_ended', `run ${id} has ended, so this request gets no reply.`))
 }
 
 /**

@@ -517,6 +517,14 @@ t.test('a breach lets go of the SDK, but only when a step that catches that can 
   t.notOk(await h.step('careful'))
 })
 
+t.test('a breach also breaks a stream that has begun, so that no timeout of the SDK outlives the run', async (t) => {
+  const h = await setUp(t, [{ text: 'Let me see.', calls: [call('made_up')] }])
+  let caught
+  const flow = async () => drain(await h.post({ stream: true })).catch(({ code }) => (caught = code))
+  t.has(await h.run(flow), { status: 'aborted' })
+  t.equal(await until(() => caught), 'run_ended')
+})
+
 t.test('the requests of a run share a connection, which closes with the run', async (t) => {
   const sockets = new Set()
   const reply = JSON.stringify({ choices: [{ message: { content: 'Hello.' }, finish_reason: 'stop' }] })
