@@ -7,9 +7,11 @@ import { parseJson } from './formats/json.js'
 import { readText } from './formats/text.js'
 import { validate } from './formats/validate.js'
 
-export { Breach, Budget, type Figures, type Reservation } from './envelope/budget.js'
+export { Breach, type Figures } from './envelope/breach.js'
+export { Budget, type Reservation } from './envelope/budget.js'
 export {
   amountSchema,
+  capsDollars,
   envelopeSchema,
   limitsSchema,
   sandboxSchema,
@@ -18,6 +20,13 @@ export {
   type Limits,
   type SandboxSettings,
 } from './envelope/schema.js'
+export {
+  periodOf,
+  SharedBudget,
+  type BudgetEntry,
+  type BudgetJournal,
+  type BudgetRecord,
+} from './envelope/shared-budget.js'
 export { QueuePosition } from './envelope/wait-queue.js'
 export {
   addSpend,

@@ -7,7 +7,7 @@ import { maskData } from '../formats/secrets.js'
 import { describeIssues } from '../formats/typed.js'
 import { wireName, type ToolCall } from '../providers/index.js'
 import { currentStep, runStep, type StepOptions } from '../run/index.js'
-import { askApproval } from '../steps/index.js'
+import { askApproval, recordedApproval } from '../steps/index.js'
 import type { ToolOutcome } from './results.js'
 import { findTool, type PreparedTool, type Tool } from './tool.js'
 import { isRefusedBatch, ToolAdmission } from './tool-admission.js'
@@ -110,11 +110,24 @@ function concurrentGroups(calls: readonly CheckedCall[]): CheckedCall[][] {
 }
 
 function approvalFor(checked: CheckedCall, admission: ToolAdmission): Promise<Approval> | undefined {
-  if (!('tool' in checked) || !checked.needsApproval) return undefined
+  if (!(hadApproval(checked) ?? ('tool' in checked && checked.needsApproval))) return undefined
   const approval = askApproval(checked.name, checked.call.input, (step) => void admission.open(step.id))
   // If the whole batch is refused, the first rejection ends the agent and the others need no handler.
   approval.catch(() => undefined)
   return approval
+}
+
+/**
+ * After a deploy, whether the journal shows that this call was put to a person, or that it began without that. The tool's
+ * new `approve` holds only for calls of which it shows neither.
+ */
+function hadApproval({ name, call }: CheckedCall): boolean | undefined {
+  const parent = currentStep()
+  if (!parent.past || !parent.run.keepsChangedSteps) return undefined
+  const approval = recordedApproval(parent, name, call.input)
+  const ran = parent.recordFor(name, call.malformed ?? call.input)
+  // An approval that came after the call is that of a later call like it.
+  return approval && approval.calledAt < (ran?.calledAt ?? Infinity) ? true : ran && false
 }
 
 function afterApproval(checked: CheckedCall, approval: Approval = true): CheckedCall {

@@ -2,7 +2,7 @@ import { NO_SPEND, type Reservation } from '../envelope.js'
 import { isObject } from '../formats/json.js'
 import { breachFor, objectionTo } from '../metering/index.js'
 import type { ToolCall } from '../providers/index.js'
-import type { StepHandle } from '../run/index.js'
+import { rulesOf, type StepHandle } from '../run/index.js'
 
 /** Whether this error means that a batch of this agent's tool calls exceeded `limits`. It ends the agent. */
 export function isRefusedBatch(error: unknown, agent: string): boolean {
@@ -41,10 +41,11 @@ export class ToolAdmission {
     signal.addEventListener('abort', this.close)
   }
 
-  /** Returns the reservation for one call. A tool that resumes after waiting for a person was already charged. */
+  /** Returns the reservation for one call. A tool that resumes after a wait was already charged. */
   admit(call: ToolCall, step: StepHandle): Reservation | undefined {
     const inner = [...(step.past?.descendants(({ result }) => !result) ?? [])]
-    if (inner.some(({ kind, result, optional }) => kind === 'ask' && !result && !optional)) return this.finish(call)
+    if (inner.some(({ kind, result, optional }) => rulesOf({ kind }).onlyWaits && !result && !optional))
+      return this.finish(call)
     this.open(step.id)
     return this.reservations?.pop()
   }

@@ -4,6 +4,7 @@ export {
   scriptedModel,
   testFlow,
   type ScriptedTurn,
+  type TestMessage,
   type TestOptions,
   type TestResult,
 } from '../testkit/index.js'

@@ -5,7 +5,7 @@ import { isObject } from '../formats/json.js'
 import { clip } from '../formats/phrases.js'
 import { toYaml } from '../formats/yaml.js'
 import { isListItem, type RunDetails, type StepDetails, type StepNode, type TranscriptEntry } from '../inspect/index.js'
-import { gauges, modelName, displayPath, statusCell } from './format.js'
+import { gauges, modelName, displayPath, statusCell, wakeTime } from './format.js'
 import { paint, type Colour, type Line } from './screen.js'
 import { row } from './summary.js'
 import { table, type Cell } from './table.js'
@@ -21,16 +21,18 @@ const MARKS: Record<StepNode['status'], [Colour, string]> = {
 
 /** What `show RUN` prints. */
 export function runLines(run: RunDetails): Line[] {
-  const { id, flow, model, status, reason, forked_from, waiting = [] } = run
+  const { id, flow, model, status, reason, forked_from, waiting = [], wakes_at, tags = {} } = run
   return [
     [paint('bold', `Run ${id} `), statusCell(status), reason === undefined ? '' : `: ${reason}`],
     row('flow', displayPath(flow) + (model === null ? '' : ` with ${modelName(model)}`)),
     row('started', `${run.started_at}, ${age(run.started_at)} ago`),
     ...(forked_from ? [row('fork of', `${forked_from.run}, from ${forked_from.step}`)] : []),
+    ...Object.entries(tags).map(([key, value]) => row('tag', `${key}=${value}`)),
     row('spent', gauges(run.spend, run.envelope, run.step_count)),
     ...run.overrides.map((why) => row('override', why)),
     ...run.warnings.map(({ message }) => row('warning', message)),
     ...waiting.map((each) => row('waiting', `${each.id}: ${each.message}`)),
+    ...(wakes_at ? [row('wakes', wakeTime(wakes_at))] : []),
     ...treeLines(run.steps),
     ...section('output', toYaml(run.output)),
   ]

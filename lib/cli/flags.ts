@@ -23,6 +23,26 @@ export function repeated(describe: string): Flag & { array: true } {
 
 export const dirFlag = { dir: text('dir', 'The folder that holds the runs [default: .stepbook]') }
 
+/** Where the runs are kept. */
+export const storeFlags = dirFlag
+
+export const parkFlag = {
+  park: { type: 'boolean', describe: 'End as waiting, and not hold the process, when nothing is left but to wait' },
+} as const
+
+export const onChangedFlag = {
+  'on-changed': {
+    ...text('on-changed', 'Whether finished steps stand if the flow has changed their inputs [default: refuse]'),
+    choices: ['refuse', 'keep'],
+    coerce: (value: string | string[]) => text('on-changed', '').coerce(value) as 'refuse' | 'keep',
+  },
+}
+
+/** The `--tag` pairs as an object, if there are any. */
+export function tagsOf({ tag }: { tag?: string[] }): Record<string, string> | undefined {
+  return tag && Object.fromEntries(tag.map((pair) => splitPair(pair, '--tag KEY=VALUE')))
+}
+
 /** The flags of every command that runs a flow. */
 export const runningFlags = {
   model: text('model', 'PROVIDER:ID, or scripted:FILE'),

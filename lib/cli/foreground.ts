@@ -22,6 +22,7 @@ export const EXIT_CODES: Record<EndStatus, number> = {
   failed: 1,
   aborted: 3,
   waiting: 4,
+  cancelled: 5,
   interrupted: 130,
 }
 

@@ -1,5 +1,5 @@
 import { forkRun, loadRun, locateRun } from '../run/index.js'
-import { command, runArgument, runningFlags, text } from './flags.js'
+import { command, onChangedFlag, parkFlag, runArgument, runningFlags, text } from './flags.js'
 import { runInForeground } from './foreground.js'
 import { changeFlags } from './resume.js'
 
@@ -12,17 +12,20 @@ export const forkCommand = command({
       id: text('id', "The new run's id"),
       ...changeFlags,
       override: { ...text('override', 'Why the envelope is changed, for the journal'), implies: 'envelope' },
+      ...onChangedFlag,
+      ...parkFlag,
       ...runningFlags,
     }),
 
   async handler(args) {
-    const { run, flow, from, id, retry, keep, envelope, override, model, workspace, baseUrl, dir } = args
+    const { run, flow, from, id, retry, keep, envelope, override, model, workspace, baseUrl, dir, park, onChanged } =
+      args
     const original = await loadRun(locateRun(run, dir))
     await runInForeground(args, (options, host) =>
       forkRun(
         original,
         flow,
-        { ...options, from, id, dir, retry, keep, envelope, override, model, workspace },
+        { ...options, from, id, dir, retry, keep, envelope, override, model, workspace, park, onChanged },
         { ...host, baseUrl },
       ),
     )

@@ -1,6 +1,6 @@
 import path from 'node:path'
 import { unconfirmedNote, type Envelope } from '../envelope.js'
-import { count, dollars, duration } from '../formats/numbers.js'
+import { count, dollars, duration, fromNow } from '../formats/numbers.js'
 import { isObject, type Json } from '../formats/json.js'
 import { clip } from '../formats/phrases.js'
 import { mapScriptPath } from '../providers/index.js'
@@ -13,6 +13,7 @@ export const STATUS_COLOURS: Record<Status | 'damaged', Colour> = {
   remote: 'cyan',
   waiting: 'yellow',
   interrupted: 'yellow',
+  cancelled: 'yellow',
   failed: 'red',
   aborted: 'red',
   crashed: 'red',
@@ -39,6 +40,11 @@ export function gauges(spend: RunSpend, envelope: Envelope, steps: number): stri
   ]
     .filter(Boolean)
     .join(' · ')
+}
+
+/** When a run wakes, such as `2026-12-29T16:00:00Z, in 3 d`. */
+export function wakeTime(wakes_at: string): string {
+  return `${wakes_at.replace(/\.\d+Z$/, 'Z')}, ${fromNow(wakes_at)}`
 }
 
 /** A path relative to the current folder, if it lies inside it. */

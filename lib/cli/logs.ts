@@ -1,7 +1,7 @@
 import { follow } from '../inspect/index.js'
 import { once } from 'node:events'
 import fs from 'node:fs'
-import { locateRun, readerOf, recordsOf, type JournalRecord } from '../run/index.js'
+import { isFinal, locateRun, readerOf, recordsOf, type JournalRecord } from '../run/index.js'
 import { command, dirFlag, jsonFlag, runArgument } from './flags.js'
 import { endLine, linesOf } from './record-lines.js'
 import { printResult, Screen } from './screen.js'
@@ -30,7 +30,11 @@ export const logsCommand = command({
   describe: "Print a run's records",
   builder: (yargs) =>
     yargs.positional('run', runArgument).options({
-      follow: { type: 'boolean', alias: 'f', describe: 'Keep printing, across resumes, until the run has completed' },
+      follow: {
+        type: 'boolean',
+        alias: 'f',
+        describe: 'Keep printing, across resumes, until the run has ended for good',
+      },
       ...logFlags,
     }),
 
@@ -44,7 +48,7 @@ export const logsCommand = command({
       printRecords(batch, { json, verbose })
       if (process.stdout.writableNeedDrain) await once(process.stdout, 'drain')
       const last = batch.at(-1)
-      if (follows && last?.type === 'end' && last.status !== 'completed')
+      if (follows && last?.type === 'end' && !isFinal(last.status))
         new Screen().print('Waiting for a resume. Ctrl-C stops following.')
     }
   },

@@ -15,10 +15,12 @@ import { replayCommand } from './replay.js'
 import { exitCodeOf, explain } from './report.js'
 import { resumeCommand } from './resume.js'
 import { runCommand } from './run.js'
+import { answerCommand, cancelCommand, sendCommand } from './send.js'
 import { serveCommand } from './serve.js'
 import { showCommand } from './show.js'
 import { sweepCommand } from './sweep.js'
 import { exit, Screen } from './screen.js'
+import { workerCommand } from './worker.js'
 import { wrapCommand } from './wrap.js'
 
 /** Parses the command line, runs its command, and ends the process. */
@@ -43,6 +45,10 @@ export function parserOf(args: string[]): Argv {
     .command(runCommand)
     .command(wrapCommand)
     .command(resumeCommand)
+    .command(sendCommand)
+    .command(answerCommand)
+    .command(cancelCommand)
+    .command(workerCommand)
     .command(lsCommand)
     .command(showCommand)
     .command(logsCommand)

@@ -1,5 +1,5 @@
 import { resumeRun, TypedAnswer } from '../run/index.js'
-import { command, repeated, runningFlags, splitPair, text } from './flags.js'
+import { command, onChangedFlag, parkFlag, repeated, runningFlags, splitPair, text } from './flags.js'
 import { runInForeground } from './foreground.js'
 
 /** The flags with which a resume or a fork can depart from the recorded run. */
@@ -24,7 +24,7 @@ export function answersOf({ answer = [] }: { answer?: string[] }): Record<string
   return Object.fromEntries(pairs.map(([step, value]) => [step, new TypedAnswer(value)]))
 }
 
-const flags = { ...answerFlag, ...changeFlags, ...runningFlags }
+const flags = { ...answerFlag, ...changeFlags, ...onChangedFlag, ...parkFlag, ...runningFlags }
 
 export const resumeCommand = command({
   command: 'resume [run]',
@@ -35,12 +35,12 @@ export const resumeCommand = command({
       .options(flags),
 
   async handler(args) {
-    const { run: id, flow, retry, keep, envelope, override, dir, model, workspace, baseUrl } = args
+    const { run: id, flow, retry, keep, envelope, override, dir, model, workspace, baseUrl, park, onChanged } = args
     const answers = answersOf(args)
     await runInForeground(args, (options, host) =>
       resumeRun(
         flow,
-        { ...options, id, answers, retry, keep, envelope, override, dir, model, workspace },
+        { ...options, id, answers, retry, keep, envelope, override, dir, model, workspace, park, onChanged },
         { ...host, baseUrl, insistsOnOverride: true },
       ),
     )

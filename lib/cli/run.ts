@@ -1,8 +1,9 @@
 import { Refusal } from '../errors.js'
-import { applySets, startRun } from '../run/index.js'
-import { command, runningFlags, text } from './flags.js'
+import { applySets, startRun, type HostOptions } from '../run/index.js'
+import { command, onChangedFlag, parkFlag, repeated, runningFlags, tagsOf, text } from './flags.js'
 import { runInForeground } from './foreground.js'
 import { inputFlags, readInput } from './input.js'
+import { printResult } from './screen.js'
 
 export const flowArgument = {
   type: 'string',
@@ -19,20 +20,25 @@ export const newRunFlags = {
 export const runCommand = command({
   command: '$0 [flow]',
   describe: 'Run a flow under an envelope',
-  builder: (yargs) => yargs.positional('flow', flowArgument).options({ ...newRunFlags, ...runningFlags }),
+  builder: (yargs) =>
+    yargs.positional('flow', flowArgument).options({
+      ...newRunFlags,
+      tag: repeated('KEY=VALUE: a label to find the run by'),
+      ...parkFlag,
+      enqueue: { type: 'boolean', describe: 'Record the run, print its id, and leave it for a worker' },
+      ...onChangedFlag,
+      ...runningFlags,
+    }),
 
   async handler(args) {
-    const { flow, envelope, id, dir, model, workspace, baseUrl, snapshots } = args
+    const { flow, envelope, id, dir, model, workspace, baseUrl, snapshots, park, onChanged } = args
     if (flow !== undefined && /^[\w-]+$/.test(flow)) {
       throw new Refusal('usage', `"${flow}" is neither a command nor a .ts or .js file. See stepbook --help.`)
     }
     const { input, sets } = await readInput(args)
-    await runInForeground(args, (options, host) =>
-      startRun(
-        flow,
-        { ...options, envelope, id, dir, model, workspace, snapshots },
-        { ...host, baseUrl, inputFor: ({ schema }) => applySets(input, sets, schema) },
-      ),
-    )
+    const given = { envelope, id, dir, model, workspace, snapshots, park, onChanged, tags: tagsOf(args) }
+    const own: HostOptions = { baseUrl, inputFor: ({ schema }) => applySets(input, sets, schema) }
+    if (args.enqueue) return printResult([(await startRun(flow, given, { ...own, enqueues: true })).id])
+    await runInForeground(args, (options, host) => startRun(flow, { ...options, ...given }, { ...host, ...own }))
   },
 })

@@ -1,7 +1,8 @@
 import { Refusal } from '../errors.js'
 import { DEFAULT_DIR } from '../run/index.js'
-import { command, dirFlag, text } from './flags.js'
+import { command, dirFlag, onChangedFlag, text } from './flags.js'
 import { printResult, Screen } from './screen.js'
+import { work } from './worker.js'
 
 export const serveCommand = command({
   command: 'serve',
@@ -10,17 +11,22 @@ export const serveCommand = command({
     yargs.options({
       port: text('port', 'The port on 127.0.0.1, or 0 for any [default: 4780, or any if that is taken]'),
       flows: text('flows', 'A folder whose flows the page may launch [default: none]'),
+      worker: { type: 'boolean', describe: 'Also resume the runs that are due, as the worker command does' },
+      ...onChangedFlag,
       ...dirFlag,
     }),
 
-  async handler({ port, flows, dir = DEFAULT_DIR }) {
+  async handler({ port, flows, worker, onChanged, dir = DEFAULT_DIR }) {
+    if (onChanged && !worker) throw new Refusal('usage', '--on-changed needs --worker.')
     const { serve } = await import('../viewer/index.js')
-    const viewer = await serve({ dir, flows, port: port === undefined ? undefined : portFrom(port) })
-    const stopped = new Promise((resolve) => process.once('SIGINT', resolve).once('SIGTERM', resolve))
+    const viewer = await serve({ dir, flows, hasWorker: worker, port: port === undefined ? undefined : portFrom(port) })
+    const stopped = worker
+      ? work({ dir, onChanged })
+      : new Promise((resolve) => process.once('SIGINT', resolve).once('SIGTERM', resolve))
     printResult([viewer.url])
-    new Screen().print(`Showing the runs in ${dir}. Ctrl-C stops the server, and leaves runs running.`)
-    await stopped
-    await viewer.close()
+    const andWorker = worker ? ', hands back the runs that its worker has, and leaves other' : ', and leaves'
+    new Screen().print(`Showing the runs in ${dir}. Ctrl-C stops the server${andWorker} runs running.`)
+    await stopped.finally(() => viewer.close())
   },
 })
 

@@ -5,6 +5,7 @@ import { listOf, shellWord } from '../formats/phrases.js'
 import { scriptOf } from '../providers/index.js'
 import {
   DEFAULT_DIR,
+  isFinal,
   journalOf,
   replyWithUnnamedCall,
   type History,
@@ -12,7 +13,7 @@ import {
   type RunResult,
   type Waiting,
 } from '../run/index.js'
-import { gauges, displayPath, STATUS_COLOURS } from './format.js'
+import { gauges, displayPath, STATUS_COLOURS, wakeTime } from './format.js'
 import { traceOf } from './report.js'
 import { paint, type Line } from './screen.js'
 
@@ -59,13 +60,21 @@ function stepToRedo(history: History): string | undefined {
 /** The exact commands that continue an unfinished run. `ended` is its history, if it failed or was aborted. */
 export function nextStepsOf(
   run: RunHandle,
-  { status, waiting = [] }: Pick<RunResult, 'status' | 'waiting'>,
+  { status, waiting = [], wakes_at }: Pick<RunResult, 'status' | 'waiting' | 'wakes_at'>,
   ended?: History,
 ): Line[] {
-  if (status === 'completed') return []
-  const dir = run.settings.dir === path.resolve(DEFAULT_DIR) ? '' : ` --dir ${shellWord(displayPath(run.settings.dir))}`
+  if (isFinal(status)) return []
+  const dir = storeWords(run.settings)
   const resume = `${program()} resume ${run.id}${dir}`
-  if (status === 'waiting') return choicesFor(waiting, resume)
+  if (status === 'waiting') {
+    const names = new Set(waiting.flatMap(({ name }) => name ?? []))
+    return [
+      ...(wakes_at ? [row('wakes', wakeTime(wakes_at))] : []),
+      ...[...names].map((name) => row('send', `${program()} send ${run.id} ${shellWord(name)}=VALUE${dir}`)),
+      ...(wakes_at || names.size > 0 ? [row('worker', `${program()} worker${dir}`)] : []),
+      ...choicesFor(waiting, resume),
+    ]
+  }
   // If the flow replaced a step's error with one that has no `cause`, a plain resume would only throw it again.
   const caught = run.ending?.status === 'failed' && !run.ending.causes ? run.progress().lastFailure : undefined
   if (caught !== undefined) return [row('resume', resume), row('or retry', `${resume} --retry ${shellWord(caught)}`)]
@@ -79,6 +88,9 @@ export function nextStepsOf(
     ]
   }
   if (status !== 'aborted') return [row('resume', resume)]
+  if (ended?.end?.breach?.cap === 'shared_budget') {
+    return [row('resume', 'once the budget has room, or with --envelope FILE --override REASON:'), row('', resume)]
+  }
   const file = shellWord(displayPath(run.settings.envelope_file ?? 'envelope.json'))
   const changed = [
     row('resume', 'change the envelope, then:'),
@@ -86,6 +98,11 @@ export function nextStepsOf(
   ]
   if (!ended || replyWithUnnamedCall(ended) === undefined) return changed
   return [...changed, row('', 'or refuse the call and continue:'), row('', `${resume} --override REASON`)]
+}
+
+/** The flag that a suggested command needs to find these runs, with a space before it. */
+export function storeWords({ dir }: { dir: string }): string {
+  return dir === path.resolve(DEFAULT_DIR) ? '' : ` --dir ${shellWord(displayPath(dir))}`
 }
 
 /** The questions and decisions that a run is waiting for, with the commands that answer them. */

@@ -1,28 +1,9 @@
 import { StepbookError } from '../errors.js'
+import { Breach } from './breach.js'
+import type { SharedBudget, SharedReservation } from './shared-budget.js'
 import { QueuePosition, wakeFirst, type WaitQueue } from './wait-queue.js'
 import type { Limits } from './schema.js'
 import { addSpend, maxSpend, negated, NO_SPEND, roundUsd, type Spend } from './spend.js'
-
-/** A cap of the envelope would be exceeded. The runner ends the run, and flow code never sees this error. */
-export class Breach extends StepbookError {
-  override name = 'Breach'
-
-  constructor(
-    reason: string,
-    readonly step?: string,
-    readonly figures?: Figures,
-  ) {
-    super('breach', reason)
-  }
-}
-
-/** A breach in numbers, as the `end` record holds it. */
-export interface Figures {
-  cap: keyof Limits
-  limit: number
-  spent: number
-  needed: number
-}
 
 type Measure = keyof Spend | 'steps' | 'seconds'
 
@@ -59,6 +40,8 @@ export class Budget {
    */
   private readonly reserved = { known: NO_SPEND, unpriced: 0 }
   private readonly queue: WaitQueue = new Set()
+  /** The ceiling that the run shares with others. Set on the run's own budget, before any other is made. */
+  shared?: SharedBudget
 
   constructor(
     private readonly caps: Limits,
@@ -67,6 +50,7 @@ export class Budget {
     private readonly within?: { step: string; parent: Budget },
   ) {
     this.chain = [...(within?.parent.chain ?? []), this]
+    this.shared = within?.parent.shared
   }
 
   /** The spend, with each call that has not been settled counted at its whole reservation. */
@@ -82,12 +66,15 @@ export class Budget {
   /** How much is unspent under the tightest cap, whatever is reserved. */
   remaining(measure: keyof Spend): number {
     const left = ({ caps, used }: Budget): number => (caps[`max_${measure}`] ?? Infinity) - (used.spent[measure] ?? 0)
-    return Math.min(...this.chain.map(left))
+    const inShared = measure === 'usd' && this.shared ? Math.max(this.shared.unspent, 0) : Infinity
+    return Math.min(...this.chain.map(left), inShared)
   }
 
   /** The error if `need` on top of the spend exceeds a cap: a `Breach` for the envelope, else a `limit` error. */
   errorIfOverSpent(need: Partial<Spend>, step?: string): StepbookError | undefined {
-    return this.firstOver(need, (budget) => budget.used.spent)?.error(step)
+    return (
+      this.firstOver(need, (budget) => budget.used.spent)?.error(step) ?? this.shared?.breachFor(need.usd ?? 0, step)
+    )
   }
 
   /** Like `errorIfOverSpent`, with open reservations counted as spent. */
@@ -100,8 +87,8 @@ export class Budget {
     return this.firstOver(need, (budget) => budget.committed)?.budget.queue
   }
 
-  /** Reserves an amount. The caller must already have checked that it fits. */
-  reserve(need: Partial<Spend>): Reservation {
+  /** Reserves an amount in this run alone. The caller must already have checked that it fits. */
+  reserve(need: Partial<Spend>, onChange?: SharedReservation): Reservation {
     let spent: Spend | undefined
     const amount = addSpend(NO_SPEND, need)
     let counted: { spent: Spend; reserved: Spend } = { spent: NO_SPEND, reserved: NO_SPEND }
@@ -116,6 +103,7 @@ export class Budget {
     const spend = (actual: Spend, reserved: Spend): void => {
       if (spent) return
       recount({ spent: actual, reserved })
+      onChange?.(actual.usd ?? 0, reserved.usd ?? 0)
       for (const budget of this.chain) wakeFirst(budget.queue)
     }
     recount({ spent: NO_SPEND, reserved: amount })
@@ -132,16 +120,38 @@ export class Budget {
     }
   }
 
+  /** `reserve`, in the shared budget too. Returns nothing if other runs' calls hold the room there. */
+  async tryReserve(need: Partial<Spend>, step: string): Promise<Reservation | undefined> {
+    const { shared } = this
+    if (!shared) return this.reserve(need)
+    let inShared: SharedReservation | undefined = undefined
+    // This comes first, so that no other call of the run takes the room while the shared budget is asked.
+    const reservation = this.reserve(need, (spent, reserved) => inShared?.(spent, reserved))
+    try {
+      inShared = await shared.reserve(need.usd ?? 0, step)
+      return inShared && reservation
+    } finally {
+      if (!inShared) reservation.settle(NO_SPEND)
+    }
+  }
+
+  /** A reservation of nothing, through which a step counts what it has spent without reserving it. */
+  unreserved(step: string): Reservation {
+    return this.reserve(NO_SPEND, this.shared?.open(step))
+  }
+
   /** Reserves an amount, and waits first if only other reservations are in its way. Throws if it can never fit. */
   async reserveWhenFree(need: Partial<Spend>, step: string, signal: AbortSignal): Promise<Reservation> {
     const position = new QueuePosition()
     try {
       for (;;) {
+        if (this.shared) await this.shared.refresh()
         const excess = this.errorIfOverSpent(need, step)
         if (excess) throw excess
         const queue = this.queueFor(need)
-        if (!queue) return this.reserve(need)
-        await position.wait(queue, signal)
+        const reservation = queue ? undefined : await this.tryReserve(need, step)
+        if (reservation) return reservation
+        await (queue ? position.wait(queue, signal) : this.shared?.waitForRoom(signal))
       }
     } finally {
       position.leave()

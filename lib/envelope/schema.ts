@@ -54,10 +54,23 @@ export const sandboxSchema = z
 
 const exactName = text.refine((name) => !name.includes('*'), 'it must be the exact name of a tool, with no *')
 
+const sharedBudgetSchema = z.strictObject(
+  {
+    name: text.refine(
+      (name) => Buffer.byteLength(name) <= 80 && name.isWellFormed(),
+      'it must be text of up to 80 bytes',
+    ),
+    max_usd: amount,
+    per: z.enum(['day', 'month'], 'it must be "day" or "month"').optional(),
+  },
+  section,
+)
+
 export const envelopeSchema = z.strictObject(
   {
     $schema: text.optional(),
     ...caps,
+    shared_budget: sharedBudgetSchema.optional(),
     on_breach: z.literal('abort', 'it must be "abort"').optional(),
     allowed_tools: z.array(exactName, 'it must be a list of tool names, such as [] or ["repo.read"]'),
     forbidden_tools: texts.optional(),
@@ -72,6 +85,11 @@ export const envelopeSchema = z.strictObject(
 
 /** What a run may spend and do. Caps are totals for the whole run, and 0 means none allowed. */
 export type Envelope = z.infer<typeof envelopeSchema>
+
+/** Whether the envelope has a cap that cannot be held without knowing what each call costs. */
+export function capsDollars({ max_usd, shared_budget }: Envelope): boolean {
+  return max_usd !== undefined || shared_budget !== undefined
+}
 
 /** Caps on one step and all that is inside it. They can only tighten the envelope's. */
 export type Limits = z.infer<typeof limitsSchema>

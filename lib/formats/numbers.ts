@@ -1,13 +1,22 @@
 /** The time since then, in its largest unit. */
 export function age(since: string): string {
-  const seconds = Math.max(0, (Date.now() - Date.parse(since)) / 1000)
+  return inLargestUnit(Math.max(0, (Date.now() - Date.parse(since)) / 1000), Math.floor)
+}
+
+/** Such as `in 3 d`, or `due` for a time that has come. */
+export function fromNow(time: string): string {
+  const seconds = (Date.parse(time) - Date.now()) / 1000
+  return seconds > 0 ? `in ${inLargestUnit(Math.ceil(seconds), Math.round)}` : 'due'
+}
+
+function inLargestUnit(seconds: number, round: (value: number) => number): string {
   const units = [
     ['d', 86_400],
     ['h', 3600],
     ['min', 60],
   ] as const
   const [unit, size] = units.find(([, each]) => seconds >= each) ?? ['s', 1]
-  return `${Math.floor(seconds / size)} ${unit}`
+  return `${round(seconds / size)} ${unit}`
 }
 
 /** Such as `250 ms`, `4.2 s` or `1 h 5 min`. */

@@ -2,7 +2,6 @@ import { addSpend, negated } from '../envelope.js'
 import { messageOf } from '../errors.js'
 import { isObject } from '../formats/json.js'
 import { fingerprinter, type LoadedRun, type PastStep, type RunSpend, type StepEntry } from '../run/index.js'
-import { totalSpend } from './tree.js'
 
 /** The first thing in which two runs differ. `step` is null for the flow's own input or result. */
 export interface Divergence {
@@ -22,7 +21,7 @@ export interface Comparison {
 
 /** Finds where two runs first diverge, and how their spend differs. */
 export function compare(a: LoadedRun, b: LoadedRun): Comparison {
-  const [first, second] = [totalSpend(a.history), totalSpend(b.history)]
+  const [first, second] = [a.history.spend, b.history.spend]
   const seconds = Math.round((second.seconds - first.seconds) * 1000) / 1000
   const spend = { a: first, b: second, difference: { ...addSpend(second, negated(first)), seconds } }
   return { runs: [a.header.id, b.header.id], parting: firstDivergence(a, b) ?? null, spend }

@@ -1,7 +1,7 @@
 import type { Envelope } from '../envelope.js'
 import type { LoadedRun, PastStep, RunSpend, Status, Waiting } from '../run/index.js'
 import { transcriptOf, type TranscriptEntry } from './transcript.js'
-import { nodeOf, totalSpend, treeOf, type StepNode } from './tree.js'
+import { nodeOf, treeOf, type StepNode } from './tree.js'
 
 /** What `show RUN --json` prints. */
 export interface RunDetails {
@@ -11,6 +11,8 @@ export interface RunDetails {
   status: Status
   reason?: string
   waiting?: Waiting[]
+  wakes_at?: string
+  tags?: Record<string, string>
   forked_from?: { run: string; step: string }
   started_at: string
   input: unknown
@@ -46,12 +48,14 @@ export function runDetails(run: LoadedRun): RunDetails {
     status,
     reason: history.end?.reason,
     waiting: history.end?.waiting,
+    wakes_at: history.end?.wakes_at,
+    tags: header.tags,
     forked_from: fork && { run: fork.run, step: fork.step },
     started_at: header.at,
     input: read(header.input),
     output: read(history.end?.output),
     envelope: settings.envelope,
-    spend: totalSpend(history),
+    spend: history.spend,
     step_count: history.root.steps,
     overrides: records.flatMap((record) => (record.type === 'resume' && record.override) || []),
     warnings: warningsOf(records),

@@ -2,11 +2,12 @@ export { compare, type Comparison, type Divergence } from './compare.js'
 export { runDetails, stepDetails, type RunDetails, type StepDetails } from './details.js'
 export { follow } from './follow.js'
 export { graphOf, type State } from './graph.js'
-export { listRuns } from './list-runs.js'
+export { listBudgets, listRuns, type BudgetOverview, type ListOptions } from './list-runs.js'
 export { LiveJournal, type LiveRun } from './live.js'
 export { toMermaid } from './mermaid.js'
 export { toOtlp } from './otlp.js'
-export { byNewest, capsOf, overviewFrom, overviewOf, overviews, type Overview } from './overview.js'
+export { byNewest, capsOf, overviewFrom, overviewOf, type Overview } from './overview.js'
+export { readJournal } from './read-journal.js'
 export { segmentsOf, type Segment } from './segments.js'
 export { conversationSteps, openingEntries, requestEntries, stepEntries, type TranscriptEntry } from './transcript.js'
 export {
@@ -14,11 +15,9 @@ export {
   childrenOf,
   currentStep,
   isListItem,
-  isOpenQuestion,
   nearestRecorded,
   startOf,
   stepStatus,
   summarizeStep,
-  totalSpend,
   type StepNode,
 } from './tree.js'

@@ -4,7 +4,7 @@ import { sha256 } from '../formats/digest.js'
 import { version } from '../formats/version.js'
 import { providerOf } from '../providers/index.js'
 import type { LoadedRun } from '../run/index.js'
-import { totalSpend, treeOf, type StepNode } from './tree.js'
+import { treeOf, type StepNode } from './tree.js'
 
 const SPAN_KIND = { internal: 1, client: 3 }
 const STATUS_ERROR = 2
@@ -62,7 +62,7 @@ export function toOtlp(run: LoadedRun): object {
     attributes: listOf({
       'stepbook.run.id': header.id,
       'stepbook.run.status': status,
-      'stepbook.usd': totalSpend(history).usd,
+      'stepbook.usd': history.spend.usd,
     }),
   }
   const spans = [root, ...treeOf(run).flatMap((node) => spansOf(node, ''))]

@@ -1,6 +1,6 @@
 import type { Charge } from '../envelope.js'
 import { messageOf } from '../errors.js'
-import { parentId, REPORTED_LEVELS, type History, type LoadedRun, type PastStep, type RunSpend } from '../run/index.js'
+import { parentId, REPORTED_LEVELS, type History, type LoadedRun, type PastStep } from '../run/index.js'
 
 /** A step as reports show it, without its input and output. */
 export interface StepNode {
@@ -77,11 +77,6 @@ export function nearestRecorded(history: History, id: string | undefined): strin
   return id ? (history.get(id)?.id ?? nearestRecorded(history, parentId(id))) : undefined
 }
 
-/** What a run has spent, whether or not it has ended. */
-export function totalSpend({ end, root }: History): RunSpend {
-  return end?.spend ?? { ...root.spent, seconds: Math.round(root.seconds * 1000) / 1000 }
-}
-
 /**
  * When a step started. A `start` record is written after a short delay, and a quick step has none, so its result or its
  * first child may show an earlier time. A step that was reopened or forked may have neither record.
@@ -103,10 +98,5 @@ export function stepStatus({ history, status }: LoadedRun, step: PastStep): Step
   if (step.result) return step.failed ? 'failed' : 'completed'
   if (history.end?.waiting?.some(({ id }) => id === step.id)) return 'waiting'
   if (status !== 'running' || step.optional) return 'unfinished'
-  return isOpenQuestion(step) ? 'waiting' : 'running'
-}
-
-/** A question is open as soon as it is asked, although the run ends `waiting` only when all other work is done. */
-export function isOpenQuestion({ kind, result, answer, optional }: PastStep): boolean {
-  return kind === 'ask' && !result && !answer && !optional
+  return step.isOpenQuestion || step.kind === 'receive' ? 'waiting' : 'running'
 }

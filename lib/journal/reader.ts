@@ -8,6 +8,8 @@ const CHUNK_BYTES = 256 * 1024
 const MAX_LINE_BYTES = 256 * 1024 * 1024
 /** The values of a longer line stay on disk until they are asked for. */
 const SHORT_LINE_BYTES = 2048
+/** How much is read at first to find the line at either end of a file. */
+const END_BYTES = 8192
 const VALUE_FIELDS = ['input', 'output', 'error']
 const NEWLINE = 0x0a
 
@@ -105,6 +107,36 @@ export class JournalReader {
     const [record] = parseRecords(readBytes(this.file, offset, length), seq - 1).records
     if (record?.at !== at) throw damaged(this.file, seq, 'it has changed since it was first read')
     return (this.recent = record)
+  }
+}
+
+/** A journal's first record, if that is whole. */
+export function firstRecordOf(file: string): Stamped | undefined {
+  for (let length = END_BYTES; length <= MAX_LINE_BYTES; length *= 8) {
+    const head = readBytes(file, 0, length)
+    const end = head.indexOf(NEWLINE) + 1
+    if (end > 0 || head.length < length) return parseRecords(head.subarray(0, end)).records[0]
+  }
+  return undefined
+}
+
+/** The record on a journal's last whole line, if that is one. */
+export function lastRecordOf(file: string): Stamped | undefined {
+  const { line } = lastLineOf(file)
+  const seq = /^{"seq":(\d+),/.exec(line.toString('latin1', 0, 32))?.[1]
+  return seq === undefined ? undefined : parseRecords(line, Number(seq) - 1).records[0]
+}
+
+/** A file's last whole line, and the offset at which it ends. Whatever follows is torn, or still being written. */
+export function lastLineOf(file: string): { line: Buffer; end: number } {
+  const { size } = fs.statSync(file)
+  for (let length = END_BYTES; ; length *= 8) {
+    const offset = Math.max(0, size - length)
+    const tail = readBytes(file, offset, size - offset)
+    const end = tail.lastIndexOf(NEWLINE) + 1
+    const start = end > 1 ? tail.lastIndexOf(NEWLINE, end - 2) + 1 : 0
+    if (start > 0 || offset === 0 || length > MAX_LINE_BYTES)
+      return { line: tail.subarray(start, end), end: offset + end }
   }
 }
 

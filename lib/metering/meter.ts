@@ -1,4 +1,4 @@
-import { NO_SPEND, QueuePosition, roundUsd, type Reservation, type Spend } from '../envelope.js'
+import { capsDollars, NO_SPEND, QueuePosition, roundUsd, type Reservation, type Spend } from '../envelope.js'
 import { Refusal, StepbookError } from '../errors.js'
 import {
   estimateMessages,
@@ -33,7 +33,7 @@ export function assertMayCallModel(step: StepHandle): void {
 
 /** Throws a `Refusal` if `max_usd` cannot be held for this model, and passes on any warnings about its price. */
 export function assertPriced({ model, pricing }: Metered, step: StepHandle): void {
-  if (!pricing.known && step.run.settings.envelope.max_usd !== undefined) throw unknownPrice(model.name)
+  if (!pricing.known && capsDollars(step.run.settings.envelope)) throw unknownPrice(model.name)
   for (const { code, message } of pricing.warnings) step.warnOnce(code, message, model.name)
 }
 
@@ -61,26 +61,29 @@ export class Meter {
    */
   static async reserve(step: StepHandle, priced: Metered, wanted: Need): Promise<Meter> {
     const { budget } = step.inherited
-    if (wanted.searches && priced.pricing.perSearch === undefined && step.run.settings.envelope.max_usd !== undefined) {
+    if (wanted.searches && priced.pricing.perSearch === undefined && capsDollars(step.run.settings.envelope)) {
       return step.refuse(unknownSearchPrice(priced.model.name))
     }
     const position = new QueuePosition()
     try {
       for (;;) {
         const slot = priced.throttle && (await priced.throttle(step.signal))
+        if (budget.shared) await budget.shared.refresh()
         step.signal.throwIfAborted()
         const { need, longer } = affordable(step, priced, wanted)
         const excess = budget.errorIfOverSpent(need, step.id)
         if (excess) throw excess
         const queue = budget.queueFor(need)
-        if (!queue) {
+        const limitingCap = budget.errorIfOverSpent(longer, step.id)
+        const reservation = queue ? undefined : await budget.tryReserve(need, step.id)
+        if (reservation) {
           if (wanted.searches && !need.tool_calls) warnOfNoSearch(step)
-          return new Meter(step, priced, budget.reserve(need), budget.errorIfOverSpent(longer, step.id), slot)
+          return new Meter(step, priced, reservation, limitingCap, slot)
         }
         slot?.release()
         if (budget.queueFor({ output_tokens: need.output_tokens, usd: need.usd }))
           warnAboutWait(step, need.output_tokens)
-        await position.wait(queue, step.signal)
+        await (queue ? position.wait(queue, step.signal) : budget.shared?.waitForRoom(step.signal))
       }
     } finally {
       position.leave()

@@ -2,18 +2,20 @@ import { z } from 'zod'
 import { StepbookError } from '../errors.js'
 import { approvalSchema, type Approval } from '../formats/approval.js'
 import { jsonIn, type Json } from '../formats/json.js'
-import { describeIssues, isZodSchema, readTyped, toJsonSchema } from '../formats/typed.js'
+import { toPlainJson } from '../formats/plain-json.js'
+import { describeIssues, toJsonSchema } from '../formats/typed.js'
 import {
   checkOptions,
   encode,
   runStep,
-  seconds,
   titleOf,
+  type PastStep,
   type StepHandle,
   type StepSpec,
   type Waiting,
 } from '../run/index.js'
-import { deadlineOf } from './deadline.js'
+import { parseAnswer, waitOptionsSchema } from './answers.js'
+import { deadlineOf, recordDeadline } from './deadline.js'
 
 interface AskOptions<Answer> {
   /** An answer that does not match is rejected, and the question stays open. */
@@ -24,12 +26,9 @@ interface AskOptions<Answer> {
   default?: NoInfer<Answer>
 }
 
+const SHOWN_CHARACTERS = 2000
+
 const argumentsSchema = z.object({ question: z.string('it must be text') })
-const optionsSchema = z.strictObject({
-  schema: z.custom(isZodSchema, 'it must be a zod schema').optional(),
-  timeoutSeconds: seconds.optional(),
-  default: z.unknown().optional(),
-})
 
 /** Asks a person a question on the terminal. With no terminal, the run ends as `waiting` until it is answered. */
 export function ask<Answer = unknown>(
@@ -39,22 +38,42 @@ export function ask<Answer = unknown>(
 ): Promise<Answer> {
   const title = titleOf('ask', name)
   checkOptions(argumentsSchema, { question }, title)
-  checkOptions(optionsSchema, options, title)
+  checkOptions(waitOptionsSchema, options, title)
   if (options.schema && options.default !== undefined) {
     checkOptions(z.object({ default: options.schema }), { default: options.default }, title)
   }
-  return runStep(questionStep(name, question, options.schema, (key, step) => answerTo(key, options, step)))
+  const { timeoutSeconds } = options
+  const shown = timeoutSeconds === undefined ? {} : { default: shownDefault(options.default) }
+  return runStep({
+    ...questionStep(name, question, options.schema, (key, step) => answerTo({ ...key, ...shown }, options, step)),
+    admit: timeoutSeconds === undefined ? undefined : (step) => recordDeadline(step, timeoutSeconds, shown),
+  })
+}
+
+/** A question's default as plain JSON, for a person to see. A long one is left out. */
+function shownDefault(value: unknown): Json | undefined {
+  const text = value === undefined ? '' : toPlainJson(value)
+  return text.length <= SHOWN_CHARACTERS ? (jsonIn(text) as Json | undefined) : undefined
 }
 
 /** Asks whether a tool call may run. `admit` runs before the question is asked, and not on a replay. */
 export function askApproval(tool: string, input: unknown, admit: (step: StepHandle) => undefined): Promise<Approval> {
+  return runStep({ ...approvalStep(tool, input), admit, isNeverKept: true })
+}
+
+/** The record that `askApproval` would be given, if it were called now in this step. */
+export function recordedApproval(parent: StepHandle, tool: string, input: unknown): PastStep | undefined {
+  const spec = approvalStep(tool, input)
+  return parent.recordFor(spec.name, spec.input)
+}
+
+function approvalStep(tool: string, input: unknown): StepSpec<object, Approval> {
   const text = JSON.stringify(input)
   const call = { tool, input: jsonIn(text) as Json }
   // The recorded schema is that of the plain answers, yes and no.
-  const spec = questionStep('approve', `Allow ${tool} with ${text}?`, z.boolean(), (key, step) =>
+  return questionStep('approve', `Allow ${tool} with ${text}?`, z.boolean(), (key, step) =>
     answerTo({ ...key, ...call }, { schema: approvalSchema }, step),
   )
-  return runStep({ ...spec, admit })
 }
 
 function questionStep<Answer>(
@@ -85,15 +104,15 @@ async function answerTo<Answer>(
   for (let answer; (answer = await step.suspend({ key, wakesAt }));) {
     if (answer.at > wakesAt) {
       const advice = `To ask the question again, fork the run from ${step.id}.`
-      step.warn('late_answer', `The answer to ${step.id} came after its timeout, and is refused. ${advice}`)
+      step.reject(answer, 'late_answer', `The answer to ${step.id} came after its timeout, and is refused. ${advice}`)
       break
     }
     if ('text' in answer && answer.text === '' && options.default !== undefined) return options.default
-    const value = 'text' in answer ? readTyped(answer.text, schema) : answer.value
-    if (!schema) return value as Answer
-    const parsed = await z.safeParseAsync(schema, value)
-    if (parsed.success) return parsed.data
-    step.warn('bad_answer', `The answer to ${step.id} is refused, and it stays open: ${describeIssues(parsed.error)}`)
+    const parsed = await parseAnswer(answer, schema)
+    if (parsed.success && step.accept(answer)) return parsed.data
+    if (parsed.success) continue
+    const why = describeIssues(parsed.error)
+    step.reject(answer, 'bad_answer', `The answer to ${step.id} is refused, and it stays open: ${why}`)
   }
 
   const message = `question ${step.id} was not answered in ${timeoutSeconds} s`

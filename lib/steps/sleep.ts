@@ -1,6 +1,6 @@
 import { z } from 'zod'
 import { checkOptions, runStep, titleOf } from '../run/index.js'
-import { deadlineOf } from './deadline.js'
+import { deadlineOf, recordDeadline } from './deadline.js'
 
 const schema = z.strictObject({ seconds: z.number('it must be a number').min(0, 'it must be 0 or more') })
 
@@ -12,8 +12,7 @@ export function sleep(name: string, seconds: number): Promise<void> {
     kind: 'sleep',
     input: { seconds },
     durable: true,
-    // This comes before the `start` record, which therefore shows the wake time.
-    admit: (step) => void step.annotate({ wakes_at: new Date(deadlineOf(step, seconds)).toJSON() }),
+    admit: (step) => recordDeadline(step, seconds),
     async body(_input, _context, step) {
       await step.suspend({ wakesAt: deadlineOf(step, seconds) })
     },

@@ -1,6 +1,5 @@
 import { messageOf, Refusal } from '../errors.js'
 import { count } from '../formats/numbers.js'
-import { totalSpend } from '../inspect/index.js'
 import {
   hasJournal,
   loadRun,
@@ -50,7 +49,7 @@ export async function sweepRunStateOf(member: Member): Promise<SweepRunState> {
       output: read(end?.output),
       reason: end?.reason,
       waiting: end?.waiting,
-      spend: totalSpend(history),
+      spend: history.spend,
       target: ownerElsewhere(records, folder)?.target ?? undefined,
       code:
         header.flow_digest === undefined
@@ -67,7 +66,7 @@ export async function sweepRunStateOf(member: Member): Promise<SweepRunState> {
 
 /** Whether a sweep resumes a run. One that was aborted or is waiting needs a person's decision first. */
 export function canResume({ status }: Pick<SweepRunState, 'status'>): boolean {
-  return !['completed', 'aborted', 'waiting', 'damaged'].includes(status)
+  return !['completed', 'cancelled', 'aborted', 'waiting', 'damaged'].includes(status)
 }
 
 /** Refuses a sweep whose results came from another flow or model. */

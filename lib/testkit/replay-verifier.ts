@@ -52,7 +52,7 @@ export class ReplayVerifier implements TestHooks {
 
   onOpen(run: RunHandle): void {
     this.opened = run
-    run.whileIdle(() => run.stop({ status: 'waiting', waiting: [] }))
+    run.whileIdle(() => run.stop({ status: 'waiting', reason: 'the replay has ended', waiting: [] }))
   }
 
   mayRun(step: HookedStep): boolean {

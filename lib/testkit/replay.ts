@@ -65,9 +65,7 @@ export async function replay(original: LoadedRun, flow: Flow | undefined, option
       return verifier.run.replay.served
     } catch (error) {
       if (!(error instanceof ReplayMismatch)) throw error
-      const { values } = verifier.run
-      const { recorded, asked } = error.inputs
-      throw new Difference(error.step, 'was called with a different input', values.read(recorded), values.read(asked))
+      throw new Difference(error.step, 'was called with a different input', error.recorded, error.requested)
     }
   })
 }

@@ -3,10 +3,10 @@ import path from 'node:path'
 import type { Envelope } from '../envelope.js'
 import { providerOf, type Model } from '../providers/index.js'
 import {
-  readJournal,
+  readJournalAt,
   runFolder,
   startRun,
-  type CommonOptions,
+  WALL_CLOCK,
   type Flow,
   type HostOptions,
   type JournalRecord,
@@ -14,6 +14,7 @@ import {
 } from '../run/index.js'
 import { folderUntilExit } from '../temporary.js'
 import { cannedAnswers } from './answers.js'
+import { TestSender, type TestMessage } from './messages.js'
 import { isScripted, scriptedModel, type ScriptedModel } from './scripted-model.js'
 import { SkippingClock } from './skipping-clock.js'
 
@@ -39,7 +40,9 @@ export interface TestOptions {
   files?: Record<string, string | Uint8Array>
   /** Answers to questions and approvals, keyed by a suffix of the step id. */
   answers?: Record<string, unknown>
-  /** Whether sleeps, the waits between polls, and backoff take no time. */
+  /** What the flow's `receive` steps get. A run that can only wait for a message that is not here ends `waiting`. */
+  messages?: readonly TestMessage[]
+  /** Whether sleeps, the waits between polls and for messages, and backoff take no time. */
   skipWaits?: boolean
 }
 
@@ -64,7 +67,7 @@ export async function runTest(
   flow: Flow,
   options: TestOptions,
   root: string,
-  onRecord?: CommonOptions['onRecord'],
+  onRecord?: (record: JournalRecord, elapsedSeconds: number) => void,
 ): Promise<TestResult<unknown>> {
   const { input, model, files = {} } = options
   const [workspace, dir] = [path.join(root, 'workspace'), path.join(root, 'store')]
@@ -75,23 +78,27 @@ export async function runTest(
   }
 
   const envelope = typeof options.envelope === 'string' ? options.envelope : { ...ROOMY, ...options.envelope }
-  const result = await startRun(
-    flow,
-    { id: TEST_RUN_ID, input, envelope, workspace, dir, onRecord },
-    testHostOptions(options),
-  )
+  const host = testHostOptions(options)
+  const clock = host.testHooks?.clock ?? WALL_CLOCK
+  const began = clock.now()
+  const listener = onRecord && ((record: JournalRecord) => onRecord(record, (clock.now() - began) / 1000))
+  const result = await startRun(flow, { id: TEST_RUN_ID, input, envelope, workspace, dir, onRecord: listener }, host)
   if (model && isScripted(model)) assertPlayed(model, result)
   const folder = runFolder(dir, TEST_RUN_ID)
-  return { ...result, records: await readJournal(folder), workspace, folder }
+  return { ...result, records: await readJournalAt(folder), workspace, folder }
 }
 
-/** Host options that fake the model, the person and the clock. */
-export function testHostOptions({ model, answers = {}, skipWaits }: TestOptions): HostOptions {
+/** Host options that fake the model, the person, the senders and the clock. */
+export function testHostOptions(options: TestOptions, elapsedSeconds = 0): HostOptions {
+  const { model, answers = {}, messages = [], skipWaits } = options
+  const clock = skipWaits ? new SkippingClock() : WALL_CLOCK
+  const sender = new TestSender(messages, clock, elapsedSeconds)
   const standIn = (name = ''): Model | undefined =>
     model ?? (providerOf(name) === 'scripted' ? undefined : scriptedModel([]))
   return {
     prompter: cannedAnswers(answers),
-    testHooks: { standIn, clock: skipWaits ? new SkippingClock() : undefined },
+    testHooks: { standIn, clock, willSend: sender.willSend },
+    onOpen: sender.start,
   }
 }
 

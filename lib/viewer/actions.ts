@@ -1,22 +1,28 @@
 // What the page can do. Each action is a command that a person could have typed, and no request names a file.
 import fs from 'node:fs'
 import path from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { z } from 'zod'
 import { Refusal } from '../errors.js'
 import { validate } from '../formats/validate.js'
 import {
+  answerQuestion,
   assertOwnedHere,
   createRunFolder,
-  holderOf,
-  isAlive,
+  interruptRun,
   journalOf,
   locatedSettings,
   newRunId,
+  TypedAnswer,
   WRAP_FLOW,
 } from '../run/index.js'
 import { detach } from './detached.js'
 import type { Flows } from './flows.js'
 import type { Runs } from './runs.js'
+
+/** How long an answer's request waits for the run to take it. */
+const READ_MS = 5000
+const POLL_MS = 25
 
 const text = z.string('it must be text').min(1, 'it must not be empty')
 const model = text.refine((name) => !/^scripted:/i.test(name), 'only an envelope may name a script').optional()
@@ -24,6 +30,7 @@ const object = { error: 'it must be a JSON object' }
 
 const launchSchema = z.strictObject({ flow: text, input: z.json().optional(), model }, object)
 const forkSchema = z.strictObject({ from: text, model }, object)
+const answerSchema = z.strictObject({ step: text, value: z.json() }, object)
 const resumeSchema = z.strictObject(
   {
     answers: z.record(text, z.json(), object).default({}),
@@ -69,19 +76,41 @@ export async function resume(runs: Runs, id: string, request: unknown): Promise<
   await detach(runs, id, ['resume', id, ...flags({ answer, retry, envelope, override })])
 }
 
+/** Leaves an answer in the run's inbox, and resumes the run if nothing else is going to read it. */
+export async function answer(runs: Runs, id: string, request: unknown): Promise<void> {
+  const { step, value } = parseRequest(answerSchema, request)
+  await runs.read(id)
+  // The page cannot tell what kind of value a question with no schema wants.
+  await answerQuestion(id, step, typeof value === 'string' ? new TypedAnswer(value) : value, { dir: runs.dir })
+  await haveInboxRead(runs, id)
+}
+
 /** Does what Ctrl-C would in the run's terminal. */
 export async function interrupt(runs: Runs, id: string): Promise<void> {
-  const { folder, runLevelRecords, settings, status } = await runs.read(id)
+  const { runLevelRecords, folder } = await runs.read(id)
   assertOwnedHere(runLevelRecords, folder)
-  const holder = holderOf(folder)
-  if (!holder || status !== 'running') throw new Refusal('not_running', `run ${id} is not running: it is ${status}.`)
-  const who = `process ${holder.pid} on ${holder.host}`
-  if (!isAlive(holder)) throw new Refusal('out_of_reach', `run ${id} is held by ${who}. Interrupt it there.`)
-  if ((!path.isAbsolute(settings.flow) && settings.flow !== WRAP_FLOW) || holder.pid === process.pid) {
-    const why = 'which a signal would stop as a whole. Stop the run from that program.'
-    throw new Refusal('out_of_reach', `run ${id} is part of a program, ${who}, ${why}`)
+  await interruptRun(runs.store, id)
+}
+
+/** A live owner takes an answer at once, unless it is just ending. A run that stopped otherwise is a person's to resume. */
+async function haveInboxRead(runs: Runs, id: string): Promise<void> {
+  const { store } = runs
+  const isUnread = async (): Promise<boolean> => (await store.inboxOf(id).list()).some(({ type }) => type === 'answer')
+  for (const deadline = performance.now() + READ_MS; performance.now() < deadline && (await isUnread());) {
+    if ((await store.ownerOf(id)) !== undefined) {
+      await sleep(POLL_MS)
+      continue
+    }
+    const { status, settings } = await runs.read(id)
+    const hasCommand = path.isAbsolute(settings.flow) || settings.flow === WRAP_FLOW
+    if (!hasCommand || !['waiting', 'crashed', 'interrupted'].includes(status)) return
+    try {
+      return await detach(runs, id, ['resume', id])
+    } catch (error) {
+      // Another click, or a worker, may have been quicker.
+      if ((await store.ownerOf(id)) === undefined && (await isUnread())) throw error
+    }
   }
-  process.kill(holder.pid, 'SIGINT')
 }
 
 /** A run that is refused leaves no folder behind. */

@@ -32,6 +32,7 @@ export interface RunView {
   /** That step, or its nearest recorded ancestor if the envelope rejected it. */
   recorded_step?: string
   reason?: string
+  wakes_at?: string
   breach?: Figures
   questions: Question[]
   target?: string | null

@@ -23,7 +23,7 @@ export async function detach(runs: Runs, id: string, args: string[]): Promise<vo
   const fd = fs.openSync(path.join(folder, 'printed.log'), O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW, 0o600)
   try {
     const { size } = fs.fstatSync(fd)
-    const child = await started([...args, `--dir=${runs.dir}`, '--quiet'], fd)
+    const child = await started([...args, `--dir=${runs.dir}`, '--quiet', ...(runs.hasWorker ? ['--park'] : [])], fd)
     while (child.exitCode === null && child.signalCode === null) {
       if (holderOf(folder)?.pid === child.pid && (await hasStarted())) return
       await sleep(POLL_MS)

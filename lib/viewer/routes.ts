@@ -4,7 +4,7 @@ import { streamSSE } from 'hono/streaming'
 import type { ContentfulStatusCode } from 'hono/utils/http-status'
 import { codeOf, messageOf, Refusal } from '../errors.js'
 import { maskText } from '../formats/secrets.js'
-import { fork, interrupt, launch, resume } from './actions.js'
+import { answer, fork, interrupt, launch, resume } from './actions.js'
 import { pageDocument } from './document.js'
 import { eventsOf } from './events.js'
 import type { Flows } from './flows.js'
@@ -82,6 +82,10 @@ export function routes(runs: Runs, flows: Flows, token: string): Hono {
   app.post('/api/runs/:id/fork', async (c) => c.json({ id: await fork(runs, c.req.param('id'), await bodyOf(c)) }, 201))
   app.post('/api/runs/:id/resume', async (c) => {
     await resume(runs, c.req.param('id'), await bodyOf(c))
+    return c.json({ id: c.req.param('id') })
+  })
+  app.post('/api/runs/:id/answer', async (c) => {
+    await answer(runs, c.req.param('id'), await bodyOf(c))
     return c.json({ id: c.req.param('id') })
   })
   app.post('/api/runs/:id/interrupt', async (c) => {

@@ -2,7 +2,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { messageOf, Refusal } from '../errors.js'
 import { byNewest, LiveJournal, overviewFrom, overviewOf, type LiveRun } from '../inspect/index.js'
-import { holderOf, journalOf, runFolder, runIds } from '../run/index.js'
+import { holderOf, journalOf, runFolder, runIds, storeFor, type RunStore } from '../run/index.js'
 import { realPathInside } from './real-path.js'
 import type { ListedRun } from './api-types.js'
 import { runView } from './views/run.js'
@@ -15,7 +15,15 @@ export class Runs {
   private readonly journals = new Map<string, { journal: LiveJournal; expiry: NodeJS.Timeout }>()
   private listed = new Map<string, { version: string; overview: ListedRun }>()
 
-  constructor(readonly dir: string) {}
+  readonly store: RunStore
+
+  constructor(
+    readonly dir: string,
+    /** Whether a worker in this process continues the runs, which should then be parked. */
+    readonly hasWorker = false,
+  ) {
+    this.store = storeFor({ dir })
+  }
 
   async read(id: string): Promise<LiveRun> {
     const file = this.journalInside(id)
@@ -36,12 +44,11 @@ export class Runs {
       const state = this.stateOf(id)
       if (!state) continue
       const { version, isHeld } = state
-      const folder = runFolder(this.dir, id)
       const known = this.listed.get(id)
       const live = isHeld ? await this.liveOverview(id) : undefined
       listed.set(id, {
         version,
-        overview: live ?? (known?.version === version ? known.overview : overviewOf(id, folder)),
+        overview: live ?? (known?.version === version ? known.overview : await overviewOf(this.store, id)),
       })
     }
     this.listed = listed

@@ -19,6 +19,8 @@ interface ViewerOptions {
   flows?: string
   /** 0 for any. Default: 4780 if it is free, and else any. */
   port?: number
+  /** Whether a worker runs beside it. The runs that the page starts are then parked when they have only to wait. */
+  hasWorker?: boolean
 }
 
 interface Viewer {
@@ -28,12 +30,12 @@ interface Viewer {
 }
 
 /** Starts the viewer on loopback, with a new token. */
-export async function serve({ dir, flows, port }: ViewerOptions): Promise<Viewer> {
+export async function serve({ dir, flows, port, hasWorker }: ViewerOptions): Promise<Viewer> {
   if (fs.statSync(dir, { throwIfNoEntry: false })?.isDirectory() === false) {
     throw new Refusal('usage', `--dir: ${dir} is not a folder. Name the one that holds "runs".`)
   }
   const token = randomBytes(24).toString('hex')
-  const app = routes(new Runs(path.resolve(dir)), new Flows(flows), token)
+  const app = routes(new Runs(path.resolve(dir), hasWorker), new Flows(flows), token)
   const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false })
   const server = http.createServer((request, response) => void listener(request, response))
   const listen = (on: number): Promise<unknown> => once(server.listen(on, HOST), 'listening')

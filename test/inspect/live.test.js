@@ -3,7 +3,7 @@ import t from 'tap'
 import { agent, ask, step } from 'stepbook'
 import { LiveJournal } from '#lib/inspect/live.js'
 import { segmentsOf } from '#lib/inspect/segments.js'
-import { startOf, totalSpend } from '#lib/inspect/tree.js'
+import { startOf } from '#lib/inspect/tree.js'
 import { Journal, recover } from '#lib/journal.js'
 import { Lock } from '#lib/run/store/lock.js'
 import { loadRun } from '#lib/run/store/loaded-run.js'
@@ -79,9 +79,9 @@ t.test('a crashed run is charged what it had reserved, as the command line has i
   const h = harness(t, { turns: [{ text: 'Hello.' }] })
   await h.run(() => agent('greet', { prompt: 'Hi' }))
   await h.crashAfter(({ type, kind }) => type === 'start' && kind === 'model')
-  const spend = totalSpend((await new LiveJournal(h.journal).read()).history)
+  const spend = (await new LiveJournal(h.journal).read()).history.spend
   t.equal(spend.rounds, 1)
-  t.strictSame(spend, totalSpend((await loadRun(h.journal)).history))
+  t.strictSame(spend, (await loadRun(h.journal)).history.spend)
 })
 
 t.test('a crashed run stays so while a resume replays it, so that the time between is not counted', async (t) => {

@@ -39,7 +39,7 @@ t.test('a timeout keeps counting while the run is stopped, and returns the defau
   const h = harness(t)
   const flow = () => ask('go', 'Go?', { timeoutSeconds: 3, default: 'no' })
   t.equal((await h.run(flow)).status, 'waiting')
-  await wait(2000)
+  await wait(3000)
   t.equal((await h.resume(flow)).output, 'no')
   t.same(await h.warnings(), ['default_answer'])
   t.match(await harness(t).run(() => ask('go', 'Go?', { timeoutSeconds: 0.01 })), { error: { code: 'timeout' } })

@@ -38,7 +38,7 @@ const FILES = {
     return { size, paid }`),
   'both.ts': flowOf(`await step('lookup', () => fs.readFileSync('table', 'utf8')).catch(() => undefined)
     const train = async (_, { signal }) => { while (!fs.existsSync('trained')) await wait(20, null, { signal }) }
-    return Promise.all([ask('ship', 'Ship it?', { schema: z.boolean() }), step('train', train)])`),
+    return Promise.all([ask('ship', 'Ship it?', { schema: z.boolean(), timeoutSeconds: 3700, default: false }), step('train', train)])`),
   'flows/shop/flow.ts': SHOP,
   'flows/shop/envelope.json': { ...ROOMY, model: 'scripted:script.json', allowed_tools: ['shop.refund'] },
   'flows/shop/script.json': [
@@ -189,21 +189,18 @@ t.test('in Chromium', needs('chromium', 'git'), async (t) => {
     t.hasStrict(await viewer.read('/api/runs/pay'), { caps: { max_steps: undefined }, overrides: ['--it must pay'] })
   })
 
-  await t.test('a question beside a running step is marked, and is answered after an interrupt', async (t) => {
+  await t.test('a question beside a running step is marked, and is answered while that runs', async (t) => {
     p.start(['both.ts', '--envelope', 'flows/shop/envelope.json', '--id', 'both'])
     await page.goto(`${viewer.url}#/?status=waiting`)
     const row = page.locator('tbody tr', { hasText: 'both' })
     t.match(await row.textContent(), /running.*Needs you.*ship/)
     await row.getByRole('link').press('Enter')
     await line('ship').getByRole('img', { name: 'waiting' }).waitFor()
-    await page.getByText('Let its other steps finish, or interrupt it').waitFor()
-    t.ok(await button('Yes').isDisabled())
-
-    await button('Interrupt').click()
-    await status('interrupted')
-    await until(() => pidOf('both') === undefined)
+    t.match(await page.getByText('It times out').textContent(), /in 1 h\), and then takes No/)
+    const pid = pidOf('both')
     await button('Yes').click()
     await line('ship').getByRole('img', { name: 'completed' }).waitFor()
+    t.equal(pidOf('both'), pid)
     await button('Interrupt').click()
     await status('interrupted')
     await until(() => pidOf('both') === undefined)

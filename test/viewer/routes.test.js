@@ -29,16 +29,14 @@ t.test('the list is newest first, with caps, and follows the folder', async (t) 
   t.notOk(fs.existsSync(dir), 'looking writes nothing')
 
   await h.run(() => step('a', () => 1), { id: 'first' })
-  const stop = new AbortController()
-  const running = h.run(() => step('hang', untilAborted), { signal: stop.signal })
+  const running = h.run(() => step('hang', untilAborted))
   await until(async () => (await viewer.read('/api/runs')).runs[0].step === 'hang')
   t.hasStrict((await viewer.read('/api/runs')).runs, [
     { id: 'test', status: 'running', caps: { max_rounds: ROOMY.max_rounds } },
     { id: 'first', status: 'completed' },
   ])
-  t.match((await viewer.post('/api/runs/test/interrupt')).body.error, { code: 'out_of_reach', message: /a program/ })
-  stop.abort()
-  await running
+  await viewer.post('/api/runs/test/interrupt')
+  t.match(await running, { status: 'interrupted' }, 'a run that is part of a program is interrupted alone')
   fs.writeFileSync(path.join(dir, 'runs/first/journal.ndjson'), 'garbage\n')
   const { runs } = await viewer.read('/api/runs')
   t.strictSame(runs.map(({ status }) => status).sort(), ['damaged', 'interrupted'])

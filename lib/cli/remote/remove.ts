@@ -1,5 +1,5 @@
 import { listOf } from '../../formats/phrases.js'
-import { overviews } from '../../inspect/index.js'
+import { listRuns } from '../../inspect/index.js'
 import { DEFAULT_DIR } from '../../run/index.js'
 import { command, dirFlag } from '../flags.js'
 import { paint, Screen } from '../screen.js'
@@ -19,7 +19,7 @@ export const removeCommand = command({
     if (!(await forgetRental(name, force, (message) => screen.print(message)))) removeTarget(name)
     screen.print(`Forgot ${name}. Nothing was stopped or deleted on that machine.`)
 
-    const left = overviews(dir).filter(({ status, target }) => status === 'remote' && target === name)
+    const left = (await listRuns({ dir, status: 'remote' })).filter(({ target }) => target === name)
     if (left.length === 0) return
     screen.print(
       paint('yellow', `These runs are still there, and may be spending: ${listOf(left.map(({ id }) => id))}.`),

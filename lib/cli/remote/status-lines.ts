@@ -68,6 +68,7 @@ function nextSteps({ id, target, status, waiting = [] }: RemoteStatus, dir: stri
     case 'running':
       return target === null ? [] : [row('follow', `${call('remote logs')} -f`)]
     case 'completed':
+    case 'cancelled':
       return target === null ? [row('show', call('show'))] : fetch
     case 'waiting':
       return choicesFor(waiting, resume)

@@ -14,6 +14,7 @@ import {
   hasJournal,
   headerOf,
   History,
+  isFinal,
   LockedJournal,
   planRun,
   prepareModels,
@@ -109,8 +110,11 @@ async function resumableRecords(journal: LockedJournal, options: PlanOptions): P
   assertOwnedHere(records, folder)
   const { id, settings } = knownRunOf(journal)
   const history = new History(records)
-  if (history.end?.status === 'completed') {
-    throw new Refusal('completed_run', `run ${id} has completed, so there is nothing to hand off. Fork it first.`)
+  if (isFinal(history.end?.status)) {
+    throw new Refusal(
+      'completed_run',
+      `run ${id} ${history.end?.status === 'completed' ? 'has completed' : 'was cancelled'}, so there is nothing to hand off. Fork it first.`,
+    )
   }
   const loaded = await envelopeToResumeUnder(settings, history, options)
   if (options.model === undefined && !loaded) await prepareModels(settings, undefined, records)
@@ -123,6 +127,11 @@ async function resumableRecords(journal: LockedJournal, options: PlanOptions): P
 async function prepare(journal: LockedJournal, records: JournalRecord[], options: PlanOptions): Promise<HandoffPlan> {
   const known = knownRunOf({ folder: journal.folder, records })
   const { id, settings } = known
+  const { envelope } = options.envelope === undefined ? settings : await loadEnvelope(options.envelope)
+  if (envelope.shared_budget) {
+    const advice = 'Give it a max_usd of its own instead.'
+    throw new Refusal('bad_envelope', `run ${id} has a shared_budget, which another machine cannot draw on. ${advice}`)
+  }
   const isNew = journal.records.length === 0
   const named = artifactsOf(id, settings)
   const fileOf = (name: string): string => path.join(realPath(settings.workspace), name)

@@ -1,6 +1,6 @@
 import path from 'node:path'
 import { messageOf } from '../../errors.js'
-import { overviews } from '../../inspect/index.js'
+import { listRuns } from '../../inspect/index.js'
 import { DEFAULT_DIR } from '../../run/index.js'
 import type { RemoteOptions } from '../options.js'
 import { Host } from '../rpc/index.js'
@@ -20,7 +20,7 @@ export interface RemoteRun extends RemoteStatus {
 /** Compares what each target has with what the journals here say. */
 export async function listRemote(options: RemoteOptions = {}): Promise<RemoteRun[]> {
   const dir = path.resolve(options.dir ?? DEFAULT_DIR)
-  const sent = overviews(dir).filter(({ status }) => status === 'remote')
+  const sent = await listRuns({ dir, status: 'remote' })
   const known = await Promise.all(sent.map(({ id }) => readKnownRun(id, dir)))
   const saved = listTargets((error) => options.onNote?.(error.message)).map(({ name }) => name)
   const names = new Set([...saved, ...sent.flatMap(({ target }) => target ?? [])])

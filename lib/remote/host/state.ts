@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { currentStep, totalSpend } from '../../inspect/index.js'
+import { currentStep } from '../../inspect/index.js'
 import { History, statusOf, type JournalRecord } from '../../run/index.js'
 import { jobSchema, type Launcher, type Submission } from './launcher.js'
 import type { RemoteRunDir } from './run-dir.js'
@@ -17,14 +17,24 @@ const spendSchema = countsSchema.extend({ seconds: z.number(), unconfirmed: coun
 
 const waitingSchema = z.object({
   id: z.string(),
-  kind: z.enum(['question', 'decision']),
+  kind: z.enum(['question', 'decision', 'message', 'timer']),
   message: z.string(),
   schema: z.json().optional(),
 })
 
 /** A run's state, as its host reports it. */
 export const remoteStateSchema = z.object({
-  status: z.enum(['not_started', 'running', 'crashed', 'completed', 'failed', 'aborted', 'waiting', 'interrupted']),
+  status: z.enum([
+    'not_started',
+    'running',
+    'crashed',
+    'completed',
+    'failed',
+    'aborted',
+    'waiting',
+    'interrupted',
+    'cancelled',
+  ]),
   /** Where it is, or where it stopped. */
   step: z.string().nullable(),
   spend: spendSchema,
@@ -90,7 +100,7 @@ export function progressOf(records: readonly JournalRecord[], isActive = false):
   const end = isActive ? undefined : history.end
   return {
     step: (end ? end.step : currentStep(history)) ?? null,
-    spend: totalSpend(history),
+    spend: history.spend,
     reason: end?.reason,
     waiting: end?.waiting,
     warnings: records.filter(({ type }) => type === 'warn').length,

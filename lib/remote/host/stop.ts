@@ -2,7 +2,6 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { codeOf, StepbookError } from '../../errors.js'
-import { totalSpend } from '../../inspect/index.js'
 import { isMark, ProcessTree } from '../../process/index.js'
 import {
   History,
@@ -76,5 +75,5 @@ function recordForcedEnd(runDir: RemoteRunDir, reason: string, graceSeconds: num
 
 function interruption(runDir: RemoteRunDir, records: readonly JournalRecord[], reason: string): EndEntry {
   const { envelope_id } = runDir.read().settings
-  return { type: 'end', status: 'interrupted', spend: totalSpend(new History(records)), envelope_id, reason }
+  return { type: 'end', status: 'interrupted', spend: new History(records).spend, envelope_id, reason }
 }

@@ -175,7 +175,9 @@ export class Attempts<Input, Output> {
         : chargeLate(run, scope, amount)
     if (excess instanceof Breach) return frame.refuse(excess)
     if (excess) throw excess
-    return run.recorder.durable()
+    const { shared } = scope.inherited.budget
+    if (!shared || !amount.usd) return run.recorder.durable()
+    return shared.breachAfterCharge(scope.id).then((breach) => (breach ? frame.refuse(breach) : run.recorder.durable()))
   }
 
   /** Whichever comes first of this attempt's timeout and the step's `limits.max_seconds`. */

@@ -2,6 +2,7 @@
 import { messageOf } from '../../errors.js'
 import type { History, PastStep } from '../state/index.js'
 import { unwrap, type ValueStore } from '../values/index.js'
+import type { Call } from './interest.js'
 import type { Scope } from './scope.js'
 
 /** Tracks which steps each error came from, so that a resume can retry just those that the fatal error passed through. */
@@ -62,31 +63,6 @@ export class Failures {
     if (error instanceof Object) this.ofObjects.set(error, steps)
     else this.ofPrimitives.set(error, steps)
   }
-}
-
-/** One call of a step, as its caller has treated it. */
-export interface Call {
-  /** The step's id. Until it has one, the id that the first step of its name would have. */
-  id: string
-  isAwaited: boolean
-}
-
-const CALL = Symbol('call')
-
-// `await`, `then`, `catch` and `Promise.all` all read a promise's constructor. A subclass would see them too, but
-// would make every `await` of a step take more turns than that of a plain promise.
-const WATCHED: object = Object.create(Promise.prototype, {
-  constructor: {
-    get(this: { [CALL]?: Call }) {
-      if (this[CALL]) this[CALL].isAwaited = true
-      return Promise
-    },
-  },
-}) as object
-
-/** Sets `isAwaited` as soon as any code takes an interest in how the promise ends. */
-export function watchForAwait(promise: Promise<unknown>, call: Call): void {
-  Object.setPrototypeOf(Object.assign(promise, { [CALL]: call }), WATCHED)
 }
 
 /** Finds the failures that no code looked at. A flow may handle one late, so the verdict waits until it has returned. */

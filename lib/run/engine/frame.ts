@@ -3,6 +3,7 @@ import { fileURLToPath } from 'node:url'
 import { StepbookError } from '../../errors.js'
 import { StepIdAllocator } from '../replay/index.js'
 import { baseId, type Details, type PastStep } from '../state/index.js'
+import { encode } from '../values/index.js'
 import type { Run } from './run.js'
 import type { Scope } from './scope.js'
 import { suspend } from './suspend.js'
@@ -80,6 +81,23 @@ export class Frame implements StepHandle {
 
   suspend(until: Suspension): Promise<Answer | undefined> {
     return suspend(this.run, this.scope, until)
+  }
+
+  accept({ item }: Answer): boolean {
+    if (!item) return true
+    const mustLeave = this.scope.cancelled !== undefined || (item.type === 'message' && !this.scope.isWanted)
+    if (mustLeave || !this.run.mailbox.take(item)) return false
+    this.annotate({ message_id: item.id, sent_at: item.at })
+    return true
+  }
+
+  reject({ item }: Answer, code: string, message: string): void {
+    if (item) this.run.skip(item, code, message, this.id)
+    else this.warn(code, message)
+  }
+
+  recordFor(name: string, input: unknown): PastStep | undefined {
+    return this.idsFor(name).peek(encode(input, 'input'))
   }
 
   refuse(error: unknown): Promise<never> {

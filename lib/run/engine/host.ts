@@ -3,8 +3,9 @@ import type { Breach } from '../../envelope.js'
 import type { SubstituteModel } from '../../providers/index.js'
 import type { Replay } from '../replay/index.js'
 import type { JournalRecord, PastStep, RunSpend, Waiting } from '../state/index.js'
-import type { Encoded } from '../values/index.js'
+import type { Encoded, ValueStore } from '../values/index.js'
 import type { Clock } from './clock.js'
+import type { Mailbox } from './mailbox.js'
 import type { RunView, StepSpec, StreamedText } from './verb.js'
 
 /** Why a run is stopping. `halted` is the runner's own refusal or fault, which is thrown to whoever started the run. */
@@ -12,8 +13,9 @@ export type Ending =
   | { status: 'completed'; output: Encoded }
   | { status: 'failed'; error: unknown; causes?: string[] }
   | { status: 'aborted'; breach: Breach }
-  | { status: 'waiting'; waiting: Waiting[]; causes?: string[] }
-  | { status: 'interrupted'; reason: string }
+  /** With `isDue`, it waits for nothing but a process to run it. */
+  | { status: 'waiting'; reason: string; waiting: Waiting[]; causes?: string[]; isDue?: boolean }
+  | { status: 'interrupted' | 'cancelled'; reason: string }
   | { status: 'halted'; error: unknown }
 
 /** How a run reports to the program around it. */
@@ -31,6 +33,8 @@ export type Prompter = (waiting: Waiting, signal: AbortSignal) => Promise<string
 export interface RunHandle extends RunView {
   readonly ending: Ending | undefined
   readonly replay: Pick<Replay, 'served' | 'unasked' | 'drained'>
+  readonly values: ValueStore
+  readonly mailbox: Pick<Mailbox, 'addForTest'>
   /** Called with each step that is about to run. The journal may get its record only later. */
   onStart?: (step: string) => void
   /** Where the run has got to. */
@@ -48,6 +52,8 @@ export interface RunProgress {
   steps: number
   /** Whether any step will move without a person's help. */
   isBusy: boolean
+  /** Whether some step is waiting, and none is running. */
+  isOnlyWaiting: boolean
   stepInFlight?: string
   /** The outermost steps that have no result. */
   unfinished: string[]
@@ -63,6 +69,8 @@ export interface TestHooks {
   cacheKey?: string
   /** What every tool returns, without its body being run or approved. */
   toolResult?: (tool: string) => string
+  /** Whether the test has messages yet to send. If not, a run that can only wait for one ends `waiting`. */
+  willSend?(): boolean
   /** Whether a step that has no recorded result may run. If not, its branch halts. */
   mayRun?(step: HookedStep): boolean
   /** Finished steps to look at again before their recorded results are returned. */

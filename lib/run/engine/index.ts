@@ -1,8 +1,9 @@
-export type { Clock } from './clock.js'
+export { WALL_CLOCK, type Clock } from './clock.js'
 export { currentStep, Frame, frameIfAny } from './frame.js'
 export type { Ending, HookedStep, Listeners, Prompter, RunHandle, TestHooks } from './host.js'
 export { Ledger } from './ledger.js'
-export { onStop, runStopHandlers } from './on-stop.js'
+export { Mailbox } from './mailbox.js'
+export { onStop, runStopHandlers, stopHandlersOf } from './on-stop.js'
 export {
   callback,
   checkOptions,
@@ -23,4 +24,4 @@ export { runStep } from './run-step.js'
 export { Run, type RunParts } from './run.js'
 export { step } from './step.js'
 export { noteRunBegan, noteRunEnded } from './stranded.js'
-export type { RunView, StepHandle, StepSpec } from './verb.js'
+export type { Answer, RunView, StepHandle, StepSpec } from './verb.js'

@@ -15,7 +15,7 @@ export class Ledger {
     private readonly run: Run,
     /** The step's scope, not the attempt's. */
     private readonly scope: Scope,
-    private readonly reservation: Reservation = scope.inherited.budget.reserve(NO_SPEND),
+    private readonly reservation: Reservation = scope.inherited.budget.unreserved(scope.id),
   ) {
     open.set(scope, this)
   }
@@ -83,11 +83,10 @@ export class Ledger {
 
 /** `Ledger.charge` for code that belongs to no attempt in progress: a body that has outlived its own, or a `recover`. */
 export function chargeLate(run: Run, scope: Scope, amount: Amount): Error | undefined {
-  const { budget } = scope.inherited
-  const spend = budget.reserve(amount).settle(addSpend(NO_SPEND, amount))
+  const spend = scope.inherited.budget.unreserved(scope.id).settle(addSpend(NO_SPEND, amount))
   run.recorder.starts.write(scope)
   run.recorder.writeFor(scope, { type: 'charge', id: scope.id, spend, late: true })
-  return budget.errorIfOverSpent(NO_SPEND, scope.id)
+  return scope.inherited.budget.errorIfOverSpent(NO_SPEND, scope.id)
 }
 
 function measuresIn(amount: Amount): (keyof Amount)[] {

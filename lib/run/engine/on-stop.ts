@@ -22,7 +22,7 @@ const argumentsSchema = z.object({ fn: callback })
 const optionsSchema = z.strictObject({ timeoutSeconds: seconds.optional() })
 
 /**
- * Registers clean-up for the enclosing step or flow, in case the run is interrupted or aborted inside it. It runs as a
+ * Registers clean-up for the enclosing step or flow, in case the run is interrupted, aborted or cancelled inside it. It runs as a
  * step, for a second unless told otherwise, and may not call a model or a tool.
  */
 export function onStop(
@@ -44,11 +44,7 @@ export function onStop(
  * begins once the one before has used its share.
  */
 export async function runStopHandlers(run: Run): Promise<void> {
-  const handlers = [...run.root.tree()]
-    .filter(({ isFinished }) => !isFinished)
-    .flatMap((scope) => (stopHandlers.get(scope) ?? []).map((handler) => ({ scope, handler })))
-    .reverse()
-
+  const handlers = stopHandlersOf(run).reverse()
   const began = performance.now()
   const running: Promise<unknown>[] = []
   for (const [index, { scope, handler }] of handlers.entries()) {
@@ -58,6 +54,13 @@ export async function runStopHandlers(run: Run): Promise<void> {
     await endsWithin(left / (handlers.length - index), done)
   }
   await Promise.all(running)
+}
+
+/** The handlers of all that is unfinished, outermost and earliest first. */
+export function stopHandlersOf(run: Run): { scope: Scope; handler: StopHandler }[] {
+  return [...run.root.tree()]
+    .filter(({ isFinished }) => !isFinished)
+    .flatMap((scope) => (stopHandlers.get(scope) ?? []).map((handler) => ({ scope, handler })))
 }
 
 function runHandler(run: Run, owner: Scope, { name, fn, timeoutSeconds }: StopHandler): Promise<unknown> {

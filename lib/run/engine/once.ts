@@ -1,4 +1,5 @@
 import { codeOf, messageOf } from '../../errors.js'
+import type { OnceCall } from '../state/index.js'
 import { encode, type Encoded } from '../values/index.js'
 import type { Attempts } from './attempts.js'
 import { queueStart, type Step } from './step-records.js'
@@ -42,16 +43,21 @@ export class OnceStep<Input, Output> {
   /** Where it may have run already, though this journal has no record of it. */
   private ranElsewhere(): string | undefined {
     if (this.step.run.history.mayHaveLostOnce) return 'may have run on the machine that was lost'
-    return this.ranBeforeFork() ? 'ran in the run that this one was forked from' : undefined
+    if (this.ranBeforeFork()) return 'ran in the run that this one was forked from'
+    const earlier = this.step.run.keptSteps?.displacedOnceSteps.find((other) => this.isSameCall(other))
+    return earlier && `ran as ${earlier.id} before the flow changed`
   }
 
   /** A fork may take another path, so the same step is one with the same id, or with the same name and input. */
   private ranBeforeFork(): boolean {
-    const { run, scope, spec, input } = this.step
+    const { run, scope } = this.step
+    return run.history.onceBeforeFork.some((other) => other.id === scope.id || this.isSameCall(other))
+  }
+
+  private isSameCall(other: OnceCall): boolean {
+    const { run, spec, input } = this.step
     const hashOf = (value: Encoded): string => run.fingerprint(run.values.read(value))
-    return run.history.onceBeforeFork.some(
-      (other) => other.id === scope.id || (other.name === spec.name && hashOf({ json: other.input }) === hashOf(input)),
-    )
+    return other.name === spec.name && hashOf({ json: other.input }) === hashOf(input)
   }
 
   /** The result of a body that failed and yet took effect. If it did not, this throws the failure. */

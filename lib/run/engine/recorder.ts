@@ -9,7 +9,7 @@ import { StartBuffer } from './start-buffer.js'
 
 interface RecorderListener {
   isReplaying(): boolean
-  onRecord: ((record: JournalRecord) => void) | undefined
+  onRecord(record: JournalRecord): void
   /** A write has failed. Nothing more will be written, and nothing that waits for a write continues. */
   onFault(error: unknown): void
 }
@@ -56,10 +56,9 @@ export class Recorder {
   /** Opens the journal, and resolves once the records that were held back are on disk. */
   open(): Promise<void> {
     if (this.journal || !this.isWritable) return this.durable()
-    const { onRecord } = this.listener
     try {
       this.journal = this.locked.openJournal({
-        onCommit: onRecord && ((records) => records.forEach((record) => onRecord(record))),
+        onCommit: (records) => records.forEach((record) => this.listener.onRecord(record)),
         onWarning: (warning) => this.warn(warning),
       })
     } catch (error) {
@@ -114,6 +113,12 @@ export class Recorder {
   /** Resolves once all that has been written is on disk, and never if it cannot be. */
   durable(): Promise<void> {
     return this.isWritable ? this.committed : never()
+  }
+
+  /** Like `durable`, but resolves with false if a write has failed. */
+  async isDurable(): Promise<boolean> {
+    await this.commit?.catch(() => undefined)
+    return this.isWritable
   }
 
   /** Finishes writing. Throws if any write has failed. */

@@ -9,6 +9,9 @@ import { suspend } from './suspend.js'
 /** Errors that another attempt cannot fix. */
 const FINAL_CODES = new Set(['limit', 'unknown_price', 'unstorable', 'bad_option', 'too_deep'])
 
+/** A run is not parked for a backoff that is no longer than this. */
+const BRIEF_SECONDS = 5
+
 export function retryCount(retries: Retries = 0): number {
   return typeof retries === 'number' ? retries : retries.count
 }
@@ -23,7 +26,7 @@ export async function runWithRetries<Input, Output>(
     // An earlier process began this wait, which may be one that a server asked for.
     const { seconds, since } = scope.past.backoff
     const wakesAt = Math.min(since, run.clock.now()) + seconds * 1000
-    if (wakesAt > run.clock.now()) await suspend(run, scope, { wakesAt })
+    if (wakesAt > run.clock.now()) await suspend(run, scope, { wakesAt, isBrief: seconds <= BRIEF_SECONDS })
   }
   let used = scope.past?.retriesUsed ?? 0
   const retries = retryCount(spec.retries) - used
@@ -73,7 +76,7 @@ async function backOff<Input, Output>(
   const seconds = backoffSeconds(spec.retries, run.keyOf(scope.id), retry, atLeast)
   attempts.prepareRetry(error, seconds)
   await run.recorder.durable()
-  await suspend(run, scope, { wakesAt: run.clock.now() + seconds * 1000 })
+  await suspend(run, scope, { wakesAt: run.clock.now() + seconds * 1000, isBrief: seconds <= BRIEF_SECONDS })
   return true
 }
 

@@ -7,8 +7,8 @@ import { isBinding, ReplayMismatch, type Slot } from '../replay/index.js'
 import { baseId, type Recorded, type StepEntry } from '../state/index.js'
 import { encode, encodeThrown, rebuildThrown, type Encoded } from '../values/index.js'
 import { Attempts } from './attempts.js'
-import { watchForAwait, type Call } from './failures.js'
 import { currentFrame, type Frame } from './frame.js'
+import { watchInterest, type Call } from './interest.js'
 import { OnceStep } from './once.js'
 import { retryCount, runWithRetries } from './retries.js'
 import { Scope } from './scope.js'
@@ -29,7 +29,7 @@ export function runStep<Input, Output, Presented = Output>(
   present?: (output: Output) => Presented,
 ): Promise<Presented> {
   const caller = currentFrame()
-  const call: Call = { id: baseId(caller.id, spec.name), isAwaited: false }
+  const call: Call = { id: baseId(caller.id, spec.name), isAwaited: false, isReturning: false, after: 0 }
   const promise = performStep(caller, spec, call).then(
     (outcome) => {
       if ('error' in outcome) throw outcome.error
@@ -42,7 +42,7 @@ export function runStep<Input, Output, Presented = Output>(
   // The flow may attach its handler after other steps have ended, so Node must not take this for an unhandled rejection.
   promise.catch((error: unknown) => caller.run.unawaited.add(caller.scope, call, messageOf(error)))
   trackCall(caller.run, spec.name, promise)
-  watchForAwait(promise, call)
+  watchInterest(promise, call)
   return promise
 }
 
@@ -76,7 +76,7 @@ async function performStep<Input, Output>(caller: Frame, spec: StepSpec<Input, O
   if (plugs.testHooks?.mayRun?.(hookedStep(step)) === false) return scope.halt()
   if (isReplayInProgress(step) && !isNeededByReplay(step)) await replay.drained()
   if (!scope.inherited.inCleanUp) run.caps.checkTime()
-  if (scope.cancelled) return scope.halt()
+  if (scope.cancelled || isLeftForNextOwner(step)) return scope.halt()
 
   // 4. Run the body.
   scope.transition('start')
@@ -96,6 +96,7 @@ async function performStep<Input, Output>(caller: Frame, spec: StepSpec<Input, O
   if (isReplayInProgress(step)) await waitForReplay(step)
   if (scope.isSuperseded) return scope.halt()
   scope.isOnceInFlight = false
+  call.isReturning = true
   if ('error' in result) run.failures.noteRecorded(scope)
   const unawaited = run.unawaited.toRecord(scope, attempts.frame?.scope, 'error' in result ? call : undefined)
   const seq = recordResult(step, attempts, result, { ms, unawaited, snapshot })
@@ -128,10 +129,16 @@ async function slotForUnmatched<Input, Output>(
   spec: StepSpec<Input, Output>,
   input: Encoded,
 ): Promise<Slot> {
-  await caller.run.replay.stalled()
-  const slot = caller.idsFor(spec.name).takeUnmatched()
+  const { run } = caller
+  // A change is expected then, and a stall for each would take a second. Calls that were made together still go first.
+  await (run.keptSteps ? nextTurn() : run.replay.stalled())
+  const ids = caller.idsFor(spec.name)
+  if (run.keptSteps && spec.isNeverKept) return ids.takeRecord(undefined)
+  const slot = ids.takeUnmatched()
   if (!slot.past || !isBinding(slot.past) || slot.past.kept) return slot
-  throw new ReplayMismatch(caller.run.id, slot.past, wholeInput(spec, input))
+  if (!run.keptSteps) throw new ReplayMismatch(run.id, slot.past, wholeInput(spec, input), run.values)
+  run.keptSteps.add(slot.past)
+  return slot
 }
 
 /** Puts a step in the tree of what is in flight, and tells those who keep track of calls. */
@@ -143,15 +150,17 @@ function openStep<Input, Output>(
   slot: Slot,
 ): Step<Input, Output> {
   const { id, past } = slot
-  const scope = new Scope(id, inherit(parent.inherited, spec, slot), parent, past)
+  const scope = new Scope(id, inherit(parent.inherited, spec, slot), parent, past, call)
   call.id = id
+  call.after = run.recorder.latestReturned
   spec.onId?.(id)
   run.failures.noteCall(parent)
+  run.suspended.noteCall()
   if (past) {
     run.replay.noteCall(past)
     run.unawaited.recall(parent, call, past)
   }
-  return { run, scope, spec, input, call, calledAfter: run.recorder.latestReturned }
+  return { run, scope, spec, input, call }
 }
 
 /** The parent's context, with what this step's options change. */
@@ -181,6 +190,11 @@ async function rejectExcess<Input, Output>({ run, scope }: Step<Input, Output>, 
 
 function isReplayInProgress<Input, Output>({ run, scope }: Step<Input, Output>): boolean {
   return !run.replay.isDrained && !scope.inherited.inCleanUp
+}
+
+/** A run that is being handed back starts no step, unless a once step could not finish without it. */
+function isLeftForNextOwner<Input, Output>({ run, scope }: Step<Input, Output>): boolean {
+  return run.isDraining && !scope.isInOnceStep && !scope.inherited.inCleanUp
 }
 
 /** A parent must run for its recorded children to be called. But a once step that was cut off needs a decision first. */
@@ -226,12 +240,14 @@ function resultIn({ output = null, error }: Recorded<StepEntry>): Result {
 
 /** Decodes a recorded result for the caller, so that a first run sees just what a replay will. */
 function returnResult<Input, Output>(
-  { run, scope }: Step<Input, Output>,
+  { run, scope, call }: Step<Input, Output>,
   result: Result,
   seq: number,
 ): Outcome | Promise<never> {
   if (scope.parent?.cancelled) return scope.halt()
   scope.transition('finish')
+  call.isReturning = false
+  run.suspended.noteResult(scope)
   run.recorder.latestReturned = Math.max(run.recorder.latestReturned, seq)
   if ('output' in result) return { output: run.values.read(result.output) }
   const error = rebuildThrown(run.values.read(result.error))

@@ -1,18 +1,31 @@
-import { Breach, Budget } from '../../envelope.js'
+import { Breach, Budget, SharedBudget } from '../../envelope.js'
 import { messageOf } from '../../errors.js'
 import { sha256 } from '../../formats/digest.js'
 import { maskText } from '../../formats/secrets.js'
+import { never } from '../../timers.js'
 import type { Models } from '../../providers/index.js'
 import { Replay } from '../replay/index.js'
-import { auxiliaryMark, ROOT, type Entry, type History, type RunEntry, type Settings } from '../state/index.js'
-import type { LockedRun } from '../store/index.js'
+import {
+  auxiliaryMark,
+  ROOT,
+  type Entry,
+  type History,
+  type OnChanged,
+  type RunEntry,
+  type Settings,
+  type WarnEntry,
+} from '../state/index.js'
+import type { LockedRun, RunStore } from '../store/index.js'
 import { fingerprinter, type ValueStore } from '../values/index.js'
 import { Caps, Stopwatch } from './caps.js'
 import { WALL_CLOCK, type Clock } from './clock.js'
 import { Failures, Unawaited } from './failures.js'
 import type { Ending, Listeners, Prompter, RunHandle, RunProgress, TestHooks } from './host.js'
+import { KeptSteps } from './kept-steps.js'
+import type { Delivery, Mailbox } from './mailbox.js'
 import { Recorder } from './recorder.js'
 import { Scope } from './scope.js'
+import { SuspendedSteps } from './suspend.js'
 import type { StreamedText } from './verb.js'
 
 const IDLE_CHECK_MS = 20
@@ -26,12 +39,22 @@ export interface RunParts {
   models: Models
   /** The first records to write: `run` or `resume`, and any warnings. */
   entries: Entry[]
+  onChanged?: OnChanged
+}
+
+/** Where a run is kept. */
+interface Place {
+  store: RunStore
+  locked: LockedRun
+  mailbox: Mailbox
 }
 
 /** What the program around a run plugs into it. */
 interface Plugs {
   listeners: Listeners
   prompter?: Prompter
+  /** Whether the run ends, rather than wait for a time or a message. */
+  park?: boolean
   testHooks?: TestHooks
   /** Records the workspace after a step, if it needs that. Returns the commit. */
   snapshotAfter?: (step: string, kind: string) => Promise<string | undefined>
@@ -55,10 +78,15 @@ export class Run implements RunHandle {
   readonly clock: Clock
   readonly failures = new Failures()
   readonly unawaited: Unawaited
+  readonly mailbox: Mailbox
+  readonly suspended: SuspendedSteps
+  readonly keptSteps?: KeptSteps
 
   /** Resolves when the run is first told to stop, with the step that was then in flight. */
   readonly stopped: Promise<{ ending: Ending; step?: string }>
   ending: Ending | undefined
+  /** Whether it is finishing the steps in flight, so that another process can continue from there. */
+  isDraining = false
   onStart?: (step: string) => void
 
   private readonly nonce: string
@@ -68,8 +96,8 @@ export class Run implements RunHandle {
   private resolveStopped?: (stop: { ending: Ending; step?: string }) => void
 
   constructor(
-    locked: LockedRun,
-    { header, settings, earlierSettings, history, models, entries }: RunParts,
+    { store, locked, mailbox }: Place,
+    { header, settings, earlierSettings, history, models, entries, onChanged }: RunParts,
     readonly plugs: Plugs,
   ) {
     this.id = header.id
@@ -83,26 +111,43 @@ export class Run implements RunHandle {
     this.fingerprint = fingerprinter([settings, ...earlierSettings])
     this.clock = plugs.testHooks?.clock ?? WALL_CLOCK
     this.unawaited = new Unawaited(history, locked.values)
+    this.mailbox = mailbox
+    this.keptSteps = onChanged === 'keep' ? new KeptSteps(this) : undefined
     this.stopped = new Promise((resolve) => (this.resolveStopped = resolve))
 
     const { envelope, workspace } = settings
     const { spent, steps, seconds } = history.root
     const budget = new Budget(envelope, { spent, steps })
+    budget.shared =
+      envelope.shared_budget &&
+      new SharedBudget(envelope.shared_budget, {
+        run: this.id,
+        owner: locked.token,
+        now: () => this.clock.now(),
+        journalOf: (name, period) => store.budget(name, period),
+        ownerOf: (run) => store.ownerOf(run),
+        onFault: (error) => (this.refuse(error), never()),
+      })
     this.root = new Scope(ROOT, { budget, workspace, sandbox: [], mayRepeat: false, inCleanUp: false })
+    this.suspended = new SuspendedSteps(this)
 
     // A replay writes nothing, so that a resume which is refused leaves the journal as it was.
     const stopwatch = new Stopwatch((entry) => this.recorder.hasWritten && this.recorder.write(entry))
     this.caps = new Caps(envelope, this.root, stopwatch, seconds, (breach) => this.stop({ status: 'aborted', breach }))
     this.recorder = new Recorder(locked, history, entries, stopwatch, {
       isReplaying: () => !this.replay.isDrained,
-      onRecord:
-        plugs.listeners.onRecord &&
-        ((record) => this.notify('onRecord', () => plugs.listeners.onRecord?.(structuredClone(record)))),
+      onRecord: (record) => {
+        mailbox.noteCommitted(record)
+        this.notify('onRecord', () => plugs.listeners.onRecord?.(structuredClone(record)))
+      },
       onFault: (error) => this.refuse(error),
     })
     this.replay = new Replay(history, {
       isRerun: (step) => plugs.testHooks?.rerun?.includes(step) ?? false,
-      onDrained: () => this.recorder.open(),
+      onDrained: () => {
+        this.keptSteps?.report()
+        return this.recorder.open()
+      },
       onOutOfOrder: ({ id }) => {
         const advice = 'If the flow races branches that await slow things outside steps, give each a parent step.'
         this.warnOnce('replay_order', `Step ${id} was replayed later than it ran. ${advice}`, id)
@@ -120,6 +165,10 @@ export class Run implements RunHandle {
 
   get isTest(): boolean {
     return this.plugs.testHooks !== undefined
+  }
+
+  get keepsChangedSteps(): boolean {
+    return this.keptSteps !== undefined
   }
 
   get fakeToolResult(): TestHooks['toolResult'] {
@@ -144,13 +193,20 @@ export class Run implements RunHandle {
   }
 
   warn(code: string, message: string, step?: string): void {
-    this.recorder.warn({ type: 'warn', code, message: maskText(message).toWellFormed(), id: step || undefined })
+    this.recorder.warn(warning(code, message, step))
   }
 
   warnOnce(code: string, message: string, step?: string, subject = ''): void {
     if (this.warned.has(`${code} ${subject}`)) return
     this.warned.add(`${code} ${subject}`)
     this.warn(code, message, step)
+  }
+
+  /** Takes a message or an answer out of the inbox, into a warning. */
+  skip(item: Delivery, code: string, message: string, step?: string): void {
+    if (!this.mailbox.take(item)) return
+    const value = 'text' in item ? item.text : item.value
+    this.recorder.warn({ ...warning(code, message, step), message_id: item.id, value })
   }
 
   stream(delta: StreamedText): void {
@@ -172,6 +228,7 @@ export class Run implements RunHandle {
       spend: this.caps.spend,
       steps: root.inherited.budget.steps,
       isBusy: root.isBusy,
+      isOnlyWaiting: !this.suspended.isEmpty && !this.suspended.isRunMoving,
       stepInFlight: root.stepInFlight,
       unfinished: [...root.tree()].filter((scope) => isOpen(scope) && !isOpen(scope.parent)).map(({ id }) => id),
       lastFailure: this.failures.lastReceivedIn(root),
@@ -220,4 +277,8 @@ export class Run implements RunHandle {
       warn(error)
     }
   }
+}
+
+function warning(code: string, message: string, step: string | undefined): WarnEntry {
+  return { type: 'warn', code, message: maskText(message).toWellFormed(), id: step || undefined }
 }

@@ -2,12 +2,13 @@ import { setMaxListeners } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { never } from '../../timers.js'
 import type { PastStep } from '../state/index.js'
+import type { Call } from './interest.js'
 import type { InheritedContext } from './verb.js'
 
 /**
  * - `pending`: waiting for the replay to reach it. The flow's own scope stays so, since only steps count as work.
  * - `running`: its body is running, or its result is being written.
- * - `sleeping`: suspended until a known time.
+ * - `sleeping`: suspended until a known time, or until a message comes.
  * - `blocked`: suspended until a person acts.
  * - `halted`: left unfinished by a stop. Its promise never settles.
  * - `finished`: it has returned its result or its error.
@@ -42,6 +43,8 @@ export class Scope {
     readonly parent?: Scope,
     /** What the journal held of this step when it was called. */
     readonly past?: PastStep,
+    /** For a step: its call. */
+    readonly call?: Call,
   ) {
     parent?.adopt(this)
   }
@@ -62,6 +65,15 @@ export class Scope {
 
   get isFinished(): boolean {
     return this.state === 'finished'
+  }
+
+  /** False for the loser of a race, and for all that is inside one or inside a step that has returned. */
+  get isWanted(): boolean {
+    return ![...this.lineage()].some(({ isFinished, call }) => isFinished || call?.interest?.hasLost)
+  }
+
+  get isInOnceStep(): boolean {
+    return [...this.lineage()].some(({ isOnceInFlight }) => isOnceInFlight)
   }
 
   /** Whether a step in here is running code of its own, and not just waiting for its children. */

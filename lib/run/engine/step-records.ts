@@ -1,9 +1,9 @@
 // The three records of a step: `start`, `attempt` and `step`.
 import type { Spend } from '../../envelope.js'
 import { isObject } from '../../formats/json.js'
-import type { Details, StepEntry } from '../state/index.js'
+import { rulesOf, type Details, type StepEntry } from '../state/index.js'
 import { encode, encodeThrown, type Encoded } from '../values/index.js'
-import type { Call } from './failures.js'
+import type { Call } from './interest.js'
 import type { Run } from './run.js'
 import type { Scope } from './scope.js'
 import type { StepSpec } from './verb.js'
@@ -15,8 +15,6 @@ export interface Step<Input = unknown, Output = unknown> {
   spec: StepSpec<Input, Output>
   input: Encoded
   call: Call
-  /** The `seq` of the latest result that the flow had received when it made the call. */
-  calledAfter: number
 }
 
 /** How a step ended, in the form that the journal holds. */
@@ -31,6 +29,8 @@ interface Attempt {
 
 /** Queues a `start` record. It is written only if the step turns out to need one. */
 export function queueStart<Input, Output>(step: Step<Input, Output>, attempt: Attempt, reserved?: Spend): void {
+  // Otherwise each resume of a long conversation would record the start of every timer that has ever lost a race.
+  if (step.scope.past?.cutOff && rulesOf(step.spec).onlyWaits && !step.scope.isWanted) return
   step.run.recorder.starts.add(step.scope, () => ({
     type: 'start',
     ...identityOf(step),
@@ -87,7 +87,7 @@ function identityOf<Input, Output>({
   scope,
   spec,
   input,
-  calledAfter,
+  call,
 }: Step<Input, Output>): Pick<StepEntry, 'id' | 'name' | 'kind' | 'group' | 'external' | 'input' | 'after'> {
   return {
     id: scope.id,
@@ -96,6 +96,6 @@ function identityOf<Input, Output>({
     group: spec.group || undefined,
     external: spec.recordOf && true,
     input: recorder.store(input),
-    after: calledAfter < recorder.latestResult ? calledAfter : undefined,
+    after: call.after < recorder.latestResult ? call.after : undefined,
   }
 }

@@ -1,32 +1,36 @@
-import { never } from '../../timers.js'
-import type { Waiting } from '../state/index.js'
+import { listOf } from '../../formats/phrases.js'
+import { parentId, needsPerson, type Waiting } from '../state/index.js'
 import { WALL_CLOCK } from './clock.js'
+import type { Delivery } from './mailbox.js'
 import type { Run } from './run.js'
 import type { Scope } from './scope.js'
 import type { Answer, Suspension } from './verb.js'
+
+/** How long a run must stand still before it ends, when all of its code is known to be waiting for steps. */
+const QUIET_MS = 10
+const RECHECK_MS = 100
 
 /** The scopes that have received the answer that the journal holds for them. If they reject it, they wait for another. */
 const answered = new WeakSet<Scope>()
 
 /**
- * The one way to wait, under sleeps, polls, backoff, questions and approvals. It returns an answer if one comes before
- * `wakesAt`, and otherwise nothing. Cancelling the scope rejects a wait for a time, and halts a wait for a person.
+ * The one way to wait, under sleeps, polls, backoff, questions, approvals and messages. It returns an answer if one comes
+ * before `wakesAt`, and otherwise nothing. Cancelling the scope rejects a wait for a time, and halts any other.
  */
-export async function suspend(
-  run: Run,
-  scope: Scope,
-  { wakesAt = Infinity, key }: Suspension,
-): Promise<Answer | undefined> {
-  const seconds = Math.max(0, (wakesAt - run.clock.now()) / 1000)
+export async function suspend(run: Run, scope: Scope, until: Suspension): Promise<Answer | undefined> {
+  // Not `AbortSignal.any`: Node 20 would keep that signal's listeners, and the run with them, for ever.
+  const over = new AbortController()
+  const cancel = (): void => over.abort(scope.signal.reason)
+  scope.signal.addEventListener('abort', cancel, { signal: over.signal })
+  if (scope.cancelled) cancel()
   try {
-    if (key) return recordedAnswer(run, scope) ?? (await answerWithin(seconds, run, scope, { id: scope.id, ...key }))
-    scope.transition('sleep')
-    await run.clock.wait(seconds, scope.signal, () => run.root.isRunning)
-    return undefined
+    const recorded = until.key && recordedAnswer(run, scope)
+    return recorded ?? (await run.suspended.add(scope, until, over.signal))
   } catch (error) {
-    if (key && scope.cancelled) return scope.halt()
+    if (until.key && scope.cancelled) return scope.halt()
     throw error
   } finally {
+    over.abort()
     scope.transition('wake')
   }
 }
@@ -38,43 +42,227 @@ function recordedAnswer(run: Run, scope: Scope): Answer | undefined {
   return { at: answer.at, value: run.values.recorded(answer.value) }
 }
 
-async function answerWithin(seconds: number, run: Run, scope: Scope, waiting: Waiting): Promise<Answer | undefined> {
-  const over = new AbortController()
-  const signal = AbortSignal.any([scope.signal, over.signal])
-
-  async function fromPerson(): Promise<Answer> {
-    const text = waiting.kind === 'question' ? await run.plugs.prompter?.(waiting, signal) : undefined
-    signal.throwIfAborted()
-    if (text !== undefined) return { at: run.clock.now(), text }
-    run.shared(SuspendedSteps).add(scope, waiting, signal)
-    scope.transition('block')
-    return never()
-  }
-
-  // A test that skips waits must not skip the time that a person has.
-  const timeUp = WALL_CLOCK.wait(seconds, signal).then(() => undefined)
-  try {
-    return await (seconds > 0 ? Promise.race([fromPerson(), timeUp]) : timeUp)
-  } finally {
-    over.abort()
-  }
+interface Wait {
+  scope: Scope
+  waiting: Waiting
+  wakesAt: number
+  isBrief: boolean
+  isDue: boolean
+  wake(answer?: Answer): void
 }
 
-/** The steps that wait for a person. It ends the run as `waiting` once there is one and nothing else can move. */
-class SuspendedSteps {
-  private readonly steps = new Map<Scope, Waiting>()
+/**
+ * The steps that are waiting. It wakes them in the order in which their times and their messages came, however late the
+ * process is, and ends the run as `waiting` once nothing else can move and no wait needs the process.
+ */
+export class SuspendedSteps {
+  private readonly waits = new Set<Wait>()
+  private hasDue = false
+  private isScheduled = false
+  private idleTimer?: NodeJS.Timeout
+  private activeAt = 0
+  /** Whether the flow has received a result since it last called a step. It may then be busy outside any. */
+  private mayBeAtWork = false
 
-  constructor(run: Run) {
-    // The loser of a race may still be waiting inside a step that has returned.
-    const isWanted = (scope: Scope): boolean => ![...scope.lineage()].some(({ isFinished }) => isFinished)
-    run.whileIdle(() => {
-      const waiting = [...this.steps].flatMap(([scope, each]) => (isWanted(scope) ? each : []))
-      if (waiting.length > 0) run.stop({ status: 'waiting', waiting })
+  constructor(private readonly run: Run) {
+    run.signal.addEventListener('abort', () => clearTimeout(this.idleTimer))
+  }
+
+  get isEmpty(): boolean {
+    return this.waits.size === 0
+  }
+
+  /** Whether a step is running, or is about to be woken. A clock that skips must not go further then. */
+  get isRunMoving(): boolean {
+    return this.isScheduled || this.run.root.isRunning
+  }
+
+  add(
+    scope: Scope,
+    { wakesAt = Infinity, key, isBrief = false }: Suspension,
+    signal: AbortSignal,
+  ): Promise<Answer | undefined> {
+    const { run } = this
+    const wakes_at = new Date(wakesAt).toJSON() ?? undefined
+    const waiting: Waiting = { id: scope.id, ...(key ?? { kind: 'timer', message: 'It waits for its time.' }) }
+    if (wakes_at) waiting.wakes_at = wakes_at
+
+    return new Promise((resolve, reject) => {
+      signal.throwIfAborted()
+      const wake = (answer?: Answer): void => {
+        this.waits.delete(wait)
+        scope.transition('wake')
+        resolve(answer)
+      }
+      const wait: Wait = { scope, waiting, wakesAt, isBrief, isDue: false, wake }
+      this.waits.add(wait)
+      signal.addEventListener('abort', () => {
+        this.waits.delete(wait)
+        reject(signal.reason)
+      })
+
+      const seconds = Math.max(0, (wakesAt - run.clock.now()) / 1000)
+      // A test that skips waits must not skip the time that a person has.
+      const clock = needsPerson(waiting) || seconds === Infinity ? WALL_CLOCK : run.clock
+      clock.wait(seconds, signal, () => this.isRunMoving).then(() => this.noteDue(wait), reject)
+      if (key && key.kind !== 'decision') run.mailbox.hurry()
+      if (!needsPerson(waiting)) scope.transition('sleep')
+      else if (seconds > 0) this.askAtTerminal(wait, signal).catch(reject)
+      this.noteActivity()
     })
   }
 
-  add(scope: Scope, waiting: Waiting, until: AbortSignal): void {
-    this.steps.set(scope, waiting)
-    until.addEventListener('abort', () => this.steps.delete(scope))
+  noteCall(): void {
+    this.mayBeAtWork = false
   }
+
+  noteResult(scope: Scope): void {
+    if (this.isEmpty) return
+    this.mayBeAtWork ||= !scope.call?.interest?.hasLost
+    this.noteActivity()
+  }
+
+  /** Looks for a step to wake in the next turn of the event loop, when the flow has done all that it is about to. */
+  schedule(): void {
+    if (this.isScheduled || this.isEmpty) return
+    this.isScheduled = true
+    setImmediate(() => {
+      this.isScheduled = false
+      if (!this.run.ending) this.wakeNext()
+    })
+  }
+
+  /** What a stop would leave waiting, without the losers of races. */
+  list(): Waiting[] {
+    return this.wanted().map(({ waiting }) => waiting)
+  }
+
+  private async askAtTerminal(wait: Wait, signal: AbortSignal): Promise<void> {
+    const { prompter, park } = this.run.plugs
+    const text = wait.waiting.kind === 'question' && !park ? await prompter?.(wait.waiting, signal) : undefined
+    if (signal.aborted) return
+    if (text !== undefined) return wait.wake({ at: this.run.clock.now(), text })
+    wait.scope.transition('block')
+    this.noteActivity()
+  }
+
+  private noteDue(wait: Wait): void {
+    wait.isDue = this.hasDue = true
+    this.schedule()
+  }
+
+  private noteActivity(): void {
+    this.activeAt = performance.now()
+    this.checkIdleIn(QUIET_MS)
+    if (!this.run.mailbox.isEmpty) this.schedule()
+  }
+
+  /** Wakes the steps whose times came before the next delivery, or else makes that delivery. */
+  private wakeNext(): void {
+    const delivery = this.nextDelivery()
+    if (!delivery && !this.hasDue) return this.checkIdleIn(QUIET_MS)
+    const sentAt = delivery ? Date.parse(delivery.item.at) : Infinity
+    const now = Date.now()
+    const due = [...this.waits].filter(({ isDue, wakesAt }) => isDue || wakesAt <= now)
+    // A question has to see a late answer, to say that it was refused.
+    const earlier = due.filter(
+      (wait) => wait.wakesAt < sentAt && !(wait === delivery?.wait && needsPerson(wait.waiting)),
+    )
+    this.hasDue = due.length > earlier.length
+    for (const wait of earlier.sort((a, b) => a.wakesAt - b.wakesAt)) wait.wake()
+    if (delivery && earlier.length === 0) delivery.wait.wake(this.answerFrom(delivery.item))
+    this.schedule()
+  }
+
+  private nextDelivery(): { item: Delivery; wait: Wait } | undefined {
+    const { mailbox } = this.run
+    if (mailbox.isEmpty) return undefined
+    const waits = [...this.waits]
+    const withoutReceiver = new Set<string>()
+    for (const item of mailbox.unread) {
+      if (item.type === 'answer') {
+        const wait = waits.find(({ waiting }) => waiting.kind === 'question' && waiting.id === item.step)
+        if (wait) return { item, wait }
+      } else if (item.type === 'message' && !withoutReceiver.has(item.name)) {
+        const wait = receiverAmong(waits.filter(({ waiting, scope }) => waiting.name === item.name && scope.isWanted))
+        if (wait) return { item, wait }
+        withoutReceiver.add(item.name)
+      }
+    }
+    return undefined
+  }
+
+  private answerFrom(item: Delivery): Answer {
+    const content = 'text' in item ? { text: item.text } : { value: this.run.values.recorded(item.value) }
+    return { at: Date.parse(item.at), item, ...content }
+  }
+
+  private checkIdleIn(ms: number): void {
+    clearTimeout(this.idleTimer)
+    if (!this.run.ending) this.idleTimer = setTimeout(() => this.endIfIdle(), ms)
+  }
+
+  private endIfIdle(): void {
+    const { run } = this
+    if (this.isEmpty) return
+    if (run.root.isRunning || !run.replay.isDrained) {
+      this.activeAt = performance.now()
+      return this.checkIdleIn(RECHECK_MS)
+    }
+    if (this.nextDelivery()) this.schedule()
+    const wanted = this.wanted()
+    if (wanted.length === 0 || this.isScheduled) return this.checkIdleIn(RECHECK_MS)
+    // Whatever ends such a wait brings this check about again. But the loser of a race may be awaited anew at any time.
+    if (wanted.some((wait) => this.needsProcess(wait)))
+      return run.mailbox.isEmpty ? undefined : this.checkIdleIn(RECHECK_MS)
+
+    const hasStoodStill = performance.now() - this.activeAt >= run.clock.patienceSeconds * 1000
+    if (!hasStoodStill && !this.isSurelyIdle(wanted)) return this.checkIdleIn(RECHECK_MS)
+    const waiting = wanted.map((wait) => wait.waiting)
+    run.stop({ status: 'waiting', waiting, reason: reasonFor(waiting) })
+  }
+
+  private wanted(): Wait[] {
+    return [...this.waits].filter(({ scope }) => scope.isWanted)
+  }
+
+  private needsProcess({ waiting, wakesAt, isBrief, scope }: Wait): boolean {
+    const {
+      clock,
+      plugs: { park, testHooks },
+    } = this.run
+    // A question that is about to time out is seen through.
+    if (needsPerson(waiting)) return !park && wakesAt - clock.now() <= clock.patienceSeconds * 1000
+    if (testHooks && waiting.kind === 'message' && wakesAt === Infinity) return testHooks.willSend?.() ?? false
+    // A once step that is left in the middle would need a person's decision.
+    return !park || isBrief || scope.isInOnceStep
+  }
+
+  /** Flow code can be busy outside any step, as with a `fetch` in a parallel branch. This is false if it might be. */
+  private isSurelyIdle(waits: Wait[]): boolean {
+    const interests = waits.map(({ scope }) => [...scope.lineage()].flatMap(({ call }) => call?.interest ?? []))
+    if (this.mayBeAtWork || interests.flat().some(({ hasUnseenPeers }) => hasUnseenPeers)) return false
+    return interests.some((lineage) => lineage.every(({ isBlocking }) => isBlocking))
+  }
+}
+
+/**
+ * The step that has waited longest, unless its parent has since awaited another of that name. It is then taken for the
+ * loser of a race that could not be seen, such as one between async functions.
+ */
+function receiverAmong(waits: Wait[]): Wait | undefined {
+  const calls = waits.map((wait) => ({ wait, parent: parentId(wait.scope.id), call: wait.scope.parent?.call }))
+  const latest = new Map<string, number>()
+  for (const { parent, call } of calls) {
+    if (call?.interest?.isBlocking) latest.set(parent, Math.max(latest.get(parent) ?? 0, call.after))
+  }
+  return calls.find(({ parent, call }) => (call?.after ?? 0) >= (latest.get(parent) ?? 0))?.wait
+}
+
+function reasonFor(waiting: Waiting[]): string {
+  const ids = (some: Waiting[]): string => listOf(some.map(({ id }) => id))
+  const forPerson = waiting.filter(needsPerson)
+  const forMessage = waiting.filter(({ kind }) => kind === 'message')
+  if (forPerson.length > 0) return `a person is needed at ${ids(forPerson)}`
+  return forMessage.length > 0 ? `a message is awaited at ${ids(forMessage)}` : `it is parked at ${ids(waiting)}`
 }

@@ -4,6 +4,7 @@ import type { Budget, Reservation, SandboxSettings } from '../../envelope.js'
 import type { Delta, Models } from '../../providers/index.js'
 import type { Details, History, PastStep, Settings, Waiting } from '../state/index.js'
 import type { ValueStore } from '../values/index.js'
+import type { Delivery } from './mailbox.js'
 import type { StepContext, StepOptions } from './options.js'
 
 /** A step as a verb describes it: the options of `step()`, and a few more. */
@@ -38,6 +39,8 @@ export interface StepSpec<Input, Output> extends Omit<StepOptions<Input, Output>
   recordOf?(): PastStep | undefined
   /** Lets an unfinished step resume with another input, because each child checks its own. `mapSteps` does so. */
   childrenHoldInput?: boolean
+  /** Whether a record with another input must not stand for it, even under `onChanged: 'keep'`. An approval is so. */
+  isNeverKept?: boolean
   /** Called with the step's id, whether it runs or is replayed. */
   onId?(id: string): void
   /** Called just as a success is recorded. Returns more fields for that record. */
@@ -71,6 +74,15 @@ export interface StepHandle {
    * may be called in a loop. A wait for a time rejects if the step is cancelled.
    */
   suspend(until: Suspension): Promise<Answer | undefined>
+  /**
+   * Takes an answer for good: the step must return at once, and its record then holds it. Returns false for a message
+   * that another step has taken meanwhile, or that this one must leave since it has lost a race.
+   */
+  accept(answer: Answer): boolean
+  /** Journals an answer with a warning, so that no step is offered it again. */
+  reject(answer: Answer, code: string, message: string): void
+  /** The record that a child with this name and input would be given, if it were called now. */
+  recordFor(name: string, input: unknown): PastStep | undefined
   /** Stops the whole run with an error that the flow cannot catch, or aborts it with a `Breach`. It stays resumable. */
   refuse(error: unknown): Promise<never>
 }
@@ -91,12 +103,14 @@ export interface InheritedContext {
 export interface Suspension {
   /** A time, as `now()` counts it. Default: never. */
   wakesAt?: number
-  /** What a person can wake the step with. While it waits for that, the run ends `waiting` once nothing else can move. */
-  key?: Omit<Waiting, 'id'>
+  /** What else can wake the step: a message, or a person. The run ends `waiting` for a person once nothing else can move. */
+  key?: Omit<Waiting, 'id' | 'wakes_at'>
+  /** Whether it is too short to park the run for. */
+  isBrief?: boolean
 }
 
-/** A person's answer, with the time it was given: a value that a resume recorded, or a line from the terminal. */
-export type Answer = { at: number } & ({ value: unknown } | { text: string })
+/** What wakes a step, with the time it was given: a value, or a line that a person typed. `item` is from the inbox. */
+export type Answer = { at: number; item?: Delivery } & ({ value: unknown } | { text: string })
 
 /** What all the steps of a run share. */
 export interface RunView {
@@ -117,6 +131,8 @@ export interface RunView {
   readonly fingerprint: (value: unknown) => string
   /** Whether this is a test, a rehearsal or a replay. */
   readonly isTest: boolean
+  /** Whether finished steps stand though the flow has changed, as under `onChanged: 'keep'`. */
+  readonly keepsChangedSteps: boolean
   /** Set by a rehearsal: what every tool returns, without its body being run or approved. */
   readonly fakeToolResult: ((tool: string) => string) | undefined
   /** The run's one instance of a class, for a verb that keeps state between its steps. */

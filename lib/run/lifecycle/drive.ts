@@ -1,23 +1,34 @@
-import { setImmediate as nextTurn } from 'node:timers/promises'
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
 import { messageOf } from '../../errors.js'
 import { clip, listOf } from '../../formats/phrases.js'
 import { maskText } from '../../formats/secrets.js'
 import { pausesKnown } from '../../pauses.js'
-import { Frame, noteRunBegan, noteRunEnded, runStopHandlers, type Ending, type Run } from '../engine/index.js'
-import type { EndEntry, RunSpend, Waiting } from '../state/index.js'
+import {
+  Frame,
+  noteRunBegan,
+  noteRunEnded,
+  runStopHandlers,
+  stopHandlersOf,
+  type Ending,
+  type Run,
+} from '../engine/index.js'
+import { isFinal, type EndEntry, type RunSpend, type Waiting } from '../state/index.js'
 import { encode, encodeThrown, rebuildThrown, type ValueStore } from '../values/index.js'
+import { listenToInbox, settleInbox } from './inbox.js'
 import type { HostOptions } from './options.js'
 
 /** How long steps in flight have to succeed. After a signal it is shorter, to leave `onStop` room in two seconds. */
 const GRACE_SECONDS = 1.5
 const STOP_GRACE_SECONDS = 0.7
+/** How long steps in flight have to finish when a run is handed back. Docker, for one, allows a process ten seconds. */
+const DRAIN_SECONDS = 5
 
 /** How a run ended. Its `status` says which of the other fields it has. */
 export type RunResult<Output = unknown> = AnyResult<Output> &
   (
     | { status: 'completed'; output: Output }
     | { status: 'waiting'; reason: string; waiting: Waiting[] }
-    | { status: 'failed' | 'aborted' | 'interrupted'; reason: string }
+    | { status: 'failed' | 'aborted' | 'interrupted' | 'cancelled'; reason: string }
   )
 
 interface AnyResult<Output> {
@@ -28,13 +39,14 @@ interface AnyResult<Output> {
   reason?: string
   /** What the flow threw, if it failed. */
   error?: unknown
-  /** The steps that need a person, if it is waiting. */
+  /** The steps that cannot continue yet, if it is waiting, and when the first of them is due to. */
   waiting?: Waiting[]
+  wakes_at?: string
   spend: RunSpend
 }
 
 /** What the process around a run may do to it. Aborting `signal` ends the run as `interrupted`. */
-type Controls = Pick<HostOptions, 'crash' | 'beforeEnd'> & { signal?: AbortSignal }
+type Controls = Pick<HostOptions, 'crash' | 'beforeEnd' | 'handBack'> & { signal?: AbortSignal }
 
 /** Calls the flow, waits for whatever stops the run, winds it down and journals its end. */
 export async function drive(run: Run, flow: () => unknown, controls: Controls): Promise<RunResult> {
@@ -46,22 +58,26 @@ export async function drive(run: Run, flow: () => unknown, controls: Controls): 
   }
 }
 
-async function driveToEnd(run: Run, flow: () => unknown, { signal, crash, beforeEnd }: Controls): Promise<RunResult> {
+async function driveToEnd(run: Run, flow: () => unknown, controls: Controls): Promise<RunResult> {
+  const { signal, crash, handBack, beforeEnd } = controls
   const listening = new AbortController()
   // A server may pass one signal to many runs, and Node would take their listeners on it for a leak.
   const own = signal && AbortSignal.any([signal])
   whenAborted(own, listening.signal, (reason) => run.stop({ status: 'interrupted', reason: whyInterrupted(reason) }))
   whenAborted(crash, listening.signal, (error) => fail(run, error))
-  run.caps.enforce()
+  whenAborted(handBack, listening.signal, () => void drain(run))
+  if (!listenToInbox(run)) run.caps.enforce()
   void callFlow(run, flow)
 
   const { ending: first, step: stoppedAt } = await run.stopped
   listening.abort()
   // Whatever the stop has set off gets to run before the steps are looked at.
   await nextTurn()
-  const isCutShort = first.status === 'interrupted' || first.status === 'aborted'
+  const isCutShort = ['interrupted', 'aborted', 'cancelled'].includes(first.status)
   await run.root.windDown(isCutShort ? STOP_GRACE_SECONDS : GRACE_SECONDS)
   if (isCutShort) await runStopHandlers(run)
+
+  await run.root.inherited.budget.shared?.flush()
 
   const ending = run.ending ?? first
   if (ending.status === 'halted' && !run.recorder.hasWritten) {
@@ -74,10 +90,14 @@ async function driveToEnd(run: Run, flow: () => unknown, { signal, crash, before
     warnOfOnceInFlight(run)
     warnOfUnawaited(run)
   }
+  if (isFinal(ending.status)) await settleInbox(run)
+  run.keptSteps?.report()
   beforeEnd?.()
   run.recorder.starts.writeAll()
   const end = endEntry(run, ending, stoppedAt)
   run.recorder.write(end)
+  // A sender looks for this record after it has sent. So either it is refused, or its message is found now.
+  if (isFinal(ending.status) && (await run.recorder.isDurable())) await settleInbox(run)
   await run.recorder.close()
   if (ending.status === 'halted') throw ending.error
   return resultOf(run.id, end, run.values)
@@ -85,11 +105,11 @@ async function driveToEnd(run: Run, flow: () => unknown, { signal, crash, before
 
 /** The result that an `end` record stands for. */
 export function resultOf(id: string, end: EndEntry, values: ValueStore): RunResult {
-  const { status, output, reason = '', error, waiting = [], spend } = end
+  const { status, output, reason = '', error, waiting = [], wakes_at, spend } = end
   if (status === 'completed') {
     return { id, status, output: values.recorded(output), spend }
   }
-  if (status === 'waiting') return { id, status, reason, waiting, spend }
+  if (status === 'waiting') return { id, status, reason, waiting, ...(wakes_at && { wakes_at }), spend }
   const thrown = error !== undefined && { error: rebuildThrown(values.recorded(error)) }
   return { id, status, reason, ...thrown, spend }
 }
@@ -105,6 +125,16 @@ async function callFlow(run: Run, flow: () => unknown): Promise<void> {
   } catch (error) {
     fail(run, error)
   }
+}
+
+/** Lets the steps in flight finish and starts no other, so that the next process repeats nothing. */
+async function drain(run: Run): Promise<void> {
+  run.isDraining = true
+  const deadline = performance.now() + DRAIN_SECONDS * 1000
+  const isAtWork = (): boolean => run.root.isRunning || [...run.root.tree()].some((scope) => scope.isOnceInFlight)
+  do await sleep(20)
+  while (!run.ending && isAtWork() && performance.now() < deadline)
+  run.stop({ status: 'waiting', reason: 'its worker has handed it back', waiting: run.suspended.list(), isDue: true })
 }
 
 function fail(run: Run, error: unknown): void {
@@ -151,7 +181,12 @@ function stepOf(ending: Ending, stoppedAt: string | undefined): string | undefin
   return (ending.status === 'failed' && ending.causes?.[0]) || stoppedAt
 }
 
-function endEntry({ caps, settings, recorder }: Run, ending: Ending, stoppedAt: string | undefined): EndEntry {
+function earliestOf(waiting: Waiting[]): string | undefined {
+  return waiting.flatMap(({ wakes_at }) => wakes_at ?? []).sort((a, b) => Date.parse(a) - Date.parse(b))[0]
+}
+
+function endEntry(run: Run, ending: Ending, stoppedAt: string | undefined): EndEntry {
+  const { caps, settings, recorder } = run
   const status = ending.status === 'halted' ? 'failed' : ending.status
   const end: EndEntry = { type: 'end', status, spend: caps.spend, envelope_id: settings.envelope_id }
   const because = (reason: string): EndEntry => ({
@@ -174,11 +209,15 @@ function endEntry({ caps, settings, recorder }: Run, ending: Ending, stoppedAt: 
       return { ...because(ending.breach.message), breach: ending.breach.figures }
     case 'waiting':
       return {
-        ...because(`a person is needed at ${listOf(ending.waiting.map(({ id }) => id))}`),
+        ...because(ending.reason),
         waiting: ending.waiting,
+        wakes_at: ending.isDue ? new Date().toISOString() : earliestOf(ending.waiting),
+        // A run that ends before it has been replayed has not registered its handlers.
+        stop_handlers: run.replay.isDrained && !run.isDraining ? stopHandlersOf(run).length : undefined,
         caused_by: ending.causes,
       }
     case 'interrupted':
+    case 'cancelled':
       return because(ending.reason)
   }
 }

@@ -46,7 +46,7 @@ export async function forkRun(
 ): Promise<RunResult> {
   const { id = newRunId() } = options
   const store = storeFor(options)
-  const dir = store.location
+  const dir = store.dir
   await store.assertFree(id)
   const from = findStep(options.from, [...original.history.root.descendants()], `a step of run ${original.header.id}`)
   const cut = original.records.findIndex(

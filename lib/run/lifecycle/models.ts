@@ -1,4 +1,5 @@
 import path from 'node:path'
+import { capsDollars } from '../../envelope.js'
 import { Refusal } from '../../errors.js'
 import { Models, priceAdvice, listOfModels, type ModelChoices } from '../../providers/index.js'
 import type { TestHooks } from '../engine/index.js'
@@ -31,7 +32,7 @@ export async function prepareModels(
       }),
   })
   const unpriced = model === null ? -1 : (await models.all()).findIndex(({ pricing }) => !pricing.known)
-  if (unpriced >= 0 && envelope.max_usd !== undefined) throw unknownPrice(names[unpriced] ?? '')
+  if (unpriced >= 0 && capsDollars(envelope)) throw unknownPrice(names[unpriced] ?? '')
   return models
 }
 

@@ -1,10 +1,18 @@
 import { messageOf } from '../../errors.js'
 import { Snapshots } from '../../git/index.js'
-import { Run, type Ending, type RunHandle, type RunParts } from '../engine/index.js'
-import { History, rulesOf, type JournalRecord, type Settings } from '../state/index.js'
-import { runFolder, type RunStore } from '../store/index.js'
+import { Mailbox, Run, type Ending, type RunHandle, type RunParts } from '../engine/index.js'
+import {
+  History,
+  latestSettings,
+  rulesOf,
+  type EndEntry,
+  type JournalRecord,
+  type Settings,
+  type WarnEntry,
+} from '../state/index.js'
+import { runFolder, type LockedRun, type RunStore } from '../store/index.js'
 import type { ValueStore } from '../values/index.js'
-import { drive, type RunResult } from './drive.js'
+import { drive, resultOf, type RunResult } from './drive.js'
 import type { CommonOptions, HostOptions } from './options.js'
 import { watchForUnmeteredSpend } from './unmetered.js'
 
@@ -17,6 +25,8 @@ export interface StoredRun {
   modelCallsInFlight: string[]
   values: ValueStore
   folder: string
+  mailbox: Mailbox
+  locked: Pick<LockedRun, 'wasAbandoned' | 'appendAll'>
 }
 
 /** How to continue from there. */
@@ -35,7 +45,7 @@ export interface Opening extends RunParts {
  */
 export async function openRun(
   { store, id, isNew = false }: { store: RunStore; id: string; isNew?: boolean },
-  options: Pick<CommonOptions, 'signal' | 'onRecord' | 'onDelta'>,
+  options: Pick<CommonOptions, 'signal' | 'onRecord' | 'onDelta' | 'park'>,
   host: HostOptions,
   prepare: (stored: StoredRun) => Opening | RunResult | Promise<Opening | RunResult>,
 ): Promise<RunResult> {
@@ -46,9 +56,12 @@ export async function openRun(
     if (record.type !== 'start' && (record.type !== 'step' || rulesOf(record).callsModel)) records.push(record)
   }
   const locked = await (isNew ? store.create(id) : store.open(id, take))
+  let mailbox: Mailbox | undefined
   try {
     const { values, folder } = locked
-    const opening = await prepare({ history, records, modelCallsInFlight: history.closeSegment(), values, folder })
+    const modelCallsInFlight = history.closeSegment()
+    mailbox = await Mailbox.open(store.inboxOf(id), history)
+    const opening = await prepare({ history, records, modelCallsInFlight, values, folder, mailbox, locked })
     if ('status' in opening) {
       await locked.tidy()
       return opening
@@ -57,8 +70,9 @@ export async function openRun(
     const { snapshots, ending, main } = opening
     const [first] = opening.entries
     if (first && snapshots) Object.assign(first, { snapshot: await snapshots.take() })
-    const run: Run = new Run(locked, opening, {
+    const run: Run = new Run({ store, locked, mailbox }, opening, {
       listeners: options,
+      park: options.park,
       prompter: host.prompter,
       testHooks: host.testHooks,
       snapshotAfter: snapshots && ((step, kind) => snapshotAfter(run, snapshots, step, kind)),
@@ -70,8 +84,21 @@ export async function openRun(
     host.onOpen?.(run)
     return await drive(run, main, { ...host, signal: options.signal })
   } finally {
+    await mailbox?.close()
     await locked.release()
   }
+}
+
+/** For `prepare`: ends a run from its journal alone. */
+export async function endWithoutFlow(
+  { history, records, values, locked }: StoredRun,
+  ending: Pick<EndEntry, 'status' | 'reason' | 'step'>,
+  warnings: WarnEntry[] = [],
+): Promise<RunResult> {
+  const { id, envelope_id } = latestSettings(records)
+  const end: EndEntry = { type: 'end', ...ending, spend: history.spend, envelope_id }
+  await locked.appendAll([...warnings, end])
+  return resultOf(id, end, values)
 }
 
 /** Marks a run as the store's latest, or warns that it could not. */

@@ -11,17 +11,21 @@ import {
   type TestHooks,
 } from '../engine/index.js'
 import type { Flow, LoadedFlow } from '../loader/index.js'
+import type { OnChanged } from '../state/index.js'
+import type { StoreOptions } from '../store/index.js'
 
 /** Options that starting and resuming share. */
-export interface CommonOptions extends Listeners {
-  /** The folder that holds `runs`. Default: `.stepbook` in the current folder. */
-  dir?: string
+export interface CommonOptions extends Listeners, StoreOptions {
   /** The model of agents that name none, or a list that falls back in order. Default: the envelope's. */
   model?: ModelChoices
   /** Where commands and file tools work. Default: the current folder. */
   workspace?: string
   /** Aborting this ends the run as `interrupted`. */
   signal?: AbortSignal
+  /** Ends the run as `waiting` when nothing is left but to wait for a time or a message. A worker continues it. */
+  park?: boolean
+  /** `keep` lets finished steps stand though their inputs have changed. Given at the start, it holds for every resume. */
+  onChanged?: OnChanged
 }
 
 /** What `runFlow` takes. */
@@ -33,12 +37,18 @@ export interface RunOptions<Input = unknown> extends CommonOptions {
   id?: string
   /** Records the git workspace whenever a step has changed it, so that a fork can rewind the files. */
   snapshots?: boolean
+  /** Labels to find the run by, with `listRuns` or `ls`. */
+  tags?: Record<string, string>
 }
 
 /** What the command and the testkit add to a run, and a user's program cannot. */
 export interface HostOptions {
   /** Aborting this fails the run with the signal's reason: an error that surfaced outside the flow's own promise. */
   crash?: AbortSignal
+  /** Aborting this lets the steps in flight finish, and ends the run as `waiting` and due. */
+  handBack?: AbortSignal
+  /** Ends a new run as `waiting` and due before its flow is called. */
+  enqueues?: boolean
   /** The last chance to journal a warning. */
   beforeEnd?: () => void
   baseUrl?: string
@@ -54,14 +64,18 @@ export interface HostOptions {
   inputFor?: (flow: LoadedFlow) => unknown
 }
 
+const flag = z.boolean('it must be true or false')
 const folderPath = z.string('it must be the path of a folder')
-const commonSchema = z.strictObject(
+export const commonSchema = z.strictObject(
   {
     id: z.string('it must be text'),
     // `loadEnvelope` checks this one.
     envelope: z.unknown(),
     input: z.unknown(),
-    snapshots: z.boolean('it must be true or false'),
+    snapshots: flag,
+    park: flag,
+    onChanged: z.enum(['refuse', 'keep'], 'it must be "refuse" or "keep"'),
+    tags: z.record(z.string(), z.string('it must be text'), 'it must be an object with text for each key'),
     dir: folderPath,
     model: modelSchema,
     workspace: folderPath,

@@ -8,7 +8,7 @@ import {
   defaultFlow,
   defaultModel,
   existingWorkspace,
-  FORMAT_VERSION,
+  formatOf,
   modelSettings,
   type RunEntry,
   type Settings,
@@ -30,6 +30,8 @@ export interface RunPlan {
   sweep?: string
   /** For a run of a sweep: which version of the flow it begins with. */
   flowDigest?: string
+  tags?: RunEntry['tags']
+  onChanged?: RunEntry['on_changed']
 }
 
 /** Makes every check that can refuse a new run, and loads its flow. */
@@ -50,19 +52,19 @@ export async function planFlow(
   host: HostOptions = {},
 ): Promise<Omit<RunPlan, 'input' | 'warnings'>> {
   const loaded = await loadEnvelope(options.envelope)
-  const { id = newRunId() } = options
+  const { id = newRunId(), tags, onChanged } = options
   const store = storeFor(options)
   const settings: Settings = {
     flow: nameOf((flow ??= defaultFlow(loaded))),
     workspace: existingWorkspace(options.workspace ?? '.'),
-    dir: store.location,
+    dir: store.dir,
     ...modelSettings(options.model ?? defaultModel(loaded), host.baseUrl),
     snapshots: options.snapshots || undefined,
     ...loaded,
   }
   await store.assertFree(id)
   const models = await prepareModels(settings, options.model, [], host.testHooks)
-  return { id, settings, models, code: await loadFlow(flow, host.testHooks?.cacheKey) }
+  return { id, settings, models, tags, onChanged, code: await loadFlow(flow, host.testHooks?.cacheKey) }
 }
 
 /** Checks an input against the flow's schema, and warns of the keys that it drops. */
@@ -74,16 +76,19 @@ export async function planInput(code: LoadedFlow, given: unknown): Promise<Pick<
 }
 
 /** The first record of a run. This stores its input, if that is large. */
-export function headerOf({ id, input, settings, sweep, flowDigest }: RunPlan, values: ValueStore): RunEntry {
+export function headerOf(plan: RunPlan, values: ValueStore): RunEntry {
+  const { id, input, settings, sweep, flowDigest, tags, onChanged } = plan
   return {
     type: 'run',
-    v: FORMAT_VERSION,
+    v: formatOf(settings),
     id,
     input: input && values.save(input),
     ...settings,
     nonce: newNonce(),
     sweep,
     flow_digest: flowDigest,
+    tags,
+    on_changed: onChanged,
   }
 }
 

@@ -1,6 +1,8 @@
+import { isDeepStrictEqual } from 'node:util'
 import { z } from 'zod'
 import { isUnnamedTool, loadEnvelope, type Envelope, type LoadedEnvelope } from '../../envelope.js'
 import { Refusal } from '../../errors.js'
+import { listOf } from '../../formats/phrases.js'
 import { providerOf } from '../../providers/index.js'
 import { loadFlow, nameOf, parseInput, recordedFlow, type Flow } from '../loader/index.js'
 import { decide, type Decisions } from '../replay/index.js'
@@ -9,6 +11,7 @@ import {
   defaultModel,
   existingWorkspace,
   followMove,
+  isFinal,
   modelSettings,
   parentId,
   rulesOf,
@@ -18,11 +21,11 @@ import {
   type RunEntry,
   type Settings,
 } from '../state/index.js'
-import { assertOwnedHere, storeFor, headerIn, journalOf, type RunStore } from '../store/index.js'
+import { assertOwnedHere, dirOf, storeFor, headerIn, journalOf, type RunStore } from '../store/index.js'
 import { fingerprinter, type ValueStore } from '../values/index.js'
 import { resultOf, type RunResult } from './drive.js'
 import { prepareModels } from './models.js'
-import { openRun, snapshotsOf } from './open-run.js'
+import { openRun, snapshotsOf, type Opening, type StoredRun } from './open-run.js'
 import { optionsCheck, type CommonOptions, type HostOptions } from './options.js'
 
 /** What `resumeFlow` takes. A setting that is left out stays as the journal has it. */
@@ -36,6 +39,7 @@ export interface ResumeOptions extends CommonOptions, Decisions {
   /** These cannot change. They are taken so that one object of options serves to start a run and to resume it. */
   input?: unknown
   snapshots?: boolean
+  tags?: Record<string, string>
 }
 
 const stepIds = z.array(z.string('it must be the id of a step'), 'it must be a list of steps')
@@ -46,7 +50,7 @@ const checkResumeOptions = optionsCheck('resumeFlow', {
   override: z.string('it must be text that says why'),
 })
 
-/** Continues a run from its journal. No finished step runs again, and a completed run just returns its result. */
+/** Continues a run from its journal. No finished step runs again, and one that has ended for good just returns its result. */
 export async function resumeFlow<Output>(
   flow: Flow<never, Output>,
   options: ResumeOptions,
@@ -67,54 +71,68 @@ export async function resumeRun(
   const store = storeFor(options)
   const id = options.id === undefined ? await newestUnfinished(store) : await store.find(options.id)
 
-  return openRun({ store, id }, options, host, async ({ history, records, modelCallsInFlight, values, folder }) => {
-    const header = headerIn(records, journalOf(folder))
-    assertOwnedHere(records, folder)
-    await assertSameStart(header, values, flow, options)
-    if (history.end?.status === 'completed') {
-      assertUndecided(header.id, options)
-      return resultOf(header.id, history.end, values)
-    }
+  return openRun({ store, id }, options, host, (stored) => planResume(stored, flow, options, host))
+}
 
-    const earlierSettings = settingsHistory(header, records)
-    const before = earlierSettings.at(-1) ?? header
-    const loaded = await envelopeToResumeUnder(before, history, options)
-    const settings = resumedSettings(followMove(before, store.location), loaded, flow, options, host)
-    const { fatal } = history
-    const { changes, waiting } = decide(history, options, values)
-    const refused = loaded ? undefined : replyWithUnnamedCall(history)
-    const override = loaded || refused ? options.override : undefined
-    if (host.insistsOnOverride && !refused && options.override !== undefined && options.envelope === undefined) {
-      throw new Refusal('usage', 'this run has no unknown call to refuse, so --override needs --envelope FILE.')
-    }
-    const entry: ResumeEntry = { type: 'resume', ...changes, ...changesBetween(before, settings), refused, override }
-    history.applyResume(entry)
+/** Decides how a run that has been locked continues, or returns its result if it has ended for good. */
+export async function planResume(
+  { history, records, modelCallsInFlight, values, folder, mailbox }: StoredRun,
+  flow: Flow | undefined,
+  options: Partial<ResumeOptions>,
+  host: HostOptions,
+): Promise<Opening | RunResult> {
+  const header = headerIn(records, journalOf(folder))
+  assertOwnedHere(records, folder)
+  await assertSameStart(header, values, flow, options)
+  if (history.end && isFinal(history.end.status)) {
+    assertUndecided(header.id, history.end.status, options)
+    return resultOf(header.id, history.end, values)
+  }
 
-    const models = await prepareModels(settings, options.model, records, host.testHooks)
-    const code = await loadFlow(
-      flow ?? host.flows?.get(settings.flow) ?? recordedFlow(header.id, settings),
-      host.testHooks?.cacheKey,
-    )
-    const input = values.recorded(header.input)
-    return {
-      header,
-      settings,
-      earlierSettings,
-      history,
-      models,
-      entries: [{ ...entry, cut_off: modelCallsInFlight.length > 0 ? modelCallsInFlight : undefined }],
-      snapshots: await snapshotsOf(settings, header.id),
-      ending: waiting.length > 0 ? { status: 'waiting', waiting, causes: fatal } : undefined,
-      main: () => code.main(input),
-    }
-  })
+  // A run that is to be cancelled is replayed only to find its `onStop` handlers. It needs no model and no decision.
+  const isCancelled = mailbox.unread.some(({ type }) => type === 'cancel')
+  const earlierSettings = settingsHistory(header, records)
+  const before = earlierSettings.at(-1) ?? header
+  const loaded = isCancelled ? undefined : await envelopeToResumeUnder(before, history, options)
+  const settings = resumedSettings(followMove(before, dirOf(folder)), loaded, flow, options, host)
+  const { fatal } = history
+  const { changes, waiting } = isCancelled ? { changes: {}, waiting: [] } : decide(history, options, values)
+  const refused = loaded || isCancelled ? undefined : replyWithUnnamedCall(history)
+  const override = loaded || refused ? options.override : undefined
+  if (host.insistsOnOverride && !refused && options.override !== undefined && options.envelope === undefined) {
+    throw new Refusal('usage', 'this run has no unknown call to refuse, so --override needs --envelope FILE.')
+  }
+  const entry: ResumeEntry = { type: 'resume', ...changes, ...changesBetween(before, settings), refused, override }
+  history.applyResume(entry)
+
+  const inUse = isCancelled ? { ...settings, model: null } : settings
+  const models = await prepareModels(inUse, options.model, records, host.testHooks)
+  const code = await loadFlow(
+    flow ?? host.flows?.get(settings.flow) ?? recordedFlow(header.id, settings),
+    host.testHooks?.cacheKey,
+  )
+  const input = values.recorded(header.input)
+  const reason = `a person is needed at ${listOf(waiting.map(({ id }) => id))}`
+  return {
+    header,
+    settings,
+    earlierSettings,
+    history,
+    models,
+    entries: [{ ...entry, cut_off: modelCallsInFlight.length > 0 ? modelCallsInFlight : undefined }],
+    onChanged: isCancelled ? 'keep' : (options.onChanged ?? header.on_changed),
+    snapshots: await snapshotsOf(settings, header.id),
+    ending: waiting.length > 0 ? { status: 'waiting', reason, waiting, causes: fatal } : undefined,
+    main: () => code.main(input),
+  }
 }
 
 /** The run that `resume` means when it names none. */
 async function newestUnfinished(store: RunStore): Promise<string> {
   const ids = await store.list()
-  for (const id of ids) if ((await store.statusOf(id)) !== 'completed') return id
-  const why = ids.length > 0 ? `every run there has completed. The newest is ${ids[0]}.` : 'it holds no runs.'
+  for (const id of ids) if (!isFinal(await store.statusOf(id))) return id
+  const why =
+    ids.length > 0 ? `every run there has completed or was cancelled. The newest is ${ids[0]}.` : 'it holds no runs.'
   throw new Refusal('no_such_run', `there is no unfinished run to resume in ${store.location}: ${why}`)
 }
 
@@ -123,7 +141,7 @@ async function assertSameStart(
   header: RunEntry,
   values: ValueStore,
   flow: Flow | undefined,
-  { input, snapshots }: Partial<ResumeOptions>,
+  { input, snapshots, tags }: Partial<ResumeOptions>,
 ): Promise<void> {
   if (flow && input !== undefined) {
     const fingerprint = fingerprinter([header])
@@ -135,15 +153,18 @@ async function assertSameStart(
   if (snapshots !== undefined && snapshots !== Boolean(header.snapshots)) {
     throw new Refusal('bad_option', `run ${header.id} began with snapshots ${snapshots ? 'off' : 'on'}, and stays so.`)
   }
+  if (tags && !isDeepStrictEqual({ ...tags }, header.tags ?? {})) {
+    throw new Refusal('bad_option', `run ${header.id} began with other tags, and keeps them. Leave them out.`)
+  }
 }
 
 /** To return the old result for a new answer would look as if the answer had counted. */
-function assertUndecided(id: string, { answers = {}, retry = [] }: Decisions): void {
+function assertUndecided(id: string, status: string, { answers = {}, retry = [] }: Decisions): void {
   const [step] = [...Object.keys(answers), ...retry]
   if (step === undefined) return
   throw new Refusal(
     'completed_run',
-    `run ${id} has completed, so ${step} can be neither answered nor retried. To redo it, fork the run from that step.`,
+    `run ${id} ${status === 'completed' ? 'has completed' : 'was cancelled'}, so ${step} can be neither answered nor retried. To redo it, fork the run from that step.`,
   )
 }
 
@@ -156,7 +177,8 @@ export async function envelopeToResumeUnder(
   const { end, root } = history
   const loaded = envelope === undefined ? undefined : await loadEnvelope(envelope)
   if (!loaded || loaded.envelope_id === before.envelope_id) {
-    if (end?.status !== 'aborted') return undefined
+    // A shared budget may have room again, on another day. It is checked anew before any spend.
+    if (end?.status !== 'aborted' || end.breach?.cap === 'shared_budget') return undefined
     if (replyWithUnnamedCall(history) !== undefined) {
       if (override?.trim()) return undefined
       const advice = 'To refuse that call and continue, pass --override REASON. To allow the tool, add --envelope FILE.'

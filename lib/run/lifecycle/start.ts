@@ -1,3 +1,6 @@
+import pRetry from 'p-retry'
+import { codeOf } from '../../errors.js'
+import type { Ending } from '../engine/index.js'
 import type { Flow } from '../loader/index.js'
 import { storeFor } from '../store/index.js'
 import type { RunResult } from './drive.js'
@@ -6,6 +9,8 @@ import { optionsCheck, type HostOptions, type RunOptions } from './options.js'
 import { headerOf, planRun } from './plan.js'
 
 const checkRunOptions = optionsCheck('runFlow')
+
+const QUEUED: Ending = { status: 'waiting', reason: 'it is queued for a worker', waiting: [], isDue: true }
 
 /**
  * Runs a flow under an envelope, and resolves with how it ended, whether well or not. It throws a `StepbookError` only
@@ -17,6 +22,18 @@ export async function runFlow<Input, Output>(
 ): Promise<RunResult<Output>> {
   checkRunOptions(options)
   return (await startRun(flow, options)) as RunResult<Output>
+}
+
+/** Checks and records a new run as `runFlow` would, and leaves it for a worker to run. Resolves with its id. */
+export async function enqueueFlow<Input>(
+  flow: Flow<Input>,
+  options: Omit<RunOptions<Partial<NoInfer<Input>> | NoInfer<Input>>, 'signal' | 'park' | 'onRecord' | 'onDelta'>,
+): Promise<string> {
+  optionsCheck('enqueueFlow')(options)
+  // Another caller is just recording a run with this id. Once it has, this one is refused with `run_exists`.
+  const shouldRetry = ({ error }: { error: Error }): boolean => codeOf(error) === 'locked'
+  return (await pRetry(() => startRun(flow, options, { enqueues: true }), { shouldRetry, retries: 7, minTimeout: 20 }))
+    .id
 }
 
 /** `runFlow` for the command line and the testkit. With no flow, it runs the envelope's. */
@@ -33,6 +50,8 @@ export async function startRun(
   return openRun({ store, id, isNew: true }, options, host, ({ history, values }) => {
     const header = headerOf(plan, values)
     const main = (): unknown => code.main(input && values.read(input))
-    return { header, settings, earlierSettings: [], history, models, entries: [header, ...warnings], snapshots, main }
+    const entries = [header, ...warnings]
+    const ending = host.enqueues ? QUEUED : undefined
+    return { header, settings, earlierSettings: [], history, models, entries, snapshots, main, ending }
   })
 }

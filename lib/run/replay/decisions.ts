@@ -89,13 +89,18 @@ function takesAnswer(step: PastStep): boolean {
 }
 
 function checkedAnswer(step: PastStep, given: unknown, values: ValueStore): Json {
+  return values.save(encode(validAnswer(step, given, values), 'the answer', step.id))
+}
+
+/** An answer as its step will get it. Refuses one that does not fit the schema that the journal has. */
+export function validAnswer(step: PastStep, given: unknown, values: ValueStore): unknown {
   const schema = answerSchemaOf(step, values)
   const answer = given instanceof TypedAnswer ? readTyped(given.text, schema) : given
   const fault = schema?.safeParse(answer).error
   if (fault) {
     throw new Refusal('bad_answer', `the answer to ${step.id} is refused, and it stays open: ${describeIssues(fault)}`)
   }
-  return values.save(encode(answer, 'the answer', step.id))
+  return answer
 }
 
 function answerSchemaOf(step: PastStep, values: ValueStore): z.ZodType | undefined {

@@ -28,12 +28,15 @@ export class StepIdAllocator {
   /** The slot for a call, unless all the free records have other inputs. Their own callers may be yet to come. */
   match(input: Encoded, mayChange = false): Slot | undefined {
     const past = this.pastAt(this.next)
-    if (!past || isSameJson(past.comparedInput, input.json)) return this.take(this.next)
-
-    const numbers = (this.byInput ??= this.index()).get(this.fingerprint(input)) ?? []
-    const number = numbers.find((each) => this.isFree(each))
+    const number = past ? this.numberOf(input) : this.next
     if (number !== undefined) return this.take(number)
-    return past.kept || (mayChange && !past.result) ? this.take(this.next) : undefined
+    return past?.kept || (mayChange && !past?.result) ? this.take(this.next) : undefined
+  }
+
+  /** The record that a call with this input would take, if it has one. */
+  peek(input: Encoded): PastStep | undefined {
+    const number = this.pastAt(this.next) && this.numberOf(input)
+    return number === undefined ? undefined : this.pastAt(number)
   }
 
   /**
@@ -51,6 +54,11 @@ export class StepIdAllocator {
     let number = past ? Number(past.id.slice(this.base.length + 1)) || 1 : this.next
     while (!past && (!this.isFree(number) || this.pastAt(number))) number++
     return this.take(number)
+  }
+
+  private numberOf(input: Encoded): number | undefined {
+    if (isSameJson(this.pastAt(this.next)?.comparedInput ?? null, input.json)) return this.next
+    return (this.byInput ??= this.index()).get(this.fingerprint(input))?.find((each) => this.isFree(each))
   }
 
   private take(number: number): Slot {
@@ -81,7 +89,8 @@ export class StepIdAllocator {
 
 /** Whether the journal holds something for this step that would be wrong for another input. */
 export function isBinding(past: PastStep): boolean {
-  if (past.result !== undefined || past.answer !== undefined || past.hasFinishedDescendant) return true
+  if (past.result !== undefined || past.answer !== undefined || past.hasUnreadAnswer) return true
+  if (past.hasFinishedDescendant) return true
   return past.cutOff && (past.once || past.children.length > 0)
 }
 

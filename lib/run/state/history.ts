@@ -2,18 +2,21 @@ import { addSpend, maxSpend, NO_SPEND, unconfirmed, type Spend } from '../../env
 import { isAuxiliary, parentId } from './ids.js'
 import { rulesOf } from './kinds.js'
 import { PastStep } from './past-step.js'
-import type {
-  AttemptEntry,
-  ChargeEntry,
-  EndEntry,
-  ForkEntry,
-  HandoffEntry,
-  JournalRecord,
-  OnceCall,
-  Recorded,
-  ResumeEntry,
-  StartEntry,
-  StepEntry,
+import {
+  messageIdIn,
+  needsPerson,
+  type AttemptEntry,
+  type ChargeEntry,
+  type EndEntry,
+  type ForkEntry,
+  type HandoffEntry,
+  type JournalRecord,
+  type OnceCall,
+  type Recorded,
+  type ResumeEntry,
+  type RunSpend,
+  type StartEntry,
+  type StepEntry,
 } from './records.js'
 
 /** The state of a run, folded from its records. */
@@ -34,6 +37,8 @@ export class History {
   onceBeforeFork: OnceCall[] = []
   /** Whether a machine that was lost may have run `once` steps of which the journal knows nothing. */
   mayHaveLostOnce = false
+  /** The ids of the messages and answers that have been received or skipped. */
+  readonly messageIds = new Set<string>()
 
   private readonly steps = new Map<string, PastStep>()
   /** Steps that the current process started and did not finish, with what each holds. */
@@ -44,6 +49,11 @@ export class History {
   constructor(records: readonly JournalRecord[]) {
     for (const record of records) this.apply(record)
     this.closeSegment()
+  }
+
+  /** What the run has spent, whether or not it has ended. */
+  get spend(): RunSpend {
+    return this.end?.spend ?? { ...this.root.spent, seconds: Math.round(this.root.seconds * 1000) / 1000 }
   }
 
   get(id: string): PastStep | undefined {
@@ -57,6 +67,9 @@ export class History {
     if (this.segment && record.type === 'clock')
       Object.assign(this.segment, { seconds: record.seconds, since: record.at })
 
+    const messageId = messageIdIn(record)
+    if (messageId !== undefined) this.messageIds.add(messageId)
+
     if (record.type === 'start') this.applyStart(record)
     else if (record.type === 'attempt') this.applyAttempt(record)
     else if (record.type === 'charge') this.applyCharge(record)
@@ -65,6 +78,7 @@ export class History {
     else if (record.type === 'fork') this.applyFork(record)
     else if (record.type === 'handoff') this.applyHandoff(record)
     else if (record.type === 'end') this.applyEnd(record)
+    else if (record.type === 'warn') for (const step of this.known(record.kept ?? [])) step.kept = true
   }
 
   /** Applies the decisions of a resume. */
@@ -78,7 +92,7 @@ export class History {
     at,
   }: ResumeEntry & { at?: string }): void {
     // Whoever retries a once step has found that a lost machine got no further than that, in that branch.
-    const frontier = this.end?.waiting?.map(({ id }) => this.get(id)) ?? []
+    const frontier = this.end?.waiting?.filter(needsPerson).map(({ id }) => this.get(id)) ?? []
     const isRetried = (step?: PastStep): boolean => Boolean(step?.once && !step.result && reopened.includes(step.id))
     if (frontier.length > 0 && frontier.every(isRetried)) this.mayHaveLostOnce = false
 

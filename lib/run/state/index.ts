@@ -3,7 +3,11 @@ export { auxiliaryMark, baseId, depthOf, findStep, numberedId, parentId, REPORTE
 export { rulesOf } from './kinds.js'
 export { PastStep } from './past-step.js'
 export {
-  FORMAT_VERSION,
+  formatOf,
+  isFinal,
+  messageIdIn,
+  needsPerson,
+  NEWEST_FORMAT,
   stamp,
   type ClockEntry,
   type Details,
@@ -15,6 +19,7 @@ export {
   type JournalRecord,
   type MachineSettings,
   type OnceCall,
+  type OnChanged,
   type Recorded,
   type ResumeEntry,
   type RunEntry,
@@ -31,6 +36,7 @@ export {
   defaultModel,
   existingWorkspace,
   followMove,
+  latestSettings,
   modelSettings,
   settingsHistory,
   settingsOnly,

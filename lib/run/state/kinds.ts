@@ -10,6 +10,8 @@ interface KindRules {
   runsTools: boolean
   /** Whether it is one request to a model. */
   callsModel: boolean
+  /** Whether all that it does is wait, so that a run may end in the middle of it and lose nothing. */
+  onlyWaits: boolean
 }
 
 /** The rules for a kind that is not listed below, such as one from a later version. */
@@ -19,6 +21,7 @@ const DEFAULTS: KindRules = {
   hasAnswerSchema: false,
   runsTools: false,
   callsModel: false,
+  onlyWaits: false,
 }
 
 const KINDS = new Map<string, KindRules>([
@@ -29,8 +32,9 @@ const KINDS = new Map<string, KindRules>([
   ['exec', DEFAULTS],
   ['mcp', DEFAULTS],
   ['stop', DEFAULTS],
-  ['sleep', { ...DEFAULTS, changesFiles: false }],
-  ['ask', { ...DEFAULTS, changesFiles: false, takesAnswer: true, hasAnswerSchema: true }],
+  ['sleep', { ...DEFAULTS, changesFiles: false, onlyWaits: true }],
+  ['receive', { ...DEFAULTS, changesFiles: false, onlyWaits: true }],
+  ['ask', { ...DEFAULTS, changesFiles: false, onlyWaits: true, takesAnswer: true, hasAnswerSchema: true }],
   ['agent', { ...DEFAULTS, changesFiles: false, takesAnswer: true, runsTools: true }],
   ['tools', { ...DEFAULTS, changesFiles: false, runsTools: true }],
   ['model', { ...DEFAULTS, changesFiles: false, callsModel: true }],

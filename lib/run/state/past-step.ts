@@ -1,7 +1,7 @@
 import { NO_SPEND, type Charge } from '../../envelope.js'
 import { isObject, type Json } from '../../formats/json.js'
 import { rulesOf } from './kinds.js'
-import type { Recorded, StepEntry } from './records.js'
+import type { Recorded, StartEntry, StepEntry } from './records.js'
 
 /** All that the journal says of one step. */
 export class PastStep {
@@ -9,7 +9,7 @@ export class PastStep {
   /** Steps of its `onStop` handlers and its `recover`. Those run anew each time, so replay never asks for them. */
   readonly auxiliarySteps: PastStep[] = []
   /** The latest record of its call. Its values may be on disk until they are read. */
-  call?: { input: Json }
+  call?: Recorded<StartEntry | StepEntry>
   /** The `seq` of its first record, which is where its call stands in the order of the run. */
   calledAt = 0
   result?: Recorded<StepEntry>
@@ -30,10 +30,12 @@ export class PastStep {
   external = false
   /** Set by a test's replay, for an external call that it must see again. */
   isExpected = false
-  /** Whether `--keep` has accepted it whatever its input. */
+  /** Whether `--keep` or `onChanged` has accepted it whatever its input. */
   kept = false
   /** `at` is when it was answered, in milliseconds. */
   answer?: { value: Json; at: number }
+  /** Whether an answer to it is in the inbox. */
+  hasUnreadAnswer = false
   /** The backoff after its last failed attempt, and when that began, in milliseconds. */
   backoff?: { seconds: number; since: number }
   /** Whether `--override` has let the run continue past this reply's calls to tools that the envelope does not name. */
@@ -74,6 +76,11 @@ export class PastStep {
   /** Whether it is the question that a tool call waits for. */
   get isApproval(): boolean {
     return this.name === 'approve' && rulesOf(this).hasAnswerSchema && rulesOf(this.parent ?? this).runsTools
+  }
+
+  /** A question is open as soon as it is asked, although the run ends `waiting` only when all other work is done. */
+  get isOpenQuestion(): boolean {
+    return rulesOf(this).hasAnswerSchema && !this.result && !this.answer && !this.optional
   }
 
   get failed(): boolean {

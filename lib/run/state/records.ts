@@ -3,7 +3,13 @@ import type { Charge, Figures, LoadedEnvelope, Spend } from '../../envelope.js'
 import type { Json } from '../../formats/json.js'
 import type { Stamped } from '../../journal.js'
 
-export const FORMAT_VERSION = 1
+/** The newest format that this version reads. */
+export const NEWEST_FORMAT = 1.1
+
+/** The format of a new run. A release that knows no shared budgets would ignore one, so it must refuse such a run. */
+export function formatOf({ envelope }: Settings): number {
+  return envelope.shared_budget ? 1.1 : 1
+}
 
 /** What a run is started with. A `resume` record repeats whichever of these change. */
 export interface Settings extends LoadedEnvelope {
@@ -19,6 +25,9 @@ export interface Settings extends LoadedEnvelope {
   snapshots?: boolean
 }
 
+/** Whether a resume stops at a recorded step whose input has changed, or lets its record stand. */
+export type OnChanged = 'refuse' | 'keep'
+
 /** The first line of a journal. */
 export interface RunEntry extends Settings {
   type: 'run'
@@ -32,6 +41,9 @@ export interface RunEntry extends Settings {
   /** For a run of a sweep: a hash of the flow's files as they were when it began. */
   flow_digest?: string
   snapshot?: string
+  tags?: Record<string, string>
+  /** What a resume does by default about a step whose input has changed. */
+  on_changed?: OnChanged
 }
 
 /** Fields that only some kinds of step have, such as `model` or `log`. */
@@ -161,13 +173,25 @@ export interface WarnEntry {
   code: string
   message: string
   id?: string
+  /** For a message or an answer that was skipped: its id, and what it held. */
+  message_id?: string
+  value?: Json
+  /** The steps whose records stand from now on, though their inputs have changed. */
+  kept?: string[]
 }
 
-/** A step that cannot continue without a person: it has a question, or it needs permission to run again. */
+/** A step that cannot continue yet. */
 export interface Waiting {
   id: string
-  kind: 'question' | 'decision'
+  /** It waits for a person's answer, for permission to run again, for a message, or only for its time. */
+  kind: 'question' | 'decision' | 'message' | 'timer'
   message: string
+  /** For a message: the name that it must be sent under. */
+  name?: string
+  /** When it continues, whether or not anything comes. */
+  wakes_at?: string
+  /** The answer that a question then takes. */
+  default?: Json
   /** The JSON Schema that an answer must fit. */
   schema?: Json
   /** For an approval: the call that waits for it. */
@@ -175,14 +199,23 @@ export interface Waiting {
   input?: Json
 }
 
-export type EndStatus = 'completed' | 'failed' | 'aborted' | 'waiting' | 'interrupted'
+export function needsPerson({ kind }: Waiting): boolean {
+  return kind === 'question' || kind === 'decision'
+}
+
+export type EndStatus = 'completed' | 'failed' | 'aborted' | 'waiting' | 'interrupted' | 'cancelled'
+
+/** Whether a run with this status has ended for good. */
+export function isFinal(status: string | undefined): boolean {
+  return status === 'completed' || status === 'cancelled'
+}
 
 /** A run's totals, with the time that it has spent running. */
 export interface RunSpend extends Charge {
   seconds: number
 }
 
-/** A process has ended the run. Unless it completed, a `resume` may follow. */
+/** A process has ended the run. Unless its status is final, a `resume` may follow. */
 export interface EndEntry {
   type: 'end'
   status: EndStatus
@@ -196,6 +229,10 @@ export interface EndEntry {
   caused_by?: string[]
   breach?: Figures
   waiting?: Waiting[]
+  /** When a waiting run is due to continue. */
+  wakes_at?: string
+  /** How many `onStop` handlers a waiting run has. With none, it can be cancelled without its flow. */
+  stop_handlers?: number
 }
 
 /** A record before it gets its `seq` and `at`. */
@@ -217,6 +254,12 @@ export type Recorded<Given extends Entry> = Given & Stamped & Record<string, unk
 
 /** One line of a journal. */
 export type JournalRecord = Recorded<Entry>
+
+/** The id of the message or answer that this record takes out of the inbox. A step that fails takes none. */
+export function messageIdIn(record: JournalRecord): string | undefined {
+  const takes = record.type === 'warn' || (record.type === 'step' && !('error' in record))
+  return takes && typeof record.message_id === 'string' ? record.message_id : undefined
+}
 
 /**
  * Entries as the records that follow record number `after`. An entry may bring its own time. They are made one at a

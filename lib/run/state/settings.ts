@@ -23,6 +23,12 @@ export function settingsHistory(header: RunEntry, records: readonly JournalRecor
   return history
 }
 
+/** The first record of a run, with the settings that the run has now. */
+export function latestSettings(records: readonly JournalRecord[]): Omit<RunEntry, 'type'> {
+  const header = records[0] as RunEntry
+  return { ...header, ...settingsOnly(settingsHistory(header, records).at(-1) ?? header) }
+}
+
 /** The settings, without the other fields of the records that they came from. */
 export function settingsOnly(settings: Settings): Settings {
   const { flow, workspace, dir, model, base_url, fallback_models, snapshots, envelope, envelope_id, envelope_file } =

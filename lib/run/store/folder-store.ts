@@ -1,21 +1,34 @@
 /* eslint-disable @typescript-eslint/require-await -- The file system answers at once, but a store need not. */
 import fs from 'node:fs'
 import path from 'node:path'
+import type { BudgetJournal, BudgetRecord } from '../../envelope.js'
+import { lastRecordOf } from '../../journal.js'
 import type { JournalRecord } from '../state/index.js'
+import type { ValueStore } from '../values/index.js'
+import { budgetsIn, FolderBudget } from './folder-budget.js'
+import { FolderInbox } from './folder-inbox.js'
+import { FolderQueue } from './folder-queue.js'
 import {
   assertFreeId,
   assertRunExists,
   createRunFolder,
   DEFAULT_DIR,
   findRun,
+  journalOf,
   linkLatest,
   runExists,
   runFolder,
+  runIds,
 } from './layout.js'
+import { holderOf } from './lock.js'
 import { LockedFolder } from './locked-folder.js'
-import { readLazily } from './read.js'
-import type { LockedRun, RunStore, Status } from './run-store.js'
+import { readLazily, readOutline } from './read.js'
+import type { Inbox, LockedRun, RunStore, Status } from './run-store.js'
 import { newestFirst, statusOf } from './status.js'
+import { valuesIn } from './value-files.js'
+
+/** The types of record that cannot come after a process's `end`. */
+const AT_WORK = ['run', 'resume', 'start', 'attempt', 'charge', 'step', 'clock']
 
 /** The store that a run's options name. */
 export function storeFor({ dir }: { dir?: string }): RunStore {
@@ -24,36 +37,68 @@ export function storeFor({ dir }: { dir?: string }): RunStore {
 
 /** Keeps each run in a folder of its own, under `runs` in a folder such as `.stepbook`. */
 export class FolderStore implements RunStore {
-  readonly location: string
+  readonly dir: string
 
   constructor(dir = DEFAULT_DIR) {
-    this.location = path.resolve(dir)
+    this.dir = path.resolve(dir)
+  }
+
+  get location(): string {
+    return this.dir
+  }
+
+  async ids(): Promise<string[]> {
+    return runIds(this.dir)
   }
 
   async list(): Promise<string[]> {
-    return newestFirst(this.location)
+    return newestFirst(this.dir)
   }
 
   async find(idOrPrefix: string, { exact = false } = {}): Promise<string> {
-    if (exact) assertRunExists(this.location, idOrPrefix)
-    return findRun(this.location, idOrPrefix)
+    if (exact) assertRunExists(this.dir, idOrPrefix)
+    return findRun(this.dir, idOrPrefix)
   }
 
   async assertFree(id: string): Promise<void> {
-    assertFreeId(this.location, id)
+    assertFreeId(this.dir, id)
   }
 
   read(id: string): Promise<JournalRecord[]> {
     return readLazily(this.folderOf(id))
   }
 
+  async valuesOf(id: string): Promise<ValueStore> {
+    return valuesIn(this.folderOf(id))
+  }
+
+  async outlineOf(id: string): Promise<{ records: JournalRecord[]; status: Status }> {
+    const folder = this.folderOf(id)
+    // The lock is looked at first, so that a run which ends in between is not taken for one that has crashed.
+    const wasHeld = fs.existsSync(folder) && holderOf(folder) !== undefined
+    const records = readOutline(folder)
+    const status = statusOf(records, folder)
+    return { records, status: status === 'crashed' && wasHeld ? 'running' : status }
+  }
+
   async statusOf(id: string): Promise<Status> {
-    return statusOf(await this.read(id), this.folderOf(id))
+    const folder = this.folderOf(id)
+    // Senders and workers ask often, so a run that is plainly at work is not read.
+    const isAtWork = holderOf(folder) && AT_WORK.includes(lastRecordOf(journalOf(folder))?.type ?? '')
+    return isAtWork ? 'running' : (await this.outlineOf(id)).status
+  }
+
+  async ownerOf(id: string): Promise<string | undefined> {
+    return fs.existsSync(this.folderOf(id)) ? holderOf(this.folderOf(id))?.token : undefined
+  }
+
+  inboxOf(id: string): Inbox {
+    return new FolderInbox(this.folderOf(id))
   }
 
   async create(id: string): Promise<LockedRun> {
-    return LockedFolder.open(createRunFolder(this.location, id), () => {
-      throw runExists(this.location, id)
+    return LockedFolder.open(createRunFolder(this.dir, id), () => {
+      throw runExists(this.dir, id)
     })
   }
 
@@ -62,14 +107,26 @@ export class FolderStore implements RunStore {
   }
 
   markLatest(id: string): void {
-    linkLatest(this.location, id)
+    linkLatest(this.dir, id)
   }
 
   remove(id: string): Promise<void> {
     return fs.promises.rm(this.folderOf(id), { recursive: true })
   }
 
+  budget(name: string, period: string): BudgetJournal {
+    return new FolderBudget(this.dir, name, period)
+  }
+
+  async budgetsIn(periods: readonly string[]): Promise<BudgetRecord[]> {
+    return budgetsIn(this.dir, periods)
+  }
+
+  work(...[visit, options]: Parameters<RunStore['work']>): Promise<void> {
+    return new FolderQueue(this.dir, visit, options).run()
+  }
+
   private folderOf(id: string): string {
-    return runFolder(this.location, id)
+    return runFolder(this.dir, id)
   }
 }

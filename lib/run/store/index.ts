@@ -27,11 +27,21 @@ export {
   headerIn,
   readerOf,
   readFailure,
-  readJournal,
+  readJournalAt,
   readLazily,
   recordsOf,
   recordsOfSync,
 } from './read.js'
-export type { JournalWriter, LockedRun, RunStore, Status } from './run-store.js'
-export { newestFirst, statusOf } from './status.js'
+export type {
+  Content,
+  Inbox,
+  InboxItem,
+  JournalWriter,
+  LockedRun,
+  NextVisit,
+  RunStore,
+  Status,
+  StoreOptions,
+} from './run-store.js'
+export { newestFirst, STATUSES, statusOf } from './status.js'
 export { valuesIn } from './value-files.js'

@@ -20,7 +20,16 @@ export function runFolder(dir: string, id: string): string {
 
 /** What Stepbook keeps in a folder of runs, which may hold the user's own files too. */
 export function storesIn(dir: string): string[] {
-  return ['runs', 'worktrees', 'latest'].map((name) => path.join(dir, name))
+  return [...['runs', 'worktrees', 'latest'].map((name) => path.join(dir, name)), budgetsFolder(dir), queueFolder(dir)]
+}
+
+export function budgetsFolder(dir: string): string {
+  return path.join(dir, 'shared-budgets')
+}
+
+/** The folder of the workers' index. */
+export function queueFolder(dir: string): string {
+  return path.join(dir, '.queue')
 }
 
 /** The git worktree of a run that has one of its own, such as a fork. */
@@ -76,7 +85,12 @@ export function runExists(dir: string, id: string): Refusal {
 
 /** Makes a private folder for a run, durably, and returns its path. */
 export function createRunFolder(dir: string, id: string): string {
-  const folder = path.resolve(runFolder(dir, id))
+  return createFolder(dir, runFolder(dir, id))
+}
+
+/** Makes a private folder inside `dir`, durably, and returns its path. */
+export function createFolder(dir: string, inside: string): string {
+  const folder = path.resolve(inside)
   try {
     const outermost = fs.mkdirSync(path.resolve(dir), { recursive: true })
     // A folder that holds the user's own files must not be hidden from git.

@@ -21,9 +21,10 @@ const identitySchema = z.object({
   started: z.string(),
 })
 
-/** A process that holds a lock, and the file of its claim. */
+/** A process that holds a lock, with the file and the token of its claim. */
 export interface Holder extends ProcessIdentity {
   file: string
+  token: string
 }
 
 /**
@@ -33,6 +34,8 @@ export interface Holder extends ProcessIdentity {
 export class Lock {
   readonly token = randomBytes(8).toString('hex')
   private readonly file: string
+  /** Whether the owner before this one died without releasing it. */
+  wasAbandoned = false
   private heartbeat?: NodeJS.Timeout
 
   private constructor(private readonly folder: string) {
@@ -55,6 +58,19 @@ export class Lock {
       }
       seen.add(rival.file)
       await sleep(10 + Math.random() * 40)
+    }
+  }
+
+  /** Waits for the lock, and does some work under it. The work cannot yield, so a rival is always another process. */
+  static async briefly<Result>(folder: string, work: (lock: Lock) => Result): Promise<Result> {
+    for (let pauseMs = 2; ; pauseMs = Math.min(pauseMs * 2, 50)) {
+      const lock = new Lock(folder)
+      try {
+        if (!lock.contend()) return work(lock)
+      } finally {
+        lock.release()
+      }
+      await sleep(Math.random() * pauseMs)
     }
   }
 
@@ -89,6 +105,8 @@ export class Lock {
     }
     const others = claimsIn(this.folder).filter((file) => file !== this.file)
     const rival = others.map(liveHolder).find((holder) => holder !== undefined)
+    // A claim that is gone by now was a contender's, and one that is still there is a dead owner's.
+    this.wasAbandoned = !rival && others.some((file) => fs.existsSync(file))
     for (const file of rival ? [this.file] : others) fs.rmSync(file, { force: true })
     return rival
   }
@@ -120,7 +138,7 @@ function liveHolder(file: string): Holder | undefined {
   try {
     const identity = identitySchema.parse(JSON.parse(fs.readFileSync(file, 'utf8')))
     const alive = isAlive(identity) ?? Date.now() - fs.statSync(file).mtimeMs < STALE_SECONDS * 1000
-    return alive ? { ...identity, file } : undefined
+    return alive ? { ...identity, file, token: path.basename(file, '.json').replace('lock-', '') } : undefined
   } catch (error) {
     // A claim appears whole, so one that does not parse is what a power cut left of a dead owner's.
     if (codeOf(error) === 'ENOENT' || error instanceof SyntaxError || error instanceof z.ZodError) return undefined

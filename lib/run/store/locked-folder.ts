@@ -10,6 +10,7 @@ import {
 } from '../../journal.js'
 import { stamp, type Entry, type JournalRecord, type WarnEntry } from '../state/index.js'
 import type { ValueStore } from '../values/index.js'
+import { noteChange } from './folder-queue.js'
 import { journalOf } from './layout.js'
 import { Lock } from './lock.js'
 import { checkRecords, readFailure } from './read.js'
@@ -34,6 +35,7 @@ export class LockedFolder implements LockedRun {
   readonly values: ValueStore
   readonly warnings: WarnEntry[]
   private readonly file: string
+  private hasWritten = false
 
   private constructor(
     readonly folder: string,
@@ -58,12 +60,23 @@ export class LockedFolder implements LockedRun {
     }
   }
 
+  get token(): string {
+    return this.lock.token
+  }
+
+  get wasAbandoned(): boolean {
+    return this.lock.wasAbandoned
+  }
+
   /** The length of the journal, when it is not being written. */
   get bytes(): number {
     return this.recovered.end.bytes
   }
 
   openJournal(listener: JournalListener): JournalWriter {
+    this.hasWritten = true
+    // Workers watch a run from now on, in case this process dies.
+    noteChange(this.folder)
     const journal = new Journal<Entry>(this.file, this.lock, this.recovered, {
       onCommit: listener.onCommit as ((records: (Entry & Stamped)[]) => void) | undefined,
       onRestore: () => listener.onWarning(warning('overwritten')),
@@ -105,6 +118,7 @@ export class LockedFolder implements LockedRun {
     }
     this.assertHeld()
     writeDurably(this.file, counted())
+    this.hasWritten = true
     this.recovered = { source: this.file, end, leftovers: [] }
   }
 
@@ -118,6 +132,7 @@ export class LockedFolder implements LockedRun {
 
   release(): void {
     this.lock.release()
+    if (this.hasWritten) noteChange(this.folder)
   }
 }
 

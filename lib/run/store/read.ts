@@ -1,19 +1,19 @@
 import fs from 'node:fs'
 import { codeOf, messageOf, Refusal } from '../../errors.js'
 import { isObject } from '../../formats/json.js'
-import { damaged, JournalReader, adviceFor, type Stamped } from '../../journal.js'
-import { FORMAT_VERSION, type JournalRecord, type Recorded, type RunEntry } from '../state/index.js'
+import { adviceFor, damaged, firstRecordOf, JournalReader, lastRecordOf, type Stamped } from '../../journal.js'
+import { NEWEST_FORMAT, type JournalRecord, type Recorded, type RunEntry } from '../state/index.js'
 import { journalOf } from './layout.js'
 
-/**
- * Reads a run's records, from the path of its journal or of its folder. It is safe while the run is in progress. Values are
- * as the journal stores them.
- */
-export function readJournal(journalOrFolder: string): Promise<JournalRecord[]> {
+/** A journal that is no longer than this is always read whole. */
+const SHORT_BYTES = 8192
+
+/** Reads a run's records, from the path of its journal or of its folder. It is safe while the run is in progress. */
+export function readJournalAt(journalOrFolder: string): Promise<JournalRecord[]> {
   return collect(journalOrFolder, false)
 }
 
-/** `readJournal`, with long values left on disk until they are asked for. */
+/** `readJournalAt`, with long values left on disk until they are asked for. */
 export function readLazily(journalOrFolder: string): Promise<JournalRecord[]> {
   return collect(journalOrFolder, true)
 }
@@ -51,6 +51,26 @@ export function recordsOfSync(reader: JournalReader): JournalRecord[] {
   return records
 }
 
+/** The first and the last record if the last is an `end` that makes the others needless, and otherwise all of them. */
+export function readOutline(folder: string): JournalRecord[] {
+  const file = journalOf(folder)
+  try {
+    const last = fs.statSync(file).size > SHORT_BYTES ? lastRecordOf(file) : undefined
+    const first = last?.type === 'end' ? firstRecordOf(file) : undefined
+    const ends = first && last ? checkRecords([first, last], file) : []
+    const records = isOutline(ends) ? ends : recordsOfSync(readerOf(file, true))
+    headerIn(records, file)
+    return records
+  } catch (error) {
+    throw readFailure(file, error)
+  }
+}
+
+/** Whether a first and a last record tell how a run stands: it has ended, under the envelope that it began with. */
+export function isOutline([first, last]: readonly JournalRecord[]): boolean {
+  return last?.type === 'end' && first?.envelope_id === last.envelope_id
+}
+
 /** Puts a failure of the system in the user's terms. Any other error is returned as it is. */
 export function readFailure(file: string, cause: unknown): unknown {
   if (!isObject(cause) || !('syscall' in cause)) return cause
@@ -73,10 +93,10 @@ const NEEDED_FIELDS = new Map<string, Record<string, 'string' | 'number' | 'obje
 /** Refuses a newer format, and any record that lacks what replay relies on. */
 export function checkRecords(records: Stamped[], file: string): JournalRecord[] {
   const version = isObject(records[0]) && records[0].seq === 1 ? records[0].v : undefined
-  if (typeof version === 'number' && version > FORMAT_VERSION) {
+  if (typeof version === 'number' && version > NEWEST_FORMAT) {
     throw new Refusal(
       'newer_format',
-      `${file}: line 1 says format version ${version}, which is newer than the ${FORMAT_VERSION} that this ` +
+      `${file}: line 1 says format version ${version}, which is newer than the ${NEWEST_FORMAT} that this ` +
         'Stepbook reads. The file was not changed. Upgrade Stepbook.',
     )
   }

@@ -1,14 +1,26 @@
 // The contract between the runner and the place where runs are kept. test/support/store-contract.js tests it.
+import type { BudgetJournal, BudgetRecord } from '../../envelope.js'
+import type { Json } from '../../formats/json.js'
 import type { EndStatus, Entry, JournalRecord, WarnEntry } from '../state/index.js'
 import type { ValueStore } from '../values/index.js'
 
 /** How a run ended, or else where it stands. */
 export type Status = EndStatus | 'running' | 'crashed' | 'remote'
 
+/** Where runs are kept. */
+export interface StoreOptions {
+  /** The folder that holds `runs`. Default: `.stepbook` in the current folder. */
+  dir?: string
+}
+
 /** A collection of runs. Anyone may read a run at any time, and only the holder of its lock may write it. */
 export interface RunStore {
   /** Where the runs are, for a message. */
   readonly location: string
+  /** The folder on this machine that holds `runs`. */
+  readonly dir: string
+  /** The ids of the runs, in no order. Some of them may be damaged. */
+  ids(): Promise<string[]>
   /** The ids of the runs, the one that started last first. */
   list(): Promise<string[]>
   /** The id of the run that has this id, or of the only one whose id begins so. Refuses with `no_such_run`. */
@@ -17,7 +29,14 @@ export interface RunStore {
   assertFree(id: string): Promise<void>
   /** The records that have been committed so far. */
   read(id: string): Promise<JournalRecord[]>
+  /** The run's values, to read. */
+  valuesOf(id: string): Promise<ValueStore>
+  /** Its status with all of its records, or with just the first and the last if those tell how it stands. */
+  outlineOf(id: string): Promise<{ records: JournalRecord[]; status: Status }>
   statusOf(id: string): Promise<Status>
+  /** The token of the run's live owner, if it has one. */
+  ownerOf(id: string): Promise<string | undefined>
+  inboxOf(id: string): Inbox
   /** Locks a new run. It exists from its first commit on. Refuses with `run_exists`, or `locked`. */
   create(id: string): Promise<LockedRun>
   /** Locks a run, and passes each of its records to `take`. It changes none of them. Refuses with `locked`. */
@@ -25,6 +44,44 @@ export interface RunStore {
   /** Notes that this is the run which was started last. */
   markLatest(id: string): void
   remove(id: string): Promise<void>
+  /** The journal of a shared budget for one period. */
+  budget(name: string, period: string): BudgetJournal
+  /** The last record of each shared budget in each of these periods. */
+  budgetsIn(periods: readonly string[]): Promise<BudgetRecord[]>
+  /**
+   * Calls `visit` with each run that may need a worker: it is due, something has come to its inbox, or its owner has
+   * died. Resolves once the signal is aborted and the visits in progress have ended.
+   */
+  work(visit: (id: string) => Promise<NextVisit>, options: { concurrency: number; signal: AbortSignal }): Promise<void>
+}
+
+/**
+ * When a run next needs a worker, if nothing comes to its inbox first: at a time in milliseconds, `never`, when the
+ * process that has it is done (`busy`), or now, but not this worker (`elsewhere`).
+ */
+export type NextVisit = number | 'never' | 'busy' | 'elsewhere'
+
+/** A value as the journal holds it, or a line that a person typed, to be read as its receiver's schema asks. */
+export type Content = { value: Json } | { text: string }
+
+/** What someone has left for a run's owner. `id` is the sender's key, if it gave one. */
+export type InboxItem = { id: string; at: string } & (
+  | ({ type: 'message'; name: string } & Content)
+  | ({ type: 'answer'; step: string } & Content)
+  | { type: 'cancel' | 'interrupt' }
+)
+
+/** Anyone may add to a run's inbox. Its owner removes an item once the journal has it. */
+export interface Inbox {
+  /** Resolves once the item is durable. It does nothing if an item with that id is there already. */
+  add(item: InboxItem): Promise<void>
+  /** How many items there are. */
+  count(): Promise<number>
+  /** The items in the order in which they were added. It never skips one to show a later one. */
+  list(): Promise<InboxItem[]>
+  remove(id: string): Promise<void>
+  /** Calls back when something may have been added. Until `hurry` is called, that can take a moment. */
+  watch(onChange: () => void): { hurry(): void; close(): void }
 }
 
 /** A run whose lock this process holds. */
@@ -32,6 +89,10 @@ export interface LockedRun {
   /** A folder on this machine for the run's other files, such as the logs of its commands. */
   readonly folder: string
   readonly values: ValueStore
+  /** Tells this owner from every other. */
+  readonly token: string
+  /** Whether the owner before this one died with the lock. */
+  readonly wasAbandoned: boolean
   /** What had to be repaired to read the run. */
   readonly warnings: readonly WarnEntry[]
   /** Starts writing after the records that were read. Call it at most once. */

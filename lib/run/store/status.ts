@@ -8,6 +8,18 @@ import { ownerElsewhere } from './ownership.js'
 import { readFailure } from './read.js'
 import type { Status } from './run-store.js'
 
+export const STATUSES: readonly Status[] = [
+  'running',
+  'waiting',
+  'completed',
+  'failed',
+  'aborted',
+  'interrupted',
+  'cancelled',
+  'crashed',
+  'remote',
+]
+
 /** A run's status is stored nowhere: it follows from its records and its lock. */
 export function statusOf(records: readonly JournalRecord[], folder: string): Status {
   if (ownerElsewhere(records, folder)) return 'remote'

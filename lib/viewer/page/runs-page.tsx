@@ -1,6 +1,6 @@
 import type { VNode } from 'preact'
 import { useState } from 'preact/hooks'
-import { age, count, dollars } from '../../formats/numbers.js'
+import { age, fromNow, count, dollars } from '../../formats/numbers.js'
 import { escapeControls } from '../../formats/phrases.js'
 import type { ListedRun } from '../api-types.js'
 import { get } from './api.js'
@@ -14,7 +14,7 @@ import { flowName } from './labels.js'
 
 const REFRESH_MS = 1000
 const PAGE = 200
-const STATUSES = 'waiting running remote crashed failed aborted interrupted damaged completed'.split(' ')
+const STATUSES = 'waiting running remote crashed failed aborted interrupted cancelled damaged completed'.split(' ')
 
 type Filter = Record<'q' | 'status' | 'sweep', string>
 
@@ -131,7 +131,7 @@ function Filters({ filter, found, sweeps }: { filter: Filter; found: ListedRun[]
 }
 
 function Line({ run }: { run: ListedRun }): VNode {
-  const { id, flow, status, step, spend, caps = {}, started_at, target, sweep, error, asking } = run
+  const { id, flow, status, step, spend, caps = {}, started_at, target, sweep, error, asking, wakes_at } = run
   const capped = gaugesOf(spend ?? {}, caps).filter(({ cap }) => (caps[cap] ?? 0) > 0)
   const [nearest] = capped.sort((a, b) => (b.share ?? 0) - (a.share ?? 0))
   return (
@@ -152,6 +152,7 @@ function Line({ run }: { run: ListedRun }): VNode {
       <td class="where" title={error ?? asking ?? step ?? ''}>
         {needsPerson(run) && <b>Needs you</b>}
         {target !== undefined && <b>On {target}</b>}
+        {wakes_at !== undefined && !needsPerson(run) && <b>Wakes {fromNow(wakes_at).replace('due', 'now')}</b>}
         <span>{escapeControls(error?.replace(/^.*?ndjson: /, '') ?? asking ?? step ?? '')}</span>
       </td>
       <td>{nearest && <Gauge gauge={nearest} />}</td>
@@ -168,8 +169,8 @@ function Line({ run }: { run: ListedRun }): VNode {
   )
 }
 
-function needsPerson({ status, asking }: ListedRun): boolean {
-  return status === 'waiting' || asking !== undefined
+function needsPerson({ waiting = [], asking }: ListedRun): boolean {
+  return waiting.some(({ kind }) => kind === 'question' || kind === 'decision') || asking !== undefined
 }
 
 function matchesStatus(chip: string, run: ListedRun): boolean {

@@ -3,14 +3,12 @@ import {
   capsOf,
   currentStep,
   graphOf,
-  isOpenQuestion,
   nearestRecorded,
   segmentsOf,
-  totalSpend,
   type LiveRun,
   type State,
 } from '../../inspect/index.js'
-import { ownerElsewhere, type Waiting } from '../../run/index.js'
+import { isFinal, needsPerson, ownerElsewhere, type Waiting } from '../../run/index.js'
 import type { Call, Question, RunView } from '../api-types.js'
 import { callOf } from './calls.js'
 import { Truncator } from './truncator.js'
@@ -24,7 +22,7 @@ export function runView(liveRun: LiveRun): RunView {
   const { header, history, settings, status, runLevelRecords, records, folder, damage } = liveRun
   const now = Date.now()
   const segments = segmentsOf(liveRun)
-  const spend = totalSpend(history)
+  const spend = history.spend
   const step = history.end ? history.end.step : currentStep(history)
   const running = segments.find(({ ending }) => ending === 'running')
   const fork = runLevelRecords.findLast((record) => record.type === 'fork')
@@ -40,6 +38,7 @@ export function runView(liveRun: LiveRun): RunView {
     step,
     recorded_step: nearestRecorded(history, step),
     reason: history.end?.reason,
+    wakes_at: history.end?.wakes_at,
     breach: history.end?.breach,
     questions: openQuestions(liveRun).map((waiting): Question => ({
       ...waiting,
@@ -67,13 +66,15 @@ export function graphView(liveRun: LiveRun): State {
 
 /** Returns none for a damaged journal, since the answers may be in the part that cannot be read. */
 function openQuestions({ history, status, damage, read }: LiveRun): Waiting[] {
-  if (damage !== undefined || status === 'completed') return []
-  if (history.end?.waiting) return history.end.waiting
+  if (damage !== undefined || isFinal(status)) return []
+  if (history.end?.waiting) return history.end.waiting.filter(needsPerson)
   if (status === 'failed' || status === 'aborted') return []
-  return [...history.root.descendants(({ result }) => !result)].filter(isOpenQuestion).map(({ id, input }) => {
+  const open = [...history.root.descendants(({ result }) => !result)].filter(({ isOpenQuestion }) => isOpenQuestion)
+  return open.map(({ id, input, call }) => {
+    const deadline = { wakes_at: call?.wakes_at, default: call?.default } as Pick<Waiting, 'wakes_at' | 'default'>
     const asked = read(input)
     const schema = isObject(input) ? input.schema : undefined
-    return { id, kind: 'question', message: isObject(asked) ? String(asked.question) : '', schema }
+    return { id, kind: 'question', message: isObject(asked) ? String(asked.question) : '', schema, ...deadline }
   })
 }
 

@@ -16,6 +16,7 @@ const ICONS = new Map<string, [tone: string, path: string]>([
   ['waiting', ['attention', 'M5.5 5.8a2.5 2.4 0 1 1 3.7 2.1c-.8.5-1.2.9-1.2 1.7m0 3v.1']],
   ['queued', ['quiet', PAUSE]],
   ['interrupted', ['quiet', PAUSE]],
+  ['cancelled', ['quiet', CROSS]],
   ['unfinished', ['quiet', PAUSE]],
   ['failed', ['bad', CROSS]],
   ['aborted', ['bad', 'M8 3a5 5 0 1 0 0 10a5 5 0 0 0 0-10M4.5 11.5l7-7']],

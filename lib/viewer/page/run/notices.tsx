@@ -8,6 +8,7 @@ import { textIn } from '../parts/fields.js'
 import { Form } from '../parts/form.js'
 import { Notice } from '../parts/notice.js'
 import { Prose } from '../parts/value.js'
+import { When } from '../parts/when.js'
 import { runLink } from '../route.js'
 import { SourceContext } from '../source.js'
 import { plural } from '../labels.js'
@@ -66,6 +67,20 @@ function Stop({ run }: { run: RunView }): VNode | null {
           {isLive && run.envelope_file !== null && (
             <Override run={id} file={run.envelope_file} mayRefuse={isUnnamedTool(reason ?? '')} />
           )}
+        </Notice>
+      )
+    case 'waiting':
+      return run.questions.length > 0 ? null : (
+        <Notice tone="attention" title={titled('Parked')}>
+          <p>
+            No process holds it: {reason}.
+            {run.wakes_at && (
+              <>
+                {' '}
+                A worker continues it <When time={run.wakes_at} />.
+              </>
+            )}
+          </p>
         </Notice>
       )
     default:

@@ -1,11 +1,12 @@
 import type { VNode } from 'preact'
-import { useContext } from 'preact/hooks'
+import { useContext, useEffect, useState } from 'preact/hooks'
 import { escapeControls } from '../../../formats/phrases.js'
 import type { Question, RunView } from '../../api-types.js'
 import { post, runPath } from '../api.js'
 import { choiceName, fieldOf, textIn, valueOf, type Field } from '../parts/fields.js'
 import { Fields, Form } from '../parts/form.js'
 import { CallInput, Prose } from '../parts/value.js'
+import { When } from '../parts/when.js'
 import { runLink } from '../route.js'
 import { SourceContext } from '../source.js'
 
@@ -13,7 +14,7 @@ const MAX_CHOICE_BUTTONS = 5
 const MAX_QUESTIONS = 50
 const REASON = 'denial-reason'
 
-/** What the run needs from a person. Every answer is a resume. */
+/** What the run needs from a person. */
 export function Questions({ run }: { run: RunView }): VNode {
   const questions = run.questions.filter(({ kind }) => kind === 'question')
   const decisions = run.questions.filter(({ kind }) => kind === 'decision')
@@ -30,14 +31,18 @@ export function Questions({ run }: { run: RunView }): VNode {
   )
 }
 
-function QuestionCard({ run, question: { id, message, schema, call } }: { run: RunView; question: Question }): VNode {
+function QuestionCard({ run, question }: { run: RunView; question: Question }): VNode {
+  const { id, message, schema, call } = question
   const { isLive } = useContext(SourceContext)
+  const [isAnswered, setAnswered] = useState(false)
+  // A question that is still open after its run has moved on has refused the answer.
+  useEffect(() => setAnswered(false), [run.warning_count])
   // With no schema, what is typed is read as it would be on the command line.
   const field = fieldOf(schema ?? { type: 'string' }, 'Answer', true)
   const submit = (data: FormData): Promise<unknown> => {
     const [value, reason] = [valueOf(field, data), textIn(data, REASON).trim()]
     const answer = value === false && reason !== '' ? { approved: false, reason } : value
-    return post(runPath(run.id, '/resume'), { answers: { [id]: answer } })
+    return post(runPath(run.id, '/answer'), { step: id, value: answer }).then(() => setAnswered(true))
   }
   return (
     <section class="card question">
@@ -52,16 +57,32 @@ function QuestionCard({ run, question: { id, message, schema, call } }: { run: R
       ) : (
         <Prose text={message} />
       )}
+      <Deadline question={question} />
       {isLive && run.status !== 'remote' && (
         <Form label={`Answer ${id}`} onSubmit={submit}>
-          <Answer field={field} isCall={call !== undefined} isRunning={run.status === 'running'} />
+          <Answer field={field} isCall={call !== undefined} isAnswered={isAnswered} />
         </Form>
       )}
     </section>
   )
 }
 
-function Answer({ field, isCall, isRunning }: { field: Field; isCall: boolean; isRunning: boolean }): VNode {
+function Deadline({ question: { wakes_at, default: fallback } }: { question: Question }): VNode | null {
+  if (wakes_at === undefined) return null
+  return (
+    <p class="hint">
+      It times out <When time={wakes_at} />
+      {fallback !== undefined && (
+        <>
+          , and then takes <code>{choiceName(fallback)}</code>
+        </>
+      )}
+      .
+    </p>
+  )
+}
+
+function Answer({ field, isCall, isAnswered }: { field: Field; isCall: boolean; isAnswered: boolean }): VNode {
   const hasButtons = field.kind === 'choice' && field.choices.length <= MAX_CHOICE_BUTTONS
   return (
     <>
@@ -75,7 +96,7 @@ function Answer({ field, isCall, isRunning }: { field: Field; isCall: boolean; i
           <textarea name={REASON} rows={1} onKeyDown={(event) => event.stopPropagation()} />
         </label>
       )}
-      <fieldset class="buttons" disabled={isRunning}>
+      <fieldset class="buttons" disabled={isAnswered}>
         {!hasButtons && <button class="primary">Answer</button>}
         {(hasButtons ? field.choices : []).map((choice) => (
           <button class={choice === true ? 'primary' : ''} name={field.name} value={JSON.stringify(choice)}>
@@ -83,12 +104,7 @@ function Answer({ field, isCall, isRunning }: { field: Field; isCall: boolean; i
           </button>
         ))}
       </fieldset>
-      {isRunning && (
-        <p class="hint">
-          The run is still running, and accepts an answer from here only once it stops. Let its other steps finish, or
-          interrupt it. If it has a terminal, you can answer there now.
-        </p>
-      )}
+      {isAnswered && <p class="hint">The answer is in the run's inbox, and is read when the run continues.</p>}
     </>
   )
 }

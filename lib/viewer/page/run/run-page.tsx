@@ -112,7 +112,6 @@ function Origin({ run }: { run: RunView }): VNode {
 }
 
 function Controls({ run, action }: { run: RunView; action: Action }): VNode | null {
-  // A second signal would end the process before it has cleaned up.
   const [isStopping, setStopping] = useState(false)
   const { id, status, damage } = run
   const interrupt = (): Promise<void> => post(runPath(id, '/interrupt')).then(() => setStopping(true))

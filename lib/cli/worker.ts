@@ -1,0 +1,63 @@
+import { codeOf, messageOf, Refusal } from '../errors.js'
+import { frameIfAny, storeFor, type RunResult } from '../run/index.js'
+import type { WorkerOptions } from '../worker/index.js'
+import { command, onChangedFlag, runningFlags, storeFlags, text } from './flags.js'
+import { explain } from './report.js'
+import { exitNow, paint, Screen } from './screen.js'
+import { verdictOf } from './summary.js'
+
+const { model, quiet } = runningFlags
+
+export const workerCommand = command({
+  command: 'worker [flows..]',
+  describe: 'Resume the runs that are due, have a message or have crashed',
+  builder: (yargs) =>
+    yargs
+      .positional('flows', {
+        type: 'string',
+        array: true,
+        describe: "Only these flows' runs [default: those of any file]",
+      })
+      .options({
+        concurrency: text('concurrency', 'How many runs it has going at once [default: 10]'),
+        ...onChangedFlag,
+        model: { ...model, describe: "A model in place of each run's own" },
+        quiet: { ...quiet, describe: 'Print only the runs that go wrong' },
+        ...storeFlags,
+      }),
+
+  async handler({ flows = [], concurrency, onChanged, model, quiet, dir }) {
+    if (concurrency !== undefined && !/^[1-9]\d*$/.test(concurrency)) {
+      throw new Refusal('usage', `--concurrency is "${concurrency}". Give a whole number, 1 or more.`)
+    }
+    const options = { dir, onChanged, model, flows: flows.length > 0 ? flows : undefined }
+    if (!quiet) new Screen().print(`Working on the runs in ${storeFor(options).location}. Ctrl-C hands them back.`)
+    await work({ ...options, concurrency: concurrency === undefined ? undefined : Number(concurrency) }, quiet)
+  },
+})
+
+/** Makes this process a worker, until it gets a signal. A second signal ends it at once. */
+export async function work(options: Omit<WorkerOptions, 'signal'>, quiet = false): Promise<void> {
+  const { startWorker } = await import('../worker/index.js')
+  const screen = new Screen()
+  const stop = new AbortController()
+  for (const name of ['SIGINT', 'SIGTERM']) process.on(name, () => (stop.signal.aborted ? exitNow() : stop.abort()))
+  // One flow's stray error must not end the others' runs.
+  process.on('unhandledRejection', (reason) => {
+    if (codeOf(reason) === 'ABORT_ERR' || (reason instanceof DOMException && reason.name === 'AbortError')) return
+    frameIfAny()?.warn('unhandled_rejection', `A promise was rejected, and nothing handled it: ${messageOf(reason)}`)
+  })
+  process.on('uncaughtException', (error) => {
+    const frame = frameIfAny()
+    if (frame && !frame.run.ending) frame.run.stop({ status: 'failed', error })
+    else screen.print(...explain(error))
+  })
+
+  const isWell = ({ status }: RunResult): boolean => ['completed', 'waiting', 'cancelled'].includes(status)
+  await startWorker({
+    ...options,
+    signal: stop.signal,
+    onEnd: (result) => (quiet && isWell(result) ? undefined : screen.print(...verdictOf(result, false))),
+    onError: (error, id) => screen.print(paint('red', `Run ${id} was not resumed`), ...explain(error)),
+  })
+}

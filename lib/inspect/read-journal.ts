@@ -1,0 +1,18 @@
+import { isObject } from '../formats/json.js'
+import { readJournalAt, storeFor, type JournalRecord, type StoreOptions } from '../run/index.js'
+
+/**
+ * Reads a run's records, from the path of its journal or of its folder. It is safe while the run is in progress. Values
+ * are as the journal stores them.
+ */
+export function readJournal(journalOrFolder: string): Promise<JournalRecord[]>
+/** Reads a run's records by its id, from where the options say that runs are kept. */
+export function readJournal(id: string, options: StoreOptions): Promise<JournalRecord[]>
+export async function readJournal(run: string, options?: StoreOptions): Promise<JournalRecord[]> {
+  // `paths.map(readJournal)` passes an index.
+  if (!isObject(options)) return readJournalAt(run)
+  const store = storeFor(options)
+  const records = await store.read(await store.find(run, { exact: true }))
+  // A store may leave long values on disk until they are asked for.
+  return records.map((record) => ({ ...record }))
+}

@@ -1,0 +1,1 @@
+export { startWorker, type WorkerOptions } from './worker.js'
