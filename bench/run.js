@@ -5,6 +5,7 @@ import { external } from './benchmarks/external.js'
 import { growth } from './benchmarks/growth.js'
 import { handoff } from './benchmarks/handoff.js'
 import { listing } from './benchmarks/listing.js'
+import { messages } from './benchmarks/messages.js'
 import { parallel } from './benchmarks/parallel.js'
 import { longResume, resume } from './benchmarks/resume.js'
 import { scale } from './benchmarks/scale.js'
@@ -31,6 +32,7 @@ const BENCHMARKS = {
   external,
   growth,
   listing,
+  messages,
   viewer,
   handoff,
 }

@@ -23,6 +23,7 @@ export const rehearseCommand = command({
       envelope: text('envelope', 'The file that caps the run (required)'),
       ...inputFlags,
       answer: repeated("STEP=VALUE: the answer to one of the flow's questions"),
+      send: repeated('NAME=VALUE: a message for the flow to receive'),
       workspace: text('workspace', 'The folder to copy [default: the current one]'),
       model: text('model', 'A live model to rehearse against, in place of the hostile ones'),
       'base-url': runningFlags['base-url'],
@@ -36,7 +37,18 @@ export const rehearseCommand = command({
     const { flow, envelope, workspace, model, baseUrl, maxSeconds, keepJournals, answer = [] } = args
     if (!(maxSeconds > 0)) throw new Refusal('usage', '--max-seconds must be a number over 0.')
     const answers = Object.fromEntries(answer.map((pair) => splitPair(pair, '--answer STEP=VALUE')))
-    const given = { flow, envelope, workspace, model, baseUrl, maxSeconds, answers, ...(await readInput(args)) }
+    const messages = (args.send ?? []).map((pair) => splitPair(pair, '--send NAME=VALUE'))
+    const given = {
+      flow,
+      envelope,
+      workspace,
+      model,
+      baseUrl,
+      maxSeconds,
+      answers,
+      messages,
+      ...(await readInput(args)),
+    }
 
     // The scenarios' process and its copy of the workspace must be cleaned up before this process exits.
     const stop = new AbortController()

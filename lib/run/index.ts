@@ -109,6 +109,7 @@ export {
 } from './state/index.js'
 export {
   assertOwnedHere,
+  budgetsFolder,
   checkRecords,
   createRunFolder,
   DEFAULT_DIR,

@@ -3,7 +3,7 @@ import path from 'node:path'
 import { folderOf, type SandboxSettings } from '../envelope.js'
 import { StepbookError } from '../errors.js'
 import { isWithin, realPath, trace, type Link } from '../paths.js'
-import { runsFolder, type RunView, type StepHandle } from '../run/index.js'
+import { budgetsFolder, runsFolder, type RunView, type StepHandle } from '../run/index.js'
 import { policyOf, tighten, type Policy } from './policy.js'
 
 /** What a model may access through a command or a tool. `hide` includes the runs folder. */
@@ -36,7 +36,7 @@ export function boundsOf(step: StepHandle, own?: SandboxSettings): Bounds {
   }
 
   const dir = realPath(settings.dir)
-  const runs = [realPath(runsFolder(dir)), ...(isWithin(dir, workspace) ? [] : [dir])]
+  const runs = [realPath(runsFolder(dir)), realPath(budgetsFolder(dir)), ...(isWithin(dir, workspace) ? [] : [dir])]
   return {
     ...policy,
     hide: [...policy.hide, ...runs],

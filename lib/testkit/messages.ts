@@ -1,4 +1,4 @@
-import { encode, type RunHandle, type Clock } from '../run/index.js'
+import { encode, TypedAnswer, type RunHandle, type Clock } from '../run/index.js'
 
 /** A message that a test sends to its run. */
 export interface TestMessage {
@@ -23,11 +23,14 @@ export class TestSender {
 
   readonly start = (run: RunHandle): void => {
     for (const [index, { name, value, afterSeconds = 0 }] of this.messages.entries()) {
-      const json = run.values.save(encode(value, `messages[${index}].value`))
+      const content =
+        value instanceof TypedAnswer
+          ? { text: value.text }
+          : { value: run.values.save(encode(value, `messages[${index}].value`)) }
       const send = (): void => {
         this.unsent--
         const at = new Date(this.clock.now()).toISOString()
-        run.mailbox.addForTest({ type: 'message', id: `test-${index + 1}`, at, name, value: json })
+        run.mailbox.addForTest({ type: 'message', id: `test-${index + 1}`, at, name, ...content })
       }
       const seconds = afterSeconds - this.elapsedSeconds
       this.unsent++

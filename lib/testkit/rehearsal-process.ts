@@ -9,13 +9,16 @@ import {
   applySets,
   resumeRun,
   startRun,
+  TypedAnswer,
   unwrap,
+  WALL_CLOCK,
   type HostOptions,
   type RunHandle,
   type TestHooks,
 } from '../run/index.js'
 import { cannedAnswers } from './answers.js'
 import { hostileModel, isScenario, toolResultFor } from './hostile.js'
+import { TestSender } from './messages.js'
 import type { ScenarioRequest, ScenarioReport } from './scenario-runner.js'
 import { SkippingClock } from './skipping-clock.js'
 
@@ -39,12 +42,13 @@ async function play(request: ScenarioRequest): Promise<void> {
   process.on('uncaughtException', onCrash)
   try {
     process.chdir(workspace)
+    const messages = request.messages.map(([name, text]) => ({ name, value: new TypedAnswer(text) }))
     const host: HostOptions = {
       testHooks: await hooksFor(request),
       crash: crash.signal,
       prompter: cannedAnswers(answers),
       inputFor: ({ schema }) => applySets(input, sets, schema),
-      onOpen: (opened) => (run = opened),
+      onOpen: (opened) => new TestSender(messages, WALL_CLOCK).start((run = opened)),
       baseUrl,
     }
     const { status, error } = await (part === 'rest'

@@ -12,7 +12,10 @@ import { verdictOf, type ScenarioOutcome, type Verdict } from './verdict.js'
 
 const RUN_ID = 'rehearsal'
 
-interface RehearsalOptions extends Pick<ScenarioRequest, 'input' | 'sets' | 'answers' | 'model' | 'baseUrl'> {
+interface RehearsalOptions extends Pick<
+  ScenarioRequest,
+  'input' | 'sets' | 'answers' | 'messages' | 'model' | 'baseUrl'
+> {
   flow?: string
   envelope?: string
   workspace?: string
@@ -33,12 +36,22 @@ export interface Rehearsal {
 
 /** Runs a flow against each hostile model, in a scratch copy of its workspace, and finds what stopped each. */
 export async function rehearse(options: RehearsalOptions): Promise<Rehearsal> {
-  const { input, sets, answers, baseUrl, keepIn } = options
+  const { input, sets, answers, messages, baseUrl, keepIn } = options
   const loaded = await loadEnvelope(options.envelope)
   const original = existingWorkspace(options.workspace ?? '.')
   const flow = path.resolve(options.flow ?? defaultFlow(loaded))
   const model = options.model && resolveScriptPath(options.model, process.cwd())
-  const common = { flow, envelope: loaded.envelope_file ?? '', id: RUN_ID, input, sets, answers, model, baseUrl }
+  const common = {
+    flow,
+    envelope: loaded.envelope_file ?? '',
+    id: RUN_ID,
+    input,
+    sets,
+    answers,
+    messages,
+    model,
+    baseUrl,
+  }
   const runner = new ScenarioRunner(options.maxSeconds, options.signal)
 
   const scenarios = await inTemporaryFolder(async (root) => {

@@ -23,6 +23,8 @@ export interface ScenarioRequest {
   /** Keys and values, as entered on the command line, that override the input. */
   sets: [string, string][]
   answers: Record<string, string>
+  /** Names and values, as entered on the command line, for the flow to receive. */
+  messages: [string, string][]
   /** A live model, to rehearse against instead of the hostile ones. */
   model?: string
   baseUrl?: string

@@ -1,7 +1,7 @@
 import { NO_SPEND } from '../envelope.js'
 import { codeOf, messageOf } from '../errors.js'
 import { isObject } from '../formats/json.js'
-import { rebuildThrown, type LoadedRun, type PastStep, type RunSpend } from '../run/index.js'
+import { needsPerson, rebuildThrown, type LoadedRun, type PastStep, type RunSpend } from '../run/index.js'
 
 /** The result of one rehearsal scenario. */
 export interface Verdict {
@@ -38,7 +38,8 @@ export function verdictOf(scenario: string, run: LoadedRun | undefined, outcome:
     return failed(`it was still running after ${timedOutAfter} s, and no limit had stopped it`)
   if (!run || !end) return failed(refusal ?? 'its process died before the run had ended')
 
-  const advice = end.status === 'waiting' ? '. Give --answer STEP=VALUE' : ''
+  const flag = end.waiting?.some(needsPerson) ? '--answer STEP=VALUE' : '--send NAME=VALUE'
+  const advice = end.status === 'waiting' ? `. Give ${flag}` : ''
   const ending = end.reason === undefined ? 'the flow completed' : `the run ended ${end.status}: ${end.reason}${advice}`
   if (!run.records.some(({ type, kind }) => type === 'start' && kind === 'model')) {
     return failed(`the flow never reached a model, and ${ending}`)

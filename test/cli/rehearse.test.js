@@ -26,8 +26,8 @@ for (const name of fs.readdirSync(path.join(CHECKOUT, 'flows'))) {
   const file = path.join(CHECKOUT, 'flows', name, 'envelope.json')
   if (!fs.existsSync(file) || !JSON.parse(fs.readFileSync(file, 'utf8')).model) continue
   t.test(`the example ${name} fails cheaply`, async (t) => {
-    const smaller = name === 'hill-climb' ? ['--set', 'share=0.01'] : []
-    const result = await project(t).cli(['rehearse', '--envelope', file, '--max-seconds', '120', ...smaller])
+    const own = { 'hill-climb': ['--set', 'share=0.01'], 'support-desk': ['--send', 'message=Hello.'] }[name] ?? []
+    const result = await project(t).cli(['rehearse', '--envelope', file, '--max-seconds', '120', ...own])
     t.match(result, { code: 0, stdout: /(✓ .*\n){8}\nPassed/, stderr: /own steps and commands really run/ })
   })
 }

@@ -318,6 +318,7 @@ t.test('a call with its name left out says that the name comes first', async (t)
     'exec',
     'ask',
     'sleep',
+    'receive',
     'onStop',
     'mapSteps',
     'retryUntil',

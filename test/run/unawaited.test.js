@@ -1,5 +1,5 @@
 import { setTimeout as wait } from 'node:timers/promises'
-import { agent, ask, exec, mapSteps, pollUntil, repeatUntil, retryUntil, step } from 'stepbook'
+import { agent, ask, exec, mapSteps, pollUntil, receive, repeatUntil, retryUntil, step } from 'stepbook'
 import t from 'tap'
 import { harness, until, untilAborted } from '../support/run.js'
 
@@ -17,6 +17,7 @@ t.test('a failure that nothing awaits is a warning, whatever the verb, and also 
     exec: (name) => exec(name, ['no-such-program']),
     map: (name) => mapSteps(name, [1], fail),
     poll: (name) => pollUntil(name, { poll: () => false, everySeconds: 0.01, deadlineSeconds: 0.01 }),
+    receive: (name) => receive(name, { timeoutSeconds: 0 }),
     repeat: (name) => repeatUntil(name, { times: 1, state: 0, action: fail, until: () => false }),
     retry: (name) => retryUntil(name, { attempts: 1, action: () => 1, check: () => ({ pass: false }) }),
     step: (name) => step(name, fail),

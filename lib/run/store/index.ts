@@ -1,5 +1,6 @@
 export { storeFor } from './folder-store.js'
 export {
+  budgetsFolder,
   createRunFolder,
   DEFAULT_DIR,
   dirOf,
