@@ -20,8 +20,9 @@ import {
 } from 'stepbook'
 import { shipment } from './flow.js'
 
-const { PORT = '8080', MODEL, BASE_URL, FOLLOW_UP_SECONDS, DAILY_USD = '0.5' } = process.env
-const where = {}
+const { PORT = '8080', MODEL, BASE_URL, FOLLOW_UP_SECONDS, DAILY_USD = '0.5', STORE } = process.env
+// With a database, any number of replicas can serve the same customers.
+const where = { store: STORE }
 const flow = path.join(import.meta.dirname, 'flow.ts')
 const model = { name: MODEL ?? `scripted:${path.join(import.meta.dirname, 'script.json')}`, baseUrl: BASE_URL }
 const envelope = JSON.parse(readFileSync(path.join(import.meta.dirname, 'envelope.json'), 'utf8')) as Envelope

@@ -1,8 +1,8 @@
 import { unconfirmedNote } from '../envelope.js'
 import { count, dollars, duration } from '../formats/numbers.js'
 import { compare, type Comparison, type Divergence } from '../inspect/index.js'
-import { loadRun, locateRun } from '../run/index.js'
-import { command, dirFlag, jsonFlag } from './flags.js'
+import { namedRun } from '../run/index.js'
+import { command, storeFlags, jsonFlag } from './flags.js'
 import { paint, diffLines, printJson, printResult, type Line } from './screen.js'
 import { table } from './table.js'
 
@@ -19,10 +19,10 @@ export const diffCommand = command({
     yargs
       .positional('first', runArgument)
       .positional('second', runArgument)
-      .options({ ...dirFlag, ...jsonFlag }),
+      .options({ ...storeFlags, ...jsonFlag }),
 
-  async handler({ first, second, dir, json }) {
-    const [a, b] = [await loadRun(locateRun(first, dir)), await loadRun(locateRun(second, dir))]
+  async handler({ first, second, dir, store, json }) {
+    const [a, b] = [await namedRun(first, { dir, store }), await namedRun(second, { dir, store })]
     const comparison = compare(a, b)
     if (json) return printJson(comparison)
 

@@ -24,7 +24,29 @@ export function repeated(describe: string): Flag & { array: true } {
 export const dirFlag = { dir: text('dir', 'The folder that holds the runs [default: .stepbook]') }
 
 /** Where the runs are kept. */
-export const storeFlags = dirFlag
+export const storeFlags = {
+  ...dirFlag,
+  store: {
+    ...text('store', 'Keep runs in PostgreSQL: its URL, or env:NAME for a variable that holds that'),
+    coerce: (value: string | string[]) => storeUrlOf(text('store', '').coerce(value)),
+  },
+}
+
+/** A URL on a command line can be read by other users, so it may be given by the name of a variable. */
+export function storeUrlOf(given: string): string {
+  const name = /^env:(\w+)$/.exec(given)?.[1]
+  const url = name === undefined ? given : process.env[name]
+  if (!url) throw new Refusal('usage', `the variable ${name} is not set. Put the store's URL in it.`)
+  return url
+}
+
+/** For a command that works only on a runs folder: refuses `--store`, and says what to do instead. */
+export function noStoreFlag(advice: string): { store: Flag & { hidden: true; coerce(): never } } {
+  const coerce = (): never => {
+    throw new Error(`This command works only on a runs folder, not with --store. ${advice}`)
+  }
+  return { store: { ...text('store', ''), hidden: true, coerce } }
+}
 
 export const parkFlag = {
   park: { type: 'boolean', describe: 'End as waiting, and not hold the process, when nothing is left but to wait' },
@@ -48,7 +70,7 @@ export const runningFlags = {
   model: text('model', 'PROVIDER:ID, or scripted:FILE'),
   'base-url': text('base-url', "The URL of that model's server"),
   workspace: text('workspace', 'The folder that commands and file tools work in'),
-  ...dirFlag,
+  ...storeFlags,
   quiet: { type: 'boolean', alias: 'q', describe: 'Print only the result, or why there is none' },
   verbose: { type: 'boolean', alias: 'v', describe: "Also print inputs, outputs and the model's text as it streams" },
 } as const

@@ -1,5 +1,5 @@
 import {
-  loadRun,
+  loadStoredRun,
   WRAP_FLOW,
   type CommonOptions,
   type EndStatus,
@@ -80,7 +80,10 @@ export async function runInForeground(
     })
     const { status, output } = result
     if (!quiet || status !== 'completed') screen.print(...(progress ? [''] : []), ...verdictOf(result, verbose))
-    const ended = run && (status === 'failed' || status === 'aborted') ? (await loadRun(run.folder)).history : undefined
+    const ended =
+      run && (status === 'failed' || status === 'aborted')
+        ? (await loadStoredRun(run.store, run.id)).history
+        : undefined
     if (run) screen.print(...(quiet ? [] : summaryOf(run, result, wrote)), ...advice(run, result, ended))
     // A wrapped command has printed its own result.
     if (status === 'completed' && run?.settings.flow !== WRAP_FLOW) printJson(output)

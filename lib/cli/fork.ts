@@ -1,4 +1,4 @@
-import { forkRun, loadRun, locateRun } from '../run/index.js'
+import { forkRun, namedRun } from '../run/index.js'
 import { command, onChangedFlag, parkFlag, runArgument, runningFlags, text } from './flags.js'
 import { runInForeground } from './foreground.js'
 import { changeFlags } from './resume.js'
@@ -18,14 +18,29 @@ export const forkCommand = command({
     }),
 
   async handler(args) {
-    const { run, flow, from, id, retry, keep, envelope, override, model, workspace, baseUrl, dir, park, onChanged } =
-      args
-    const original = await loadRun(locateRun(run, dir))
+    const {
+      run,
+      flow,
+      from,
+      id,
+      retry,
+      keep,
+      envelope,
+      override,
+      model,
+      workspace,
+      baseUrl,
+      dir,
+      store,
+      park,
+      onChanged,
+    } = args
+    const original = await namedRun(run, { dir, store })
     await runInForeground(args, (options, host) =>
       forkRun(
         original,
         flow,
-        { ...options, from, id, dir, retry, keep, envelope, override, model, workspace, park, onChanged },
+        { ...options, from, id, dir, store, retry, keep, envelope, override, model, workspace, park, onChanged },
         { ...host, baseUrl },
       ),
     )

@@ -1,15 +1,15 @@
 import { graphOf, toMermaid } from '../inspect/index.js'
-import { loadRun, locateRun } from '../run/index.js'
-import { command, dirFlag, jsonFlag, runArgument } from './flags.js'
+import { namedRun } from '../run/index.js'
+import { command, storeFlags, jsonFlag, runArgument } from './flags.js'
 import { printJson, printResult } from './screen.js'
 
 export const graphCommand = command({
   command: 'graph [run]',
   describe: 'Print a Mermaid picture of a flow as it ran',
-  builder: (yargs) => yargs.positional('run', runArgument).options({ ...dirFlag, ...jsonFlag }),
+  builder: (yargs) => yargs.positional('run', runArgument).options({ ...storeFlags, ...jsonFlag }),
 
-  async handler({ run, dir, json }) {
-    const graph = graphOf(await loadRun(locateRun(run, dir)))
+  async handler({ run, dir, store, json }) {
+    const graph = graphOf(await namedRun(run, { dir, store }))
     if (json) return printJson(graph)
     printResult([toMermaid(graph)])
   },

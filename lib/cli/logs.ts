@@ -1,8 +1,18 @@
 import { follow } from '../inspect/index.js'
 import { once } from 'node:events'
 import fs from 'node:fs'
-import { isFinal, locateRun, readerOf, recordsOf, type JournalRecord } from '../run/index.js'
-import { command, dirFlag, jsonFlag, runArgument } from './flags.js'
+import {
+  isFinal,
+  isPath,
+  locateRun,
+  readerOf,
+  recordsOf,
+  storedRunId,
+  storeFor,
+  type JournalRecord,
+  type StoreOptions,
+} from '../run/index.js'
+import { command, dirFlag, jsonFlag, runArgument, storeFlags } from './flags.js'
 import { endLine, linesOf } from './record-lines.js'
 import { printResult, Screen } from './screen.js'
 
@@ -36,14 +46,13 @@ export const logsCommand = command({
         describe: 'Keep printing, across resumes, until the run has ended for good',
       },
       ...logFlags,
+      ...storeFlags,
     }),
 
-  async handler({ run, dir, follow: follows, json, verbose }) {
-    const location = locateRun(run, dir)
-    // `latest` may point at another run by the time that more is read.
-    const reader = readerOf(fs.existsSync(location) ? fs.realpathSync(location) : location)
+  async handler({ run, dir, store, follow: follows, json, verbose }) {
+    const readMore = await openLog(run, { dir, store })
     process.stdout.on('error', () => process.exit())
-    const batches = follows ? follow(reader) : recordsOf(reader)
+    const batches = follows ? follow(readMore) : readMore()
     for await (const batch of batches) {
       printRecords(batch, { json, verbose })
       if (process.stdout.writableNeedDrain) await once(process.stdout, 'drain')
@@ -53,3 +62,21 @@ export const logsCommand = command({
     }
   },
 })
+
+/** Returns a function that reads the records which it has not read yet. */
+async function openLog(run: string | undefined, options: StoreOptions): Promise<() => AsyncIterable<JournalRecord[]>> {
+  if (options.store === undefined || isPath(run)) {
+    const location = locateRun(run, options.dir)
+    // `latest` may point at another run by the time that more is read.
+    const reader = readerOf(fs.existsSync(location) ? fs.realpathSync(location) : location)
+    return () => recordsOf(reader)
+  }
+  const store = await storeFor(options)
+  const id = await storedRunId(store, run)
+  let seq = 0
+  return async function* () {
+    const records = await store.read(id, seq)
+    seq += records.length
+    yield records
+  }
+}

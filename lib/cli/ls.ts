@@ -21,18 +21,21 @@ export const lsCommand = command({
     }),
 
   async handler(args) {
-    const { dir = DEFAULT_DIR, json, status, flow } = args
+    const { dir = DEFAULT_DIR, store, json, status, flow } = args
     if (args.budgets) {
-      const budgets = await listBudgets({ dir })
+      const budgets = await listBudgets({ dir, store })
       return json ? printJson(budgets) : printResult(budgetTable(budgets))
     }
     const filter = { status, flow, tags: tagsOf(args) }
-    const runs = await listRuns({ dir, ...filter })
+    const runs = await listRuns({ dir, store, ...filter })
     if (json) return printJson(runs)
     const isFiltered = Object.values(filter).some((each) => each !== undefined)
-    if (runs.length === 0) return new Screen().print(`There are no ${isFiltered ? 'such ' : ''}runs in ${dir}.`)
+    if (runs.length === 0)
+      return new Screen().print(
+        `There are no ${isFiltered ? 'such ' : ''}runs in ${store === undefined ? dir : 'that store'}.`,
+      )
     printResult(table(['ID', 'FLOW', 'STATUS', 'STEP', 'SPEND', 'AGE'], rowsOf(runs)))
-    const budgets = isFiltered ? [] : await listBudgets({ dir })
+    const budgets = isFiltered ? [] : await listBudgets({ dir, store })
     if (budgets.length > 0) printResult(['', ...budgetTable(budgets)])
     new Screen().print(...runs.flatMap(({ error }) => error ?? []))
   },

@@ -2,6 +2,7 @@ import yargs, { type Argv } from 'yargs'
 import { Refusal } from '../errors.js'
 import { version } from '../formats/version.js'
 import { checkCommand } from './check.js'
+import { copyCommand } from './copy.js'
 import { diffCommand } from './diff.js'
 import { doctorCommand } from './doctor.js'
 import { forkCommand } from './fork.js'
@@ -56,6 +57,7 @@ export function parserOf(args: string[]): Argv {
     .command(diffCommand)
     .command(serveCommand)
     .command(forkCommand)
+    .command(copyCommand)
     .command(replayCommand)
     .command(rehearseCommand)
     .command(sweepCommand)

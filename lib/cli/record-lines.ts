@@ -24,6 +24,7 @@ export function linesOf(record: JournalRecord, verbose: boolean, tally?: string)
     case 'fork':
       return [paint('cyan', `Forked from run ${record.run}, at ${record.step}`)]
     case 'handoff': {
+      if (record.store) return record.target === null ? [] : [paint('cyan', `Copied to ${record.target}`)]
       const move = record.target === null ? 'Fetched back to this machine' : `Handed to ${record.target}`
       return [paint('cyan', record.override === undefined ? move : `${move} from a lost machine: ${record.override}`)]
     }

@@ -1,5 +1,5 @@
-import { loadRun, locateRun } from '../run/index.js'
-import { command, dirFlag, jsonFlag, runArgument, text } from './flags.js'
+import { namedRun } from '../run/index.js'
+import { command, storeFlags, jsonFlag, runArgument, text } from './flags.js'
 import { diffLines, paint, printJson, printResult, Screen } from './screen.js'
 import { BUILT_IN_FLOWS } from './wrap-flow.js'
 
@@ -11,12 +11,12 @@ export const replayCommand = command({
       'live-tools': { type: 'boolean', describe: 'Run the real tools, and compare their results too' },
       flow: text('flow', "The flow's file [default: the recorded one]"),
       workspace: text('workspace', 'Where the real tools work [default: the recorded folder]'),
-      ...dirFlag,
+      ...storeFlags,
       ...jsonFlag,
     }),
 
-  async handler({ run, dir, flow, workspace, liveTools, json }) {
-    const loaded = await loadRun(locateRun(run, dir))
+  async handler({ run, dir, store, flow, workspace, liveTools, json }) {
+    const loaded = await namedRun(run, { dir, store })
     const { replay, Difference } = await import('../testkit/index.js')
     const { id } = loaded.header
     new Screen().captureOutput()

@@ -35,12 +35,26 @@ export const resumeCommand = command({
       .options(flags),
 
   async handler(args) {
-    const { run: id, flow, retry, keep, envelope, override, dir, model, workspace, baseUrl, park, onChanged } = args
+    const {
+      run: id,
+      flow,
+      retry,
+      keep,
+      envelope,
+      override,
+      dir,
+      store,
+      model,
+      workspace,
+      baseUrl,
+      park,
+      onChanged,
+    } = args
     const answers = answersOf(args)
     await runInForeground(args, (options, host) =>
       resumeRun(
         flow,
-        { ...options, id, answers, retry, keep, envelope, override, dir, model, workspace, park, onChanged },
+        { ...options, id, answers, retry, keep, envelope, override, dir, store, model, workspace, park, onChanged },
         { ...host, baseUrl, insistsOnOverride: true },
       ),
     )

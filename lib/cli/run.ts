@@ -31,12 +31,12 @@ export const runCommand = command({
     }),
 
   async handler(args) {
-    const { flow, envelope, id, dir, model, workspace, baseUrl, snapshots, park, onChanged } = args
+    const { flow, envelope, id, dir, store, model, workspace, baseUrl, snapshots, park, onChanged } = args
     if (flow !== undefined && /^[\w-]+$/.test(flow)) {
       throw new Refusal('usage', `"${flow}" is neither a command nor a .ts or .js file. See stepbook --help.`)
     }
     const { input, sets } = await readInput(args)
-    const given = { envelope, id, dir, model, workspace, snapshots, park, onChanged, tags: tagsOf(args) }
+    const given = { envelope, id, dir, store, model, workspace, snapshots, park, onChanged, tags: tagsOf(args) }
     const own: HostOptions = { baseUrl, inputFor: ({ schema }) => applySets(input, sets, schema) }
     if (args.enqueue) return printResult([(await startRun(flow, given, { ...own, enqueues: true })).id])
     await runInForeground(args, (options, host) => startRun(flow, { ...options, ...given }, { ...host, ...own }))

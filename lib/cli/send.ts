@@ -16,11 +16,11 @@ export const sendCommand = command({
       .positional('message', { type: 'string', demandOption: true, describe: 'NAME=VALUE' })
       .options({ key: text('key', 'A message whose key the run has had before is dropped'), ...storeFlags }),
 
-  async handler({ run, message, key, dir }) {
+  async handler({ run, message, key, dir, store }) {
     const [name, value] = splitPair(message, 'NAME=VALUE')
-    const id = await storeFor({ dir }).find(run)
-    await sendMessage(id, name, new TypedAnswer(value), { dir, key })
-    await report(`Sent ${name} to run ${id}.`, id, { dir })
+    const id = await (await storeFor({ dir, store })).find(run)
+    await sendMessage(id, name, new TypedAnswer(value), { dir, store, key })
+    await report(`Sent ${name} to run ${id}.`, id, { dir, store })
   },
 })
 
@@ -33,11 +33,11 @@ export const answerCommand = command({
       .positional('answer', { type: 'string', demandOption: true, describe: 'STEP=VALUE' })
       .options(storeFlags),
 
-  async handler({ run, answer, dir }) {
+  async handler({ run, answer, dir, store }) {
     const [step, value] = splitPair(answer, 'STEP=VALUE')
-    const id = await storeFor({ dir }).find(run)
-    await answerQuestion(id, step, new TypedAnswer(value), { dir })
-    await report(`Answered ${step} of run ${id}.`, id, { dir })
+    const id = await (await storeFor({ dir, store })).find(run)
+    await answerQuestion(id, step, new TypedAnswer(value), { dir, store })
+    await report(`Answered ${step} of run ${id}.`, id, { dir, store })
   },
 })
 
@@ -46,11 +46,11 @@ export const cancelCommand = command({
   describe: 'End a run for good, after its onStop handlers',
   builder: (yargs) => yargs.positional('run', run).options(storeFlags),
 
-  async handler({ run, dir }) {
-    const id = await storeFor({ dir }).find(run)
+  async handler({ run, dir, store }) {
+    const id = await (await storeFor({ dir, store })).find(run)
     const screen = new Screen()
     screen.captureOutput()
-    const status = await cancelRun(id, { dir })
+    const status = await cancelRun(id, { dir, store })
     if (status === 'cancelled') return screen.print([`Run ${id} `, statusCell(status)])
     process.exitCode = status === 'completed' ? 1 : 4
     screen.print(
@@ -62,7 +62,7 @@ export const cancelCommand = command({
 })
 
 async function report(what: string, id: string, options: StoreOptions): Promise<void> {
-  const store = storeFor(options)
+  const store = await storeFor(options)
   const status = await store.statusOf(id)
   const isStopped = status !== 'running' && status !== 'completed'
   const who =

@@ -1,6 +1,6 @@
 import { Refusal } from '../errors.js'
 import { DEFAULT_DIR } from '../run/index.js'
-import { command, dirFlag, onChangedFlag, text } from './flags.js'
+import { command, storeFlags, onChangedFlag, text } from './flags.js'
 import { printResult, Screen } from './screen.js'
 import { work } from './worker.js'
 
@@ -13,19 +13,27 @@ export const serveCommand = command({
       flows: text('flows', 'A folder whose flows the page may launch [default: none]'),
       worker: { type: 'boolean', describe: 'Also resume the runs that are due, as the worker command does' },
       ...onChangedFlag,
-      ...dirFlag,
+      ...storeFlags,
     }),
 
-  async handler({ port, flows, worker, onChanged, dir = DEFAULT_DIR }) {
+  async handler({ port, flows, worker, onChanged, dir = DEFAULT_DIR, store }) {
     if (onChanged && !worker) throw new Refusal('usage', '--on-changed needs --worker.')
     const { serve } = await import('../viewer/index.js')
-    const viewer = await serve({ dir, flows, hasWorker: worker, port: port === undefined ? undefined : portFrom(port) })
+    const viewer = await serve({
+      dir,
+      store,
+      flows,
+      hasWorker: worker,
+      port: port === undefined ? undefined : portFrom(port),
+    })
     const stopped = worker
-      ? work({ dir, onChanged })
+      ? work({ dir, store, onChanged })
       : new Promise((resolve) => process.once('SIGINT', resolve).once('SIGTERM', resolve))
     printResult([viewer.url])
     const andWorker = worker ? ', hands back the runs that its worker has, and leaves other' : ', and leaves'
-    new Screen().print(`Showing the runs in ${dir}. Ctrl-C stops the server${andWorker} runs running.`)
+    new Screen().print(
+      `Showing the runs in ${store === undefined ? dir : viewer.location}. Ctrl-C stops the server${andWorker} runs running.`,
+    )
     await stopped.finally(() => viewer.close())
   },
 })

@@ -11,6 +11,7 @@ import {
   type History,
   type RunHandle,
   type RunResult,
+  type RunStore,
   type Waiting,
 } from '../run/index.js'
 import { gauges, displayPath, STATUS_COLOURS, wakeTime } from './format.js'
@@ -36,7 +37,10 @@ export function summaryOf(run: RunHandle, { status, spend }: RunResult, wrote: R
     ...(run.settings.workspace === process.cwd() ? [] : [row('in', displayPath(run.settings.workspace))]),
     ...(written.length > 0 ? [row('wrote', listOf(written.map(displayPath), 20))] : []),
     ...(abandoned.length > 0 ? [row('cut off', `${listOf(abandoned)}: the flow returned without waiting`)] : []),
-    row('journal', displayPath(journalOf(run.folder))),
+    row(
+      'journal',
+      run.store.url ? `${program()} logs ${run.id} --json${storeWords(run.store)}` : displayPath(journalOf(run.folder)),
+    ),
   ]
 }
 
@@ -64,7 +68,7 @@ export function nextStepsOf(
   ended?: History,
 ): Line[] {
   if (isFinal(status)) return []
-  const dir = storeWords(run.settings)
+  const dir = storeWords(run.store)
   const resume = `${program()} resume ${run.id}${dir}`
   if (status === 'waiting') {
     const names = new Set(waiting.flatMap(({ name }) => name ?? []))
@@ -101,8 +105,10 @@ export function nextStepsOf(
 }
 
 /** The flag that a suggested command needs to find these runs, with a space before it. */
-export function storeWords({ dir }: { dir: string }): string {
-  return dir === path.resolve(DEFAULT_DIR) ? '' : ` --dir ${shellWord(displayPath(dir))}`
+export function storeWords({ dir, url, location }: RunStore): string {
+  const variable = process.argv.map((word) => /^(?:--store=)?(env:\w+)$/.exec(word)?.[1]).find(Boolean)
+  const store = url ? ` --store ${variable ?? shellWord(location)}` : ''
+  return store + (dir === path.resolve(DEFAULT_DIR) ? '' : ` --dir ${shellWord(displayPath(dir))}`)
 }
 
 /** The questions and decisions that a run is waiting for, with the commands that answer them. */

@@ -1,5 +1,5 @@
 import { Refusal } from '../errors.js'
-import { command, runningFlags, splitPair, text } from './flags.js'
+import { command, noStoreFlag, runningFlags, splitPair, text } from './flags.js'
 import { inputFlags } from './input.js'
 import { dirtyFlag, hostingFlags, hoursOf } from './remote/index.js'
 
@@ -15,6 +15,7 @@ const flags = {
   },
   snapshots: { type: 'boolean', describe: "Record each run's workspace as it changes, so that a fork can rewind it" },
   ...runningFlags,
+  ...noStoreFlag('Start each run with --enqueue, and let workers run them.'),
   workspace: text('workspace', "The folder that each run's own workspace is made from"),
   verbose: { ...runningFlags.verbose, describe: "Put inputs, outputs and the model's text in each run's output.log" },
   target: text('target', 'A Slurm cluster, to run them on as one job array'),

@@ -26,12 +26,13 @@ export const workerCommand = command({
         ...storeFlags,
       }),
 
-  async handler({ flows = [], concurrency, onChanged, model, quiet, dir }) {
+  async handler({ flows = [], concurrency, onChanged, model, quiet, dir, store }) {
     if (concurrency !== undefined && !/^[1-9]\d*$/.test(concurrency)) {
       throw new Refusal('usage', `--concurrency is "${concurrency}". Give a whole number, 1 or more.`)
     }
-    const options = { dir, onChanged, model, flows: flows.length > 0 ? flows : undefined }
-    if (!quiet) new Screen().print(`Working on the runs in ${storeFor(options).location}. Ctrl-C hands them back.`)
+    const options = { dir, store, onChanged, model, flows: flows.length > 0 ? flows : undefined }
+    if (!quiet)
+      new Screen().print(`Working on the runs in ${(await storeFor(options)).location}. Ctrl-C hands them back.`)
     await work({ ...options, concurrency: concurrency === undefined ? undefined : Number(concurrency) }, quiet)
   },
 })
@@ -58,6 +59,7 @@ export async function work(options: Omit<WorkerOptions, 'signal'>, quiet = false
     ...options,
     signal: stop.signal,
     onEnd: (result) => (quiet && isWell(result) ? undefined : screen.print(...verdictOf(result, false))),
-    onError: (error, id) => screen.print(paint('red', `Run ${id} was not resumed`), ...explain(error)),
+    onError: (error, id) =>
+      screen.print(...(id === undefined ? [] : [paint('red', `Run ${id} was not resumed`)]), ...explain(error)),
   })
 }

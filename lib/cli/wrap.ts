@@ -24,7 +24,7 @@ export const wrapCommand = command({
   builder: (yargs) => yargs.usage(USAGE).options(flags),
 
   async handler(args) {
-    const { envelope, id, dir, model, workspace, baseUrl, snapshots } = args
+    const { envelope, id, dir, store, model, workspace, baseUrl, snapshots } = args
     const argv = args._.slice(1).map(String)
     if (argv.length === 0) throw new Refusal('usage', `wrap needs a command. Write: ${USAGE}`)
     const secret = secretsOf().find(({ value }) => argv.some((word) => word.includes(value)))
@@ -36,7 +36,7 @@ export const wrapCommand = command({
     await runInForeground(args, (options, host) =>
       startRun(
         wrapFlow,
-        { ...options, envelope, id, dir, model, workspace, snapshots, input: { argv, sandbox } },
+        { ...options, envelope, id, dir, store, model, workspace, snapshots, input: { argv, sandbox } },
         { ...host, baseUrl },
       ),
     )

@@ -3,7 +3,7 @@ export { runDetails, stepDetails, type RunDetails, type StepDetails } from './de
 export { follow } from './follow.js'
 export { graphOf, type State } from './graph.js'
 export { listBudgets, listRuns, type BudgetOverview, type ListOptions } from './list-runs.js'
-export { LiveJournal, type LiveRun } from './live.js'
+export { LiveJournal, LiveStoredRun, type Follower, type LiveRun } from './live.js'
 export { toMermaid } from './mermaid.js'
 export { toOtlp } from './otlp.js'
 export { byNewest, capsOf, overviewFrom, overviewOf, type Overview } from './overview.js'

@@ -37,7 +37,7 @@ const filterSchema = z
 /** The runs in `dir`, newest first: the status of each, its spend and what it waits for. The default is `.stepbook`. */
 export async function listRuns(options: ListOptions = {}): Promise<Overview[]> {
   validate(filterSchema, options, { code: 'bad_option', placeOf: () => 'listRuns' })
-  const store = storeFor(options)
+  const store = await storeFor(options)
   const runs: Overview[] = []
   for (const id of await store.ids()) {
     const run = await overviewOf(store, id)
@@ -51,7 +51,7 @@ export async function listRuns(options: ListOptions = {}): Promise<Overview[]> {
 /** The shared budgets that have been used in their current periods. */
 export async function listBudgets(options: StoreOptions): Promise<BudgetOverview[]> {
   const periods = ([undefined, 'month', 'day'] as const).map((per) => periodOf(per, Date.now()))
-  const records = await storeFor(options).budgetsIn(periods)
+  const records = await (await storeFor(options)).budgetsIn(periods)
   return records.map(({ name, period, max_usd, total_spent_usd: spent_usd, total_reserved_usd: reserved_usd }) => {
     const left_usd = Math.max(0, roundUsd(max_usd - spent_usd - reserved_usd))
     return { name, period, max_usd, spent_usd, reserved_usd, left_usd }

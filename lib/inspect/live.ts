@@ -6,11 +6,17 @@ import {
   checkRecords,
   headerIn,
   History,
+  journalOf,
+  runFolder,
   settingsHistory,
+  statusFrom,
   statusOf,
   valuesIn,
   type JournalRecord,
   type LoadedRun,
+  type RunStore,
+  type Status,
+  type ValueStore,
 } from '../run/index.js'
 
 /** Enough of a line to hold its `seq`, `type` and `at`. */
@@ -26,14 +32,9 @@ export interface LiveRun extends LoadedRun {
   damage?: string
 }
 
-/** Follows a journal by reading only what is new. If it was truncated or replaced, it is read again into new lists. */
-export class LiveJournal {
-  private prefix: JournalPrefix
+/** Follows a run by reading only what is new. */
+export abstract class Follower {
   private latest: Promise<unknown> = Promise.resolve()
-
-  constructor(private readonly file: string) {
-    this.prefix = new JournalPrefix(file)
-  }
 
   read(): Promise<LiveRun> {
     const liveRun = this.latest.then(() => this.catchUp())
@@ -41,7 +42,42 @@ export class LiveJournal {
     return liveRun
   }
 
-  private async catchUp(): Promise<LiveRun> {
+  protected abstract catchUp(): Promise<LiveRun>
+}
+
+/** Follows a run in a store whose records never change, such as a database. */
+export class LiveStoredRun extends Follower {
+  private readonly fold = new Fold()
+  private values?: ValueStore
+
+  constructor(
+    private readonly store: RunStore,
+    private readonly id: string,
+  ) {
+    super()
+  }
+
+  protected async catchUp(): Promise<LiveRun> {
+    const { store, id, fold } = this
+    const isHeld = (await store.statusOf(id)) === 'running'
+    const added = await store.read(id, fold.records.length)
+    if (added.length > 0 || !this.values) this.values = await store.valuesOf(id, this.values)
+    for (const record of added) fold.add(record)
+    const folder = runFolder(store.dir, id)
+    return fold.toRun(folder, statusFrom(fold.runLevelRecords, folder, isHeld), this.values)
+  }
+}
+
+/** Follows a journal's file. If that was truncated or replaced, it is read again into new lists. */
+export class LiveJournal extends Follower {
+  private prefix: JournalPrefix
+
+  constructor(private readonly file: string) {
+    super()
+    this.prefix = new JournalPrefix(file)
+  }
+
+  protected async catchUp(): Promise<LiveRun> {
     const folder = path.dirname(this.file)
     await this.readMore()
     let status = statusOf(this.prefix.runLevelRecords, folder)
@@ -50,22 +86,9 @@ export class LiveJournal {
     // A resume holds the lock while it replays, but until it writes, the last process in the journal is the dead one.
     if (status === 'running' && isSeized(this.file)) status = 'crashed'
 
-    const { records, runLevelRecords, stepIds, damage } = this.prefix
+    const { records, damage } = this.prefix
     if (damage && records.length === 0) throw damage
-    const header = headerIn(records, this.file)
-    const values = valuesIn(folder)
-    return {
-      folder,
-      header,
-      records,
-      runLevelRecords,
-      stepIds,
-      history: this.prefix.historyWhen(status === 'running'),
-      settings: settingsHistory(header, runLevelRecords).at(-1) ?? header,
-      status,
-      damage: damage && messageOf(damage),
-      read: (json) => values.recorded(json),
-    }
+    return { ...this.prefix.toRun(folder, status, valuesIn(folder)), damage: damage && messageOf(damage) }
   }
 
   /** Returns whether the file has changed. */
@@ -80,21 +103,56 @@ export class LiveJournal {
   }
 }
 
-/** The part of one journal that has been read. */
-class JournalPrefix {
+/** The records that have been read, with what follows from them. */
+class Fold {
   readonly records: JournalRecord[] = []
   readonly runLevelRecords: JournalRecord[] = []
-  readonly stepIds: string[] = []
+  private readonly stepIds: string[] = []
+  private readonly history = new History([])
+  private crashedHistory?: History
+
+  add(record: JournalRecord): void {
+    this.records.push(record)
+    this.history.apply(record)
+    this.crashedHistory = undefined
+    if (record.type === 'start' || record.type === 'step') {
+      if (this.history.root.steps > this.stepIds.length) this.stepIds.push(record.id)
+    } else if (!['attempt', 'charge', 'clock'].includes(record.type)) this.runLevelRecords.push(record)
+  }
+
+  toRun(folder: string, status: Status, values: ValueStore): LiveRun {
+    const { records, runLevelRecords, stepIds } = this
+    const header = headerIn(records, journalOf(folder))
+    const settings = settingsHistory(header, runLevelRecords).at(-1) ?? header
+    // A dead process is charged for its time and its reservations. A live one has not settled them yet.
+    const history =
+      status === 'running' || this.history.end ? this.history : (this.crashedHistory ??= new History(records))
+    return {
+      folder,
+      header,
+      records,
+      runLevelRecords,
+      stepIds,
+      history,
+      settings,
+      status,
+      values,
+      read: (json) => values.recorded(json),
+    }
+  }
+}
+
+/** The part of one journal that has been read. */
+class JournalPrefix extends Fold {
   version?: string
   damage?: Error
 
   private readonly reader: JournalReader
   /** The first bytes of the last line read, used to check that the file is still the same journal. */
   private lastLineStart: Buffer = Buffer.alloc(0)
-  private readonly history = new History([])
-  private crashedHistory?: History
 
   constructor(file: string) {
+    super()
     this.reader = new JournalReader(file, { lazy: true })
   }
 
@@ -122,19 +180,5 @@ class JournalPrefix {
   private readLastLineStart(): Buffer {
     const { file, lastLineAt, position } = this.reader
     return readBytes(file, lastLineAt, Math.min(LINE_START_BYTES, position.bytes - lastLineAt))
-  }
-
-  /** A dead process is charged for its time and its reservations. A live one has not settled them yet. */
-  historyWhen(isRunning: boolean): History {
-    return isRunning || this.history.end ? this.history : (this.crashedHistory ??= new History(this.records))
-  }
-
-  private add(record: JournalRecord): void {
-    this.records.push(record)
-    this.history.apply(record)
-    this.crashedHistory = undefined
-    if (record.type === 'start' || record.type === 'step') {
-      if (this.history.root.steps > this.stepIds.length) this.stepIds.push(record.id)
-    } else if (!['attempt', 'charge', 'clock'].includes(record.type)) this.runLevelRecords.push(record)
   }
 }

@@ -31,7 +31,7 @@ export interface Overview {
   spend: RunSpend | null
   caps?: Limits
   started_at: string
-  /** The machine that has it, if it is `remote`. */
+  /** The machine or store that has it, if it is `remote`. */
   target?: string
   /** The name of the sweep that it is part of. */
   sweep?: string
@@ -65,7 +65,7 @@ export async function overviewOf(store: RunStore, id: string): Promise<Overview>
 }
 
 /** The overview of a run that is already loaded. */
-export function overviewFrom(id: string, run: Omit<LoadedRun, 'read'>): Overview {
+export function overviewFrom(id: string, run: Omit<LoadedRun, 'read' | 'values'>): Overview {
   const { folder, header, records, history, settings, status } = run
   return {
     id,

@@ -11,7 +11,7 @@ export function readJournal(id: string, options: StoreOptions): Promise<JournalR
 export async function readJournal(run: string, options?: StoreOptions): Promise<JournalRecord[]> {
   // `paths.map(readJournal)` passes an index.
   if (!isObject(options)) return readJournalAt(run)
-  const store = storeFor(options)
+  const store = await storeFor(options)
   const records = await store.read(await store.find(run, { exact: true }))
   // A store may leave long values on disk until they are asked for.
   return records.map((record) => ({ ...record }))

@@ -32,6 +32,10 @@ export function assertKnownOptions<Options extends object>(
   options: Options,
   names: OptionNames<Options>,
 ): void {
+  if ('store' in options && options.store !== undefined) {
+    const advice = 'Start a worker on that machine, or first copy the run to a folder with "stepbook copy".'
+    throw new Refusal('bad_option', `${caller}: a run in PostgreSQL cannot be handed off. ${advice}`)
+  }
   const unknown = unknownKeyIn(options, Object.keys(names))
   if (unknown) throw new Refusal('bad_option', `${caller}: ${unknown}`)
 }

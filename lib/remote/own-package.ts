@@ -12,8 +12,8 @@ const BUNDLE = 'dist/bundle'
 /** The file that a host runs. */
 export const HOST_ENTRY = `${BUNDLE}/box.js`
 
-/** A host never opens an SSH connection, so it is not sent these. */
-const CALLER_ONLY = ['ssh2', 'ssh-config']
+/** A host never opens an SSH connection or a database, so it is not sent these. */
+const CALLER_ONLY = ['ssh2', 'ssh-config', 'pg', 'graphile-worker']
 const NOT_RUN = /\.(cache|map|md|[cm]?ts|node)$/
 
 const manifestSchema = z.object({ version: z.string(), dependencies: z.record(z.string(), z.string()).default({}) })

@@ -4,7 +4,7 @@ import { codeOf, StepbookError } from '../errors.js'
 import { clip } from '../formats/phrases.js'
 import { advanceBranch, branchesOf, slugOf } from '../git/index.js'
 import { onStop, step, type StepContext } from '../index.js'
-import { readLazily } from '../run/index.js'
+import { currentStep, readLazily } from '../run/index.js'
 import { removeCheckouts } from './climb/checkouts.js'
 import { experiment, limitsOf } from './climb/experiment.js'
 import { harnessFor } from './climb/harness.js'
@@ -52,6 +52,13 @@ export function hillClimb(name: string, options: ClimbOptions): Promise<ClimbRes
   checkClimbOptions(name, options)
   const harness = harnessFor(options)
   // No checkout holds these, but an envelope may show a folder that does.
+  if (currentStep().run.store.url) {
+    const advice = 'Run it without a store, and use "remote handoff" to move it.'
+    throw new StepbookError(
+      'bad_option',
+      `hillClimb ${name} keeps its data and its results beside a journal's file. ${advice}`,
+    )
+  }
   const hide = ['.git', ...(harness.data ? [harness.data.source] : []), ...(options.hide ?? [])]
   const scoped = { group: true, workspace: options.workspace, sandbox: { hide } }
   return step(name, (_input, { id }) => runClimb({ id, options, harness }), scoped)

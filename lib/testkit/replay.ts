@@ -11,7 +11,6 @@ import {
   recordedFlow,
   ReplayMismatch,
   settingsHistory,
-  valuesIn,
   type Flow,
   type HostOptions,
   type LoadedRun,
@@ -48,19 +47,24 @@ export async function replay(original: LoadedRun, flow: Flow | undefined, option
   // Whatever the runner writes goes to a new run in this folder, so that the original stays as it is.
   return inTemporaryFolder(async (dir) => {
     try {
-      const result = await openRun({ store: storeFor({ dir }), id: 'replay', isNew: true }, {}, host, ({ values }) => {
-        values.copyFrom(valuesIn(original.folder))
-        const main = (): unknown => code.main(original.read(header.input))
-        return {
-          header,
-          settings,
-          earlierSettings: settingsHistory(header, records),
-          history,
-          models,
-          entries: [],
-          main,
-        }
-      })
+      const result = await openRun(
+        { store: await storeFor({ dir }), id: 'replay', isNew: true },
+        {},
+        host,
+        ({ values }) => {
+          values.copyFrom(original.values)
+          const main = (): unknown => code.main(original.read(header.input))
+          return {
+            header,
+            settings,
+            earlierSettings: settingsHistory(header, records),
+            history,
+            models,
+            entries: [],
+            main,
+          }
+        },
+      )
       verifier.checkEnding(result)
       return verifier.run.replay.served
     } catch (error) {

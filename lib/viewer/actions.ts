@@ -58,7 +58,9 @@ export async function launch(runs: Runs, flows: Flows, request: unknown): Promis
 export async function fork(runs: Runs, original: string, request: unknown): Promise<string> {
   const { from, model } = parseRequest(forkSchema, request)
   const { folder } = await runs.read(original)
-  return newRun(runs, (id) => detach(runs, id, ['fork', folder, ...flags({ from, id, model })]))
+  return newRun(runs, (id) =>
+    detach(runs, id, ['fork', runs.store.url ? original : folder, ...flags({ from, id, model })]),
+  )
 }
 
 /** With an `override`, the run continues under the current contents of its envelope file. */
@@ -81,7 +83,10 @@ export async function answer(runs: Runs, id: string, request: unknown): Promise<
   const { step, value } = parseRequest(answerSchema, request)
   await runs.read(id)
   // The page cannot tell what kind of value a question with no schema wants.
-  await answerQuestion(id, step, typeof value === 'string' ? new TypedAnswer(value) : value, { dir: runs.dir })
+  await answerQuestion(id, step, typeof value === 'string' ? new TypedAnswer(value) : value, {
+    dir: runs.dir,
+    store: runs.store.url,
+  })
   await haveInboxRead(runs, id)
 }
 

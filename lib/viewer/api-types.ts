@@ -36,6 +36,8 @@ export interface RunView {
   breach?: Figures
   questions: Question[]
   target?: string | null
+  /** Set if `target` is another store, and not a machine. */
+  is_copied?: boolean
   sweep?: string
   forked_from?: { run: string; step: string }
   envelope_file: string | null

@@ -4,10 +4,11 @@ import path from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { messageOf, Refusal, StepbookError } from '../errors.js'
-import { holderOf, runFolder } from '../run/index.js'
+import { createRunFolder, holderOf } from '../run/index.js'
 import type { Runs } from './runs.js'
 
 const BIN = fileURLToPath(new URL('../../bin/run.js', import.meta.url))
+const URL_VARIABLE = 'STEPBOOK_STORE_SECRET'
 const POLL_MS = 50
 const MESSAGE_BYTES = 16_384
 const { O_APPEND, O_CREAT, O_NOFOLLOW, O_RDWR } = fs.constants
@@ -17,15 +18,18 @@ const { O_APPEND, O_CREAT, O_NOFOLLOW, O_RDWR } = fs.constants
  * started. If the command is refused, this throws its error. Its output goes to `printed.log` in the run's folder.
  */
 export async function detach(runs: Runs, id: string, args: string[]): Promise<void> {
-  const folder = runFolder(runs.dir, id)
+  const { url } = runs.store
+  const folder = createRunFolder(runs.dir, id)
   const before = await lastStartSeq(runs, id)
   const hasStarted = async (): Promise<boolean> => (await lastStartSeq(runs, id)) > before
   const fd = fs.openSync(path.join(folder, 'printed.log'), O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW, 0o600)
   try {
     const { size } = fs.fstatSync(fd)
-    const child = await started([...args, `--dir=${runs.dir}`, '--quiet', ...(runs.hasWorker ? ['--park'] : [])], fd)
+    // Other users can read a command line, and the URL may hold a password.
+    const flags = [`--dir=${runs.dir}`, '--quiet', url && `--store=env:${URL_VARIABLE}`, runs.hasWorker && '--park']
+    const child = await started([...args, ...flags.filter((flag) => typeof flag === 'string')], fd, url)
     while (child.exitCode === null && child.signalCode === null) {
-      if (holderOf(folder)?.pid === child.pid && (await hasStarted())) return
+      if ((url || holderOf(folder)?.pid === child.pid) && (await hasStarted())) return
       await sleep(POLL_MS)
     }
     if (child.exitCode === 2) throw new Refusal('refused', lastError(fd, size))
@@ -40,9 +44,13 @@ export async function detach(runs: Runs, id: string, args: string[]): Promise<vo
   }
 }
 
-function started(args: string[], output: number): Promise<ReturnType<typeof spawn>> {
+function started(args: string[], output: number, url: string | undefined): Promise<ReturnType<typeof spawn>> {
   return new Promise<ReturnType<typeof spawn>>((resolve, reject) => {
-    const child = spawn(process.execPath, [BIN, ...args], { detached: true, stdio: ['ignore', output, output] })
+    const child = spawn(process.execPath, [BIN, ...args], {
+      env: { ...process.env, [URL_VARIABLE]: url },
+      detached: true,
+      stdio: ['ignore', output, output],
+    })
     child.on('spawn', () => resolve(child)).on('error', reject)
     child.unref()
   }).catch((error: unknown) => {

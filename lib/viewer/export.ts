@@ -1,8 +1,8 @@
 import fs from 'node:fs'
 import { writeAtomically } from '../atomic-write.js'
 import { messageOf, Refusal } from '../errors.js'
-import { LiveJournal } from '../inspect/index.js'
-import { journalOf, ROOT } from '../run/index.js'
+import { LiveJournal, LiveStoredRun, type Follower } from '../inspect/index.js'
+import { isPath, journalOf, locateRun, ROOT, storedRunId, storeFor, type StoreOptions } from '../run/index.js'
 import { pageDocument } from './document.js'
 import type { Row, Snapshot } from './api-types.js'
 import { readLog } from './views/log.js'
@@ -14,12 +14,8 @@ import { stepView } from './views/step.js'
 const DETAIL_CHARACTERS = 12_000_000
 
 /** Writes a run's page as one file. Returns the number of steps whose details were left out for lack of room. */
-export async function exportRun(journalOrFolder: string, file: string): Promise<number> {
-  const journal = journalAt(journalOrFolder)
-  if (fs.existsSync(file) && fs.realpathSync(file) === journal) {
-    throw new Refusal('usage', `${file} is the run's journal. Name another file for the page.`)
-  }
-  const liveRun = await new LiveJournal(journal).read()
+export async function exportRun(run: string | undefined, options: StoreOptions, file: string): Promise<number> {
+  const liveRun = await (await followerOf(run, options, file)).read()
   const rows = new RowChanges().next(liveRun)
   const snapshot: Snapshot = { run: runView(liveRun), rows, graph: graphView(liveRun), steps: [], logs: [] }
 
@@ -47,6 +43,18 @@ export async function exportRun(journalOrFolder: string, file: string): Promise<
 function priorityOf({ status, kind }: Row): number {
   if (status !== 'completed') return 2
   return kind === 'agent' ? 1 : kind === 'model' || kind === 'tool' ? -1 : 0
+}
+
+async function followerOf(run: string | undefined, options: StoreOptions, page: string): Promise<Follower> {
+  if (options.store !== undefined && !isPath(run)) {
+    const store = await storeFor(options)
+    return new LiveStoredRun(store, await storedRunId(store, run))
+  }
+  const journal = journalAt(locateRun(run, options.dir))
+  if (fs.existsSync(page) && fs.realpathSync(page) === journal) {
+    throw new Refusal('usage', `${page} is the run's journal. Name another file for the page.`)
+  }
+  return new LiveJournal(journal)
 }
 
 function journalAt(journalOrFolder: string): string {

@@ -48,7 +48,7 @@ export function routes(runs: Runs, flows: Flows, token: string): Hono {
   app.get('/', (c) => c.html(html))
   app.get('/api/flows', (c) => c.json({ folder: flows.folder ?? null, flows: flows.names() }))
   app.get('/api/flow', async (c) => c.json<object>(await flows.form(c.req.query('name') ?? '')))
-  app.get('/api/runs', async (c) => c.json({ dir: runs.dir, runs: await runs.list() }))
+  app.get('/api/runs', async (c) => c.json({ dir: runs.store.location, runs: await runs.list() }))
   app.get('/api/runs/:id', async (c) => c.json<object>(runView(await runs.read(c.req.param('id')))))
   app.get('/api/runs/:id/step', async (c) => {
     const liveRun = await runs.read(c.req.param('id'))

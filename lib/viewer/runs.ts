@@ -1,8 +1,15 @@
-import fs from 'node:fs'
 import path from 'node:path'
-import { messageOf, Refusal } from '../errors.js'
-import { byNewest, LiveJournal, overviewFrom, overviewOf, type LiveRun } from '../inspect/index.js'
-import { holderOf, journalOf, runFolder, runIds, storeFor, type RunStore } from '../run/index.js'
+import { Refusal } from '../errors.js'
+import {
+  byNewest,
+  LiveJournal,
+  LiveStoredRun,
+  overviewFrom,
+  overviewOf,
+  type Follower,
+  type LiveRun,
+} from '../inspect/index.js'
+import { journalOf, runFolder, type RunStore } from '../run/index.js'
 import { realPathInside } from './real-path.js'
 import type { ListedRun } from './api-types.js'
 import { runView } from './views/run.js'
@@ -10,26 +17,26 @@ import { runView } from './views/run.js'
 /** A journal that has not been requested for this long is dropped from the cache. */
 const CACHE_MS = 30_000
 
-/** The runs of one folder. Its caches only save reading: each result is checked against the disk. */
+/** The runs of one store. Its caches only save reading: each result is checked against the store. */
 export class Runs {
-  private readonly journals = new Map<string, { journal: LiveJournal; expiry: NodeJS.Timeout }>()
+  private readonly journals = new Map<string, { journal: Follower; expiry: NodeJS.Timeout }>()
   private listed = new Map<string, { version: string; overview: ListedRun }>()
 
-  readonly store: RunStore
+  readonly dir: string
 
   constructor(
-    readonly dir: string,
+    readonly store: RunStore,
     /** Whether a worker in this process continues the runs, which should then be parked. */
     readonly hasWorker = false,
   ) {
-    this.store = storeFor({ dir })
+    this.dir = store.dir
   }
 
   async read(id: string): Promise<LiveRun> {
-    const file = this.journalInside(id)
-    if (file === undefined) throw new Refusal('no_such_run', `there is no run "${id}" in ${this.dir}.`)
+    const { store, dir } = this
+    if (!this.mayShow(id)) throw new Refusal('no_such_run', `there is no run "${id}" in ${store.location}.`)
     const kept = this.journals.get(id) ?? {
-      journal: new LiveJournal(journalOf(runFolder(this.dir, id))),
+      journal: store.url ? new LiveStoredRun(store, id) : new LiveJournal(journalOf(runFolder(dir, id))),
       expiry: setTimeout(() => this.journals.delete(id), CACHE_MS).unref(),
     }
     this.journals.set(id, kept)
@@ -40,10 +47,8 @@ export class Runs {
   /** Newest first. */
   async list(): Promise<ListedRun[]> {
     const listed: typeof this.listed = new Map()
-    for (const id of runIds(this.dir)) {
-      const state = this.stateOf(id)
-      if (!state) continue
-      const { version, isHeld } = state
+    for (const [id, { version, isHeld }] of await this.store.versions()) {
+      if (!this.mayList(id)) continue
       const known = this.listed.get(id)
       const live = isHeld ? await this.liveOverview(id) : undefined
       listed.set(id, {
@@ -55,18 +60,6 @@ export class Runs {
     return [...listed.values()].map(({ overview }) => overview).sort(byNewest)
   }
 
-  /** A version that changes whenever the run does. A run that cannot be read is still listed, with the reason. */
-  private stateOf(id: string): { version: string; isHeld: boolean } | undefined {
-    try {
-      const file = this.journalInside(id)
-      const stats = file === undefined ? undefined : fs.statSync(file, { throwIfNoEntry: false })
-      const isHeld = stats !== undefined && holderOf(runFolder(this.dir, id)) !== undefined
-      return stats && { version: `${stats.size} ${stats.mtimeMs} ${isHeld}`, isHeld }
-    } catch (error) {
-      return { version: messageOf(error), isHeld: false }
-    }
-  }
-
   /** Returns undefined for a damaged run, which the plain overview can describe. */
   private async liveOverview(id: string): Promise<ListedRun | undefined> {
     const liveRun = await this.read(id).catch(() => undefined)
@@ -76,10 +69,20 @@ export class Runs {
   }
 
   /** Neither an id nor a link may lead out of the runs folder. */
-  private journalInside(id: string): string | undefined {
-    if (/^\.|[/\0]/.test(id)) return undefined
+  private mayShow(id: string): boolean {
+    if (/^\.|[/\0]/.test(id)) return false
+    if (this.store.url) return true
     const folder = runFolder(this.dir, id)
     const runs = path.dirname(folder)
-    return realPathInside(runs, folder) && realPathInside(runs, journalOf(folder))
+    return Boolean(realPathInside(runs, folder) && realPathInside(runs, journalOf(folder)))
+  }
+
+  /** A run that cannot be read is still listed, with the reason. */
+  private mayList(id: string): boolean {
+    try {
+      return this.mayShow(id)
+    } catch {
+      return true
+    }
   }
 }

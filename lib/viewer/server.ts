@@ -2,9 +2,9 @@ import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
 import fs from 'node:fs'
 import http from 'node:http'
-import path from 'node:path'
 import { getRequestListener } from '@hono/node-server'
 import { codeOf, messageOf, Refusal } from '../errors.js'
+import { storeFor } from '../run/index.js'
 import { Flows } from './flows.js'
 import { routes } from './routes.js'
 import { Runs } from './runs.js'
@@ -15,6 +15,8 @@ const DEFAULT_PORT = 4780
 interface ViewerOptions {
   /** The folder that holds `runs`. It need not exist yet. */
   dir: string
+  /** The URL of a database that has the runs instead. */
+  store?: string
   /** The folder whose flows may be launched. */
   flows?: string
   /** 0 for any. Default: 4780 if it is free, and else any. */
@@ -26,16 +28,19 @@ interface ViewerOptions {
 interface Viewer {
   /** The page's address, with the token. */
   url: string
+  /** Where the runs are, for a message. */
+  location: string
   close: () => Promise<void>
 }
 
 /** Starts the viewer on loopback, with a new token. */
-export async function serve({ dir, flows, port, hasWorker }: ViewerOptions): Promise<Viewer> {
+export async function serve({ dir, store, flows, port, hasWorker }: ViewerOptions): Promise<Viewer> {
   if (fs.statSync(dir, { throwIfNoEntry: false })?.isDirectory() === false) {
     throw new Refusal('usage', `--dir: ${dir} is not a folder. Name the one that holds "runs".`)
   }
   const token = randomBytes(24).toString('hex')
-  const app = routes(new Runs(path.resolve(dir), hasWorker), new Flows(flows), token)
+  const runs = new Runs(await storeFor({ dir, store }), hasWorker)
+  const app = routes(runs, new Flows(flows), token)
   const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false })
   const server = http.createServer((request, response) => void listener(request, response))
   const listen = (on: number): Promise<unknown> => once(server.listen(on, HOST), 'listening')
@@ -48,6 +53,7 @@ export async function serve({ dir, flows, port, hasWorker }: ViewerOptions): Pro
   const address = server.address()
   return {
     url: `http://${HOST}:${typeof address === 'object' ? address?.port : port}/?token=${token}`,
+    location: runs.store.location,
     async close() {
       const closed = once(server.close(), 'close')
       server.closeAllConnections()

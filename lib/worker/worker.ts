@@ -52,13 +52,22 @@ export interface WorkerOptions extends StoreOptions, Pick<CommonOptions, 'model'
   onDelta?: (delta: Delta, runId: string) => void
   /** Called each time that a run which it has resumed ends, if only to wait. */
   onEnd?: (result: RunResult) => void
-  /** Called when a run cannot be resumed, and stays as it was. Default: a warning of the process. */
-  onError?: (error: unknown, runId: string) => void
+  /** Called when a run cannot be resumed, and stays as it was, or with no id when the store is away. Default: a warning. */
+  onError?: (error: unknown, runId?: string) => void
 }
 
 const flowSchema = z.custom<Flow>((flow) => typeof flow === 'string' || typeof flow === 'function' || isObject(flow))
 const optionsSchema = commonSchema
-  .pick({ dir: true, model: true, onChanged: true, workspace: true, signal: true, onRecord: true, onDelta: true })
+  .pick({
+    dir: true,
+    store: true,
+    model: true,
+    onChanged: true,
+    workspace: true,
+    signal: true,
+    onRecord: true,
+    onDelta: true,
+  })
   .extend({
     flows: z.union([z.array(flowSchema), z.record(z.string(), flowSchema)], 'it must be a list of flows'),
     concurrency: positiveCount,
@@ -78,9 +87,9 @@ export async function startWorker(options: WorkerOptions): Promise<void> {
   const flows = options.flows && (await byName(options.flows))
   const signal = AbortSignal.any([options.signal])
   setMaxListeners(Infinity, signal)
-  const store = storeFor(options)
+  const store = await storeFor(options)
   const worker = new Worker(store, flows, { ...options, signal })
-  await store.work((id) => worker.visit(id), { concurrency, signal })
+  await store.work((id) => worker.visit(id), { concurrency, signal, onFault: (error) => worker.report(error) })
 }
 
 /** Loads each flow now, so that a bad one stops the worker from starting. */
@@ -106,7 +115,7 @@ class NotDue extends Error {
 
 class Worker {
   /** By run: why it could not be resumed, so that each reason is reported once. */
-  private readonly faults = new Map<string, string>()
+  private readonly faults = new Map<string | undefined, string>()
 
   constructor(
     private readonly store: RunStore,
@@ -132,13 +141,26 @@ class Worker {
     }
   }
 
+  report(error: unknown, id?: string): void {
+    if (this.faults.get(id) === messageOf(error)) return
+    this.faults.set(id, messageOf(error))
+    const { onError } = this.options
+    if (onError) this.tell(() => onError(error, id))
+    else
+      process.emitWarning(
+        `${id === undefined ? 'A worker cannot look for runs' : `Run ${id} was not resumed`}: ${messageOf(error)}`,
+        { code: codeOf(error) },
+      )
+  }
+
   /** A first look, without the lock and at as little of the journal as will do. */
   private async nextVisit(id: string): Promise<NextVisit> {
     const { store } = this
     if ((await store.ownerOf(id)) !== undefined) return 'busy'
     const { records, status } = await store.outlineOf(id)
     if (status === 'running') return 'busy'
-    if (status === 'remote' || isFinal(status)) return 'never'
+    // A fork that has not begun is still its maker's.
+    if (status === 'remote' || isFinal(status) || records.at(-1)?.type === 'fork') return 'never'
     const end = records.findLast((record) => record.type === 'end')
     const next = status === 'crashed' || !end ? 0 : dueAt(end, await store.inboxOf(id).list())
     return next === 'never' || this.flowOf(records) ? next : 'elsewhere'
@@ -186,14 +208,6 @@ class Worker {
     const { flow } = followMove(recorded, this.store.dir)
     if (this.flows) return this.flows.get(flow) ?? this.flows.get(recorded.flow)
     return path.isAbsolute(flow) && fs.existsSync(flow) ? flow : undefined
-  }
-
-  private report(error: unknown, id: string): void {
-    if (this.faults.get(id) === messageOf(error)) return
-    this.faults.set(id, messageOf(error))
-    const { onError } = this.options
-    if (onError) this.tell(() => onError(error, id))
-    else process.emitWarning(`Run ${id} was not resumed: ${messageOf(error)}`, { code: codeOf(error) })
   }
 
   /** A fault in the program's listener must not stop the worker. */

@@ -8,6 +8,7 @@ import '#lib/inspect/overview.js'
 import { recover, applyRecovery } from '#lib/journal.js'
 import { Lock } from '#lib/run/store/lock.js'
 import { newestFirst } from '#lib/run/store/status.js'
+import { FolderStore } from '#lib/run/store/folder-store.js'
 import { Runs } from '#lib/viewer/runs.js'
 import { BIN, cleanEnv } from '../support/cli.js'
 import { needs } from '../support/programs.js'
@@ -131,7 +132,7 @@ t.test("another user's run is listed as such, and hides no other", async (t) => 
   const uid = process.geteuid()
   if (uid === 0) process.seteuid(65_534)
   try {
-    for (const runs of [await listRuns({ dir: h.dir }), await new Runs(h.dir).list()]) {
+    for (const runs of [await listRuns({ dir: h.dir }), await new Runs(new FolderStore(h.dir)).list()]) {
       t.has(
         runs.find(({ id }) => id === 'mine'),
         { status: 'completed' },

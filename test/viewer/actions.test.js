@@ -69,7 +69,7 @@ t.test('an override does not lift a breach while the envelope is unchanged', asy
 t.test('bad flags are refused', async (t) => {
   t.match(await p.cli(['serve', '--port', 'http']), { code: 2, stderr: /--port is "http"/ })
   await t.rejects(serve({ dir: p.cwd, flows: path.join(p.cwd, 'absent'), port: 0 }), /absent is not a folder/)
-  await t.rejects(exportRun(p.journal, path.join(p.cwd, 'absent/run.html')), /cannot write .*absent\/run.html/)
+  await t.rejects(exportRun(p.journal, {}, path.join(p.cwd, 'absent/run.html')), /cannot write .*absent\/run.html/)
 })
 
 t.test('a run that is going is not resumed twice, and outlives the server', async (t) => {

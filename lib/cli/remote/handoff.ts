@@ -1,6 +1,6 @@
 import { Refusal } from '../../errors.js'
 import { applySets, type HostOptions } from '../../run/index.js'
-import { command, dirFlag, repeated, runningFlags, text } from '../flags.js'
+import { command, dirFlag, noStoreFlag, repeated, runningFlags, text } from '../flags.js'
 import { readInput } from '../input.js'
 import { answerFlag, answersOf, changeFlags } from '../resume.js'
 import { flowArgument, newRunFlags } from '../run.js'
@@ -47,6 +47,9 @@ const flags = {
   keep,
   override,
   ...dirFlag,
+  ...noStoreFlag(
+    'Start a worker on that machine, or first copy the run to a folder: copy RUN --store URL --to .stepbook',
+  ),
   quiet,
 } as const
 

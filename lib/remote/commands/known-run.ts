@@ -61,7 +61,8 @@ export function knownRunOf({ folder, records }: Pick<KnownRun, 'folder' | 'recor
   const header = headerIn(records, journalOf(folder))
   const id = path.basename(folder)
   const handoff = ownerElsewhere(records, folder)
-  const remote = handoff?.target ? { target: handoff.target, handoff, runDir: runDirOf(id, handoff) } : undefined
+  const remote =
+    handoff?.target && !handoff.store ? { target: handoff.target, handoff, runDir: runDirOf(id, handoff) } : undefined
   const settings = remote ? localSettings(header, records) : (settingsHistory(header, records).at(-1) ?? header)
   return { id, folder, header, records, settings: followMove(settings, dirOf(folder)), remote }
 }

@@ -20,10 +20,10 @@ export interface RemoteRun extends RemoteStatus {
 /** Compares what each target has with what the journals here say. */
 export async function listRemote(options: RemoteOptions = {}): Promise<RemoteRun[]> {
   const dir = path.resolve(options.dir ?? DEFAULT_DIR)
-  const sent = await listRuns({ dir, status: 'remote' })
-  const known = await Promise.all(sent.map(({ id }) => readKnownRun(id, dir)))
+  const away = await listRuns({ dir, status: 'remote' })
+  const known = await Promise.all(away.map(({ id }) => readKnownRun(id, dir)))
   const saved = listTargets((error) => options.onNote?.(error.message)).map(({ name }) => name)
-  const names = new Set([...saved, ...sent.flatMap(({ target }) => target ?? [])])
+  const names = new Set([...saved, ...known.flatMap(({ remote }) => remote?.target ?? [])])
   // Several hosts are contacted at once, so none may prompt.
   const lists = await Promise.all([...names].map((name) => runsOn(name, known, { ...options, confirm: undefined })))
   // Two names for one machine show the same runs.

@@ -3,6 +3,7 @@ import type { Breach } from '../../envelope.js'
 import type { SubstituteModel } from '../../providers/index.js'
 import type { Replay } from '../replay/index.js'
 import type { JournalRecord, PastStep, RunSpend, Waiting } from '../state/index.js'
+import type { RunStore } from '../store/index.js'
 import type { Encoded, ValueStore } from '../values/index.js'
 import type { Clock } from './clock.js'
 import type { Mailbox } from './mailbox.js'
@@ -33,6 +34,7 @@ export type Prompter = (waiting: Waiting, signal: AbortSignal) => Promise<string
 export interface RunHandle extends RunView {
   readonly ending: Ending | undefined
   readonly replay: Pick<Replay, 'served' | 'unasked' | 'drained'>
+  readonly store: RunStore
   readonly values: ValueStore
   readonly mailbox: Pick<Mailbox, 'addForTest'>
   /** Called with each step that is about to run. The journal may get its record only later. */

@@ -1,5 +1,5 @@
 import { messageIdIn, type History, type JournalRecord } from '../state/index.js'
-import type { Inbox, InboxItem } from '../store/index.js'
+import type { InboxItem, OwnInbox } from '../store/index.js'
 
 /** A message or an answer. */
 export type Delivery = Extract<InboxItem, { type: 'message' | 'answer' }>
@@ -13,21 +13,21 @@ export class Mailbox {
   /** What a test has sent, which the store never sees. */
   private readonly local: InboxItem[] = []
   private readonly taken: Set<string>
-  private watch?: ReturnType<Inbox['watch']>
+  private watch?: ReturnType<OwnInbox['watch']>
   private latestRead: Promise<void> = Promise.resolve()
   private isReadQueued = false
   private removals: Promise<unknown> = Promise.resolve()
   private onChange?: () => void
 
   private constructor(
-    private readonly inbox: Inbox,
+    private readonly inbox: OwnInbox,
     private readonly history: History,
   ) {
     this.taken = new Set(history.messageIds)
   }
 
   /** Reads the inbox of a run that has just been locked. A new run's is empty. */
-  static async open(inbox: Inbox, history: History): Promise<Mailbox> {
+  static async open(inbox: OwnInbox, history: History): Promise<Mailbox> {
     const mailbox = new Mailbox(inbox, history)
     if (history.segments === 0) return mailbox
     await mailbox.read()

@@ -64,6 +64,7 @@ interface Plugs {
 export class Run implements RunHandle {
   readonly id: string
   readonly folder: string
+  readonly store: RunStore
   readonly settings: Settings
   readonly earlierSettings: readonly Settings[]
   readonly history: History
@@ -103,6 +104,7 @@ export class Run implements RunHandle {
     this.id = header.id
     this.nonce = header.nonce
     this.folder = locked.folder
+    this.store = store
     this.settings = settings
     this.earlierSettings = earlierSettings
     this.history = history

@@ -3,6 +3,7 @@
 import type { Budget, Reservation, SandboxSettings } from '../../envelope.js'
 import type { Delta, Models } from '../../providers/index.js'
 import type { Details, History, PastStep, Settings, Waiting } from '../state/index.js'
+import type { RunStore } from '../store/index.js'
 import type { ValueStore } from '../values/index.js'
 import type { Delivery } from './mailbox.js'
 import type { StepContext, StepOptions } from './options.js'
@@ -117,6 +118,7 @@ export interface RunView {
   readonly id: string
   /** A folder on this machine that is the run's own, for files such as logs. */
   readonly folder: string
+  readonly store: Pick<RunStore, 'location' | 'url'>
   readonly settings: Settings
   /** The settings that earlier processes ran it with. */
   readonly earlierSettings: readonly Settings[]

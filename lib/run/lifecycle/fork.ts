@@ -14,15 +14,7 @@ import {
   type OnceCall,
   type Settings,
 } from '../state/index.js'
-import {
-  storeFor,
-  locatedSettings,
-  newRunId,
-  valuesIn,
-  worktreeOf,
-  type LoadedRun,
-  type LockedRun,
-} from '../store/index.js'
+import { storeFor, locatedSettings, newRunId, worktreeOf, type LoadedRun, type LockedRun } from '../store/index.js'
 import type { RunResult } from './drive.js'
 import { markLatest } from './open-run.js'
 import type { HostOptions } from './options.js'
@@ -45,7 +37,7 @@ export async function forkRun(
   host: HostOptions = {},
 ): Promise<RunResult> {
   const { id = newRunId() } = options
-  const store = storeFor(options)
+  const store = await storeFor(options)
   const dir = store.dir
   await store.assertFree(id)
   const from = findStep(options.from, [...original.history.root.descendants()], `a step of run ${original.header.id}`)
@@ -100,7 +92,7 @@ export async function forkRun(
 
 async function writeCopy(locked: LockedRun, original: LoadedRun, entries: Entry[]): Promise<void> {
   try {
-    locked.values.copyFrom(valuesIn(original.folder))
+    locked.values.copyFrom(original.values)
     await locked.appendAll(entries)
   } finally {
     await locked.release()

@@ -1,4 +1,5 @@
 export { cancelRun } from './cancel.js'
+export { copyRun } from './copy.js'
 export type { RunResult } from './drive.js'
 export { forkRun } from './fork.js'
 export { prepareModels, unknownPrice } from './models.js'

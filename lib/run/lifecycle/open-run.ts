@@ -1,4 +1,5 @@
 import { messageOf } from '../../errors.js'
+import { listOf } from '../../formats/phrases.js'
 import { Snapshots } from '../../git/index.js'
 import { Mailbox, Run, type Ending, type RunHandle, type RunParts } from '../engine/index.js'
 import {
@@ -60,7 +61,7 @@ export async function openRun(
   try {
     const { values, folder } = locked
     const modelCallsInFlight = history.closeSegment()
-    mailbox = await Mailbox.open(store.inboxOf(id), history)
+    mailbox = await Mailbox.open(locked.inbox, history)
     const opening = await prepare({ history, records, modelCallsInFlight, values, folder, mailbox, locked })
     if ('status' in opening) {
       await locked.tidy()
@@ -79,6 +80,7 @@ export async function openRun(
     })
     if (isNew) markLatest(store, run, id)
     else for (const { code, message } of locked.warnings) run.warn(code, message)
+    if (locked.previousMachine !== undefined) warnOfFilesLeft(run, locked.previousMachine)
     if (ending) run.stop(ending)
     watchForUnmeteredSpend(run)
     host.onOpen?.(run)
@@ -108,6 +110,19 @@ export function markLatest(store: RunStore, run: RunHandle, id = run.id): void {
   } catch (error) {
     run.warn('no_latest_link', `The "latest" link was not updated: ${messageOf(error)}`)
   }
+}
+
+/** Only the journal is in a database. What a command or a file tool has written stays where it ran. */
+function warnOfFilesLeft(run: Run, machine: string): void {
+  const writers = [...run.history.root.descendants()].filter(
+    ({ kind, call }) => kind === 'exec' || call?.wrote !== undefined,
+  )
+  if (writers.length === 0) return
+  const steps = listOf(writers.map(({ id }) => id))
+  run.warn(
+    'files_left_behind',
+    `This run was last on ${machine}. The files that ${steps} changed, and any logs, did not come with it.`,
+  )
 }
 
 /** The recorder of the workspace, if the run takes snapshots. Refuses a workspace that is not in git. */

@@ -77,6 +77,8 @@ export const commonSchema = z.strictObject(
     onChanged: z.enum(['refuse', 'keep'], 'it must be "refuse" or "keep"'),
     tags: z.record(z.string(), z.string('it must be text'), 'it must be an object with text for each key'),
     dir: folderPath,
+    // `storeFor` checks this one, without repeating it.
+    store: z.unknown(),
     model: modelSchema,
     workspace: folderPath,
     signal: z.instanceof(AbortSignal, { error: 'it must be an AbortSignal' }),

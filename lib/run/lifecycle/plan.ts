@@ -53,7 +53,7 @@ export async function planFlow(
 ): Promise<Omit<RunPlan, 'input' | 'warnings'>> {
   const loaded = await loadEnvelope(options.envelope)
   const { id = newRunId(), tags, onChanged } = options
-  const store = storeFor(options)
+  const store = await storeFor(options)
   const settings: Settings = {
     flow: nameOf((flow ??= defaultFlow(loaded))),
     workspace: existingWorkspace(options.workspace ?? '.'),

@@ -58,7 +58,7 @@ export async function resumeFlow<Output>(
   checkResumeOptions(options)
   if (!options.id) throw new Refusal('no_such_run', 'resumeFlow needs the id of a run.')
   // A program's id may come from a request, and `order-1` must not answer for `order-12`.
-  await storeFor(options).find(options.id, { exact: true })
+  await (await storeFor(options)).find(options.id, { exact: true })
   return (await resumeRun(flow, options)) as RunResult<Output>
 }
 
@@ -68,7 +68,7 @@ export async function resumeRun(
   options: Partial<ResumeOptions>,
   host: HostOptions = {},
 ): Promise<RunResult> {
-  const store = storeFor(options)
+  const store = await storeFor(options)
   const id = options.id === undefined ? await newestUnfinished(store) : await store.find(options.id)
 
   return openRun({ store, id }, options, host, (stored) => planResume(stored, flow, options, host))

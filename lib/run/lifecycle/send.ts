@@ -17,7 +17,7 @@ const argumentsSchema = z.strictObject({
   id: text,
   name: z.string('it must be text').optional(),
   options: commonSchema
-    .pick({ dir: true })
+    .pick({ dir: true, store: true })
     .extend({ key: text.max(256, 'it may have up to 256 characters') })
     .partial(),
 })
@@ -76,7 +76,7 @@ export async function storeWithRun(
   given: { id: string; name?: string; options: StoreOptions },
 ): Promise<RunStore> {
   validate(argumentsSchema, given, { code: 'bad_option', placeOf: () => caller })
-  const store = storeFor(given.options)
+  const store = await storeFor(given.options)
   await store.find(given.id, { exact: true })
   return store
 }
@@ -91,7 +91,7 @@ export async function assertReachable(store: RunStore, id: string): Promise<void
   if (status === 'remote') {
     throw new Refusal(
       'remote_run',
-      `run ${id} is on another machine. Reach it there, or fetch it with "remote fetch ${id}".`,
+      `run ${id} is on another machine or in another store. Reach it there, or bring it back.`,
     )
   }
   if (isFinal(status)) throw new Refusal('run_ended', `run ${id} is ${status}, so nothing more reaches it.`)

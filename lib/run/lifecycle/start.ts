@@ -45,7 +45,7 @@ export async function startRun(
   const plan = await planRun(flow, options, host)
   const { id, settings, models, code, input, warnings } = plan
   const snapshots = await snapshotsOf(settings, id)
-  const store = storeFor(settings)
+  const store = await storeFor({ dir: settings.dir, store: options.store })
 
   return openRun({ store, id, isNew: true }, options, host, ({ history, values }) => {
     const header = headerOf(plan, values)

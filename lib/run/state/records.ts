@@ -145,6 +145,8 @@ export interface HandoffEntry extends MachineSettings {
   type: 'handoff'
   /** The name of the machine that now owns the run, or null if the run is back where it began. */
   target: string | null
+  /** Set for a move to another store, which `target` then names. The copy there follows it with a null `target`. */
+  store?: true
   /** Tells this owner from every other that the run has had. */
   transfer: string
   snapshots?: boolean

@@ -5,7 +5,7 @@ import { codeOf, messageOf, Refusal } from '../../errors.js'
 import { sha256 } from '../../formats/digest.js'
 import { adviceFor, syncFolder, writeDurably } from '../../journal.js'
 import { noteChange, watchFolder } from './folder-queue.js'
-import type { Inbox, InboxItem } from './run-store.js'
+import type { Inbox, InboxItem, OwnInbox } from './run-store.js'
 
 /** A number that is higher than that of every item before it, and a hash of the item's id. */
 const ITEM = /^\d{16}-\w{16}\.json$/
@@ -13,7 +13,7 @@ const ITEM = /^\d{16}-\w{16}\.json$/
 const POLL_MS = 200
 
 /** A run's inbox as a folder with a file for each item. Each appears whole, by a rename, so senders need no lock. */
-export class FolderInbox implements Inbox {
+export class FolderInbox implements Inbox, OwnInbox {
   private readonly folder: string
   private read = new Map<string, InboxItem>()
 

@@ -2,6 +2,7 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import type { BudgetJournal, BudgetRecord } from '../../envelope.js'
+import { messageOf } from '../../errors.js'
 import { lastRecordOf } from '../../journal.js'
 import type { JournalRecord } from '../state/index.js'
 import type { ValueStore } from '../values/index.js'
@@ -30,11 +31,6 @@ import { valuesIn } from './value-files.js'
 /** The types of record that cannot come after a process's `end`. */
 const AT_WORK = ['run', 'resume', 'start', 'attempt', 'charge', 'step', 'clock']
 
-/** The store that a run's options name. */
-export function storeFor({ dir }: { dir?: string }): RunStore {
-  return new FolderStore(dir)
-}
-
 /** Keeps each run in a folder of its own, under `runs` in a folder such as `.stepbook`. */
 export class FolderStore implements RunStore {
   readonly dir: string
@@ -55,6 +51,20 @@ export class FolderStore implements RunStore {
     return newestFirst(this.dir)
   }
 
+  /** A run that cannot be read is listed too, so that its reader can say why. */
+  async versions(): Promise<Map<string, { version: string; isHeld: boolean }>> {
+    const versionOf = (folder: string): { version: string; isHeld: boolean } => {
+      try {
+        const { size, mtimeMs } = fs.statSync(journalOf(folder))
+        const isHeld = holderOf(folder) !== undefined
+        return { version: `${size} ${mtimeMs} ${isHeld}`, isHeld }
+      } catch (error) {
+        return { version: messageOf(error), isHeld: false }
+      }
+    }
+    return new Map(runIds(this.dir).map((id) => [id, versionOf(this.folderOf(id))]))
+  }
+
   async find(idOrPrefix: string, { exact = false } = {}): Promise<string> {
     if (exact) assertRunExists(this.dir, idOrPrefix)
     return findRun(this.dir, idOrPrefix)
@@ -64,8 +74,8 @@ export class FolderStore implements RunStore {
     assertFreeId(this.dir, id)
   }
 
-  read(id: string): Promise<JournalRecord[]> {
-    return readLazily(this.folderOf(id))
+  async read(id: string, after = 0): Promise<JournalRecord[]> {
+    return (await readLazily(this.folderOf(id))).slice(after)
   }
 
   async valuesOf(id: string): Promise<ValueStore> {

@@ -1,4 +1,3 @@
-export { storeFor } from './folder-store.js'
 export {
   budgetsFolder,
   createRunFolder,
@@ -18,7 +17,16 @@ export {
   storesIn,
   worktreeOf,
 } from './layout.js'
-export { loadRun, locatedSettings, locateRun, type LoadedRun } from './loaded-run.js'
+export {
+  isPath,
+  loadRun,
+  loadStoredRun,
+  locatedSettings,
+  locateRun,
+  namedRun,
+  storedRunId,
+  type LoadedRun,
+} from './loaded-run.js'
 export { holderOf, Lock, type Holder } from './lock.js'
 export { LockedJournal } from './locked-journal.js'
 export { assertOwnedHere, handoffsOf, localSettings, ownerElsewhere, type Handoff } from './ownership.js'
@@ -40,9 +48,11 @@ export type {
   JournalWriter,
   LockedRun,
   NextVisit,
+  OwnInbox,
   RunStore,
   Status,
   StoreOptions,
 } from './run-store.js'
-export { newestFirst, STATUSES, statusOf } from './status.js'
+export { newestFirst, STATUSES, statusFrom, statusOf } from './status.js'
+export { storeFor } from './store-for.js'
 export { valuesIn } from './value-files.js'

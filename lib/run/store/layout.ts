@@ -72,10 +72,17 @@ export function newRunId(): string {
 
 /** Refuses an id that could not be a folder's name, or that a run already has. */
 export function assertFreeId(dir: string, id: string): void {
-  if (!/^\w[\w.-]{0,127}$/.test(id)) {
-    throw new Refusal('bad_id', `"${id}" cannot be a run's id. Use up to 128 letters, digits, "_", "-" and ".".`)
-  }
+  assertValidId(id)
   if (fs.existsSync(journalOf(runFolder(dir, id)))) throw runExists(dir, id)
+}
+
+export function isValidId(id: string): boolean {
+  return /^\w[\w.-]{0,127}$/.test(id)
+}
+
+export function assertValidId(id: string): void {
+  if (isValidId(id)) return
+  throw new Refusal('bad_id', `"${id}" cannot be a run's id. Use up to 128 letters, digits, "_", "-" and ".".`)
 }
 
 /** The refusal for an id that is taken. */
@@ -134,10 +141,18 @@ function mayHaveJournal(folder: string): boolean {
 /** The id of the run that has this id, or of the only one whose id begins so. */
 export function findRun(dir: string, idOrPrefix: string): string {
   if (hasRun(dir, idOrPrefix)) return idOrPrefix
-  const [id, ...others] = runIds(dir).filter((each) => each.startsWith(idOrPrefix))
-  if (id === undefined) throw noSuchRun(dir, idOrPrefix)
+  return onlyMatch(
+    dir,
+    idOrPrefix,
+    runIds(dir).filter((each) => each.startsWith(idOrPrefix)),
+  )
+}
+
+/** Refuses a prefix that fits no run, or several. */
+export function onlyMatch(location: string, prefix: string, [id, ...others]: string[]): string {
+  if (id === undefined) throw noSuchRun(location, prefix)
   if (others.length === 0) return id
-  throw new Refusal('no_such_run', `"${idOrPrefix}" could be run ${listOf([id, ...others])}. Give more of the id.`)
+  throw new Refusal('no_such_run', `"${prefix}" could be run ${listOf([id, ...others])}. Give more of the id.`)
 }
 
 /** Refuses anything but the whole id of a run. */
@@ -149,6 +164,7 @@ function hasRun(dir: string, id: string): boolean {
   return /^\w[^/]*$/.test(id) && mayHaveJournal(runFolder(dir, id))
 }
 
-function noSuchRun(dir: string, id: string): Refusal {
-  return new Refusal('no_such_run', `there is no run "${id}" in ${dir}. Check the id and --dir.`)
+export function noSuchRun(location: string, id: string): Refusal {
+  const flag = location.includes('://') ? '--store' : '--dir'
+  return new Refusal('no_such_run', `there is no run "${id}" in ${location}. Check the id and ${flag}.`)
 }

@@ -11,11 +11,13 @@ import {
   type RunEntry,
   type Settings,
 } from '../state/index.js'
+import type { ValueStore } from '../values/index.js'
 import { DEFAULT_DIR, findRun, runFolder } from './layout.js'
 import { localSettings } from './ownership.js'
 import { headerIn, readLazily } from './read.js'
-import type { Status } from './run-store.js'
-import { newestFirst, statusOf } from './status.js'
+import type { RunStore, Status, StoreOptions } from './run-store.js'
+import { newestFirst, statusFrom, statusOf } from './status.js'
+import { storeFor } from './store-for.js'
 import { valuesIn } from './value-files.js'
 
 /** A run as a reader finds it, whether or not it is still in progress. */
@@ -27,13 +29,32 @@ export interface LoadedRun {
   /** The latest settings. */
   settings: Settings
   status: Status
+  values: ValueStore
   /** The value that a record's JSON stands for. */
   read: (json: Json | undefined) => unknown
 }
 
+/** Reads the run that a person means: an id or a prefix of one, a path, or else the newest. */
+export async function namedRun(given: string | undefined, options: StoreOptions): Promise<LoadedRun> {
+  if (options.store === undefined || isPath(given)) return loadRun(locateRun(given, options.dir))
+  const store = await storeFor(options)
+  return loadStoredRun(store, await storedRunId(store, given))
+}
+
+export function isPath(given: string | undefined): given is `${string}/${string}` {
+  return given !== undefined && (given.includes('/') || given.endsWith('.ndjson'))
+}
+
+/** The id that a person means: the one with this prefix, or else the newest. */
+export async function storedRunId(store: RunStore, given: string | undefined): Promise<string> {
+  const id = given === undefined ? (await store.list())[0] : await store.find(given)
+  if (id === undefined) throw new Refusal('no_such_run', `there are no runs in ${store.location}.`)
+  return id
+}
+
 /** The path of the run that a person means: an id or a prefix of one, a path, or else the newest. */
 export function locateRun(given: string | undefined, dir = DEFAULT_DIR): string {
-  if (given !== undefined && (given.includes('/') || given.endsWith('.ndjson'))) return path.resolve(given)
+  if (isPath(given)) return path.resolve(given)
   const id = given === undefined ? newestFirst(dir)[0] : findRun(dir, given)
   if (id === undefined) throw new Refusal('no_such_run', `there are no runs in ${dir}. Start one, or give --dir.`)
   return path.resolve(runFolder(dir, id))
@@ -49,18 +70,30 @@ export function locatedSettings({ header, records, folder, status, settings: lat
 /** Reads a run from the path of its journal or its folder. */
 export async function loadRun(journalOrFolder: string): Promise<LoadedRun> {
   const records = await readLazily(journalOrFolder)
-  const header = headerIn(records, journalOrFolder)
-
+  headerIn(records, journalOrFolder)
   const real = fs.realpathSync(journalOrFolder)
   const folder = fs.statSync(real).isDirectory() ? real : path.dirname(real)
-  const values = valuesIn(folder)
+  return loaded(records, folder, valuesIn(folder), statusOf(records, folder))
+}
+
+export async function loadStoredRun(store: RunStore, id: string): Promise<LoadedRun> {
+  const isHeld = (await store.statusOf(id)) === 'running'
+  const records = await store.read(id)
+  const folder = runFolder(store.dir, id)
+  return loaded(records, folder, await store.valuesOf(id), statusFrom(records, folder, isHeld))
+}
+
+function loaded(records: JournalRecord[], folder: string, values: ValueStore, status: Status): LoadedRun {
+  const header = headerIn(records, folder)
+  const settings = settingsHistory(header, records).at(-1) ?? header
   return {
     folder,
     header,
     records,
     history: new History(records),
-    settings: settingsHistory(header, records).at(-1) ?? header,
-    status: statusOf(records, folder),
+    settings,
+    status,
+    values,
     read: (json) => values.recorded(json),
   }
 }

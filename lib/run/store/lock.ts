@@ -112,12 +112,15 @@ export class Lock {
   }
 
   private lost(): StepbookError {
-    const run = path.basename(this.folder)
-    return new StepbookError(
-      'lock_lost',
-      `lost the lock on run ${run}: it was taken over or removed. Nothing more is written.`,
-    )
+    return lockLost(path.basename(this.folder))
   }
+}
+
+export function lockLost(run: string): StepbookError {
+  return new StepbookError(
+    'lock_lost',
+    `lost the lock on run ${run}: it was taken over or removed. Nothing more is written.`,
+  )
 }
 
 /** The live owner of a run's lock, if it has one. */

@@ -10,6 +10,7 @@ import {
 } from '../../journal.js'
 import { stamp, type Entry, type JournalRecord, type WarnEntry } from '../state/index.js'
 import type { ValueStore } from '../values/index.js'
+import { FolderInbox } from './folder-inbox.js'
 import { noteChange } from './folder-queue.js'
 import { journalOf } from './layout.js'
 import { Lock } from './lock.js'
@@ -33,6 +34,7 @@ const WARNINGS = {
 /** A run's folder, while this process holds its lock. Every write to a journal goes through this. */
 export class LockedFolder implements LockedRun {
   readonly values: ValueStore
+  readonly inbox: FolderInbox
   readonly warnings: WarnEntry[]
   private readonly file: string
   private hasWritten = false
@@ -44,6 +46,7 @@ export class LockedFolder implements LockedRun {
   ) {
     this.file = journalOf(folder)
     this.values = valuesIn(folder)
+    this.inbox = new FolderInbox(folder)
     this.warnings = recovered.flaw ? [warning(recovered.flaw)] : []
   }
 

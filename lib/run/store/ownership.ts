@@ -15,15 +15,20 @@ import { dirOf } from './layout.js'
 
 export type Handoff = Recorded<HandoffEntry>
 
-/** The run's own handoffs, oldest first. Those that a fork has copied were the original's. */
+/** The run's own handoffs, oldest first, without its moves between stores. */
 export function handoffsOf(records: readonly JournalRecord[]): Handoff[] {
+  return transfersOf(records).filter(({ store }) => !store)
+}
+
+/** Those that a fork has copied were the original's. */
+function transfersOf(records: readonly JournalRecord[]): Handoff[] {
   const since = records.findLastIndex(({ type }) => type === 'fork')
   return records.filter((record, index): record is Handoff => record.type === 'handoff' && index > since)
 }
 
-/** The handoff by which another machine owns the run, if one does. */
+/** The handoff by which another machine or store owns the run, if one does. */
 export function ownerElsewhere(records: readonly JournalRecord[], folder: string): Handoff | undefined {
-  const handoffs = handoffsOf(records)
+  const handoffs = transfersOf(records)
   const last = handoffs.at(-1)
   if (!last) return undefined
   const leadsHere = ({ target, dir }: Handoff): boolean => target !== null && dir === dirOf(folder)
@@ -36,6 +41,10 @@ export function assertOwnedHere(records: readonly JournalRecord[], folder: strin
   const owner = ownerElsewhere(records, folder)
   if (!owner) return
   const id = path.basename(folder)
+  if (owner.store) {
+    const advice = 'Continue it there. If that copy was cut off, copy it again.'
+    throw new Refusal('remote_run', `run ${id} was copied to ${owner.target}, and belongs there now. ${advice}`)
+  }
   const message =
     owner.target === null
       ? `run ${id} has left this machine. Finish fetching it with "remote fetch ${id}".`

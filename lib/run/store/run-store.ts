@@ -11,26 +11,32 @@ export type Status = EndStatus | 'running' | 'crashed' | 'remote'
 export interface StoreOptions {
   /** The folder that holds `runs`. Default: `.stepbook` in the current folder. */
   dir?: string
+  /** A PostgreSQL URL, to keep runs there instead. `dir` then holds only the files that they leave on this machine. */
+  store?: string
 }
 
 /** A collection of runs. Anyone may read a run at any time, and only the holder of its lock may write it. */
 export interface RunStore {
   /** Where the runs are, for a message. */
   readonly location: string
+  /** Set for a database. It may hold a password, so it is never shown. */
+  readonly url?: string
   /** The folder on this machine that holds `runs`. */
   readonly dir: string
   /** The ids of the runs, in no order. Some of them may be damaged. */
   ids(): Promise<string[]>
   /** The ids of the runs, the one that started last first. */
   list(): Promise<string[]>
+  /** For each run: a text that changes whenever the run does, and whether it has a live owner. */
+  versions(): Promise<Map<string, { version: string; isHeld: boolean }>>
   /** The id of the run that has this id, or of the only one whose id begins so. Refuses with `no_such_run`. */
   find(idOrPrefix: string, options?: { exact?: boolean }): Promise<string>
   /** Refuses an id that is not valid (`bad_id`), or that a run already has (`run_exists`). */
   assertFree(id: string): Promise<void>
-  /** The records that have been committed so far. */
-  read(id: string): Promise<JournalRecord[]>
-  /** The run's values, to read. */
-  valuesOf(id: string): Promise<ValueStore>
+  /** The records that have been committed so far, after this many. */
+  read(id: string, after?: number): Promise<JournalRecord[]>
+  /** The values of the records that have been read. What an earlier call has fetched is not fetched again. */
+  valuesOf(id: string, earlier?: ValueStore): Promise<ValueStore>
   /** Its status with all of its records, or with just the first and the last if those tell how it stands. */
   outlineOf(id: string): Promise<{ records: JournalRecord[]; status: Status }>
   statusOf(id: string): Promise<Status>
@@ -52,7 +58,10 @@ export interface RunStore {
    * Calls `visit` with each run that may need a worker: it is due, something has come to its inbox, or its owner has
    * died. Resolves once the signal is aborted and the visits in progress have ended.
    */
-  work(visit: (id: string) => Promise<NextVisit>, options: { concurrency: number; signal: AbortSignal }): Promise<void>
+  work(
+    visit: (id: string) => Promise<NextVisit>,
+    options: { concurrency: number; signal: AbortSignal; onFault(error: unknown): void },
+  ): Promise<void>
 }
 
 /**
@@ -79,6 +88,10 @@ export interface Inbox {
   count(): Promise<number>
   /** The items in the order in which they were added. It never skips one to show a later one. */
   list(): Promise<InboxItem[]>
+}
+
+/** An inbox as its run's owner has it. */
+export interface OwnInbox extends Pick<Inbox, 'list'> {
   remove(id: string): Promise<void>
   /** Calls back when something may have been added. Until `hurry` is called, that can take a moment. */
   watch(onChange: () => void): { hurry(): void; close(): void }
@@ -89,6 +102,9 @@ export interface LockedRun {
   /** A folder on this machine for the run's other files, such as the logs of its commands. */
   readonly folder: string
   readonly values: ValueStore
+  readonly inbox: OwnInbox
+  /** Where the run was last written from, if that is not where this process keeps its files. */
+  readonly previousMachine?: string
   /** Tells this owner from every other. */
   readonly token: string
   /** Whether the owner before this one died with the lock. */

@@ -22,10 +22,16 @@ export const STATUSES: readonly Status[] = [
 
 /** A run's status is stored nowhere: it follows from its records and its lock. */
 export function statusOf(records: readonly JournalRecord[], folder: string): Status {
+  const status = statusFrom(records, folder, false)
+  return status === 'crashed' && holderOf(folder) ? 'running' : status
+}
+
+/** The same, for a caller that knows whether the lock is held. */
+export function statusFrom(records: readonly JournalRecord[], folder: string, isHeld: boolean): Status {
   if (ownerElsewhere(records, folder)) return 'remote'
   const last = records.findLast(({ type }) => type === 'end' || type === 'resume')
   if (last?.type === 'end') return last.status
-  return holderOf(folder) ? 'running' : 'crashed'
+  return isHeld ? 'running' : 'crashed'
 }
 
 /** The ids of the runs that can be read, the one that started last first. */

@@ -19,7 +19,7 @@ export interface Blobs {
 export class ValueStore {
   private readonly saved = new Set<string>()
 
-  constructor(private readonly blobs: Blobs) {}
+  constructor(readonly blobs: Blobs) {}
 
   /** Saves a value's large parts, which must come before any record that names them, and returns its JSON. */
   save({ json, files }: Encoded): Json {

@@ -26,6 +26,7 @@ export function runView(liveRun: LiveRun): RunView {
   const step = history.end ? history.end.step : currentStep(history)
   const running = segments.find(({ ending }) => ending === 'running')
   const fork = runLevelRecords.findLast((record) => record.type === 'fork')
+  const owner = ownerElsewhere(runLevelRecords, folder)
   const warnings = runLevelRecords.filter((record) => record.type === 'warn')
   return {
     id: header.id,
@@ -44,7 +45,8 @@ export function runView(liveRun: LiveRun): RunView {
       ...waiting,
       call: callToApprove(liveRun, waiting),
     })),
-    target: ownerElsewhere(runLevelRecords, folder)?.target,
+    target: owner?.target,
+    is_copied: owner?.store,
     sweep: header.sweep,
     forked_from: fork && { run: fork.run, step: fork.step },
     envelope_file: settings.envelope_file,

@@ -24,7 +24,12 @@ export function Notices({ run }: { run: RunView }): VNode {
         </Notice>
       )}
       {run.damage === undefined && <Stop run={run} />}
-      {run.status === 'remote' && <RemoteNotice run={run} />}
+      {run.status === 'remote' && !run.is_copied && <RemoteNotice run={run} />}
+      {run.is_copied && (
+        <Notice tone="attention" title={`Copied to ${run.target}`}>
+          <p>It continues only there. This is how it stood when it was copied.</p>
+        </Notice>
+      )}
       {run.warning_count + run.overrides.length > 0 && <Warnings run={run} />}
     </>
   )

@@ -1,0 +1,131 @@
+// Waking and scheduling, on graphile-worker. A job only says "look at this run", and is done as soon as a worker has begun
+// to. What makes one owner is the lease. A run's row says when it is due, so a job that is lost is added again.
+import { once } from 'node:events'
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { NextVisit, RunStore } from '../run-store.js'
+import type { Database } from './database.js'
+import { loadQueue, quietLogger } from './peers.js'
+import { QUEUE_SCHEMA } from './schema.js'
+
+/** How often the queue is asked for jobs whose time has come. A job that is due at once comes with a notice. */
+const POLL_MS = 250
+const MAX_SWEEP_MS = 1000
+const CLEAN_UP_MS = 3_600_000
+
+/** The owner keeps its token, so one that was only cut off goes on if no other has taken the run by then. */
+const WAKE_ABANDONED = `
+  update stepbook.runs set lease_until = null, due_at = now(), changes = changes + 1
+  where id in (
+    select id from stepbook.runs where owner is not null and lease_until is not null and not stepbook.is_held(runs)
+    for update skip locked)
+  returning stepbook.wake(runs)`
+
+const WAKE_OVERDUE = `
+  select stepbook.wake(runs) from stepbook.runs
+  where due_at < now() - $1 * interval '1 ms' and not stepbook.is_held(runs)
+    and not exists (select from ${QUEUE_SCHEMA}.jobs where key = runs.id and locked_at is null and attempts = 0)
+  limit 1000 for update of runs skip locked`
+
+/** What the workers that died in the middle of a job have left. */
+const CLEAN_UP = `
+  select from ${QUEUE_SCHEMA}.complete_jobs(array(
+    select id from ${QUEUE_SCHEMA}.jobs where attempts > 0 and updated_at < now() - interval '5 hours'))`
+
+/** If anything has come since the worker looked, that has a job of its own. */
+const SCHEDULE = `
+  update stepbook.runs set due_at = now() + $3 * interval '1 ms' where id = $1 and changes = $2
+  returning stepbook.wake(runs)`
+
+type Work = Parameters<RunStore['work']>
+
+export class PostgresQueue {
+  private readonly visits = new Set<Promise<void>>()
+  /** The flows whose jobs this worker leaves to others. */
+  private readonly unknownFlows = new Set<string>()
+
+  constructor(
+    private readonly database: Database,
+    private readonly visit: Work[0],
+    private readonly options: Work[1],
+  ) {}
+
+  async run(): Promise<void> {
+    await Promise.all([this.takeJobs(), this.sweep()])
+    await Promise.all(this.visits)
+  }
+
+  /** The queue's runner stops for good if it cannot finish a job, as in an outage, so it is started again. */
+  private async takeJobs(): Promise<void> {
+    const { signal } = this.options
+    const queue = await loadQueue()
+    const pgPool = this.database.newPool({ max: 3, query_timeout: this.database.address.leaseMs / 2 })
+    const stopped = signal.aborted ? Promise.resolve() : once(signal, 'abort')
+    while (!signal.aborted) {
+      try {
+        const runner = await queue.run({
+          pgPool,
+          schema: QUEUE_SCHEMA,
+          concurrency: 1,
+          pollInterval: POLL_MS,
+          noHandleSignals: true,
+          logger: quietLogger(queue),
+          parsedCronItems: [],
+          forbiddenFlags: () => [...this.unknownFlows],
+          taskList: { visit: (payload) => this.onJob((payload as { run: string }).run) },
+        })
+        await Promise.race([runner.promise, stopped])
+        await runner.stop()
+      } catch {
+        await this.pause(POLL_MS)
+      }
+    }
+    await pgPool.end()
+  }
+
+  /** A worker that is full takes no next job, which leaves it for another. */
+  private async onJob(id: string): Promise<void> {
+    const { concurrency, signal } = this.options
+    const visit = this.visitRun(id)
+      // The run is still due, so the sweep adds its job again.
+      .catch(() => undefined)
+      .finally(() => this.visits.delete(visit))
+    this.visits.add(visit)
+    while (this.visits.size >= concurrency && !signal.aborted) await Promise.race(this.visits)
+  }
+
+  private async visitRun(id: string): Promise<void> {
+    const sql = 'select changes, flow from stepbook.runs where id = $1'
+    const [row] = await this.database.query<{ changes: string; flow: string }>(sql, [id])
+    if (!row) return
+    const next = await this.visit(id)
+    if (next === 'elsewhere') this.unknownFlows.add(row.flow)
+    // Its owner adds a job as it leaves, or else its lease runs out.
+    if (next !== 'busy') await this.database.query(SCHEDULE, [id, row.changes, delayOf(next)])
+  }
+
+  private async sweep(): Promise<void> {
+    const { database } = this
+    const everyMs = Math.min(database.address.leaseMs / 8, MAX_SWEEP_MS)
+    for (let cleanedAt = -Infinity; !this.options.signal.aborted; await this.pause(everyMs)) {
+      try {
+        await database.query(WAKE_ABANDONED)
+        await database.query(WAKE_OVERDUE, [everyMs * 2])
+        if (performance.now() - cleanedAt < CLEAN_UP_MS) continue
+        await database.query(CLEAN_UP)
+        cleanedAt = performance.now()
+      } catch (error) {
+        this.options.onFault(error)
+      }
+    }
+  }
+
+  private pause(ms: number): Promise<void> {
+    return sleep(ms, undefined, { signal: this.options.signal }).catch(() => undefined)
+  }
+}
+
+/** A delay and not a time, since this machine's clock may not be the database's. */
+function delayOf(next: Exclude<NextVisit, 'busy'>): number | null {
+  if (next === 'never') return null
+  return next === 'elsewhere' ? 0 : Math.max(0, next - Date.now())
+}
