@@ -66,7 +66,9 @@ async function report(what: string, id: string, options: StoreOptions): Promise<
   const status = await store.statusOf(id)
   const isStopped = status !== 'running' && status !== 'completed'
   const who =
-    status === 'waiting' || status === 'crashed' ? 'A worker will continue it, or you can:' : 'To continue it:'
+    status === 'waiting' || status === 'crashed'
+      ? 'A worker continues it if it is waiting for that, or you can:'
+      : 'To continue it:'
   const resume = row('resume', `${program()} resume ${id}${storeWords(store)}`)
   new Screen().print(...(isStopped ? [`${what} It is ${status}. ${who}`, resume] : [what]))
 }

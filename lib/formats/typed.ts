@@ -16,13 +16,23 @@ export function readTyped(text: string, schema?: z.core.$ZodType): unknown {
   const parsed = jsonIn(text)
   const json = parsed === undefined ? text : parsed
   // A schema that accepts anything says nothing about how to parse.
-  if (!schema || z.safeParse(schema, Symbol()).success) return json
+  if (!schema || mayAccept(schema, Symbol())) return json
 
   const candidates = [text, json, YES_OR_NO.get(text.trim().toLowerCase()) ?? json]
-  const match = candidates.findIndex((candidate) => z.safeParse(schema, candidate).success)
+  const match = candidates.findIndex((candidate) => mayAccept(schema, candidate))
   if (match >= 0) return candidates[match]
   // Nothing fits. Return the candidate of the right type, so that the validation error is about that one.
   return z.safeParse(schema, text).error?.issues[0]?.code === 'invalid_type' ? json : text
+}
+
+/** A value that gets as far as an async refinement is of the right type. */
+function mayAccept(schema: z.core.$ZodType, value: unknown): boolean {
+  try {
+    return z.safeParse(schema, value).success
+  } catch (error) {
+    if (error instanceof Error && error.constructor.name === z.core.$ZodAsyncError.name) return true
+    throw error
+  }
 }
 
 /** Converts to JSON Schema, for a model, a journal or a form. `override` is called for each subschema. */

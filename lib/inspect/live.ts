@@ -117,7 +117,7 @@ class Fold {
     this.crashedHistory = undefined
     if (record.type === 'start' || record.type === 'step') {
       if (this.history.root.steps > this.stepIds.length) this.stepIds.push(record.id)
-    } else if (!['attempt', 'charge', 'clock'].includes(record.type)) this.runLevelRecords.push(record)
+    } else if (!['attempt', 'charge', 'clock', 'race'].includes(record.type)) this.runLevelRecords.push(record)
   }
 
   toRun(folder: string, status: Status, values: ValueStore): LiveRun {

@@ -97,6 +97,6 @@ export function startOf({ records, header }: LoadedRun, outermost: PastStep): nu
 export function stepStatus({ history, status }: LoadedRun, step: PastStep): StepNode['status'] {
   if (step.result) return step.failed ? 'failed' : 'completed'
   if (history.end?.waiting?.some(({ id }) => id === step.id)) return 'waiting'
-  if (status !== 'running' || step.optional) return 'unfinished'
+  if (status !== 'running' || step.optional || step.hasLost) return 'unfinished'
   return step.isOpenQuestion || step.kind === 'receive' ? 'waiting' : 'running'
 }

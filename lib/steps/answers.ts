@@ -1,6 +1,7 @@
 // What `ask` and `receive` share.
 import { z } from 'zod'
-import { isZodSchema, readTyped } from '../formats/typed.js'
+import { messageOf } from '../errors.js'
+import { describeIssues, isZodSchema, readTyped } from '../formats/typed.js'
 import { seconds, type Answer } from '../run/index.js'
 
 export const waitOptionsSchema = z.strictObject({
@@ -9,10 +10,18 @@ export const waitOptionsSchema = z.strictObject({
   default: z.unknown().optional(),
 })
 
+/** A schema that throws rejects what came from the inbox. That would otherwise stay first there, and fail every resume. */
 export async function parseAnswer<Value>(
   answer: Answer,
   schema: z.core.$ZodType<Value> | undefined,
-): Promise<z.ZodSafeParseResult<Value>> {
-  const value = 'text' in answer ? readTyped(answer.text, schema) : answer.value
-  return schema ? z.safeParseAsync(schema, value) : { success: true, data: value as Value }
+): Promise<{ value: Value } | { fault: string }> {
+  try {
+    const value = 'text' in answer ? readTyped(answer.text, schema) : answer.value
+    if (!schema) return { value: value as Value }
+    const parsed = await z.safeParseAsync(schema, value)
+    return parsed.success ? { value: parsed.data } : { fault: describeIssues(parsed.error) }
+  } catch (error) {
+    if (!answer.item) throw error
+    return { fault: messageOf(error) }
+  }
 }

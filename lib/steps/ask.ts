@@ -3,7 +3,7 @@ import { StepbookError } from '../errors.js'
 import { approvalSchema, type Approval } from '../formats/approval.js'
 import { jsonIn, type Json } from '../formats/json.js'
 import { toPlainJson } from '../formats/plain-json.js'
-import { describeIssues, toJsonSchema } from '../formats/typed.js'
+import { toJsonSchema } from '../formats/typed.js'
 import {
   checkOptions,
   encode,
@@ -109,10 +109,9 @@ async function answerTo<Answer>(
     }
     if ('text' in answer && answer.text === '' && options.default !== undefined) return options.default
     const parsed = await parseAnswer(answer, schema)
-    if (parsed.success && step.accept(answer)) return parsed.data
-    if (parsed.success) continue
-    const why = describeIssues(parsed.error)
-    step.reject(answer, 'bad_answer', `The answer to ${step.id} is refused, and it stays open: ${why}`)
+    if ('fault' in parsed)
+      step.reject(answer, 'bad_answer', `The answer to ${step.id} is refused, and it stays open: ${parsed.fault}`)
+    else if (step.accept(answer)) return parsed.value
   }
 
   const message = `question ${step.id} was not answered in ${timeoutSeconds} s`

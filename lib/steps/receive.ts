@@ -1,6 +1,5 @@
 import type { z } from 'zod'
 import { StepbookError } from '../errors.js'
-import { describeIssues } from '../formats/typed.js'
 import { checkOptions, runStep, titleOf, type StepHandle } from '../run/index.js'
 import { parseAnswer, waitOptionsSchema } from './answers.js'
 import { deadlineOf, recordDeadline } from './deadline.js'
@@ -42,13 +41,8 @@ async function nextMessage<Value, Default>(
   const wakesAt = deadlineOf(step, timeoutSeconds)
   for (let message; (message = await step.suspend({ key, wakesAt }));) {
     const parsed = await parseAnswer(message, schema)
-    if (parsed.success && step.accept(message)) return parsed.data
-    if (parsed.success) continue
-    step.reject(
-      message,
-      'bad_message',
-      `A message to ${step.id} does not fit, and is skipped: ${describeIssues(parsed.error)}`,
-    )
+    if ('fault' in parsed) step.reject(message, 'bad_message', `A message to ${step.id} is skipped: ${parsed.fault}`)
+    else if (step.accept(message)) return parsed.value
   }
   if (options.default !== undefined) return options.default
   throw new StepbookError('timeout', `no message came to ${step.id} in ${timeoutSeconds} s, and it has no default.`)

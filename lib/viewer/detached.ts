@@ -21,12 +21,13 @@ export async function detach(runs: Runs, id: string, args: string[]): Promise<vo
   const { url } = runs.store
   const folder = createRunFolder(runs.dir, id)
   const before = await lastStartSeq(runs, id)
+  const parks = runs.hasWorker || (before > 0 && (await runs.read(id)).history.end?.parked)
   const hasStarted = async (): Promise<boolean> => (await lastStartSeq(runs, id)) > before
   const fd = fs.openSync(path.join(folder, 'printed.log'), O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW, 0o600)
   try {
     const { size } = fs.fstatSync(fd)
     // Other users can read a command line, and the URL may hold a password.
-    const flags = [`--dir=${runs.dir}`, '--quiet', url && `--store=env:${URL_VARIABLE}`, runs.hasWorker && '--park']
+    const flags = [`--dir=${runs.dir}`, '--quiet', url && `--store=env:${URL_VARIABLE}`, parks && '--park']
     const child = await started([...args, ...flags.filter((flag) => typeof flag === 'string')], fd, url)
     while (child.exitCode === null && child.signalCode === null) {
       if ((url || holderOf(folder)?.pid === child.pid) && (await hasStarted())) return

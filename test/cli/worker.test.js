@@ -23,7 +23,7 @@ t.test('a run is parked, sent to, answered and finished by a worker, all from th
   t.match(await p.cli(['ls', '--tag', 'customer=c']), { stdout: '', stderr: /no such runs/ })
   t.match((await p.cli(['show', 'chat'])).stdout, /tag +customer=a=b[^]*wakes/)
 
-  t.match(await p.cli(['send', 'ch', 'code=007', '--key', 'k']), { code: 0, stderr: /A worker will continue it/ })
+  t.match(await p.cli(['send', 'ch', 'code=007', '--key', 'k']), { code: 0, stderr: /A worker continues it/ })
   await p.cli(['send', 'chat', 'order={"id":7}'])
   t.match(await p.cli(['send', 'chat', 'order']), { code: 2, stderr: /NAME=VALUE/ })
   const worker = p.start(['worker'])

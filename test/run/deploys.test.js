@@ -120,3 +120,13 @@ t.test('a once step is not repeated, whether its input has changed or it has mov
   })
   t.strictSame(paid, [])
 })
+
+t.test('a step that a deploy has removed is waited for only once, and is still known to have run', async (t) => {
+  const h = mailHarness(t)
+  const pay = () => step('pay', () => 1, { once: true })
+  await h.run(() => step('old', pay).then(() => receive('m')), KEEP)
+  for (let resumes = 0; resumes < 2; resumes++) await h.resume(() => receive('m'))
+  t.match(await h.records('warn'), { length: 1, 0: { code: 'unused_steps', dropped: ['old'] } })
+  await h.send('m', 1)
+  t.match(await h.resume(() => receive('m').then(pay)), { waiting: [{ id: 'pay', kind: 'decision' }] })
+})

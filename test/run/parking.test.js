@@ -62,6 +62,7 @@ function withEndlessPatience(h, flow) {
 t.test('a run whose code is all waiting for steps ends at once', async (t) => {
   const flows = [
     () => ask('q', 'Well?'),
+    async () => [await step('first', () => wait(60)), await receive('m', { timeoutSeconds: DAY })],
     async () => [await step('first', () => 1), await step('outer', async () => ask('q', 'Well?'))],
     () => Promise.race([ask('q', 'Well?').then(String), sleep('nap', DAY)]),
     () => Promise.all([ask('a', 'A?'), ask('b', 'B?')]),
@@ -72,7 +73,12 @@ t.test('a run whose code is all waiting for steps ends at once', async (t) => {
 t.test('a branch that may be busy outside any step is waited for', async (t) => {
   const branch = () => wait(200).then(() => step('late', () => 1))
   const flows = [
-    () => Promise.all([sleep('nap', DAY), branch()]),
+    () => Promise.all([sleep('nap', DAY), ask('q', 'Well?'), branch()]),
+    async () => {
+      const [question, work] = [ask('q', 'Well?'), branch()]
+      await question
+      await work
+    },
     () => Promise.all([sleep('nap', DAY), step('first', () => 1).then(branch)]),
     async () => {
       const nap = sleep('nap', DAY)

@@ -3,6 +3,7 @@ import { agent, ask, receive, sleep, step, z } from 'stepbook'
 import t from 'tap'
 import { echoTool } from '../support/agents.js'
 import { gate, mailHarness } from '../support/messages.js'
+import { until } from '../support/run.js'
 
 t.jobs = 4
 
@@ -68,9 +69,32 @@ t.test('an answer in the inbox is not given to a question that has changed', asy
   )
 })
 
-t.test('a question that has lost a race is no longer open', async (t) => {
+t.test(
+  'a question that has lost a race is not listed, and can be answered for a flow that awaits it again',
+  async (t) => {
+    const h = mailHarness(t)
+    const flow = async () => {
+      const question = ask('q', 'Well?')
+      await Promise.race([question, sleep('nap', 0)])
+      return [await receive('m'), await question]
+    }
+    t.match((await h.run(flow)).waiting, { length: 1, 0: { id: 'm' } })
+    await h.answer('q', 1)
+    await h.send('m', 2)
+    t.strictSame((await h.resume(flow)).output, [2, 1])
+  },
+)
+
+t.test('a live run refuses an answer to a loser that it has asked anew', async (t) => {
   const h = mailHarness(t)
-  const flow = async () => [await Promise.race([ask('q', 'Well?'), sleep('nap', 0)]), await receive('m')]
-  t.match((await h.run(flow)).waiting, { length: 1, 0: { id: 'm' } })
-  await t.rejects(h.answer('q', 1), { code: 'unknown_step' })
+  const running = h.live(async () => {
+    for (;;) if (await Promise.race([receive('m'), ask('close', 'Close it?')])) return 'closed'
+  })
+  await h.untilStarted('close')
+  await h.send('m', false)
+  await h.untilStarted('close#2')
+  await until(async () => (await h.records('race')).length > 0)
+  await t.rejects(h.answer('close', true), { code: 'unknown_step', message: /Choose from: close#2\./ })
+  await h.answer('close#2', true)
+  t.equal((await running).output, 'closed')
 })

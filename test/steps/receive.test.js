@@ -255,3 +255,32 @@ t.test("a long conversation's lost timers neither wake it nor fill its journal",
   t.equal(Math.round((Date.parse(parked.wakes_at) - Date.now()) / 1000 / DAY), 6)
   t.equal((await h.records('start')).filter(({ id }) => id === 'quiet').length, 2)
 })
+
+t.test(
+  'messages that are there together go to raced steps in order, however deep or slow each receive is',
+  async (t) => {
+    const h = mailHarness(t)
+    const slow = z.string().refine(() => wait(20, true))
+    const flow = async () => {
+      const got = []
+      while (got.length < 6) {
+        const deep = step('outer', () => step('inner', () => receive('a', { schema: slow })))
+        got.push(await Promise.race([deep, receive('b'), sleep('soon', 1)]))
+      }
+      return got
+    }
+    const { wakes_at } = await h.run(flow)
+    const sent = ['a1', 'b1', 'b2', 'a2', 'a3', 'b3']
+    for (const value of sent) await h.send(value[0], value)
+    await wait(Date.parse(wakes_at) - Date.now() + 50)
+    t.strictSame((await h.resume(flow)).output, sent)
+  },
+)
+
+t.test('a message that makes its schema throw is skipped too', async (t) => {
+  const h = mailHarness(t)
+  const flow = () => receive('m', { schema: z.string().transform((text) => JSON.parse(text)) })
+  await h.run(flow)
+  for (const value of ['{bad', '[1]']) await h.send('m', value)
+  t.strictSame([(await h.resume(flow)).output, await h.warnings()], [[1], ['bad_message']])
+})

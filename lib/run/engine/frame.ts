@@ -9,7 +9,7 @@ import type { Scope } from './scope.js'
 import { suspend } from './suspend.js'
 import type { Answer, InheritedContext, StepHandle, Suspension } from './verb.js'
 
-const storage = new AsyncLocalStorage<Frame>()
+const storage = new AsyncLocalStorage<Frame | undefined>()
 
 /** Where a flow's code runs: the flow function itself, or one attempt of a step. A step finds its parent by this. */
 export class Frame implements StepHandle {
@@ -72,15 +72,15 @@ export class Frame implements StepHandle {
   }
 
   warn(code: string, message: string): void {
-    this.run.warn(code, message, this.id)
+    outsideFrames(() => this.run.warn(code, message, this.id))
   }
 
   warnOnce(code: string, message: string, subject?: string): void {
-    this.run.warnOnce(code, message, this.id, subject)
+    outsideFrames(() => this.run.warnOnce(code, message, this.id, subject))
   }
 
   suspend(until: Suspension): Promise<Answer | undefined> {
-    return suspend(this.run, this.scope, until)
+    return outsideFrames(() => suspend(this.run, this.scope, until))
   }
 
   accept({ item }: Answer): boolean {
@@ -92,7 +92,7 @@ export class Frame implements StepHandle {
   }
 
   reject({ item }: Answer, code: string, message: string): void {
-    if (item) this.run.skip(item, code, message, this.id)
+    if (item) outsideFrames(() => this.run.skip(item, code, message, this.id))
     else this.warn(code, message)
   }
 
@@ -104,6 +104,11 @@ export class Frame implements StepHandle {
     this.run.refuse(error)
     return this.scope.halt()
   }
+}
+
+/** Runs the engine's own code, so that its timers and its writes are not taken for the flow's. */
+export function outsideFrames<Result>(code: () => Result): Result {
+  return storage.run(undefined, code)
 }
 
 /** The step that the caller is running in, as a verb sees it. */

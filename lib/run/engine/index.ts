@@ -20,6 +20,7 @@ export {
   type StepContext,
   type StepOptions,
 } from './options.js'
+export { watchOutsideWork } from './outside-work.js'
 export { runStep } from './run-step.js'
 export { Run, type RunParts } from './run.js'
 export { step } from './step.js'

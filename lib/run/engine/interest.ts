@@ -46,6 +46,10 @@ export class Interest {
     return this.awaits === 0 && heard.length > 0 && heard.every(isLost)
   }
 
+  get isRacing(): boolean {
+    return this.subscriptions.some(({ group, next }) => group?.isRace === true || next.isRacing)
+  }
+
   /** Whether some code is paused until it settles. */
   get isBlocking(): boolean {
     return this.awaits > 0 || this.subscriptions.some(({ group, next }) => group !== undefined || next.isBlocking)

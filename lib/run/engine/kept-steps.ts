@@ -23,11 +23,21 @@ export class KeptSteps {
     this.run.recorder.warn({ type: 'warn', code: 'steps_kept', message, kept })
   }
 
+  /** Journals the steps that the flow no longer calls, so that later replays do not wait a second for them. */
+  reportDropped(): void {
+    const dropped = this.run.replay.uncalled().map(({ id }) => id)
+    if (dropped.length === 0) return
+    const message = `The flow no longer asks for these steps: ${listOf(dropped, 20)}.`
+    this.run.recorder.warn({ type: 'warn', code: 'unused_steps', message, dropped })
+  }
+
   /** The once steps whose own calls have not got their records: another call has, or none. Such a call may yet come. */
   get displacedOnceSteps(): PastStep[] {
     const { history, replay } = this.run
-    const unasked = (): PastStep[] => replay.unasked().flatMap((step) => [step, ...step.descendants()])
-    this.displaced ??= [...history.root.descendants()].filter(({ kept, result }) => kept && result)
-    return [...this.displaced, ...unasked()].filter(({ once }) => once)
+    const withAllInside = (step: PastStep): PastStep[] => [step, ...step.descendants()]
+    this.displaced ??= [...history.root.descendants()].flatMap((step) =>
+      step.isDropped ? withAllInside(step) : step.kept && step.result ? step : [],
+    )
+    return [...this.displaced, ...replay.uncalled().flatMap(withAllInside)].filter(({ once }) => once)
   }
 }

@@ -7,7 +7,7 @@ import { isBinding, ReplayMismatch, type Slot } from '../replay/index.js'
 import { baseId, type Recorded, type StepEntry } from '../state/index.js'
 import { encode, encodeThrown, rebuildThrown, type Encoded } from '../values/index.js'
 import { Attempts } from './attempts.js'
-import { currentFrame, type Frame } from './frame.js'
+import { currentFrame, outsideFrames, type Frame } from './frame.js'
 import { watchInterest, type Call } from './interest.js'
 import { OnceStep } from './once.js'
 import { retryCount, runWithRetries } from './retries.js'
@@ -30,7 +30,7 @@ export function runStep<Input, Output, Presented = Output>(
 ): Promise<Presented> {
   const caller = currentFrame()
   const call: Call = { id: baseId(caller.id, spec.name), isAwaited: false, isReturning: false, after: 0 }
-  const promise = performStep(caller, spec, call).then(
+  const promise = outsideFrames(() => performStep(caller, spec, call)).then(
     (outcome) => {
       if ('error' in outcome) throw outcome.error
       const output = outcome.output as Output

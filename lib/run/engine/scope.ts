@@ -30,6 +30,8 @@ const TRANSITIONS = {
 export class Scope {
   /** Whether this is a once step that has begun and has no result. */
   isOnceInFlight = false
+  /** Whether its own code has started a timer or any I/O, which may still be going. */
+  hasStartedOutsideWork = false
 
   private state: State = 'pending'
   private superseded = false
@@ -70,6 +72,16 @@ export class Scope {
   /** False for the loser of a race, and for all that is inside one or inside a step that has returned. */
   get isWanted(): boolean {
     return ![...this.lineage()].some(({ isFinished, call }) => isFinished || call?.interest?.hasLost)
+  }
+
+  /** Whether it is one of the promises of a race, or inside one. */
+  get isRacing(): boolean {
+    return [...this.lineage()].some(({ call }) => call?.interest?.isRacing)
+  }
+
+  /** Whether its result, or that of a step around it, is on its way to the flow. */
+  get isReturning(): boolean {
+    return !this.cancelled && [...this.lineage()].some(({ call }) => call?.isReturning)
   }
 
   get isInOnceStep(): boolean {

@@ -48,6 +48,8 @@ interface Wait {
   wakesAt: number
   isBrief: boolean
   isDue: boolean
+  /** For a question: whether the journal says that it has lost a race. */
+  hasLost: boolean
   wake(answer?: Answer): void
 }
 
@@ -57,6 +59,9 @@ interface Wait {
  */
 export class SuspendedSteps {
   private readonly waits = new Set<Wait>()
+  private readonly questions = new Set<Wait>()
+  /** What was woken last. No other step is woken until the flow has its result, which may decide a race. */
+  private woken?: Scope
   private hasDue = false
   private isScheduled = false
   private idleTimer?: NodeJS.Timeout
@@ -94,10 +99,13 @@ export class SuspendedSteps {
         scope.transition('wake')
         resolve(answer)
       }
-      const wait: Wait = { scope, waiting, wakesAt, isBrief, isDue: false, wake }
+      const wait: Wait = { scope, waiting, wakesAt, isBrief, isDue: false, hasLost: scope.past?.hasLost ?? false, wake }
       this.waits.add(wait)
+      if (waiting.kind === 'question') this.questions.add(wait)
+      if (key && key.kind !== 'decision') setReturning(scope, false)
       signal.addEventListener('abort', () => {
         this.waits.delete(wait)
+        this.questions.delete(wait)
         reject(signal.reason)
       })
 
@@ -154,11 +162,13 @@ export class SuspendedSteps {
   private noteActivity(): void {
     this.activeAt = performance.now()
     this.checkIdleIn(QUIET_MS)
-    if (!this.run.mailbox.isEmpty) this.schedule()
+    if (this.hasDue || this.questions.size > 0 || !this.run.mailbox.isEmpty) this.schedule()
   }
 
   /** Wakes the steps whose times came before the next delivery, or else makes that delivery. */
   private wakeNext(): void {
+    if (this.woken?.isReturning) return this.checkIdleIn(RECHECK_MS)
+    this.recordLosses()
     const delivery = this.nextDelivery()
     if (!delivery && !this.hasDue) return this.checkIdleIn(QUIET_MS)
     const sentAt = delivery ? Date.parse(delivery.item.at) : Infinity
@@ -168,10 +178,27 @@ export class SuspendedSteps {
     const earlier = due.filter(
       (wait) => wait.wakesAt < sentAt && !(wait === delivery?.wait && needsPerson(wait.waiting)),
     )
-    this.hasDue = due.length > earlier.length
-    for (const wait of earlier.sort((a, b) => a.wakesAt - b.wakesAt)) wait.wake()
-    if (delivery && earlier.length === 0) delivery.wait.wake(this.answerFrom(delivery.item))
+    const woken = upToFirstInRace(earlier.sort((a, b) => a.wakesAt - b.wakesAt))
+    this.hasDue = due.length > woken.length
+    for (const wait of woken) wait.wake()
+    this.woken = (woken.at(-1) ?? delivery?.wait)?.scope
+    if (delivery && woken.length === 0) {
+      // Its schema may take some turns to accept the value.
+      setReturning(delivery.wait.scope, true)
+      delivery.wait.wake(this.answerFrom(delivery.item))
+    }
     this.schedule()
+  }
+
+  /** Others must know which questions are still worth answering. */
+  private recordLosses(): void {
+    if (!this.run.replay.isDrained) return
+    for (const question of this.questions) {
+      const { scope } = question
+      if (question.hasLost !== scope.isWanted) continue
+      question.hasLost = !question.hasLost
+      this.run.recorder.write({ type: 'race', id: scope.id, lost: question.hasLost })
+    }
   }
 
   private nextDelivery(): { item: Delivery; wait: Wait } | undefined {
@@ -209,7 +236,7 @@ export class SuspendedSteps {
       this.activeAt = performance.now()
       return this.checkIdleIn(RECHECK_MS)
     }
-    if (this.nextDelivery()) this.schedule()
+    if (this.hasDue || this.nextDelivery()) this.schedule()
     const wanted = this.wanted()
     if (wanted.length === 0 || this.isScheduled) return this.checkIdleIn(RECHECK_MS)
     // Whatever ends such a wait brings this check about again. But the loser of a race may be awaited anew at any time.
@@ -241,9 +268,21 @@ export class SuspendedSteps {
   /** Flow code can be busy outside any step, as with a `fetch` in a parallel branch. This is false if it might be. */
   private isSurelyIdle(waits: Wait[]): boolean {
     const interests = waits.map(({ scope }) => [...scope.lineage()].flatMap(({ call }) => call?.interest ?? []))
+    if ([...this.run.root.tree(({ isFinished }) => !isFinished)].some((scope) => scope.hasStartedOutsideWork))
+      return false
     if (this.mayBeAtWork || interests.flat().some(({ hasUnseenPeers }) => hasUnseenPeers)) return false
     return interests.some((lineage) => lineage.every(({ isBlocking }) => isBlocking))
   }
+}
+
+/** `scope` is that of an attempt, and the call is its step's. */
+function setReturning({ parent }: Scope, isReturning: boolean): void {
+  if (parent?.call) parent.call.isReturning = isReturning
+}
+
+function upToFirstInRace(waits: Wait[]): Wait[] {
+  const first = waits.findIndex(({ scope }) => scope.isRacing && scope.isWanted)
+  return first < 0 ? waits : waits.slice(0, first + 1)
 }
 
 /**

@@ -9,6 +9,7 @@ import {
   noteRunEnded,
   runStopHandlers,
   stopHandlersOf,
+  watchOutsideWork,
   type Ending,
   type Run,
 } from '../engine/index.js'
@@ -51,9 +52,11 @@ type Controls = Pick<HostOptions, 'crash' | 'beforeEnd' | 'handBack'> & { signal
 /** Calls the flow, waits for whatever stops the run, winds it down and journals its end. */
 export async function drive(run: Run, flow: () => unknown, controls: Controls): Promise<RunResult> {
   noteRunBegan(run)
+  const unwatch = watchOutsideWork()
   try {
     return await driveToEnd(run, flow, controls)
   } finally {
+    unwatch()
     noteRunEnded(run)
   }
 }
@@ -92,6 +95,7 @@ async function driveToEnd(run: Run, flow: () => unknown, controls: Controls): Pr
   }
   if (isFinal(ending.status)) await settleInbox(run)
   run.keptSteps?.report()
+  if (ending.status === 'waiting' && !ending.isDue && run.replay.isDrained) run.keptSteps?.reportDropped()
   beforeEnd?.()
   run.recorder.starts.writeAll()
   const end = endEntry(run, ending, stoppedAt)
@@ -211,6 +215,7 @@ function endEntry(run: Run, ending: Ending, stoppedAt: string | undefined): EndE
       return {
         ...because(ending.reason),
         waiting: ending.waiting,
+        parked: run.plugs.park || undefined,
         wakes_at: ending.isDue ? new Date().toISOString() : earliestOf(ending.waiting),
         // A run that ends before it has been replayed has not registered its handlers.
         stop_handlers: run.replay.isDrained && !run.isDraining ? stopHandlersOf(run).length : undefined,

@@ -114,11 +114,12 @@ async function deliver(store: RunStore, id: string, item: InboxItem): Promise<vo
   }
 }
 
-/** The questions that an answer would reach. Once a run has ended `waiting`, it is known which of them lost a race. */
-function openQuestions({ root, end }: History): PastStep[] {
+/** The questions that an answer would reach. One that has lost a race may be awaited again, unless it has been asked anew. */
+function openQuestions({ root }: History): PastStep[] {
   const open = [...root.descendants(({ result }) => !result)].filter(({ isOpenQuestion }) => isOpenQuestion)
-  const listed = new Set(end?.waiting?.map(({ id }) => id))
-  return listed.size > 0 ? open.filter(({ id }) => listed.has(id)) : open
+  const isAskedAnew = ({ name, parent, calledAt }: PastStep): boolean =>
+    Boolean(parent?.children.some((other) => other.name === name && other.calledAt > calledAt))
+  return open.filter((step) => !step.hasLost || !isAskedAnew(step))
 }
 
 /** An item is one line, so it can have no part that the journal would keep in a file. */

@@ -93,6 +93,11 @@ export class Replay {
     return this.queue.filter(({ step, isResult }) => isResult && !this.called.has(step)).map(({ step }) => step)
   }
 
+  /** The same, with those that were left unfinished. */
+  uncalled(): PastStep[] {
+    return [...new Set(this.queue.map(({ step }) => step))].filter((step) => !this.called.has(step))
+  }
+
   /** Releases nothing more. */
   stop(): void {
     this.stopped = true

@@ -17,6 +17,7 @@ import {
   type RunSpend,
   type StartEntry,
   type StepEntry,
+  type WarnEntry,
 } from './records.js'
 
 /** The state of a run, folded from its records. */
@@ -78,7 +79,8 @@ export class History {
     else if (record.type === 'fork') this.applyFork(record)
     else if (record.type === 'handoff') this.applyHandoff(record)
     else if (record.type === 'end') this.applyEnd(record)
-    else if (record.type === 'warn') for (const step of this.known(record.kept ?? [])) step.kept = true
+    else if (record.type === 'warn') this.applyWarning(record)
+    else if (record.type === 'race') for (const step of this.known([record.id])) step.hasLost = record.lost
   }
 
   /** Applies the decisions of a resume. */
@@ -111,6 +113,11 @@ export class History {
     // Another server has asked for no wait.
     if (model === undefined && base_url === undefined) return
     for (const step of this.steps.values()) if (rulesOf(step).callsModel) step.backoff = undefined
+  }
+
+  private applyWarning({ kept = [], dropped = [] }: WarnEntry): void {
+    for (const step of this.known(kept)) step.kept = true
+    for (const step of this.known(dropped)) step.isDropped = true
   }
 
   private applyStart(record: Recorded<StartEntry>): void {
@@ -226,7 +233,7 @@ export class History {
       step.calledAt = seq
       step.calledAfter = after ?? seq - 1
     }
-    step.optional = false
+    step.optional = step.isDropped = false
     step.call = record
     step.group = group === true
     step.external = record.external === true

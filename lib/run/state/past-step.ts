@@ -36,6 +36,10 @@ export class PastStep {
   answer?: { value: Json; at: number }
   /** Whether an answer to it is in the inbox. */
   hasUnreadAnswer = false
+  /** Whether it is a question that has lost a race. */
+  hasLost = false
+  /** Whether a changed flow has stopped calling it. */
+  isDropped = false
   /** The backoff after its last failed attempt, and when that began, in milliseconds. */
   backoff?: { seconds: number; since: number }
   /** Whether `--override` has let the run continue past this reply's calls to tools that the envelope does not name. */
@@ -70,7 +74,7 @@ export class PastStep {
 
   /** Whether a replay neither waits for its call nor misses it. */
   get mayBeSkipped(): boolean {
-    return this.optional || (this.external && !this.isExpected)
+    return this.optional || this.isDropped || (this.external && !this.isExpected)
   }
 
   /** Whether it is the question that a tool call waits for. */
@@ -80,7 +84,7 @@ export class PastStep {
 
   /** A question is open as soon as it is asked, although the run ends `waiting` only when all other work is done. */
   get isOpenQuestion(): boolean {
-    return rulesOf(this).hasAnswerSchema && !this.result && !this.answer && !this.optional
+    return rulesOf(this).hasAnswerSchema && !this.result && !this.answer && !this.mayBeSkipped
   }
 
   get failed(): boolean {

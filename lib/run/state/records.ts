@@ -180,6 +180,15 @@ export interface WarnEntry {
   value?: Json
   /** The steps whose records stand from now on, though their inputs have changed. */
   kept?: string[]
+  /** The steps that a replay no longer waits for. */
+  dropped?: string[]
+}
+
+/** An open question has lost a race, or the flow has awaited it again since. */
+export interface RaceEntry {
+  type: 'race'
+  id: string
+  lost: boolean
 }
 
 /** A step that cannot continue yet. */
@@ -233,6 +242,8 @@ export interface EndEntry {
   waiting?: Waiting[]
   /** When a waiting run is due to continue. */
   wakes_at?: string
+  /** Set if the process was told to park. */
+  parked?: boolean
   /** How many `onStop` handlers a waiting run has. With none, it can be cancelled without its flow. */
   stop_handlers?: number
 }
@@ -248,6 +259,7 @@ export type Entry =
   | ForkEntry
   | HandoffEntry
   | ClockEntry
+  | RaceEntry
   | WarnEntry
   | EndEntry
 

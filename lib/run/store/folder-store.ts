@@ -29,7 +29,7 @@ import { newestFirst, statusOf } from './status.js'
 import { valuesIn } from './value-files.js'
 
 /** The types of record that cannot come after a process's `end`. */
-const AT_WORK = ['run', 'resume', 'start', 'attempt', 'charge', 'step', 'clock']
+const AT_WORK = ['run', 'resume', 'start', 'attempt', 'charge', 'step', 'clock', 'race']
 
 /** Keeps each run in a folder of its own, under `runs` in a folder such as `.stepbook`. */
 export class FolderStore implements RunStore {

@@ -71,7 +71,9 @@ function openQuestions({ history, status, damage, read }: LiveRun): Waiting[] {
   if (damage !== undefined || isFinal(status)) return []
   if (history.end?.waiting) return history.end.waiting.filter(needsPerson)
   if (status === 'failed' || status === 'aborted') return []
-  const open = [...history.root.descendants(({ result }) => !result)].filter(({ isOpenQuestion }) => isOpenQuestion)
+  const open = [...history.root.descendants(({ result }) => !result)].filter(
+    ({ isOpenQuestion, hasLost }) => isOpenQuestion && !hasLost,
+  )
   return open.map(({ id, input, call }) => {
     const deadline = { wakes_at: call?.wakes_at, default: call?.default } as Pick<Waiting, 'wakes_at' | 'default'>
     const asked = read(input)
