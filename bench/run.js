@@ -7,6 +7,7 @@ import { handoff } from './benchmarks/handoff.js'
 import { listing } from './benchmarks/listing.js'
 import { messages } from './benchmarks/messages.js'
 import { parallel } from './benchmarks/parallel.js'
+import { postgres } from './benchmarks/postgres.js'
 import { longResume, resume } from './benchmarks/resume.js'
 import { scale } from './benchmarks/scale.js'
 import { longer, sequential } from './benchmarks/sequential.js'
@@ -33,6 +34,7 @@ const BENCHMARKS = {
   growth,
   listing,
   messages,
+  postgres,
   viewer,
   handoff,
 }

@@ -1,9 +1,9 @@
 import fs from 'node:fs'
 import os from 'node:os'
 import path from 'node:path'
+import { Postgres } from '../../test/support/postgres-server.js'
 import { PEERS } from '../steps/contestants.js'
 import { BENCH, CHECKOUT } from './paths.js'
-import { Postgres } from './postgres.js'
 import { runToEnd } from './processes.js'
 import { skipped } from './table.js'
 
@@ -24,9 +24,17 @@ export class Lab {
     fs.chmodSync(this.root, 0o711)
 
     for (const peer of withPeers ? PEERS : []) {
-      if (!peer.needsPostgres || this.#postgresBin) this.peers.push(peer)
-      else this.absences.push(skipped(peer.label, 'no PostgreSQL server. Run `apt-get install postgresql`'))
+      if (!peer.needsPostgres || this.hasPostgres) this.peers.push(peer)
+      else this.absences.push(this.withoutPostgres(peer))
     }
+  }
+
+  get hasPostgres() {
+    return this.#postgresBin !== undefined
+  }
+
+  withoutPostgres({ label }) {
+    return skipped(label, 'no PostgreSQL server. Run `apt-get install postgresql`')
   }
 
   newFolder() {
@@ -38,7 +46,7 @@ export class Lab {
     const folder = this.newFolder()
     if (!needsPostgres) return { folder }
     this.postgres ??= await Postgres.start(this.#postgresBin, this.newFolder())
-    return { folder, databaseUrl: this.postgres.urlOf(path.basename(folder).toLowerCase().replace('-', '_')) }
+    return { folder, databaseUrl: this.postgres.newDatabase() }
   }
 
   /** Has a contestant do a job in a fresh process, by default on an empty store. Returns what the trial reports. */

@@ -4,6 +4,8 @@ import { monitorEventLoopDelay } from 'node:perf_hooks'
 import { setTimeout as sleep } from 'node:timers/promises'
 
 const RESULT_BYTES = 200
+export const STEPS_A_RUN = 3
+const RUNS_AT_ONCE = 100
 
 /** The steps that every contestant runs, and the witness that it really ran them. */
 export class Work {
@@ -30,6 +32,15 @@ export class Work {
   receive = (index, result) => {
     assert.equal(result, resultOf(index))
     this.#received++
+  }
+
+  /** Divides the steps among short runs, and keeps a hundred of those going. `run` gets the indexes of one. */
+  async inManyRuns(run) {
+    const left = [...this.indexes]
+    const keepGoing = async () => {
+      while (left.length > 0) await run(left.splice(0, STEPS_A_RUN))
+    }
+    await Promise.all(Array.from({ length: RUNS_AT_ONCE }, keepGoing))
   }
 
   /** From now on, notes the longest time for which the event loop is blocked. That costs a little, so it is asked for. */

@@ -1,6 +1,7 @@
 // What every RunStore must do. A store's own test file calls `storeContract` with a way to make an empty one.
+import { randomUUID } from 'node:crypto'
 import { encode } from '#lib/run/values/encode.js'
-import { ROOMY } from './run.js'
+import { ROOMY, until } from './run.js'
 
 const SPEND = { rounds: 0, tool_calls: 0, input_tokens: 0, output_tokens: 0, usd: 0 }
 
@@ -145,6 +146,44 @@ export function storeContract(t, newStore) {
     for (const lookUp of [['order-1'], ['none'], ['ot', { exact: true }]]) {
       await t.rejects(store.find(...lookUp), { code: 'no_such_run' })
     }
+  })
+
+  t.test('an inbox keeps its items in order, once each, until the owner removes them', async (t) => {
+    const { store } = await newStore(t)
+    await save(store, 'a')
+    const { locked } = await write(
+      t,
+      store.open('a', () => undefined),
+    )
+    const item = (id) => ({ type: 'message', id, at: '2020-01-01T00:00:00.000Z', name: 'm', value: `é\0${id}` })
+    let heard = []
+    const watch = locked.inbox.watch(async () => (heard = await locked.inbox.list()))
+    t.teardown(() => watch.close())
+    watch.hurry()
+    for (const id of ['z', 'a', 'z', 'm']) await store.inboxOf('a').add(item(id))
+    await until(() => heard.length === 3)
+    t.strictSame(heard, ['z', 'a', 'm'].map(item))
+    await locked.inbox.remove('a')
+    t.strictSame([idsOf(await store.inboxOf('a').list()), await store.inboxOf('a').count()], [['z', 'm'], 2])
+    t.strictSame([await store.ownerOf('a'), await store.ownerOf('none')], [locked.token, undefined])
+  })
+
+  t.test('each record of a shared budget is made from the one before, however many are added at once', async (t) => {
+    const { store } = await newStore(t)
+    const next = (last) => ({
+      type: 'spend',
+      id: randomUUID(),
+      total_spent_usd: (last?.total_spent_usd ?? 0) + 1,
+      total_reserved_usd: 0,
+    })
+    await Promise.all([1, 2, 3, 4, 5].map(() => store.budget('a/b', 'all').append(next)))
+    await store.budget('a/b', '2020-01').append(next)
+    t.equal(await store.budget('a/b', 'all').append(() => undefined), undefined)
+    t.strictSame(
+      (await store.budget('a/b', 'all').read()).map(({ seq, total_spent_usd }) => seq * total_spent_usd),
+      [1, 4, 9, 16, 25],
+    )
+    t.match(await store.budgetsIn(['all']), { length: 1, 0: { seq: 5 } })
   })
 
   t.test('the status follows from the records and the lock', async (t) => {

@@ -60,11 +60,12 @@ async function copy(id: string, source: Side, target: Side): Promise<{ hasMoved:
     model,
     envelope_file,
   }
+  // A journal that ends with a handoff is owned where its `dir` says, and this one must be owned nowhere.
   const departure = {
     ...arrival,
     at: new Date().toISOString(),
     target: target.store.location,
-    dir: target.store.location,
+    dir: '',
   }
   const added = hasMoved && !wasCutOff ? [departure] : []
   if (added.length > 0) await source.locked.appendAll(added)
