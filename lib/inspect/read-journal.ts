@@ -2,12 +2,9 @@ import { isObject } from '../formats/json.js'
 import { readJournalAt, storeFor, type JournalRecord, type StoreOptions } from '../run/index.js'
 
 /**
- * Reads a run's records, from the path of its journal or of its folder. It is safe while the run is in progress. Values
- * are as the journal stores them.
+ * Reads a run's records: from the path of its journal or of its folder, or with options, by its id. It is safe while the run
+ * is in progress. Values are as the journal stores them.
  */
-export function readJournal(journalOrFolder: string): Promise<JournalRecord[]>
-/** Reads a run's records by its id, from where the options say that runs are kept. */
-export function readJournal(id: string, options: StoreOptions): Promise<JournalRecord[]>
 export async function readJournal(run: string, options?: StoreOptions): Promise<JournalRecord[]> {
   // `paths.map(readJournal)` passes an index.
   if (!isObject(options)) return readJournalAt(run)

@@ -122,7 +122,7 @@ t.test('on PostgreSQL', needsPostgres(), async (t) => {
     await untilHas('start', 'work')
     t.equal(await cancelRun('test', where), 'cancelled')
     t.strictSame([(await running).status, got], ['cancelled', [1, 2]])
-    t.strictSame(fs.readdirSync(path.join(where.dir, 'runs')), [], 'it leaves no folder on this machine')
+    t.notOk(fs.existsSync(where.dir), 'it leaves no folder on this machine')
   })
 
   t.test(

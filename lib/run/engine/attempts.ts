@@ -215,7 +215,9 @@ function contextOf(frame: Frame, attempt: number, charge: StepContext['charge'])
     attempt,
     id,
     runId: run.id,
-    runFolder: run.folder,
+    get runFolder() {
+      return run.folder
+    },
     workspace: frame.inherited.workspace,
     warn(code: unknown, message: unknown) {
       if (typeof code === 'string' && typeof message === 'string') return frame.warn(code, message)

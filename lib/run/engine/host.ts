@@ -30,6 +30,17 @@ export interface Listeners {
 /** Puts a question to a person at the terminal. Returns nothing if nobody is there. */
 export type Prompter = (waiting: Waiting, signal: AbortSignal) => Promise<string | undefined>
 
+/** What the program around a run plugs into it. */
+export interface Plugs {
+  listeners: Listeners
+  prompter?: Prompter
+  /** Whether the run ends, rather than wait for a time or a message. */
+  park?: boolean
+  testHooks?: TestHooks
+  /** Records the workspace after a step, if it needs that. Returns the commit. */
+  snapshotAfter?: (step: string, kind: string) => Promise<string | undefined>
+}
+
 /** A run that this process has open. */
 export interface RunHandle extends RunView {
   readonly ending: Ending | undefined

@@ -1,13 +1,14 @@
 import { listOf } from '../../formats/phrases.js'
-import type { PastStep } from '../state/index.js'
-import type { Run } from './run.js'
+import type { Replay } from '../replay/index.js'
+import type { History, PastStep } from '../state/index.js'
+import type { Recorder } from './recorder.js'
 
 /** Under `onChanged: 'keep'`: the recorded steps that stand, although the flow now passes them other inputs. */
 export class KeptSteps {
   private unreported: string[] = []
   private displaced?: PastStep[]
 
-  constructor(private readonly run: Run) {}
+  constructor(private readonly run: { history: History; replay: Replay; recorder: Recorder }) {}
 
   add(step: PastStep): void {
     step.kept = true

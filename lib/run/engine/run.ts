@@ -20,12 +20,12 @@ import { fingerprinter, type ValueStore } from '../values/index.js'
 import { Caps, Stopwatch } from './caps.js'
 import { WALL_CLOCK, type Clock } from './clock.js'
 import { Failures, Unawaited } from './failures.js'
-import type { Ending, Listeners, Prompter, RunHandle, RunProgress, TestHooks } from './host.js'
+import type { Ending, Listeners, Plugs, RunHandle, RunProgress, TestHooks } from './host.js'
 import { KeptSteps } from './kept-steps.js'
 import type { Delivery, Mailbox } from './mailbox.js'
 import { Recorder } from './recorder.js'
 import { Scope } from './scope.js'
-import { SuspendedSteps } from './suspend.js'
+import { SuspendedSteps } from './suspended-steps.js'
 import type { StreamedText } from './verb.js'
 
 const IDLE_CHECK_MS = 20
@@ -49,21 +49,10 @@ interface Place {
   mailbox: Mailbox
 }
 
-/** What the program around a run plugs into it. */
-interface Plugs {
-  listeners: Listeners
-  prompter?: Prompter
-  /** Whether the run ends, rather than wait for a time or a message. */
-  park?: boolean
-  testHooks?: TestHooks
-  /** Records the workspace after a step, if it needs that. Returns the commit. */
-  snapshotAfter?: (step: string, kind: string) => Promise<string | undefined>
-}
-
 /** A run while this process has it open. Only the engine and the lifecycle see it whole. */
 export class Run implements RunHandle {
   readonly id: string
-  readonly folder: string
+  private readonly locked: LockedRun
   readonly store: RunStore
   readonly settings: Settings
   readonly earlierSettings: readonly Settings[]
@@ -103,7 +92,7 @@ export class Run implements RunHandle {
   ) {
     this.id = header.id
     this.nonce = header.nonce
-    this.folder = locked.folder
+    this.locked = locked
     this.store = store
     this.settings = settings
     this.earlierSettings = earlierSettings
@@ -155,6 +144,11 @@ export class Run implements RunHandle {
         this.warnOnce('replay_order', `Step ${id} was replayed later than it ran. ${advice}`, id)
       },
     })
+  }
+
+  get folder(): string {
+    this.locked.createFolder()
+    return this.locked.folder
   }
 
   get signal(): AbortSignal {

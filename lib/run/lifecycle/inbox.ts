@@ -1,4 +1,4 @@
-// What an inbox does to a run as a whole. Its messages and answers go to steps: see engine/suspend.ts.
+// What an inbox does to a run as a whole. Its messages and answers go to steps: see engine/suspended-steps.ts.
 import { messageOf } from '../../errors.js'
 import { listOf } from '../../formats/phrases.js'
 import type { Run } from '../engine/index.js'

@@ -70,6 +70,7 @@ export async function openRun(
 
     const { snapshots, ending, main } = opening
     const [first] = opening.entries
+    if (snapshots) locked.createFolder()
     if (first && snapshots) Object.assign(first, { snapshot: await snapshots.take() })
     const run: Run = new Run({ store, locked, mailbox }, opening, {
       listeners: options,

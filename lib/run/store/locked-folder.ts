@@ -76,6 +76,9 @@ export class LockedFolder implements LockedRun {
     return this.recovered.end.bytes
   }
 
+  /** It holds the lock, so it is there. */
+  createFolder(): void {}
+
   openJournal(listener: JournalListener): JournalWriter {
     this.hasWritten = true
     // Workers watch a run from now on, in case this process dies.

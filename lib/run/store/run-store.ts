@@ -91,7 +91,9 @@ export interface Inbox {
 }
 
 /** An inbox as its run's owner has it. */
-export interface OwnInbox extends Pick<Inbox, 'list'> {
+export interface OwnInbox {
+  /** At least the items that came before this owner's latest commit, or before `watch` last called back. */
+  list(): Promise<InboxItem[]>
   remove(id: string): Promise<void>
   /** Calls back when something may have been added. Until `hurry` is called, that can take a moment. */
   watch(onChange: () => void): { hurry(): void; close(): void }
@@ -99,7 +101,7 @@ export interface OwnInbox extends Pick<Inbox, 'list'> {
 
 /** A run whose lock this process holds. */
 export interface LockedRun {
-  /** A folder on this machine for the run's other files, such as the logs of its commands. */
+  /** A folder on this machine for the run's other files, such as the logs of its commands. It may not exist yet. */
   readonly folder: string
   readonly values: ValueStore
   readonly inbox: OwnInbox
@@ -111,6 +113,8 @@ export interface LockedRun {
   readonly wasAbandoned: boolean
   /** What had to be repaired to read the run. */
   readonly warnings: readonly WarnEntry[]
+  /** Makes `folder`, if it is not there. */
+  createFolder(): void
   /** Starts writing after the records that were read. Call it at most once. */
   openJournal(listener: JournalListener): JournalWriter
   /** Adds records to a run that is not being run, all or none. An entry may bring its own time. */

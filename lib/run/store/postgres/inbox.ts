@@ -2,7 +2,7 @@ import type Pg from 'pg'
 import { sha256 } from '../../../formats/digest.js'
 import type { Inbox, InboxItem, OwnInbox } from '../run-store.js'
 import type { Database } from './database.js'
-import type { Lease } from './lease.js'
+import type { Lease, Taken } from './lease.js'
 
 const CHANNEL = 'stepbook_inbox'
 /** A run that waits for no message is listened for only once it has lasted this long. Most are over by then. */
@@ -25,29 +25,36 @@ export function inboxOf(database: Database, run: string): Inbox {
   }
 }
 
-export function ownInbox(database: Database, lease: Lease, changes: string, listener: InboxListener): OwnInbox {
+/** Each commit and each renewal of the lease says whether anything has come, so an inbox that stays empty is never read. */
+export function ownInbox(database: Database, lease: Lease, taken: Taken, listener: InboxListener): OwnInbox {
   const { run } = lease
+  let { changes } = taken
+  let mayHaveItems = changes !== '0'
+  let onChange: (() => void) | undefined
+  const notice = (): void => {
+    mayHaveItems = true
+    onChange?.()
+  }
+  lease.onRenewed = (latest) => {
+    if (latest !== changes) notice()
+    changes = latest
+  }
+
   return {
-    list: async () => itemsIn(await database.queryPatiently(LIST, [run])),
+    list: async () => (mayHaveItems ? itemsIn(await database.queryPatiently(LIST, [run])) : []),
     remove: async (id) =>
       void (await database.query('delete from stepbook.inbox where run = $1 and id_hash = $2', [run, sha256(id)])),
-    watch(onChange) {
-      // A notice can be lost with its connection, so each renewal of the lease checks too.
-      let seen = changes
-      lease.onRenewed = (now) => {
-        if (now !== seen) onChange()
-        seen = now
-      }
+    watch(callback) {
+      onChange = callback
       let stop: (() => void) | undefined
-      const hurry = (): void => void (stop ??= listener.listen(run, onChange))
+      const hurry = (): void => void (stop ??= onChange && listener.listen(run, notice))
       const timer = setTimeout(hurry, LISTEN_AFTER_MS).unref()
       return {
         hurry,
         close() {
+          onChange = undefined
           clearTimeout(timer)
           stop?.()
-          stop = () => undefined
-          lease.onRenewed = undefined
         },
       }
     },

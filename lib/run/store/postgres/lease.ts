@@ -86,8 +86,9 @@ export class Lease {
   }
 
   /** Notes that a commit which was sent at that time has renewed it. */
-  noteRenewed(sentAt: number): void {
+  noteRenewed(sentAt: number, changes: string): void {
     this.renewedAt = Math.max(this.renewedAt, sentAt)
+    this.onRenewed?.(changes)
   }
 
   /** Throws unless it is still held. That takes a query only if this process may have been paused or cut off. */
@@ -114,8 +115,7 @@ export class Lease {
     const sentAt = performance.now()
     const [row] = await database.queryPatiently<{ changes: string }>(RENEW, [run, token, database.address.leaseMs])
     if (!row) return void this.lose()
-    this.noteRenewed(sentAt)
-    this.onRenewed?.(row.changes)
+    this.noteRenewed(sentAt, row.changes)
   }
 
   /** A renewal that is refused does no harm until the lease is taken, and the next commit then says so. */

@@ -1,26 +1,17 @@
-import fs from 'node:fs'
 import type { BudgetJournal, BudgetRecord } from '../../../envelope.js'
 import type { JournalRecord } from '../../state/index.js'
 import { ValueStore } from '../../values/index.js'
 import type { PostgresAddress } from '../address.js'
-import {
-  assertValidId,
-  createFolder,
-  isValidId,
-  noSuchRun,
-  onlyMatch,
-  runExists,
-  runFolder,
-  runsFolder,
-} from '../layout.js'
+import { assertValidId, isValidId, noSuchRun, onlyMatch, runExists, runFolder } from '../layout.js'
 import { headerIn, isOutline } from '../read.js'
 import type { Inbox, LockedRun, RunStore, Status } from '../run-store.js'
 import { statusFrom } from '../status.js'
 import { budgetJournal, budgetsIn } from './budget.js'
+import { Commits } from './commits.js'
 import { Database } from './database.js'
 import { inboxOf, InboxListener } from './inbox.js'
 import { Lease } from './lease.js'
-import { LockedRow } from './locked-run.js'
+import { LockedRow, type Connection } from './locked-run.js'
 import { PostgresQueue } from './queue.js'
 import { journalName, LargeValues, parseLines, recordsAfter } from './records.js'
 import { migrate } from './schema.js'
@@ -37,11 +28,6 @@ const REMOVE = `
     inbox as (delete from stepbook.inbox where run = $1)
   delete from stepbook.runs where id = $1`
 
-interface Connection {
-  database: Database
-  listener: InboxListener
-}
-
 /** By URL. A process keeps one pool for each database, however many runs it has there. */
 const connections = new Map<string, Promise<Connection>>()
 
@@ -50,7 +36,7 @@ export async function openPostgresStore(address: PostgresAddress, dir: string): 
   const connect = async (): Promise<Connection> => {
     const database = await Database.connect(address)
     await migrate(database)
-    return { database, listener: new InboxListener(database) }
+    return { database, commits: new Commits(database), listener: new InboxListener(database) }
   }
   const connection = connections.get(address.url) ?? connect()
   connections.set(address.url, connection)
@@ -173,7 +159,7 @@ class PostgresStore implements RunStore {
 
   /** With no `take`, the run must be a new one. */
   private async lock(id: string, take: ((record: JournalRecord) => void) | undefined): Promise<LockedRun> {
-    const { database, listener } = this.connection
+    const { database, connection } = this
     const lease = new Lease(database, id)
     const taken = await lease.take(!take)
     try {
@@ -184,7 +170,7 @@ class PostgresStore implements RunStore {
         for await (const page of recordsAfter(database, id, 0)) page.forEach((record) => take(record))
         await values.load()
       }
-      return new LockedRow(database, lease, taken, values, listener, this.createFolderOf(id))
+      return new LockedRow(connection, lease, taken, values, this.folderOf(id))
     } catch (error) {
       await lease.release('as before')
       throw error
@@ -206,16 +192,5 @@ class PostgresStore implements RunStore {
 
   private folderOf(id: string): string {
     return runFolder(this.dir, id)
-  }
-
-  /** A container may have no disk that can be written. Only a step that needs the folder then fails. */
-  private createFolderOf(id: string): string {
-    try {
-      if (!fs.existsSync(runsFolder(this.dir))) createFolder(this.dir, runsFolder(this.dir))
-      fs.mkdirSync(this.folderOf(id), { recursive: true, mode: 0o700 })
-    } catch {
-      // That step's error names the path.
-    }
-    return this.folderOf(id)
   }
 }
