@@ -50,6 +50,14 @@ await t.test('the package', needs('npm', 'git', 'ssh-keygen', 'du'), async (t) =
     await useCommand(t, p, path.join(p.cwd, 'node_modules/.bin/stepbook'))
     await embed(t, p)
     await assertTyped(t, p.cwd)
+    const listed = await p.cli(['ls', '--store', 'postgres://127.0.0.1/runs'], {
+      bin: path.join(p.cwd, 'node_modules/.bin/stepbook'),
+    })
+    t.match(
+      listed,
+      { code: 2, stderr: /npm install pg graphile-worker/ },
+      'PostgreSQL is not installed unless asked for',
+    )
   })
 
   await t.test('installed with -g, on a machine with no compiler', async (t) => {
