@@ -1,3 +1,5 @@
+import './installation.js'
+
 export { z } from 'zod'
 
 export { agent, generate, runTools, tool } from './agent/index.js'

@@ -4,7 +4,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { build } from 'esbuild'
 import { listPackages } from './bundle/packages.js'
-import { buildScript } from './bundle/script.js'
+import { buildScript, withoutZod3 } from './bundle/script.js'
 import { buildTypes } from './bundle/types.js'
 
 const outdir = 'dist/bundle'
@@ -15,10 +15,17 @@ const AT_START = ['jsonc-parser', 'ndjson', 'p-retry', 'write-file-atomic', 'zod
 const external = Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !AT_START.includes(name))
 
 /**
- * Each file of lib/inlined names the little that is used of a large library. That part ships once, in the bundle, and
- * the plain modules take it from there, so the library need not be installed. None may hold state or appear in a type.
+ * Each file of lib/inlined names the little that is used of a large library. That part ships in the bundle, so the
+ * library need not be installed. None may hold state or appear in a type.
  */
 const inlined = fs.readdirSync('lib/inlined').map((file) => path.basename(file, '.ts'))
+
+/**
+ * An application's bundler cannot follow the script. So what any program may use is a module of its own too. The rest is
+ * needed only to load a flow's file.
+ */
+const STANDALONE = ['csv-parse', 'diff', 'yaml', 'zod-to-json-schema']
+const inScriptOnly = inlined.filter((name) => !STANDALONE.includes(name))
 
 /** What is imported from the bundle, and what is started from it. Each becomes a file of its name. */
 const libraries = {
@@ -29,7 +36,7 @@ const libraries = {
   research: 'lib/api/research.ts',
   remote: 'lib/api/remote.ts',
   'module-hooks': 'lib/run/loader/module-hooks.ts',
-  ...Object.fromEntries(inlined.map((name) => [`inlined-${name}`, `lib/inlined/${name}.ts`])),
+  ...Object.fromEntries(inScriptOnly.map((name) => [`inlined-${name}`, `lib/inlined/${name}.ts`])),
 }
 const programs = {
   // Its name is part of a host's layout.
@@ -48,6 +55,7 @@ const [script, page] = await Promise.all([
   buildPage(),
   build({ entryPoints: { load: 'lib/cli/load-bundle.ts' }, outdir, target: 'node20.19', ...maps }),
   buildTypes(exports),
+  buildStandalone(),
 ])
 await writeEntries()
 listImports(script)
@@ -67,6 +75,12 @@ async function buildPage() {
   return metafile
 }
 
+function buildStandalone() {
+  const entryPoints = STANDALONE.map((name) => `lib/inlined/${name}.ts`)
+  const options = { bundle: true, minify: true, keepNames: true, lineLimit: 500, format: 'esm', platform: 'neutral' }
+  return build({ ...options, entryPoints, outdir: 'dist/inlined', plugins: [withoutZod3], target: 'node20.19' })
+}
+
 /** Writes the small modules through which Node reaches the script's entries. */
 async function writeEntries() {
   const { entries } = await import(`../${outdir}/load.js`)
@@ -78,7 +92,7 @@ async function writeEntries() {
   }
   // Only a flow imports this one, and a process that runs a flow compiles what is most worth keeping.
   fs.appendFileSync(`${outdir}/index.js`, 'bundle.refreshCacheAtExit()\n')
-  for (const name of inlined) {
+  for (const name of inScriptOnly) {
     fs.writeFileSync(`dist/inlined/${name}.js`, `export * from '../bundle/inlined-${name}.js'\n`)
   }
 }

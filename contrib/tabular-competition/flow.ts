@@ -87,5 +87,6 @@ async function copyStarter(_input: null, { workspace, runId }: StepContext) {
   const copy = path.join('.scratch', runId)
   await cp(path.join(import.meta.dirname, 'starter'), path.join(workspace, copy), { recursive: true })
   await writeFile(path.join(workspace, '.scratch', '.gitignore'), '*\n')
+  await writeFile(path.join(workspace, copy, '.gitignore'), '__pycache__/\n')
   return copy
 }

@@ -1,4 +1,5 @@
 import type { z } from 'zod'
+import type { Schema as AnySchema } from '../formats/schemas.js'
 import { assertMayCallModel, callsIn, textOf } from '../metering/index.js'
 import type { JsonSchema } from '../providers/index.js'
 import { checkOptions, currentStep, runStep, titleOf } from '../run/index.js'
@@ -17,6 +18,7 @@ export function agent<Schema extends z.core.$ZodType>(
   name: string,
   options: AgentOptions & { output: Schema },
 ): Promise<z.output<Schema>>
+export function agent<Output>(name: string, options: AgentOptions & { output: AnySchema<Output> }): Promise<Output>
 export function agent(name: string, options: AgentOptions & { output: JsonSchema }): Promise<unknown>
 export function agent(name: string, options: AgentOptions & { output?: undefined }): Promise<string>
 export function agent(name: string, options: AgentOptions): Promise<unknown> {

@@ -1,7 +1,7 @@
 // Tools of Vercel's AI SDK, read by their shape. Nothing is imported from it.
 import { messageOf, StepbookError } from '../errors.js'
 import { isObject } from '../formats/json.js'
-import { isZodSchema } from '../formats/typed.js'
+import { isSchema } from '../formats/schemas.js'
 import type { Content } from '../providers/index.js'
 import type { Tool } from './tool.js'
 
@@ -62,7 +62,7 @@ export function fromAiSdkTool(name: string, given: AiSdkTool): Tool<unknown> {
 
 /** The SDK takes zod schemas, its own `jsonSchema()` and `zodSchema()`, functions that return those, and Standard Schemas. */
 function schemaOf(name: string, schema: unknown = { jsonSchema: { type: 'object' } }): Schema {
-  if (isZodSchema(schema)) return { input: schema }
+  if (isSchema(schema) && ('_zod' in schema || '_def' in schema)) return { input: schema }
   const { '~standard': standard, jsonSchema, validate } = Object(schema) as Record<string, unknown>
   if (isObject(standard) && isObject(standard.jsonSchema)) {
     const converter = standard.jsonSchema as { input(options: object): Tool['input'] }

@@ -1,5 +1,6 @@
 import type { z } from 'zod'
 import { StepbookError } from '../errors.js'
+import type { Schema as AnySchema } from '../formats/schemas.js'
 import { assertMayCallModel, callsIn, isOffered, RequestLog, textOf } from '../metering/index.js'
 import type { JsonSchema, ModelMessage, Reply, ToolCall, Usage } from '../providers/index.js'
 import { checkOptions, currentStep, titleOf, type StepHandle } from '../run/index.js'
@@ -36,6 +37,10 @@ export function generate<Schema extends z.core.$ZodType>(
   name: string,
   options: GenerateOptions & { output: Schema },
 ): Promise<Generated<z.output<Schema>>>
+export function generate<Output>(
+  name: string,
+  options: GenerateOptions & { output: AnySchema<Output> },
+): Promise<Generated<Output>>
 export function generate(name: string, options: GenerateOptions & { output: JsonSchema }): Promise<Generated<unknown>>
 export function generate(name: string, options: GenerateOptions & { output?: undefined }): Promise<Generated>
 export function generate(name: string, options: GenerateOptions): Promise<Generated<unknown>> {

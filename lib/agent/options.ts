@@ -1,6 +1,7 @@
 import { z } from 'zod'
 import { limitsSchema, sandboxSchema, type SandboxSettings } from '../envelope.js'
 import { isObject } from '../formats/json.js'
+import type { Schema } from '../formats/schemas.js'
 import type { Effort, JsonSchema, ModelChoices, ToolChoice } from '../providers/index.js'
 import {
   modelSchema,
@@ -12,7 +13,7 @@ import {
 } from '../run/index.js'
 import type { AiSdkTool } from './ai-sdk-tool.js'
 import { contentSchema, messageSchema, type Message, type PromptMessage } from './messages.js'
-import { toolSchema, type Tool } from './tool.js'
+import { anySchema, toolSchema, type Tool } from './tool.js'
 
 /** A user message as text, or a conversation that ends with a user message. */
 export type Prompt = string | PromptMessage[]
@@ -30,7 +31,7 @@ export interface CallOptions {
   /** Offers the provider's own web search, if the envelope allows `web_search`. Default `maxUses`: 5 a call. */
   webSearch?: boolean | { maxUses: number }
   /** The schema of the answer. An agent sends an invalid answer back to the model, and `generate` throws `bad_output`. */
-  output?: z.core.$ZodType | JsonSchema
+  output?: Schema | JsonSchema
   /** Default: the run's model. In a list, each stands in for those before it when a call to them fails. */
   model?: ModelChoices
   /** The output token limit per reply. Default: the lesser of 8,192 and a quarter of the envelope's output cap. */
@@ -99,7 +100,7 @@ const callOptions = {
   webSearch: z
     .union([z.boolean(), z.strictObject({ maxUses: positiveCount })], 'it must be true, or { maxUses }')
     .optional(),
-  output: z.custom(isObject, 'it must be a zod schema or a JSON Schema').optional(),
+  output: anySchema.optional(),
   model: modelSchema.optional(),
   maxOutputTokens: positiveCount.optional(),
   effort: z

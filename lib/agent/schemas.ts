@@ -1,7 +1,7 @@
-import { z } from 'zod'
+import type { z } from 'zod'
 import { messageOf, StepbookError } from '../errors.js'
 import { isObject } from '../formats/json.js'
-import { isZodSchema, toJsonSchema } from '../formats/typed.js'
+import { fromJsonSchema, isSchema, toJsonSchema, toZod, type Schema } from '../formats/schemas.js'
 import type { JsonSchema } from '../providers/index.js'
 
 /** A JSON Schema with none of these keywords accepts any value. */
@@ -19,20 +19,22 @@ const NOT_IN_JSON = new Map([
 
 /** Returns a schema as JSON Schema for the model and as a zod validator. Throws `bad_option` if it is unusable. */
 export function compileSchema(
-  schema: z.core.$ZodType | JsonSchema,
+  schema: Schema | JsonSchema,
   what: string,
 ): { json: JsonSchema; validator: z.core.$ZodType } {
   try {
-    if (isZodSchema(schema)) return { json: toModelSchema(schema), validator: schema }
+    if (isSchema(schema)) {
+      const validator = toZod(schema)
+      return { json: toModelSchema(validator), validator }
+    }
     assertJsonSchema(schema)
-    return { json: schema, validator: z.fromJSONSchema(schema) }
+    return { json: schema, validator: fromJsonSchema(schema) }
   } catch (error) {
     throw new StepbookError('bad_option', `${what} is not a schema that can be checked: ${messageOf(error)}.`)
   }
 }
 
 function assertJsonSchema(schema: JsonSchema): void {
-  if ('_def' in schema) throw new Error('it is from zod 3. Use the z that stepbook exports')
   if (containsZod(schema)) throw new Error('it is a plain object that holds zod schemas. Wrap its fields in z.object()')
   const keys = Object.keys(schema).filter((key) => !ANNOTATION_KEYWORDS.test(key))
   if (keys.length > 0 && !keys.some((key) => CONSTRAINT_KEYWORDS.test(key))) {
@@ -41,7 +43,7 @@ function assertJsonSchema(schema: JsonSchema): void {
 }
 
 function containsZod(value: unknown): boolean {
-  return isZodSchema(value) || ((isObject(value) || Array.isArray(value)) && Object.values(value).some(containsZod))
+  return isSchema(value) || ((isObject(value) || Array.isArray(value)) && Object.values(value).some(containsZod))
 }
 
 /**

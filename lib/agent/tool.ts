@@ -1,6 +1,7 @@
 import { z } from 'zod'
 import { StepbookError } from '../errors.js'
 import { isObject } from '../formats/json.js'
+import { isSchema, type Schema as AnySchema } from '../formats/schemas.js'
 import { wireName, type JsonSchema, type ToolSpec } from '../providers/index.js'
 import { callback, checkOptions, onceSchema, seconds, type Recover, type StepContext } from '../run/index.js'
 import { compileSchema } from './schemas.js'
@@ -18,8 +19,8 @@ export interface Tool<Input = never, Output = unknown> {
   /** The name that the envelope's tool lists refer to. */
   name: string
   description: string
-  /** A zod schema or a JSON Schema, of an object. */
-  input: z.core.$ZodType | JsonSchema
+  /** The schema of an object: a zod schema, a Standard Schema or a JSON Schema. */
+  input: AnySchema | JsonSchema
   /** Returns text, data or images. An error that it throws is sent to the model as an error result. */
   run: (input: Input, context: StepContext) => Output | Promise<Output>
   /** Default 600. */
@@ -35,11 +36,16 @@ export interface Tool<Input = never, Output = unknown> {
 
 type Definition<Schema, Input, Output> = Omit<Tool<Input, Output>, 'input'> & { input: Schema }
 
+export const anySchema = z.custom(
+  (value) => isObject(value) || isSchema(value),
+  'it must be a zod schema or a JSON Schema',
+)
+
 export const toolSchema = z.strictObject(
   {
     name: z.string('it must be text').min(1, 'it must not be empty'),
     description: z.string('it must be text that tells the model what the tool is for'),
-    input: z.custom(isObject, 'it must be a zod schema or a JSON Schema'),
+    input: anySchema,
     run: callback,
     timeoutSeconds: seconds.optional(),
     once: onceSchema.optional(),
@@ -53,6 +59,9 @@ export const toolSchema = z.strictObject(
 export function tool<Schema extends z.core.$ZodType, Output>(
   definition: Definition<Schema, z.output<Schema>, Output>,
 ): Tool<z.output<Schema>, Output>
+export function tool<Input, Output>(
+  definition: Definition<AnySchema<Input>, NoInfer<Input>, Output>,
+): Tool<Input, Output>
 export function tool<Input = Record<string, unknown>, Output = unknown>(
   definition: Definition<JsonSchema, Input, Output>,
 ): Tool<Input, Output>

@@ -1,3 +1,5 @@
+import '../installation.js'
+
 export { hillClimb, metrics, readTable, scriptContract, splitData } from '../research/index.js'
 
 export type { ClimbOptions, ClimbResult, Contract, DataSplit, Metric, Violation } from '../research/index.js'

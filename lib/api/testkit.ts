@@ -1,3 +1,5 @@
+import '../installation.js'
+
 export {
   assertReplays,
   assertResumable,

@@ -21,6 +21,18 @@ export function repeated(describe: string): Flag & { array: true } {
   return { type: 'string', array: true, requiresArg: true, describe }
 }
 
+/** It takes effect as it is parsed, before any other flag is read. A variable that is set already keeps its value. */
+export const envFileFlag = {
+  'env-file': {
+    ...repeated('A file of variables to load, such as .env'),
+    coerce(files: string[]): string[] {
+      // Of two files, the later wins.
+      for (const file of files.toReversed()) process.loadEnvFile(file)
+      return files
+    },
+  },
+}
+
 export const dirFlag = { dir: text('dir', 'The folder that holds the runs [default: .stepbook]') }
 
 /** Where the runs are kept. */

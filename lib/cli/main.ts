@@ -5,6 +5,7 @@ import { checkCommand } from './check.js'
 import { copyCommand } from './copy.js'
 import { diffCommand } from './diff.js'
 import { doctorCommand } from './doctor.js'
+import { envFileFlag } from './flags.js'
 import { forkCommand } from './fork.js'
 import { graphCommand } from './graph.js'
 import { initCommand } from './init.js'
@@ -43,6 +44,7 @@ export function parserOf(args: string[]): Argv {
     .scriptName('stepbook')
     .locale('en')
     .parserConfiguration({ 'greedy-arrays': false, 'dot-notation': false, 'parse-positional-numbers': false })
+    .options(envFileFlag)
     .command(runCommand)
     .command(wrapCommand)
     .command(resumeCommand)

@@ -1,3 +1,4 @@
+import fs from 'node:fs'
 import { inspect } from 'node:util'
 import { Refusal, StepbookError } from '../errors.js'
 import { maskText } from '../formats/secrets.js'
@@ -14,7 +15,12 @@ export function exitCodeOf(error: unknown): number {
 export function explain(error: unknown): Line[] {
   if (!(error instanceof StepbookError)) return [[paint('red', 'error: '), maskText(inspect(error))]]
   const frames = error.code === 'bad_flow' ? traceOf(error.cause).slice(1) : []
-  return [[paint('red', 'error: '), maskText(error.message)], ...frames]
+  // It is never loaded unasked, since a model may have written it.
+  const hint =
+    error.code === 'missing_key' && fs.existsSync('.env')
+      ? ['There is a .env here. To load it, add --env-file .env']
+      : []
+  return [[paint('red', 'error: '), maskText(error.message)], ...hint, ...frames]
 }
 
 /** An error with its causes, and with only the user's own frames unless all are asked for. */

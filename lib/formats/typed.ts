@@ -1,5 +1,6 @@
 import { z } from 'zod'
-import { isObject, jsonIn } from './json.js'
+import { jsonIn } from './json.js'
+import { shapeOf } from './schemas.js'
 
 const MAX_ISSUES = 20
 const YES_OR_NO = new Map([
@@ -12,7 +13,8 @@ const YES_OR_NO = new Map([
 ])
 
 /** Parses typed text according to a schema. With no schema it is JSON if it parses, and text if not. */
-export function readTyped(text: string, schema?: z.core.$ZodType): unknown {
+export function readTyped(text: string, given?: z.core.$ZodType): unknown {
+  const schema = given && shapeOf(given)
   const parsed = jsonIn(text)
   const json = parsed === undefined ? text : parsed
   // A schema that accepts anything says nothing about how to parse.
@@ -33,20 +35,6 @@ function mayAccept(schema: z.core.$ZodType, value: unknown): boolean {
     if (error instanceof Error && error.constructor.name === z.core.$ZodAsyncError.name) return true
     throw error
   }
-}
-
-/** Converts to JSON Schema, for a model, a journal or a form. `override` is called for each subschema. */
-export function toJsonSchema(
-  schema: z.core.$ZodType,
-  override?: z.core.ToJSONSchemaParams['override'],
-): z.core.JSONSchema.BaseSchema {
-  const { $schema, ...rest } = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any', override })
-  return rest
-}
-
-/** Whether this is a zod schema, from our copy of zod or from the user's own. */
-export function isZodSchema(value: unknown): value is z.core.$ZodType {
-  return isObject(value) && '_zod' in value
 }
 
 /** Formats the first validation issues, one on each line. */

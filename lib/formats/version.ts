@@ -1,8 +1,4 @@
-import fs from 'node:fs'
-import { z } from 'zod'
-
-/** The version of Stepbook that is running. */
+/** The version of Stepbook that is running, as package.json has it. That file is not there in an application's bundle. */
 export function version(): string {
-  const manifest: unknown = JSON.parse(fs.readFileSync(new URL('../../package.json', import.meta.url), 'utf8'))
-  return z.object({ version: z.string() }).parse(manifest).version
+  return '0.1.0'
 }

@@ -1,11 +1,12 @@
 // What `ask` and `receive` share.
 import { z } from 'zod'
 import { messageOf } from '../errors.js'
-import { describeIssues, isZodSchema, readTyped } from '../formats/typed.js'
+import { isSchema } from '../formats/schemas.js'
+import { describeIssues, readTyped } from '../formats/typed.js'
 import { seconds, type Answer } from '../run/index.js'
 
 export const waitOptionsSchema = z.strictObject({
-  schema: z.custom(isZodSchema, 'it must be a zod schema').optional(),
+  schema: z.custom(isSchema, 'it must be a zod schema, or a Standard Schema').optional(),
   timeoutSeconds: seconds.optional(),
   default: z.unknown().optional(),
 })

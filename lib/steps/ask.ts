@@ -3,7 +3,7 @@ import { StepbookError } from '../errors.js'
 import { approvalSchema, type Approval } from '../formats/approval.js'
 import { jsonIn, type Json } from '../formats/json.js'
 import { toPlainJson } from '../formats/plain-json.js'
-import { toJsonSchema } from '../formats/typed.js'
+import { shapeOf, toJsonSchema, toZod, type Schema } from '../formats/schemas.js'
 import {
   checkOptions,
   encode,
@@ -19,7 +19,7 @@ import { deadlineOf, recordDeadline } from './deadline.js'
 
 interface AskOptions<Answer> {
   /** An answer that does not match is rejected, and the question stays open. */
-  schema?: z.core.$ZodType<Answer>
+  schema?: Schema<Answer>
   /** Counted from when the question was first asked, including time while the run is stopped. */
   timeoutSeconds?: number
   /** The answer to use on timeout. Without one, the step fails with the code `timeout`. */
@@ -39,13 +39,14 @@ export function ask<Answer = unknown>(
   const title = titleOf('ask', name)
   checkOptions(argumentsSchema, { question }, title)
   checkOptions(waitOptionsSchema, options, title)
-  if (options.schema && options.default !== undefined) {
-    checkOptions(z.object({ default: options.schema }), { default: options.default }, title)
+  const schema = options.schema && toZod(options.schema)
+  if (schema && options.default !== undefined) {
+    checkOptions(z.object({ default: shapeOf(schema) }), { default: options.default }, title)
   }
   const { timeoutSeconds } = options
   const shown = timeoutSeconds === undefined ? {} : { default: shownDefault(options.default) }
   return runStep({
-    ...questionStep(name, question, options.schema, (key, step) => answerTo({ ...key, ...shown }, options, step)),
+    ...questionStep(name, question, schema, (key, step) => answerTo({ ...key, ...shown }, options, step)),
     admit: timeoutSeconds === undefined ? undefined : (step) => recordDeadline(step, timeoutSeconds, shown),
   })
 }
@@ -99,7 +100,8 @@ async function answerTo<Answer>(
   options: AskOptions<Answer>,
   step: StepHandle,
 ): Promise<Answer> {
-  const { schema, timeoutSeconds = Infinity } = options
+  const { timeoutSeconds = Infinity } = options
+  const schema = options.schema && toZod(options.schema)
   const wakesAt = deadlineOf(step, timeoutSeconds)
   for (let answer; (answer = await step.suspend({ key, wakesAt }));) {
     if (answer.at > wakesAt) {

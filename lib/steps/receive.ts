@@ -1,12 +1,12 @@
-import type { z } from 'zod'
 import { StepbookError } from '../errors.js'
+import { toZod, type Schema } from '../formats/schemas.js'
 import { checkOptions, runStep, titleOf, type StepHandle } from '../run/index.js'
 import { parseAnswer, waitOptionsSchema } from './answers.js'
 import { deadlineOf, recordDeadline } from './deadline.js'
 
 interface ReceiveOptions<Value, Default> {
   /** A message that does not match is journaled with a warning, and skipped. */
-  schema?: z.core.$ZodType<Value>
+  schema?: Schema<Value>
   /** Counted from when the step first began to wait, including time while the run is stopped. */
   timeoutSeconds?: number
   /** What to return on timeout, such as `null`. Without one, the step fails with the code `timeout`. */
@@ -36,7 +36,8 @@ async function nextMessage<Value, Default>(
   options: ReceiveOptions<Value, Default>,
   step: StepHandle,
 ): Promise<Value | Default> {
-  const { schema, timeoutSeconds = Infinity } = options
+  const { timeoutSeconds = Infinity } = options
+  const schema = options.schema && toZod(options.schema)
   const key = { kind: 'message', name, message: `It waits for a message named ${name}.`.toWellFormed() } as const
   const wakesAt = deadlineOf(step, timeoutSeconds)
   for (let message; (message = await step.suspend({ key, wakesAt }));) {

@@ -1,7 +1,7 @@
 // Loads one flow, and reports the schema of its input to the server.
 import { messageOf } from '../errors.js'
 import { maskText } from '../formats/secrets.js'
-import { toJsonSchema } from '../formats/typed.js'
+import { toJsonSchema } from '../formats/schemas.js'
 import { loadFlow } from '../run/index.js'
 
 // Whatever the flow's module has left running must not outlive the server.

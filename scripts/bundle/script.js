@@ -26,7 +26,7 @@ export async function buildScript({ libraries, programs, external, ...options })
     banner: { js: `(function (require, importMeta, ${IMPORT}) { 'use strict'; const entries = {};` },
     footer: { js: 'return entries })' },
     define: { 'import.meta': 'importMeta', __filename: 'importMeta.filename' },
-    plugins: [lazyStringWidth, requireInsteadOfImport(external)],
+    plugins: [lazyStringWidth, withoutZod3, requireInsteadOfImport(external)],
     external,
     platform: 'node',
     target: 'node20.19',
@@ -79,6 +79,17 @@ const lazyStringWidth = {
     bundler.onLoad({ filter: /./, namespace: 'lazy' }, ({ path: resolveDir }) => ({
       resolveDir,
       contents: `export default (text) => (/^[ -~]*$/.test(text) ? text.length : require('string-width').default(text))`,
+    }))
+  },
+}
+
+/** zod-to-json-schema takes only an enum of names from zod 3, and would bring all of it. */
+export const withoutZod3 = {
+  name: 'without-zod-3',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^zod\/v3$/ }, ({ path }) => ({ path, namespace: 'names' }))
+    bundler.onLoad({ filter: /./, namespace: 'names' }, async () => ({
+      contents: `export const ZodFirstPartyTypeKind = ${JSON.stringify((await import('zod/v3')).ZodFirstPartyTypeKind)}`,
     }))
   },
 }

@@ -1,6 +1,7 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import t from 'tap'
+import { version } from '#lib/formats/version.js'
 import { CHECKOUT, cli, NODE } from '../support/cli.js'
 import { ROOMY, scratch } from '../support/run.js'
 
@@ -22,6 +23,10 @@ t.test('the list of bundled packages has the versions of package-lock.json', asy
     [],
     'and lacks none that is in the script',
   )
+})
+
+t.test('the version in the code is that of package.json', async (t) => {
+  t.equal(version(), JSON.parse(read('package.json')).version)
 })
 
 t.test('docs/bundle.md names each bundled package that Stepbook asks for itself', async (t) => {

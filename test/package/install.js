@@ -10,6 +10,7 @@ import { CHECKOUT } from '../support/cli.js'
 import { needs } from '../support/programs.js'
 import { laptop, startBox } from '../support/remote.js'
 import { scratch, writeFiles } from '../support/run.js'
+import { assertBundles } from './bundlers.js'
 import { npm, output, program } from './programs.js'
 import { embed, useCommand } from './use.js'
 
@@ -30,7 +31,7 @@ await t.test('the package', needs('npm', 'git', 'ssh-keygen', 'du'), async (t) =
 
   await t.test('holds what a user needs, and no more', async (t) => {
     const wanted =
-      /^(package\.json|README\.md|LICENSE|bin\/run\.js|docs\/.*\.md|flows\/starter\/.*|dist\/bundle\/.*|dist\/.*\.(js|d\.ts))$/
+      /^(package\.json|README\.md|LICENSE|bin\/run\.js|(docs|flows|contrib)\/.*|dist\/bundle\/.*|dist\/.*\.(js|d\.ts))$/
     const names = files.map((file) => file.path)
     t.same(
       names.filter((name) => !wanted.test(name)),
@@ -38,6 +39,7 @@ await t.test('the package', needs('npm', 'git', 'ssh-keygen', 'du'), async (t) =
     )
     t.ok(names.includes('LICENSE') && names.includes('dist/bundle/LICENSES.txt'), 'with its licences')
     t.ok(names.includes('docs/getting-started.md'), 'with its manual')
+    t.same(brokenLinks(names), [], 'whose links lead to what is there')
     t.notMatch(fs.readFileSync(path.join(CHECKOUT, 'package-lock.json'), 'utf8'), /"resolved"/, 'no registry is locked')
     await t.resolves(output([program('publint'), 'run', '--strict', tarball], packed), 'publint finds nothing')
   })
@@ -50,6 +52,7 @@ await t.test('the package', needs('npm', 'git', 'ssh-keygen', 'du'), async (t) =
     await useCommand(t, p, path.join(p.cwd, 'node_modules/.bin/stepbook'))
     await embed(t, p)
     await assertTyped(t, p.cwd)
+    await assertBundles(t, p.cwd)
     const listed = await p.cli(['ls', '--store', 'postgres://127.0.0.1/runs'], {
       bin: path.join(p.cwd, 'node_modules/.bin/stepbook'),
     })
@@ -58,6 +61,14 @@ await t.test('the package', needs('npm', 'git', 'ssh-keygen', 'du'), async (t) =
       { code: 2, stderr: /npm install pg graphile-worker/ },
       'PostgreSQL is not installed unless asked for',
     )
+  })
+
+  await t.test('installed with pnpm', async (t) => {
+    const p = user(t, 'pnpm')
+    await npm(['exec', '--yes', '--', 'pnpm@10', 'add', '--store-dir', scratch(t), tarball], p.cwd)
+    await useCommand(t, p, path.join(p.cwd, 'node_modules/.bin/stepbook'))
+    await embed(t, p)
+    await assertBundles(t, p.cwd)
   })
 
   await t.test('installed with -g, on a machine with no compiler', async (t) => {
@@ -91,8 +102,20 @@ async function assertSmall(t, folder) {
   t.ok(megabytes < LIMIT_MB, `it takes ${megabytes.toFixed(1)} MB with its dependencies, of ${LIMIT_MB} allowed`)
 }
 
+/** The links in the packaged pages that lead to no packaged file. */
+function brokenLinks(names) {
+  const targetsIn = (page) =>
+    [...fs.readFileSync(path.join(CHECKOUT, page), 'utf8').matchAll(/\]\((?!\w+:|#)([^)#\s]+)/g)].map(([, target]) =>
+      path.join(path.dirname(page), target),
+    )
+  return names
+    .filter((name) => name.endsWith('.md'))
+    .flatMap(targetsIn)
+    .filter((target) => !names.includes(target))
+}
+
 function declared() {
-  return [...Object.keys(manifest.dependencies), '@modelcontextprotocol/client'].sort()
+  return Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }).sort()
 }
 
 /** The packages that the plain modules import, now or later. This throws if they import a file that is not shipped. */

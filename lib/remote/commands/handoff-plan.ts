@@ -2,7 +2,7 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { folderOf, loadEnvelope, type Envelope } from '../../envelope.js'
-import { Refusal } from '../../errors.js'
+import { codeOf, Refusal } from '../../errors.js'
 import { Repository } from '../../git/index.js'
 import { isWithin, realPath } from '../../paths.js'
 import { resolveScriptPath, scriptOf } from '../../providers/index.js'
@@ -15,6 +15,7 @@ import {
   headerOf,
   History,
   isFinal,
+  loadFlow,
   LockedJournal,
   planRun,
   prepareModels,
@@ -117,8 +118,15 @@ async function resumableRecords(journal: LockedJournal, options: PlanOptions): P
     )
   }
   const loaded = await envelopeToResumeUnder(settings, history, options)
-  if (options.model === undefined && !loaded) await prepareModels(settings, undefined, records)
-  recordedFlow(id, settings)
+  const flow = recordedFlow(id, settings)
+  if (options.model === undefined && !loaded) {
+    await prepareModels(settings, undefined, records).catch(async (error: unknown) => {
+      if (codeOf(error) !== 'missing_key') throw error
+      // The flow may set the key as it is loaded.
+      await loadFlow(flow)
+      await prepareModels(settings, undefined, records)
+    })
+  }
   existingWorkspace(settings.workspace)
   await endProcesses(folder)
   return records

@@ -1,4 +1,4 @@
-import { toJsonSchema } from '../../formats/typed.js'
+import { toJsonSchema } from '../../formats/schemas.js'
 import type { z } from '../../index.js'
 
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i

@@ -1,6 +1,8 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
+import path from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { StepbookError } from '../../errors.js'
+import { OWN_URL } from '../../installation.js'
 import { StepIdAllocator } from '../replay/index.js'
 import { baseId, type Details, type PastStep } from '../state/index.js'
 import { encode } from '../values/index.js'
@@ -144,5 +146,5 @@ export function currentFrame(): Frame {
 // So each registers on the global object, and the other can then say what is wrong. This shape must never change.
 const COPIES = Symbol.for('stepbook.copies')
 const copies = ((globalThis as { [COPIES]?: { folder: string; isInRun: () => boolean }[] })[COPIES] ??= [])
-const OWN_FOLDER = fileURLToPath(new URL('.', import.meta.url)).replace(/\/(run\/engine\/)?$/, '')
+const OWN_FOLDER = path.dirname(fileURLToPath(OWN_URL))
 copies.push({ folder: OWN_FOLDER, isInRun: () => storage.getStore() !== undefined })

@@ -5,7 +5,7 @@ import { Models, priceAdvice, listOfModels, type ModelChoices } from '../../prov
 import type { TestHooks } from '../engine/index.js'
 import type { JournalRecord, Settings } from '../state/index.js'
 
-/** Gets a run's models ready, and refuses now, before the flow is loaded, if its own model cannot be used. */
+/** Gets a run's models ready, and refuses now if its own cannot be used. Load the flow first: it may set their keys. */
 export async function prepareModels(
   { model, base_url, fallback_models = [], envelope, flow }: Settings,
   given: ModelChoices | undefined,

@@ -63,8 +63,9 @@ export async function planFlow(
     ...loaded,
   }
   await store.assertFree(id)
+  const code = await loadFlow(flow, host.testHooks?.cacheKey)
   const models = await prepareModels(settings, options.model, [], host.testHooks)
-  return { id, settings, models, tags, onChanged, code: await loadFlow(flow, host.testHooks?.cacheKey) }
+  return { id, settings, models, tags, onChanged, code }
 }
 
 /** Checks an input against the flow's schema, and warns of the keys that it drops. */

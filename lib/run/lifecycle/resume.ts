@@ -105,12 +105,12 @@ export async function planResume(
   const entry: ResumeEntry = { type: 'resume', ...changes, ...changesBetween(before, settings), refused, override }
   history.applyResume(entry)
 
-  const inUse = isCancelled ? { ...settings, model: null } : settings
-  const models = await prepareModels(inUse, options.model, records, host.testHooks)
   const code = await loadFlow(
     flow ?? host.flows?.get(settings.flow) ?? recordedFlow(header.id, settings),
     host.testHooks?.cacheKey,
   )
+  const inUse = isCancelled ? { ...settings, model: null } : settings
+  const models = await prepareModels(inUse, options.model, records, host.testHooks)
   const input = values.recorded(header.input)
   const reason = `a person is needed at ${listOf(waiting.map(({ id }) => id))}`
   return {

@@ -3,7 +3,8 @@ import path from 'node:path'
 import { z } from 'zod'
 import { messageOf, Refusal } from '../../errors.js'
 import { isObject } from '../../formats/json.js'
-import { describeIssues, isZodSchema } from '../../formats/typed.js'
+import { isSchema, shapeOf, toZod, type Schema } from '../../formats/schemas.js'
+import { describeIssues } from '../../formats/typed.js'
 import { assertExpectedFlow } from './flow-digest.js'
 import { importFlow } from './import-flow.js'
 
@@ -11,7 +12,7 @@ type FlowFunction<Input, Output> = (input: Input) => Output | Promise<Output>
 
 /** An async function, a module whose default export is one, or the path of such a module. */
 export type Flow<Input = never, Output = unknown> =
-  string | FlowFunction<Input, Output> | { default: FlowFunction<Input, Output>; input?: z.core.$ZodType }
+  string | FlowFunction<Input, Output> | { default: FlowFunction<Input, Output>; input?: Schema }
 
 export interface LoadedFlow {
   main: (input: unknown) => unknown
@@ -50,10 +51,10 @@ export async function loadFlow(flow: Flow, cacheKey?: string): Promise<LoadedFlo
   if (!isFunction(main)) {
     throw new Refusal('bad_flow', `${nameOf(flow)}: a flow must be a function. Write: export default async function …`)
   }
-  if (schema !== undefined && !isZodSchema(schema)) {
+  if (schema !== undefined && !isSchema(schema)) {
     throw new Refusal('bad_flow', `${nameOf(flow)}: its "input" export must be a schema, such as z.object({ … }).`)
   }
-  return { main, schema }
+  return { main, schema: schema && toZod(schema) }
 }
 
 /** Checks a run's input against the flow's schema. Returns what the flow will get, and the keys that the schema drops. */
@@ -68,7 +69,7 @@ export async function parseInput(
     throw new Refusal('bad_input', `the input does not fit the flow:\n${describeIssues(parsed.error)}`)
 
   const input = parsed.data
-  const isStripped = schema instanceof z.ZodObject && isObject(given) && isObject(input)
+  const isStripped = isObject(given) && isObject(input) && shapeOf(schema) instanceof z.ZodObject
   return { input, dropped: isStripped ? Object.keys(given).filter((key) => !(key in input)) : [] }
 }
 

@@ -1,5 +1,6 @@
 import module from 'node:module'
 import { pathToFileURL } from 'node:url'
+import { IS_EMBEDDED } from '../../installation.js'
 import { IS_BUNDLE } from './own-code.js'
 import type { InMemory } from './self-contained.js'
 
@@ -13,6 +14,8 @@ let hooksInstalled: Promise<void> | undefined
 
 /** Imports a flow's file. Each `cacheKey` gets its own instance of it, and of the user's files that it imports. */
 export async function importFlow(file: string, cacheKey: string | undefined): Promise<unknown> {
+  if (IS_EMBEDDED)
+    throw new Error('this program has Stepbook in its own bundle. Import the flow, and pass that in place of its path')
   // A program that embeds Stepbook may have imported the file itself, and so may an earlier flow.
   const mayDoWithoutHooks = isFirstFlow && IS_BUNDLE && !registerHooks && cacheKey === undefined
   isFirstFlow = false

@@ -2,6 +2,7 @@ import { z } from 'zod'
 import { Refusal } from '../../errors.js'
 import { isObject } from '../../formats/json.js'
 import { suggest } from '../../formats/phrases.js'
+import { shapeOf } from '../../formats/schemas.js'
 import { readTyped } from '../../formats/typed.js'
 import { setOwn } from '../values/index.js'
 
@@ -11,7 +12,7 @@ export function applySets(
   sets: readonly [string, string][],
   schema: z.core.$ZodType | undefined,
 ): unknown {
-  return sets.reduce((result, [key, text]) => withValue(result, key.split('.'), text, schema), input)
+  return sets.reduce((result, [key, text]) => withValue(result, key.split('.'), text, schema && shapeOf(schema)), input)
 }
 
 function withValue(

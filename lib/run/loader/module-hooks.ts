@@ -1,26 +1,35 @@
 // Module hooks that let a flow live in any folder. They are synchronous, so they suit both of Node's hook interfaces.
+import { createRequire } from 'node:module'
+import { pathToFileURL } from 'node:url'
+import { codeOf } from '../../errors.js'
+import { facadeFor, jsonFacadeFor, requestsIn, type Requested } from './facades.js'
 import { bundleEntryOf, isUserCode } from './own-code.js'
 import type { InMemory } from './self-contained.js'
-import { moduleSource } from './source.js'
-import { spellingOf } from './spellings.js'
+import { sourceOf, type Source } from './source.js'
+import { aliasedFile, spellingOf } from './spellings.js'
 
 /** The query by which `importFlow` asks for a flow to be evaluated anew. */
 const CACHE_KEY = /\?stepbook-cache-key=\w+$/
-
-interface Loaded {
-  format: 'module'
-  source: string
-  shortCircuit: true
-}
+const NOT_FOUND =
+  /^ERR_(MODULE_NOT_FOUND|UNSUPPORTED_DIR_IMPORT|PACKAGE_(PATH_NOT_EXPORTED|IMPORT_NOT_DEFINED)|INVALID_MODULE_SPECIFIER)$/
 
 interface Importer {
   parentURL?: string
+  conditions: Iterable<string>
+  importAttributes?: { type?: string }
 }
 
-type Resolution = { url: string } | Promise<{ url: string }>
+interface Found {
+  url: string
+  format?: string | null
+}
+
+type Resolution = Found | Promise<Found>
 type NextResolve = (specifier: string, context: Importer) => Resolution
 
 let inMemory: InMemory | undefined
+/** By the URL of each module that `load` has loaded. */
+const requests = new Map<string, Map<string, Requested>>()
 
 /** Takes the flow that was imported before there were hooks, so that its file is not evaluated a second time. */
 export function initialize(flow: InMemory | undefined): void {
@@ -29,10 +38,17 @@ export function initialize(flow: InMemory | undefined): void {
 
 /** Finds a module. The user's files take the cache key of their importer. */
 export function resolve(specifier: string, context: Importer, next: NextResolve): Resolution {
-  const query = CACHE_KEY.exec(context.parentURL ?? '')?.[0] ?? ''
-  const toInstance = (file: { url: string }): { url: string } => {
+  const { parentURL = '', conditions, importAttributes } = context
+  const query = CACHE_KEY.exec(parentURL)?.[0] ?? ''
+  const requested = [...conditions].includes('import') ? requests.get(parentURL) : undefined
+  const toInstance = (file: Found): Found => {
     const url = isUserCode(file.url) && !/[?#]/.test(file.url) ? file.url + query : file.url
-    return url === inMemory?.fileUrl ? { url: inMemory.dataUrl } : { ...file, url }
+    if (url === inMemory?.fileUrl) return { url: inMemory.dataUrl }
+    const names = requested?.get(specifier)
+    const isJson = file.url.endsWith('.json')
+    const needsAttribute = isJson && requested && importAttributes?.type === undefined
+    const facade = needsAttribute ? jsonFacadeFor(url, names) : names && !isJson && facadeFor(url, file.format, names)
+    return facade ? { url: facade } : { ...file, url }
   }
   const found = find(specifier, context, next)
   return 'url' in found ? toInstance(found) : found.then(toInstance)
@@ -46,8 +62,30 @@ function find(specifier: string, context: Importer, next: NextResolve): Resoluti
   }
 
   const { parentURL } = context
-  if (!specifier.startsWith('.') || !parentURL || !isUserCode(parentURL)) return next(specifier, context)
-  return next(spellingOf(specifier, parentURL) ?? specifier, context)
+  if (!parentURL || !isUserCode(parentURL)) return next(specifier, context)
+  if (specifier.startsWith('.')) return next(spellingOf(specifier, parentURL) ?? specifier, context)
+  const findOtherwise = (error: unknown): Resolution => {
+    const url = NOT_FOUND.test(codeOf(error) ?? '') ? unlikeNode(specifier, parentURL, error) : undefined
+    if (url === undefined) throw error
+    return next(url, context)
+  }
+  try {
+    const found = next(specifier, context)
+    return 'url' in found ? found : found.catch(findOtherwise)
+  } catch (error) {
+    return findOtherwise(error)
+  }
+}
+
+/** What a compiler would find where Node has not: an alias, the source of a compiled file, or what `require` finds. */
+function unlikeNode(specifier: string, parentURL: string, error: unknown): string | undefined {
+  const { url: missing } = error as { url?: string }
+  const found = aliasedFile(specifier, parentURL) ?? (missing && spellingOf(missing, parentURL))
+  try {
+    return found ?? pathToFileURL(createRequire(parentURL).resolve(specifier)).href
+  } catch {
+    return undefined
+  }
 }
 
 /** Loads TypeScript, and the user's JavaScript that is written as a module. */
@@ -55,7 +93,9 @@ export function load<Context, Result>(
   url: string,
   context: Context,
   next: (url: string, context: Context) => Result,
-): Loaded | Result {
-  const source = moduleSource(url)
-  return source === undefined ? next(url, context) : { format: 'module', source, shortCircuit: true }
+): (Source & { shortCircuit: true }) | Result {
+  const found = sourceOf(url)
+  if (!found) return next(url, context)
+  if (found.format === 'module') requests.set(url, requestsIn(found.source))
+  return { ...found, shortCircuit: true }
 }

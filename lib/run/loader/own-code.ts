@@ -1,10 +1,12 @@
-const OWN_CODE = import.meta.url.replace(/(bundle|run\/loader)\/[^/]+$/, '')
+import { IS_EMBEDDED, OWN_URL } from '../../installation.js'
+
+const OWN_CODE = OWN_URL.replace(/(bundle\/)?[^/]+$/, '')
 
 /** The URL of the folder that holds the command's script and its code cache. */
 export const BUNDLE_URL = `${OWN_CODE}bundle/`
 
 /** Whether this copy is the command's bundle, and not the plain modules that a program imports. */
-export const IS_BUNDLE = import.meta.url.startsWith(BUNDLE_URL)
+export const IS_BUNDLE = !IS_EMBEDDED && OWN_URL.startsWith(BUNDLE_URL)
 
 /** Whether a module is one of the user's files, and not Node's, a package's or Stepbook's. */
 export function isUserCode(url: string): boolean {

@@ -2,7 +2,7 @@
 import fs from 'node:fs'
 import { pathToFileURL } from 'node:url'
 import { bundleEntryOf } from './own-code.js'
-import { moduleSource } from './source.js'
+import { moduleUrl, sourceOf } from './source.js'
 
 /** Those of Node's modules that are in common use and cannot load code. Not `assert`, which reads its caller's file. */
 const INERT = /^node:(buffer|child_process|crypto|events|fs|http|os|path|stream|timers|url|util)(\/\w+)?$/
@@ -23,14 +23,14 @@ export interface InMemory {
 /** Prepares a flow that imports only the bundle and inert modules. Returns nothing if there is any doubt of that. */
 export function selfContained(file: string): InMemory | undefined {
   const fileUrl = pathToFileURL(fs.realpathSync(file)).href
-  const source = moduleSource(fileUrl)
-  if (source === undefined || NEEDS_HOOKS.test(source.replace(LEADING_IMPORT, ''))) return undefined
+  const { format, source = '' } = sourceOf(fileUrl) ?? {}
+  if (format !== 'module' || NEEDS_HOOKS.test(source.replace(LEADING_IMPORT, ''))) return undefined
   if (![...source.matchAll(LEADING_IMPORT)].every(([, , , name = '']) => urlOf(name))) return undefined
 
   const linked = source.replace(LEADING_IMPORT, (_, head: string, __, name: string) => `${head}"${urlOf(name)}"`)
   // Stack traces show this name. V8 ignores one that holds a quote.
   const named = `${linked}\n//# sourceURL=${fileUrl.replaceAll("'", '%27')}`
-  return { fileUrl, dataUrl: `data:text/javascript;base64,${Buffer.from(named).toString('base64')}` }
+  return { fileUrl, dataUrl: moduleUrl(named) }
 }
 
 /** Imports it. An error about a missing export names the module as the flow does. */

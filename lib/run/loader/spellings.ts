@@ -1,11 +1,21 @@
 import fs from 'node:fs'
+import { fileURLToPath, pathToFileURL } from 'node:url'
+import { aliasedPaths } from './tsconfig.js'
 
-/** The spelling under which a relative import's file exists, since TypeScript may leave out its ending or write `.js`. */
+const ENDINGS = ['.ts', '.js', '/index.ts', '/index.js', '.tsx', '.jsx', '.json', '/index.tsx', '/index.jsx']
+
+/** The spelling under which an import's file exists, since TypeScript may leave out its ending or write `.js`. */
 export function spellingOf(specifier: string, parentURL: string): string | undefined {
-  const spellings = [specifier, specifier.replace(/\.(m?)js$/, '.$1ts')].concat(
-    ['.ts', '.js', '/index.ts', '/index.js'].map((ending) => specifier + ending),
-  )
+  const sources = [specifier.replace(/\.([cm]?)js(x?)$/, '.$1ts$2'), specifier.replace(/\.js$/, '.tsx')]
+  const spellings = [specifier, ...sources, ...ENDINGS.map((ending) => specifier + ending)]
   return spellings.find((spelling) => isFile(new URL(spelling, parentURL)))
+}
+
+/** The URL of the file that an alias from tsconfig.json names. */
+export function aliasedFile(specifier: string, parentURL: string): string | undefined {
+  return aliasedPaths(specifier, fileURLToPath(parentURL))
+    .map((file) => spellingOf(pathToFileURL(file).href, parentURL))
+    .find((url) => url !== undefined)
 }
 
 function isFile(url: URL): boolean {

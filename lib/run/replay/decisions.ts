@@ -1,7 +1,8 @@
-import { z } from 'zod'
+import type { z } from 'zod'
 import { Refusal } from '../../errors.js'
 import { approvalSchema } from '../../formats/approval.js'
 import { isObject, type Json } from '../../formats/json.js'
+import { fromJsonSchema } from '../../formats/schemas.js'
 import { describeIssues, readTyped } from '../../formats/typed.js'
 import { findStep, rulesOf, type History, type PastStep, type ResumeEntry, type Waiting } from '../state/index.js'
 import { encode, type ValueStore } from '../values/index.js'
@@ -106,5 +107,5 @@ export function validAnswer(step: PastStep, given: unknown, values: ValueStore):
 function answerSchemaOf(step: PastStep, values: ValueStore): z.ZodType | undefined {
   if (step.isApproval) return approvalSchema
   const input = rulesOf(step).hasAnswerSchema ? values.recorded(step.input) : undefined
-  return isObject(input) && isObject(input.schema) ? z.fromJSONSchema(input.schema) : undefined
+  return isObject(input) && isObject(input.schema) ? fromJsonSchema(input.schema) : undefined
 }

@@ -1,0 +1,1 @@
+export { createPathsMatcher, getTsconfig, type TsConfigResult } from 'get-tsconfig'

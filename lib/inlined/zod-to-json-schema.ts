@@ -1,0 +1,1 @@
+export { zodToJsonSchema } from 'zod-to-json-schema'
