@@ -1,5 +1,6 @@
 import type { CommandModule } from 'yargs'
 import { Refusal } from '../errors.js'
+import { assertFolder } from '../run/index.js'
 
 export interface Flag {
   type: 'string'
@@ -33,7 +34,12 @@ export const envFileFlag = {
   },
 }
 
-export const dirFlag = { dir: text('dir', 'The folder that holds the runs [default: .stepbook]') }
+export const dirFlag = {
+  dir: {
+    ...text('dir', 'The folder that holds the runs [default: .stepbook]'),
+    coerce: (value: string | string[]) => assertFolder(text('dir', '').coerce(value)),
+  },
+}
 
 /** Where the runs are kept. */
 export const storeFlags = {

@@ -6,6 +6,9 @@ import { explain } from './report.js'
 import { exitNow, paint, Screen } from './screen.js'
 import { verdictOf } from './summary.js'
 
+/** A hand-back takes less than this, unless the store is out of reach. */
+const HAND_BACK_MS = 9000
+
 const { model, quiet } = runningFlags
 
 export const workerCommand = command({
@@ -42,7 +45,13 @@ export async function work(options: Omit<WorkerOptions, 'signal'>, quiet = false
   const { startWorker } = await import('../worker/index.js')
   const screen = new Screen()
   const stop = new AbortController()
-  for (const name of ['SIGINT', 'SIGTERM']) process.on(name, () => (stop.signal.aborted ? exitNow() : stop.abort()))
+  const abandon = (): void => {
+    screen.print('The worker has ended without handing back its runs. Another takes them over, as after a crash.')
+    process.exitCode = 1
+    exitNow()
+  }
+  for (const name of ['SIGINT', 'SIGTERM']) process.on(name, () => (stop.signal.aborted ? abandon() : stop.abort()))
+  stop.signal.addEventListener('abort', () => setTimeout(abandon, HAND_BACK_MS).unref())
   // One flow's stray error must not end the others' runs.
   process.on('unhandledRejection', (reason) => {
     if (codeOf(reason) === 'ABORT_ERR' || (reason instanceof DOMException && reason.name === 'AbortError')) return

@@ -109,6 +109,7 @@ export {
   type WarnEntry,
 } from './state/index.js'
 export {
+  assertFolder,
   assertOwnedHere,
   budgetsFolder,
   checkRecords,

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process'
 import t from 'tap'
 import { freePorts } from '../support/ports.js'
-import { needsPostgres, postgres } from '../support/postgres.js'
+import { link, needsPostgres, postgres } from '../support/postgres.js'
 import { flowOf, project } from '../support/project.js'
 import { until } from '../support/run.js'
 
@@ -95,8 +95,21 @@ t.test('the commands on PostgreSQL', needsPostgres(), async (t) => {
     t.match(await p.cli(['resume', 'one', '--store', url]), { code: 0 })
   })
 
+  t.test('a worker ends on SIGTERM though its database is out of reach', async (t) => {
+    const { p, url, cli, run } = stored(t, { 'flow.js': flowOf(`await step('slow', () => wait(600_000))`) })
+    const through = await link(t, url)
+    await run('--enqueue')
+    const worker = p.start(['worker', '--store', through.url])
+    await until(async () => /slow/.test((await cli('logs')).stdout))
+    through.cut()
+    worker.child.kill('SIGTERM')
+    t.match(await worker.done, { code: 1, stderr: /without handing back/ })
+  })
+
   t.test('what needs a folder is refused with the way round, and so is a server that is not there', async (t) => {
-    const { p, cli, assertSecret } = stored(t)
+    const { p, url, cli, assertSecret } = stored(t)
+    t.match(await cli('show', '--dir', url), { code: 2, stderr: /take a folder/ })
+    t.match(await cli('copy', 'one', '--to', ` ${url}`), { code: 2, stderr: /take a folder/ })
     t.match(await cli('remote', 'handoff', '--target', 'box'), { code: 2, stderr: /Start a worker on that machine/ })
     t.match(await cli('sweep', '--envelope', 'envelope.json'), { code: 2, stderr: /--enqueue/ })
     assertSecret()

@@ -93,6 +93,11 @@ await t.test('the package', needs('npm', 'git', 'ssh-keygen', 'du'), async (t) =
     await useCommand(t, p, path.join(p.cwd, 'node_modules/.bin/stepbook'))
     await embed(t, p)
     await assertTyped(t, p.cwd)
+
+    const prefix = scratch(t)
+    await npm(['install', '--global', '--prefix', prefix, `git+${pathToFileURL(repository)}`], prefix, NO_COMPILER)
+    await assertSmall(t, prefix)
+    await useCommand(t, user(t, 'global-git'), path.join(prefix, 'bin/stepbook'))
   })
 })
 

@@ -197,6 +197,32 @@ t.test('on PostgreSQL', needsPostgres(), async (t) => {
     t.strictSame(ran, ['new'])
   })
 
+  t.test('an owner that is cut off in a once step aborts it before another could take over', async (t) => {
+    const { where, start } = fresh(t, '&takeover_seconds=3')
+    const through = await link(t, where.store)
+    const { opened, open } = gate()
+    const body = (_input, { signal }) => {
+      through.cut()
+      return new Promise(() => signal.addEventListener('abort', open))
+    }
+    const running = runFlow(() => step('pay', body, { once: true }), { ...start, store: through.url })
+    await opened
+    through.mend()
+    await t.rejects(running, { code: 'lock_lost' })
+  })
+
+  t.test('a worker takes the runs of a flow whose file has appeared since it first looked', async (t) => {
+    const { where, start, sql } = fresh(t)
+    const flow = path.join(scratch(t, { 'flow.js': 'export default () => 1' }), 'flow.js')
+    await enqueueFlow(flow, start)
+    fs.renameSync(flow, `${flow}.away`)
+    const job = sql('select id from stepbook_queue.jobs')
+    const { ends } = worker(t, where)
+    await until(() => ![job, ''].includes(sql('select max(id) from stepbook_queue.jobs')))
+    fs.renameSync(`${flow}.away`, flow)
+    t.match(await until(() => ends[0]), { output: 1 })
+  })
+
   t.test('a lease is renewed for as long as a step takes', async (t) => {
     const { where, start, untilHas } = fresh(t, '&takeover_seconds=3')
     const { opened, open } = gate()
@@ -220,7 +246,10 @@ t.test('on PostgreSQL', needsPostgres(), async (t) => {
     await runFlow(writes, { ...start, id: 'writes', park: true })
     await runFlow(thinks, { ...start, id: 'thinks', park: true })
     t.strictSame(await codesAfter('writes', writes, where.dir), [])
-    t.strictSame(await codesAfter('writes', writes, scratch(t)), ['files_left_behind'])
+    const elsewhere = scratch(t)
+    const locked = await (await storeFor({ ...where, dir: elsewhere })).open('writes', () => undefined)
+    await locked.appendAll([{ type: 'warn', code: 'crashed', message: '' }]).finally(() => locked.release())
+    t.strictSame(await codesAfter('writes', writes, elsewhere), ['crashed', 'files_left_behind'])
     t.strictSame(await codesAfter('thinks', thinks, scratch(t)), [])
   })
 
@@ -246,8 +275,10 @@ t.test('on PostgreSQL', needsPostgres(), async (t) => {
   t.test('results are committed durably on a server that would not do so by itself', async (t) => {
     const { where, sql } = fresh(t)
     sql(`alter database ${new URL(where.store).pathname.slice(1)} set synchronous_commit = off`)
-    t.strictSame(await (await storeFor(where)).database.query('show synchronous_commit'), [
-      { synchronous_commit: 'on' },
-    ])
+    const { database } = await storeFor({ store: `${where.store}&options=-c%20work_mem%3D5MB` })
+    const [settings] = await database.query(
+      "select current_setting('synchronous_commit') as commit, current_setting('work_mem') as own",
+    )
+    t.strictSame(settings, { commit: 'on', own: '5MB' })
   })
 })

@@ -9,6 +9,8 @@ import { StartBuffer } from './start-buffer.js'
 
 interface RecorderListener {
   isReplaying(): boolean
+  /** Whether work is in flight that must not go on beside another owner's. */
+  mustBeOnlyOwner(): boolean
   onRecord(record: JournalRecord): void
   /** A write has failed. Nothing more will be written, and nothing that waits for a write continues. */
   onFault(error: unknown): void
@@ -46,7 +48,10 @@ export class Recorder {
       (scope, entry) => this.writeFor(scope, entry),
       () => !listener.isReplaying(),
     )
-    locked.keepAlive((error) => this.fail(error))
+    locked.keepAlive(
+      (error) => this.fail(error),
+      (error) => listener.mustBeOnlyOwner() && this.fail(error),
+    )
   }
 
   get hasWritten(): boolean {

@@ -127,6 +127,7 @@ export class Run implements RunHandle {
     this.caps = new Caps(envelope, this.root, stopwatch, seconds, (breach) => this.stop({ status: 'aborted', breach }))
     this.recorder = new Recorder(locked, history, entries, stopwatch, {
       isReplaying: () => !this.replay.isDrained,
+      mustBeOnlyOwner: () => this.root.hasOnceInFlight,
       onRecord: (record) => {
         mailbox.noteCommitted(record)
         this.notify('onRecord', () => plugs.listeners.onRecord?.(structuredClone(record)))

@@ -84,6 +84,10 @@ export class Scope {
     return !this.cancelled && [...this.lineage()].some(({ call }) => call?.isReturning)
   }
 
+  get hasOnceInFlight(): boolean {
+    return [...this.tree()].some(({ isOnceInFlight }) => isOnceInFlight)
+  }
+
   get isInOnceStep(): boolean {
     return [...this.lineage()].some(({ isOnceInFlight }) => isOnceInFlight)
   }

@@ -135,7 +135,7 @@ async function callFlow(run: Run, flow: () => unknown): Promise<void> {
 async function drain(run: Run): Promise<void> {
   run.isDraining = true
   const deadline = performance.now() + DRAIN_SECONDS * 1000
-  const isAtWork = (): boolean => run.root.isRunning || [...run.root.tree()].some((scope) => scope.isOnceInFlight)
+  const isAtWork = (): boolean => run.root.isRunning || run.root.hasOnceInFlight
   do await sleep(20)
   while (!run.ending && isAtWork() && performance.now() < deadline)
   run.stop({ status: 'waiting', reason: 'its worker has handed it back', waiting: run.suspended.list(), isDue: true })

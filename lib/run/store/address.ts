@@ -29,3 +29,10 @@ export function parseAddress(url: unknown): PostgresAddress {
   const shown = `${protocol}//${username && `${username}@`}${host}${pathname}`
   return { url, shown, leaseMs: Math.round(seconds * LEASE_SHARE * 1000) }
 }
+
+/** A URL would make a folder, with the password in its name and in every message about it. */
+export function assertFolder(dir: string): string {
+  if (dir.includes('://'))
+    throw new Refusal('bad_store', 'dir and --dir take a folder. Give a URL as store, or --store.')
+  return dir
+}

@@ -1,3 +1,4 @@
+export { assertFolder } from './address.js'
 export {
   budgetsFolder,
   createRunFolder,

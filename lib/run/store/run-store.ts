@@ -121,8 +121,11 @@ export interface LockedRun {
   appendAll(entries: readonly (Entry & { at?: string })[]): Promise<void>
   /** Clears away what a crashed owner left, and otherwise changes nothing. Writing does that too. */
   tidy(): Promise<void>
-  /** Keeps the lock for as long as this process lives, and calls back if it is lost all the same. */
-  keepAlive(onLost: (error: Error) => void): void
+  /**
+   * Keeps the lock for as long as this process lives, and calls back if it is lost all the same. `onInDoubt` is called when
+   * the store has been out of reach for so long that another owner could take over.
+   */
+  keepAlive(onLost: (error: Error) => void, onInDoubt?: (error: Error) => void): void
   /** Throws `lock_lost` if another owner has taken over. */
   assertHeld(): void
   release(): void | Promise<void>

@@ -7,7 +7,7 @@ const GROUP_CHARACTERS = 1_000_000
 /** A run's part changes nothing unless its owner has the lease and the journal is as long as it thinks. So it can be repeated. */
 const COMMIT = `
   with run as (
-    update stepbook.runs set seq = seq + part.count, lease_until = now() + $1 * interval '1 ms', machine = part.machine,
+    update stepbook.runs set seq = seq + part.count, lease_until = now() + $1 * interval '1 ms', machine = coalesce(part.machine, runs.machine),
       flow = coalesce(part.flow, runs.flow), started_at = coalesce(started_at, part.at)
     from unnest($2::text[], $3::text[], $4::int[], $5::int[], $6::text[], $7::text[], $8::text[])
       as part(id, owner, after, count, machine, flow, at)
@@ -27,8 +27,8 @@ interface Commit {
   owner: string
   after: number
   lines: string[]
-  machine: string
-  /** The run's flow, if these lines name one, and the time of the first. */
+  /** Where the run is and what its flow is, if these lines say so, and the time of the first. */
+  machine: string | undefined
   flow: string | undefined
   at: string | undefined
 }

@@ -49,7 +49,11 @@ export class Database {
         throw new Refusal('bad_store', `${address.shown} has the encoding ${encoding}. Use a database in UTF8.`)
       }
       // With that off, a crash of the server would lose results that a flow has seen.
-      return new Database(pg, commit === 'off' ? { ...config, options: '-c synchronous_commit=on' } : config, address)
+      return new Database(
+        pg,
+        commit === 'off' ? { ...config, connectionString: withSynchronousCommit(address.url) } : config,
+        address,
+      )
     } catch (error) {
       throw failureOf(error, address)
     } finally {
@@ -57,9 +61,9 @@ export class Database {
     }
   }
 
-  /** Tries again for a while if the database is away. */
-  query<Row extends object>(text: string, values: unknown[] = []): Promise<Row[]> {
-    return this.retrying(text, values, PATIENCE_MS)
+  /** Tries again for a while if the database is away, unless the signal is aborted. */
+  query<Row extends object>(text: string, values: unknown[] = [], signal?: AbortSignal): Promise<Row[]> {
+    return this.retrying(text, values, PATIENCE_MS, signal)
   }
 
   /** For a run's owner: waits for as long as the database is away, which pauses the run. */
@@ -78,7 +82,12 @@ export class Database {
     return new this.pg.Client(this.config).on('error', () => undefined)
   }
 
-  private async retrying<Row extends object>(text: string, values: unknown[], maxRetryTime: number): Promise<Row[]> {
+  private async retrying<Row extends object>(
+    text: string,
+    values: unknown[],
+    maxRetryTime: number,
+    signal?: AbortSignal,
+  ): Promise<Row[]> {
     const name = this.statementNames.get(text) ?? `stepbook_${sha256(text).slice(0, 16)}`
     this.statementNames.set(text, name)
     // A link that is cut may report nothing. The limit grows, so that a statement which is only large gets through.
@@ -90,7 +99,7 @@ export class Database {
     }
     const shouldRetry = ({ error }: { error: Error }): boolean => {
       if (error.message === 'Query read timeout') timeouts++
-      return isPassing(error)
+      return isPassing(error) && !signal?.aborted
     }
     try {
       return await pRetry(attempt, { retries: Infinity, minTimeout: 50, maxTimeout: 1000, maxRetryTime, shouldRetry })
@@ -98,6 +107,13 @@ export class Database {
       throw failureOf(error, this.address)
     }
   }
+}
+
+/** Of two `options` in a URL the last counts, so this one repeats the user's own. */
+function withSynchronousCommit(url: string): string {
+  const query = url.split('?')[1]
+  const own = new URLSearchParams(query).get('options') ?? process.env.PGOPTIONS ?? ''
+  return `${url}${query === undefined ? '?' : '&'}options=${encodeURIComponent(`${own} -c synchronous_commit=on`)}`
 }
 
 /** An error that the server did not send is the network's. */

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto'
-import { Refusal, type StepbookError } from '../../../errors.js'
+import { Refusal, StepbookError } from '../../../errors.js'
 import { lockLost } from '../lock.js'
 import { identityOf, isAlive, type ProcessIdentity } from '../process-identity.js'
 import type { Database } from './database.js'
@@ -46,7 +46,9 @@ export class Lease {
   readonly token = randomBytes(8).toString('hex')
   /** Called after each renewal with a count that moves when something comes to the inbox. */
   onRenewed?: (changes: string) => void
-  private onLost?: (error: StepbookError) => void
+  onLost?: (error: StepbookError) => void
+  /** Called when it is about to run out, and the database has not answered. */
+  onInDoubt?: (error: StepbookError) => void
   /** By this process's clock, when the latest statement that renewed it was sent. */
   private renewedAt = 0
   private isLost = false
@@ -75,10 +77,6 @@ export class Lease {
     }
     this.timer = setTimeout(() => void this.heartbeat(), leaseMs / RENEWALS_A_LEASE).unref()
     return taken
-  }
-
-  whenLost(callback: (error: StepbookError) => void): void {
-    this.onLost = callback
   }
 
   assertHeld(): void {
@@ -120,7 +118,13 @@ export class Lease {
 
   /** A renewal that is refused does no harm until the lease is taken, and the next commit then says so. */
   private async heartbeat(): Promise<void> {
+    const { leaseMs, shown } = this.database.address
+    const message = `run ${this.run} was stopped, since ${shown} has been out of reach for so long that another process may have it.`
+    // A process that has been paused first gets a moment for its renewal.
+    const leftMs = Math.max(this.renewedAt + leaseMs * 0.9 - performance.now(), leaseMs / 10)
+    const doubt = setTimeout(() => this.onInDoubt?.(new StepbookError('lock_lost', message)), leftMs).unref()
     await this.renew().catch(() => undefined)
+    clearTimeout(doubt)
     if (this.timer && this.isLost) this.onLost?.(lockLost(this.run))
     else this.timer?.refresh()
   }

@@ -87,8 +87,8 @@ export class LockedRow implements LockedRun {
   /** A crash leaves nothing half done. */
   async tidy(): Promise<void> {}
 
-  keepAlive(onLost: (error: Error) => void): void {
-    this.lease.whenLost(onLost)
+  keepAlive(onLost: (error: Error) => void, onInDoubt?: (error: Error) => void): void {
+    Object.assign(this.lease, { onLost, onInDoubt })
   }
 
   assertHeld(): void {
@@ -111,13 +111,15 @@ export class LockedRow implements LockedRun {
     }
 
     const flow = records.map((record) => record.flow).findLast((each) => typeof each === 'string')
+    // A warning that a worker adds does not make this the machine that has the run's files.
+    const machine = records.some(({ type }) => ['run', 'resume', 'handoff'].includes(type)) ? this.machine : undefined
     const sentAt = performance.now()
     const changes = await commits.add({
       run,
       owner,
       after: this.seq,
       lines,
-      machine: this.machine,
+      machine,
       flow,
       at: records[0]?.at,
     })

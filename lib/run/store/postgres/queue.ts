@@ -2,14 +2,17 @@
 // to. What makes one owner is the lease. A run's row says when it is due, so a job that is lost is added again.
 import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
+import type * as Queue from 'graphile-worker'
 import type { NextVisit, RunStore } from '../run-store.js'
-import type { Database } from './database.js'
+import { failureOf, type Database } from './database.js'
 import { loadQueue, quietLogger } from './peers.js'
 import { QUEUE_SCHEMA } from './schema.js'
 
 /** How often the queue is asked for jobs whose time has come. A job that is due at once comes with a notice. */
 const POLL_MS = 250
 const MAX_SWEEP_MS = 1000
+/** A flow that a worker lacks may appear, as in a deploy. */
+const SKIP_MS = 5000
 const CLEAN_UP_MS = 3_600_000
 
 /** The owner keeps its token, so one that was only cut off goes on if no other has taken the run by then. */
@@ -40,8 +43,8 @@ type Work = Parameters<RunStore['work']>
 
 export class PostgresQueue {
   private readonly visits = new Set<Promise<void>>()
-  /** The flows whose jobs this worker leaves to others. */
-  private readonly unknownFlows = new Set<string>()
+  /** The flags of the jobs that this worker leaves to others, each with the time when it will try one again. */
+  private readonly skipped = new Map<string, number>()
 
   constructor(
     private readonly database: Database,
@@ -50,14 +53,14 @@ export class PostgresQueue {
   ) {}
 
   async run(): Promise<void> {
-    await Promise.all([this.takeJobs(), this.sweep()])
+    const queue = await loadQueue()
+    await Promise.all([this.takeJobs(queue), this.sweep()])
     await Promise.all(this.visits)
   }
 
   /** The queue's runner stops for good if it cannot finish a job, as in an outage, so it is started again. */
-  private async takeJobs(): Promise<void> {
+  private async takeJobs(queue: typeof Queue): Promise<void> {
     const { signal } = this.options
-    const queue = await loadQueue()
     const pgPool = this.database.newPool({ max: 3, query_timeout: this.database.address.leaseMs / 2 })
     const stopped = signal.aborted ? Promise.resolve() : once(signal, 'abort')
     while (!signal.aborted) {
@@ -70,16 +73,24 @@ export class PostgresQueue {
           noHandleSignals: true,
           logger: quietLogger(queue),
           parsedCronItems: [],
-          forbiddenFlags: () => [...this.unknownFlows],
+          forbiddenFlags: () => this.skippedFlags(),
           taskList: { visit: (payload) => this.onJob((payload as { run: string }).run) },
         })
         await Promise.race([runner.promise, stopped])
         await runner.stop()
-      } catch {
+      } catch (error) {
+        const failure = failureOf(error, this.database.address)
+        // The sweep reports an outage, once it has lasted.
+        if (failure.code !== 'store_unreachable') this.options.onFault(failure)
         await this.pause(POLL_MS)
       }
     }
     await pgPool.end()
+  }
+
+  private skippedFlags(): string[] {
+    for (const [flag, until] of this.skipped) if (until < performance.now()) this.skipped.delete(flag)
+    return [...this.skipped.keys()]
   }
 
   /** A worker that is full takes no next job, which leaves it for another. */
@@ -94,27 +105,30 @@ export class PostgresQueue {
   }
 
   private async visitRun(id: string): Promise<void> {
-    const sql = 'select changes, flow from stepbook.runs where id = $1'
-    const [row] = await this.database.query<{ changes: string; flow: string }>(sql, [id])
+    const sql = "select changes, concat(flow, ' ', machine) as flag from stepbook.runs where id = $1"
+    const [row] = await this.database.query<{ changes: string; flag: string }>(sql, [id], this.options.signal)
     if (!row) return
     const next = await this.visit(id)
-    if (next === 'elsewhere') this.unknownFlows.add(row.flow)
+    if (next === 'elsewhere') this.skipped.set(row.flag, performance.now() + SKIP_MS)
     // Its owner adds a job as it leaves, or else its lease runs out.
     if (next !== 'busy') await this.database.query(SCHEDULE, [id, row.changes, delayOf(next)])
   }
 
   private async sweep(): Promise<void> {
-    const { database } = this
+    const {
+      database,
+      options: { signal },
+    } = this
     const everyMs = Math.min(database.address.leaseMs / 8, MAX_SWEEP_MS)
-    for (let cleanedAt = -Infinity; !this.options.signal.aborted; await this.pause(everyMs)) {
+    for (let cleanedAt = -Infinity; !signal.aborted; await this.pause(everyMs)) {
       try {
-        await database.query(WAKE_ABANDONED)
-        await database.query(WAKE_OVERDUE, [everyMs * 2])
+        await database.query(WAKE_ABANDONED, [], signal)
+        await database.query(WAKE_OVERDUE, [everyMs * 2], signal)
         if (performance.now() - cleanedAt < CLEAN_UP_MS) continue
-        await database.query(CLEAN_UP)
+        await database.query(CLEAN_UP, [], signal)
         cleanedAt = performance.now()
       } catch (error) {
-        this.options.onFault(error)
+        if (!signal.aborted) this.options.onFault(error)
       }
     }
   }

@@ -66,10 +66,11 @@ const MIGRATIONS = [
       false)
   $$;
 
-  -- A run has one job at most, which this moves. It is flagged with the flow, for workers that do not know that to skip.
+  -- A run has one job at most, which this moves. It is flagged with the flow and where that was last found, so that a
+  -- worker which lacks the flow can skip all such jobs.
   create function stepbook.wake(run stepbook.runs) returns void language sql as $$
     select from ${QUEUE_SCHEMA}.add_job('visit', json_build_object('run', run.id),
-      run_at => run.due_at, max_attempts => 1, job_key => run.id, flags => array[run.flow])
+      run_at => run.due_at, max_attempts => 1, job_key => run.id, flags => array[concat(run.flow, ' ', run.machine)])
     where run.due_at is not null and run.seq > 0
   $$;
   `,
