@@ -1,13 +1,14 @@
 import type { Client } from 'ssh2'
+import { StepbookError } from '../../errors.js'
 import type { RemoteOptions } from '../options.js'
 import type { Target } from '../targets.js'
 import { ConnectionScope } from './connection-scope.js'
 import type { Dialing } from './handshake.js'
 import { linkOver, type Link } from './link.js'
-import type { Hop } from './route.js'
+import { routeTo, type Hop } from './route.js'
 import { Trust } from './trust.js'
 
-export interface ConnectOptions extends Pick<RemoteOptions, 'confirm' | 'signal'> {
+export interface ConnectOptions extends Pick<RemoteOptions, 'confirm' | 'signal' | 'onNote'> {
   /** How long each machine on the way has to let us in. Default: its `ConnectTimeout`, or 30. */
   timeoutSeconds?: number
 }
@@ -17,7 +18,7 @@ export interface ConnectOptions extends Pick<RemoteOptions, 'confirm' | 'signal'
  * or with a refusal, which is not: `host_key_changed`, `host_key_unknown`, `ssh_auth` or `ssh_config`.
  */
 export async function connect(target: Target, options: ConnectOptions = {}): Promise<Link> {
-  const hop = await resolveRoute(target)
+  const hop = await resolveRoute(target, options)
   const scope = new ConnectionScope(hop.label, options.signal)
   try {
     return linkOver(await logInTo(hop, scope, options, target), hop.label, scope)
@@ -29,7 +30,7 @@ export async function connect(target: Target, options: ConnectOptions = {}): Pro
 
 /** The key that a target shows, as `TYPE BASE64`, without logging in to it. The key is not verified. */
 export async function hostKeyOf(target: Target, options: ConnectOptions = {}): Promise<string> {
-  const hop = await resolveRoute(target)
+  const hop = await resolveRoute(target, options)
   const scope = new ConnectionScope(hop.label, options.signal)
   try {
     const shown = await shakeHands(await reachJumpHost(hop, scope, options), { keys: [], accepts: () => false })
@@ -56,13 +57,15 @@ async function logInTo(hop: Hop, scope: ConnectionScope, options: ConnectOptions
   }
 }
 
-// ssh-config and ssh2 load only here, on first use. A host is not sent them, and never opens a connection.
-
-async function resolveRoute(target: Target): Promise<Hop> {
-  const { routeTo } = await import('./route.js')
-  return routeTo(target)
+/** An abort fails as it would a moment later, when there is a connection to interrupt. */
+function resolveRoute(target: Target, options: ConnectOptions): Promise<Hop> {
+  return routeTo(target, options).catch((cause: unknown) => {
+    if (!options.signal?.aborted) throw cause
+    throw new StepbookError('unreachable', `The connection to ${target.name} was interrupted.`, { cause })
+  })
 }
 
+/** ssh2 loads only here, on first use. A host is not sent it, and never opens a connection. */
 async function shakeHands(dialing: Dialing, trust: Pick<Trust, 'keys' | 'accepts'>): Promise<Client | string> {
   const { handshake } = await import('./handshake.js')
   return handshake(dialing, trust)
