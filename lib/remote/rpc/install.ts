@@ -1,7 +1,7 @@
 // Installs Stepbook on a machine that has only a shell, and Node too if necessary. Each build has its own folder, so a
 // run that is in progress keeps the code that it started with.
 import fs from 'node:fs'
-import os from 'node:os'
+import path from 'node:path'
 import { text } from 'node:stream/consumers'
 import { pipeline } from 'node:stream/promises'
 import { gzipSync } from 'node:zlib'
@@ -11,6 +11,7 @@ import { transferCounter, type RemoteOptions } from '../options.js'
 import { HOST_ENTRY, ownPackage } from '../own-package.js'
 import type { Link } from '../ssh/index.js'
 import type { Target } from '../targets.js'
+import { provideNode, type Run } from './provide-node.js'
 import { MARK } from './wire.js'
 
 const DEFAULT_ROOT = '.stepbook-box'
@@ -30,12 +31,6 @@ for node in "$(command -v node)" "$(pwd -P)/node/bin/node"; do
   if "$node" -e "$4" 2>/dev/null; then say node "$node" && break; fi
 done
 if [ -d "stepbook/$2" ]; then say installed yes; fi`
-
-/** Takes the folder and the size. The file gets its name only once it is whole and has run. */
-const SAVE_NODE = `
-mkdir -p -- "$1" && cd -- "$1" || exit
-trap 'rm -f "node.$$"' EXIT
-cat > "node.$$" && [ $(wc -c < "node.$$") -eq "$2" ] && chmod 755 "node.$$" && "./node.$$" -e 0 && mv "node.$$" node`
 
 /** Takes the folder, which appears whole or not at all. */
 const SAVE_PACKAGE = `
@@ -62,7 +57,7 @@ export interface Installation {
 }
 
 export async function install(link: Link, target: Target, options: RemoteOptions): Promise<Installation> {
-  const run = async (what: string, argv: string[], input?: AsyncIterable<Buffer>): Promise<string> => {
+  const run: Run = async (what, argv, input) => {
     const { stdin, stdout, done } = await link.exec(argv)
     // An error on either stream also shows in how the command ends.
     const [printed] = await Promise.allSettled([text(stdout), pipeline(input ?? [], stdin)])
@@ -80,14 +75,7 @@ export async function install(link: Link, target: Target, options: RemoteOptions
     throw new Refusal('unfit_box', `${target.name} provides no shell. It said: ${clip(printed, 500)}`)
 
   const node = found('node') ?? `${root}/node/bin/node`
-  if (!found('node')) {
-    assertSamePlatform(target, found('platform'))
-    options.onNote?.(`${target.name} has no Node 20.19 or later, so it gets this machine's.`)
-    const { size } = fs.statSync(process.execPath)
-    const bytes = transferCounter('Sending Node', size, options)(fs.createReadStream(process.execPath))
-    const what = "run this machine's Node, so install Node 20.19 or later there"
-    await run(what, ['sh', '-c', SAVE_NODE, 'sh', `${root}/node/bin`, String(size)], bytes)
-  }
+  if (!found('node')) await provideNode(run, target, found('platform'), path.posix.dirname(node), options)
 
   const folder = `${root}/stepbook/${digest}`
   if (!found('installed')) {
@@ -97,16 +85,6 @@ export async function install(link: Link, target: Target, options: RemoteOptions
     await run('save Stepbook', [node, '-e', SAVE_PACKAGE, folder], bytes)
   }
   return { root, argv: [node, `${folder}/${HOST_ENTRY}`] }
-}
-
-function assertSamePlatform({ name }: Target, platform: string | undefined): void {
-  const here = `${os.type()} ${os.machine()}`
-  if (platform === here) return
-  throw new Refusal(
-    'unfit_box',
-    `${name} has no Node 20.19 or later, and this machine's is for ${here}, not ${platform}. Install Node there, on ` +
-      'the PATH that a command gets over SSH.',
-  )
 }
 
 function* piecesOf(bytes: Buffer): Generator<Buffer> {

@@ -25,7 +25,7 @@ export function chooseOffer(listings: readonly Listing[], gpu: string): Offer {
 }
 
 function matching(listings: readonly Listing[], gpu: string): Listing[] {
-  // Stepbook brings this machine's Node along, and most prebuilt packages are for x86.
+  // Most prebuilt packages are for x86.
   if (gpu === 'cheapest') return listings.filter((each) => hasGpu(each) && each.instance_type.architecture !== 'arm64')
   const family = listings.filter((each) => gpuOf(each).includes(gpu))
   // A request for "an H100" must not get eight because the single-GPU machines have run out.
