@@ -1,26 +1,16 @@
-import type { CallToolResult } from '@modelcontextprotocol/client'
-import { z } from 'zod'
 import { prepareTool, type Tool } from '../agent/index.js'
-import { messageOf, StepbookError } from '../errors.js'
-import { maskData, maskText, type Secret } from '../formats/secrets.js'
+import { messageOf } from '../errors.js'
+import { maskData } from '../formats/secrets.js'
 import type { Content } from '../providers/index.js'
 import { currentStep, runStep, type StepHandle } from '../run/index.js'
 import { Connection } from './mcp/connection.js'
+import { listedSchema, type Listed } from './mcp/listing.js'
+import { outputOf } from './mcp/result.js'
 import { checkServer, type McpServer } from './mcp/server.js'
 
 /** Disables the client's one-minute default, so that the tool's own timeout applies. */
 const NO_TIMEOUT_MS = 2 ** 31 - 1
 
-const listingSchema = z.array(
-  z.object({
-    name: z.string(),
-    description: z.string().default(''),
-    inputSchema: z.record(z.string(), z.unknown()),
-    annotations: z.object({ readOnlyHint: z.boolean().optional() }).optional(),
-  }),
-)
-
-type Listed = z.output<typeof listingSchema>[number]
 type McpTool = Tool<Record<string, unknown>, string | Content[]>
 
 /**
@@ -36,7 +26,7 @@ export async function mcp(name: string, server: McpServer): Promise<McpTool[]> {
     input: null,
     async body(_input, { signal }, step) {
       const { tools } = await connection.use((client) => client.listTools(undefined, { signal }))
-      const listed = listingSchema.parse(maskData(tools, connection.secrets))
+      const listed = listedSchema.array().parse(maskData(tools, connection.secrets))
       return listed.filter((each) => isUsable(toolOf(name, each, connection), step))
     },
   })
@@ -56,10 +46,7 @@ function toolOf(
     async run(input, { signal }) {
       const options = { signal, timeout: NO_TIMEOUT_MS }
       const result = await connection.use((client) => client.callTool({ name, arguments: input }, options))
-      const parts = partsOf(result, connection.secrets)
-      const text = parts.flatMap((part) => (part.type === 'text' ? part.text : [])).join('\n')
-      if (result.isError) throw new StepbookError('mcp_tool_failed', text)
-      return parts.some(({ type }) => type === 'image') ? parts : text
+      return outputOf(result, connection.secrets)
     },
   }
 }
@@ -73,16 +60,4 @@ function isUsable(tool: Tool, step: StepHandle): boolean {
     step.warn('mcp_tool_dropped', `A tool is left out: ${messageOf(error)}`)
     return false
   }
-}
-
-function partsOf({ content, structuredContent }: CallToolResult, secrets: readonly Secret[]): Content[] {
-  const text = (unmasked: string): Content => ({ type: 'text', text: maskText(unmasked, secrets) })
-  if (content.length === 0) return [text(structuredContent === undefined ? 'Done.' : JSON.stringify(structuredContent))]
-  return content.map((part) => {
-    if (part.type === 'text') return text(part.text)
-    if (part.type === 'image') return { type: 'image', mediaType: part.mimeType, data: part.data }
-    if (part.type === 'resource_link') return text(`${part.name}: ${part.uri}`)
-    if (part.type === 'resource' && 'text' in part.resource) return text(part.resource.text)
-    return text(`[A part of type ${part.type} is left out: it is neither text nor an image.]`)
-  })
 }

@@ -9,8 +9,8 @@ export type McpServer =
   | {
       command: string
       args?: string[]
-      /** It inherits only HOME, LOGNAME, PATH, SHELL, TERM and USER. */
-      env?: Record<string, string>
+      /** It inherits only HOME, LOGNAME, PATH, SHELL, TERM, USER and the variables for proxies and certificates. */
+      env?: Record<string, string | undefined>
       /** Relative to the workspace, which is the default. */
       cwd?: string
     }
@@ -20,7 +20,8 @@ const texts = z.record(z.string(), z.string('it must be text, and may be a varia
 const stdioSchema = z.strictObject({
   command: z.string('it must be the name of a program, unless there is a url').min(1),
   args: z.array(z.string()).optional(),
-  env: texts.optional(),
+  // Copied, since zod does not take `process.env` for a record.
+  env: z.preprocess((env) => (env === process.env ? { ...process.env } : env), texts.optional()),
   cwd: z.string().optional(),
 })
 const httpSchema = z.strictObject({ url: z.url({ protocol: /^https?$/ }), headers: texts.optional() })
@@ -51,7 +52,7 @@ export function secretsIn(name: string, server: McpServer): Secret[] {
     .sort((a, b) => b.value.length - a.value.length)
 }
 
-function credentialsOf(text: string): string[] {
+function credentialsOf(text = ''): string[] {
   if (!URL.canParse(text)) return []
   const { password, search, searchParams } = new URL(text)
   return [password, ...searchParams.values(), ...(search.match(/(?<==)[^&]+/g) ?? [])]
