@@ -1,6 +1,7 @@
+import fs from 'node:fs'
 import path from 'node:path'
-import { agent, tool, z } from 'stepbook'
-import { repo, skill } from 'stepbook/tools'
+import { agent, generate, step, tool, z } from 'stepbook'
+import { repo, shell, skill } from 'stepbook/tools'
 import t from 'tap'
 import { cli } from '../support/cli.js'
 import { harness, ROOMY, scratch } from '../support/run.js'
@@ -72,4 +73,110 @@ t.test('its folder is relative to the flow, wherever the command is run', async 
     'flow.ts': `import { skill } from 'stepbook/tools'\nexport default () => skill('greet')`,
   })
   t.equal((await cli(['--envelope', path.join(folder, 'envelope.json')], { cwd: scratch(t) })).json.system, 'Hello.')
+})
+
+t.test('a front matter value that is not YAML is read as text', async (t) => {
+  const entries = [
+    'description: Sorts rows. Use when: they are out of order',
+    "description: It's for tables\n  Triggers: sort, order",
+    'description: "Sort" or "order"',
+    'description: `sort` for tables',
+    'description: *.csv',
+    'description: @rows',
+    'argument-hint: [table] [column]',
+    'metadata:\n  a: 1\nargument-hint: [table] | --all',
+  ]
+  for (const entry of entries) {
+    const loaded = await load(t, `---\nname: sort\n${entry}\ntools:\n  - repo.read\n---\nSort.`)
+    t.same(loaded, { system: 'Sort.', tools: ['repo.read'], warnings: [] }, entry)
+  }
+  t.match(await load(t, '---\nname: a: b\n  c\nname: d\n---\nSort.'), { code: 'bad_skill', message: 'line 4' })
+})
+
+t.test("another host's tool names are mapped, and never to a tool that allows more", async (t) => {
+  const withTools = async (names, tools) => {
+    const loaded = await load(t, `---\nallowed-tools: ${names}\n---\nGo.`, { tools })
+    return [loaded.tools, loaded.warnings]
+  }
+  const dropped = ['skill_tool_dropped']
+  t.same(await withTools('[Read, Glob, LS, Bash]'), [['repo.read', 'repo.list', 'shell.exec'], []])
+  t.same(await withTools('Grep Bash(git log:*), Task, Write(docs/*.md)'), [['repo.search'], dropped])
+  t.same(await withTools('Bash(echo $(date) Write, a.sh Edit)'), [[], dropped])
+  t.same(await withTools('Read, Bash(make: *)'), [['repo.read'], dropped])
+  t.same(await withTools('mcp__look__up', [lookUp]), [['look.up'], []])
+  t.same(await withTools('Bash(make:*)', [shell.exec]), [['shell.exec'], dropped])
+  t.same(await withTools('repo.read', [lookUp]), [['repo.read'], []])
+})
+
+t.test("another template language's braces stay in code and after a dollar sign", async (t) => {
+  const kept = [
+    'On ${{ matrix.os }}.',
+    'Write `{{ title }}`.',
+    '```yaml\ntag: {{major}}\n```',
+    '````\n```\n{{a}}\n````',
+    '~~~\n{{a}}',
+  ]
+  for (const text of kept) t.same(await load(t, text), { system: text, tools: [], warnings: ['skill_braces_kept'] })
+  t.match(await load(t, '${{price}} `{{price}}`', { variables: { price: 5 } }), { system: '$5 `5`' })
+  t.match(await load(t, '```\ncode\n```\n`a` {{b}} `c`'), { code: 'bad_skill', message: '{{b}} has no value' })
+  t.match(await load(t, '`{{a}}`', { variables: { a: undefined } }), { code: 'bad_skill' })
+})
+
+const WITH_FILES = { 'sort/SKILL.md': 'Follow rules.md.', 'sort/rules.md': 'By date.' }
+
+t.test("the model is told where a skill's own files are, and can read them there", async (t) => {
+  const run = harness(t, { files: { ...WITH_FILES, 'sort/SKILL.md': 'Read ${CLAUDE_SKILL_DIR}/a and {baseDir}/b.' } })
+  const folder = path.join(run.workspace, 'sort')
+  const { output } = await run.run(async () => {
+    const lines = (await skill(folder)).system.split('\n')
+    return [lines[0], await repo.read.run({ path: path.join(lines.at(-1), 'rules.md') })]
+  })
+  t.match(output, [`Read ${folder}/a and ${folder}/b.`, 'By date.'])
+  t.same(await run.warnings(), [])
+
+  const outside = harness(t)
+  await outside.run(() => skill(folder))
+  t.same(await outside.warnings(), ['skill_outside_workspace'])
+})
+
+t.test('a run resumes with the instructions that it began with, whether or not they name the folder', async (t) => {
+  const uses = {
+    agent: (options) => agent('work', { ...options, prompt: 'Go.' }),
+    generate: ({ system }) => generate('work', { prompt: `${system}\nGo.` }),
+  }
+  for (const [name, use] of Object.entries(uses)) {
+    for (const isBare of [true, false]) {
+      const run = harness(t, { files: WITH_FILES, turns: [{ text: 'Sorted.' }] })
+      const load = () => skill(path.join(run.workspace, 'sort'))
+      const flow = (options) => async () => {
+        const given = await options()
+        await use(given)
+        return step('after', () => given.system === 'Follow rules.md.')
+      }
+      await run.run(flow(isBare ? () => ({ system: 'Follow rules.md.', tools: [] }) : load))
+      await run.crashAfter(({ type, id }) => type === 'step' && id === 'work')
+      t.match(await run.resume(flow(load)), { status: 'completed', output: isBare }, name)
+    }
+  }
+})
+
+t.test('a run whose skill has files resumes after its project has moved', async (t) => {
+  const root = scratch(t, {
+    'old/envelope.json': ROOMY,
+    'old/script.json': [{ text: 'Sorted.' }],
+    'old/sort/SKILL.md': 'Follow rules.md.',
+    'old/sort/rules.md': 'By date.',
+    'old/flow.ts': `import fs from 'node:fs'
+      import { agent } from 'stepbook'
+      import { skill } from 'stepbook/tools'
+      export default async () => {
+        const answer = await agent('work', { ...(await skill('sort')), prompt: 'Go.' })
+        return answer + fs.readFileSync('late', 'utf8')
+      }`,
+  })
+  const [before, after] = ['old', 'new'].map((name) => path.join(root, name))
+  await cli(['--envelope', 'envelope.json', '--model', 'scripted:script.json'], { cwd: before })
+  fs.renameSync(before, after)
+  fs.writeFileSync(path.join(after, 'late'), '!')
+  t.equal((await cli(['resume'], { cwd: after })).json, 'Sorted.!')
 })
