@@ -41,14 +41,16 @@ async function listen(t, handler) {
   return `http://127.0.0.1:${server.address().port}`
 }
 
-/** Serves `replyTo` over HTTP. `optionsFor` returns its options, or a `status` to fail the request with. */
+/** Serves `replyTo` over HTTP. `optionsFor` returns its options, a `session` to name, and a `status` or `isCut` to fail. */
 function serve(t, optionsFor) {
   return listen(t, async (request, response) => {
     if (request.method !== 'POST') return response.writeHead(405).end()
     const message = JSON.parse(await text(request))
     if (!('id' in message)) return response.writeHead(202).end()
-    const { status, session, ...options } = optionsFor(request, message)
+    const { status, session, isCut, ...options } = optionsFor(request, message)
     if (status) return response.writeHead(status).end()
+    if (isCut)
+      return response.writeHead(200, { 'content-type': 'text/event-stream' }).write(':\n\n', () => response.destroy())
     const reply = replyTo(message, options)
     if (session) response.setHeader('mcp-session-id', session)
     response.writeHead('error' in JSON.parse(reply) ? 400 : 200, { 'content-type': 'application/json' }).end(reply)
@@ -205,6 +207,18 @@ t.test('a call is repeated only if its session was rejected, and only once', asy
   await run.start()
   t.match(await run.results(), ['served', /^mcp_failed/, /^mcp_failed/, /^mcp_failed/, 'served'])
   t.same(seen, [1, 2, 2, 2, 2, 3, 4])
+})
+
+t.test('a call whose reply is cut off fails at once, and is not repeated', async (t) => {
+  let calls = 0
+  const url = await serve(t, (_request, { method }) => ({
+    isCut: method === 'tools/call' && ++calls === 1,
+    echo: 'served',
+  }))
+  const run = withServer(t, { url }, echoes(2))
+  await run.start()
+  t.match(await run.results(), [/^mcp_failed.*may have run/, 'served'])
+  t.equal(calls, 2)
 })
 
 t.test('a server that could not be reached is tried again by the next call', async (t) => {

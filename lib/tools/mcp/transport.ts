@@ -1,6 +1,6 @@
 import fs from 'node:fs'
 import path from 'node:path'
-import type { FetchLike, Transport } from '@modelcontextprotocol/client'
+import type { Transport } from '@modelcontextprotocol/client'
 import type { Secret } from '../../formats/secrets.js'
 import { Excerpt, Masker, terminateWithDescendants } from '../../process/index.js'
 import type { StepHandle } from '../../run/index.js'
@@ -38,10 +38,24 @@ export async function httpChannel(
   )
   const transport = new sdk.StreamableHTTPClientTransport(url, {
     requestInit: { headers: server.headers },
-    // Node's types for fetch are those of another version of undici.
-    fetch: ((target: string | URL, init?: object) => fetch(target, { ...init, dispatcher })) as FetchLike,
+    fetch: (target, init?: object) => fetch(target, { ...init, dispatcher }),
   })
+  failCutRequests(transport, sdk)
   return { transport, close: () => void Promise.allSettled([transport.close(), dispatcher.destroy()]) }
+}
+
+/**
+ * Fails a request once its reply's stream has ended for good, as when the server dies in mid-call. The client would
+ * wait until the tool's timeout. It ignores this error for a request that already has its reply.
+ */
+function failCutRequests(transport: Transport, sdk: Sdk): void {
+  const send = transport.send.bind(transport)
+  const error = { code: sdk.INTERNAL_ERROR, message: 'the connection ended before the reply. The call may have run.' }
+  transport.send = (message, options) => {
+    if (!sdk.isJSONRPCRequest(message)) return send(message, options)
+    const onRequestStreamEnd = (): void => transport.onmessage?.({ jsonrpc: '2.0', id: message.id, error })
+    return send(message, { onRequestStreamEnd, ...options })
+  }
 }
 
 /** A channel to a program, which starts with the transport. */
