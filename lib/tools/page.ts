@@ -32,6 +32,11 @@ export function pageOf(lines: readonly string[], { offset = 1, limit = Infinity 
   return (last < lines.length ? [...shown, notice] : shown).join('\n')
 }
 
+/** Adds a notice to a program's output if decoding it as UTF-8 left replacement characters. */
+export function withEncodingNotice(output: string): string {
+  return output.includes('\uFFFD') ? `${output}\n[Each \uFFFD may stand for bytes that are not UTF-8.]` : output
+}
+
 /** The lines of a text, whatever their endings. */
 export function linesOf(text: string): string[] {
   return text === '' ? [] : text.replace(/\r?\n$/, '').split(/\r?\n/)

@@ -8,7 +8,14 @@ import { changeFile, deleteFile } from './files/change.js'
 import { list } from './files/list.js'
 import { replaceText } from './files/replace-text.js'
 import { search } from './files/search.js'
-import { existingTextFile, NEW_FILE, readTextFile, withEndingsOf } from './files/text-file.js'
+import {
+  assertEncodable,
+  existingTextFile,
+  NEW_FILE,
+  readTextFile,
+  shownText,
+  withEndingsOf,
+} from './files/text-file.js'
 import { linesOf, ordinal, pageOf } from './page.js'
 
 const path = z.string()
@@ -20,6 +27,8 @@ const QUERY = {
   pattern: 'The word or regular expression to look for',
   glob: 'Only files with such names, as in *.js',
 }
+const NOT_UTF8 =
+  '[This file is not UTF-8. Only its ASCII text is sure to be shown correctly, and only that can be edited.]'
 
 /** Tools for the workspace's files. None can access a path outside it, or a secret or hidden file. */
 export const repo = {
@@ -31,8 +40,10 @@ export const repo = {
     input: z.object({ path, offset: ordinal.optional(), limit: ordinal.optional() }),
     readOnly: true,
     run(input) {
-      const { text } = readTextFile(resolveAllowed('read', input.path, boundsOf(currentStep())), input.path)
-      return text === '' ? '[The file is empty.]' : pageOf(linesOf(text), input)
+      const file = readTextFile(resolveAllowed('read', input.path, boundsOf(currentStep())), input.path)
+      if (file.text === '') return '[The file is empty.]'
+      const page = pageOf(linesOf(shownText(file)), input)
+      return file.encoding === 'latin1' ? `${NOT_UTF8}\n${page}` : page
     },
   }),
 
@@ -62,6 +73,7 @@ export const repo = {
     run(input) {
       changeFile(input, (file) => {
         const old = existingTextFile(file)
+        assertEncodable(old, input.content, input.path)
         return { ...old, text: withEndingsOf(old.text, input.content) }
       })
       return `Wrote ${input.path}.`
@@ -76,6 +88,7 @@ export const repo = {
     run(input) {
       changeFile(input, (file) => {
         const old = fs.existsSync(file) ? readTextFile(file, input.path) : NEW_FILE
+        assertEncodable(old, input.content, input.path)
         return { ...old, text: old.text + withEndingsOf(old.text, input.content) }
       })
       return `Appended to ${input.path}.`
@@ -91,7 +104,7 @@ export const repo = {
     run(input) {
       changeFile(input, (file) => {
         const old = readTextFile(file, input.path)
-        return { ...old, text: replaceText(old.text, input) }
+        return { ...old, text: replaceText(old, input) }
       })
       return `Edited ${input.path}.`
     },

@@ -26,7 +26,7 @@ export function changeFile(input: { path: string }, revise: (file: string) => Te
   if (!isDone) {
     const revised = revise(file)
     assertKeepsSecrets(file, revised.text, input.path)
-    const bytes = encode(revised, input.path)
+    const bytes = encode(revised)
     intent.declare(sha256(bytes))
     replace(file, bytes, stats)
   }

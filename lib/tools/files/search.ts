@@ -8,7 +8,7 @@ import type { Bounds } from '../../sandbox/index.js'
 import { linesOf, PAGE_CHARACTERS } from '../page.js'
 import { resolveAllowed } from './access.js'
 import { matchingWithTimeout } from './match-timeout.js'
-import { decode, MAX_FILE_BYTES, noSuchFile } from './text-file.js'
+import { decode, MAX_FILE_BYTES, noSuchFile, shownText } from './text-file.js'
 import { walk } from './walk.js'
 
 /** How much of a long line is shown, around its first match. */
@@ -28,6 +28,10 @@ export async function search(query: Query, bounds: Bounds, signal: AbortSignal):
   const secrets = secretsOf()
   const found: string[] = []
   const skipped: string[] = []
+  const notUtf8: string[] = []
+  const notices = (): string =>
+    noticeOf('Too large or unreadable, so not searched', skipped) +
+    noticeOf('Not UTF-8, so only ASCII text is sure to be found and shown correctly', notUtf8)
   let remaining = PAGE_CHARACTERS
   let hasSearched = false
 
@@ -37,19 +41,24 @@ export async function search(query: Query, bounds: Bounds, signal: AbortSignal):
     const name = path.relative(bounds.workspace, file)
     const bytes = await contentOf(file)
     if (!bytes) skipped.push(name)
+    const content = bytes && decode(bytes)
+    if (content?.encoding === 'latin1') notUtf8.push(name)
     // Mask first, or a series of patterns could reveal a secret by whether they match.
-    const lines = linesOf(maskText((bytes && decode(bytes)?.text) ?? '', secrets))
+    const lines = linesOf(maskText(content ? shownText(content) : '', secrets))
     const columns = timed('the pattern', () => lines.map((line) => line.search(pattern)))
     for (const [index, column] of columns.entries()) {
       if (column < 0) continue
       const hit = `${name}:${index + 1}:${around(lines[index] ?? '', column)}`
       if ((remaining -= hit.length + 1) < 0)
-        return `${found.join('\n')}\n[There are more. Narrow the pattern, path or glob.]`
+        return `${found.join('\n')}\n[There are more. Narrow the pattern, path or glob.]${notices()}`
       found.push(hit)
     }
   }
-  const notice = skipped.length > 0 ? `\n[Too large or unreadable, so not searched: ${clip(listOf(skipped), 500)}]` : ''
-  return (found.join('\n') || (hasSearched || !(query.path || query.glob) ? 'No matches.' : NO_FILES)) + notice
+  return (found.join('\n') || (hasSearched || !(query.path || query.glob) ? 'No matches.' : NO_FILES)) + notices()
+}
+
+function noticeOf(what: string, names: readonly string[]): string {
+  return names.length > 0 ? `\n[${what}: ${clip(listOf(names), 350)}]` : ''
 }
 
 async function* filesFor({ path: given = '.', glob }: Query, bounds: Bounds): AsyncGenerator<string> {

@@ -9,7 +9,7 @@ export const MAX_FILE_BYTES = 10_000_000
 /** A file's text with its original line endings, and what is needed to save it in the same format. */
 export interface TextFile {
   text: string
-  /** Latin-1 is used for any single-byte encoding, since it round-trips every byte. */
+  /** `latin1` stands for an unknown encoding: `text` then has a character for each byte, so that every byte is kept. */
   encoding: 'utf8' | 'utf16le' | 'utf16be' | 'latin1'
   hasBom: boolean
 }
@@ -50,14 +50,20 @@ export function decode(bytes: Buffer): TextFile | undefined {
   return { text: hasBom ? text.slice(1) : text, encoding, hasBom }
 }
 
-/** Encodes a file for saving. Throws if its encoding cannot represent the text. */
-export function encode({ text, encoding, hasBom }: TextFile, label: string): Buffer {
-  if (encoding === 'latin1' && /[\u0100-\uFFFF]/.test(text)) {
-    throw new StepbookError(
-      'bad_encoding',
-      `${label} is not in UTF-8, and cannot hold all of that text. Keep to ASCII.`,
-    )
-  }
+/** The text to show a model. Bytes that are not UTF-8 become U+FFFD, since any other reading would be a guess. */
+export function shownText({ text, encoding }: TextFile): string {
+  return encoding === 'latin1' ? Buffer.from(text, encoding).toString() : text
+}
+
+/** Throws unless the file's encoding is known to hold this text. Only ASCII is safe in an unknown one. */
+export function assertEncodable({ encoding }: TextFile, text: string, label: string): void {
+  if (encoding !== 'latin1' || !/\P{ASCII}/u.test(text)) return
+  const message = `${label} is not UTF-8, so text other than ASCII could corrupt it. Keep to ASCII, or ask the user.`
+  throw new StepbookError('bad_encoding', message)
+}
+
+/** Encodes a file for saving. */
+export function encode({ text, encoding, hasBom }: TextFile): Buffer {
   const whole = hasBom ? `\uFEFF${text}` : text
   return encoding === 'utf16be' ? Buffer.from(whole, 'utf16le').swap16() : Buffer.from(whole, encoding)
 }
