@@ -6,6 +6,13 @@ const LOCATION_NAME = /_(FILE|PATH|DIR|URL|NAME)$/i
 const LOGIN_IN_URL = /^[\w+.-]+:\/\/([^/:@\s]*:[^/@\s]+)@/
 /** Shorter values are settings such as `true`, and masking them would mangle ordinary text. */
 const MIN_SECRET_LENGTH = 8
+/** A value such as `postgres`, which also occurs in ordinary text. A generated password of letters is longer. */
+const ORDINARY_WORD = /^[A-Za-z][a-z]{0,14}$/
+/** A word also starts after an escape (`\n`, `%3D` or a colour), and after an option such as `-p`. */
+const WORD_START = String.raw`(?:(?<!\w-?)|(?<=\\[a-z]|%[\dA-Fa-f]{2}|\[[\d;]{0,20}[mK]|(?:^|[\s"'])-[A-Za-z]))`
+const WORD_END = String.raw`(?!-?\w)`
+/** The most characters before a secret that its pattern looks at. */
+export const LOOKBEHIND = 22
 
 export interface Secret {
   value: string
@@ -23,8 +30,27 @@ export function secretsOf(env: NodeJS.ProcessEnv = process.env): Secret[] {
     .sort((a, b) => b.value.length - a.value.length)
 }
 
+/** Whether a secret is masked only as a whole word, so that `postgres` leaves `postgresql` and `node-postgres` alone. */
+export function isOrdinaryWord(value: string): boolean {
+  return ORDINARY_WORD.test(value)
+}
+
+/** The source of a regular expression that matches a secret wherever it is to be masked. */
+export function patternOf(value: string): string {
+  return isOrdinaryWord(value) ? WORD_START + value + WORD_END : value.replace(/\W/g, '\\$&')
+}
+
 /** Replaces each secret with its mask. By default they are those of this process's environment. */
 export function maskText(text: string, secrets: readonly Secret[] = secretsOf()): string {
+  return secrets.reduce(
+    (masked, { value, mask }) =>
+      masked.replaceAll(isOrdinaryWord(value) ? new RegExp(patternOf(value), 'g') : value, () => mask),
+    text,
+  )
+}
+
+/** Masks secrets even inside longer words. Recorded inputs have this form, so a change to it would break resumes. */
+export function maskSubstrings(text: string, secrets: readonly Secret[]): string {
   return secrets.reduce((masked, { value, mask }) => masked.replaceAll(value, () => mask), text)
 }
 

@@ -1,7 +1,7 @@
 import path from 'node:path'
 import { z } from 'zod'
 import { sandboxSchema, type SandboxSettings } from '../envelope.js'
-import { maskText } from '../formats/secrets.js'
+import { maskSubstrings } from '../formats/secrets.js'
 import { openGateway } from '../gateway/index.js'
 import type { Job } from '../process/index.js'
 import { checkOptions, currentStep, runStep, seconds, titleOf, type StepHandle, type StepSpec } from '../run/index.js'
@@ -95,7 +95,7 @@ export function execStep(
 function inputOf(argv: readonly string[], { cwd, env, gateway }: ExecOptions): object {
   const secrets = secretsWith(env)
   return {
-    argv: argv.map((item) => maskText(item, secrets).replaceAll(process.execPath, 'node')),
+    argv: argv.map((item) => maskSubstrings(item, secrets).replaceAll(process.execPath, 'node')),
     cwd,
     env: env && Object.keys(env).sort(),
     gateway: gateway || undefined,

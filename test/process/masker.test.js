@@ -1,5 +1,6 @@
 import fc from 'fast-check'
 import t from 'tap'
+import { maskText } from '#lib/formats/secrets.js'
 import { Masker } from '#lib/process/masker.js'
 
 function through(secrets, bytes, cuts) {
@@ -16,8 +17,8 @@ t.test('a secret is masked wherever the stream is cut', async (t) => {
 
 t.test('how a stream is cut makes no difference, even for secrets that overlap', async (t) => {
   const text = (minLength, maxLength) =>
-    fc.string({ unit: fc.constantFrom('a', 'b'), minLength, maxLength, size: 'max' })
-  const same = fc.property(fc.array(text(2, 6)), text(0, 40), fc.array(fc.nat(40)), (secrets, stream, cuts) =>
+    fc.string({ unit: fc.constantFrom('a', 'b', '-', ' '), minLength, maxLength, size: 'max' })
+  const same = fc.property(fc.array(text(1, 4)), text(0, 40), fc.array(fc.nat(40)), (secrets, stream, cuts) =>
     through(secrets, Buffer.from(stream), cuts).equals(through(secrets, Buffer.from(stream), [])),
   )
   t.doesNotThrow(() => fc.assert(same, { numRuns: 1000 }))
@@ -26,4 +27,15 @@ t.test('how a stream is cut makes no difference, even for secrets that overlap',
 t.test('bytes that are not text pass unchanged', async (t) => {
   const bytes = Buffer.from([...Array(256).keys()])
   t.same(through(['a-secret'], bytes, [100]), bytes)
+})
+
+t.test('an ordinary word is masked only where it stands alone, and any other secret everywhere', async (t) => {
+  const values = ['postgres', 's3cretvalue', 'abcdefghijklmnop']
+  const secrets = values.map((value, index) => ({ value, mask: `<${index}>` }))
+  const masked =
+    '<0> postgresql node-postgres postgres-js my_postgres u:<0>@h -p<0> \\n<0> %3D<0> \x1B[1;31m<0>\n-<0>- a<1>b a<2>b <0>'
+  const text = masked.replace(/<(\d)>/g, (_mask, index) => values[index])
+  const bytes = Buffer.from(text)
+  const streamed = [...bytes.keys()].map((at) => String(through(values, bytes, [at, at + 1])))
+  t.same(new Set([maskText(text, secrets), ...streamed]), new Set([masked]))
 })

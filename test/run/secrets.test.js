@@ -1,5 +1,5 @@
 import fs from 'node:fs'
-import { agent, step } from 'stepbook'
+import { agent, exec, step } from 'stepbook'
 import t from 'tap'
 import { echoTool } from '../support/agents.js'
 import { harness } from '../support/run.js'
@@ -25,4 +25,11 @@ t.test('so is one in the bytes that a tool returns, which keep their type and th
     buffer: { $stepbook: 'buffer', value },
     bytes: { $stepbook: 'bytes', value },
   })
+})
+
+t.test("a command's recorded input masks a word inside other words too, as older runs have it", async (t) => {
+  const h = harness(t)
+  await h.run(() => exec('a', ['echo', 'postgresql'], { env: { DB_PASSWORD: 'postgres' } }))
+  t.match(await h.records('start'), [{ input: { argv: ['echo', '[masked DB_PASSWORD]ql'] } }])
+  t.equal((await h.step('a')).output.stdout, 'postgresql\n')
 })
