@@ -47,6 +47,7 @@ export const sandboxSchema = z
       read: texts,
       write: texts,
       hide: texts,
+      show: texts,
     },
     section,
   )

@@ -1,4 +1,4 @@
-import { messageOf, StepbookError } from '../errors.js'
+import { codeOf, messageOf, StepbookError } from '../errors.js'
 import { clip } from '../formats/phrases.js'
 import { trustedProgram } from '../process/index.js'
 
@@ -70,6 +70,17 @@ export function gitIn({ folder, tainted, signal, env: own }: GitPlace, settings:
 export async function hardenedGit(folder: string, settings: string[] = [], env?: Record<string, string>): Promise<Git> {
   const place = { folder, tainted: [folder], env }
   return gitIn(place, [...disableFiltersAndHooks(await configKeysOf(gitIn(place))), ...settings])
+}
+
+/** Whether git exits with 0. Errors other than `git_failed` are rethrown. */
+export async function succeeds(run: Promise<unknown>): Promise<boolean> {
+  try {
+    await run
+    return true
+  } catch (error) {
+    if (codeOf(error) === 'git_failed') return false
+    throw error
+  }
 }
 
 /** The keys of all settings in this git's config. */

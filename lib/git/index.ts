@@ -1,5 +1,6 @@
 // Everything that runs git for the runner, the sandbox, research and remote. No hook or filter of a repository runs.
 export { advanceBranch, updateRunRefs } from './branches.js'
+export { checkoutAround, trackedAmong, type Checkout } from './checkout.js'
 export {
   checkoutStateSchema,
   commitSchema,
@@ -11,7 +12,7 @@ export {
   type CheckoutState,
 } from './checkout-state.js'
 export { checkOutFolder, commitFolder, type FolderCommit } from './folders.js'
-export { configKeysOf, disableFiltersAndHooks, gitIn, itemsOf, type Git } from './git.js'
+export { configKeysOf, disableFiltersAndHooks, gitIn, itemsOf, succeeds, type Git } from './git.js'
 export { applyLocalSettings, localSettingsOf, localSettingsSchema } from './local-settings.js'
 export { branchesOf, refsOf, slugOf } from './refs.js'
 export { findCommitted, locateRepository, Repository } from './repository.js'

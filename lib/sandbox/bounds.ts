@@ -61,7 +61,7 @@ function settingsForCurrentWorkspace({ settings, earlierSettings }: RunView): Sa
   const { sandbox = {} } = settings.envelope
   const now = withAbsolutePaths(sandbox, folderOf(settings))
   const others = earlierSettings.filter(({ workspace }) => workspace !== settings.workspace)
-  const withRelocated = (key: 'read' | 'write' | 'hide'): string[] | undefined => {
+  const withRelocated = (key: 'read' | 'write' | 'hide' | 'show'): string[] | undefined => {
     const relocated = others.flatMap((earlier) =>
       (withAbsolutePaths(sandbox, folderOf(earlier))[key] ?? [])
         .filter((file) => isWithin(earlier.workspace, file))
@@ -69,13 +69,25 @@ function settingsForCurrentWorkspace({ settings, earlierSettings }: RunView): Sa
     )
     return now[key] && [...new Set([...now[key], ...relocated])]
   }
-  return { ...now, read: withRelocated('read'), write: withRelocated('write'), hide: withRelocated('hide') }
+  return {
+    ...now,
+    read: withRelocated('read'),
+    write: withRelocated('write'),
+    hide: withRelocated('hide'),
+    show: withRelocated('show'),
+  }
 }
 
 function withAbsolutePaths(settings: SandboxSettings, folder: string): SandboxSettings {
   const absolute = (file: string): string => path.resolve(folder, file.replace(/^~(?=\/|$)/, os.homedir))
-  const { read, write, hide } = settings
-  return { ...settings, read: read?.map(absolute), write: write?.map(absolute), hide: hide?.map(absolute) }
+  const { read, write, hide, show } = settings
+  return {
+    ...settings,
+    read: read?.map(absolute),
+    write: write?.map(absolute),
+    hide: hide?.map(absolute),
+    show: show?.map(absolute),
+  }
 }
 
 function withRealPaths(settings: SandboxSettings, tainted: readonly string[]): SandboxSettings {
@@ -86,9 +98,15 @@ function withRealPaths(settings: SandboxSettings, tainted: readonly string[]): S
     throw new StepbookError(
       'bad_sandbox_path',
       `the sandbox is to open ${file}, but ${link.path} is a symbolic link that a model could point anywhere. ` +
-        'Name the folder that it should lead to instead.',
+        'Name the path that it should lead to instead.',
     )
   }
-  const { read, write, hide } = settings
-  return { ...settings, read: read?.map(granted), write: write?.map(granted), hide: hide?.map(realPath) }
+  const { read, write, hide, show } = settings
+  return {
+    ...settings,
+    read: read?.map(granted),
+    write: write?.map(granted),
+    hide: hide?.map(realPath),
+    show: show?.map(granted),
+  }
 }

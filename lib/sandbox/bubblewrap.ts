@@ -9,6 +9,8 @@ import { realPath, statsOf, trace } from '../paths.js'
 import { programFolders, trustedEnv, trustedProgram } from '../process/index.js'
 import type { RunView, StepHandle } from '../run/index.js'
 import type { Bounds } from './bounds.js'
+import { reportEmptiedFiles } from './emptied-files.js'
+import { linkedGitData } from './git-data.js'
 import { planMounts, type Layout, type Mount } from './mounts.js'
 import { findProtectedPaths } from './protected-paths.js'
 
@@ -35,6 +37,14 @@ interface SandboxPlan {
   emptyFile: string
 }
 
+/** How a command is confined. */
+interface Confinement {
+  /** Bubblewrap's options, up to the command. */
+  options: string[]
+  /** The committed files that appear empty. */
+  emptied: string[]
+}
+
 /** Checks once per run whether bubblewrap works. Being installed is not enough: the system may forbid it. */
 export class Bubblewrap {
   private found?: Promise<Availability>
@@ -45,12 +55,13 @@ export class Bubblewrap {
     return (this.found ??= probe(tainted))
   }
 
-  /** The bubblewrap options that confine a command to these bounds, given the files that exist now. */
-  async optionsFor(step: StepHandle, bounds: Bounds, cwd: string, PATH: string | undefined): Promise<string[]> {
+  /** Plans how to confine a command to these bounds, given the files that exist now. */
+  async confine(step: StepHandle, bounds: Bounds, cwd: string, PATH: string | undefined): Promise<Confinement> {
     const emptyFile = path.join(this.run.folder, 'empty')
     fs.writeFileSync(emptyFile, '')
     const devices = bounds.gpu ? fs.readdirSync('/dev').filter((name) => GPU_DEVICE.test(name)) : []
-    const mounts = planMounts(await layoutOf(step, bounds, PATH))
+    const layout = await layoutOf(step, bounds, PATH)
+    const mounts = planMounts(layout)
     warnIfNotOwner(step, bounds.workspace)
     const options = optionsOf({
       mounts,
@@ -59,7 +70,9 @@ export class Bubblewrap {
       cwd,
       emptyFile,
     })
-    if (options.length < MAX_ARGUMENTS) return options
+    if (options.length < MAX_ARGUMENTS) {
+      return { options, emptied: await reportEmptiedFiles(step, bounds, layout.hiddenPaths) }
+    }
     const example = mounts.findLast(({ kind }) => kind === 'empty-file')?.path ?? bounds.workspace
     throw new StepbookError(
       'bad_sandbox_path',
@@ -131,6 +144,7 @@ async function layoutOf(step: StepHandle, bounds: Bounds, PATH: string | undefin
     read: bounds.read.filter(isPresent),
     write: bounds.write.filter(isPresent),
     programs,
+    git: await linkedGitData(step, bounds),
     private: home === '/' ? ['/tmp'] : ['/tmp', home],
     links: [...links, ...bounds.links, ...spellings.flatMap((folder) => trace(folder).links)],
   }

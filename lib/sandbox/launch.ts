@@ -22,6 +22,8 @@ export interface Launch extends Pick<Job, 'wrapper' | 'cwd' | 'env' | 'mayLeaveC
   nvidiaSmi?: Program
   /** Whether the command has a loopback of its own, and no other network. */
   isOffline?: boolean
+  /** The committed files that appear empty to the command, relative to the workspace. */
+  emptied?: string[]
 }
 
 /** Resolves how to start a command. If a sandbox is required and none works, stops the run instead. */
@@ -65,8 +67,10 @@ async function sandboxFor(step: StepHandle, bounds: Bounds, { cwd, env }: Launch
   // Bubblewrap itself starts outside the sandbox, where these could make it load a library that a model wrote.
   const forLoader = Object.keys(env).filter((name) => name.startsWith('LD_'))
   const setInside = forLoader.flatMap((name) => (env[name] === undefined ? [] : ['--setenv', name, env[name]]))
+  const { options, emptied } = await bubblewrap.confine(step, bounds, folder, env.PATH)
   return {
-    wrapper: [found.program, ...setInside, ...(await bubblewrap.optionsFor(step, bounds, folder, env.PATH))],
+    wrapper: [found.program, ...setInside, ...options],
+    emptied,
     env: Object.fromEntries(Object.entries(env).filter(([name]) => !forLoader.includes(name))),
     isOffline: !bounds.network,
   }

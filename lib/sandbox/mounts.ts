@@ -8,6 +8,12 @@ export interface HiddenPath {
   isFolder: boolean
 }
 
+/** A git folder outside the workspace, and the parts of it that the command may read. */
+export interface GitData {
+  folder: string
+  parts: string[]
+}
+
 /** `private` is an empty, writable folder that is discarded after the command. */
 export type Mount =
   { kind: 'read' | 'write' | 'private' | 'empty-folder' | 'empty-file'; path: string } | ({ kind: 'link' } & Link)
@@ -17,6 +23,7 @@ export interface Layout extends Pick<Policy, 'workspace' | 'read' | 'write'> {
   /** System and toolchain folders. */
   programs: string[]
   private: string[]
+  git?: GitData
   hiddenPaths: HiddenPath[]
   readOnlyPaths: string[]
   /** The symbolic links through which these paths are reached. */
@@ -25,7 +32,7 @@ export interface Layout extends Pick<Policy, 'workspace' | 'read' | 'write'> {
 
 /** The mounts that build the view from an empty root, in the order in which they must be applied. */
 export function planMounts(layout: Layout): Mount[] {
-  const { workspace, hiddenPaths } = layout
+  const { workspace, hiddenPaths, git } = layout
   const hidden = { workspace, hide: hiddenPaths.map(({ path }) => path) }
   const mounts = new Map<string, Mount>()
   const add = (mount: Mount): unknown => mounts.set(mount.path, mount)
@@ -38,6 +45,10 @@ export function planMounts(layout: Layout): Mount[] {
   for (const path of unhidden([workspace, ...layout.write])) add({ kind: 'write', path })
   for (const path of unhidden(layout.read)) add({ kind: 'read', path })
   for (const path of outermostFirst(unhidden(layout.programs))) if (!isShown(path)) add({ kind: 'read', path })
+  if (git && !isShown(git.folder) && !isHidden(hidden, git.folder)) {
+    add({ kind: 'empty-folder', path: git.folder })
+    for (const path of unhidden(git.parts)) add({ kind: 'read', path })
+  }
   for (const path of layout.readOnlyPaths) if (kindAt(path) === 'write') add({ kind: 'read', path })
   for (const { path, isFolder } of hiddenPaths.toSorted((a, b) => a.path.length - b.path.length)) {
     if (isShown(path) || path === workspace) add({ kind: isFolder ? 'empty-folder' : 'empty-file', path })

@@ -10,8 +10,14 @@ export interface Policy extends Required<SandboxSettings> {
 
 /** The policy for an envelope's sandbox settings, with defaults applied. */
 export function policyOf(workspace: string, settings: SandboxSettings): Policy {
-  const { mode = 'required', network = false, gpu = false, env = [], read = [], write = [], hide = [] } = settings
-  return { workspace, mode, network, gpu, env, read, write, hide }
+  const { mode = 'required', network = false, gpu = false, env = [], read = [], write = [] } = settings
+  const { hide = [], show = [] } = settings
+  return { workspace, mode, network, gpu, env, read, write, hide, show }
+}
+
+/** Whether `show` exempts a path from being hidden for its name. */
+export function isShown({ show }: Policy, file: string): boolean {
+  return show.some((shown) => isWithin(shown, file))
 }
 
 /** What a policy grants at a path, ignoring `hide`. The most specific rule wins, and `read` wins a tie. */
@@ -30,7 +36,7 @@ export function tighten(outer: Policy, inner: SandboxSettings): { policy: Policy
     return isAllowed
   }
   const flag = (key: 'network' | 'gpu'): boolean => (inner[key] ?? outer[key]) && allow(outer[key], key)
-  const list = (key: 'env' | 'read' | 'write', isAllowed: (item: string) => boolean): string[] =>
+  const list = (key: 'env' | 'read' | 'write' | 'show', isAllowed: (item: string) => boolean): string[] =>
     inner[key]?.filter((item) => allow(isAllowed(item), `${key} ${item}`)) ?? outer[key]
 
   const { mode = outer.mode } = inner
@@ -46,6 +52,7 @@ export function tighten(outer: Policy, inner: SandboxSettings): { policy: Policy
     read: [...new Set([...readOnly, ...list('read', (file) => grantAt(outer, file) !== undefined)])],
     write: list('write', (file) => grantAt(outer, file) === 'write'),
     hide: [...outer.hide, ...(inner.hide ?? [])],
+    show: list('show', (file) => isShown(outer, file)),
   }
   return { policy, denied }
 }

@@ -4,9 +4,9 @@ import path from 'node:path'
 import { codeOf, StepbookError } from '../errors.js'
 import { isHidden, type Bounds } from './bounds.js'
 import type { HiddenPath } from './mounts.js'
-import { isGitName, isSecretName } from './names.js'
+import { isGitName, isSecret, isSecretName } from './names.js'
 import { realPath, statsOf } from '../paths.js'
-import { grantAt } from './policy.js'
+import { grantAt, isShown } from './policy.js'
 
 /** Installed packages are not scanned: they hold many files, and their `.pem` files are certificates that they need. */
 const UNSCANNED = new Set(['node_modules', 'site-packages'])
@@ -45,8 +45,8 @@ export async function findProtectedPaths(bounds: Bounds): Promise<ProtectedPaths
       const file = path.join(folder, entry.name)
       if (isGitName(entry.name)) found.readOnlyPaths.push(...ifPresent(file))
       else if (entry.isSymbolicLink())
-        found.hiddenPaths.push(...(isSecretName(entry.name) ? hiddenLinkTarget(file, bounds) : []))
-      else if (isSecretName(entry.name) || entry.isSocket())
+        found.hiddenPaths.push(...(isSecret(bounds, file) ? hiddenLinkTarget(file, bounds) : []))
+      else if (isSecret(bounds, file) || entry.isSocket())
         found.hiddenPaths.push({ path: file, isFolder: entry.isDirectory() })
       else if (entry.isDirectory() && !UNSCANNED.has(entry.name)) folders.add(file)
     }
@@ -77,7 +77,7 @@ function assertUtf8Paths(folder: Buffer): void {
 /** A model may have created the link, so its target is hidden only if the model could have emptied that file anyway. */
 function hiddenLinkTarget(link: string, bounds: Bounds): HiddenPath[] {
   return ifPresent(link)
-    .filter((file) => statsOf(file)?.isFile() && grantAt(bounds, file) === 'write')
+    .filter((file) => statsOf(file)?.isFile() && grantAt(bounds, file) === 'write' && !isShown(bounds, file))
     .flatMap(hiddenPathFor)
 }
 

@@ -1,10 +1,11 @@
 import fs from 'node:fs'
 import { z } from 'zod'
 import { builtInTool } from '../agent/index.js'
+import { clip, listOf } from '../formats/phrases.js'
 import { currentStep } from '../run/index.js'
 import { launchFor, logOf, recordEdit, runCommand, RunningCommands, type ExecResult } from '../sandbox/index.js'
 import { Intent } from './intent.js'
-import { PAGE_CHARACTERS } from './page.js'
+import { PAGE_CHARACTERS, withEncodingNotice } from './page.js'
 
 const DEFAULT_SECONDS = 120
 const MAX_SECONDS = 3600
@@ -33,7 +34,8 @@ export const shell = {
       step.annotate({ log: logOf(step) })
       const argv = [fs.existsSync('/bin/bash') ? '/bin/bash' : '/bin/sh', '-c', '--', input.command]
       const timeoutSeconds = input.timeout_seconds ?? DEFAULT_SECONDS
-      return describe(await runCommand(step, launch, { ...OUTPUT, argv, timeoutSeconds }), timeoutSeconds)
+      const result = await runCommand(step, launch, { ...OUTPUT, argv, timeoutSeconds })
+      return withEncodingNotice(describe(result, timeoutSeconds)) + noticeOfEmptied(launch.emptied)
     },
   }),
 }
@@ -51,4 +53,9 @@ async function recover(input: object): Promise<string | undefined> {
 function describe({ exitCode, stdout, stderr, timedOut }: ExecResult, timeoutSeconds: number): string {
   const status = timedOut ? `Timed out after ${timeoutSeconds} s.` : `Exit code ${exitCode}.`
   return [status, stdout.trimEnd(), stderr && `stderr:\n${stderr.trimEnd()}`].filter(Boolean).join('\n')
+}
+
+function noticeOfEmptied(names: readonly string[] = []): string {
+  if (names.length === 0) return ''
+  return `\n[These may hold secrets, so commands see them as empty, and git as changed: ${clip(listOf(names), 300)}]`
 }

@@ -9,6 +9,7 @@ const OPEN = policyOf('/work', {
   read: ['/data', '/work/tests'],
   write: ['/cache'],
   hide: ['/work/labels'],
+  show: ['/work/certs'],
 })
 
 t.test('by default a sandbox is required, and has no network and no GPU', async (t) => {
@@ -24,7 +25,15 @@ t.test('the most specific rule decides the access to a path', async (t) => {
 })
 
 t.test('a step can tighten every setting', async (t) => {
-  const inner = { mode: 'required', network: false, gpu: false, env: ['A'], read: ['/data/train'], write: [] }
+  const inner = {
+    mode: 'required',
+    network: false,
+    gpu: false,
+    env: ['A'],
+    read: ['/data/train'],
+    write: [],
+    show: ['/work/certs/a.pem'],
+  }
   const { policy, denied } = tighten(OPEN, { ...inner, hide: ['/work/notes'] })
   t.same(denied, [])
   t.same(policy, { ...OPEN, ...inner, read: ['/work/tests', '/data/train'], hide: ['/work/labels', '/work/notes'] })
@@ -32,9 +41,17 @@ t.test('a step can tighten every setting', async (t) => {
 
 t.test('a step cannot loosen any setting, and each attempt is reported', async (t) => {
   const closed = policyOf('/work', { read: ['/work/tests'] })
-  const inner = { mode: 'off', network: true, gpu: true, env: ['A'], read: ['/data'], write: ['/work/tests'] }
+  const inner = {
+    mode: 'off',
+    network: true,
+    gpu: true,
+    env: ['A'],
+    read: ['/data'],
+    write: ['/work/tests'],
+    show: ['/work/.env'],
+  }
   t.same(tighten(closed, inner), {
     policy: closed,
-    denied: ['mode off', 'network', 'gpu', 'env A', 'read /data', 'write /work/tests'],
+    denied: ['mode off', 'network', 'gpu', 'env A', 'read /data', 'write /work/tests', 'show /work/.env'],
   })
 })

@@ -271,3 +271,74 @@ t.test('a pattern can name a Unicode class', async (t) => {
   const run = toolRun(t, [[repo.search, { pattern: '^\\p{Lu}' }]], { files: { a: 'école\nÉcole\n' } })
   t.same(await run.play(), ['a:2:École'])
 })
+
+t.test("an edit that misses by typography or white space is shown the file's own lines", async (t) => {
+  setEnv(t, { SITE_TOKEN: 'planted-value' })
+  const cases = [
+    ['say(“it’s”)', `say("it's")`],
+    ['if (a) {  \n\tb()', 'if (a) {\n  b()'],
+    ['1–2 and so on…', '1-2 and so on...'],
+    ['cafe\u0301', 'caf\u00E9'],
+    ['10\u00A0km\u200B', '10 km'],
+  ]
+  const files = Object.fromEntries(cases.map(([real], index) => [index, `first\r\n\r\n${real}\r\nlast\r\n`]))
+  const calls = [...cases.map(([, typed]) => typed), "'a' =", 'absent'].map((old_text, index) => [
+    repo.edit,
+    { path: `${index}`, old_text, new_text: '' },
+  ])
+  const run = toolRun(t, calls, { files: { ...files, 5: '"a" = planted-value', 6: 'other' } })
+  const results = await run.play()
+  t.same(new Set(codesOf(results)), new Set(['no_match']))
+  for (const [index, [real]] of cases.entries()) t.match(results[index], `line 3, the file has:\n${real}\n[`)
+  t.match(results.slice(4), ['U+00A0, U+200B', '"a" = [masked SITE_TOKEN]', 'Read the file'])
+  t.same(Object.keys(files).map(run.read), Object.values(files))
+})
+
+// In GBK, b0a1 is a character, and so is 955c, whose second byte is a backslash in ASCII.
+const GBK = Buffer.from('// \xB0\xA1\x95\x5Cn\nunit = "C"\n', 'latin1')
+
+t.test('read and search say that a file is not UTF-8, and guess no encoding', async (t) => {
+  const calls = [
+    [repo.read, { path: 'a.c' }],
+    [repo.read, { path: 'b.c' }],
+    [repo.search, { pattern: '啊' }],
+  ]
+  t.match(await toolRun(t, calls, { files: { 'a.c': GBK, 'b.c': 'é' } }).play(), [
+    /^\[This file is not UTF-8.*\n\/\/ \uFFFD+\\n\nunit = "C"$/,
+    /^é$/,
+    /^No matches.\n\[Not UTF-8.*: a.c\]$/,
+  ])
+})
+
+t.test('a change that could corrupt a file that is not UTF-8 is refused, and any other keeps its bytes', async (t) => {
+  const refused = [
+    [repo.edit, { old_text: '"C"', new_text: '"°C"' }],
+    [repo.edit, { old_text: '°', new_text: '' }],
+    [repo.edit, { old_text: '\\n', new_text: '' }],
+    [repo.append, { content: 'é' }],
+    [repo.write, { content: '// \uFFFD' }],
+  ]
+  const calls = [...refused, [repo.edit, { old_text: '"C"', new_text: '"K"' }], [repo.append, { content: 'end' }]]
+  const run = toolRun(
+    t,
+    calls.map(([tool, input]) => [tool, { path: 'a.c', ...input }]),
+    { files: { 'a.c': GBK } },
+  )
+  t.same(codesOf(await run.play()), [...refused.map(() => 'bad_encoding'), 'Edited a.c.', 'Appended to a.c.'])
+  t.equal(fs.readFileSync(run.at('a.c'), 'latin1'), `${GBK.toString('latin1').replace('"C"', '"K"')}end`)
+})
+
+t.test('a password that is an ordinary word is masked, but not inside other words', async (t) => {
+  setEnv(t, { POSTGRES_PASSWORD: 'postgres' })
+  const source = "import 'node-postgres'\ndialect = 'postgresql'"
+  const run = toolRun(t, [[repo.read, { path: 'a' }]], { files: { a: `${source}\npassword = 'postgres'` } })
+  t.same(await run.play(), [`${source}\npassword = '[masked POSTGRES_PASSWORD]'`])
+})
+
+t.test('the file tools can use the secret-like files that the envelope shows, and no others', async (t) => {
+  const files = { '.npmrc': 'a', 'certs/a.pem': 'a', 'certs/b.pem': 'a', 'app/.npmrc': 'a' }
+  const run = toolRun(t, [[repo.list, {}], ...Object.keys(files).map((path) => [repo.read, { path }])], { files })
+  const sandbox = { show: ['.npmrc', 'certs'].map(run.at), hide: [run.at('certs/b.pem')] }
+  const results = await run.play({ envelope: { ...ROOMY, allowed_tools: ['repo.list', 'repo.read'], sandbox } })
+  t.same(codesOf(results), ['.npmrc\ncerts/a.pem', 'a', 'a', 'path_refused', 'path_refused'])
+})

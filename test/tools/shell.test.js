@@ -4,6 +4,7 @@ import { exec, readJournal } from 'stepbook'
 import { shell } from 'stepbook/tools'
 import t from 'tap'
 import { cli, launch } from '../support/cli.js'
+import { initRepository } from '../support/git.js'
 import { isRunning, pidsIn } from '../support/processes.js'
 import { needs } from '../support/programs.js'
 import { ROOMY, scratch } from '../support/run.js'
@@ -65,3 +66,15 @@ t.test('a call that was refused because no sandbox was available runs once there
   await run.resume(run.flow)
   t.same(await run.results(), ['Exit code 0.\nran'])
 })
+
+t.test(
+  'the model is told of committed files that are empty, and of output that is not UTF-8',
+  needs('bwrap', 'git'),
+  async (t) => {
+    const run = toolRun(t, [[shell.exec, { command: String.raw`cat .npmrc; printf '\xb0'` }]], {
+      files: { '.npmrc': 'a' },
+    })
+    initRepository(run.workspace)
+    t.match(await run.play(), [/^Exit code 0.\n\uFFFD\n\[.*not UTF-8.*\n\[.*empty.*: .npmrc\]$/])
+  },
+)

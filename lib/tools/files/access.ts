@@ -3,7 +3,7 @@ import { fileURLToPath } from 'node:url'
 import { StepbookError } from '../../errors.js'
 import { isWithin, realPath } from '../../paths.js'
 import { BUNDLE_URL } from '../../run/index.js'
-import { grantAt, isGitName, isHidden, isSecretName, type Bounds } from '../../sandbox/index.js'
+import { grantAt, isGitName, isHidden, isSecret, type Bounds } from '../../sandbox/index.js'
 
 export type Access = 'read' | 'write'
 
@@ -15,7 +15,10 @@ export function accessDenialFor(use: Access, file: string, bounds: Bounds): stri
   if (!isWithin(bounds.workspace, file)) return OUTSIDE
   const names = path.relative(bounds.workspace, file).split(path.sep)
   if (isHidden(bounds, file)) return 'is hidden from you'
-  if (names.some(isSecretName)) return 'may hold secrets, and is closed to you'
+  const paths = names.map((_name, index) => path.join(bounds.workspace, ...names.slice(0, index + 1)))
+  if (file !== bounds.workspace && paths.some((each) => isSecret(bounds, each))) {
+    return 'may hold secrets, and is closed to you unless the user lists it under "show" in the sandbox'
+  }
   if (names.some(isGitName)) return "is git's own, and is closed to you"
   if (use === 'read') return undefined
   if (file === bounds.envelope || file === bounds.flow || isWithin(BUNDLE, file))
