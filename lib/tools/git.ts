@@ -4,6 +4,7 @@ import { currentStep } from '../run/index.js'
 import { add, checkout, commit, createBranch } from './git/changing.js'
 import { branches, diff, log, status } from './git/reading.js'
 import { Repository } from './git/repository.js'
+import { restore } from './git/restore.js'
 import { ordinal } from './page.js'
 
 const path = z.string().optional()
@@ -69,4 +70,17 @@ export const git = {
     input: z.object({ branch: ref }),
     run: inRepository(checkout),
   }),
+
+  /** Discards changes. It must be named: `Object.values(git)` and `{ ...git }` leave it out. */
+  restore: builtInTool({
+    name: 'git.restore',
+    description:
+      'Discard the unstaged changes in these files or folders, and bring back deleted files. With ref, such as HEAD, ' +
+      'restore them as that commit has them, and discard staged changes too.',
+    input: z.object({ paths: z.array(z.string()).min(1), ref: ref.optional() }),
+    run: inRepository(restore),
+  }),
 }
+
+// A flow that passes `Object.values(git)` must keep the tools that its envelope allows and its runs have recorded.
+Object.defineProperty(git, 'restore', { enumerable: false })

@@ -5,20 +5,38 @@ import { recordEdit } from '../../sandbox/index.js'
 import { Intent } from '../intent.js'
 import { linesOf } from '../page.js'
 import { existingCommit } from './reading.js'
-import type { Repository } from './repository.js'
+import { SUBMODULE_COMMITS, type Repository } from './repository.js'
 
 /** Stages file by file, since `git add` on a folder would also stage the secrets in it. */
 export async function add(repository: Repository, { paths }: { paths: string[] }): Promise<string> {
-  const changes = await repository.changes(paths.map((path) => repository.pathspec(path)))
-  for (const path of paths) repository.assertKnown(path, changes)
-  if (changes.length === 0) return 'Nothing to stage: no file there has changed, or git ignores it.'
+  const changes = await repository.changes(paths)
+  const skipped = await submoduleChanges(repository, paths)
+  const changed = [...changes.map(({ name }) => repository.fileOf(name)), ...skipped]
+  for (const path of paths) repository.assertKnown(path, changed)
+  if (changed.length === 0) return 'Nothing to stage: no file there has changed, or git ignores it.'
+  const notice = `Only the user can stage changes to a submodule: ${listOf(skipped.map((file) => repository.workspacePath(file)))}.`
+  if (changes.length === 0) throw new StepbookError('git_refused', `nothing was staged. ${notice}`)
   const names = changes.filter(({ code }) => code[1] !== ' ').map(({ name }) => name)
   await repository.assertUnfiltered(names)
   if (names.length > 0) {
     await repository.git(['update-index', '--add', '--remove', '--replace', '-z', '--stdin'], `${names.join('\0')}\0`)
   }
   const staged = changes.map(({ name }) => repository.workspacePath(name))
-  return `Staged ${listOf(staged, 20)}.`
+  return `Staged ${listOf(staged, 20)}.${skipped.length > 0 ? ` ${notice}` : ''}`
+}
+
+/** The absolute paths of the changed files in submodules, and of the submodules that are at another commit. */
+async function submoduleChanges(repository: Repository, paths: readonly string[]): Promise<string[]> {
+  const submodules = await repository.submodules(paths)
+  if (submodules.length === 0) return []
+  const tops = submodules.map((submodule) => submodule.fileOf('.'))
+  const files = (await repository.changes(paths, SUBMODULE_COMMITS))
+    .map(({ name }) => repository.fileOf(name))
+    .filter((file) => tops.includes(file))
+  for (const submodule of submodules) {
+    for (const { name } of await submodule.changes(paths)) files.push(submodule.fileOf(name))
+  }
+  return files
 }
 
 /** Commits what is staged, exactly once for this tool call, even if it is interrupted and repeated. */

@@ -1,14 +1,18 @@
 import { StepbookError } from '../../errors.js'
-import { linesOf, pageOf, type Paging } from '../page.js'
-import { NO_SUBMODULES, type Repository } from './repository.js'
+import { linesOf, pageOf, withEncodingNotice, type Paging } from '../page.js'
+import { SUBMODULE_COMMITS, type Repository } from './repository.js'
 
 const DEFAULT_COMMITS = 20
 
 /** The branch, and the changes that the model may see. */
 export async function status(repository: Repository, { offset }: Paging): Promise<string> {
   const branch = (await repository.git(['branch', '--show-current'])).trim()
-  const changes = await repository.changes([repository.pathspec()])
-  const lines = changes.map(({ code, name }) => `${code} ${repository.workspacePath(name)}`)
+  const lines: string[] = []
+  for (const each of [repository, ...(await repository.submodules())]) {
+    const changes = await each.changes(['.'], SUBMODULE_COMMITS)
+    if (changes.length > 0 && each !== repository) lines.push(`In the submodule ${each.submodulePath}:`)
+    for (const { code, name } of changes) lines.push(`${code} ${each.workspacePath(name)}`)
+  }
   return pageOf([branch ? `On branch ${branch}.` : 'On no branch.', ...(lines.length > 0 ? lines : ['No changes.'])], {
     offset,
   })
@@ -17,29 +21,39 @@ export async function status(repository: Repository, { offset }: Paging): Promis
 /** A page of a patch, without the files that the model may not read. */
 export async function diff(
   repository: Repository,
-  { path, staged, ref, offset }: { path?: string; staged?: boolean; ref?: string; offset?: number },
+  { path = '.', staged, ref, offset }: { path?: string; staged?: boolean; ref?: string; offset?: number },
 ): Promise<string> {
-  const sides = [...(staged ? ['--cached'] : []), ...(ref ? [await existingCommit(repository, ref)] : [])]
-  const wanted = [NO_SUBMODULES, ...sides, '--', repository.pathspec(path)]
+  const commit = ref && (await existingCommit(repository, ref))
+  let patch = ''
+  for (const each of [repository, ...(await repository.submodules([path]))]) {
+    const sides = [...(staged ? ['--cached'] : []), ...(commit ? [await each.commitAt(commit)] : [])]
+    patch += await patchOf(each, [SUBMODULE_COMMITS, ...sides, '--', ...each.pathspecs([path])])
+  }
+  return patch === '' ? 'No differences.' : withEncodingNotice(pageOf(linesOf(patch), { offset }))
+}
+
+async function patchOf(repository: Repository, wanted: readonly string[]): Promise<string> {
+  const { prefix, submodulePath } = repository
   const hidden = (await repository.changedFiles(wanted)).filter((name) => !repository.allows('read', name))
-  const options = ['--no-ext-diff', '--no-textconv', '--no-color', '--no-renames', `--relative=${repository.prefix}`]
-  const patch = await repository.git([
+  return repository.git([
     'diff',
-    ...options,
+    ...['--no-ext-diff', '--no-textconv', '--no-color', '--no-renames', '--submodule=short'],
+    ...[`--relative=${prefix}`, `--src-prefix=a/${submodulePath}`, `--dst-prefix=b/${submodulePath}`],
     ...wanted,
     ...hidden.map((name) => `:(exclude,literal)${name}`),
   ])
-  return patch === '' ? 'No differences.' : pageOf(linesOf(patch), { offset })
 }
 
 /** A line for each of the latest commits that touch the workspace, or a path in it. */
 export async function log(
-  repository: Repository,
+  outermost: Repository,
   { path, offset = 1, limit = DEFAULT_COMMITS }: { path?: string } & Paging,
 ): Promise<string> {
+  const submodules = path === undefined ? [] : await outermost.submodules([path])
+  const repository = submodules.findLast((each) => each.contains(path ?? '.')) ?? outermost
   if (!(await repository.commitOf('HEAD'))) return 'No commits.'
   // A pathspec omits empty commits, so none is passed for the repository root.
-  const paths = path === undefined && repository.prefix === '' ? [] : [repository.pathspec(path)]
+  const paths = path === undefined && repository.prefix === '' ? [] : repository.pathspecs([path ?? '.'])
   const options = ['--format=%h %as %an: %s', '--no-follow', `--max-count=${offset - 1 + limit}`]
   const lines = linesOf(await repository.git(['log', ...options, '--', ...paths]))
   return lines.length > 0 ? pageOf(lines, { offset }) : 'No commits.'

@@ -1,15 +1,26 @@
-import fs from 'node:fs'
 import path from 'node:path'
 import { codeOf, messageOf, StepbookError } from '../../errors.js'
-import { configKeysOf, disableFiltersAndHooks, gitIn, itemsOf, type Git } from '../../git/index.js'
-import { isWithin, realPath, statsOf } from '../../paths.js'
+import {
+  checkoutAround,
+  configKeysOf,
+  disableFiltersAndHooks,
+  gitIn,
+  itemsOf,
+  succeeds,
+  type Checkout,
+  type Git,
+} from '../../git/index.js'
+import { isWithin, statsOf } from '../../paths.js'
 import type { StepHandle } from '../../run/index.js'
 import { boundsOf, type Bounds } from '../../sandbox/index.js'
 import { resolveAllowedEntry, accessDenialFor, type Access } from '../files/access.js'
 import { MAX_FILE_BYTES, noSuchFile } from '../files/text-file.js'
+import { submodulesOf } from './submodules.js'
 
 /** Git enters a submodule to see whether it is dirty, and there that submodule's own config would apply. */
 export const NO_SUBMODULES = '--ignore-submodules=all'
+/** Compares which commit each submodule is at, for which git does not enter it. */
+export const SUBMODULE_COMMITS = '--ignore-submodules=dirty'
 
 /** Used when git has no user identity configured. */
 const DEFAULT_AUTHOR = { 'user.name': 'Stepbook', 'user.email': 'stepbook@localhost' }
@@ -20,44 +31,106 @@ interface Change {
   name: string
 }
 
-/** The repository that contains the workspace, restricted to what a model may see. */
+/** The repository that contains the workspace, or a submodule in it, restricted to what a model may see. */
 export class Repository {
   private constructor(
     /** Runs git in the repository root. */
     readonly git: Git,
-    private readonly top: string,
+    private readonly checkout: Checkout,
+    private readonly step: StepHandle,
     private readonly bounds: Bounds,
     private readonly configKeys: readonly string[],
+    private readonly parent?: Repository,
   ) {}
 
   static async open(step: StepHandle): Promise<Repository> {
     const bounds = boundsOf(step)
-    const place = { folder: bounds.workspace, tainted: bounds.tainted, signal: step.signal }
-    const plain = gitIn(place)
-    const top = await topOf(plain, bounds.workspace)
-    const keys = await configKeysOf(plain)
+    const { workspace, tainted } = bounds
+    const plain = gitIn({ folder: workspace, tainted, signal: step.signal })
+    const checkout = await checkoutAround(plain, workspace).catch((error: unknown) => {
+      throw codeOf(error) === 'git_failed' ? noRepository(messageOf(error)) : error
+    })
+    if (!checkout.isOwn) throw noRepository('its .git leads to the repository of another folder')
+    const repository = await Repository.at(checkout, step, bounds)
+    if (
+      checkout.top !== workspace &&
+      (await succeeds(repository.git(['check-ignore', '--no-index', '--', workspace])))
+    ) {
+      throw noRepository('the one around it ignores it')
+    }
+    return repository
+  }
+
+  /** Each repository has its own config, and so its own filters and hooks to disable. */
+  private static async at(
+    checkout: Checkout,
+    step: StepHandle,
+    bounds: Bounds,
+    parent?: Repository,
+  ): Promise<Repository> {
+    const place = { folder: checkout.top, tainted: bounds.tainted, signal: step.signal }
+    const keys = await configKeysOf(gitIn(place))
     const author = Object.entries(DEFAULT_AUTHOR).flatMap(([key, value]) =>
       keys.includes(key) ? [] : `${key}=${value}`,
     )
-    const git = gitIn({ ...place, folder: top }, [
-      ...disableFiltersAndHooks(keys),
-      ...author,
-      `core.bigFileThreshold=${MAX_FILE_BYTES}`,
-    ])
-    if (top !== bounds.workspace && (await succeeds(git(['check-ignore', '--no-index', '--', bounds.workspace])))) {
-      throw noRepository('the one around it ignores it')
-    }
-    return new Repository(git, top, bounds, keys)
+    const git = gitIn(place, [...disableFiltersAndHooks(keys), ...author, `core.bigFileThreshold=${MAX_FILE_BYTES}`])
+    return new Repository(git, checkout, step, bounds, keys, parent)
   }
 
-  /** The workspace's path relative to the repository root, with a trailing slash. Empty if they are the same. */
+  private get top(): string {
+    return this.checkout.top
+  }
+
+  /** The workspace's path relative to the repository root, with a trailing slash. Empty unless it is below the root. */
   get prefix(): string {
-    return this.top === this.bounds.workspace ? '' : `${path.relative(this.top, this.bounds.workspace)}/`
+    return isWithin(this.bounds.workspace, this.top) ? '' : `${path.relative(this.top, this.bounds.workspace)}/`
   }
 
-  /** Converts a model's path to a literal pathspec, so that git reads it as neither an option nor a pattern. */
-  pathspec(given = '.'): string {
-    return `:(literal)${path.relative(this.top, resolveAllowedEntry('read', given, this.bounds)) || '.'}`
+  /** A submodule's path relative to the workspace, with a trailing slash. Empty for the workspace's own repository. */
+  get submodulePath(): string {
+    return this.parent ? `${this.workspacePath('.')}/` : ''
+  }
+
+  /** The submodules, at any depth, that are under a model's paths or contain one. Each precedes its own submodules. */
+  async submodules(paths: readonly string[] = ['.']): Promise<Repository[]> {
+    const files = paths.map((given) => resolveAllowedEntry('read', given, this.bounds))
+    const isWanted = (top: string): boolean =>
+      this.allows('read', top) && files.some((file) => isWithin(file, top) || isWithin(top, file))
+    const found: Repository[] = []
+    for (const checkout of await submodulesOf(this.git, this.checkout, {
+      step: this.step,
+      bounds: this.bounds,
+      isWanted,
+    })) {
+      const submodule = await Repository.at(checkout, this.step, this.bounds, this)
+      found.push(submodule, ...(await submodule.submodules(paths)))
+    }
+    return found
+  }
+
+  /** For a commit of the workspace's repository, the commit that it records for this one, or else this one's HEAD. */
+  async commitAt(outermost: string): Promise<string> {
+    if (!this.parent) return outermost
+    const entry = `${await this.parent.commitAt(outermost)}:${path.relative(this.parent.top, this.top)}`
+    const recorded = this.parent.git(['rev-parse', '--verify', '--quiet', entry])
+    return (await succeeds(recorded)) ? (await recorded).trim() : 'HEAD'
+  }
+
+  /**
+   * Converts a model's paths to literal pathspecs, so that git reads them as neither options nor patterns. A submodule
+   * drops those that have nothing to do with it.
+   */
+  pathspecs(paths: readonly string[] = ['.']): string[] {
+    return paths
+      .map((given) => resolveAllowedEntry('read', given, this.bounds))
+      .map((file) => (isWithin(file, this.top) ? this.top : file))
+      .filter((file) => isWithin(this.top, file))
+      .map((file) => `:(literal)${path.relative(this.top, file) || '.'}`)
+  }
+
+  /** Whether a model's path is this repository's root or is under it. */
+  contains(given: string): boolean {
+    return isWithin(this.top, resolveAllowedEntry('read', given, this.bounds))
   }
 
   fileOf(name: string): string {
@@ -73,18 +146,18 @@ export class Repository {
     return accessDenialFor(use, this.fileOf(name), this.bounds) === undefined
   }
 
-  /** The changed and untracked files under these pathspecs that the model may see. */
-  async changes(pathspecs: readonly string[]): Promise<Change[]> {
-    const options = ['--porcelain', '-z', '--untracked-files=all', '--no-renames', NO_SUBMODULES]
-    return itemsOf(await this.git(['status', ...options, '--', ...pathspecs]))
+  /** The changed and untracked files under a model's paths that it may see. */
+  async changes(paths?: readonly string[], submodules = NO_SUBMODULES): Promise<Change[]> {
+    const options = ['--porcelain', '-z', '--untracked-files=all', '--no-renames', submodules]
+    return itemsOf(await this.git(['status', ...options, '--', ...this.pathspecs(paths)]))
       .map((item) => ({ code: item.slice(0, 2), name: item.slice(3) }))
       .filter(({ name }) => !name.endsWith('/') && this.allows('read', name))
   }
 
-  /** Throws if a model's path names neither something that exists nor a deletion among these changes. */
-  assertKnown(given: string, changes: readonly Change[]): void {
+  /** Throws if a model's path names neither something that exists nor a deletion among these absolute paths. */
+  assertKnown(given: string, changed: readonly string[]): void {
     const file = resolveAllowedEntry('read', given, this.bounds)
-    if (!statsOf(file) && !changes.some(({ name }) => isWithin(file, this.fileOf(name)))) throw noSuchFile(given)
+    if (!statsOf(file) && !changed.some((each) => isWithin(file, each))) throw noSuchFile(given)
   }
 
   /** All the files that `git diff` would show for these arguments, including hidden ones. */
@@ -112,38 +185,6 @@ export class Repository {
   }
 }
 
-async function topOf(git: Git, workspace: string): Promise<string> {
-  const found = await git(['rev-parse', '--show-toplevel', '--git-dir', '--git-common-dir']).catch((error: unknown) => {
-    throw codeOf(error) === 'git_failed' ? noRepository(messageOf(error)) : error
-  })
-  const [top = '', gitDir = '', common = ''] = found.split('\n').map((line) => realPath(path.resolve(workspace, line)))
-
-  // A command can plant a `.git` that points at any other repository. A real worktree or submodule points back.
-  const backlink = path.join(gitDir, 'gitdir')
-  const pointsBack = async (): Promise<boolean> =>
-    fs.existsSync(backlink)
-      ? realPath(path.resolve(gitDir, fs.readFileSync(backlink, 'utf8').trim())) === path.join(top, '.git')
-      : succeeds(git(['config', '--local', '--get', 'core.worktree']))
-  if (
-    isWithin(top, workspace) &&
-    isWithin(common, gitDir) &&
-    (gitDir === path.join(top, '.git') || (await pointsBack()))
-  )
-    return top
-  throw noRepository('its .git leads to the repository of another folder')
-}
-
 function noRepository(why: string): StepbookError {
   return new StepbookError('no_repository', `the workspace is not in a git repository (${why}). Use the file tools.`)
-}
-
-/** Whether git exits with 0. Errors other than `git_failed` are rethrown. */
-async function succeeds(run: Promise<unknown>): Promise<boolean> {
-  try {
-    await run
-    return true
-  } catch (error) {
-    if (codeOf(error) === 'git_failed') return false
-    throw error
-  }
 }
