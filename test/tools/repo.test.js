@@ -279,7 +279,7 @@ t.test("an edit that misses by typography or white space is shown the file's own
     ['if (a) {  \n\tb()', 'if (a) {\n  b()'],
     ['1–2 and so on…', '1-2 and so on...'],
     ['cafe\u0301', 'caf\u00E9'],
-    ['10\u00A0km\u200B', '10 km'],
+    ['10\u00A0km\u200B\rend', '10 km\nend'],
   ]
   const files = Object.fromEntries(cases.map(([real], index) => [index, `first\r\n\r\n${real}\r\nlast\r\n`]))
   const calls = [...cases.map(([, typed]) => typed), "'a' =", 'absent'].map((old_text, index) => [
@@ -290,7 +290,7 @@ t.test("an edit that misses by typography or white space is shown the file's own
   const results = await run.play()
   t.same(new Set(codesOf(results)), new Set(['no_match']))
   for (const [index, [real]] of cases.entries()) t.match(results[index], `line 3, the file has:\n${real}\n[`)
-  t.match(results.slice(4), ['U+00A0, U+200B', '"a" = [masked SITE_TOKEN]', 'Read the file'])
+  t.match(results.slice(4), ['U+00A0, U+200B, U+000D', '"a" = [masked SITE_TOKEN]', 'Read the file'])
   t.same(Object.keys(files).map(run.read), Object.values(files))
 })
 

@@ -2,7 +2,7 @@ import { clip } from '../../formats/phrases.js'
 
 const SHOWN_CHARACTERS = 4000
 /** Spaces and formatting marks that a reader takes for a plain space, or cannot see. */
-const INVISIBLE = /[^\S \t\r\n]|\p{Cf}/gu
+const INVISIBLE = /[^\S \t\n]|\p{Cf}/gu
 
 /** Quotes the first lines that have `wanted` but for white space and typography. Undefined if there are none. */
 export function describeNearMatch(text: string, wanted: string): string | undefined {
