@@ -1,6 +1,6 @@
 import { loadEnvelope } from '../envelope.js'
 import { Refusal } from '../errors.js'
-import { secretsOf } from '../formats/secrets.js'
+import { maskText, secretsOf } from '../formats/secrets.js'
 import { startRun } from '../run/index.js'
 import { command, runningFlags } from './flags.js'
 import { runInForeground } from './foreground.js'
@@ -27,7 +27,7 @@ export const wrapCommand = command({
     const { envelope, id, dir, store, model, workspace, baseUrl, snapshots } = args
     const argv = args._.slice(1).map(String)
     if (argv.length === 0) throw new Refusal('usage', `wrap needs a command. Write: ${USAGE}`)
-    const secret = secretsOf().find(({ value }) => argv.some((word) => word.includes(value)))
+    const secret = secretsOf().find((each) => argv.some((word) => maskText(word, [each]) !== word))
     if (secret) {
       const advice = 'Let the command read it from its environment. It is given a key for the model.'
       throw new Refusal('usage', `the command holds a secret, ${secret.mask}, and the journal would keep it. ${advice}`)

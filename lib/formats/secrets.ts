@@ -4,6 +4,8 @@ const SECRET_NAME = /(^|_)(KEYS?|TOKEN|SECRET|PASS|PAT|CREDENTIALS?)(_|$)|APIKEY
 const LOCATION_NAME = /_(FILE|PATH|DIR|URL|NAME)$/i
 /** Captures the user name too, since the password alone may be an ordinary word such as `postgres`. */
 const LOGIN_IN_URL = /^[\w+.-]+:\/\/([^/:@\s]*:[^/@\s]+)@/
+/** PostgreSQL's URLs may also have the password as a parameter. Its name is captured for the same reason. */
+const PASSWORD_IN_QUERY = /^[\w+.-]+:\/\/\S*?[?&](password=[^&#\s]+)/
 /** Shorter values are settings such as `true`, and masking them would mangle ordinary text. */
 const MIN_SECRET_LENGTH = 8
 /** A value such as `postgres`, which also occurs in ordinary text. A generated password of letters is longer. */
@@ -23,7 +25,9 @@ export interface Secret {
 /** The values of variables that are named like keys, tokens or passwords, and the logins in URLs, longest first. */
 export function secretsOf(env: NodeJS.ProcessEnv = process.env): Secret[] {
   const secretIn = (name: string, value = ''): string =>
-    SECRET_NAME.test(name) && !LOCATION_NAME.test(name) ? value.trim() : (LOGIN_IN_URL.exec(value)?.[1] ?? '')
+    SECRET_NAME.test(name) && !LOCATION_NAME.test(name)
+      ? value.trim()
+      : ((LOGIN_IN_URL.exec(value) ?? PASSWORD_IN_QUERY.exec(value))?.[1] ?? '')
   return Object.keys(env)
     .map((name) => ({ value: secretIn(name, env[name]), mask: `[masked ${name}]` }))
     .filter(({ value }) => value.length >= MIN_SECRET_LENGTH)

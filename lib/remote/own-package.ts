@@ -13,7 +13,7 @@ const BUNDLE = 'dist/bundle'
 export const HOST_ENTRY = `${BUNDLE}/box.js`
 
 /** A host never opens an SSH connection or a database, so it is not sent these. */
-const CALLER_ONLY = ['ssh2', 'ssh-config', 'pg', 'graphile-worker']
+const CALLER_ONLY = ['ssh2', 'pg', 'graphile-worker']
 const NOT_RUN = /\.(cache|map|md|[cm]?ts|node)$/
 
 const manifestSchema = z.object({ version: z.string(), dependencies: z.record(z.string(), z.string()).default({}) })

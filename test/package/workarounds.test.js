@@ -18,7 +18,6 @@ import { parse as lex } from 'es-module-lexer'
 import ndjson from 'ndjson'
 import pRetry from 'p-retry'
 import { simpleGit } from 'simple-git'
-import SSHConfig from 'ssh-config'
 import ssh2 from 'ssh2'
 import t from 'tap'
 import { Client, EnvHttpProxyAgent, request } from 'undici'
@@ -223,12 +222,6 @@ t.test('lib/remote/backends/lambda/keys.ts: ssh2 now and then makes a key that i
   t.ok(Array.from({ length: 8000 }).some(isMalformed))
 })
 
-t.test('lib/remote/ssh/config.ts: ssh-config does not follow Include', async (t) => {
-  const included = path.join(scratch(t, { more: 'Host box\n  Port 2222\n' }), 'more')
-  t.equal(SSHConfig.parse(fs.readFileSync(included, 'utf8')).compute('box').Port, '2222')
-  t.equal(SSHConfig.parse(`Include ${included}\n`).compute('box').Port, undefined)
-})
-
 t.test(
   'lib/providers/pricing/price-list.ts: the price list gives an unknown model the price of an older one',
   async (t) => {
@@ -240,7 +233,7 @@ t.test('lib/providers/protocols/schemas.ts and lib/tools/page.ts: zod bounds eve
   t.has(z.toJSONSchema(z.int()), { minimum: Number.MIN_SAFE_INTEGER, maximum: Number.MAX_SAFE_INTEGER })
 })
 
-t.test('lib/tools/skill.ts: yaml does not take a no-break space for a space', async (t) => {
+t.test('lib/tools/skill/front-matter.ts: yaml does not take a no-break space for a space', async (t) => {
   t.equal(parseYaml('name:\u00A0review'), 'name:\u00A0review')
 })
 

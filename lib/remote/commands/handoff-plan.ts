@@ -182,9 +182,9 @@ async function prepare(journal: LockedJournal, records: JournalRecord[], options
  * there.
  */
 function assertSandboxMoves({ settings }: KnownRun, placeOf: HandoffPlan['placeOf']): void {
-  const { read = [], write = [], hide = [] } = settings.envelope.sandbox ?? {}
+  const { read = [], write = [], hide = [], show = [] } = settings.envelope.sandbox ?? {}
   const base = placeOf(folderOf(settings)) ?? placeOf(settings.workspace) ?? ''
-  for (const rule of [...read, ...write, ...hide]) {
+  for (const rule of [...read, ...write, ...hide, ...show]) {
     const place = placeOf(path.resolve(folderOf(settings), rule))
     if (place === undefined || (!path.isAbsolute(rule) && place === path.join(base, rule).replace(/\/$/, ''))) continue
     throw new Refusal(

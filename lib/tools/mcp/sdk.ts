@@ -3,7 +3,7 @@ import path from 'node:path'
 import { pathToFileURL } from 'node:url'
 import type * as Core from '@modelcontextprotocol/client'
 import type * as Stdio from '@modelcontextprotocol/client/stdio'
-import { Refusal } from '../../errors.js'
+import { codeOf, Refusal } from '../../errors.js'
 
 const PACKAGE = '@modelcontextprotocol/client'
 
@@ -12,13 +12,16 @@ export type Sdk = typeof Core & typeof Stdio
 
 /** Loads the official client, an optional peer dependency, resolved from Stepbook or else from the flow's file. */
 export async function loadSdk(flow: string): Promise<Sdk> {
-  const flowFile = path.resolve(flow)
-  if (resolveFrom(import.meta.url, PACKAGE)) {
+  try {
+    // Inside a try block, a bundler accepts the import of a package that is not installed.
     return {
       ...(await import('@modelcontextprotocol/client')),
       ...(await import('@modelcontextprotocol/client/stdio')),
     }
+  } catch (error) {
+    if (!codeOf(error)?.endsWith('MODULE_NOT_FOUND')) throw error
   }
+  const flowFile = path.resolve(flow)
   const [core, stdio] = [PACKAGE, `${PACKAGE}/stdio`].map((specifier) => resolveFrom(flowFile, specifier))
   if (core && stdio)
     return { ...(await import(pathToFileURL(core).href)), ...(await import(pathToFileURL(stdio).href)) } as Sdk
