@@ -1,6 +1,7 @@
 // Bundles the command: see docs/bundle.md. Programs that import Stepbook get the plain modules. The bundle lies as
 // deep in dist/ as they do, so relative URLs hold in both.
 import fs from 'node:fs'
+import { builtinModules } from 'node:module'
 import path from 'node:path'
 import { build } from 'esbuild'
 import { listPackages } from './bundle/packages.js'
@@ -11,7 +12,7 @@ const outdir = 'dist/bundle'
 const { dependencies, peerDependencies, exports } = JSON.parse(fs.readFileSync('package.json', 'utf8'))
 
 /** What every run loads. The other dependencies load only when they are used, from where they are installed. */
-const AT_START = ['jsonc-parser', 'ndjson', 'p-retry', 'write-file-atomic', 'zod']
+const AT_START = ['ndjson', 'p-retry', 'write-file-atomic', 'zod']
 const external = Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !AT_START.includes(name))
 
 /**
@@ -22,9 +23,9 @@ const inlined = fs.readdirSync('lib/inlined').map((file) => path.basename(file, 
 
 /**
  * An application's bundler cannot follow the script. So what any program may use is a module of its own too. The rest is
- * needed only to load a flow's file.
+ * loaded only with a flow's file.
  */
-const STANDALONE = ['csv-parse', 'diff', 'yaml', 'zod-to-json-schema']
+const STANDALONE = ['csv-parse', 'diff', 'get-tsconfig', 'jsonc-parser', 'yaml', 'zod-to-json-schema']
 const inScriptOnly = inlined.filter((name) => !STANDALONE.includes(name))
 
 /** What is imported from the bundle, and what is started from it. Each becomes a file of its name. */
@@ -78,7 +79,9 @@ async function buildPage() {
 function buildStandalone() {
   const entryPoints = STANDALONE.map((name) => `lib/inlined/${name}.ts`)
   const options = { bundle: true, minify: true, keepNames: true, lineLimit: 500, format: 'esm', platform: 'neutral' }
-  return build({ ...options, entryPoints, outdir: 'dist/inlined', plugins: [withoutZod3], target: 'node20.19' })
+  // The `main` of jsonc-parser hides its `require` calls from a bundler.
+  const resolving = { mainFields: ['module', 'main'], external: ['node:*', ...builtinModules], plugins: [withoutZod3] }
+  return build({ ...options, ...resolving, entryPoints, outdir: 'dist/inlined', target: 'node20.19' })
 }
 
 /** Writes the small modules through which Node reaches the script's entries. */

@@ -44,6 +44,19 @@ t.test('lib/cli/guards.ts: after write-file-atomic, a write past a size limit ki
   t.equal(evaluate(`${use}; ${overflow}`, where).signal, 'SIGXFSZ')
 })
 
+t.test('scripts/bundle/script.js: zod-to-json-schema takes only an enum from zod 3', async (t) => {
+  const folder = path.dirname(fileURLToPath(import.meta.resolve('zod-to-json-schema')))
+  const sources = fs
+    .readdirSync(folder, { recursive: true })
+    .filter((file) => file.endsWith('.js'))
+    .map((file) => fs.readFileSync(path.join(folder, file), 'utf8'))
+  const imported = sources.flatMap((source) => source.match(/^import .* from ["']zod.*/gm) ?? [])
+  t.same(
+    new Set(imported.map((line) => line.match(/\w+/g).join(' '))),
+    new Set(['import ZodFirstPartyTypeKind from zod v3']),
+  )
+})
+
 t.test('scripts/bundle/script.js: write-file-atomic and string-width', async (t) => {
   const sourceOf = (file) => fs.readFileSync(path.join(CHECKOUT, 'node_modules', file), 'utf8')
   t.match(sourceOf('write-file-atomic/lib/index.js'), /\b__filename\b/, 'write-file-atomic reads __filename')

@@ -43,4 +43,6 @@ t.test('the login in a URL is masked, whatever its variable is called', async (t
   const env = { DATABASE_URL: 'postgres://app:hunter2@db/main', SITE: 'https://example.org:8080/a@b' }
   const said = maskText(Object.values(env).join(' '), secretsOf(env))
   t.equal(said, `postgres://[masked DATABASE_URL]@db/main ${env.SITE}`)
+  const RUNS = 'postgres://db/main?user=app&password=hunter2&ssl=1'
+  t.equal(maskText(RUNS, secretsOf({ RUNS })), 'postgres://db/main?user=app&[masked RUNS]&ssl=1')
 })
