@@ -16,3 +16,12 @@ if (IS_EMBEDDED && import.meta.url) {
   const names = { require: createRequire(file), __filename: file, __dirname: path.dirname(file) }
   for (const [name, value] of Object.entries(names)) if (!(name in globalThis)) Reflect.set(globalThis, name, value)
 }
+
+/** The path of a package that a file's project has installed, or nothing if it has not. */
+export function resolveFrom(file: string, specifier: string): string | undefined {
+  try {
+    return createRequire(file).resolve(specifier)
+  } catch {
+    return undefined
+  }
+}

@@ -1,11 +1,11 @@
 import fs from 'node:fs'
-import { createRequire } from 'node:module'
 import path from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { z } from 'zod'
 import { envelopeSchema } from '../envelope.js'
 import { messageOf, Refusal } from '../errors.js'
 import { listOf } from '../formats/phrases.js'
+import { resolveFrom } from '../installation.js'
 
 const PACKAGE = fileURLToPath(new URL('../..', import.meta.url))
 /** Each folder in these is a template. */
@@ -56,13 +56,9 @@ function filesOf(template: string): Map<string, string> {
 
 /** A flow needs no install, but its test and an editor must resolve Stepbook. If they cannot, this adds a symlink. */
 function linkPackage(folder: string): string[] {
-  try {
-    createRequire(path.join(folder, 'flow.ts')).resolve('stepbook/package.json')
-    return []
-  } catch {
-    const modules = path.join(folder, 'node_modules')
-    if (fs.mkdirSync(modules, { recursive: true })) fs.writeFileSync(path.join(modules, '.gitignore'), '*\n')
-    fs.symlinkSync(PACKAGE, path.join(modules, 'stepbook'))
-    return ['a link to Stepbook under node_modules']
-  }
+  if (resolveFrom(path.join(folder, 'flow.ts'), 'stepbook/package.json')) return []
+  const modules = path.join(folder, 'node_modules')
+  if (fs.mkdirSync(modules, { recursive: true })) fs.writeFileSync(path.join(modules, '.gitignore'), '*\n')
+  fs.symlinkSync(PACKAGE, path.join(modules, 'stepbook'))
+  return ['a link to Stepbook under node_modules']
 }

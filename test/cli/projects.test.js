@@ -34,6 +34,26 @@ const LOADS = {
     },
     [1, 2, 3, 4],
   ],
+  'an alias that has the name of a package, and one that only gives a package its types': [
+    `import { h } from 'preact'\nimport { sum } from 'lodash'\nexport default () => [h, sum([1, 2])]`,
+    {
+      'tsconfig.json': { compilerOptions: { paths: { preact: ['./src'], lodash: ['./types/lodash.d.ts'] } } },
+      'src/index.ts': `export const h = 'the source'`,
+      'types/lodash.d.ts': 'export declare function sum(list: number[]): number',
+    },
+    ['the source', 3],
+  ],
+  'a tsconfig.json that extends what is not installed': [
+    `import { sum } from 'lodash'\nexport default () => sum([1, 2])`,
+    { 'tsconfig.json': { extends: '@absent/tsconfig' } },
+    3,
+  ],
+  'text that only looks like a decorator or a namespace': [
+    '#!/usr/bin/env node\nnamespace Types { export type Id = string }\nconst code = await `\n@dataclass`\n' +
+      'export default () => [code.trim(), typeof import.meta.url]',
+    {},
+    ['@dataclass', 'string'],
+  ],
   'JSON, with and without an attribute': [
     `import all, { name } from './data.json'\nimport again from './other.json' with { type: 'json' }\nimport bare from './other'
     export default async () => [all.name, name, again === bare, (await import('./data.json')).default === all]`,
@@ -112,6 +132,32 @@ t.test('stack traces stay exact, and what is really missing is still an error', 
   writeFiles(p.cwd, { 'boom.ts': 'export const boom = () => 1' })
   t.not(flowDigest(path.join(p.cwd, 'flow.ts')), before, "a sweep sees an edit to an alias's file")
 })
+
+t.test(
+  "syntax that Node lacks is compiled by the project's esbuild, or else the error says to install that",
+  async (t) => {
+    const files = {
+      'old/tsconfig.json': { compilerOptions: { experimentalDecorators: true } },
+      'old/model.ts': `export const seen: string[] = []\nconst column = (_: object, key: string) => void seen.push(key)
+      export class Row { @column id = 1 }`,
+      'names.ts': `export namespace Names {\n  export const first = 'Ada'\n}`,
+      'fields.ts': 'export class Lens {\n  get: unknown\n  set: unknown\n  constructor() {}\n}',
+      'flow.ts': `import { seen } from './old/model'\nimport { Names } from './names'\nimport { Lens } from './fields'
+      function dispose() { using _ = { [Symbol.dispose]: () => void seen.push('closed') } }
+      export default () => (dispose(), [seen, Names.first, Object.keys(new Lens())])`,
+      'throws.ts': `const same = (method: unknown) => method\nclass A {\n  @same\n  go() { throw new Error(__filename) }\n}
+      export default () => new A().go()`,
+    }
+    const p = withPackages(t, files, 'esbuild')
+    const { stdout, stderr } = await p.run(['-q'])
+    t.strictSame([stderr, stdout && JSON.parse(stdout)], ['', [['id', 'closed'], 'Ada', ['get', 'set']]])
+    t.match((await p.run(['throws.ts'])).stderr, /throws\.ts:4:16/)
+    t.match(await project(t, files).run(['throws.ts']), {
+      code: 2,
+      stderr: /throws\.ts: .*npm install --save-dev esbuild/,
+    })
+  },
+)
 
 t.test('a key in .env is used if the flow or a flag loads it, and is otherwise only pointed to', async (t) => {
   const server = await modelServer(t, { protocol: 'anthropic', reply: () => ({ text: 'Hi.' }) })

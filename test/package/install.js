@@ -1,6 +1,7 @@
 // Installs Stepbook in each way that a user can, and uses it. This needs a registry or npm's cache, and some minutes,
 // so `npm run test:package` runs it and `npm test` does not.
 import fs from 'node:fs'
+import { isBuiltin } from 'node:module'
 import path from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { build } from 'esbuild'
@@ -65,7 +66,7 @@ await t.test('the package', needs('npm', 'git', 'ssh-keygen', 'du'), async (t) =
 
   await t.test('installed with pnpm', async (t) => {
     const p = user(t, 'pnpm')
-    await npm(['exec', '--yes', '--', 'pnpm@10', 'add', '--store-dir', scratch(t), tarball], p.cwd)
+    await npm(['exec', '--yes', '--', 'pnpm@10', 'add', '--store-dir', scratch(t), tarball, 'zod@4'], p.cwd)
     await useCommand(t, p, path.join(p.cwd, 'node_modules/.bin/stepbook'))
     await embed(t, p)
     await assertBundles(t, p.cwd)
@@ -138,7 +139,7 @@ async function importedBy(installed) {
   })
   const imports = Object.values(metafile.inputs).flatMap(({ imports }) => imports.filter(({ external }) => external))
   const names = imports.flatMap(({ path: name }) => /^(?!node:)(@[\w.-]+\/)?\w[\w.-]*/.exec(name)?.[0] ?? [])
-  return [...new Set(names)].sort()
+  return [...new Set(names)].filter((name) => !isBuiltin(name)).sort()
 }
 
 /** The project has Node's types and no others, and the declarations themselves are checked too. */

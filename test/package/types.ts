@@ -1,13 +1,22 @@
 // Compiled in a project that has installed Stepbook. `is` fails on `any`, which is what a lost declaration becomes.
-import { agent, ask, exec, mapSteps, readJournal, runFlow, step, tool, z, type Envelope } from 'stepbook'
+import { agent, ask, exec, mapSteps, readJournal, receive, runFlow, step, tool, z, type Envelope } from 'stepbook'
 import { handOff, listTargets } from 'stepbook/remote'
 import { metrics, readTable } from 'stepbook/research'
 import { scriptedModel, testFlow } from 'stepbook/testkit'
 import { mcp, net, repo, skill } from 'stepbook/tools'
+import { z as zod3 } from 'zod/v3'
 
 type Same<A, B> = 0 extends 1 & A ? false : [A, B] extends [B, A] ? true : false
 declare function is<Wanted>(): <Given>(value: Given, ...wrong: Same<Given, Wanted> extends true ? [] : [never]) => void
 declare const envelope: Envelope
+declare const standard: {
+  '~standard': {
+    version: 1
+    vendor: string
+    validate(value: unknown): { value: Date }
+    types?: { input: string; output: Date }
+  }
+}
 
 // @ts-expect-error: the check itself must be able to fail
 is<string>()(JSON.parse(''))
@@ -28,6 +37,9 @@ async function flow({ text }: { text: string }) {
   is<string>()(await agent('text', { prompt: text, tools }))
   is<{ ok: boolean }>()(await agent('typed', { prompt: text, output: z.object({ ok: z.boolean() }) }))
   is<number>()(await ask('age', 'How old?', { schema: z.number() }))
+  is<{ ok: boolean }>()(await agent('older', { prompt: text, output: zod3.object({ ok: zod3.boolean() }) }))
+  is<Date>()(await ask('when', 'When?', { schema: standard }))
+  is<number>()(await receive('score', { schema: z.number() }))
   is<string>()((await exec('list', ['ls'])).stdout)
   is<number[]>()(await mapSteps('each', [text], (item) => item.length))
   is<string>()((await skill('review')).system)

@@ -1,6 +1,6 @@
 import module from 'node:module'
 import { pathToFileURL } from 'node:url'
-import { IS_EMBEDDED } from '../../installation.js'
+import { IS_EMBEDDED, resolveFrom } from '../../installation.js'
 import { IS_BUNDLE } from './own-code.js'
 import type { InMemory } from './self-contained.js'
 
@@ -24,6 +24,8 @@ export async function importFlow(file: string, cacheKey: string | undefined): Pr
     inMemory = selfContained(file)
     if (inMemory) return importFromMemory(inMemory)
   }
+  // What esbuild compiles has its lines in other places.
+  if (resolveFrom(file, 'esbuild')) process.setSourceMapsEnabled(true)
   await (hooksInstalled ??= installHooks())
   return import(pathToFileURL(file).href + (cacheKey === undefined ? '' : `?stepbook-cache-key=${cacheKey}`))
 }

@@ -1,12 +1,13 @@
 // Module hooks that let a flow live in any folder. They are synchronous, so they suit both of Node's hook interfaces.
-import { createRequire } from 'node:module'
+import { isBuiltin } from 'node:module'
 import { pathToFileURL } from 'node:url'
 import { codeOf } from '../../errors.js'
+import { resolveFrom } from '../../installation.js'
 import { facadeFor, jsonFacadeFor, requestsIn, type Requested } from './facades.js'
 import { bundleEntryOf, isUserCode } from './own-code.js'
 import type { InMemory } from './self-contained.js'
 import { sourceOf, type Source } from './source.js'
-import { aliasedFile, spellingOf } from './spellings.js'
+import { aliasedFile, aliasedOwnFile, spellingOf } from './spellings.js'
 
 /** The query by which `importFlow` asks for a flow to be evaluated anew. */
 const CACHE_KEY = /\?stepbook-cache-key=\w+$/
@@ -64,6 +65,9 @@ function find(specifier: string, context: Importer, next: NextResolve): Resoluti
   const { parentURL } = context
   if (!parentURL || !isUserCode(parentURL)) return next(specifier, context)
   if (specifier.startsWith('.')) return next(spellingOf(specifier, parentURL) ?? specifier, context)
+  // As for the compiler, an alias comes before a package of the same name, which may be an older build.
+  const aliased = isBuiltin(specifier) || URL.canParse(specifier) ? undefined : aliasedOwnFile(specifier, parentURL)
+  if (aliased !== undefined) return next(aliased, context)
   const findOtherwise = (error: unknown): Resolution => {
     const url = NOT_FOUND.test(codeOf(error) ?? '') ? unlikeNode(specifier, parentURL, error) : undefined
     if (url === undefined) throw error
@@ -81,11 +85,9 @@ function find(specifier: string, context: Importer, next: NextResolve): Resoluti
 function unlikeNode(specifier: string, parentURL: string, error: unknown): string | undefined {
   const { url: missing } = error as { url?: string }
   const found = aliasedFile(specifier, parentURL) ?? (missing && spellingOf(missing, parentURL))
-  try {
-    return found ?? pathToFileURL(createRequire(parentURL).resolve(specifier)).href
-  } catch {
-    return undefined
-  }
+  if (found) return found
+  const required = resolveFrom(parentURL, specifier)
+  return required && pathToFileURL(required).href
 }
 
 /** Loads TypeScript, and the user's JavaScript that is written as a module. */

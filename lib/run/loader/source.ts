@@ -2,9 +2,8 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { parse } from '../../inlined/es-module-lexer.js'
-import { transform } from '../../inlined/sucrase.js'
+import { compile } from './compile.js'
 import { isUserCode } from './own-code.js'
-import { compilerOptionsFor } from './tsconfig.js'
 
 export interface Source {
   format: 'module' | 'commonjs'
@@ -15,13 +14,13 @@ export interface Source {
 const COMMONJS_NAMES = { __dirname: /\b__dirname\b/, __filename: /\b__filename\b/, require: /(?<![.\w])require[.(]/ }
 
 /**
- * A file's source as JavaScript, or nothing if the file is for Node to load. It strips types, keeping each line where it
- * was, and takes a file with module syntax for a module whatever package.json says.
+ * A file's source as JavaScript, or nothing if the file is for Node to load. A file with module syntax
+ * is taken for a module whatever package.json says.
  */
 export function sourceOf(url: string): Source | undefined {
   const file = url.startsWith('file:') ? fileURLToPath(url) : ''
-  if (file.endsWith('.cts')) return { format: 'commonjs', source: compile(file, ['imports']) }
-  if (/\.(m?ts|[jt]sx)$/.test(file)) return { format: 'module', source: withCommonJsNames(compile(file, []), file) }
+  if (file.endsWith('.cts')) return { format: 'commonjs', source: compile(file, 'cjs') }
+  if (/\.(m?ts|[jt]sx)$/.test(file)) return { format: 'module', source: withCommonJsNames(compile(file, 'esm'), file) }
   if (!/\.m?js$/.test(file) || !isUserCode(url)) return undefined
   const source = fs.readFileSync(file, 'utf8')
   return lex(source)?.[3] ? { format: 'module', source: withCommonJsNames(source, file) } : undefined
@@ -34,23 +33,6 @@ export function lex(source: string): ReturnType<typeof parse> | undefined {
   } catch {
     return undefined
   }
-}
-
-function compile(file: string, more: 'imports'[]): string {
-  const source = fs.readFileSync(file, 'utf8').replace(/^\uFEFF/, '')
-  const options = { disableESTransforms: true, preserveDynamicImport: true, filePath: file }
-  if (!file.endsWith('x')) return transform(source, { ...options, transforms: ['typescript', ...more] }).code
-  const { jsx, jsxImportSource, jsxFactory, jsxFragmentFactory } = compilerOptionsFor(file)
-  return transform(source, {
-    ...options,
-    transforms: ['typescript', 'jsx'],
-    // With `preserve`, a framework compiles JSX, and those that do need no `React` in scope.
-    jsxRuntime: jsx === undefined || jsx === 'react' ? 'classic' : 'automatic',
-    jsxImportSource,
-    jsxPragma: jsxFactory,
-    jsxFragmentPragma: jsxFragmentFactory,
-    production: true,
-  }).code
 }
 
 /** An import is hoisted, so one at the end moves no line and no column. */

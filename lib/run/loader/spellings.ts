@@ -1,5 +1,6 @@
 import fs from 'node:fs'
 import { fileURLToPath, pathToFileURL } from 'node:url'
+import { isUserCode } from './own-code.js'
 import { aliasedPaths } from './tsconfig.js'
 
 const ENDINGS = ['.ts', '.js', '/index.ts', '/index.js', '.tsx', '.jsx', '.json', '/index.tsx', '/index.jsx']
@@ -11,11 +12,24 @@ export function spellingOf(specifier: string, parentURL: string): string | undef
   return spellings.find((spelling) => isFile(new URL(spelling, parentURL)))
 }
 
-/** The URL of the file that an alias from tsconfig.json names. */
+/** The URL of the file that an alias from tsconfig.json names. Some aliases only lead to a package's types. */
 export function aliasedFile(specifier: string, parentURL: string): string | undefined {
   return aliasedPaths(specifier, fileURLToPath(parentURL))
     .map((file) => spellingOf(pathToFileURL(file).href, parentURL))
-    .find((url) => url !== undefined)
+    .find((url) => url !== undefined && !/\.d\.[cm]?ts$/.test(url))
+}
+
+/**
+ * The same, if that file is the user's own. A tsconfig.json that cannot be read matters only to an import that Node cannot
+ * find, so here it is passed over.
+ */
+export function aliasedOwnFile(specifier: string, parentURL: string): string | undefined {
+  try {
+    const url = aliasedFile(specifier, parentURL)
+    return url !== undefined && isUserCode(url) ? url : undefined
+  } catch {
+    return undefined
+  }
 }
 
 function isFile(url: URL): boolean {

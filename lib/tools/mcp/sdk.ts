@@ -1,9 +1,9 @@
-import { createRequire } from 'node:module'
 import path from 'node:path'
 import { pathToFileURL } from 'node:url'
 import type * as Core from '@modelcontextprotocol/client'
 import type * as Stdio from '@modelcontextprotocol/client/stdio'
 import { codeOf, Refusal } from '../../errors.js'
+import { resolveFrom } from '../../installation.js'
 
 const PACKAGE = '@modelcontextprotocol/client'
 
@@ -27,12 +27,4 @@ export async function loadSdk(flow: string): Promise<Sdk> {
     return { ...(await import(pathToFileURL(core).href)), ...(await import(pathToFileURL(stdio).href)) } as Sdk
   const advice = `Run "npm install ${PACKAGE}" in ${path.dirname(flowFile)}, then resume.`
   throw new Refusal('no_mcp_client', `mcp() needs the package ${PACKAGE}, which is not installed. ${advice}`)
-}
-
-function resolveFrom(file: string, specifier: string): string | undefined {
-  try {
-    return createRequire(file).resolve(specifier)
-  } catch {
-    return undefined
-  }
 }
