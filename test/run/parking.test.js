@@ -70,6 +70,13 @@ t.test('a run whose code is all waiting for steps ends at once', async (t) => {
   for (const flow of flows) t.match(await withEndlessPatience(mailHarness(t), flow), { status: 'waiting' })
 })
 
+t.test('time in which the event loop was blocked does not count as waiting for a branch', async (t) => {
+  const h = mailHarness(t)
+  const block = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1100)
+  await h.run(() => Promise.all([ask('q', 'Well?'), wait(20).then(block), wait(200).then(() => step('late', () => 1))]))
+  t.ok(await h.step('late'))
+})
+
 t.test('a branch that may be busy outside any step is waited for', async (t) => {
   const branch = () => wait(200).then(() => step('late', () => 1))
   const flows = [

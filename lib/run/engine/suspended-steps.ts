@@ -206,10 +206,12 @@ export class SuspendedSteps {
 
   private checkIdleIn(ms: number): void {
     clearTimeout(this.idleTimer)
-    if (!this.run.ending) this.idleTimer = setTimeout(() => this.endIfIdle(), ms)
+    const dueAt = performance.now() + ms
+    if (!this.run.ending) this.idleTimer = setTimeout(() => this.endIfIdle(dueAt), ms)
   }
 
-  private endIfIdle(): void {
+  /** It goes by when it was due. If the event loop was blocked since, the flow's own timers have yet to fire. */
+  private endIfIdle(dueAt: number): void {
     const { run } = this
     if (this.isEmpty) return
     if (run.root.isRunning || !run.replay.isDrained) {
@@ -223,7 +225,7 @@ export class SuspendedSteps {
     if (wanted.some((wait) => this.needsProcess(wait)))
       return run.mailbox.isEmpty ? undefined : this.checkIdleIn(RECHECK_MS)
 
-    const hasStoodStill = performance.now() - this.activeAt >= run.clock.patienceSeconds * 1000
+    const hasStoodStill = dueAt - this.activeAt >= run.clock.patienceSeconds * 1000
     if (!hasStoodStill && !this.isSurelyIdle(wanted)) return this.checkIdleIn(RECHECK_MS)
     const waiting = wanted.map((wait) => wait.waiting)
     run.stop({ status: 'waiting', waiting, reason: reasonFor(waiting) })
