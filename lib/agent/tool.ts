@@ -63,6 +63,7 @@ export function tool<Input, Output>(
   definition: Definition<AnySchema<Input>, NoInfer<Input>, Output>,
 ): Tool<Input, Output>
 export function tool<Input = Record<string, unknown>, Output = unknown>(
+  // eslint-disable-next-line @typescript-eslint/unified-signatures -- only a JSON Schema leaves the input's type to `run`
   definition: Definition<JsonSchema, Input, Output>,
 ): Tool<Input, Output>
 export function tool(definition: Tool): Tool {

@@ -36,6 +36,8 @@ interface Zod3<Output> {
 /** For each adapter: the schema that it stands for. */
 const originals = new WeakMap<z.core.$ZodType, StandardSchema | Zod3<unknown>>()
 
+const leavingNullsOut = new WeakSet<object>()
+
 export function isSchema(value: unknown): value is Schema {
   if (!isObject(value) && typeof value !== 'function') return false
   // A JSON Schema that zod has made has a `~standard` too, which is not enumerable.
@@ -67,7 +69,12 @@ export function toZod<Output>(schema: Schema<Output>): z.core.$ZodType<Output> {
 
 /** A schema whose shape tells how to read text that a person has typed. An adapter has no shape of its own. */
 export function shapeOf(schema: z.core.$ZodType): z.core.$ZodType {
-  return originals.has(schema) ? fromJsonSchema(toJsonSchema(schema)) : schema
+  try {
+    return originals.has(schema) ? fromJsonSchema(toJsonSchema(schema)) : schema
+  } catch {
+    // It still checks a value. Text is then read as it is where there is no schema.
+    return schema
+  }
 }
 
 /** Converts to JSON Schema, for a model, a journal or a form. `override` is called for each subschema of a zod 4 schema. */
@@ -79,9 +86,15 @@ export function toJsonSchema(schema: z.core.$ZodType, override?: z.core.ToJSONSc
   return rest
 }
 
-/** A validator for a JSON Schema. It adds no `null` that was not given, and its patterns know Unicode's classes. */
+/** Marks a JSON Schema whose validator is to add no `null`. Python's servers give that default to any optional field. */
+export function ignoringNullDefaults<Json extends object>(schema: Json): Json {
+  leavingNullsOut.add(schema)
+  return schema
+}
+
+/** A validator for a JSON Schema. Its patterns know Unicode's classes. */
 export function fromJsonSchema(schema: object): z.ZodType {
-  const validator = z.fromJSONSchema(withoutNullDefaults(schema) as JsonSchema)
+  const validator = z.fromJSONSchema((leavingNullsOut.has(schema) ? withoutNullDefaults(schema) : schema) as JsonSchema)
   if (!/\\\\[pPu]\{/.test(JSON.stringify(schema))) return validator
   // zod compiles patterns without the `u` flag. This is its one public way to visit every part of a schema.
   toJsonSchema(validator, ({ zodSchema }) => {
@@ -93,7 +106,6 @@ export function fromJsonSchema(schema: object): z.ZodType {
   return validator
 }
 
-/** Python's servers write `default: null` for any optional field, also one that `null` does not fit. */
 function withoutNullDefaults(schema: unknown): unknown {
   if (Array.isArray(schema)) return schema.map(withoutNullDefaults)
   if (!isObject(schema)) return schema
@@ -116,14 +128,34 @@ function validateBy<Output>(
 
 function jsonSchemaOf(schema: StandardSchema | Zod3<unknown>): JsonSchema {
   if (isZod3(schema)) {
-    return zodToJsonSchema(schema as never, { $refStrategy: 'root', removeAdditionalStrategy: 'strict' }) as JsonSchema
+    return withDefs(zodToJsonSchema(schema as never, { $refStrategy: 'root', removeAdditionalStrategy: 'strict' }))
   }
   const { vendor, jsonSchema } = schema['~standard'] as {
     vendor: string
     jsonSchema?: { input(options: object): JsonSchema }
   }
-  if (jsonSchema) return jsonSchema.input({ target: 'draft-2020-12' })
+  // Valibot would refuse a schema with a check that JSON Schema cannot express. zod leaves such a check out.
+  const libraryOptions = vendor === 'valibot' ? { errorMode: 'ignore' } : undefined
+  if (jsonSchema) return jsonSchema.input({ target: 'draft-2020-12', libraryOptions })
   const advice =
     vendor === 'valibot' ? ' Wrap it in toStandardJsonSchema() from @valibot/to-json-schema' : ' Upgrade it'
   throw new Error(`this schema of ${vendor} cannot give a JSON Schema.${advice}`)
+}
+
+/** A part that is used twice refers to its first place. Validators and providers follow only references into `$defs`. */
+function withDefs(schema: object): JsonSchema {
+  const pointers: string[] = []
+  const redirect = (key: string, value: unknown): unknown => {
+    if (key !== '$ref' || typeof value !== 'string' || value === '#') return value
+    if (!pointers.includes(value)) pointers.push(value)
+    return `#/$defs/shared${pointers.indexOf(value)}`
+  }
+  const copyOf = (part: unknown): JsonSchema => JSON.parse(JSON.stringify(part, redirect)) as JsonSchema
+  const root = copyOf(schema)
+  for (const [at, pointer] of pointers.entries()) {
+    const keys = pointer.split('/').slice(1)
+    const part = keys.reduce<unknown>((parent, key) => Reflect.get(parent as object, key), schema)
+    root.$defs = { ...root.$defs, [`shared${at}`]: copyOf(part) }
+  }
+  return root
 }

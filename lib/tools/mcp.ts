@@ -1,5 +1,6 @@
 import { prepareTool, type Tool } from '../agent/index.js'
 import { messageOf } from '../errors.js'
+import { ignoringNullDefaults } from '../formats/schemas.js'
 import { maskData } from '../formats/secrets.js'
 import type { Content } from '../providers/index.js'
 import { currentStep, runStep, type StepHandle } from '../run/index.js'
@@ -41,7 +42,7 @@ function toolOf(
   return {
     name: `${server}.${name}`,
     description,
-    input: inputSchema,
+    input: ignoringNullDefaults(inputSchema),
     readOnly: annotations?.readOnlyHint,
     async run(input, { signal }) {
       const options = { signal, timeout: NO_TIMEOUT_MS }

@@ -80,23 +80,53 @@ for (const [name, schema] of Object.entries(LIBRARIES)) {
   })
 }
 
+t.test('a part of a zod 3 schema may be used twice, or within itself', async (t) => {
+  const id = z3.number()
+  const tree = z3.object({ id, children: z3.lazy(() => z3.array(tree)) })
+  const schema = z3.object({ a: id, b: id, tree })
+  const flow = { input: schema, default: () => ask('q', 'Well?', { schema }) }
+  t.strictSame(applySets(undefined, [['b', '2']], (await loadFlow(flow)).schema), { b: 2 })
+  const value = (leaf) => ({ a: 1, b: 2, tree: { id: 3, children: [{ id: leaf, children: [] }] } })
+  const h = mailHarness(t)
+  await h.run(flow, { input: value(4) })
+  await t.rejects(h.answer('q', value('four')), { code: 'bad_answer' })
+  await h.answer('q', value(5))
+  t.strictSame((await h.resume(flow)).output, value(5))
+})
+
+t.test('a check that JSON Schema cannot express still applies, and an input needs no JSON Schema', async (t) => {
+  const input = v.object({
+    name: v.pipe(
+      v.string(),
+      v.trim(),
+      v.check((name) => name !== 'Bob'),
+    ),
+  })
+  const h = await served(t, [{ text: '{"name":"Bob"}' }, { text: '{"name":" Ada "}' }])
+  const flow = {
+    input,
+    default: async (given) => [given, await agent('a', { prompt: 'Go.', output: toStandardJsonSchema(input) })],
+  }
+  t.strictSame((await h.run(flow, { input: { name: ' Eve ' } })).output, [{ name: 'Eve' }, { name: 'Ada' }])
+})
+
 t.test('a Standard Schema that cannot give a JSON Schema is refused with the way round', async (t) => {
   const h = await served(t, [])
   const { error } = await h.run(() => agent('a', { prompt: 'Go.', output: v.object({}) }))
   t.match(error, { code: 'bad_option', message: /toStandardJsonSchema/ })
 })
 
-t.test("a JSON Schema's null default is not filled in, and its patterns know Unicode's classes", async (t) => {
+t.test("a JSON Schema's defaults are filled in, and its patterns know Unicode's classes", async (t) => {
   const name = { type: 'string', pattern: '^\\p{L}+$' }
   const properties = {
     names: { type: 'array', items: name },
-    note: { type: 'string', default: null },
+    note: { type: ['string', 'null'], default: null },
     limit: { type: 'integer', default: 5 },
   }
   const h = await served(t, [call({ names: ['p{L}'] }), call({ names: ['Zoë', '東京'] }), { text: 'Done.' }])
   const got = []
   await h.run(() => agent('a', { prompt: 'Go.', tools: [saving({ type: 'object', properties }, got)] }))
-  t.strictSame(got, [{ names: ['Zoë', '東京'], limit: 5 }])
+  t.strictSame(got, [{ names: ['Zoë', '東京'], note: null, limit: 5 }])
 
   const asked = mailHarness(t)
   await asked.run(() => ask('q', 'Name?', { schema: z.string().regex(/^\p{L}+$/u) }))

@@ -44,9 +44,51 @@ const LOADS = {
     ['the source', 3],
   ],
   'a tsconfig.json that extends what is not installed': [
-    `import { sum } from 'lodash'\nexport default () => sum([1, 2])`,
+    `import sum from 'lodash/sum'\nexport default () => sum([1, 2])`,
     { 'tsconfig.json': { extends: '@absent/tsconfig' } },
     3,
+  ],
+  'a baseUrl that has files with the names of packages': [
+    `import { sum } from 'lodash'\nexport default () => sum([1, 2])`,
+    { 'tsconfig.json': { compilerOptions: { baseUrl: '.' } }, 'lodash.ts': `export * from 'lodash'` },
+    3,
+  ],
+  'members of a CommonJS package or a JSON file that is imported whole': [
+    `import * as _ from 'lodash'\nimport * as data from './data.json'\nexport default () => _.sum(data.list)`,
+    { 'data.json': { list: [1, 2] } },
+    3,
+  ],
+  "CommonJS's names where they are declared over lines, tested for, or mentioned in a comment": [
+    `import {\n  __dirname,\n} from './own'\nimport { kind } from './either'
+    // There is no module to import, so import it with require.
+    const _ = require('lodash')\nconst first = 1,\n  __filename = 'mine'
+    export default () => [__dirname, __filename, kind, _.sum([first])]`,
+    {
+      'own.ts': `export const other = 1,\n  __dirname = 'own'`,
+      'either.js': `export const kind = typeof require !== 'undefined' && require.main === module ? 'cjs' : 'esm'`,
+    },
+    ['own', 'mine', 'esm', 1],
+  ],
+  'values that stay live through a barrel that names an alias or an import of package.json': [
+    `import { count, bump, Id, again } from './index'\nexport default (_: Id) => (bump(), [count, again])`,
+    {
+      'tsconfig.json': { compilerOptions: { paths: { '@/*': ['./*'] } } },
+      'package.json': { imports: { '#counter': './counter.js' } },
+      'index.ts': `export { count, bump, Id } from './aliased'\nexport { count as again } from './imported'`,
+      'aliased.ts': `export * from '@/counter'`,
+      'imported.ts': `export * from '#counter'`,
+      'counter.ts': 'export type Id = 1\nexport let count = 0\nexport const bump = () => count++',
+    },
+    [1, 1],
+  ],
+  'a package that ships its TypeScript source': [
+    `import { a } from 'source'\nexport default () => a`,
+    {
+      'node_modules/source/package.json': { exports: './index.ts' },
+      'node_modules/source/index.ts': `export { a } from './a'`,
+      'node_modules/source/a.ts': 'export const a: number = 1',
+    },
+    1,
   ],
   'text that only looks like a decorator or a namespace': [
     '#!/usr/bin/env node\nnamespace Types { export type Id = string }\nconst code = await `\n@dataclass`\n' +
@@ -128,6 +170,9 @@ t.test('stack traces stay exact, and what is really missing is still an error', 
   t.match(await p.run(['name.ts']), { code: 2, stderr: /does not provide an export named 'bom'/ })
   t.match(await p.run(['file.ts']), { code: 2, stderr: /Cannot find .*@\/bom/ })
 
+  const broken = project(t, { ...files, 'tsconfig.json': { extends: '@absent/tsconfig' } })
+  t.match(await broken.run(['name.ts']), { code: 2, stderr: /@\/boom[^]*tsconfig\.json cannot be read.*@absent/ })
+
   const before = flowDigest(path.join(p.cwd, 'flow.ts'))
   writeFiles(p.cwd, { 'boom.ts': 'export const boom = () => 1' })
   t.not(flowDigest(path.join(p.cwd, 'flow.ts')), before, "a sweep sees an edit to an alias's file")
@@ -139,7 +184,8 @@ t.test(
     const files = {
       'old/tsconfig.json': { compilerOptions: { experimentalDecorators: true } },
       'old/model.ts': `export const seen: string[] = []\nconst column = (_: object, key: string) => void seen.push(key)
-      export class Row { @column id = 1 }`,
+      export class Row { @column id = 1 }
+      export class Service { constructor(@(() => {}) private row = 1) {} }`,
       'names.ts': `export namespace Names {\n  export const first = 'Ada'\n}`,
       'fields.ts': 'export class Lens {\n  get: unknown\n  set: unknown\n  constructor() {}\n}',
       'flow.ts': `import { seen } from './old/model'\nimport { Names } from './names'\nimport { Lens } from './fields'

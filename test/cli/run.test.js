@@ -58,12 +58,6 @@ for (const [what, args, files, message] of [
     { 'bad.json': { ...ROOMY, max_round: 1 } },
     /bad.json:1:\d+: unknown key/,
   ],
-  [
-    'a missing key',
-    ['--envelope', 'envelope.json', '--model', 'anthropic:x', '--base-url', 'http://127.0.0.1:1'],
-    {},
-    /ANTHROPIC_API_KEY/,
-  ],
   ['an unknown flag', ['--envelope', 'envelope.json', '--modle', 'x'], {}, /modle/],
   ['a flag given twice', ['--envelope', 'envelope.json', '--envelope', 'x'], {}, /--envelope is given more than once/],
   ['a misspelt command', ['resum'], {}, /"resum" is neither a command/],
@@ -78,6 +72,13 @@ for (const [what, args, files, message] of [
     t.notOk(p.has('imported') || p.has('.stepbook'))
   })
 }
+
+t.test('a missing key exits 2 before the flow runs', async (t) => {
+  const p = project(t, { 'flow.ts': flowOf(`fs.writeFileSync('ran', '')`) })
+  const result = await p.run(['--model', 'anthropic:x', '--base-url', 'http://127.0.0.1:1'])
+  t.match(result, { code: 2, stdout: /^$/, stderr: /ANTHROPIC_API_KEY/ })
+  t.notOk(p.has('ran') || p.has('.stepbook'))
+})
 
 for (const [what, source, message] of [
   ['does not parse', 'export default async () => {\n  const = 1\n}', /flow\.ts.*\(2:9\)/],

@@ -10,6 +10,7 @@ import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/
 import { agent } from 'stepbook'
 import { mcp } from 'stepbook/tools'
 import t from 'tap'
+import { prepareTool } from '#lib/agent/tool.js'
 import { CHECKOUT, cleanEnv } from '../support/cli.js'
 import { replyTo } from '../support/mcp-server.js'
 import { isRunning, pidsIn } from '../support/processes.js'
@@ -278,6 +279,13 @@ for (const newestOnly of [false, true]) {
     )
   })
 }
+
+t.test('a default of null is not sent as an argument', async (t) => {
+  const properties = { note: { type: ['string', 'null'], default: null }, limit: { type: 'integer', default: 5 } }
+  const url = await serve(t, () => ({ pages: [[{ name: 'echo', inputSchema: { type: 'object', properties } }]] }))
+  const { output } = await harness(t).run(async () => prepareTool((await mcp('srv', { url }))[0]).validator.parse({}))
+  t.strictSame(output, { limit: 5 })
+})
 
 t.test('structured content and images reach the model, and nothing is sent twice', async (t) => {
   const says = (...texts) => texts.map((text) => ({ type: 'text', text }))

@@ -3,13 +3,14 @@
 import fs from 'node:fs'
 import { createRequire } from 'node:module'
 import vm from 'node:vm'
+import { messageOf } from '../../errors.js'
 import { transform } from '../../inlined/sucrase.js'
 import { resolveFrom } from '../../installation.js'
-import { compilerOptionsFor } from './tsconfig.js'
+import { projectOf } from './tsconfig.js'
 
 /** A decorator, `using`, `accessor`, or a field that has a keyword's name. A match in a string only costs a check. */
 const MAY_NOT_PARSE =
-  /(^|[(,;}=]|\{ |\b(export|default) )[ \t]*@[\w$(]|\b(using|accessor)\s+#?[\w$]+\s*([=;]|of\b|$)|^\s*[gs]et\s*$/m
+  /(^|[(,;}=]|\{ |\b(export|default) )[ \t]*@[\w$(]|\b(using|accessor)\s+#?[\w$]+\s*([=;]|of\b|$)|^\s*(readonly )?[gs]et\s*($|\??:)/m
 const NAMESPACE = /^\s*(export\s+)?namespace\s+[\w$.]+\s*\{/m
 
 export function compile(file: string, format: 'esm' | 'cjs'): string {
@@ -18,22 +19,29 @@ export function compile(file: string, format: 'esm' | 'cjs'): string {
     const esbuild = resolveFrom(file, 'esbuild')
     return esbuild && compileFully(esbuild, source, file, format)
   }
-  const stripped = strip(source, file, format === 'cjs' ? ['imports'] : [])
-  const problem = MAY_NOT_PARSE.test(stripped) ? syntaxErrorIn(stripped) : undefined
+  let stripped: string
+  try {
+    stripped = strip(source, file, format === 'cjs' ? ['imports'] : [])
+    const problem = MAY_NOT_PARSE.test(stripped) ? syntaxErrorIn(stripped) : undefined
+    if (problem !== undefined) throw new SyntaxError(`${file}: ${problem}`)
+  } catch (error) {
+    const compiled = withEsbuild()
+    if (compiled !== undefined) return compiled
+    if (!MAY_NOT_PARSE.test(source)) throw error
+    const advice = 'For decorators, "using" and other syntax that Node lacks, run: npm install --save-dev esbuild'
+    throw new SyntaxError(`${messageOf(error)}. ${advice}`, { cause: error })
+  }
   // Stripping takes every namespace for types, and drops it.
   const losesNamespace = NAMESPACE.test(source) && !NAMESPACE.test(stripped)
-  if (problem === undefined) return (losesNamespace && withEsbuild()) || stripped
-
-  const compiled = withEsbuild()
-  if (compiled !== undefined) return compiled
-  const advice = 'For decorators, "using" and other syntax that Node lacks, run: npm install --save-dev esbuild'
-  throw new SyntaxError(`${file}: ${problem}. ${advice}`)
+  return (losesNamespace && withEsbuild()) || stripped
 }
 
 function strip(source: string, file: string, more: 'imports'[]): string {
   const options = { disableESTransforms: true, preserveDynamicImport: true, filePath: file }
   if (!file.endsWith('x')) return transform(source, { ...options, transforms: ['typescript', ...more] }).code
-  const { jsx, jsxImportSource, jsxFactory, jsxFragmentFactory } = compilerOptionsFor(file)
+  const project = projectOf(file)
+  if (project.problem !== undefined) throw new Error(`${file} has JSX, and ${project.problem}`)
+  const { jsx, jsxImportSource, jsxFactory, jsxFragmentFactory } = project.options
   return transform(source, {
     ...options,
     transforms: ['typescript', 'jsx'],
@@ -47,7 +55,7 @@ function strip(source: string, file: string, more: 'imports'[]): string {
 }
 
 /** Node cannot parse a module without loading it, so this parses the same code as the body of a function. */
-function syntaxErrorIn(code: string): string | undefined {
+export function syntaxErrorIn(code: string): string | undefined {
   try {
     const { code: body } = transform(code.replace(/^#!/, '//'), { transforms: ['imports'], disableESTransforms: true })
     new vm.Script(`async () => { ${body.replace(/\bimport\s*\.\s*meta\b/g, 'meta')}\n}`)
@@ -59,7 +67,7 @@ function syntaxErrorIn(code: string): string | undefined {
 
 function compileFully(esbuild: string, source: string, file: string, format: 'esm' | 'cjs'): string {
   const { transformSync } = createRequire(file)(esbuild) as typeof import('esbuild')
-  const { jsx, ...compilerOptions } = compilerOptionsFor(file)
+  const { jsx, ...compilerOptions } = projectOf(file).options
   return transformSync(source, {
     loader: file.endsWith('x') ? 'tsx' : 'ts',
     format,
@@ -67,7 +75,6 @@ function compileFully(esbuild: string, source: string, file: string, format: 'es
     target: `node${process.versions.node}`,
     jsx: jsx === undefined || jsx === 'react' ? 'transform' : 'automatic',
     tsconfigRaw: JSON.stringify({ compilerOptions }),
-    keepNames: true,
     sourcefile: file,
     sourcemap: 'inline',
   }).code

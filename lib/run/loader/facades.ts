@@ -1,8 +1,14 @@
 // TypeScript lets a file import names that Node cannot link: those of a CommonJS package or a JSON file, and a type that it
 // exports again. Such an import is led to a facade: a module that has all that the real one has, and those names too.
 import fs from 'node:fs'
+import path from 'node:path'
+import { pathToFileURL } from 'node:url'
+import { resolveFrom } from '../../installation.js'
 import { lex, moduleUrl, sourceOf } from './source.js'
-import { spellingOf } from './spellings.js'
+import { aliasedFile, spellingOf } from './spellings.js'
+
+/** Stands for the exports of a module that could not be read. Any name may be among them. */
+const UNKNOWN = '*'
 
 /** The names that a module takes from another, and those of them that it exports again. */
 export interface Requested {
@@ -22,7 +28,10 @@ export function requestsIn(source: string): Map<string, Requested> {
     if (each.type !== 'static') continue
     const clause = source.slice(each.importStart, each.start).replace(/\/\*[^]*?\*\/|\/\/.*/g, '')
     const names = /\{([^}]*)\}/.exec(clause)?.[1]?.matchAll(/(?:^|,)\s*([\p{ID_Continue}$]+)/gu) ?? []
-    for (const [, name = ''] of names) requestOf(each.specifier).imported.push(name)
+    // What is read from `import * as all` is asked for too.
+    const all = /\*\s*as\s+([\w$]+)/.exec(clause)?.[1]?.replaceAll('$', '\\$')
+    const members = all ? source.matchAll(new RegExp(`(?<![\\w$])${all}\\.([A-Za-z_$][\\w$]*)`, 'g')) : []
+    for (const [, name = ''] of [...names, ...members]) requestOf(each.specifier).imported.push(name)
   }
   for (const each of exports) {
     if (each.type === 'reexport' && each.importName !== null) requestOf(each.from).reexported.push(each.importName)
@@ -35,6 +44,7 @@ export function facadeFor(url: string, format: string | null | undefined, reques
   if (!url.startsWith('file:') || (format === 'module' && requested.reexported.length === 0)) return undefined
   const exported = exportsOf(url)
   if (!exported) return facade(url, requested.imported, { hasDefault: true })
+  if (exported.has(UNKNOWN)) return undefined
   // A name that is only imported is used as a value, so if that is missing, Node should say so.
   const types = requested.reexported.filter((name) => !exported.has(name) && name !== 'default')
   return types.length > 0 ? facade(url, types, { hasDefault: exported.has('default') }) : undefined
@@ -64,9 +74,16 @@ function exportsOf(url: string, seen = new Set<string>()): Set<string> | undefin
   if (!hasModuleSyntax && compiled?.format !== 'module') return undefined
   seen.add(url)
   const namesIn = (specifier: string): string[] => {
-    const spelling = specifier.startsWith('.') ? spellingOf(specifier, url) : undefined
-    const inner = spelling && new URL(spelling, url).href
-    return inner && !seen.has(inner) ? [...(exportsOf(inner, seen) ?? [])].filter((name) => name !== 'default') : []
+    const inner = fileOf(specifier, url)
+    if (inner === undefined) return [UNKNOWN]
+    return seen.has(inner) ? [] : [...(exportsOf(inner, seen) ?? [UNKNOWN])].filter((name) => name !== 'default')
   }
   return new Set(exports.flatMap((each) => (each.type === 'reexport-all' ? namesIn(each.from) : each.name)))
+}
+
+function fileOf(specifier: string, parentURL: string): string | undefined {
+  const spelling = specifier.startsWith('.') ? spellingOf(specifier, parentURL) : aliasedFile(specifier, parentURL)
+  if (spelling !== undefined) return new URL(spelling, parentURL).href
+  const file = resolveFrom(parentURL, specifier)
+  return file !== undefined && path.isAbsolute(file) ? pathToFileURL(file).href : undefined
 }

@@ -2,7 +2,8 @@ import fs from 'node:fs'
 import { pathToFileURL } from 'node:url'
 import { Refusal } from '../../errors.js'
 import { digestOf, sha256 } from '../../formats/digest.js'
-import { aliasedOwnFile, spellingOf } from './spellings.js'
+import { isUserCode } from './own-code.js'
+import { aliasedFile, spellingOf } from './spellings.js'
 
 /** By this a sweep tells the process of one of its runs which code it must find. */
 export const DIGEST_VARIABLE = 'STEPBOOK_FLOW_DIGEST'
@@ -28,7 +29,8 @@ export function flowDigest(flow: string): string {
 
 function spellingIn(url: string, specifier: string): string | undefined {
   if (RELATIVE.test(specifier)) return spellingOf(specifier, url)
-  return MAY_BE_ALIAS.test(specifier) ? aliasedOwnFile(specifier, url) : undefined
+  const aliased = MAY_BE_ALIAS.test(specifier) ? aliasedFile(specifier, url) : undefined
+  return aliased !== undefined && isUserCode(aliased) ? aliased : undefined
 }
 
 /** Refuses a flow that has been edited while its sweep is going. */

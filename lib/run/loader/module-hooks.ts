@@ -1,13 +1,13 @@
 // Module hooks that let a flow live in any folder. They are synchronous, so they suit both of Node's hook interfaces.
-import { isBuiltin } from 'node:module'
-import { pathToFileURL } from 'node:url'
+import { fileURLToPath, pathToFileURL } from 'node:url'
 import { codeOf } from '../../errors.js'
 import { resolveFrom } from '../../installation.js'
 import { facadeFor, jsonFacadeFor, requestsIn, type Requested } from './facades.js'
 import { bundleEntryOf, isUserCode } from './own-code.js'
 import type { InMemory } from './self-contained.js'
 import { sourceOf, type Source } from './source.js'
-import { aliasedFile, aliasedOwnFile, spellingOf } from './spellings.js'
+import { aliasedFile, spellingOf } from './spellings.js'
+import { isNamedAlias, projectOf } from './tsconfig.js'
 
 /** The query by which `importFlow` asks for a flow to be evaluated anew. */
 const CACHE_KEY = /\?stepbook-cache-key=\w+$/
@@ -41,13 +41,15 @@ export function initialize(flow: InMemory | undefined): void {
 export function resolve(specifier: string, context: Importer, next: NextResolve): Resolution {
   const { parentURL = '', conditions, importAttributes } = context
   const query = CACHE_KEY.exec(parentURL)?.[0] ?? ''
-  const requested = [...conditions].includes('import') ? requests.get(parentURL) : undefined
+  const isImport = [...conditions].includes('import')
+  const requested = isImport ? requests.get(parentURL) : undefined
   const toInstance = (file: Found): Found => {
     const url = isUserCode(file.url) && !/[?#]/.test(file.url) ? file.url + query : file.url
     if (url === inMemory?.fileUrl) return { url: inMemory.dataUrl }
     const names = requested?.get(specifier)
     const isJson = file.url.endsWith('.json')
-    const needsAttribute = isJson && requested && importAttributes?.type === undefined
+    const needsAttribute =
+      isJson && isImport && (requested || isUserCode(parentURL)) && importAttributes?.type === undefined
     const facade = needsAttribute ? jsonFacadeFor(url, names) : names && !isJson && facadeFor(url, file.format, names)
     return facade ? { url: facade } : { ...file, url }
   }
@@ -63,15 +65,19 @@ function find(specifier: string, context: Importer, next: NextResolve): Resoluti
   }
 
   const { parentURL } = context
-  if (!parentURL || !isUserCode(parentURL)) return next(specifier, context)
+  // A package may ship its TypeScript source.
+  if (!parentURL || !(isUserCode(parentURL) || /^file:.*\.m?tsx?$/.test(parentURL))) return next(specifier, context)
   if (specifier.startsWith('.')) return next(spellingOf(specifier, parentURL) ?? specifier, context)
   // As for the compiler, an alias comes before a package of the same name, which may be an older build.
-  const aliased = isBuiltin(specifier) || URL.canParse(specifier) ? undefined : aliasedOwnFile(specifier, parentURL)
-  if (aliased !== undefined) return next(aliased, context)
+  const parent = fileURLToPath(parentURL)
+  const aliased = isNamedAlias(specifier, parent) ? aliasedFile(specifier, parentURL) : undefined
+  if (aliased !== undefined && isUserCode(aliased)) return next(aliased, context)
   const findOtherwise = (error: unknown): Resolution => {
     const url = NOT_FOUND.test(codeOf(error) ?? '') ? unlikeNode(specifier, parentURL, error) : undefined
-    if (url === undefined) throw error
-    return next(url, context)
+    if (url !== undefined) return next(url, context)
+    const { problem } = projectOf(parent)
+    if (problem !== undefined && error instanceof Error) error.message += `. No alias applies, since ${problem}`
+    throw error
   }
   try {
     const found = next(specifier, context)

@@ -2,7 +2,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { parse } from '../../inlined/es-module-lexer.js'
-import { compile } from './compile.js'
+import { compile, syntaxErrorIn } from './compile.js'
 import { isUserCode } from './own-code.js'
 
 export interface Source {
@@ -37,16 +37,26 @@ export function lex(source: string): ReturnType<typeof parse> | undefined {
 
 /** An import is hoisted, so one at the end moves no line and no column. */
 function withCommonJsNames(source: string, file: string): string {
-  const isDeclared = (name: string): boolean =>
-    new RegExp(`\\b(const|let|var|function|import|as)\\b[^=;(\\n]*\\b${name}\\b`).test(source)
-  const names = Object.entries(COMMONJS_NAMES).flatMap(([name, use]) =>
-    use.test(source) && !isDeclared(name) ? name : [],
-  )
+  // Code that tests for a name is written to do without it.
+  const names = Object.entries(COMMONJS_NAMES)
+    .filter(([name, use]) => use.test(source) && !source.includes(`typeof ${name}`) && !declares(source, name))
+    .map(([name]) => name)
   if (names.length === 0) return source
   const definitions = `import { createRequire } from 'node:module'
     export const __filename = ${JSON.stringify(file)}, __dirname = ${JSON.stringify(path.dirname(file))}
     export const require = createRequire(__filename)`
   return `${source}\n;import { ${names.join(', ')} } from "${moduleUrl(definitions)}"`
+}
+
+/** Whether a module has a variable of this name at its top level. */
+function declares(source: string, name: string): boolean {
+  const [imports = [], exports = []] = lex(source) ?? []
+  const binding = new RegExp(`\\b${name}\\b(?!\\s+as\\b)`)
+  return (
+    imports.some((each) => each.type === 'static' && binding.test(source.slice(each.importStart, each.start))) ||
+    exports.some((each) => each.type === 'direct' && each.localName === name) ||
+    syntaxErrorIn(`${source}\n;let ${name}`) !== undefined
+  )
 }
 
 /** The URL of a module with this source. */

@@ -1,7 +1,6 @@
 import fs from 'node:fs'
 import { fileURLToPath, pathToFileURL } from 'node:url'
-import { isUserCode } from './own-code.js'
-import { aliasedPaths } from './tsconfig.js'
+import { projectOf } from './tsconfig.js'
 
 const ENDINGS = ['.ts', '.js', '/index.ts', '/index.js', '.tsx', '.jsx', '.json', '/index.tsx', '/index.jsx']
 
@@ -14,22 +13,9 @@ export function spellingOf(specifier: string, parentURL: string): string | undef
 
 /** The URL of the file that an alias from tsconfig.json names. Some aliases only lead to a package's types. */
 export function aliasedFile(specifier: string, parentURL: string): string | undefined {
-  return aliasedPaths(specifier, fileURLToPath(parentURL))
+  return (projectOf(fileURLToPath(parentURL)).matchPaths?.(specifier) ?? [])
     .map((file) => spellingOf(pathToFileURL(file).href, parentURL))
     .find((url) => url !== undefined && !/\.d\.[cm]?ts$/.test(url))
-}
-
-/**
- * The same, if that file is the user's own. A tsconfig.json that cannot be read matters only to an import that Node cannot
- * find, so here it is passed over.
- */
-export function aliasedOwnFile(specifier: string, parentURL: string): string | undefined {
-  try {
-    const url = aliasedFile(specifier, parentURL)
-    return url !== undefined && isUserCode(url) ? url : undefined
-  } catch {
-    return undefined
-  }
 }
 
 function isFile(url: URL): boolean {
