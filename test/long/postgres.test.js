@@ -66,10 +66,12 @@ t.test(
 
     const shipped = () => s.effects().filter((line) => line.startsWith('shipped'))
     const untilShipped = (count) => until(() => shipped().length >= count)
+    // A run that ended just before its owner was cut off still names that owner, and nobody needs to take it over.
     const heldBy = ({ child }) =>
       Number(
         s.database.query(
-          `select count(*) from stepbook.runs where owner is not null and holder->>'pid' = '${child.pid}'`,
+          `select count(*) from stepbook.runs where owner is not null and holder->>'pid' = '${child.pid}'
+            and (lease_until is not null or due_at is not null)`,
           s.where.store,
         ),
       )
