@@ -91,7 +91,7 @@ t.test(
     await until(() => heldBy(workers[1]) + heldBy(workers[2]) === 0)
     workers[1].child.kill('SIGCONT')
     through.mend()
-    await untilShipped(shipped().length + 20)
+    await untilShipped(Math.min(shipped().length + 20, RUNS))
     t.ok(shipped().length < RUNS, 'there is work left for the restart to interrupt')
     s.database.restart()
     await untilShipped(Math.min(shipped().length + 20, RUNS))
