@@ -163,6 +163,22 @@ t.test('on PostgreSQL', needsPostgres(), async (t) => {
     t.match(await listBudgets(where), [{ spent_usd: 0.6, reserved_usd: 0 }])
   })
 
+  t.test('a worker goes on, and still stops, after it has lost its connection while finishing a job', async (t) => {
+    const { where, start } = fresh(t)
+    const through = await link(t, where.store)
+    const job = () => step('a', () => 1)
+    await enqueueFlow(job, { ...start, id: 'run-0' })
+    through.loseReplyTo('delete from "stepbook_queue"._private_jobs')
+    const w = worker(t, { ...where, store: through.url, flows: [job] })
+    await until(() => through.state.lost === 1 && w.ends.length === 1)
+    for (const count of [1, 2]) {
+      await enqueueFlow(job, { ...start, id: `run-${count}` })
+      await until(() => w.ends.length > count)
+    }
+    await w.stop()
+    t.strictSame([w.ends.map(({ status }) => status), w.errors], [['completed', 'completed', 'completed'], []])
+  })
+
   t.test('a link that is cut for longer than the lease only pauses a run that nobody has taken', async (t) => {
     const { where, start } = fresh(t, '&takeover_seconds=1')
     const through = await link(t, where.store)

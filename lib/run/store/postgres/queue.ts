@@ -73,11 +73,16 @@ export class PostgresQueue {
           noHandleSignals: true,
           logger: quietLogger(queue),
           parsedCronItems: [],
+          // Unless jobs are finished in batches, a failure to finish one is an unhandled rejection.
+          preset: { worker: { completeJobBatchDelay: 0, failJobBatchDelay: 0 } },
           forbiddenFlags: () => this.skippedFlags(),
           taskList: { visit: (payload) => this.onJob((payload as { run: string }).run) },
         })
-        await Promise.race([runner.promise, stopped])
-        await runner.stop()
+        // After this it takes no more jobs, but never says that it has stopped.
+        const failed = new Promise((resolve) => runner.events.once('pool:fatalError', resolve))
+        await Promise.race([runner.promise, failed, stopped])
+        await Promise.race([runner.stop(), failed])
+        await this.untilNotFull()
       } catch (error) {
         const failure = failureOf(error, this.database.address)
         // The sweep reports an outage, once it has lasted.
@@ -95,12 +100,16 @@ export class PostgresQueue {
 
   /** A worker that is full takes no next job, which leaves it for another. */
   private async onJob(id: string): Promise<void> {
-    const { concurrency, signal } = this.options
     const visit = this.visitRun(id)
       // The run is still due, so the sweep adds its job again.
       .catch(() => undefined)
       .finally(() => this.visits.delete(visit))
     this.visits.add(visit)
+    await this.untilNotFull()
+  }
+
+  private async untilNotFull(): Promise<void> {
+    const { concurrency, signal } = this.options
     while (this.visits.size >= concurrency && !signal.aborted) await Promise.race(this.visits)
   }
 
