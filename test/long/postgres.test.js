@@ -117,7 +117,11 @@ t.test(
     const printed = s.started.map(({ output }) => output.stderr).join('')
     t.match(printed, /lock_lost/, 'owners that were replaced were stopped')
     t.strictSame(
-      printed.split('\n').filter((line) => line && !/^(lock_lost|store_unreachable) /.test(line)),
+      // graphile-worker prints a trace, past its logger, if it is stopped while it cannot reach the database.
+      printed
+        .replace(/^Trace: .*\n( +at .*\n)+(( +.*\n)+\}\n)?/gm, '')
+        .split('\n')
+        .filter((line) => line && !/^(lock_lost|store_unreachable) /.test(line)),
       [],
     )
 
