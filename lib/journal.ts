@@ -95,6 +95,8 @@ export class Journal<Entry extends { type: string }> {
     this.latest = applyRecovery(file, owner, recovered)
       .then(() => this.writer.adopt(this.bytes))
       .catch((error: unknown) => Promise.reject(this.explain(error)))
+    // Nothing may be waiting yet. The first commit, or `close`, reports the failure.
+    this.latest.catch(() => undefined)
   }
 
   /** Whether each commit rewrites the whole file, because the file system has no hard links. */

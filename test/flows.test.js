@@ -7,6 +7,7 @@ import { CHECKOUT } from './support/cli.js'
 import { modelServer } from './support/model-server.js'
 import { needs } from './support/programs.js'
 import { project } from './support/project.js'
+import { writeFiles } from './support/run.js'
 
 t.jobs = 2
 const example = (name) => ['--envelope', path.join(CHECKOUT, 'flows', name, 'envelope.json')]
@@ -101,7 +102,17 @@ t.test('approval is killed while it waits, then answered, and refunds each order
   const p = project(t)
   t.equal((await p.cli([...example('approval'), '--id', 'r'])).code, 4)
   const answers = ['resume', '--answer', 'approve=yes', '--answer', 'review=Say sorry']
-  t.equal(await kill(p.startUntil(answers, ({ id }) => id === 'tickets/B42/reply/review')), 'SIGKILL')
+  // A run that has only to wait ends at once, too soon for a kill from outside. So it dies as it commits the question.
+  writeFiles(p.cwd, {
+    'kill.cjs': `const fs = require('node:fs'), { renameSync } = fs
+      fs.renameSync = (from, to) => {
+        renameSync(from, to)
+        const isAsked = to.endsWith('journal.ndjson') && fs.readFileSync(to, 'utf8').includes('"tickets/B42/reply/review"')
+        if (isAsked) process.kill(process.pid, 'SIGKILL')
+      }`,
+  })
+  t.match(await p.cli(answers, { nodeOptions: '--require ./kill.cjs' }), { signal: 'SIGKILL' })
+  t.ok((await p.records('start')).some(({ id }) => id === 'tickets/B42/reply/review'))
   t.match(await p.cli(['resume', '--answer', 'B42/reply/review=ok']), { code: 4, stderr: /A17\/reply\/review#2 asks/ })
   t.match((await p.cli(['resume', '--answer', 'review#2=ok'])).json, [/sorry about your mug/, /desk/])
   t.equal(p.read('.scratch/r/refunds.ndjson'), '{"order":"A17","dollars":12}\n{"order":"B42","dollars":340}\n')
