@@ -131,7 +131,7 @@ t.test('data that cannot be split is refused with the cause', async (t) => {
   t.match((await split({}, 'x,y\n1,a\n2,\n', 'a.csv')).reason, /line 3: "y" is blank/)
   t.match((await split({ group: 'y' })).reason, /leave the \w+ set empty/)
   t.match((await split({ key: 'y' })).reason, /line 1: "y" is "rare". Use train, validation or test/)
-  t.match((await split({ group: 'patient', stratum: 'y' })).reason, /only one of key, group and stratum/)
+  t.match((await split({ key: 'patient', stratum: 'y' })).reason, /only one of key and stratum/)
 })
 
 t.test('small strata have their share of every set', async (t) => {

@@ -21,9 +21,10 @@ export function textOf(cell: unknown): string {
   return typeof cell === 'string' ? cell : cell === undefined || cell === null ? '' : JSON.stringify(cell)
 }
 
-/** Returns a function that converts a cell to a number if this schema expects one, since CSV has no types. */
-export function cellReader(schema: z.core.$ZodType): (text: string) => string | number {
+/** Returns a function that converts a cell to a number or a list if this schema expects one, since CSV has no types. */
+export function cellReader(schema: z.core.$ZodType): (text: string) => unknown {
   const { type } = jsonSchemaOf(schema)
+  if (type === 'array') return (text) => listIn(text) ?? text
   return type === 'number' || type === 'integer' ? (text) => numberIn(text) ?? text : (text) => text
 }
 
@@ -34,4 +35,17 @@ export function jsonSchemaOf(schema: z.core.$ZodType): z.core.JSONSchema.BaseSch
     if (jsonSchema.minimum === Number.MIN_SAFE_INTEGER) delete jsonSchema.minimum
     if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum
   })
+}
+
+/** Parses a JSON list. A list of numbers may also hold `nan` or `inf`, so that its error can name them. */
+function listIn(text: string): unknown {
+  try {
+    return JSON.parse(text)
+  } catch {
+    const numbers = /^\[(.*)\]$/s
+      .exec(text)?.[1]
+      ?.split(',')
+      .map((item) => numberIn(item.trim()))
+    return numbers?.includes(undefined) ? undefined : numbers
+  }
 }

@@ -13,3 +13,9 @@ export interface Row {
   /** From CSV, every value is text. */
   cells: Record<string, unknown>
 }
+
+/** Its message names no row and no held-out label. */
+export interface DataWarning {
+  code: string
+  message: string
+}

@@ -2,15 +2,11 @@
 import { listOf } from '../../formats/phrases.js'
 import { groupsOf } from '../statistics.js'
 import { isMissing, numberIn, textOf } from './cells.js'
-import type { Table } from './types.js'
+import { dateIn } from './time.js'
+import type { DataWarning, Row, Table } from './types.js'
 
 /** A decimal comma, or marks between thousands. */
 const LOCAL_NUMBER = /^[+-]?\d[\d.,\s']*\d$/
-
-export interface DataWarning {
-  code: string
-  message: string
-}
 
 export function dataWarnings({ rows }: Table, file: string, label: string, features: readonly string[]): DataWarning[] {
   const valuesOf = (column: string): string[] => rows.map(({ cells }) => textOf(cells[column]))
@@ -28,6 +24,25 @@ export function dataWarnings({ rows }: Table, file: string, label: string, featu
     warnings.push({ code: 'labels_alike', message })
   }
   return warnings
+}
+
+/** For sets that a key has made, and that follow each other in a column of dates. */
+export function shuffledTimeWarnings({ columns }: Table, file: string, parts: readonly Row[][]): DataWarning[] {
+  const isChronological = (column: string): boolean => {
+    let latest = -Infinity
+    return parts.every((rows) => {
+      const before = latest
+      return rows.every(({ cells }) => {
+        const time = dateIn(textOf(cells[column]))?.value ?? NaN
+        latest = Math.max(latest, time)
+        return time > before
+      })
+    })
+  }
+  const column = columns.find(isChronological)
+  if (column === undefined) return []
+  const message = `${file}: the sets follow each other in "${column}", but their rows are shuffled. To keep them in order, give time: "${column}".`
+  return [{ code: 'time_shuffled', message }]
 }
 
 function areLocalNumbers(values: readonly string[]): boolean {
