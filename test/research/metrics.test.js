@@ -1,6 +1,9 @@
+import { z } from 'stepbook'
 import { metrics } from 'stepbook/research'
 import t from 'tap'
+import { readResult } from '#lib/research/contract/result.js'
 import { bootstrap, mean, noiseOf } from '#lib/research/statistics.js'
+import { scratch } from '../support/run.js'
 
 const score = (metric, labels, predictions) =>
   metric.score(labels.map((label, index) => ({ label, prediction: predictions[index] })))
@@ -14,6 +17,54 @@ t.test('log loss is the mean surprise, and stays finite for a certain mistake', 
   near(t, score(metrics.logLoss, [1, 0], [0.5, 0.5]), Math.LN2)
   near(t, score(metrics.logLoss, [1, 0, 0], [0.5, 0.75, 0.875]), 2 * Math.LN2)
   near(t, score(metrics.logLoss, [0], [1]), 15 * Math.LN10)
+})
+
+t.test('multi-class log loss takes the probability at the position of the label', async (t) => {
+  const metric = metrics.multiClassLogLoss(['b', 7, 'a'])
+  near(
+    t,
+    score(
+      metric,
+      ['a', '7.0'],
+      [
+        [0.25, 0.25, 0.5],
+        [0.5, 0.125, 0.375],
+      ],
+    ),
+    2 * Math.LN2,
+  )
+  near(t, score(metric, ['b'], [[0.505, 0.505, 0]]), Math.LN2)
+  t.same(
+    ['7.0', 'c'].map((label) => metric.label.safeParse(label).success),
+    [true, false],
+  )
+  for (const classes of [['a'], [1, '1.0'], undefined]) {
+    t.throws(() => metrics.multiClassLogLoss(classes), { code: 'bad_option' })
+  }
+})
+
+t.test('a vector is read from a JSON list in a cell, and checked', async (t) => {
+  const schema = z.array(z.object({ prediction: metrics.multiClassLogLoss([0, 1]).prediction }))
+  const read = (cell) =>
+    readResult(scratch(t, { 'a.csv': `row_id,prediction\n0,"${cell}"\n` }), { file: 'a.csv', schema })
+  t.strictSame(await read('[0.99, 1e-02]'), { ok: true, value: [{ prediction: [0.99, 0.01] }] })
+  for (const [cell, code] of [
+    ['[nan, 1]', 'not_finite'],
+    ['[2, -1]', 'out_of_range'],
+    ['[1, 1]', 'malformed'],
+    ['[1]', 'malformed'],
+    ['[0.5 0.5]', 'malformed'],
+  ]) {
+    t.match(await read(cell), { violation: { code, message: /line 2/ } }, cell)
+  }
+})
+
+t.test('right predictions get the perfect score', async (t) => {
+  for (const metric of [metrics.accuracy, metrics.logLoss, metrics.rmse, metrics.auc]) {
+    near(t, score(metric, [0, 1], [0, 1]), metric.perfect)
+  }
+  const metric = metrics.multiClassLogLoss(['a', 'b'])
+  near(t, score(metric, ['b'], [[0, 1]]), metric.perfect)
 })
 
 t.test('RMSE is the root of the mean square', async (t) => {

@@ -110,7 +110,7 @@ export function partitionInTime(rows: readonly Row[], plan: Plan, timeline: Time
 /** Finds the rows that have the same identity and lie in different parts. */
 export function crossingDuplicates(parts: readonly Row[][], identityOf: (row: Row) => unknown): Duplicates {
   const placed = parts.flatMap((rows, part) => rows.map((row) => ({ part, row })))
-  const crossing = groupsOf(placed, ({ row }) => digestOf(JSON.stringify(identityOf(row))))
+  const crossing = groupsOf(placed, ({ row }) => digestOf(identityOf(row)))
     .filter((alike) => new Set(alike.map(({ part }) => part)).size > 1)
     .map((alike) => alike.map(({ row }) => row.line).sort((a, b) => a - b))
   return { count: crossing.flat().length, lines: crossing.slice(0, 5).map((lines) => lines.slice(0, 5)) }

@@ -59,14 +59,13 @@ export function writeSets(runFolder: string, split: DataSplit, sets: Partition, 
   const { format, features, label, files } = split
 
   function writeTable(folder: string, set: SetName, rows: readonly Row[]): void {
-    const columns = [ROW_ID, ...features, ...(set === 'train' ? [label] : [])]
+    const shown = [...features, ...(set === 'train' ? [label] : [])]
     const stored = files === undefined ? [] : rows.map(({ cells }) => textOf(cells[files]))
-    const numbered = rows.map(({ cells }, id) => ({
-      ...cells,
-      [ROW_ID]: id,
-      ...(files && { [files]: servedPath(set, id, stored[id] ?? '') }),
-    }))
-    writeAtomically(path.join(folder, `${set}.${format}`), tableText(format, columns, numbered))
+    const numbered = rows.map(({ cells }, id) => [
+      id,
+      ...shown.map((column) => (column === files ? servedPath(set, id, textOf(cells[column])) : cells[column])),
+    ])
+    writeAtomically(path.join(folder, `${set}.${format}`), tableText(format, [ROW_ID, ...shown], numbered))
     if (files) writeAtomically(path.join(folder, `${set}.files.json`), JSON.stringify(stored))
   }
 
@@ -107,6 +106,7 @@ export function copySets(runFolder: string, split: DataSplit, heldOut: HeldOut, 
   const subfolder = subfolderOf(split, heldOut, fold)
   const copy = (from: string, name: string): void =>
     fs.copyFileSync(fileOf(runFolder, split, from), path.join(to, name), fs.constants.COPYFILE_FICLONE)
+  const now = new Date()
   fs.mkdirSync(to)
   for (const set of ['train', heldOut] as const) {
     copy(path.join(subfolder, `${set}.${split.format}`), `${set}.${split.format}`)
@@ -118,7 +118,7 @@ export function copySets(runFolder: string, split: DataSplit, heldOut: HeldOut, 
       copy(path.join(FILES, stored), name)
       // A copy has the mode of its original, and on some systems its time. Either may differ between classes.
       fs.chmodSync(path.join(to, name), 0o644)
-      fs.utimesSync(path.join(to, name), 0, 0)
+      fs.utimesSync(path.join(to, name), now, now)
     }
   }
 }

@@ -21,11 +21,11 @@ export async function readTable(file: string, name: string = file): Promise<Tabl
 }
 
 /** A table in the one form that scripts are given: UTF-8, LF and, for CSV, commas. */
-export function tableText(format: Format, columns: readonly string[], rows: readonly Row['cells'][]): string {
+export function tableText(format: Format, columns: readonly string[], rows: readonly unknown[][]): string {
   const lines =
     format === 'csv'
-      ? [csvLine(columns), ...rows.map((cells) => csvLine(columns.map((column) => textOf(cells[column]))))]
-      : rows.map((cells) => JSON.stringify(Object.fromEntries(columns.map((column) => [column, cells[column]]))))
+      ? [csvLine(columns), ...rows.map((cells) => csvLine(cells.map(textOf)))]
+      : rows.map((cells) => JSON.stringify(Object.fromEntries(columns.map((column, index) => [column, cells[index]]))))
   return `${lines.join('\n')}\n`
 }
 

@@ -22,6 +22,7 @@ interface Time {
 
 /** When each row happened, and the gap in the same unit. */
 export interface Timeline {
+  column: string
   timeOf: (row: Row) => number
   gap: number
 }
@@ -44,18 +45,18 @@ export function readTimeline(rows: readonly Row[], column: string, gap: number |
   }
 
   const timeOf = (row: Row): number => times.get(row) ?? NaN
-  if (gap === 0) return { timeOf, gap }
+  if (gap === 0) return { column, timeOf, gap }
   const holds = `${file}: "${column}" holds`
   if (kind !== 'a number') {
     if (typeof gap === 'number') throw badSplit(`${holds} dates, so gap needs a unit, as in "${gap} days".`)
     const [, count, unit = ''] = DURATION.exec(gap) ?? []
-    return { timeOf, gap: Number(count) * (MILLISECONDS[unit] ?? NaN) }
+    return { column, timeOf, gap: Number(count) * (MILLISECONDS[unit] ?? NaN) }
   }
   if (rows.every(({ cells }) => DATE_AS_NUMBER.test(textOf(cells[column])))) {
     throw badSplit(`${holds} dates written as numbers, in which a gap cannot be measured. Write them as 2024-03-01.`)
   }
   if (typeof gap === 'string') throw badSplit(`${holds} numbers, so gap must be a number in the same unit.`)
-  return { timeOf, gap }
+  return { column, timeOf, gap }
 }
 
 /**
