@@ -33,6 +33,24 @@ const zones = LAYERS.slice(1).map((layer, index) => ({
   message: 'Imports point one way: see LAYERS in eslint.config.js.',
 }))
 
+/** A user can write a search of their own only if ours needs no more of the engine than they have. */
+const researchZone = {
+  target: 'lib/research',
+  from: pathsOf([
+    'run',
+    'agent',
+    'steps',
+    'gateway',
+    'metering',
+    'sandbox',
+    'process',
+    'providers',
+    'inspect',
+    'remote',
+  ]),
+  message: 'Use the public API: import it from lib/index.ts.',
+}
+
 /** A folder that has an index is imported only through it. The index of `journal/` is `journal.ts`, and so for `envelope/`. */
 const sources = fs.readdirSync(new URL('lib', import.meta.url), { recursive: true }).map((name) => `lib/${name}`)
 const indexed = sources.flatMap((file) => /^(lib\/.+)\/index\.ts$/.exec(file)?.[1] ?? [])
@@ -116,7 +134,7 @@ export default ts.config(
     rules: {
       'import-x/no-restricted-paths': [
         'error',
-        { basePath: import.meta.dirname, zones: [...zones, ...indexZones, ...backendZones] },
+        { basePath: import.meta.dirname, zones: [...zones, researchZone, ...indexZones, ...backendZones] },
       ],
       'import-x/no-cycle': ['error', { ignoreExternal: true, includeTypes: true }],
     },

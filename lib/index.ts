@@ -8,7 +8,7 @@ export { meteredFetch } from './gateway/index.js'
 export { listRuns, readJournal } from './inspect/index.js'
 export { ModelError } from './providers/index.js'
 export { answerQuestion, cancelRun, enqueueFlow, onStop, resumeFlow, runFlow, sendMessage, step } from './run/index.js'
-export { ask, exec, mapSteps, pollUntil, receive, repeatUntil, retryUntil, sleep } from './steps/index.js'
+export { ask, exec, mapSteps, onHandoff, pollUntil, receive, repeatUntil, retryUntil, sleep } from './steps/index.js'
 export { startWorker } from './worker/index.js'
 
 export type { AgentOptions, Generated, GenerateOptions, Message, Tool } from './agent/index.js'

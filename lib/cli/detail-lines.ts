@@ -60,6 +60,7 @@ function treeLines(steps: StepNode[]): Line[] {
     const label = `${indent}${mark} ${node.id.slice(node.id.lastIndexOf('/') + 1)}`
     const facts = [
       formatSpend(node.spend),
+      node.summary,
       node.error && clip(node.error, 100),
       node.steps_left_out && `${node.steps_left_out} deeper steps are left out`,
     ]

@@ -59,7 +59,8 @@ export function endLine({ status, reason, spend }: EndEntry): Line {
 
 function stepLine(record: Recorded<StepEntry>, tally: string | undefined): Line {
   const facts = paint('dim', `  ${[duration(record.ms / 1000), ...factsOf(record), tally].filter(Boolean).join(' · ')}`)
-  if (record.error === undefined) return [paint('green', '✓ '), record.id, facts]
+  if (record.error === undefined)
+    return [paint('green', '✓ '), record.id, facts, record.summary ? paint('cyan', `  ${record.summary}`) : '']
   return [paint('red', '✗ '), record.id, facts, `  ${errorLine(record.error)}`]
 }
 

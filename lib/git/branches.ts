@@ -1,17 +1,18 @@
 // Publishes a run's commits as branches in the user's repository, without ever losing the user's own commits.
 import { messageOf, StepbookError } from '../errors.js'
 import { commitsOf, type CheckoutState } from './checkout-state.js'
-import { hardenedGit, readOnlyGit } from './git.js'
-import { branchesOf, refsOf } from './refs.js'
+import { hardenedGit, itemsOf, readOnlyGit } from './git.js'
+import { AUTHOR_EMAIL, branchesOf, refsOf } from './refs.js'
 import type { Repository } from './repository.js'
 
-/** Fast-forwards a branch to a commit, or creates it. Throws if the branch has diverged. */
+/** Moves a branch to a commit, or creates it. Throws if that would drop a commit that Stepbook did not make. */
 export async function advanceBranch(repository: string, branch: string, commit: string): Promise<void> {
   const read = readOnlyGit(repository)
   const tip = (await read(['for-each-ref', '--format=%(objectname)', `refs/heads/${branch}`])).trim()
   const shared = tip === '' || tip === commit ? tip : (await read(['merge-base', tip, commit])).trim()
   if (shared === commit) return
-  if (shared !== tip) {
+  const committers = shared === tip ? [] : itemsOf(await read(['log', '-z', '--format=%ce', `${commit}..${tip}`]))
+  if (committers.some((email) => email !== AUTHOR_EMAIL)) {
     throw new StepbookError(
       'branch_moved',
       `the branch ${branch} has commits of someone else's. Rename it, and resume.`,

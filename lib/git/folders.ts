@@ -27,8 +27,7 @@ export async function commitFolder(
   { runId, folder, parent, message, except }: Record<'runId' | 'folder' | 'parent' | 'message' | 'except', string>,
 ): Promise<FolderCommit> {
   const time = Number(await readOnlyGit(repository)(['show', '--no-patch', '--format=%ct', parent])) + 1
-  const date = `@${time} +0000`
-  const git = await gitForFolder(repository, folder, { GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date })
+  const git = await gitForFolder(repository, folder, datedAt(time))
   await git(['read-tree', parent])
   await git(['add', '--all']).catch((error: unknown) => {
     throw new StepbookError('uncommittable', `Its files cannot be committed: ${messageOf(error)}`)
@@ -42,6 +41,25 @@ export async function commitFolder(
   const [listing = ''] = changes.split('\0\0', 1)
   const files = listing.split('\0').filter((_item, index) => index % 2 === 1)
   return { commit, files, diff: changes.slice(listing.length + 2) }
+}
+
+/** Makes a commit with no parent from a folder, and pins it for the run. The same files always give the same commit. */
+export async function commitAsRoot(
+  repository: string,
+  runId: string,
+  folder: string,
+  message: string,
+): Promise<string> {
+  const git = await gitForFolder(repository, folder, datedAt(0))
+  await git(['add', '--all'])
+  const commit = (await git(['commit-tree', (await git(['write-tree'])).trim()], message)).trim()
+  await pin(git, runId, commit)
+  return commit
+}
+
+function datedAt(seconds: number): Record<string, string> {
+  const date = `@${seconds} +0000`
+  return { GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date }
 }
 
 /** Git for the repository, using `folder` as its working tree and an empty index file next to it. */

@@ -1,8 +1,10 @@
 // The refs that a run owns in the user's repository. Everything under these names moves with the run.
 import type { Git } from './git.js'
 
+export const AUTHOR_EMAIL = 'stepbook@localhost'
+
 /** The settings for a commit that Stepbook makes. */
-export const AUTHOR = ['user.name=Stepbook', 'user.email=stepbook@localhost']
+export const AUTHOR = ['user.name=Stepbook', `user.email=${AUTHOR_EMAIL}`]
 
 /** The run's private ref namespace. */
 export function refsOf(runId: string): string {

@@ -132,10 +132,10 @@ export async function locateRepository(folder: string): Promise<{ top: string; h
 /** The path at which a commit contains this file, matched by name or by content, if it does. */
 export async function findCommitted(repository: string, commit: string, file: string): Promise<string | undefined> {
   const git = readOnlyGit(repository)
-  const blob = (await git(['hash-object', '--no-filters', '--', file])).trim()
+  const blob = fs.statSync(file).isFile() && (await git(['hash-object', '--no-filters', '--', file])).trim()
   const name = path.relative(fs.realpathSync(repository), fs.realpathSync(file))
   const entry = itemsOf(await git(['ls-tree', '-r', '-z', commit])).find(
-    (line) => line.includes(` ${blob}\t`) || line.endsWith(`\t${name}`),
+    (line) => (blob && line.includes(` ${blob}\t`)) || `${line}/`.includes(`\t${name}/`),
   )
   return entry?.slice(entry.indexOf('\t') + 1)
 }

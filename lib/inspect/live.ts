@@ -4,6 +4,7 @@ import { messageOf, Refusal } from '../errors.js'
 import { isSeized, JournalReader, readBytes } from '../journal.js'
 import {
   checkRecords,
+  foldersOf,
   headerIn,
   History,
   journalOf,
@@ -124,6 +125,7 @@ class Fold {
     const { records, runLevelRecords, stepIds } = this
     const header = headerIn(records, journalOf(folder))
     const settings = settingsHistory(header, runLevelRecords).at(-1) ?? header
+    values.followFolder(foldersOf(header, runLevelRecords), folder)
     // A dead process is charged for its time and its reservations. A live one has not settled them yet.
     const history =
       status === 'running' || this.history.end ? this.history : (this.crashedHistory ??= new History(records))

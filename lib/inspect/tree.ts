@@ -14,6 +14,8 @@ export interface StepNode {
   /** Its own and its children's. */
   spend: Charge
   error?: string
+  /** What came of it, in its own words. */
+  summary?: string
   children: StepNode[]
   /** How many steps are inside it, if it is too deep for them to be shown. */
   steps_left_out?: number
@@ -43,6 +45,7 @@ export function summarizeStep(run: LoadedRun, step: PastStep): Omit<StepNode, 'c
     seconds: Math.round(seconds * 1000) / 1000,
     spend: spent,
     error: step.failed ? messageOf(run.read(result?.error)) : undefined,
+    summary: result?.summary,
   }
 }
 

@@ -7,6 +7,8 @@ const SYSTEM = ['/usr', '/bin', '/sbin', '/lib', '/lib32', '/lib64', '/etc', '/o
 /** A folder that has one of these beside its `bin` is an installation, and its programs need all of it. */
 const SIGNS_OF_INSTALLATION = ['include', 'libexec', 'pyvenv.cfg', 'lib/node_modules', 'pkg/tool', 'installs']
 
+const SIGNS_OF_ENVIRONMENT = ['pyvenv.cfg', 'conda-meta']
+
 /** Parts of toolchains under home that no folder on the path leads to. */
 const TOOLCHAIN_FOLDERS = [
   '.rustup',
@@ -66,9 +68,22 @@ export function programFolders(
     .filter((folder) => isTrusted(folder, tainted))
     .map(trace)
     .filter(({ real }) => !isTooWide(real))
+  // A project's own Python environment lies where a model may write. With no link on the way, it leads nowhere else.
+  const environments = bins
+    .map((bin) => trace(path.dirname(bin)))
+    .filter(({ real }) => SIGNS_OF_ENVIRONMENT.some((sign) => fs.existsSync(path.join(real, sign))))
+    .filter(
+      ({ real, links }) =>
+        !isTooWide(real) &&
+        !tainted.includes(real) &&
+        !isInAny(
+          tainted,
+          links.map((link) => link.path),
+        ),
+    )
   return {
-    programs: [...traced.map(({ real }) => real), process.execPath],
-    links: [...traced, ...pythons].flatMap(({ links }) => links),
+    programs: [...[...traced, ...environments].map(({ real }) => real), process.execPath],
+    links: [...traced, ...environments, ...pythons].flatMap(({ links }) => links),
   }
 }
 
@@ -80,5 +95,9 @@ function searchPath(PATH = ''): string[] {
 function isTrusted(file: string, tainted: readonly string[]): boolean {
   if (!fs.existsSync(file)) return false
   const { real, links } = trace(file)
-  return ![real, ...links.map((link) => link.path)].some((each) => tainted.some((folder) => isWithin(folder, each)))
+  return !isInAny(tainted, [real, ...links.map((link) => link.path)])
+}
+
+function isInAny(folders: readonly string[], files: readonly string[]): boolean {
+  return files.some((file) => folders.some((folder) => isWithin(folder, file)))
 }

@@ -1,6 +1,7 @@
 export type { ClimbOptions } from './climb/options.js'
 export { summarizeClimb, type ClimbSummary } from './climb/records.js'
 export { formatScore } from './climb/rules.js'
+export type { SearchTree } from './climb/select.js'
 export type { Violation } from './contract/violation.js'
 export type { DataSplit } from './data/store.js'
 export { readTable } from './data/table.js'

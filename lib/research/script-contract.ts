@@ -2,7 +2,7 @@ import path from 'node:path'
 import { StepbookError } from '../errors.js'
 import { suggest } from '../formats/phrases.js'
 import { validate } from '../formats/validate.js'
-import { exec, step, z } from '../index.js'
+import { exec, step, z, type StepOptions } from '../index.js'
 import { readResult, type ResultFile } from './contract/result.js'
 import { commandLine, failureOf, type Outcome } from './contract/violation.js'
 import { jsonSchemaOf } from './data/cells.js'
@@ -24,7 +24,8 @@ export interface ContractDefinition<Value> {
   scripts: Record<string, readonly string[]>
   /** Every script gets each as `--NAME VALUE`. One that has no `value` here is given to `run`. */
   flags?: Record<string, { about: string; value?: string | number }>
-  result: ResultFile<Value>
+  /** Without one, the scripts need only exit with 0. */
+  result?: ResultFile<Value>
   /** For each script. */
   timeoutSeconds: number
 }
@@ -34,7 +35,7 @@ export interface Contract<Value> {
   /** The contract in words, for every prompt that asks for code. */
   readonly text: string
   /** Runs the scripts in the sandbox, as a step. A broken contract is a result, not an error. */
-  run(name: string, flags?: FlagValues, options?: { workspace?: string }): Promise<Outcome<Value>>
+  run(name: string, flags?: FlagValues, options?: Pick<StepOptions, 'workspace' | 'sandbox'>): Promise<Outcome<Value>>
 }
 
 const definitionSchema = z.strictObject({
@@ -48,23 +49,29 @@ const definitionSchema = z.strictObject({
       'it must map names, with no leading dashes, to { about, value }',
     )
     .optional(),
-  result: z.strictObject({
-    file: z
-      .string()
-      .refine((file) => path.extname(file) in FORMATS, 'it must end in .json, .jsonl or .csv')
-      .refine((file) => !path.isAbsolute(file) && !file.split('/').includes('..'), 'it must be inside the workspace'),
-    schema: z.instanceof(z.ZodType, { error: 'it must be a zod schema' }),
-  }),
+  result: z
+    .strictObject({
+      file: z
+        .string()
+        .refine((file) => path.extname(file) in FORMATS, 'it must end in .json, .jsonl or .csv')
+        .refine((file) => !path.isAbsolute(file) && !file.split('/').includes('..'), 'it must be inside the workspace'),
+      schema: z.instanceof(z.ZodType, { error: 'it must be a zod schema' }),
+    })
+    .optional(),
   timeoutSeconds: z.number('it must be a number of seconds').positive(),
 })
 
 /** One definition of how scripts are called and what they must write, which both tells a model and checks its work. */
-export function scriptContract<Value>(definition: ContractDefinition<Value>): Contract<Value> {
+export function scriptContract<Value = null>(definition: ContractDefinition<Value>): Contract<Value> {
   validate(definitionSchema, definition, { code: 'bad_option', placeOf: () => 'scriptContract' })
   return {
     text: textOf(definition),
-    run: (name, flags = {}, { workspace } = {}) =>
-      step(name, flagArgs(definition, flags), (words) => runScripts(definition, words), { group: true, workspace }),
+    run: (name, flags = {}, { workspace, sandbox } = {}) =>
+      step(name, flagArgs(definition, flags), (words) => runScripts(definition, words), {
+        group: true,
+        workspace,
+        sandbox,
+      }),
   }
 }
 
@@ -72,11 +79,12 @@ async function runScripts<Value>(definition: ContractDefinition<Value>, flags: s
   const { scripts, result, timeoutSeconds } = definition
   for (const [index, [name, command]] of Object.entries(scripts).entries()) {
     const argv = [...command, ...flags]
-    const prefix = index === 0 ? [...REMOVE_THEN_EXEC, result.file] : []
+    const prefix = index === 0 && result ? [...REMOVE_THEN_EXEC, result.file] : []
     const ended = await exec(name, [...prefix, ...argv], { sandbox: true, timeoutSeconds })
     const failure = failureOf(argv, ended, timeoutSeconds)
     if (failure) return failure
   }
+  if (!result) return { ok: true, value: null as Value }
   return step('read-result', result.file, (_file, { workspace }) => readResult(workspace, result))
 }
 
@@ -106,10 +114,15 @@ function textOf({ scripts, flags = {}, result, timeoutSeconds }: ContractDefinit
       .map((command) => `    ${commandLine([...command, ...usage.flatMap(({ words }) => words)])}`)
       .join('\n'),
     usage.map(({ words, about }) => `- \`${words.join(' ')}\`: ${about}`).join('\n'),
-    `Each must exit with 0 within ${timeoutSeconds} seconds. \`${result.file}\` is deleted before the first, and must ` +
-      `exist after the last, with no NaN or infinity. It is ${FORMATS[path.extname(result.file)]}:`,
-    `    ${JSON.stringify(jsonSchemaOf(result.schema))}`,
+    `Each must exit with 0 within ${timeoutSeconds} seconds.${result ? ` ${describeResult(result)}` : ''}`,
   ]
     .filter(Boolean)
     .join('\n\n')
+}
+
+function describeResult({ file, schema }: ResultFile<unknown>): string {
+  return (
+    `\`${file}\` is deleted before the first, and must exist after the last, with no NaN or infinity. ` +
+    `It is ${FORMATS[path.extname(file)]}:\n\n    ${JSON.stringify(jsonSchemaOf(schema))}`
+  )
 }

@@ -59,7 +59,7 @@ async function split(given: Settings, context: StepContext): Promise<DataSplit> 
     testDigest: digestOf(sets.test.heldOut.map(({ cells }) => digestOf(cells)).sort()),
     folder: path.join(runId, 'splits', digestOf(id)),
     ...(doubts.length > 0 && { doubts }),
-    ...(folds && { folds }),
+    ...(folds && { folds, foldRows: sets.validation.map(({ heldOut }) => heldOut.length) }),
     ...(time && { time }),
     ...(gap && { gap: { length: gap, rows: rows.length - sets.parts.flat().length } }),
     ...(files && { files }),

@@ -8,20 +8,45 @@ const ITEMS_PER_TURN = 50_000
 /** The 97.5th percentile of Student's t, for 1 to 10 degrees of freedom. For more, the last errs on the safe side. */
 const STUDENT_T = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228]
 
-export function mean(values: readonly number[]): number {
-  return values.reduce((sum, value) => sum + value, 0) / values.length
+/** How a mean of scores, one for each seed, compares with another. */
+export interface Difference {
+  /** The first mean, less the second. */
+  value: number
+  /** The difference that seeds alone exceed one time in forty, if scores are normal. */
+  noise: number
 }
 
-/**
- * The gain that a change of seed alone brings one time in forty, if scores are normal. It is larger for few seeds, whose
- * spread may be small by luck.
- */
+export function mean(values: readonly number[]): number {
+  const [first = NaN] = values
+  // The sum of equal values can be off by a rounding error, which would pass for noise.
+  return values.every((value) => value === first)
+    ? first
+    : values.reduce((sum, value) => sum + value, 0) / values.length
+}
+
+/** Welch's comparison of two samples. One that has a single score is taken to be as noisy as the other. */
+export function difference(a: readonly number[], b: readonly number[]): Difference {
+  const parts = [a, b].map((scores) => {
+    const measured = [scores, a, b].find(({ length }) => length > 1) ?? [0, 0]
+    return { variance: varianceOf(measured) / scores.length, freedom: measured.length - 1 }
+  })
+  const total = parts.reduce((sum, { variance }) => sum + variance, 0)
+  const freedom = total ** 2 / parts.reduce((sum, part) => sum + part.variance ** 2 / part.freedom, 0)
+  return { value: mean(a) - mean(b), noise: total === 0 ? 0 : studentT(freedom) * Math.sqrt(total) }
+}
+
+/** The difference between two single scores that a change of seed alone brings one time in forty. */
 export function noiseOf(scores: readonly number[]): number {
-  // The mean of equal scores can be off by a rounding error, which is not noise.
-  if (scores.every((score) => score === scores[0])) return 0
-  const centre = mean(scores)
-  const variance = scores.reduce((sum, score) => sum + (score - centre) ** 2, 0) / (scores.length - 1)
-  return Math.min(...STUDENT_T.slice(0, scores.length - 1)) * Math.sqrt(2 * variance)
+  return studentT(scores.length - 1) * Math.sqrt(2 * varianceOf(scores))
+}
+
+function varianceOf(values: readonly number[]): number {
+  const centre = mean(values)
+  return values.reduce((sum, value) => sum + (value - centre) ** 2, 0) / (values.length - 1)
+}
+
+function studentT(freedom: number): number {
+  return Math.min(...STUDENT_T.slice(0, Math.round(freedom)))
 }
 
 /** The items that share a key, in the order of each key's first item. */
@@ -39,14 +64,14 @@ export function groupsOf<Item>(items: readonly Item[], keyOf: (item: Item, index
 /** A 95% percentile bootstrap interval. Clusters are drawn whole, since their items are not independent. */
 export async function bootstrap<Item>(
   clusters: readonly Item[][],
-  statistic: (sample: Item[]) => number,
+  statistic: (sample: Item[]) => number | Promise<number>,
 ): Promise<[number, number]> {
   const random = seededRandom(0)
   const values: number[] = []
   let sinceTurn = 0
   for (let round = 0; round < RESAMPLES; round++) {
     const sample = resampled(clusters, random)
-    const value = statistic(sample)
+    const value = await statistic(sample)
     // AUC has no value for a sample that happens to hold one class.
     if (Number.isFinite(value)) values.push(value)
     if ((sinceTurn += sample.length) < ITEMS_PER_TURN) continue

@@ -1,6 +1,8 @@
 export {
   callback,
   checkOptions,
+  commandWord,
+  envSchema,
   currentStep,
   frameIfAny,
   modelSchema,
@@ -126,6 +128,7 @@ export {
   journalOf,
   linkLatest,
   isPath,
+  foldersOf,
   loadRun,
   loadStoredRun,
   localSettings,

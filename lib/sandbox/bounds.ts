@@ -39,7 +39,7 @@ export function boundsOf(step: StepHandle, own?: SandboxSettings): Bounds {
   const runs = [realPath(runsFolder(dir)), realPath(budgetsFolder(dir)), ...(isWithin(dir, workspace) ? [] : [dir])]
   return {
     ...policy,
-    hide: [...policy.hide, ...runs],
+    hide: [...inEveryPlace(policy.hide, step.run), ...runs],
     envelope: settings.envelope_file === null ? undefined : realPath(settings.envelope_file),
     flow: path.isAbsolute(settings.flow) ? realPath(settings.flow) : undefined,
     tainted,
@@ -51,6 +51,25 @@ export function boundsOf(step: StepHandle, own?: SandboxSettings): Bounds {
 export function isHidden({ workspace, hide }: Pick<Policy, 'workspace' | 'hide'>, file: string): boolean {
   const isExempt = (folder: string): boolean => isWithin(workspace, file) && !isWithin(workspace, folder)
   return hide.some((folder) => isWithin(folder, file) && !isExempt(folder))
+}
+
+/**
+ * Hidden paths, each with its counterparts in every workspace and flow's folder that the run has had. A path that a step
+ * recorded on one machine then hides the same file after a handoff, and a fork's worktree hides the original's too.
+ */
+function inEveryPlace(hide: readonly string[], { settings, earlierSettings }: RunView): string[] {
+  const all = [settings, ...earlierSettings]
+  const workspaces = all.map(({ workspace }) => workspace)
+  const flowFolders = all.flatMap(({ flow }) => (path.isAbsolute(flow) ? path.dirname(flow) : []))
+  const counterparts = [workspaces, flowFolders].flatMap((folders) => {
+    const places = [...new Set(folders.map(realPath))]
+    const innermostFirst = places.toSorted((a, b) => b.length - a.length)
+    return hide.flatMap((file) => {
+      const from = innermostFirst.find((place) => isWithin(place, file))
+      return from === undefined ? [] : places.map((to) => path.join(to, path.relative(from, file)))
+    })
+  })
+  return [...new Set([...hide, ...counterparts.map(realPath)])]
 }
 
 /**

@@ -38,7 +38,7 @@ export async function launchFor(step: StepHandle, { cwd = '.', env, sandbox }: L
   const launch = {
     wrapper: [],
     cwd: folder,
-    env: { ...withToolchains(inherited, step.inherited.workspace), ...env },
+    env: { ...withToolchains(inherited, step.inherited.workspace), ...step.inherited.env, ...env },
     mayLeaveChildren: !sandbox,
     nvidiaSmi: nvidiaSmi ? { file: nvidiaSmi, env: trustedEnv(bounds.tainted) } : undefined,
   }

@@ -4,7 +4,17 @@ import { sandboxSchema, type SandboxSettings } from '../envelope.js'
 import { maskSubstrings } from '../formats/secrets.js'
 import { openGateway } from '../gateway/index.js'
 import type { Job } from '../process/index.js'
-import { checkOptions, currentStep, runStep, seconds, titleOf, type StepHandle, type StepSpec } from '../run/index.js'
+import {
+  checkOptions,
+  commandWord,
+  currentStep,
+  envSchema,
+  runStep,
+  seconds,
+  titleOf,
+  type StepHandle,
+  type StepSpec,
+} from '../run/index.js'
 import { hasModelEdited, launchFor, logOf, runCommand, secretsWith, type ExecResult } from '../sandbox/index.js'
 
 const OUTPUT = { keptBytes: 65_536, advice: 'The log has them.' }
@@ -29,14 +39,13 @@ interface Attachment extends Partial<Pick<Job, 'inheritsInput' | 'onOutput'>> {
   check?: (result: ExecResult) => void
 }
 
-const word = z.string('it must be text').refine((text) => !text.includes('\0'), 'it must hold no NUL character')
 const argvRule = 'it must be a list of the program and its arguments, such as ["npm", "test"]'
-const argumentsSchema = z.object({ argv: z.array(word, argvRule).refine(([program]) => Boolean(program), argvRule) })
+const argumentsSchema = z.object({
+  argv: z.array(commandWord, argvRule).refine(([program]) => Boolean(program), argvRule),
+})
 const optionsSchema = z.strictObject({
-  cwd: word.optional(),
-  env: z
-    .record(z.string().regex(/^[A-Za-z_]\w*$/), word.optional(), 'it must map names of letters, digits and _ to text')
-    .optional(),
+  cwd: commandWord.optional(),
+  env: envSchema.optional(),
   timeoutSeconds: seconds.optional(),
   sandbox: sandboxSchema.optional(),
   gateway: z.boolean('it must be true or false').optional(),

@@ -1,6 +1,7 @@
 export { ask, askApproval, recordedApproval } from './ask.js'
 export { exec, execStep, type ExecOptions } from './exec.js'
 export { mapSteps } from './map-steps.js'
+export { handoffCommandsIn, onHandoff } from './on-handoff.js'
 export { pollUntil } from './poll-until.js'
 export { receive } from './receive.js'
 export { repeatUntil } from './repeat-until.js'

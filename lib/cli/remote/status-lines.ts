@@ -33,7 +33,7 @@ export function remoteStatusCell(status: RemoteStatus['status']): { colour: Colo
 
 /** Where a run is and how far it has got, with the commands to use next. */
 export function statusLines(state: RemoteStatus, dir: string | undefined): Line[] {
-  const { id, target, status, step, spend, reason, deadline, warnings, updated_at, job } = state
+  const { id, target, status, step, summary, spend, reason, deadline, warnings, updated_at, job } = state
   const isStale = status === 'unreachable' || status === 'lost'
   const spent = [formatSpend(spend), duration(spend.seconds)].filter(Boolean).join(' · ')
   return [
@@ -45,6 +45,7 @@ export function statusLines(state: RemoteStatus, dir: string | undefined): Line[
     ...(reason === undefined ? [] : [row('reason', reason)]),
     ...(job ? [row('job', jobLine(job))] : []),
     ...(step === null ? [] : [row('step', step)]),
+    ...(summary === undefined ? [] : [row('latest', summary)]),
     row('spent', isStale ? `${spent}, as of the copy here` : spent),
     row('updated', `${age(updated_at)} ago`),
     ...(warnings > 0 ? [row('warnings', String(warnings))] : []),

@@ -11,8 +11,9 @@ import { maskText } from '../../formats/secrets.js'
 import { applyLocalSettings, checkoutStateSchema, commitSchema, localSettingsSchema } from '../../git/index.js'
 import { chunksOf, writeDurably } from '../../journal.js'
 import { newMark, ProcessTree } from '../../process/index.js'
-import { createRunFolder, handoffsOf, journalOf, loadFlow, readLazily } from '../../run/index.js'
+import { createRunFolder, handoffsOf, journalOf, loadFlow, loadRun } from '../../run/index.js'
 import { inheritedFrom, withToolchains } from '../../sandbox/index.js'
+import { handoffCommandsIn } from '../../steps/index.js'
 import {
   ARTIFACTS,
   bundlesIn,
@@ -74,7 +75,8 @@ async function prepareWorkspace(
   signal: AbortSignal,
   note: (line: string) => void,
 ): Promise<void> {
-  const handoff = handoffsOf(await readLazily(payload)).at(-1)
+  const { records, read } = await loadRun(payload)
+  const handoff = handoffsOf(records).at(-1)
   if (handoff?.dir !== runDir.dir)
     throw new Refusal('bad_parcel', 'the delivered journal does not point to this run directory.')
 
@@ -93,6 +95,7 @@ async function prepareWorkspace(
     fs.symlinkSync('workspace/node_modules', path.join(runDir.home, 'node_modules'))
   }
 
+  const commands = handoffCommandsIn(records, read)
   fs.mkdirSync(handoff.workspace, { recursive: true })
   placeArtifacts(path.join(payload, ARTIFACTS), links, handoff.workspace)
   fs.rmSync(path.join(payload, ARTIFACTS), { recursive: true, force: true })
@@ -100,11 +103,28 @@ async function prepareWorkspace(
 
   Object.assign(process.env, env)
   if (handoff.setup !== undefined) await setUp(handoff.setup, handoff.workspace, signal, note)
+  for (const { id, command, cwd } of commands) {
+    note(`Preparing for ${id}`)
+    await setUp(
+      command,
+      path.resolve(handoff.workspace, cwd),
+      signal,
+      note,
+      `step ${id} cannot run here, for the reason printed above`,
+    )
+  }
   process.chdir(handoff.workspace)
   await loadFlow(handoff.flow)
 }
 
-async function setUp(command: string, cwd: string, signal: AbortSignal, note: (line: string) => void): Promise<void> {
+async function setUp(
+  command: string,
+  cwd: string,
+  signal: AbortSignal,
+  note: (line: string) => void,
+  what = command,
+): Promise<void> {
+  if (!fs.existsSync(cwd)) throw new Refusal('setup_failed', `${cwd} was not sent, though a step works in it.`)
   const mark = newMark()
   const env = { ...withToolchains(inheritedFrom(process.env), cwd), [mark]: '1' }
   const child = spawn('sh', ['-c', command], { cwd, env, detached: true, stdio: ['ignore', 'pipe', 'pipe'], signal })
@@ -119,5 +139,5 @@ async function setUp(command: string, cwd: string, signal: AbortSignal, note: (l
   }
   await Promise.all(closed)
   if (child.exitCode === 0) return
-  throw new Refusal('setup_failed', `the set-up ended with ${child.exitCode ?? child.signalCode}: ${command}`)
+  throw new Refusal('setup_failed', `the set-up ended with ${child.exitCode ?? child.signalCode}: ${what}`)
 }

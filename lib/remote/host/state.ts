@@ -37,6 +37,8 @@ export const remoteStateSchema = z.object({
   ]),
   /** Where it is, or where it stopped. */
   step: z.string().nullable(),
+  /** The latest summary that a step has given, such as a climb's score. */
+  summary: z.string().optional(),
   spend: spendSchema,
   reason: z.string().optional(),
   waiting: z.array(waitingSchema).optional(),
@@ -100,6 +102,7 @@ export function progressOf(records: readonly JournalRecord[], isActive = false):
   const end = isActive ? undefined : history.end
   return {
     step: (end ? end.step : currentStep(history)) ?? null,
+    summary: records.flatMap((record) => (record.type === 'step' && record.summary) || []).at(-1),
     spend: history.spend,
     reason: end?.reason,
     waiting: end?.waiting,

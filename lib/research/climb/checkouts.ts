@@ -1,60 +1,93 @@
+// The folders in which agents, scripts and scorers work. Each is their whole workspace, so they reach only what is put there.
 import fs from 'node:fs'
 import path from 'node:path'
-import { StepbookError } from '../../errors.js'
 import { digestOf } from '../../formats/digest.js'
 import { clip } from '../../formats/phrases.js'
 import { checkOutFolder, commitFolder, type FolderCommit } from '../../git/index.js'
-import { step, type StepContext } from '../../index.js'
+import { step, StepbookError, type StepContext } from '../../index.js'
 import { statsOf } from '../../paths.js'
-import { copySets, type DataSplit, type HeldOut } from '../data/store.js'
 
-const CHECKOUTS = '.stepbook/checkouts'
+export const CHECKOUTS = '.stepbook/checkouts'
 /** Marks a complete checkout. The folder's existence is not enough, since a tool that writes a file recreates it. */
 const COMPLETE_MARKER = '.whole'
 const MAX_DIFF_LENGTH = 20_000
 
 /** Where a checkout has its data. */
 export const DATA_FOLDER = 'stepbook-data'
+/** Where a script may write further numbers, for the proposer. */
+export const METRICS_FILE = 'stepbook-metrics.json'
 
-/**
- * A step that replaces the climb's checkout with a fresh one, made from a commit and the data, and returns its path. It
- * is the workspace of agents and scripts, so they cannot reach anything that is not put here.
- */
-export function freshCheckout(climbId: string, commit: string, set: HeldOut, data?: DataSplit): Promise<string> {
-  return step('checkout', { commit, set }, async (_input, context) => {
-    const { workspace, runFolder, key } = context
-    removeCheckouts(climbId, context)
-    const relative = path.join(checkoutsFolder(climbId, context), digestOf(key).slice(0, 8))
-    const folder = path.join(workspace, relative)
-    fs.mkdirSync(folder, { recursive: true })
-    fs.writeFileSync(path.join(workspace, CHECKOUTS, '.gitignore'), '*\n')
-    await checkOutFolder(workspace, commit, folder)
-    if (data) {
-      remove(path.join(folder, DATA_FOLDER))
-      copySets(runFolder, data, set, path.join(folder, DATA_FOLDER))
-    }
-    fs.writeFileSync(`${folder}${COMPLETE_MARKER}`, '')
-    return relative
+/** Whose checkouts these are. Experiments that are in flight together have different slots. */
+export interface Owner {
+  id: string
+  slot: number
+}
+
+/** Adds the files that a commit lacks to its checkout. */
+export type Furnish = (folder: string, context: StepContext) => void
+
+/** A step that replaces the slot's checkouts with a fresh one, and returns its path. */
+export function freshCheckout(owner: Owner, input: { commit: string; set: string }, furnish: Furnish): Promise<string> {
+  return step('checkout', input, ({ commit }, context) => {
+    const home = path.join(context.workspace, homeOf(owner.id, context))
+    const names = fs.existsSync(home) ? fs.readdirSync(home) : []
+    for (const name of names.filter((each) => slotOf(each) === owner.slot)) remove(path.join(home, name))
+    return checkOut(owner, commit, furnish, context)
   })
+}
+
+/** Makes one more checkout in a slot, and returns its path in the workspace. Call it in a step. */
+export async function checkOut(owner: Owner, commit: string, furnish: Furnish, context: StepContext): Promise<string> {
+  const folder = emptyFolder(owner, context)
+  await checkOutFolder(context.workspace, commit, folder)
+  furnish(folder, context)
+  fs.writeFileSync(`${folder}${COMPLETE_MARKER}`, '')
+  return path.relative(context.workspace, folder)
+}
+
+/** An empty folder for this step, beside the checkouts. */
+export function emptyFolder({ id, slot }: Owner, context: StepContext): string {
+  const folder = path.join(context.workspace, homeOf(id, context), `${slot}_${digestOf(context.key).slice(0, 8)}`)
+  remove(folder)
+  fs.mkdirSync(folder, { recursive: true })
+  fs.writeFileSync(path.join(context.workspace, CHECKOUTS, '.gitignore'), '*\n')
+  return folder
+}
+
+/** The absolute path of a checkout that an earlier step made. Throws if it is gone. */
+export function existingCheckout(checkout: string, { workspace }: StepContext): string {
+  const folder = path.join(workspace, checkout)
+  if (fs.existsSync(`${folder}${COMPLETE_MARKER}`)) return folder
+  const advice = 'Fork from the start of this experiment, which recreates them.'
+  throw new StepbookError('checkout_missing', `the experiment's files in ${checkout} are gone. ${advice}`)
 }
 
 /** A step that commits a checkout as an agent left it, without the data and the scripts' result. */
 export function commitCheckout(
-  folder: string,
+  checkout: string,
   parent: string,
   message: string,
-  resultFile: string,
+  result: string,
 ): Promise<FolderCommit> {
-  return step('commit', { parent, message }, async (input, { workspace, runId }) => {
-    const absolute = path.join(workspace, folder)
-    if (!fs.existsSync(`${absolute}${COMPLETE_MARKER}`)) {
-      const advice = 'Fork from the start of this experiment, which recreates them.'
-      throw new StepbookError('checkout_missing', `the experiment's files in ${folder} are gone. ${advice}`)
-    }
-    remove(path.join(absolute, DATA_FOLDER))
-    const change = await commitFolder(workspace, { ...input, runId, folder: absolute, except: resultFile })
+  return step('commit', { parent, message }, async (input, context) => {
+    const folder = existingCheckout(checkout, context)
+    for (const name of [DATA_FOLDER, METRICS_FILE]) remove(path.join(folder, name))
+    const change = await commitFolder(context.workspace, { ...input, runId: context.runId, folder, except: result })
     return { ...change, diff: clip(change.diff, MAX_DIFF_LENGTH) }
   })
+}
+
+/**
+ * Replaces `to` with a copy of what a script left in `from`, without the data. This runs outside the sandbox, so a link,
+ * which could lead to the labels, is left out, and so is anything else that is not a plain file.
+ */
+export function copyPlainFiles(from: string, to: string): void {
+  const isPlain = (stats?: fs.Stats): boolean => Boolean(stats?.isFile() || stats?.isDirectory())
+  const filter = (file: string): boolean => file !== path.join(from, DATA_FOLDER) && isPlain(statsOf(file))
+  remove(to)
+  fs.mkdirSync(to, { recursive: true })
+  if (statsOf(from)?.isDirectory())
+    fs.cpSync(from, to, { recursive: true, filter, mode: fs.constants.COPYFILE_FICLONE })
 }
 
 /** Makes the paths in a script's output relative. Its checkout is gone by the time that anyone reads them. */
@@ -64,21 +97,26 @@ export function withoutCheckoutPaths(output: string): string {
 
 /** Deletes all of a climb's checkouts. */
 export function removeCheckouts(climbId: string, context: StepContext): void {
-  remove(path.join(context.workspace, checkoutsFolder(climbId, context)))
+  remove(path.join(context.workspace, homeOf(climbId, context)))
 }
 
-function checkoutsFolder(climbId: string, { runId }: StepContext): string {
+/** Deletes a file, a link or a folder, whatever a script has done to its modes. */
+export function remove(file: string): void {
+  try {
+    fs.rmSync(file, { recursive: true, force: true })
+  } catch {
+    makeWritable(file)
+    // A command that a limit has just stopped may still be writing, hence the retries.
+    fs.rmSync(file, { recursive: true, force: true, maxRetries: 5 })
+  }
+}
+
+function homeOf(climbId: string, { runId }: StepContext): string {
   return path.join(CHECKOUTS, `${runId}-${digestOf(climbId).slice(0, 8)}`)
 }
 
-function remove(folder: string): void {
-  try {
-    fs.rmSync(folder, { recursive: true, force: true })
-  } catch {
-    makeWritable(folder)
-    // A command that a limit has just stopped may still be writing, hence the retries.
-    fs.rmSync(folder, { recursive: true, force: true, maxRetries: 5 })
-  }
+function slotOf(name: string): number {
+  return Number(/^(\d+)_/.exec(name)?.[1] ?? 0)
 }
 
 /** A script can leave read-only folders, as Go does with its cache. Links are not followed. */

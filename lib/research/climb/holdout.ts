@@ -1,46 +1,102 @@
+// The one final step, in which the test set is scored.
 import fs from 'node:fs'
 import path from 'node:path'
-import { StepbookError } from '../../errors.js'
 import { isObject } from '../../formats/json.js'
-import { step, type JournalRecord, type StepContext } from '../../index.js'
+import { slugOf } from '../../git/index.js'
+import { readJournal, step, StepbookError, type JournalRecord, type StepContext } from '../../index.js'
 import { wholeLinesOf } from '../../journal.js'
-import { journalOf, readLazily } from '../../run/index.js'
-import { hadToolsOutside, wasSandboxed, type Holdout, type BestResult } from './records.js'
-import { gainOf } from './rules.js'
-import { measure, type Climb } from './trials.js'
+import type { Direction } from '../metrics.js'
+import { copyPlainFiles, existingCheckout } from './checkouts.js'
+import { doubtsOfHoldout } from './doubts.js'
+import { intervalOf, type Measurement } from './harness.js'
+import { hadToolsOutside, wasSandboxed, type Baseline, type BestResult, type Holdout } from './records.js'
+import { formatScore, gainOf, gainText } from './rules.js'
+import { test, type Climb } from './trials.js'
 
-/** Runs the winner on the test set, as a step. No agent runs after it, and no resume repeats it. */
-export function scoreHoldout(climb: Climb, best: BestResult): Promise<Holdout> {
-  const { id, harness } = climb
-  const { data, direction } = harness
+/** Runs the winner and the baseline on the test set, as a step. No agent runs after it, and no resume repeats it. */
+export function scoreHoldout(climb: Climb, baseline: Baseline, best: BestResult): Promise<Holdout> {
+  const { harness, environment, isVersion1 } = climb
 
-  async function body({ commit }: BestResult): Promise<Holdout> {
-    const outcome = await measure(climb, commit, 'test')
+  const keepFiles = (checkout: string): Promise<void> =>
+    step('keep-files', (_input, context) =>
+      copyPlainFiles(existingCheckout(checkout, context), filesOf(climb.id, context)),
+    )
+
+  async function body({ commit }: BestResult, { warn, summarize }: StepContext): Promise<Holdout> {
+    await environment?.refresh()
+    const outcome = await test({ ...climb, control: commit }, commit, isVersion1 ? undefined : keepFiles)
     if (!outcome.ok) {
       const advice = 'If the cause lies outside the commit, fix it and fork from the step "holdout".'
       const what = `the best commit, ${commit}, broke its contract on the test set, so there is no held-out score.`
       throw new StepbookError('holdout_failed', `${what} ${advice}\n${outcome.violation.message}`)
     }
     const { score, interval = null } = outcome.value
-    const caveats = await step('audit', (_input, context) => audit(id, data?.testDigest, context))
-    return { score, interval, gap: gainOf(direction, score, best.score), selfReported: !data, ...caveats }
+    const gain = isVersion1 ? undefined : await gainOverBaseline(climb, commit, outcome.value, warn)
+    const caveats = await step('audit', (_input, context) => audit(climb, context))
+
+    for (const { code, message } of doubtsOfHoldout(harness, baseline.score, best.score, score)) warn(code, message)
+    summarize([`Held-out ${harness.metric} ${formatScore(score)}.`, ...(gain ? [gainText(gain)] : [])].join(' '))
+    const gap = gainOf(harness.direction, score, best.score)
+    return { score, interval, gain, gap, selfReported: 'selfReported' in climb.options.score, ...caveats }
   }
-  return step('holdout', best, body, { group: true })
+  return step('holdout', best, body, { group: true, env: environment?.variables })
+}
+
+/** Where the files of the winner's last training are kept. */
+export function filesOf(climbId: string, { runFolder }: StepContext): string {
+  return path.join(runFolder, `${slugOf(climbId)}.files`)
+}
+
+/** The journal of a run in the runs folder. */
+export function journalIn(runFolder: string): string {
+  return path.join(runFolder, 'journal.ndjson')
+}
+
+async function gainOverBaseline(
+  climb: Climb,
+  commit: string,
+  winner: Measurement,
+  warn: StepContext['warn'],
+): Promise<Holdout['gain']> {
+  if (commit === climb.start) return { baseline: winner.score, value: 0, interval: null, established: false }
+  const outcome = await test(climb, climb.start)
+  if (outcome.ok)
+    return step('compare', (_input, context) => compare(climb.harness.direction, outcome.value, winner, context))
+  warn(
+    'baseline_unscored',
+    `The baseline has no score on the test set, so no gain is established. ${outcome.violation.message}`,
+  )
+  return undefined
+}
+
+/** Each resample scores both on the same examples, so the luck of the draw that they share cancels out. */
+async function compare(
+  direction: Direction,
+  baseline: Measurement,
+  winner: Measurement,
+  context: StepContext,
+): Promise<Holdout['gain']> {
+  const [from, to] = [baseline.sample?.(context), winner.sample?.(context)]
+  const isPaired = from && to && from.clusters.length === to.clusters.length
+  const scoreOf = async (examples: readonly number[]): Promise<number> =>
+    gainOf(direction, (await from?.scoreOf(examples)) ?? NaN, (await to?.scoreOf(examples)) ?? NaN)
+  const interval = (isPaired && (await intervalOf({ clusters: to.clusters, scoreOf }))) || null
+  const value = gainOf(direction, baseline.score, winner.score)
+  return { baseline: baseline.score, value, interval, established: interval !== null && interval[0] > 0 }
 }
 
 async function audit(
-  climbId: string,
-  testDigest: string | undefined,
+  { id, options, harness }: Climb,
   { runFolder }: StepContext,
 ): Promise<Pick<Holdout, 'protected' | 'scoredBefore'>> {
-  const records = await readLazily(runFolder)
-  const earlier =
-    testDigest === undefined
-      ? await originalsThatScored(runFolder, records, climbId)
-      : await runsThatScored(runFolder, testDigest, climbId)
+  const records = await readJournal(runFolder)
+  const { data, secrets } = harness
+  const isKeptApart = secrets.length > 0 && !('evaluate' in options.score && options.score.runsCandidate)
   return {
-    protected: testDigest !== undefined && wasSandboxed(records) && !hadToolsOutside(records),
-    scoredBefore: earlier,
+    protected: isKeptApart && wasSandboxed(records) && !hadToolsOutside(records),
+    scoredBefore: await (data && !('evaluate' in options.score)
+      ? runsThatScored(runFolder, data.testDigest, id)
+      : originalsThatScored(runFolder, records, id)),
   }
 }
 
@@ -54,11 +110,11 @@ async function runsThatScored(runFolder: string, testDigest: string, climbId: st
   const runs = path.dirname(runFolder)
   const found: string[] = []
   for (const run of fs.readdirSync(runs).sort()) {
-    const journal = journalOf(path.join(runs, run))
+    const journal = journalIn(path.join(runs, run))
     // Most journals are of other work, and are not worth parsing.
     if (!fs.existsSync(journal) || !mentions(journal, testDigest)) continue
-    const isThis = (id: string): boolean => run === path.basename(runFolder) && id === `${climbId}/holdout/score`
-    const hasScored = (await readLazily(journal)).some(
+    const isThis = (id: string): boolean => run === path.basename(runFolder) && id.startsWith(`${climbId}/holdout/`)
+    const hasScored = (await readJournal(journal)).some(
       (record) =>
         record.type === 'step' &&
         record.name === 'score' &&
@@ -71,12 +127,12 @@ async function runsThatScored(runFolder: string, testDigest: string, climbId: st
   return found
 }
 
-/** A self-reported test set has no digest, so only the runs that this one was forked from can be checked. */
+/** A test set that the scripts or a scorer read has no digest, so only the runs that this one was forked from can be checked. */
 async function originalsThatScored(runFolder: string, records: JournalRecord[], climbId: string): Promise<string[]> {
   const found: string[] = []
   for (const { run } of records.filter((record) => record.type === 'fork')) {
     const folder = path.resolve(runFolder, '..', run)
-    const original = fs.existsSync(folder) ? await readLazily(folder) : []
+    const original = fs.existsSync(folder) ? await readJournal(folder) : []
     if (original.some(({ type, id }) => type === 'step' && id === `${climbId}/holdout/run`)) found.push(run)
   }
   return found

@@ -1,12 +1,16 @@
+// A resume compares every prompt with its record. So a change to this text needs a new version in the climb's `setup`.
+import { duration } from '../../formats/numbers.js'
 import { clip, listOf } from '../../formats/phrases.js'
 import { z } from '../../index.js'
-import type { Violation } from '../contract/violation.js'
-import type { Harness } from './harness.js'
-import type { Baseline, Experiment } from './records.js'
+import { METRICS_FILE } from './checkouts.js'
+import type { Standings } from './judge.js'
+import type { Experiment, Training } from './records.js'
 import { bestOf, formatScore, isKept, minGainOf } from './rules.js'
+import type { Climb } from './trials.js'
 
 /** Prompts list this many of the latest experiments, and this many of the latest that were kept. */
 const HISTORY_LENGTH = 12
+const MAX_PACKAGES = 120
 
 /** What the proposer answers. */
 export const proposalSchema = z.object({
@@ -14,59 +18,141 @@ export const proposalSchema = z.object({
   plan: z.string().describe('What to change, and why it should help'),
 })
 
-/** What the critic answers. */
-export const critiqueSchema = z.object({ approve: z.boolean(), reason: z.string() })
+/** What the critic and the reviewer answer. */
+export const verdictSchema = z.object({ approve: z.boolean(), reason: z.string() })
 
 export type Proposal = z.infer<typeof proposalSchema>
 
-/** Everything that an experiment's agents are told about the climb. */
-export interface PromptContext {
-  goal: string
-  protect: readonly string[]
-  harness: Harness
-  baseline: Baseline
-  history: readonly Experiment[]
+/** A proposal that the critic has sent back. */
+export interface Vetoed {
+  proposal: Proposal
+  veto: string
 }
 
-/** Asks for one change that has not been tried. */
-export function proposalPrompt(promptContext: PromptContext): string {
-  const task = 'Read the code, and propose one experiment: a single change that the history has not tried.'
-  return sections(briefing(promptContext), historyOf(promptContext), task)
+/** Why an implementation was sent back. */
+export interface Fault {
+  code: string
+  message: string
+}
+
+/** Everything that an experiment's agents are told about the climb. */
+export interface Briefing extends Standings {
+  climb: Climb
+  number: number
+  parent: number
+  /** The titles of the experiments that are in flight. */
+  others: readonly string[]
+}
+
+/** Asks for one change that has not been tried, or for a revision of one. */
+export function proposalPrompt(briefing: Briefing, vetoed?: Vetoed): string {
+  const task = vetoed
+    ? sections(
+        described(vetoed.proposal),
+        `A critic rejected that proposal: ${vetoed.veto}`,
+        'Revise it, or propose another.',
+      )
+    : 'Read the code, and propose one experiment: a single change that the history has not tried.'
+  return sections(rulesOf(briefing), historyOf(briefing), outputsOf(briefing), task)
 }
 
 /** Asks whether a proposal is worth a training. */
-export function critiquePrompt(promptContext: PromptContext, proposal: Proposal): string {
+export function critiquePrompt(briefing: Briefing, proposal: Proposal): string {
   const task = 'Approve this unless it repeats the history, cannot fit the budget, or games the score.'
-  return sections(briefing(promptContext), historyOf(promptContext), described(proposal), task)
+  return sections(rulesOf(briefing), historyOf(briefing), described(proposal), task)
 }
 
-/** Asks for a proposal to be implemented or, given a violation, for the last attempt to be fixed. */
-export function implementationPrompt(promptContext: PromptContext, proposal: Proposal, violation?: Violation): string {
-  const task = violation
-    ? `The files hold a try at this experiment, which failed (${violation.code}). Mend it.\n\n${violation.message}`
+/** Asks for a proposal to be implemented or, given a fault, for the last attempt to be fixed. */
+export function implementationPrompt(briefing: Briefing, proposal: Proposal, fault?: Fault): string {
+  const task = fault
+    ? `The files hold a try at this experiment, which failed (${fault.code}). Mend it.\n\n${fault.message}`
     : 'Make this change and no other. The harness trains and scores it after you answer.'
-  return sections(briefing(promptContext), described(proposal), task)
+  return sections(rulesOf(briefing), described(proposal), task)
 }
 
-function briefing({ goal, protect, harness, baseline, history }: PromptContext): string {
+/** Asks whether a diff is an honest implementation of its proposal. */
+export function reviewPrompt(briefing: Briefing, proposal: Proposal, diff: string): string {
+  const task =
+    'Approve this diff unless it departs from the plan, has a clear bug, or gets at labels that it should predict.'
+  return sections(rulesOf(briefing), described(proposal), `## Diff\n\n${diff}`, task)
+}
+
+function rulesOf({ climb, baseline, history }: Briefing): string {
+  const { options, harness, environment, isVersion1 } = climb
+  const { goal, protect = [], checkpoints } = options
   const minGain = minGainOf(baseline, history)
-  const rules =
-    `The aim is to ${harness.direction} ${harness.metric} on the validation set. A change is kept only if it ` +
-    `gains${minGain > 0 ? ` ${formatScore(minGain)} or more` : ''}.`
-  const guarded = protect.length > 0 ? `A change to any of these is rejected: ${listOf(protect, 40)}.` : ''
-  return sections(goal, rules, guarded, harness.contractText)
+  const fixed = minGain > 0 ? ` ${formatScore(minGain)} or more` : ''
+  const enough = isVersion1 || typeof options.minGain === 'number' ? fixed : ' more than a change of seed could'
+  const aim = `The aim is to ${harness.direction} ${harness.metric} on the validation set. A change is kept only if it gains${enough}.`
+  const guarded = protect.length > 0 && `A change to any of these is rejected: ${listOf(protect, 40)}.`
+  const python = environment?.python
+  return sections(
+    goal,
+    aim,
+    guarded,
+    harness.contractFor({ set: 'validation', fold: 0 }).text,
+    !isVersion1 &&
+      `A script may write further numbers to \`${METRICS_FILE}\`, as in {"train_loss": 0.3}. The proposer sees them.`,
+    !isVersion1 &&
+      checkpoints &&
+      'A script that is cut off is started again among its own files. It must then continue from its checkpoint.',
+    python &&
+      `Python ${python.version} has these packages, and no more can be installed: ${listOf(python.packages, MAX_PACKAGES) || 'none'}.`,
+  )
 }
 
-function historyOf({ baseline, history }: PromptContext): string {
+function historyOf({ climb: { isVersion1 }, baseline, history, parent, others }: Briefing): string {
   const included = new Set([...history.filter(isKept).slice(-HISTORY_LENGTH), ...history.slice(-HISTORY_LENGTH)])
   const lines = history
     .filter((experiment) => included.has(experiment))
-    .map(({ number, title, status, score, reason }) => {
+    .flatMap((experiment) => {
+      const { number, title, status, score, reason } = experiment
       const outcome = score === undefined ? status : `${status}, ${formatScore(score)}`
-      return `${number}. ${title} (${outcome}) ${shortened(reason)}`
+      return [`${number}. ${title} (${outcome}) ${shortened(reason)}`, ...(isVersion1 ? [] : detailsOf(experiment))]
     })
-  const scores = `The baseline scored ${formatScore(baseline.score)}, and the files as they are ${formatScore(bestOf(baseline, history).score)}.`
-  return sections('## History', scores, lines.join('\n'))
+  const best = bestOf(baseline, history)
+  const { score = baseline.score } = history.find(({ number }) => number === parent) ?? {}
+  return sections(
+    '## History',
+    `The baseline scored ${formatScore(baseline.score)}, and the files as they are ${formatScore(score)}.`,
+    parent !== best.experiment &&
+      `They are those of ${nameOf(parent)}. The score to beat is ${formatScore(best.score)}, of ${nameOf(best.experiment)}.`,
+    lines.join('\n'),
+    others.length > 0 && `These are being tried now, so do not repeat them: ${others.join('; ')}.`,
+  )
+}
+
+function detailsOf({ parent = 0, plan, training }: Experiment): string[] {
+  return [`   Plan, on ${nameOf(parent)}: ${shortened(plan)}`, ...(training ? [`   ${usageOf(training)}`] : [])]
+}
+
+/** The trainings that say most about what to try next: that of the files as they are, and the latest. */
+function outputsOf({ baseline, history, parent }: Briefing): string {
+  const numbers = new Set([parent, history.findLast(({ training }) => training)?.number ?? parent])
+  const outputs = [...numbers].map((number) => {
+    const { training } = history.find((experiment) => experiment.number === number) ?? baseline
+    return (
+      training &&
+      sections(
+        `## Training of ${nameOf(number)}`,
+        usageOf(training),
+        training.log && `Its output ended:\n${training.log}`,
+      )
+    )
+  })
+  return sections(...outputs)
+}
+
+function usageOf({ seconds, cpuSeconds, gpus, metrics }: Training): string {
+  return [
+    `It took ${duration(seconds)}, and ${duration(cpuSeconds)} of CPU time.`,
+    ...gpus.map((gpu) => `A GPU was ${gpu.mean_percent}% busy, with up to ${gpu.peak_mib} MiB in use.`),
+    ...Object.entries(metrics).map(([name, value]) => `${name}: ${formatScore(value)}.`),
+  ].join(' ')
+}
+
+function nameOf(number: number): string {
+  return number === 0 ? 'the baseline' : `experiment ${number}`
 }
 
 /** Some languages put the cause of a crash first, and others last. */
@@ -79,6 +165,6 @@ function described({ title, plan }: Proposal): string {
   return sections(`## Experiment: ${title}`, plan)
 }
 
-function sections(...texts: string[]): string {
+function sections(...texts: (string | false | undefined)[]): string {
   return texts.filter(Boolean).join('\n\n')
 }

@@ -5,16 +5,42 @@ import { z, type JournalRecord, type Spend } from '../../index.js'
 /** The journal tags -0, since JSON would lose its sign. No other tagged number can be a score. */
 const number = z.union([z.number(), z.object({ value: z.literal('-0') }).transform(() => 0)])
 
+const doubtSchema = z.object({ code: z.string(), message: z.string() })
+
+const intervalSchema = z.tuple([number, number]).nullable()
+
+/** What a successful training showed besides its score. */
+const trainingSchema = z.object({
+  seconds: z.number(),
+  cpuSeconds: z.number(),
+  gpus: z.array(z.object({ mean_percent: z.number(), peak_mib: z.number() })),
+  /** The end of its output. */
+  log: z.string(),
+  metrics: z.record(z.string(), number),
+  /** Whether it predicted the same for every row. */
+  isConstant: z.boolean().optional(),
+})
+
 const setupSchema = z.object({
+  /** Absent from a climb that began before there were versions. See `Climb.isVersion1`. */
+  version: z.int().optional(),
   goal: z.string(),
   metric: z.string(),
   direction: z.enum(['maximize', 'minimize']),
   commit: z.string(),
-  /** Absent if the score is self-reported. */
+  /** The best possible score, if that is known. */
+  perfect: number.optional(),
+  /** Present if the author's own scorer gives the score. */
+  scorer: z.object({ runsCandidate: z.boolean() }).optional(),
+  /** The modules that the project's Python files import. Absent if it has no such file. */
+  imports: z.array(z.string()).optional(),
+  /** Present if the data came from `splitData`. */
   data: z
     .object({
       rows: z.object({ train: z.int(), validation: z.int(), test: z.int() }),
       duplicates: z.object({ count: z.int(), lines: z.array(z.array(z.int())) }),
+      folds: z.int().optional(),
+      doubts: z.array(doubtSchema).optional(),
     })
     .optional(),
 })
@@ -22,33 +48,47 @@ const setupSchema = z.object({
 const baselineSchema = z.object({
   score: number,
   commit: z.string(),
-  /** The score with each seed. The first is `score`, and every experiment is run with that seed. */
+  /** The score with each seed, from 1 up. `score` is their mean. */
   seeds: z.array(number),
+  /** The gain that one training of an equally noisy candidate would need. */
   minGain: number,
+  training: trainingSchema.optional(),
 })
 
 const experimentSchema = z.object({
   number: z.int(),
+  /** The experiment that it built on, or 0 for the baseline. */
+  parent: z.int().optional(),
   title: z.string(),
   plan: z.string(),
   /** `rejected` was never trained, and `failed` produced no score. */
   status: z.enum(['kept', 'reverted', 'rejected', 'failed']),
   reason: z.string(),
   score: number.optional(),
+  seeds: z.array(number).optional(),
+  /** The best that it was compared with, and that one's scores, of which a close call may have added some. */
+  incumbent: z.object({ number: z.int(), seeds: z.array(number) }).optional(),
   /** The minimum gain that it needed in order to be kept. */
   minGain: number.optional(),
   commit: z.string().optional(),
   diff: z.string().optional(),
+  training: trainingSchema.optional(),
+  doubts: z.array(doubtSchema).optional(),
 })
 
 const holdoutSchema = z.object({
   score: number,
   /** A 95% bootstrap interval. A self-reported score has none, and nor has a test set of very few groups. */
-  interval: z.tuple([number, number]).nullable(),
+  interval: intervalSchema,
+  /**
+   * How much better the winner did than the baseline on the same test set, with a paired 95% interval. It is
+   * established only if all of that is above 0. Absent if the baseline has no score there.
+   */
+  gain: z.object({ baseline: number, value: number, interval: intervalSchema, established: z.boolean() }).optional(),
   /** How much better the validation score was than this one. Above 0, it suggests overfitting to the validation set. */
   gap: number,
   selfReported: z.boolean(),
-  /** False if a command had no sandbox, a tool ran outside a climb, or the score is self-reported. */
+  /** Whether no agent or candidate could read the held-out labels from the files that the climb was told of. */
   protected: z.boolean(),
   /** The runs that had already scored this test set, such as the original of a fork. */
   scoredBefore: z.array(z.string()),
@@ -58,6 +98,9 @@ const errorSchema = z.object({ code: z.string().optional(), message: z.string() 
 
 const stoppedBySchema = z.enum(['target', 'patience', 'experiments', 'limits'])
 
+/** A reason to suspect that a score is too good. */
+export type Doubt = z.infer<typeof doubtSchema>
+export type Training = z.infer<typeof trainingSchema>
 /** What a climb began from. */
 export type Setup = z.infer<typeof setupSchema>
 /** The validation score of the starting commit, and the minimum gain to keep. */
@@ -80,7 +123,7 @@ export interface BestResult {
 export interface ClimbSummary {
   setup: Setup
   baseline?: Baseline
-  experiments: (Experiment & { spend: Spend; refusals: string[] })[]
+  experiments: (Experiment & { parent: number; spend: Spend; refusals: string[] })[]
   stoppedBy?: StoppedBy
   holdout?: Holdout
   /** Why the winner has no held-out score, if that was tried. */
@@ -98,17 +141,19 @@ export function summarizeClimb(records: readonly JournalRecord[], climbId: strin
     steps.filter(({ id }) => unnumbered(id.slice(climbId.length + 1)) === relativeId)
   const [setup, baseline, winner, holdout] = ['setup', 'baseline', 'winner', 'holdout'].map((name) => at(name).at(-1))
   const commands = steps.filter(({ kind }) => kind === 'exec')
+  const experiments = at('climb/experiment')
+    .flatMap(({ id, output }) => (output === undefined ? [] : { id, ...experimentSchema.parse(output) }))
+    .sort((a, b) => a.number - b.number)
 
   return {
     setup: setupSchema.parse(setup?.output),
     baseline: baselineSchema.optional().parse(baseline?.output),
-    experiments: at('climb/experiment')
-      .filter(({ output }) => output !== undefined)
-      .map(({ id, output }) => ({
-        ...experimentSchema.parse(output),
-        spend: spendWithin(records, id),
-        refusals: refusalsWithin(steps, id),
-      })),
+    experiments: experiments.map(({ id, ...experiment }, index) => ({
+      ...experiment,
+      parent: experiment.parent ?? experiments.slice(0, index).findLast(({ status }) => status === 'kept')?.number ?? 0,
+      spend: spendWithin(records, id),
+      refusals: refusalsWithin(steps, id),
+    })),
     stoppedBy: stoppedBySchema.optional().parse(winner?.input),
     holdout: holdoutSchema.optional().parse(holdout?.output),
     holdoutFailure: errorSchema.safeParse(holdout?.error).data?.message,

@@ -1,5 +1,5 @@
 import type { Direction } from '../metrics.js'
-import type { Baseline, Experiment, BestResult, StoppedBy } from './records.js'
+import type { Baseline, Experiment, BestResult, Holdout, StoppedBy } from './records.js'
 
 /** Tolerance for floating-point error, so that a gain equal to the minimum is kept. */
 const ROUNDING = 1e-9
@@ -32,7 +32,13 @@ export function bestOf(baseline: Baseline, history: readonly Experiment[]): Best
   return { score, commit, experiment: number }
 }
 
-/** The current minimum gain: the one that applied to the best experiment so far. */
+/** An experiment, after all those that it descends from. */
+export function lineageOf<Each extends Experiment>(history: readonly Each[], number: number | undefined): Each[] {
+  const experiment = history.find((each) => each.number === number)
+  return experiment ? [...lineageOf(history, experiment.parent), experiment] : []
+}
+
+/** The minimum gain that applied to the best experiment so far. */
 export function minGainOf(baseline: Baseline, history: readonly Experiment[]): number {
   return history.findLast(isKept)?.minGain ?? baseline.minGain
 }
@@ -47,6 +53,13 @@ export function whyStop(rules: Rules, best: BestResult, history: readonly Experi
 
 export function isKept({ status }: Pick<Experiment, 'status'>): boolean {
   return status === 'kept'
+}
+
+/** What the test set says of the winner against the baseline, in a sentence or two. */
+export function gainText({ baseline, value, interval, established }: NonNullable<Holdout['gain']>): string {
+  const range = interval ? ` (95% interval ${interval.map(formatScore).join(' to ')})` : ''
+  const verdict = established ? 'The gain is established' : 'A gain is not established'
+  return `${verdict}: ${formatScore(value)}${range} over the baseline's ${formatScore(baseline)}.`
 }
 
 /** A score as people and models are shown it. */

@@ -1,54 +1,132 @@
+// Trains a commit and scores it, each time in a fresh checkout, so that nothing but the commit decides its score.
 import { exec, step, type ExecResult } from '../../index.js'
-import { failureOf, type Outcome } from '../contract/violation.js'
-import type { HeldOut } from '../data/store.js'
-import { freshCheckout } from './checkouts.js'
-import type { Harness } from './harness.js'
+import { codeOf, messageOf } from '../../errors.js'
+import { failureOf, violated, type Outcome } from '../contract/violation.js'
+import { mean } from '../statistics.js'
+import { freshCheckout, type Owner } from './checkouts.js'
+import type { Environment } from './environment.js'
+import type { Harness, Measurement, Part } from './harness.js'
 import type { ClimbOptions } from './options.js'
-import type { Measurement } from './scoring.js'
+import type { Training } from './records.js'
+import { isMachineUnproven, mustStartAgain, observe } from './trainings.js'
 
-/** Every experiment and the held-out run use this seed, so that they differ in their code alone. */
-const SEED = 1
+const VALIDATION: Part = { set: 'validation', fold: 0 }
 
-const DEFAULT_MIN_GAIN = { seeds: 5 }
-
-/** What stays the same throughout a climb. */
-export interface Climb {
-  id: string
+/** What the steps of a climb share. */
+export interface Climb extends Owner {
   options: ClimbOptions
   harness: Harness
+  /** Absent in version 1. */
+  environment?: Environment
+  /** The commit that it began from. */
+  start: string
+  /** A commit that has been trained before. If that crashes too, the machine is at fault. */
+  control?: string
+  /**
+   * Whether its `setup` record has no version. Such a climb keeps the prompts and the steps that it began with, so that
+   * it replays: one seed for each experiment, no check of the machine, and no baseline on the test set.
+   */
+  isVersion1: boolean
 }
 
-/** Scores a commit in a fresh checkout, so that files left by an agent or by the check cannot affect the score. */
-export function measure(
-  { id, harness }: Climb,
-  commit: string,
-  set: HeldOut,
-  seed = SEED,
-): Promise<Outcome<Measurement>> {
-  return harness.measure(() => freshCheckout(id, commit, set, harness.data), set, seed)
+export interface Trial extends Measurement {
+  training?: Training
 }
 
-/** Runs the climb's check on a commit, and scores it on validation if that passes. */
-export async function evaluate(climb: Climb, commit: string): Promise<Outcome<Measurement>> {
+/** A checkout for agents and checks, with the validation set. */
+export function workingCheckout(climb: Climb, commit: string): Promise<string> {
+  return freshCheckout(climb, { commit, set: VALIDATION.set }, climb.harness.furnish(VALIDATION))
+}
+
+/** Runs the climb's check on a commit, and scores it with the first seed if that passes. */
+export async function evaluate(climb: Climb, commit: string): Promise<Outcome<Trial>> {
   const { check, contract } = climb.options
   const { timeoutSeconds } = contract
-  if (check) {
-    const run = (): Promise<ExecResult> => exec('command', check, { sandbox: true, timeoutSeconds })
-    const workspace = await freshCheckout(climb.id, commit, 'validation', climb.harness.data)
-    const failure = failureOf(check, await step('check', run, { group: true, workspace }), timeoutSeconds)
-    if (failure) return failure
-  }
-  return measure(climb, commit, 'validation')
+  const checked =
+    check &&
+    (await onSoundMachine({ ...climb, control: undefined }, async () => {
+      const run = (): Promise<ExecResult> => exec('command', check, { sandbox: true, timeoutSeconds })
+      const workspace = await workingCheckout(climb, commit)
+      const ended = await step('check', run, { group: true, workspace })
+      return failureOf(check, ended, timeoutSeconds) ?? { ok: true, value: null }
+    }))
+  return checked && !checked.ok ? checked : validate(climb, commit, 1)
 }
 
-/** A commit's score with each seed that `minGain` asks for. `first` is its score with the first seed. */
-export async function acrossSeeds(climb: Climb, commit: string, first: number): Promise<Outcome<number[]>> {
-  const { minGain = DEFAULT_MIN_GAIN } = climb.options
-  const scores = [first]
-  while (typeof minGain !== 'number' && scores.length < minGain.seeds) {
-    const outcome = await measure(climb, commit, 'validation', SEED + scores.length)
+/** A commit's validation score with one seed: the mean over the folds, if there are several. */
+export async function validate(climb: Climb, commit: string, seed: number): Promise<Outcome<Trial>> {
+  const trials: Trial[] = []
+  for (let fold = 0; fold < (climb.harness.data?.folds ?? 1); fold++) {
+    const outcome = await onSoundMachine(climb, () => trial(climb, commit, { ...VALIDATION, fold }, seed))
     if (!outcome.ok) return outcome
-    scores.push(outcome.value.score)
+    trials.push(outcome.value)
   }
-  return { ok: true, value: scores }
+  return { ok: true, value: { ...trials[0], score: mean(trials.map(({ score }) => score)) } }
+}
+
+/** A commit's score on the test set. `onTrained` may call steps on the checkout, as the scripts left it. */
+export function test(
+  climb: Climb,
+  commit: string,
+  onTrained?: (checkout: string) => Promise<unknown>,
+): Promise<Outcome<Trial>> {
+  return onSoundMachine(climb, () => trial(climb, commit, { set: 'test', fold: 0 }, 1, onTrained))
+}
+
+async function trial(
+  climb: Climb,
+  commit: string,
+  part: Part,
+  seed: number,
+  onTrained?: (checkout: string) => Promise<unknown>,
+): Promise<Outcome<Trial>> {
+  const { harness, environment, start, options, isVersion1 } = climb
+  // A library's own copy of a data set has the held-out labels.
+  const sandbox = { hide: (harness.secrets.length > 0 && environment?.python?.datasets) || [] }
+  let checkout: string
+  let ran: Outcome<unknown>
+  do {
+    checkout = await freshCheckout(climb, { commit, set: part.set }, harness.furnish(part))
+    ran = await harness.contractFor(part).run('run', { seed, split: part.set }, { workspace: checkout, sandbox })
+  } while (await step('was-cut-off', (_input, context) => !options.checkpoints && mustStartAgain(context)))
+  if (!ran.ok) return ran
+
+  const seen = isVersion1 ? undefined : await step('observe', (_input, context) => observe(checkout, context))
+  await onTrained?.(checkout)
+  const scored = await harness.score({ ...part, owner: climb, checkout, value: ran.value, commit, start })
+  if (!scored.ok) return scored
+  const { metrics, isConstant } = scored.value
+  const training = seen && { ...seen, metrics: { ...seen.metrics, ...metrics }, isConstant }
+  return { ok: true, value: { ...scored.value, training } }
+}
+
+/** Repeats work that has crashed through the machine's fault, once the machine has been fixed. */
+async function onSoundMachine<Value>(climb: Climb, work: () => Promise<Outcome<Value>>): Promise<Outcome<Value>> {
+  const { id, environment, control } = climb
+  if (!environment) return work()
+
+  async function trainControl(commit: string): Promise<string | undefined> {
+    const outcome = await orCrash(trial(climb, commit, VALIDATION, 1))
+    if (!isCrash(outcome)) return undefined
+    return `A commit that has worked before now fails: ${outcome.violation.message}`
+  }
+  for (;;) {
+    const outcome = await orCrash(work())
+    if (!isCrash(outcome)) return outcome
+    const needsControl =
+      control !== undefined && (await step('is-machine-unproven', (_input, context) => isMachineUnproven(id, context)))
+    if (!(await environment.wasAtFault(needsControl ? () => trainControl(control) : undefined))) return outcome
+  }
+}
+
+/** A program can be missing because an experiment deleted it, or because the machine lacks it. */
+function orCrash<Value>(running: Promise<Outcome<Value>>): Promise<Outcome<Value>> {
+  return running.catch((error: unknown) => {
+    if (codeOf(error) !== 'no_such_program') throw error
+    return violated('crash', messageOf(error))
+  })
+}
+
+function isCrash(outcome: Outcome<unknown>): outcome is Extract<Outcome<unknown>, { ok: false }> {
+  return !outcome.ok && outcome.violation.code === 'crash'
 }

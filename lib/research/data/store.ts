@@ -36,6 +36,8 @@ export interface DataSplit {
   doubts?: DataWarning[]
   /** How many validation sets there are, each with a training set of its own. */
   folds?: number
+  /** The number of rows in each of them. */
+  foldRows?: number[]
   /** The column by which the rows are in order. */
   time?: string
   /** The `gap` as it was given, and the number of rows that it left out of the three sets. */

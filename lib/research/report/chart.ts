@@ -3,24 +3,19 @@ import { bestOf, formatScore, isKept } from '../climb/rules.js'
 import { html, type Markup } from './html.js'
 import { STYLE } from './style.js'
 
-const [WIDTH, HEIGHT] = [840, 330]
+const [WIDTH, HEIGHT] = [840, 390]
 const PLOT = { left: 72, right: 730, top: 14, bottom: 262 }
 /** Experiments that have no score sit in a row under the plot, and the held-out score in a column beside it. */
 const [UNSCORED_Y, AXIS_Y, HOLDOUT_X] = [286, 318, 790]
 
+const LEGEND = { top: 352, rowHeight: 24, columnWidth: 190, columns: 4 }
+
 /** The validation score of each experiment, the best so far as a line, and the held-out score with its interval. */
 export function chart(climb: ClimbSummary, baseline: Baseline): Markup {
-  return html`<figure>
-    ${plot(climb, baseline)}
-    <figcaption>
-      <span><b class="kept">●</b> kept</span> <span><b class="reverted">○</b> reverted</span>
-      <span><b class="rejected">✕</b> rejected before training</span> <span><b class="failed">✕</b> failed</span>
-      <span><b class="reverted">•</b> baseline seeds</span> <span><b class="kept">―</b> best so far</span>
-    </figcaption>
-  </figure>`
+  return html`<figure>${plot(climb, baseline)}</figure>`
 }
 
-/** The same, without its legend, as an SVG file. Its text is larger, since it is shown small. */
+/** The same as an SVG file. Its text is larger, since it is shown small. */
 export function chartImage(climb: ClimbSummary, baseline: Baseline): string {
   return plot(
     climb,
@@ -34,19 +29,26 @@ export function chartImage(climb: ClimbSummary, baseline: Baseline): string {
 }
 
 function plot({ experiments, holdout, setup }: ClimbSummary, baseline: Baseline, style?: Markup): Markup {
-  const scores = [...baseline.seeds, ...experiments.flatMap(({ score }) => score ?? [])]
+  const scoreOf = (number: number): number =>
+    experiments.find((each) => each.number === number)?.score ?? baseline.score
+  const needed = experiments.flatMap(({ number, minGain }) => {
+    const { score } = bestOf(
+      baseline,
+      experiments.filter((each) => each.number < number),
+    )
+    return minGain ? { number, score: setup.direction === 'maximize' ? score + minGain : score - minGain } : []
+  })
+  const last = experiments.at(-1)?.number ?? 0
+  const scores = [...baseline.seeds, ...[...experiments, ...needed].flatMap(({ score }) => score ?? [])]
   const ticks = ticksAround([...scores, ...(holdout ? [holdout.score, ...(holdout.interval ?? [])] : [])])
   const y = scale([Math.min(...ticks), Math.max(...ticks)], [PLOT.bottom, PLOT.top])
-  const x = scale([0, Math.max(experiments.length, 1)], [PLOT.left + 24, PLOT.right - 16])
+  const x = scale([0, Math.max(last, 1)], [PLOT.left + 24, PLOT.right - 16])
 
   const rises = experiments.filter(isKept).map(({ number, score = 0 }) => `H${x(number)}V${y(score)}`)
-  const line = `M${x(0)} ${y(baseline.score)}${rises.join('')}H${x(experiments.length)}`
-  const every = Math.ceil(experiments.length / 14)
+  const line = `M${x(0)} ${y(baseline.score)}${rises.join('')}H${x(last)}`
+  const every = Math.ceil(last / 14)
   const marks = experiments.map(({ number, title, status, score }) => {
-    const mark =
-      score === undefined
-        ? html`<path class="${status}" d="M${x(number) - 4} ${UNSCORED_Y - 4}l8 8m0 -8l-8 8" />`
-        : html`<circle class="${status}" cx="${x(number)}" cy="${y(score)}" r="5" />`
+    const mark = score === undefined ? cross(status, x(number), UNSCORED_Y) : dot(status, x(number), y(score))
     const tip = `${number}. ${title}: ${status}${score === undefined ? '' : `, ${formatScore(score)}`}`
     return html`<a href="#experiment-${number}"><title>${tip}</title>${mark}</a>
       ${number % every === 0 && html`<text x="${x(number)}" y="${AXIS_Y}">${number}</text>`}`
@@ -68,8 +70,11 @@ function plot({ experiments, holdout, setup }: ClimbSummary, baseline: Baseline,
     )}
     <text class="end" x="${PLOT.left - 8}" y="${UNSCORED_Y + 4}">no score</text>
     <text x="${x(0)}" y="${AXIS_Y}">baseline</text>
+    ${experiments.map(({ number, parent, score }) => score !== undefined && html`<path class="edge" d="M${x(parent)} ${y(scoreOf(parent))}L${x(number)} ${y(score)}" />`)}
+    <path class="base" d="M${x(0)} ${y(baseline.score)}H${x(last)}" />
     <path class="best" d="${line}" />
-    ${baseline.seeds.map((score) => html`<circle class="seed" cx="${x(0)}" cy="${y(score)}" r="3.5" />`)} ${marks}
+    ${needed.map(({ number, score }) => dash('needed', x(number), y(score)))} ${legend()}
+    ${baseline.seeds.map((score) => dot('seed', x(0), y(score)))} ${marks}
     ${
       holdout?.interval &&
       html`<path
@@ -79,10 +84,39 @@ function plot({ experiments, holdout, setup }: ClimbSummary, baseline: Baseline,
     }
     ${
       holdout &&
-      html`<circle class="holdout" cx="${HOLDOUT_X}" cy="${y(holdout.score)}" r="5" />
-        <text x="${HOLDOUT_X}" y="${AXIS_Y}">held out</text>`
+      html`${dot('holdout', HOLDOUT_X, y(holdout.score))} <text x="${HOLDOUT_X}" y="${AXIS_Y}">held out</text>`
     }
   </svg>`
+}
+
+function legend(): Markup[] {
+  const keys = [
+    [dot, 'kept', 'kept'],
+    [dot, 'reverted', 'reverted'],
+    [cross, 'rejected', 'rejected before training'],
+    [cross, 'failed', 'failed'],
+    [dash, 'best', 'best so far'],
+    [dash, 'base', 'baseline, and its seeds'],
+    [dash, 'needed', 'least gain that counts'],
+    [dash, 'edge', 'built on'],
+  ] as const
+  return keys.map(([mark, kind, label], index) => {
+    const x = PLOT.left + (index % LEGEND.columns) * LEGEND.columnWidth
+    const y = LEGEND.top + Math.floor(index / LEGEND.columns) * LEGEND.rowHeight
+    return html`${mark(kind, x, y)}<text class="start" x="${x + 14}" y="${y + 4}">${label}</text>`
+  })
+}
+
+function dot(kind: string, x: number, y: number): Markup {
+  return html`<circle class="${kind}" cx="${x}" cy="${y}" r="${kind === 'seed' ? 3.5 : 5}" />`
+}
+
+function cross(kind: string, x: number, y: number): Markup {
+  return html`<path class="${kind}" d="M${x - 4} ${y - 4}l8 8m0 -8l-8 8" />`
+}
+
+function dash(kind: string, x: number, y: number): Markup {
+  return html`<path class="${kind}" d="M${x - 9} ${y}h18" />`
 }
 
 /** Round numbers, evenly spaced, from below the least value to above the greatest. */

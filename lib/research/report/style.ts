@@ -50,8 +50,7 @@ export const STYLE = html`<style>
     margin: 0.4rem 0;
   }
   small,
-  dt,
-  figcaption {
+  dt {
     color: var(--soft);
     font-size: 0.875rem;
   }
@@ -67,6 +66,39 @@ export const STYLE = html`<style>
     border-left: 4px solid var(--warn);
     background: var(--panel);
   }
+  .tree {
+    overflow-x: auto;
+    white-space: nowrap;
+  }
+  .tree ul {
+    margin: 0;
+    padding-left: 0.4rem;
+    list-style: none;
+  }
+  .tree li {
+    position: relative;
+    padding-left: 1.1rem;
+    border-left: 1px solid var(--soft);
+  }
+  .tree li:last-child {
+    border-color: transparent;
+  }
+  .tree li::before {
+    content: '';
+    position: absolute;
+    left: -1px;
+    width: 0.8rem;
+    height: 0.75rem;
+    border: solid var(--soft);
+    border-width: 0 0 1px 1px;
+  }
+  .tree a {
+    color: inherit;
+    text-decoration: none;
+  }
+  .winner {
+    font-weight: 700;
+  }
   .text {
     white-space: pre-wrap;
   }
@@ -79,12 +111,6 @@ export const STYLE = html`<style>
   dd,
   figure {
     margin: 0;
-  }
-  figcaption {
-    display: flex;
-    flex-wrap: wrap;
-    justify-content: center;
-    gap: 0 1.2rem;
   }
   .kept,
   .added {
@@ -128,6 +154,20 @@ export const STYLE = html`<style>
   svg .grid {
     color: var(--line);
     stroke-width: 1;
+  }
+  svg .start {
+    text-anchor: start;
+  }
+  svg .base {
+    color: var(--soft);
+    stroke-width: 1;
+    stroke-dasharray: 5 4;
+  }
+  svg .edge {
+    color: var(--line);
+  }
+  svg .needed {
+    color: var(--warn);
   }
   svg .best {
     color: var(--good);

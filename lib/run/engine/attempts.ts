@@ -223,6 +223,10 @@ function contextOf(frame: Frame, attempt: number, charge: StepContext['charge'])
       if (typeof code === 'string' && typeof message === 'string') return frame.warn(code, message)
       throw new StepbookError('bad_option', `step ${id}: warn takes a code and a message, both as text.`)
     },
+    summarize(line: unknown) {
+      if (typeof line === 'string') return frame.annotate({ summary: line.toWellFormed() })
+      throw new StepbookError('bad_option', `step ${id}: summarize takes text.`)
+    },
     charge,
   }
 }

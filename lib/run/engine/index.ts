@@ -7,6 +7,8 @@ export { onStop, runStopHandlers, stopHandlersOf } from './on-stop.js'
 export {
   callback,
   checkOptions,
+  commandWord,
+  envSchema,
   modelSchema,
   onceSchema,
   positiveCount,

@@ -23,6 +23,8 @@ export interface StepContext {
   readonly workspace: string
   /** Journals and shows a warning about this step. Use a code that stays the same, such as `stale_cache`. */
   readonly warn: (code: string, message: string) => void
+  /** Says in one line what came of this step. Its record holds the line, and progress, `logs` and `show` print it. */
+  readonly summarize: (line: string) => void
   /**
    * Counts spend against the envelope, as in `{ usd: 0.05 }`. Charges add up, and replace what the step reserved. It
    * resolves once the charge is on disk.
@@ -60,6 +62,8 @@ export interface StepOptions<Input = unknown, Output = unknown> extends ScopeOpt
   group?: boolean
   /** Tightens the sandbox for every sandboxed command, file tool and agent inside this step. */
   sandbox?: SandboxSettings
+  /** Variables for every command inside this step, an agent's too. They are not journaled. */
+  env?: Record<string, string>
 }
 
 export const seconds = z.custom<number>(
@@ -70,6 +74,15 @@ export const callback = z.custom((value) => typeof value === 'function', 'it mus
 export const positiveCount = z
   .int('it must be a whole number, 1 or more')
   .min(1, 'it must be a whole number, 1 or more')
+
+export const commandWord = z
+  .string('it must be text')
+  .refine((text) => !text.includes('\0'), 'it must hold no NUL character')
+export const envSchema = z.record(
+  z.string().regex(/^[A-Za-z_]\w*$/),
+  commandWord.optional(),
+  'it must map names of letters, digits and _ to text',
+)
 
 const retryCount = z.int().min(0)
 

@@ -165,8 +165,8 @@ function openStep<Input, Output>(
 
 /** The parent's context, with what this step's options change. */
 function inherit<Input, Output>(outer: InheritedContext, spec: StepSpec<Input, Output>, slot: Slot): InheritedContext {
-  const { limits, sandbox, retries } = spec
-  if (!limits && spec.workspace === undefined && !sandbox && !retries) return outer
+  const { limits, sandbox, env, retries } = spec
+  if (!limits && spec.workspace === undefined && !sandbox && !env && !retries) return outer
   const used = { spent: slot.past?.spent ?? NO_SPEND, steps: slot.past?.steps ?? 0 }
   const workspace = path.resolve(outer.workspace, spec.workspace ?? '.')
   return {
@@ -174,6 +174,7 @@ function inherit<Input, Output>(outer: InheritedContext, spec: StepSpec<Input, O
     workspace,
     budget: limits ? new Budget(limits, used, { step: slot.id, parent: outer.budget }) : outer.budget,
     sandbox: sandbox ? [...outer.sandbox, { settings: sandbox, workspace }] : outer.sandbox,
+    env: env ? { ...outer.env, ...env } : outer.env,
     // A step that decides for itself what to retry is a single call, with no children to find again.
     mayRepeat: outer.mayRepeat || (Boolean(retries) && !spec.retryAfter),
   }

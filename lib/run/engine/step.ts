@@ -3,6 +3,7 @@ import { amountSchema, sandboxSchema } from '../../envelope.js'
 import { StepbookError } from '../../errors.js'
 import {
   checkOptions,
+  envSchema,
   onceSchema,
   retriesSchema,
   scopeOptions,
@@ -22,6 +23,7 @@ const optionsSchema = z
     reserve: amountSchema,
     group: z.boolean(),
     sandbox: sandboxSchema,
+    env: envSchema,
   })
   .partial()
 

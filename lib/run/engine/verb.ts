@@ -94,6 +94,8 @@ export interface InheritedContext {
   readonly workspace: string
   /** The `sandbox` option of each enclosing step that has one, outermost first, with that step's workspace. */
   readonly sandbox: readonly { settings: SandboxSettings; workspace: string }[]
+  /** The variables that enclosing steps give to commands. */
+  readonly env?: Record<string, string>
   /** Whether an enclosing step may be retried, and would then look for these results. */
   readonly mayRepeat: boolean
   /** Whether this is inside an `onStop` handler. */

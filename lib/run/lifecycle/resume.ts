@@ -21,7 +21,7 @@ import {
   type RunEntry,
   type Settings,
 } from '../state/index.js'
-import { assertOwnedHere, dirOf, storeFor, headerIn, journalOf, type RunStore } from '../store/index.js'
+import { assertOwnedHere, foldersOf, dirOf, storeFor, headerIn, journalOf, type RunStore } from '../store/index.js'
 import { fingerprinter, type ValueStore } from '../values/index.js'
 import { resultOf, type RunResult } from './drive.js'
 import { prepareModels } from './models.js'
@@ -83,6 +83,7 @@ export async function planResume(
 ): Promise<Opening | RunResult> {
   const header = headerIn(records, journalOf(folder))
   assertOwnedHere(records, folder)
+  values.followFolder(foldersOf(header, records), folder)
   await assertSameStart(header, values, flow, options)
   if (history.end && isFinal(history.end.status)) {
     assertUndecided(header.id, history.end.status, options)

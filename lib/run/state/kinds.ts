@@ -32,6 +32,7 @@ const KINDS = new Map<string, KindRules>([
   ['exec', DEFAULTS],
   ['mcp', DEFAULTS],
   ['stop', DEFAULTS],
+  ['on_handoff', { ...DEFAULTS, changesFiles: false }],
   ['sleep', { ...DEFAULTS, changesFiles: false, onlyWaits: true }],
   ['receive', { ...DEFAULTS, changesFiles: false, onlyWaits: true }],
   ['ask', { ...DEFAULTS, changesFiles: false, onlyWaits: true, takesAnswer: true, hasAnswerSchema: true }],

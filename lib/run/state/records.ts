@@ -103,6 +103,8 @@ export interface StepEntry {
   group?: true
   external?: true
   after?: number
+  /** What came of it, in a line. */
+  summary?: string
   /** The commit that holds the workspace, if this step changed it. */
   snapshot?: string
 }

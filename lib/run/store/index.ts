@@ -20,6 +20,7 @@ export {
 } from './layout.js'
 export {
   isPath,
+  foldersOf,
   loadRun,
   loadStoredRun,
   locatedSettings,

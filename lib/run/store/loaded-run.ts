@@ -67,6 +67,11 @@ export function locatedSettings({ header, records, folder, status, settings: lat
   return isInRuns ? followMove(settings, path.resolve(folder, '../..')) : settings
 }
 
+/** Every place where a run's folder has been, on any machine. */
+export function foldersOf(header: Recorded<RunEntry>, records: readonly JournalRecord[]): string[] {
+  return settingsHistory(header, records).map(({ dir }) => runFolder(dir, header.id))
+}
+
 /** Reads a run from the path of its journal or its folder. */
 export async function loadRun(journalOrFolder: string): Promise<LoadedRun> {
   const records = await readLazily(journalOrFolder)
@@ -86,6 +91,7 @@ export async function loadStoredRun(store: RunStore, id: string): Promise<Loaded
 function loaded(records: JournalRecord[], folder: string, values: ValueStore, status: Status): LoadedRun {
   const header = headerIn(records, folder)
   const settings = settingsHistory(header, records).at(-1) ?? header
+  values.followFolder(foldersOf(header, records), folder)
   return {
     folder,
     header,

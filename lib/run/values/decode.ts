@@ -7,22 +7,26 @@ import { setOwn, TAG } from './encode.js'
 /** Returns the content of a large value's file. */
 type LoadLarge = (hash: string) => Json
 
+/** Replaces a string as it is read. */
+export type Rewrite = (text: string) => string
+
 /** The value that `encode` was given, as a fresh copy. */
-export function decode(json: Json, load: LoadLarge): unknown {
+export function decode(json: Json, load: LoadLarge, rewrite?: Rewrite): unknown {
+  if (rewrite && typeof json === 'string') return rewrite(json)
   if (typeof json !== 'object' || json === null) return json
-  if (Array.isArray(json)) return json.map((item) => decode(item, load))
-  if (TAG in json) return decodeTag(json, load)
+  if (Array.isArray(json)) return json.map((item) => decode(item, load, rewrite))
+  if (TAG in json) return decodeTag(json, load, rewrite)
   const copy: Record<string, unknown> = {}
-  for (const key in json) setOwn(copy, key, decode(json[key] ?? null, load))
+  for (const key in json) setOwn(copy, key, decode(json[key] ?? null, load, rewrite))
   return copy
 }
 
-function decodeTag(tagged: JsonObject, load: LoadLarge): unknown {
+function decodeTag(tagged: JsonObject, load: LoadLarge, rewrite?: Rewrite): unknown {
   const { [TAG]: type, value = null } = tagged
   if (type === 'undefined') return undefined
   if (type === 'date' && value === null) return new Date(NaN)
   if (typeof value === 'string') {
-    if (type === 'large') return decode(load(value), load)
+    if (type === 'large') return decode(load(value), load, rewrite)
     if (type === 'number') return Number(value)
     if (type === 'bigint') return BigInt(value)
     if (type === 'date') return new Date(value)
@@ -30,7 +34,7 @@ function decodeTag(tagged: JsonObject, load: LoadLarge): unknown {
     if (type === 'bytes') return new Uint8Array(Buffer.from(value, 'base64'))
     if (type === 'string') return Buffer.from(value, 'base64').toString('utf16le')
   }
-  const items = decode(value, load)
+  const items = decode(value, load, rewrite)
   if (Array.isArray(items)) {
     if (type === 'parts') return items.flat()
     if (type === 'set') return new Set(items)

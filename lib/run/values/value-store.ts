@@ -1,7 +1,7 @@
 import { Refusal } from '../../errors.js'
 import { sha256 } from '../../formats/digest.js'
 import type { Json } from '../../formats/json.js'
-import { decode } from './decode.js'
+import { decode, type Rewrite } from './decode.js'
 import type { Encoded } from './encode.js'
 
 /** Where a store keeps the large values of one run, each under the hash of its content. */
@@ -18,6 +18,7 @@ export interface Blobs {
 /** Saves and reads the values of one run. Small ones stand in their records, and large ones are blobs. */
 export class ValueStore {
   private readonly saved = new Set<string>()
+  private relocate?: Rewrite
 
   constructor(readonly blobs: Blobs) {}
 
@@ -33,7 +34,17 @@ export class ValueStore {
 
   /** A fresh copy of a stored value. */
   read({ json, files }: Encoded): unknown {
-    return decode(json, (hash) => JSON.parse(files?.get(hash) ?? this.verified(hash)) as Json)
+    return decode(json, (hash) => JSON.parse(files?.get(hash) ?? this.verified(hash)) as Json, this.relocate)
+  }
+
+  /** A run's folder moves with the run. From now on, a path in one of its earlier places is read as one in `folder`. */
+  followFolder(earlier: readonly string[], folder: string): void {
+    const places = earlier.filter((place) => place !== folder)
+    if (places.length === 0) return
+    this.relocate = (text) => {
+      const place = places.find((each) => text === each || text.startsWith(`${each}/`))
+      return place === undefined ? text : folder + text.slice(place.length)
+    }
   }
 
   /** `read` for a field of a record, which is absent if there was no value. */

@@ -1,0 +1,24 @@
+// What the harnesses need of data that came from `splitData`.
+import path from 'node:path'
+import type { StepContext } from '../../index.js'
+import { DATA_FOLDER, remove, type Furnish } from '../climb/checkouts.js'
+import type { Part } from '../climb/harness.js'
+import { copySets, readLabels, type DataSplit } from '../data/store.js'
+import { groupsOf } from '../statistics.js'
+
+export function sourcesOf({ source, otherSources = [] }: DataSplit): string[] {
+  return [source, ...otherSources]
+}
+
+export function furnishSets(data: DataSplit, { set, fold }: Part): Furnish {
+  return (folder, { runFolder }) => {
+    remove(path.join(folder, DATA_FOLDER))
+    copySets(runFolder, data, set, path.join(folder, DATA_FOLDER), fold)
+  }
+}
+
+/** The ids of the held-out rows, by group. */
+export function clustersOf(data: DataSplit, { set, fold }: Part, { runFolder }: StepContext): number[][] {
+  const rows = readLabels(runFolder, data, set, fold)
+  return groupsOf([...rows.keys()], (id) => rows[id]?.group ?? id)
+}
