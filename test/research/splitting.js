@@ -6,7 +6,7 @@ import { harness, scratch } from '../support/run.js'
 
 export const times = (length, make) => Array.from({ length }, (_, index) => make(index))
 
-/** Splits these files, once `prepare` has had the workspace. `given` copies what scripts would get to a new folder, and reads it. */
+/** Splits these files, once `prepare` has had the workspace. `given` copies and reads what scripts would get. */
 export async function splitFiles(t, files, options, prepare) {
   const h = harness(t, { files })
   prepare?.(h.workspace)

@@ -115,7 +115,7 @@ function locationsOf(files: readonly string[], workspace: string): string[] {
   return [...listed, ...enclosing(elsewhere, fs.realpathSync(workspace))]
 }
 
-/** The nearest folder around all these files. If the workspace is in it, it cannot be hidden, so its parts are given. */
+/** The nearest folder around all these files. One that holds the workspace cannot be hidden, but its parts can. */
 function enclosing(files: readonly string[], workspace: string): string[] {
   let [common] = files
   if (common === undefined) return []

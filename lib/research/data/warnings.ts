@@ -41,7 +41,9 @@ export function shuffledTimeWarnings({ columns }: Table, file: string, parts: re
   }
   const column = columns.find(isChronological)
   if (column === undefined) return []
-  const message = `${file}: the sets follow each other in "${column}", but their rows are shuffled. To keep them in order, give time: "${column}".`
+  const message =
+    `${file}: the sets follow each other in "${column}", but their rows are shuffled. ` +
+    `To keep them in order, give time: "${column}".`
   return [{ code: 'time_shuffled', message }]
 }
 

@@ -52,19 +52,14 @@ export function separatesClasses({ labelOf, group, timeline }: Data, sample: rea
   }
 }
 
-/** Rows that share a value of the feature share their class, as do the visits of a patient, or the towns of a region. */
+/** Rows that share a value of the feature share their class, as do a patient's visits. */
 export function decidesClass({ labelOf, group, timeline, partOf }: Data, sample: readonly Row[]): Check {
   const isApart = apartIn(group)
   return (feature) => {
     const tied = groupsOf(sample, feature).flatMap(neighboursIn)
     // In a split by time, a value that occurs in only one period tells nothing of the next.
     const pairs = tied.filter(isApart).filter(([a, b]) => !timeline || partOf.get(a) !== partOf.get(b))
-    const chance =
-      pairs.length *
-      impurityOf(
-        pairs.map(([row]) => row),
-        labelOf,
-      )
+    const chance = pairs.length * impurityOf(pairs.flat(), labelOf)
     const isEvident = tied.length >= sample.length / 2 && chance >= MIN_EVIDENCE_AGAINST_MEASUREMENT
     return isEvident && changesIn(pairs, labelOf) <= MAX_MISTAKES * chance
   }

@@ -17,7 +17,7 @@ const MESSAGES = {
     'Add it to drop, unless it is known before the label is. If it names what several rows share, give it as group.',
   label_in_other_row: (columns: string) =>
     `another row's label is held in ${columns}, as in a lag or a lead. A script sees all held-out rows at once, so ` +
-    'it can look their labels up. Add it to drop, or split by time and lag by more than a held-out set is long.',
+    'it can look their labels up. Add it to drop, or split by time and use a lag as long as a held-out set.',
   label_in_extension: (columns: string) =>
     `the extensions of the files in ${columns} tell their classes. Convert all the files to one format.`,
   label_in_order: (columns: string) =>

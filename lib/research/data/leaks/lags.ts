@@ -38,7 +38,7 @@ export function holdsLabelAtOffset(data: Data): Check {
   return (feature) => checks.some((check) => check(feature))
 }
 
-/** The feature's values are other rows' labels, wherever those lie. This needs labels too precise to match by chance. */
+/** The feature's values are other rows' labels, wherever those lie. The labels must be too precise to match by luck. */
 export function holdsOtherLabels(data: Data): Check {
   const { rows, positions, classes, labelOf } = data
   const owners = new Map(classes.map((members) => [labelOf(members[0] as Row), members]))
@@ -50,7 +50,7 @@ export function holdsOtherLabels(data: Data): Check {
     return (
       mostly(present, (row) => othersOf(row).length > 0, MAX_LAG_MISTAKES) &&
       new Set(present.map(feature)).size >= Math.max(2 * MIN_EVIDENCE, present.length / 2) &&
-      present.some((row) => othersOf(row).every((owner) => reveals(data, row, owner)) && othersOf(row).length > 0)
+      present.some((row) => othersOf(row).length > 0 && othersOf(row).every((owner) => reveals(data, row, owner)))
     )
   }
 }
