@@ -12,6 +12,7 @@ import { longResume, resume } from './benchmarks/resume.js'
 import { scale } from './benchmarks/scale.js'
 import { longer, sequential } from './benchmarks/sequential.js'
 import { startup } from './benchmarks/startup.js'
+import { sweep } from './benchmarks/sweep.js'
 import { syncs } from './benchmarks/syncs.js'
 import { viewer } from './benchmarks/viewer.js'
 import { Lab } from './harness/lab.js'
@@ -33,6 +34,7 @@ const BENCHMARKS = {
   external,
   growth,
   listing,
+  sweep,
   messages,
   postgres,
   viewer,

@@ -21,10 +21,13 @@ export interface Comparison {
 
 /** Finds where two runs first diverge, and how their spend differs. */
 export function compare(a: LoadedRun, b: LoadedRun): Comparison {
-  const [first, second] = [a.history.spend, b.history.spend]
-  const seconds = Math.round((second.seconds - first.seconds) * 1000) / 1000
-  const spend = { a: first, b: second, difference: { ...addSpend(second, negated(first)), seconds } }
+  const spend = compareSpend(a.history.spend, b.history.spend)
   return { runs: [a.header.id, b.header.id], parting: firstDivergence(a, b) ?? null, spend }
+}
+
+export function compareSpend(a: RunSpend, b: RunSpend): Comparison['spend'] {
+  const seconds = Math.round((b.seconds - a.seconds) * 1000) / 1000
+  return { a, b, difference: { ...addSpend(b, negated(a)), seconds } }
 }
 
 function firstDivergence(a: LoadedRun, b: LoadedRun): Divergence | undefined {

@@ -1,4 +1,4 @@
-export { compare, type Comparison, type Divergence } from './compare.js'
+export { compare, compareSpend, type Comparison, type Divergence } from './compare.js'
 export { runDetails, stepDetails, type RunDetails, type StepDetails } from './details.js'
 export { follow } from './follow.js'
 export { graphOf, type State } from './graph.js'

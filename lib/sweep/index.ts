@@ -1,4 +1,8 @@
+export { assertStillCapped, countTowardsCap } from './cap.js'
+export { sweepsAmong } from './cases.js'
 export { clusterOf, sweepOnCluster, type ClusterSettings } from './cluster.js'
+export { compareSweeps, type SweepComparison, type Unpaired } from './compare.js'
+export { assertCanShareProcess } from './in-process.js'
 export { sweepLocally, type SweepListeners } from './local.js'
 export { maxSpendOf } from './max-spend.js'
 export { planSweep, type Sweep, type SweepOptions } from './plan.js'

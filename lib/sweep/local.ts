@@ -1,26 +1,15 @@
-import { spawn } from 'node:child_process'
-import { addAbortListener, once, setMaxListeners } from 'node:events'
-import fs from 'node:fs'
-import path from 'node:path'
+import { setMaxListeners } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { fileURLToPath } from 'node:url'
 import { codeOf, messageOf } from '../errors.js'
-import {
-  assertFlowIs,
-  createRunFolder,
-  DIGEST_VARIABLE,
-  hasJournal,
-  headerOf,
-  holderOf,
-  LockedJournal,
-} from '../run/index.js'
+import { assertFlowIs, createRunFolder, hasJournal, headerOf, holderOf, LockedJournal } from '../run/index.js'
+import { applyCap } from './cap.js'
+import { resumeInChild, type ChildOptions } from './child-process.js'
+import { resumeInProcess, type InProcessOptions } from './in-process.js'
 import type { Member, Sweep } from './plan.js'
 import { canResume, folderOf, sweepRunStateOf, type SweepRunState } from './run-state.js'
 import { Workspaces } from './workspaces.js'
 
-const COMMAND = fileURLToPath(new URL('../../bin/run.js', import.meta.url))
 const POLL_MS = 250
-const TAIL_BYTES = 4000
 
 /** How a sweep reports to its caller. */
 export interface SweepListeners {
@@ -31,27 +20,28 @@ export interface SweepListeners {
   onChange: (state: SweepRunState) => void
 }
 
-export interface LocalOptions extends SweepListeners {
+export interface LocalOptions extends SweepListeners, ChildOptions {
   jobs: number
-  verbose?: boolean
-  /** Aborting this kills the runs that have not stopped. */
-  kill: AbortSignal
+  /** With this, the runs share this process and the sweep's workspace. Otherwise each has its own of both. */
+  inProcess?: InProcessOptions
 }
 
-/** Runs each of these until it stops, in a process of its own, and a few at a time. */
+/** Runs each of these until it stops, a few at a time. Once one has hit the sweep's cap, no more are started. */
 export async function sweepLocally(sweep: Sweep, states: SweepRunState[], options: LocalOptions): Promise<void> {
-  const { signal, jobs, onNote, onChange } = options
+  const { signal, jobs, inProcess, onNote, onChange } = options
   const isNew = states.some(({ status }) => status === 'pending')
-  const workspaces = isNew ? await Workspaces.of(sweep) : undefined
+  const workspaces = isNew && !inProcess ? await Workspaces.of(sweep) : undefined
   if (workspaces) onNote(workspaces.note)
 
   setMaxListeners(0, signal, options.kill)
   const queue = states.filter(({ status }) => status !== 'remote').values()
+  let hasHitCap = false
   const worker = async (): Promise<void> => {
     for (const { member } of queue) {
-      if (signal.aborted) return
-      const problem = await advance(member, workspaces, options).catch(messageOf)
+      if (signal.aborted || hasHitCap) return
+      const problem = await advance(sweep, member, workspaces, options).catch(messageOf)
       const state = await sweepRunStateOf(member)
+      if (state.hasHitCap) hasHitCap = true
       onChange({ ...state, reason: (canResume(state) && problem) || state.reason })
     }
   }
@@ -60,71 +50,39 @@ export async function sweepLocally(sweep: Sweep, states: SweepRunState[], option
 
 /** Returns what went wrong, if the journal cannot record it. */
 async function advance(
+  sweep: Sweep,
   member: Member,
   workspaces: Workspaces | undefined,
   options: LocalOptions,
 ): Promise<string | undefined> {
-  const { signal, onChange } = options
+  const { signal, inProcess, onChange } = options
   const { flowDigest, settings } = member.plan
   if (flowDigest !== undefined) assertFlowIs(flowDigest, settings.flow)
   const folder = createRunFolder(settings.dir, member.plan.id)
   // Another sweep may hold the run, or a process that has outlived one.
   while (holderOf(folder) && !signal.aborted) await sleep(POLL_MS)
+  if (signal.aborted) return undefined
   try {
-    if (workspaces && !signal.aborted && !hasJournal(folder)) await create(member, workspaces)
+    if (hasJournal(folder)) await applyCap(sweep, member)
+    else if (workspaces || inProcess) await create(member, workspaces)
   } catch (error) {
-    if (codeOf(error) === 'locked') return advance(member, workspaces, options)
+    if (codeOf(error) === 'locked') return advance(sweep, member, workspaces, options)
     throw error
   }
   const state = await sweepRunStateOf(member)
   if (signal.aborted || !canResume(state)) return undefined
   onChange({ ...state, status: 'running' })
-  const problem = await resume(state, options)
+  const problem = await (inProcess ? resumeInProcess(state, inProcess, signal) : resumeInChild(state, options))
   while (holderOf(folder) && !signal.aborted) await sleep(POLL_MS)
   return problem
 }
 
 /** Writes a new run's first record, after which it is resumed as any other is. */
-function create(member: Member, workspaces: Workspaces): Promise<void> {
+function create(member: Member, workspaces: Workspaces | undefined): Promise<void> {
   return LockedJournal.hold(folderOf(member), async (journal) => {
     if (journal.records.length > 0) return
     const { plan } = member
-    const settings = { ...plan.settings, workspace: await workspaces.make(plan.id) }
+    const settings = { ...plan.settings, workspace: (await workspaces?.make(plan.id)) ?? plan.settings.workspace }
     journal.append(headerOf({ ...plan, settings }, journal.values), ...plan.warnings)
   })
-}
-
-async function resume({ member, settings }: SweepRunState, options: LocalOptions): Promise<string | undefined> {
-  const { signal, kill, verbose } = options
-  const cwd = fs.existsSync(settings.workspace) ? settings.workspace : process.cwd()
-  const log = fs.openSync(path.join(folderOf(member), 'output.log'), 'a+', 0o600)
-  const { size: from } = fs.fstatSync(log)
-  const args = [COMMAND, 'resume', member.plan.id, `--dir=${settings.dir}`, ...(verbose ? ['--verbose'] : [])]
-  // A person may have resumed the run with another file, which it then keeps.
-  const digest = settings.flow === member.plan.settings.flow ? member.plan.flowDigest : undefined
-  // In a session of its own it gets Ctrl-C once, from here, and not a second time from the terminal.
-  const child = spawn(process.execPath, args, {
-    cwd,
-    env: { ...process.env, PWD: cwd, [DIGEST_VARIABLE]: digest },
-    stdio: ['ignore', 'ignore', log],
-    detached: true,
-  })
-  const relays = [
-    addAbortListener(signal, () => child.kill(signal.reason === 'SIGINT' ? 'SIGINT' : 'SIGTERM')),
-    addAbortListener(kill, () => child.kill('SIGKILL')),
-  ]
-  try {
-    await once(child, 'exit')
-    if (child.signalCode) return `its process was ended by ${child.signalCode}`
-    return /^error: (.+)/ms.exec(child.exitCode === 2 ? tailOf(log, from) : '')?.[1]?.trim()
-  } finally {
-    for (const relay of relays) relay[Symbol.dispose]()
-    fs.closeSync(log)
-  }
-}
-
-function tailOf(fd: number, from: number): string {
-  const bytes = Buffer.alloc(TAIL_BYTES)
-  const position = Math.max(from, fs.fstatSync(fd).size - TAIL_BYTES)
-  return bytes.toString('utf8', 0, fs.readSync(fd, bytes, { position }))
 }

@@ -12,6 +12,7 @@ import {
   type Status,
   type Waiting,
 } from '../run/index.js'
+import { capIn } from './capped-envelope.js'
 import type { Member } from './plan.js'
 
 /** The state of one of a sweep's runs, from its journal. */
@@ -24,6 +25,8 @@ export interface SweepRunState {
   reason?: string
   waiting?: Waiting[]
   spend?: RunSpend
+  /** Whether it was the sweep's own cap that aborted it. */
+  hasHitCap?: boolean
   /** The machine that has it, if it is `remote`. */
   target?: string
   /** Whether the flow is the one that the run began with. A run that recorded no digest cannot say. */
@@ -50,6 +53,10 @@ export async function sweepRunStateOf(member: Member): Promise<SweepRunState> {
       reason: end?.reason,
       waiting: end?.waiting,
       spend: history.spend,
+      hasHitCap:
+        status === 'aborted' &&
+        end?.breach?.cap === 'shared_budget' &&
+        capIn(loaded.settings.envelope, member.plan.sweep) !== undefined,
       target: ownerElsewhere(records, folder)?.target ?? undefined,
       code:
         header.flow_digest === undefined
@@ -64,9 +71,14 @@ export async function sweepRunStateOf(member: Member): Promise<SweepRunState> {
   }
 }
 
-/** Whether a sweep resumes a run. One that was aborted or is waiting needs a person's decision first. */
-export function canResume({ status }: Pick<SweepRunState, 'status'>): boolean {
-  return !['completed', 'cancelled', 'aborted', 'waiting', 'damaged'].includes(status)
+/** The version of the flow that a run must find. A person may have resumed it with another file, which it then keeps. */
+export function expectedDigestOf({ member: { plan }, settings }: SweepRunState): string | undefined {
+  return settings.flow === plan.settings.flow ? plan.flowDigest : undefined
+}
+
+/** Whether a sweep resumes a run. One that its envelope aborted, or that is waiting, needs a person's decision first. */
+export function canResume({ status, hasHitCap = false }: SweepRunState): boolean {
+  return hasHitCap || !['completed', 'cancelled', 'aborted', 'waiting', 'damaged'].includes(status)
 }
 
 /** Refuses a sweep whose results came from another flow or model. */

@@ -5,26 +5,8 @@ import t from 'tap'
 import { isRunning, pidsIn } from '../support/processes.js'
 import { needs } from '../support/programs.js'
 import { flowOf, project } from '../support/project.js'
-import { ROOMY, scratch, writeFiles } from '../support/run.js'
-
-const SWEEP = ['sweep', '--envelope', 'envelope.json', '--inputs', 'in.ndjson']
-const linesOf = (...inputs) => inputs.map((input) => `${JSON.stringify(input)}\n`).join('')
-const statusesOf = ({ json }) => json.map(({ status }) => status)
-
-/** A project whose flow can `note` a word in a file outside every workspace, and see what `has` been put there. */
-function sweepOf(t, body, files) {
-  const outside = scratch(t, { notes: '' })
-  const preamble = `const outside = ${JSON.stringify(outside)}
-    const note = (word) => fs.appendFileSync(outside + '/notes', word + '\\n')
-    const has = (name) => fs.existsSync(outside + '/' + name)`
-  const notes = path.join(outside, 'notes')
-  return {
-    ...project(t, { 'flow.ts': flowOf(body, preamble), ...files }),
-    notes,
-    noted: () => fs.readFileSync(notes, 'utf8').split('\n').filter(Boolean).sort(),
-    put: (name) => writeFiles(outside, { [name]: '' }),
-  }
-}
+import { ROOMY, writeFiles } from '../support/run.js'
+import { linesOf, statusesOf, SWEEP, sweepOf } from '../support/sweep.js'
 
 t.test('each input has its own run and files, and a second call does only what is left', async (t) => {
   const body = `

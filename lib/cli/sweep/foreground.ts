@@ -1,10 +1,13 @@
 import fs from 'node:fs'
 import { constants } from 'node:os'
 import {
+  assertCanShareProcess,
   assertSameCode,
   assertSameSweep,
+  assertStillCapped,
   canResume,
   clusterOf,
+  countTowardsCap,
   maxSpendOf,
   planSweep,
   sweepLocally,
@@ -18,6 +21,7 @@ import {
 import { remoteOptions } from '../remote/index.js'
 import { paint, printJson, Screen, type Line } from '../screen.js'
 import { changeLine, closingLines, codeWarnings, openingLines, resultOf, tally } from './lines.js'
+import { SharedProcess } from './shared-process.js'
 
 const DEFAULT_JOBS = 4
 /** On a terminal these are only counted. */
@@ -28,6 +32,7 @@ export interface ForegroundOptions {
   quiet?: boolean
   verbose?: boolean
   cluster?: ClusterSettings
+  inProcess?: { requestsPerMinute?: number }
   keepResults?: boolean
 }
 
@@ -36,7 +41,7 @@ export interface ForegroundOptions {
  * results.
  */
 export async function sweepInForeground(options: SweepOptions, foreground: ForegroundOptions): Promise<void> {
-  const { jobs = DEFAULT_JOBS, quiet = false, verbose, cluster } = foreground
+  const { jobs = DEFAULT_JOBS, quiet = false, verbose, cluster, inProcess } = foreground
   const screen = new Screen()
   screen.captureOutput()
   const say = (...lines: Line[]): void => screen.print(...(quiet ? [] : lines))
@@ -49,12 +54,15 @@ export async function sweepInForeground(options: SweepOptions, foreground: Foreg
   assertSameSweep(sweep.name, all())
   if (!foreground.keepResults) assertSameCode(sweep.name, all())
   const unfinished = all().filter(canResume)
-  say(...openingLines(sweep, all(), await maxSpendOf(unfinished)))
+  if (unfinished.length > 0) assertStillCapped(sweep, all())
+  if (inProcess) assertCanShareProcess(sweep, unfinished, inProcess)
+  const usedUsd = await countTowardsCap(sweep, all())
+  say(...openingLines(sweep, all(), await maxSpendOf(unfinished), usedUsd))
   screen.print(...codeWarnings(all()))
 
   // A run counts as pending until its turn, whatever its earlier status.
   const turns = new Map(unfinished.map(({ member }): [string, string] => [member.plan.id, 'pending']))
-  const { signal, kill, exitCode } = listenForSignals()
+  const { signal, kill } = listenForSignals()
   const listeners: SweepListeners = {
     signal,
     onNote: (note) => say(paint('dim', note)),
@@ -67,35 +75,47 @@ export async function sweepInForeground(options: SweepOptions, foreground: Foreg
       screen.setFooter([paint('dim', tally([...turns.values()]))])
     },
   }
-  const going = cluster
-    ? sweepOnCluster(sweep, unfinished, { confirm: remoteOptions({}).confirm, ...cluster, ...listeners })
-    : sweepLocally(sweep, unfinished, { jobs, verbose, kill, ...listeners })
-  await going.finally(() => screen.setFooter([]))
+  const run = (): Promise<void> => {
+    if (cluster)
+      return sweepOnCluster(sweep, unfinished, { confirm: remoteOptions({}).confirm, ...cluster, ...listeners })
+    const local = { jobs, verbose, kill, ...listeners }
+    if (!inProcess) return sweepLocally(sweep, unfinished, local)
+    const shared = new SharedProcess(screen)
+    const sharing = { ...local, inProcess: { ...inProcess, hostOptions: () => shared.hostOptions() } }
+    kill.addEventListener('abort', () => process.exit(signalCodeOf(signal)))
+    return shared.host(sweep.settings.workspace, () => sweepLocally(sweep, unfinished, sharing))
+  }
+  await run().finally(() => screen.setFooter([]))
 
   screen.print(...closingLines(sweep, all(), quiet))
   printJson(all().map(resultOf))
-  process.exitCode = exitCode() ?? exitCodeOf(all())
+  process.exitCode = signal.aborted ? signalCodeOf(signal) : exitCodeOf(all())
 }
 
 /** A first signal stops the sweep, and a second kills whatever has not stopped. */
-function listenForSignals(): { signal: AbortSignal; kill: AbortSignal; exitCode: () => number | undefined } {
+function listenForSignals(): { signal: AbortSignal; kill: AbortSignal } {
   const [stop, kill] = [new AbortController(), new AbortController()]
-  let code: number | undefined
   for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
     process.on(name, () => {
       // As with a run, a sweep whose output goes to a file has no terminal to lose.
       if (name === 'SIGHUP' && fs.fstatSync(2).isFile()) return
-      code ??= 128 + constants.signals[name]
       if (stop.signal.aborted) kill.abort(name)
       stop.abort(name)
     })
   }
-  return { signal: stop.signal, kill: kill.signal, exitCode: () => code }
+  return { signal: stop.signal, kill: kill.signal }
+}
+
+function signalCodeOf({ reason }: AbortSignal): number {
+  return 128 + constants.signals[reason as NodeJS.Signals]
 }
 
 /** As for one run, by the worst of them. */
 function exitCodeOf(states: SweepRunState[]): number {
-  const left = states.map(({ status }) => status).filter((status) => status !== 'completed')
+  const hasHitCap = states.some((each) => each.hasHitCap)
+  const left = states
+    .map(({ status }) => (hasHitCap && status === 'pending' ? 'aborted' : status))
+    .filter((status) => status !== 'completed')
   if (left.length === 0) return 0
   if (left.every((status) => status === 'waiting')) return 4
   return left.every((status) => status === 'waiting' || status === 'aborted') ? 3 : 1

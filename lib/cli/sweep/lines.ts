@@ -1,17 +1,23 @@
 import path from 'node:path'
 import { addSpend, formatSpend, NO_SPEND, type Spend } from '../../envelope.js'
+import { digestOf } from '../../formats/digest.js'
 import { count, dollars, duration } from '../../formats/numbers.js'
 import { clip, listOf, shellWord } from '../../formats/phrases.js'
 import { toPlainJson } from '../../formats/plain-json.js'
-import { DEFAULT_DIR } from '../../run/index.js'
+import { DEFAULT_DIR, type Settings } from '../../run/index.js'
 import { canResume, type Sweep, type SweepRunState } from '../../sweep/index.js'
 import { modelName, displayPath, statusCell } from '../format.js'
 import { paint, type Line } from '../screen.js'
 import { choicesFor, program, row } from '../summary.js'
 import { table, type Cell } from '../table.js'
 
-/** What there is to do, and the most that it can cost. */
-export function openingLines({ name, settings }: Sweep, states: SweepRunState[], most: Spend): Line[] {
+/** What there is to do, and the most that it can cost. `usedUsd` is how much of the sweep's cap is gone. */
+export function openingLines(
+  { name, settings, maxUsd }: Sweep,
+  states: SweepRunState[],
+  most: Spend,
+  usedUsd = 0,
+): Line[] {
   const unfinished = states.filter(canResume)
   const withModel = settings.model === null ? '' : ` with ${modelName(settings.model)}`
   const title = [paint('bold', `Sweep ${name}`), ` of ${displayPath(settings.flow)}${withModel}`]
@@ -19,15 +25,21 @@ export function openingLines({ name, settings }: Sweep, states: SweepRunState[],
   if (unfinished.length === 0) return [title, toRun]
 
   const isCapped = most.rounds === 0 || unfinished.every((each) => each.settings.envelope.max_usd !== undefined)
-  const price =
+  const uncapped =
     most.usd === null ? 'an unknown cost' : `${dollars(most.usd)}${isCapped ? '' : " at that model's price"}`
+  const leftUsd = Math.max(0, (maxUsd ?? Infinity) - usedUsd)
+  const price = leftUsd < (most.usd ?? Infinity) ? dollars(leftUsd) : uncapped
   const amounts =
     `${count(most.rounds)} rounds, ${count(most.tool_calls)} tool calls, ` +
     `${count(most.input_tokens)} input and ${count(most.output_tokens)} output tokens`
-  const older = unfinished.filter((each) => each.settings.envelope_id !== settings.envelope_id).length
+  // A run takes the sweep's present cap, so that is not a difference.
+  const idOf = ({ envelope, envelope_id }: Settings): string =>
+    maxUsd === undefined ? envelope_id : digestOf({ ...envelope, shared_budget: undefined })
+  const older = unfinished.filter((each) => idOf(each.settings) !== idOf(settings)).length
   return [
     title,
     toRun,
+    ...(maxUsd === undefined ? [] : [row('cap', `${dollars(maxUsd)} in all, with ${dollars(leftUsd)} left`)]),
     row('at worst', `${price}: ${amounts}`),
     ...warningsOf(unfinished),
     ...(older > 0 ? [paint('yellow', `${count(older)} of them began under another envelope, and keep it.`)] : []),
@@ -120,10 +132,12 @@ function nextSteps({ settings }: Sweep, states: SweepRunState[]): Line[] {
   const dir = settings.dir === path.resolve(DEFAULT_DIR) ? '' : ` --dir ${shellWord(displayPath(settings.dir))}`
   const envelope = shellWord(displayPath(settings.envelope_file ?? 'envelope.json'))
   const resume = ({ member }: SweepRunState): string => `${program()} resume ${member.plan.id}${dir}`
-  const aborted = states.filter(({ status }) => status === 'aborted')
+  const aborted = states.filter(({ status, hasHitCap }) => status === 'aborted' && !hasHitCap)
   const targets = new Set(states.flatMap(({ target }) => target ?? []))
+  const hasHitCap = states.some((each) => each.hasHitCap)
+  const again = hasHitCap ? 'the cap is reached, so run it again with a higher --max-usd' : 'run the same command again'
   return [
-    ...(states.some((each) => canResume(each) && !each.target) ? [row('resume', 'run the same command again')] : []),
+    ...(states.some((each) => canResume(each) && !each.target) ? [row('resume', again)] : []),
     ...[...targets].map((target) => row('follow', `run it again with --target ${shellWord(target)}`)),
     ...(targets.size > 0 ? [row('or stop', `${program()} remote kill RUN${dir}, or scancel the array`)] : []),
     ...(aborted.length > 0 ? [row('aborted', 'to allow a run more, change the envelope, then:')] : []),
