@@ -19,7 +19,7 @@ import {
   type SweepRunState,
 } from '../../sweep/index.js'
 import { remoteOptions } from '../remote/index.js'
-import { paint, printJson, Screen, type Line } from '../screen.js'
+import { exitNow, paint, printJson, Screen, type Line } from '../screen.js'
 import { changeLine, closingLines, codeWarnings, openingLines, resultOf, tally } from './lines.js'
 import { SharedProcess } from './shared-process.js'
 
@@ -82,7 +82,10 @@ export async function sweepInForeground(options: SweepOptions, foreground: Foreg
     if (!inProcess) return sweepLocally(sweep, unfinished, local)
     const shared = new SharedProcess(screen)
     const sharing = { ...local, inProcess: { ...inProcess, hostOptions: () => shared.hostOptions() } }
-    kill.addEventListener('abort', () => process.exit(signalCodeOf(signal)))
+    kill.addEventListener('abort', () => {
+      process.exitCode = signalCodeOf(signal)
+      exitNow()
+    })
     return shared.host(sweep.settings.workspace, () => sweepLocally(sweep, unfinished, sharing))
   }
   await run().finally(() => screen.setFooter([]))

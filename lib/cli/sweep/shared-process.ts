@@ -81,7 +81,7 @@ export class SharedProcess {
     }
     process.chdir = (folder) => {
       if (!frameIfAny()) return chdir(folder)
-      const advice = 'Use a whole path, or run the sweep without --in-process.'
+      const advice = 'Use an absolute path, or run the sweep without --in-process.'
       throw new StepbookError('process_chdir', `process.chdir() would move every run of the sweep. ${advice}`)
     }
   }
