@@ -5,7 +5,8 @@ import { repo, shell } from 'stepbook/tools'
 
 export const input = z.strictObject({
   goal: z.string().describe('What the project does, and what is worth trying'),
-  python: z.string().default('python3'),
+  python: z.string().default('python3').describe("By default, that of the project's .venv if it has one"),
+  setup: z.string().optional().describe('A shell command that makes the project ready, on each machine'),
   script: z.string().default('train.py'),
   score: z.union([
     z.strictObject({
@@ -16,6 +17,15 @@ export const input = z.strictObject({
       key: z.string().optional(),
       group: z.string().optional(),
       stratum: z.string().optional(),
+      time: z.string().optional(),
+      gap: z.union([z.number(), z.string()]).optional(),
+      folds: z.int().optional(),
+    }),
+    z.strictObject({
+      evaluate: z.array(z.string()),
+      private: z.string(),
+      public: z.string().optional(),
+      direction: z.enum(['maximize', 'minimize']),
     }),
     z.strictObject({ selfReported: z.string(), direction: z.enum(['maximize', 'minimize']) }),
   ]),
@@ -23,9 +33,14 @@ export const input = z.strictObject({
   timeoutSeconds: z.number().positive().default(900),
   experiments: z.int().positive().default(40),
   patience: z.int().positive().default(10),
+  parallel: z.int().positive().default(1),
   protect: z.array(z.string()).default(['tests', 'requirements*.txt', 'pyproject.toml']),
   check: z.array(z.string()).optional(),
-  minGain: z.number().min(0).optional().describe('The least gain that is kept. By default five trainings measure it'),
+  minGain: z
+    .number()
+    .min(0)
+    .optional()
+    .describe('A fixed least gain to keep. By default a gain must beat the noise of the seeds'),
   usd: z.number().positive().default(25),
 })
 
@@ -46,6 +61,8 @@ export default async function improveRepository(given: Input) {
     minGain,
     protect,
     check,
+    setup: given.setup,
+    parallel: given.parallel,
     proposer: { system: 'You are a careful ML researcher. Prefer the simplest change that could gain the most.' },
     critic: {},
     implementer: {
@@ -58,7 +75,7 @@ export default async function improveRepository(given: Input) {
 }
 
 async function scoreFor(score: Input['score']): Promise<ClimbOptions['score']> {
-  if ('selfReported' in score) return score
+  if (!('metric' in score)) return score
   const { metric, ...split } = score
   return { data: await splitData('split', split), metric: metrics[metric] }
 }

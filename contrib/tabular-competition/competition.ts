@@ -1,12 +1,19 @@
-import { mkdtemp, rm, writeFile } from 'node:fs/promises'
+import { spawnSync } from 'node:child_process'
+import { cp, mkdtemp, writeFile } from 'node:fs/promises'
 import path from 'node:path'
 import type { StepContext } from 'stepbook'
 import { readTable } from 'stepbook/research'
 
 type Cells = Record<string, unknown>
 
+const TABLES = ['train.csv', 'test.csv', 'sample_submission.csv'] as const
+
 export interface Competition {
   folder: string
+  /** A copy of its tables in the run's folder, which goes along with a handoff. */
+  copy?: string
+  /** Whether the workspace is the top of a git repository, which can then hold the solutions. */
+  isInRepository?: boolean
   /** The two columns of a submission. */
   id: string
   label: string
@@ -15,9 +22,9 @@ export interface Competition {
 }
 
 /** Learns the task from its files, and refuses one that could not end in a submission. */
-export async function inspect(given: string, { workspace }: StepContext): Promise<Competition> {
+export async function inspect(given: string, { workspace, runFolder }: StepContext): Promise<Competition> {
   const folder = path.resolve(workspace, given)
-  const [train, test, sample] = await tablesIn(folder)
+  const [train, test, sample] = await tablesIn({ folder })
   const [id, label, ...others] = sample.columns
   if (id === undefined || label === undefined || others.length > 0) {
     throw new Error(
@@ -33,7 +40,10 @@ export async function inspect(given: string, { workspace }: StepContext): Promis
   const trainOnly = train.columns.filter(
     (column) => column === id || (column !== label && !test.columns.includes(column)),
   )
-  return { folder, id, label, trainOnly }
+  const copy = path.join(runFolder, 'competition')
+  for (const name of TABLES) await cp(path.join(folder, name), path.join(copy, name), { dereference: true })
+  const git = spawnSync('git', ['rev-parse', '--show-prefix', 'HEAD'], { cwd: workspace, encoding: 'utf8' })
+  return { folder, copy, isInRepository: git.status === 0 && git.stdout.startsWith('\n'), id, label, trainOnly }
 }
 
 /** Writes all the data in the layout that the climb's scripts expect, and returns the folder's name. */
@@ -41,7 +51,7 @@ export async function stage(
   { competition, features, into }: { competition: Competition; features: string[]; into: string },
   { workspace }: StepContext,
 ): Promise<string> {
-  const [train, test] = await tablesIn(competition.folder)
+  const [train, test] = await tablesIn(competition)
   // A model wrote the winner's files, so any predictable name may be a symlink.
   const folder = await mkdtemp(path.join(workspace, into, 'data-'))
   const numbered = ({ rows }: typeof test) => rows.map(({ cells }, row_id) => ({ ...cells, row_id }))
@@ -50,13 +60,13 @@ export async function stage(
   return path.basename(folder)
 }
 
-/** Writes one row for each row of the sample, in its order, or nothing at all. Returns the number of rows. */
-export async function writeSubmission(
-  { competition: { folder, id, label }, file }: { competition: Competition; file: string },
+/** One row for each row of the sample, in its order. Throws if any lacks a prediction. */
+export async function submissionOf(
+  competition: Competition,
   predictions: { row_id: number; prediction: unknown }[],
-  { workspace }: StepContext,
-): Promise<number> {
-  const [, test, sample] = await tablesIn(folder)
+): Promise<{ csv: string; rows: number }> {
+  const { id, label } = competition
+  const [, test, sample] = await tablesIn(competition)
   if (predictions.length !== test.rows.length) {
     throw new Error(`The winner made ${predictions.length} predictions for the ${test.rows.length} rows of test.csv.`)
   }
@@ -65,13 +75,11 @@ export async function writeSubmission(
   const blank = rows.find((row) => row[label] === undefined)
   if (blank) throw new Error(`The winner made no prediction for the ${id} ${blank[id]}.`)
 
-  await rm(path.join(workspace, file), { force: true })
-  await writeFile(path.join(workspace, file), csvOf([id, label], rows))
-  return rows.length
+  return { csv: csvOf([id, label], rows), rows: rows.length }
 }
 
-function tablesIn(folder: string) {
-  const read = (name: string) => readTable(path.join(folder, name))
+function tablesIn({ folder, copy = folder }: Pick<Competition, 'folder' | 'copy'>) {
+  const read = (name: (typeof TABLES)[number]) => readTable(path.join(copy, name))
   return Promise.all([read('train.csv'), read('test.csv'), read('sample_submission.csv')])
 }
 

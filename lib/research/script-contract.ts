@@ -35,7 +35,11 @@ export interface Contract<Value> {
   /** The contract in words, for every prompt that asks for code. */
   readonly text: string
   /** Runs the scripts in the sandbox, as a step. A broken contract is a result, not an error. */
-  run(name: string, flags?: FlagValues, options?: Pick<StepOptions, 'workspace' | 'sandbox'>): Promise<Outcome<Value>>
+  run(
+    name: string,
+    flags?: FlagValues,
+    options?: Pick<StepOptions, 'workspace' | 'sandbox' | 'env'>,
+  ): Promise<Outcome<Value>>
 }
 
 const definitionSchema = z.strictObject({
@@ -66,11 +70,12 @@ export function scriptContract<Value = null>(definition: ContractDefinition<Valu
   validate(definitionSchema, definition, { code: 'bad_option', placeOf: () => 'scriptContract' })
   return {
     text: textOf(definition),
-    run: (name, flags = {}, { workspace, sandbox } = {}) =>
+    run: (name, flags = {}, { workspace, sandbox, env } = {}) =>
       step(name, flagArgs(definition, flags), (words) => runScripts(definition, words), {
         group: true,
         workspace,
         sandbox,
+        env,
       }),
   }
 }

@@ -43,7 +43,10 @@ function commitOnce(workspace, project) {
 }
 
 /** A user's repository with a poor classifier and ignored data, and a climb to run on it. */
-export function climbing(t, { turns = [], metric = metrics.accuracy, options, split, files, envelope } = {}) {
+export function climbing(
+  t,
+  { turns = [], contract, score, metric = metrics.accuracy, options, split, files, envelope } = {},
+) {
   const h = harness(t, {
     envelope: { allowed_tools: TOOLS, sandbox: { mode: 'off' }, ...envelope },
     files: {
@@ -62,8 +65,8 @@ export function climbing(t, { turns = [], metric = metrics.accuracy, options, sp
     const data = await splitData('split', { file: 'data.csv', label: 'y', validation: 0.4, test: 0.4, ...split })
     return hillClimb('tune', {
       goal: 'Predict y.',
-      contract: { scripts: { train: ['sh', 'train.sh'] }, timeoutSeconds: 60 },
-      score: { data, metric },
+      contract: { scripts: { train: ['sh', 'train.sh'] }, timeoutSeconds: 60, ...contract },
+      score: score?.(data) ?? { data, metric },
       experiments: turns.length || 1,
       minGain: 0,
       repairs: 0,

@@ -21,7 +21,7 @@ t.test('the digits example is killed, resumes, keeps only its two real gains, an
   t.equal((await done).signal, 'SIGKILL')
 
   const { json } = await p.cli(['resume'])
-  t.same(Object.keys(json), ['baseline', 'best', 'holdout', 'report'])
+  t.same(Object.keys(json), ['baseline', 'best', 'holdout', 'doubts', 'files', 'report'])
   t.match(experimentsIn(await p.records('step')), [
     { status: 'kept' },
     { status: 'failed', reason: /model.js:\d+.*epoch is not defined/s },

@@ -7,8 +7,12 @@ import { bestOf, formatScore, gainOf, lineageOf } from './rules.js'
 
 /** A score counts as perfect when no more than this share of the baseline's error is left. */
 const PERFECT_SHARE = 0.001
-/** A jump is a single change that leaves no more than this share of a working model's error. */
-const JUMP_SHARE = 0.05
+/**
+ * A jump is a single change that leaves no more than this share of a working model's error. The first sound model
+ * may well leave only 2% of a weak one's, so less is surprising only once the easy gains have had their chance.
+ */
+const JUMP_SHARE = { early: 0.01, late: 0.05 }
+const EARLY_EXPERIMENTS = 3
 /** With fewer mistakes than this, a model may lose all of them by luck. */
 const MIN_MISTAKES = 10
 
@@ -36,7 +40,9 @@ export function doubtsOfExperiment(
   const { training } = history.find((each) => each.number === best.experiment) ?? baseline
   const [before, after] = [errorOf(harness, best.score), errorOf(harness, score)]
   const mistakes = harness.perfect === 1 && harness.data ? before * harness.data.rows.validation : Infinity
-  if (status === 'kept' && !training?.isConstant && mistakes >= MIN_MISTAKES && after <= before * JUMP_SHARE) {
+  const isEarly = history.filter((each) => each.score !== undefined).length < EARLY_EXPERIMENTS
+  const share = isEarly ? JUMP_SHARE.early : JUMP_SHARE.late
+  if (status === 'kept' && !training?.isConstant && mistakes >= MIN_MISTAKES && after <= before * share) {
     const jump = `took ${harness.metric} from ${formatScore(best.score)} to ${formatScore(score)}`
     const message = `Experiment ${number} ${jump}, which removes nearly all of the error in one change. Read its diff for a leak.`
     doubts.push({ code: 'sudden_jump', message })

@@ -60,7 +60,12 @@ export class Environment {
       path.resolve(this.repository, folder.replace(/^~(?=\/)/, os.homedir)),
     )
     const PATH = [...folders, process.env.PATH ?? '/usr/bin:/bin', path.dirname(process.execPath)].join(path.delimiter)
-    return { PATH, ...(this.roots.length > 0 && { PYTHONPATH: this.roots.join(path.delimiter) }) }
+    // Compiled files would end up in the commits of a project that does not ignore them.
+    return {
+      PATH,
+      PYTHONDONTWRITEBYTECODE: '1',
+      ...(this.roots.length > 0 && { PYTHONPATH: this.roots.join(path.delimiter) }),
+    }
   }
 
   /** Checks a Python project again, since the run may have moved. Any other shows its trouble when a script crashes. */
@@ -125,7 +130,7 @@ export class Environment {
       (program) => `command -v ${program} >/dev/null || { echo ${program} was not found. >&2; exit 1; }`,
     )
     const modules = [...imports, ...this.required.map((name) => `${name}!`)]
-    const probe = interpreter && `${this.inShell(interpreter)} -B ${commandLine(['-c', PROBE, ...modules])}`
+    const probe = interpreter && `${this.inShell(interpreter)} ${commandLine(['-c', PROBE, ...modules])}`
     return [...checks, probe ?? ':'].join('\n')
   }
 

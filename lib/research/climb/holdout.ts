@@ -24,14 +24,14 @@ export function scoreHoldout(climb: Climb, baseline: Baseline, best: BestResult)
 
   async function body({ commit }: BestResult, { warn, summarize }: StepContext): Promise<Holdout> {
     await environment?.refresh()
-    const outcome = await test({ ...climb, control: commit }, commit, isVersion1 ? undefined : keepFiles)
+    const outcome = await test({ ...climb, control: commit }, commit, 1, isVersion1 ? undefined : keepFiles)
     if (!outcome.ok) {
       const advice = 'If the cause lies outside the commit, fix it and fork from the step "holdout".'
       const what = `the best commit, ${commit}, broke its contract on the test set, so there is no held-out score.`
       throw new StepbookError('holdout_failed', `${what} ${advice}\n${outcome.violation.message}`)
     }
     const { score, interval = null } = outcome.value
-    const gain = isVersion1 ? undefined : await gainOverBaseline(climb, commit, outcome.value, warn)
+    const gain = isVersion1 ? undefined : await gainOverBaseline(climb, baseline, commit, outcome.value, warn)
     const caveats = await step('audit', (_input, context) => audit(climb, context))
 
     for (const { code, message } of doubtsOfHoldout(harness, baseline.score, best.score, score)) warn(code, message)
@@ -54,12 +54,15 @@ export function journalIn(runFolder: string): string {
 
 async function gainOverBaseline(
   climb: Climb,
+  { score, seeds }: Baseline,
   commit: string,
   winner: Measurement,
   warn: StepContext['warn'],
 ): Promise<Holdout['gain']> {
   if (commit === climb.start) return { baseline: winner.score, value: 0, interval: null, established: false }
-  const outcome = await test(climb, climb.start)
+  // A seed that was unlucky for the baseline would pass for a gain, so it gets its most typical one.
+  const distances = seeds.map((each) => Math.abs(each - score))
+  const outcome = await test(climb, climb.start, distances.indexOf(Math.min(...distances)) + 1)
   if (outcome.ok)
     return step('compare', (_input, context) => compare(climb.harness.direction, outcome.value, winner, context))
   warn(

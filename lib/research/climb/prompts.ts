@@ -103,13 +103,11 @@ function rulesOf({ climb, baseline, history }: Briefing): string {
 
 function historyOf({ climb: { isVersion1 }, baseline, history, parent, others }: Briefing): string {
   const included = new Set([...history.filter(isKept).slice(-HISTORY_LENGTH), ...history.slice(-HISTORY_LENGTH)])
-  const lines = history
-    .filter((experiment) => included.has(experiment))
-    .flatMap((experiment) => {
-      const { number, title, status, score, reason } = experiment
-      const outcome = score === undefined ? status : `${status}, ${formatScore(score)}`
-      return [`${number}. ${title} (${outcome}) ${shortened(reason)}`, ...(isVersion1 ? [] : detailsOf(experiment))]
-    })
+  const listed = history.filter((experiment) => included.has(experiment))
+  const lines = listed.map(({ number, title, status, score, reason }) => {
+    const outcome = score === undefined ? status : `${status}, ${formatScore(score)}`
+    return `${number}. ${title} (${outcome}) ${shortened(reason)}`
+  })
   const best = bestOf(baseline, history)
   const { score = baseline.score } = history.find(({ number }) => number === parent) ?? {}
   return sections(
@@ -119,11 +117,12 @@ function historyOf({ climb: { isVersion1 }, baseline, history, parent, others }:
       `They are those of ${nameOf(parent)}. The score to beat is ${formatScore(best.score)}, of ${nameOf(best.experiment)}.`,
     lines.join('\n'),
     others.length > 0 && `These are being tried now, so do not repeat them: ${others.join('; ')}.`,
+    !isVersion1 && listed.length > 0 && sections('## Their plans', listed.map(planOf).join('\n')),
   )
 }
 
-function detailsOf({ parent = 0, plan, training }: Experiment): string[] {
-  return [`   Plan, on ${nameOf(parent)}: ${shortened(plan)}`, ...(training ? [`   ${usageOf(training)}`] : [])]
+function planOf({ number, parent = 0, plan, training }: Experiment): string {
+  return `${number}. On ${nameOf(parent)}: ${shortened(plan)}${training ? `\n   ${usageOf(training)}` : ''}`
 }
 
 /** The trainings that say most about what to try next: that of the files as they are, and the latest. */

@@ -68,9 +68,10 @@ export async function validate(climb: Climb, commit: string, seed: number): Prom
 export function test(
   climb: Climb,
   commit: string,
+  seed: number,
   onTrained?: (checkout: string) => Promise<unknown>,
 ): Promise<Outcome<Trial>> {
-  return onSoundMachine(climb, () => trial(climb, commit, { set: 'test', fold: 0 }, 1, onTrained))
+  return onSoundMachine(climb, () => trial(climb, commit, { set: 'test', fold: 0 }, seed, onTrained))
 }
 
 async function trial(

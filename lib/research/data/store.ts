@@ -162,8 +162,15 @@ function readJson(runFolder: string, split: DataSplit, name: string): unknown {
   return JSON.parse(fs.readFileSync(fileOf(runFolder, split, name), 'utf8'))
 }
 
+/** A fork takes its own copy of the split when it first needs it, so that the split goes wherever the fork does. */
 function fileOf(runFolder: string, { folder }: DataSplit, name: string): string {
-  const file = path.resolve(runFolder, '..', folder, name)
-  if (fs.existsSync(file)) return file
-  throw new StepbookError('split_missing', `${file} is gone. Put back the run that split the data, or start a new one.`)
+  const original = path.resolve(runFolder, '..', folder)
+  const own = path.join(runFolder, ...folder.split(path.sep).slice(1))
+  if (!fs.existsSync(own) && fs.existsSync(original)) {
+    fs.cpSync(original, `${own}.part`, { recursive: true, mode: fs.constants.COPYFILE_FICLONE })
+    fs.renameSync(`${own}.part`, own)
+  }
+  if (fs.existsSync(path.join(own, name))) return path.join(own, name)
+  const advice = 'Put back the run that split the data, or start a new one.'
+  throw new StepbookError('split_missing', `${path.join(original, name)} is gone. ${advice}`)
 }
