@@ -4,7 +4,9 @@ import module from 'node:module'
 import path from 'node:path'
 import { pathToFileURL } from 'node:url'
 import t from 'tap'
+import { load, resolve } from '#lib/run/loader/module-hooks.js'
 import { project } from '../support/project.js'
+import { scratch, writeFiles } from '../support/run.js'
 
 t.jobs = 2
 
@@ -110,3 +112,21 @@ t.test('a failed assert quotes its expression', async (t) => {
   const { stderr } = await run(t, `import assert from 'node:assert'\nexport default () => {\n  assert(1 + 1 === 3)\n}`)
   t.match(stderr, /falsy value:\s+assert\(1 \+ 1 === 3\)/)
 })
+
+t.test(
+  'a file whose exports were looked at is not compiled again to be loaded, until the cache key changes',
+  async (t) => {
+    const folder = scratch(t, {
+      'flow.ts': `export { version } from './all.ts'`,
+      'all.ts': `export * from './version.ts'`,
+      'version.ts': `export const version: string = 'first'`,
+    })
+    const urlOf = (name, key) => `${pathToFileURL(folder)}/${name}?stepbook-cache-key=${key}`
+    const find = (specifier, { parentURL }) => ({ url: new URL(specifier, parentURL).href })
+    load(urlOf('flow.ts', 1))
+    resolve('./all.ts', { parentURL: urlOf('flow.ts', 1), conditions: ['import'] }, find)
+    writeFiles(folder, { 'version.ts': `export const version: string = 'second'` })
+    t.match(load(urlOf('version.ts', 1)).source, 'first')
+    t.match(load(urlOf('version.ts', 2)).source, 'second')
+  },
+)

@@ -4,7 +4,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { resolveFrom } from '../../installation.js'
-import { lex, moduleUrl, sourceOf } from './source.js'
+import { instanceUrl, lex, moduleUrl, sourceOf } from './source.js'
 import { aliasedFile, spellingOf } from './spellings.js'
 
 /** Stands for the exports of a module that could not be read. Any name may be among them. */
@@ -74,8 +74,9 @@ function exportsOf(url: string, seen = new Set<string>()): Set<string> | undefin
   if (!hasModuleSyntax && compiled?.format !== 'module') return undefined
   seen.add(url)
   const namesIn = (specifier: string): string[] => {
-    const inner = fileOf(specifier, url)
-    if (inner === undefined) return [UNKNOWN]
+    const file = fileOf(specifier, url)
+    if (file === undefined) return [UNKNOWN]
+    const inner = instanceUrl(file, url)
     return seen.has(inner) ? [] : [...(exportsOf(inner, seen) ?? [UNKNOWN])].filter((name) => name !== 'default')
   }
   return new Set(exports.flatMap((each) => (each.type === 'reexport-all' ? namesIn(each.from) : each.name)))

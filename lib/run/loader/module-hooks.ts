@@ -5,12 +5,10 @@ import { resolveFrom } from '../../installation.js'
 import { facadeFor, jsonFacadeFor, requestsIn, type Requested } from './facades.js'
 import { bundleEntryOf, isUserCode } from './own-code.js'
 import type { InMemory } from './self-contained.js'
-import { sourceOf, type Source } from './source.js'
+import { instanceUrl, sourceOf, type Source } from './source.js'
 import { aliasedFile, spellingOf } from './spellings.js'
 import { isNamedAlias, projectOf } from './tsconfig.js'
 
-/** The query by which `importFlow` asks for a flow to be evaluated anew. */
-const CACHE_KEY = /\?stepbook-cache-key=\w+$/
 const NOT_FOUND =
   /^ERR_(MODULE_NOT_FOUND|UNSUPPORTED_DIR_IMPORT|PACKAGE_(PATH_NOT_EXPORTED|IMPORT_NOT_DEFINED)|INVALID_MODULE_SPECIFIER)$/
 
@@ -37,14 +35,13 @@ export function initialize(flow: InMemory | undefined): void {
   inMemory = flow
 }
 
-/** Finds a module. The user's files take the cache key of their importer. */
+/** Finds a module, or a facade for it. */
 export function resolve(specifier: string, context: Importer, next: NextResolve): Resolution {
   const { parentURL = '', conditions, importAttributes } = context
-  const query = CACHE_KEY.exec(parentURL)?.[0] ?? ''
   const isImport = [...conditions].includes('import')
   const requested = isImport ? requests.get(parentURL) : undefined
   const toInstance = (file: Found): Found => {
-    const url = isUserCode(file.url) && !/[?#]/.test(file.url) ? file.url + query : file.url
+    const url = instanceUrl(file.url, parentURL)
     if (url === inMemory?.fileUrl) return { url: inMemory.dataUrl }
     const names = requested?.get(specifier)
     const isJson = file.url.endsWith('.json')

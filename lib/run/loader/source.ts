@@ -13,11 +13,27 @@ export interface Source {
 /** What a project that compiles to CommonJS takes for granted, and how to tell that a file uses each. */
 const COMMONJS_NAMES = { __dirname: /\b__dirname\b/, __filename: /\b__filename\b/, require: /(?<![.\w])require[.(]/ }
 
+/** The query by which `importFlow` asks for a flow to be evaluated anew. */
+const CACHE_KEY = /\?stepbook-cache-key=\w+$/
+
+/** By URL, cache key and all. Node evaluates each URL once, so a file that is read again under it could only mislead. */
+const sources = new Map<string, Source | undefined>()
+
+/** The URL of a file as this module imports it. The user's files take the cache key of their importer. */
+export function instanceUrl(url: string, parentURL: string): string {
+  return isUserCode(url) && !/[?#]/.test(url) ? url + (CACHE_KEY.exec(parentURL)?.[0] ?? '') : url
+}
+
 /**
  * A file's source as JavaScript, or nothing if the file is for Node to load. A file with module syntax
  * is taken for a module whatever package.json says.
  */
 export function sourceOf(url: string): Source | undefined {
+  if (!sources.has(url)) sources.set(url, readSource(url))
+  return sources.get(url)
+}
+
+function readSource(url: string): Source | undefined {
   const file = url.startsWith('file:') ? fileURLToPath(url) : ''
   if (file.endsWith('.cts')) return { format: 'commonjs', source: compile(file, 'cjs') }
   if (/\.(m?ts|[jt]sx)$/.test(file)) return { format: 'module', source: withCommonJsNames(compile(file, 'esm'), file) }
