@@ -70,6 +70,10 @@ export const parkFlag = {
   park: { type: 'boolean', describe: 'End as waiting, and not hold the process, when nothing is left but to wait' },
 } as const
 
+export const otlpFlag = {
+  otlp: { type: 'boolean', describe: 'Send spans to the collector at $OTEL_EXPORTER_OTLP_ENDPOINT' },
+} as const
+
 export const onChangedFlag = {
   'on-changed': {
     ...text('on-changed', 'Whether finished steps stand if the flow has changed their inputs [default: refuse]'),

@@ -26,10 +26,17 @@ export const EXIT_CODES: Record<EndStatus, number> = {
   interrupted: 130,
 }
 
+interface ForegroundOptions {
+  quiet?: boolean
+  verbose?: boolean
+  otlp?: boolean
+  /** With false, no follow-up commands are printed: on a remote host, none of them would be right. */
+  advises?: boolean
+}
+
 /** Runs a flow in the foreground: shows its progress, forwards signals, and prints a summary at the end. */
 export async function runInForeground(
-  // With `advises` false, no follow-up commands are printed: on a remote host, none of them would be right.
-  { quiet = false, verbose = false, advises = true }: { quiet?: boolean; verbose?: boolean; advises?: boolean },
+  { quiet = false, verbose = false, otlp, advises = true }: ForegroundOptions,
   start: (options: CommonOptions, hostOptions: HostOptions) => Promise<RunResult>,
 ): Promise<void> {
   const screen = new Screen()
@@ -38,11 +45,13 @@ export async function runInForeground(
   const advice: typeof nextStepsOf = advises ? nextStepsOf : () => []
   let run: RunHandle | undefined
   let progress: Progress | undefined
+  let lastSpans: Promise<string | undefined> | undefined
   screen.captureOutput()
 
   const { signal, crash } = guards.signals
   const options: CommonOptions = {
     signal,
+    otlp,
     onDelta: (delta) => progress?.onDelta(delta),
     onRecord(record) {
       collectWrittenFiles(record, wrote)
@@ -53,6 +62,7 @@ export async function runInForeground(
     crash,
     flows: BUILT_IN_FLOWS,
     beforeEnd: () => run && guards.warnOfUnhandled(run),
+    onLastSpans: (sent) => void (lastSpans = sent),
     prompter: terminalPrompter(screen, { hide: () => progress?.hide(), show: () => progress?.show() }),
     onOpen(opened) {
       run = opened
@@ -92,6 +102,8 @@ export async function runInForeground(
     screen.print(...explain(error), ...(run ? advice(run, { status: 'failed' }) : []))
     process.exitCode = exitCodeOf(error)
   }
+  const warning = await lastSpans
+  if (warning !== undefined) screen.print(paint('yellow', `! warning: ${warning}`))
 }
 
 function collectWrittenFiles(record: JournalRecord | undefined, files: Set<string>): void {

@@ -1,5 +1,5 @@
 import { forkRun, namedRun } from '../run/index.js'
-import { command, onChangedFlag, parkFlag, runArgument, runningFlags, text } from './flags.js'
+import { command, onChangedFlag, otlpFlag, parkFlag, runArgument, runningFlags, text } from './flags.js'
 import { runInForeground } from './foreground.js'
 import { changeFlags } from './resume.js'
 
@@ -14,6 +14,7 @@ export const forkCommand = command({
       override: { ...text('override', 'Why the envelope is changed, for the journal'), implies: 'envelope' },
       ...onChangedFlag,
       ...parkFlag,
+      ...otlpFlag,
       ...runningFlags,
     }),
 

@@ -1,5 +1,5 @@
 import { resumeRun, TypedAnswer } from '../run/index.js'
-import { command, onChangedFlag, parkFlag, repeated, runningFlags, splitPair, text } from './flags.js'
+import { command, onChangedFlag, otlpFlag, parkFlag, repeated, runningFlags, splitPair, text } from './flags.js'
 import { runInForeground } from './foreground.js'
 
 /** The flags with which a resume or a fork can depart from the recorded run. */
@@ -24,7 +24,7 @@ export function answersOf({ answer = [] }: { answer?: string[] }): Record<string
   return Object.fromEntries(pairs.map(([step, value]) => [step, new TypedAnswer(value)]))
 }
 
-const flags = { ...answerFlag, ...changeFlags, ...onChangedFlag, ...parkFlag, ...runningFlags }
+const flags = { ...answerFlag, ...changeFlags, ...onChangedFlag, ...parkFlag, ...otlpFlag, ...runningFlags }
 
 export const resumeCommand = command({
   command: 'resume [run]',

@@ -1,6 +1,6 @@
 import { Refusal } from '../errors.js'
 import { applySets, startRun, type HostOptions } from '../run/index.js'
-import { command, onChangedFlag, parkFlag, repeated, runningFlags, tagsOf, text } from './flags.js'
+import { command, onChangedFlag, otlpFlag, parkFlag, repeated, runningFlags, tagsOf, text } from './flags.js'
 import { runInForeground } from './foreground.js'
 import { inputFlags, readInput } from './input.js'
 import { printResult } from './screen.js'
@@ -27,6 +27,7 @@ export const runCommand = command({
       ...parkFlag,
       enqueue: { type: 'boolean', describe: 'Record the run, print its id, and leave it for a worker' },
       ...onChangedFlag,
+      ...otlpFlag,
       ...runningFlags,
     }),
 
@@ -35,6 +36,7 @@ export const runCommand = command({
     if (flow !== undefined && /^[\w-]+$/.test(flow)) {
       throw new Refusal('usage', `"${flow}" is neither a command nor a .ts or .js file. See stepbook --help.`)
     }
+    if (args.enqueue && args.otlp) throw new Refusal('usage', '--enqueue runs nothing. Give --otlp to the worker.')
     const { input, sets } = await readInput(args)
     const given = { envelope, id, dir, store, model, workspace, snapshots, park, onChanged, tags: tagsOf(args) }
     const own: HostOptions = { baseUrl, inputFor: ({ schema }) => applySets(input, sets, schema) }

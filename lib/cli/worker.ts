@@ -1,7 +1,7 @@
 import { codeOf, messageOf, Refusal } from '../errors.js'
 import { frameIfAny, storeFor, type RunResult } from '../run/index.js'
 import type { WorkerOptions } from '../worker/index.js'
-import { command, onChangedFlag, runningFlags, storeFlags, text } from './flags.js'
+import { command, onChangedFlag, otlpFlag, runningFlags, storeFlags, text } from './flags.js'
 import { explain } from './report.js'
 import { exitNow, paint, Screen } from './screen.js'
 import { verdictOf } from './summary.js'
@@ -24,16 +24,17 @@ export const workerCommand = command({
       .options({
         concurrency: text('concurrency', 'How many runs it has going at once [default: 10]'),
         ...onChangedFlag,
+        ...otlpFlag,
         model: { ...model, describe: "A model in place of each run's own" },
         quiet: { ...quiet, describe: 'Print only the runs that go wrong' },
         ...storeFlags,
       }),
 
-  async handler({ flows = [], concurrency, onChanged, model, quiet, dir, store }) {
+  async handler({ flows = [], concurrency, onChanged, otlp, model, quiet, dir, store }) {
     if (concurrency !== undefined && !/^[1-9]\d*$/.test(concurrency)) {
       throw new Refusal('usage', `--concurrency is "${concurrency}". Give a whole number, 1 or more.`)
     }
-    const options = { dir, store, onChanged, model, flows: flows.length > 0 ? flows : undefined }
+    const options = { dir, store, onChanged, otlp, model, flows: flows.length > 0 ? flows : undefined }
     if (!quiet)
       new Screen().print(`Working on the runs in ${(await storeFor(options)).location}. Ctrl-C hands them back.`)
     await work({ ...options, concurrency: concurrency === undefined ? undefined : Number(concurrency) }, quiet)

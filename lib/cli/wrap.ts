@@ -2,7 +2,7 @@ import { loadEnvelope } from '../envelope.js'
 import { Refusal } from '../errors.js'
 import { maskText, secretsOf } from '../formats/secrets.js'
 import { startRun } from '../run/index.js'
-import { command, runningFlags } from './flags.js'
+import { command, otlpFlag, runningFlags } from './flags.js'
 import { runInForeground } from './foreground.js'
 import { newRunFlags } from './run.js'
 import { wrapFlow } from './wrap-flow.js'
@@ -15,6 +15,7 @@ const flags = {
   id,
   snapshots,
   sandbox: { type: 'boolean', describe: 'Run the command in the sandbox [default: if the envelope has a "sandbox"]' },
+  ...otlpFlag,
   ...runningFlags,
 } as const
 

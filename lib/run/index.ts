@@ -31,6 +31,7 @@ export {
 } from './engine/index.js'
 export {
   answerQuestion,
+  assertCanTrace,
   cancelRun,
   commonSchema,
   copyRun,
@@ -165,4 +166,5 @@ export {
   type StoreOptions,
   type Status,
 } from './store/index.js'
+export { describeRun, describeStep, exportRequest, type Span } from './traces/otlp.js'
 export { encode, fingerprinter, LongList, rebuildThrown, unwrap, type ValueStore } from './values/index.js'

@@ -7,6 +7,7 @@ import { isObject } from '../formats/json.js'
 import { validate } from '../formats/validate.js'
 import { currentStep } from '../inspect/index.js'
 import {
+  assertCanTrace,
   callback,
   commonSchema,
   endWithoutFlow,
@@ -38,7 +39,7 @@ const RETRY_MS = 60_000
 type Delta = Parameters<NonNullable<CommonOptions['onDelta']>>[0]
 
 /** What `startWorker` takes. */
-export interface WorkerOptions extends StoreOptions, Pick<CommonOptions, 'model' | 'onChanged' | 'workspace'> {
+export interface WorkerOptions extends StoreOptions, Pick<CommonOptions, 'model' | 'onChanged' | 'workspace' | 'otlp'> {
   /**
    * The flows that it knows, as they were passed to `runFlow`, or by the names that their runs have recorded. Default:
    * every flow that was started from a file, if that is still there.
@@ -64,6 +65,7 @@ const optionsSchema = commonSchema
     model: true,
     onChanged: true,
     workspace: true,
+    otlp: true,
     signal: true,
     onRecord: true,
     onDelta: true,
@@ -84,12 +86,14 @@ const optionsSchema = commonSchema
 export async function startWorker(options: WorkerOptions): Promise<void> {
   validate(optionsSchema, options, { code: 'bad_option', placeOf: () => 'startWorker' })
   const { concurrency = DEFAULT_CONCURRENCY } = options
+  if (options.otlp) await assertCanTrace()
   const flows = options.flows && (await byName(options.flows))
   const signal = AbortSignal.any([options.signal])
   setMaxListeners(Infinity, signal)
   const store = await storeFor(options)
   const worker = new Worker(store, flows, { ...options, signal })
   await store.work((id) => worker.visit(id), { concurrency, signal, onFault: (error) => worker.report(error) })
+  await Promise.all(worker.lastSpans)
 }
 
 /** Loads each flow now, so that a bad one stops the worker from starting. */
@@ -116,6 +120,9 @@ class NotDue extends Error {
 class Worker {
   /** By run: why it could not be resumed, so that each reason is reported once. */
   private readonly faults = new Map<string | undefined, string>()
+  /** The spans of runs that have ended, while they are on their way. A slow collector must not hold up the next run. */
+  readonly lastSpans = new Set<Promise<void>>()
+  private readonly spanWarnings = new Set<string>()
 
   constructor(
     private readonly store: RunStore,
@@ -167,21 +174,32 @@ class Worker {
   }
 
   private resume(id: string): Promise<RunResult> {
-    const { model, onChanged, workspace, signal, onRecord, onDelta } = this.options
+    const { model, onChanged, workspace, otlp, signal, onRecord, onDelta } = this.options
     const options: CommonOptions = {
       model,
       onChanged,
       workspace,
+      otlp,
       park: true,
       onRecord: onRecord && ((record) => onRecord(record, id)),
       onDelta: onDelta && ((delta) => onDelta(delta, id)),
     }
-    const host: HostOptions = { handBack: signal }
+    const host: HostOptions = { handBack: signal, onLastSpans: (sent) => this.watchSpans(sent) }
     return openRun({ store: this.store, id }, options, host, async (stored) => {
       const flow = this.flowOf(stored.records)
       if (!flow) throw new NotDue('elsewhere')
       return (await this.checkDue(stored)) ?? planResume(stored, flow, options, host)
     })
+  }
+
+  private watchSpans(sent: Promise<string | undefined>): void {
+    const done: Promise<void> = sent.then((warning) => {
+      this.lastSpans.delete(done)
+      if (warning === undefined || this.spanWarnings.has(warning)) return
+      this.spanWarnings.add(warning)
+      process.emitWarning(warning, { code: 'spans_lost' })
+    })
+    this.lastSpans.add(done)
   }
 
   /** The run may have changed before it was locked, so this decides. Returns a result if it has ended the run. */

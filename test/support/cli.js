@@ -16,7 +16,7 @@ export const SMALL_DISK = ['sh', '-c', 'ulimit -f 8; exec "$@"', 'sh']
 export function cleanEnv(extra = {}) {
   const isOurs = (name) =>
     KEY_VARIABLES.includes(name) ||
-    /^(_?TAP|LAMBDA_|NODE_OPTIONS|NODE_EXTRA_CA_CERTS|FORCE_COLOR)|_BASE_URL$|_proxy$/i.test(name)
+    /^(_?TAP|LAMBDA_|OTEL_|NODE_OPTIONS|NODE_EXTRA_CA_CERTS|FORCE_COLOR)|_BASE_URL$|_proxy$/i.test(name)
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !isOurs(name)))
   return { ...env, ...extra }
 }

@@ -1,7 +1,7 @@
 import { messageOf } from '../../errors.js'
 import { listOf } from '../../formats/phrases.js'
 import { Snapshots } from '../../git/index.js'
-import { Mailbox, Run, type Ending, type RunHandle, type RunParts } from '../engine/index.js'
+import { Mailbox, Run, type Ending, type Listeners, type RunHandle, type RunParts } from '../engine/index.js'
 import {
   History,
   latestSettings,
@@ -12,6 +12,7 @@ import {
   type WarnEntry,
 } from '../state/index.js'
 import { runFolder, type LockedRun, type RunStore } from '../store/index.js'
+import type { Tracer } from '../traces/tracer.js'
 import type { ValueStore } from '../values/index.js'
 import { drive, resultOf, type RunResult } from './drive.js'
 import type { CommonOptions, HostOptions } from './options.js'
@@ -46,14 +47,16 @@ export interface Opening extends RunParts {
  */
 export async function openRun(
   { store, id, isNew = false }: { store: RunStore; id: string; isNew?: boolean },
-  options: Pick<CommonOptions, 'signal' | 'onRecord' | 'onDelta' | 'park'>,
+  options: Pick<CommonOptions, 'signal' | 'onRecord' | 'onDelta' | 'park' | 'otlp'>,
   host: HostOptions,
   prepare: (stored: StoredRun) => Opening | RunResult | Promise<Opening | RunResult>,
 ): Promise<RunResult> {
+  const tracer = options.otlp ? await newTracer() : undefined
   const history = new History([])
   const records: JournalRecord[] = []
   const take = (record: JournalRecord): void => {
     history.apply(record)
+    tracer?.takeEarlier(record)
     if (record.type !== 'start' && (record.type !== 'step' || rulesOf(record).callsModel)) records.push(record)
   }
   const locked = await (isNew ? store.create(id) : store.open(id, take))
@@ -72,8 +75,9 @@ export async function openRun(
     const [first] = opening.entries
     if (snapshots) locked.createFolder()
     if (first && snapshots) Object.assign(first, { snapshot: await snapshots.take() })
+    if (first && tracer) Object.assign(first, { otlp: true })
     const run: Run = new Run({ store, locked, mailbox }, opening, {
-      listeners: options,
+      listeners: tracer ? withTracer(options, tracer) : options,
       park: options.park,
       prompter: host.prompter,
       testHooks: host.testHooks,
@@ -84,12 +88,42 @@ export async function openRun(
     if (locked.previousMachine !== undefined) warnOfFilesLeft(run, locked.previousMachine)
     if (ending) run.stop(ending)
     watchForUnmeteredSpend(run)
+    tracer?.start(run)
     host.onOpen?.(run)
     return await drive(run, main, { ...host, signal: options.signal })
   } finally {
     await mailbox?.close()
     await locked.release()
+    if (tracer) await closeTracer(tracer, host)
   }
+}
+
+/** Refuses the `otlp` option if the environment names no collector, or names one wrongly. */
+export async function assertCanTrace(): Promise<void> {
+  await (await newTracer()).close()
+}
+
+/** Only a run that sends spans loads the code for that. */
+async function newTracer(): Promise<Tracer> {
+  return new (await import('../traces/tracer.js')).Tracer()
+}
+
+function withTracer({ onRecord, onDelta }: Listeners, tracer: Tracer): Listeners {
+  return {
+    onDelta,
+    onRecord(record) {
+      // The program's listener may change the record that it is given.
+      tracer.take(onRecord ? structuredClone(record) : record)
+      return onRecord?.(record)
+    },
+  }
+}
+
+/** The span of the run itself ends with its last record, so a warning about that comes too late for the journal. */
+async function closeTracer(tracer: Tracer, { onLastSpans }: HostOptions): Promise<void> {
+  if (onLastSpans) return onLastSpans(tracer.close())
+  const warning = await tracer.close()
+  if (warning !== undefined) process.emitWarning(warning, { code: 'spans_lost' })
 }
 
 /** For `prepare`: ends a run from its journal alone. */

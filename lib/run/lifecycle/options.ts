@@ -26,6 +26,8 @@ export interface CommonOptions extends Listeners, StoreOptions {
   park?: boolean
   /** `keep` lets finished steps stand though their inputs have changed. Given at the start, it holds for every resume. */
   onChanged?: OnChanged
+  /** Sends spans to the collector at `OTEL_EXPORTER_OTLP_ENDPOINT` as the run goes. */
+  otlp?: boolean
 }
 
 /** What `runFlow` takes. */
@@ -51,6 +53,11 @@ export interface HostOptions {
   enqueues?: boolean
   /** The last chance to journal a warning. */
   beforeEnd?: () => void
+  /**
+   * Takes over the wait for the run's last spans, so that its result comes first. The promise resolves with a warning if
+   * some were lost.
+   */
+  onLastSpans?: (sent: Promise<string | undefined>) => void
   baseUrl?: string
   /** Refuses an `override` that would change nothing. A program may pass the same options to every resume. */
   insistsOnOverride?: boolean
@@ -74,6 +81,7 @@ export const commonSchema = z.strictObject(
     input: z.unknown(),
     snapshots: flag,
     park: flag,
+    otlp: flag,
     onChanged: z.enum(['refuse', 'keep'], 'it must be "refuse" or "keep"'),
     tags: z.record(z.string(), z.string('it must be text'), 'it must be an object with text for each key'),
     dir: folderPath,

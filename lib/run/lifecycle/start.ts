@@ -27,7 +27,10 @@ export async function runFlow<Input, Output>(
 /** Checks and records a new run as `runFlow` would, and leaves it for a worker to run. Resolves with its id. */
 export async function enqueueFlow<Input>(
   flow: Flow<Input>,
-  options: Omit<RunOptions<Partial<NoInfer<Input>> | NoInfer<Input>>, 'signal' | 'park' | 'onRecord' | 'onDelta'>,
+  options: Omit<
+    RunOptions<Partial<NoInfer<Input>> | NoInfer<Input>>,
+    'signal' | 'park' | 'otlp' | 'onRecord' | 'onDelta'
+  >,
 ): Promise<string> {
   optionsCheck('enqueueFlow')(options)
   // Another caller is just recording a run with this id. Once it has, this one is refused with `run_exists`.

@@ -44,6 +44,8 @@ export interface RunEntry extends Settings {
   tags?: Record<string, string>
   /** What a resume does by default about a step whose input has changed. */
   on_changed?: OnChanged
+  /** Set if this process sends spans, so that no later one sends them again. */
+  otlp?: true
 }
 
 /** Fields that only some kinds of step have, such as `model` or `log`. */
@@ -120,6 +122,7 @@ export interface ResumeEntry extends Partial<Settings> {
   /** Why the envelope was changed, or those calls are no breach. */
   override?: string
   snapshot?: string
+  otlp?: true
 }
 
 /** Enough of a `once` step to know it again in a fork. */
