@@ -8,7 +8,7 @@ import ts from 'typescript-eslint'
 const LAYERS = [
   ['cli', 'api'],
   ['viewer'],
-  ['sweep'],
+  ['sweep', 'prune'],
   ['research', 'testkit'],
   ['remote'],
   ['index', 'setup'],
@@ -100,7 +100,7 @@ export default ts.config(
         'error',
         {
           patterns: [
-            { regex: '\\.\\./(remote|sweep)/index', allowTypeImports: true, message: 'Import it dynamically.' },
+            { regex: '\\.\\./(prune|remote|sweep)/index', allowTypeImports: true, message: 'Import it dynamically.' },
           ],
         },
       ],

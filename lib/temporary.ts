@@ -1,6 +1,7 @@
 import fs from 'node:fs'
 import os from 'node:os'
 import path from 'node:path'
+import { statsOf } from './paths.js'
 
 /** Creates a folder in the system's temporary directory. */
 function temporaryFolder(): string {
@@ -9,7 +10,20 @@ function temporaryFolder(): string {
 
 /** Recursively removes this path, if it exists. */
 export function removeFolder(folder: string): void {
-  fs.rmSync(folder, { recursive: true, force: true, maxRetries: 3 })
+  try {
+    fs.rmSync(folder, { recursive: true, force: true })
+  } catch {
+    makeWritable(folder)
+    // A command that has just been stopped may still be writing, hence the retries.
+    fs.rmSync(folder, { recursive: true, force: true, maxRetries: 5 })
+  }
+}
+
+/** A command can leave read-only folders, as Go does with its cache. Links are not followed. */
+function makeWritable(file: string): void {
+  if (!statsOf(file)?.isDirectory()) return
+  fs.chmodSync(file, 0o700)
+  for (const name of fs.readdirSync(file)) makeWritable(path.join(file, name))
 }
 
 /** Runs `work` with a new folder, and removes the folder afterwards. */

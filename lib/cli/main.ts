@@ -11,6 +11,7 @@ import { graphCommand } from './graph.js'
 import { initCommand } from './init.js'
 import { logsCommand } from './logs.js'
 import { lsCommand } from './ls.js'
+import { pruneCommand } from './prune.js'
 import { rehearseCommand } from './rehearse.js'
 import { remoteCommand } from './remote/index.js'
 import { replayCommand } from './replay.js'
@@ -60,6 +61,7 @@ export function parserOf(args: string[]): Argv {
     .command(serveCommand)
     .command(forkCommand)
     .command(copyCommand)
+    .command(pruneCommand)
     .command(replayCommand)
     .command(rehearseCommand)
     .command(sweepCommand)

@@ -14,6 +14,15 @@ export {
 export { checkOutFolder, commitFolder, type FolderCommit } from './folders.js'
 export { configKeysOf, disableFiltersAndHooks, gitIn, itemsOf, succeeds, type Git } from './git.js'
 export { applyLocalSettings, localSettingsOf, localSettingsSchema } from './local-settings.js'
+export {
+  countUnbranched,
+  deleteRefs,
+  gitDataAround,
+  refsUnder,
+  registrationOf,
+  uncommittedAmong,
+  unregisterWorktree,
+} from './private-data.js'
 export { branchesOf, refsOf, slugOf } from './refs.js'
 export { findCommitted, locateRepository, Repository } from './repository.js'
 export { restoreCheckout, restoreWorktree } from './restore.js'

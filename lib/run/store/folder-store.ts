@@ -26,6 +26,7 @@ import { LockedFolder } from './locked-folder.js'
 import { readLazily, readOutline } from './read.js'
 import type { Inbox, LockedRun, RunStore, Status } from './run-store.js'
 import { newestFirst, statusOf } from './status.js'
+import { discard } from './trash.js'
 import { valuesIn } from './value-files.js'
 
 /** The types of record that cannot come after a process's `end`. */
@@ -121,7 +122,7 @@ export class FolderStore implements RunStore {
   }
 
   remove(id: string): Promise<void> {
-    return fs.promises.rm(this.folderOf(id), { recursive: true })
+    return discard(this.dir, this.folderOf(id))
   }
 
   budget(name: string, period: string): BudgetJournal {

@@ -54,6 +54,7 @@ export type {
   Status,
   StoreOptions,
 } from './run-store.js'
-export { newestFirst, STATUSES, statusFrom, statusOf } from './status.js'
+export { newestFirst, relinkLatest, STATUSES, statusFrom, statusOf } from './status.js'
 export { storeFor } from './store-for.js'
+export { discard, emptyTrash } from './trash.js'
 export { valuesIn } from './value-files.js'

@@ -49,6 +49,7 @@ export interface RunStore {
   open(id: string, take: (record: JournalRecord) => void): Promise<LockedRun>
   /** Notes that this is the run which was started last. */
   markLatest(id: string): void
+  /** The run goes whole or not at all, even if this process is killed. Its lock may be held, and released afterwards. */
   remove(id: string): Promise<void>
   /** The journal of a shared budget for one period. */
   budget(name: string, period: string): BudgetJournal

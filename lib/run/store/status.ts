@@ -1,8 +1,10 @@
 import fs from 'node:fs'
+import path from 'node:path'
 import { codeOf } from '../../errors.js'
 import { readBytes } from '../../journal.js'
+import { statsOf } from '../../paths.js'
 import type { JournalRecord } from '../state/index.js'
-import { journalOf, runFolder, runIds } from './layout.js'
+import { journalOf, linkLatest, runFolder, runIds } from './layout.js'
 import { holderOf } from './lock.js'
 import { ownerElsewhere } from './ownership.js'
 import { readFailure } from './read.js'
@@ -43,6 +45,15 @@ export function newestFirst(dir: string): string[] {
     })
     .sort((a, b) => b.at - a.at)
     .map(({ id }) => id)
+}
+
+/** If the run that `latest` leads to is gone, points it at the newest that is left. */
+export function relinkLatest(dir: string): void {
+  const link = path.join(dir, 'latest')
+  if (!statsOf(link) || fs.existsSync(link)) return
+  const [newest] = newestFirst(dir)
+  if (newest === undefined) fs.unlinkSync(link)
+  else linkLatest(dir, newest)
 }
 
 /** Reads only the head of the first line, so that many runs, or a damaged one, cost little. */

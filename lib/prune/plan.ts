@@ -1,0 +1,111 @@
+import fs from 'node:fs'
+import path from 'node:path'
+import { branchesOf, gitDataAround, refsUnder, registrationOf } from '../git/index.js'
+import { hasJournal, runFolder, type RunStore } from '../run/index.js'
+import { realPlace, type Census, type KnownRun, type Users } from './census.js'
+import { repositoriesIn } from './contents.js'
+import { LeftoverFinder, lossesOf, NO_LEFTOVERS, type Leftovers } from './leftovers.js'
+
+/** Which runs to remove. A run must match all that is given. */
+export interface Selection {
+  /** Each is an id, a prefix of just one, or `PREFIX*` for all that begin so. */
+  runs?: readonly string[]
+  statuses?: readonly string[]
+  tags?: Record<string, string>
+  /** The time that must have passed since its last record. */
+  idleSeconds?: number
+}
+
+export interface Removal {
+  run: KnownRun
+  leftovers: Leftovers
+  losses: { place: string; what: string }[]
+}
+
+export interface Plan {
+  /** In an order in which they can go. */
+  removals: Removal[]
+  /** The runs that match and must stay. `wasNamed` is set for one that was asked for by its id. */
+  kept: { id: string; reason: string; wasNamed: boolean }[]
+}
+
+const IN_USE: Partial<Record<KnownRun['status'], string>> = {
+  running: 'it is running',
+  waiting: 'it is waiting. Cancel it first',
+  remote: 'another machine or store has it',
+}
+
+/** In a run's folder: what a fork has its own copy of, or has no use for. */
+const NOT_FOR_FORKS = /^(journal\.ndjson|values|inbox|intents|running|empty|(output|printed)\.log|lock-.*|\..*)$/
+
+/** Decides what would go, and changes nothing. */
+export async function planPrune(census: Census, selection: Selection): Promise<Plan> {
+  const { store } = census
+  const { runs: given = [], statuses, tags = {}, idleSeconds } = selection
+  const prefixes = given.flatMap((each) => (each.endsWith('*') ? each.slice(0, -1) : []))
+  const named = new Set(await Promise.all(given.filter((each) => !each.endsWith('*')).map((each) => store.find(each))))
+  const hasId = (id: string): boolean =>
+    given.length === 0 || named.has(id) || prefixes.some((prefix) => id.startsWith(prefix))
+  const matches = (run: KnownRun): boolean =>
+    hasId(run.id) &&
+    (!statuses || statuses.includes(run.status)) &&
+    Object.entries(tags).every(([key, value]) => run.tags[key] === value) &&
+    (!idleSeconds || Date.now() - Date.parse(run.activeAt) >= idleSeconds * 1000)
+
+  const { runs, damaged, users } = await census.take()
+  const finder = new LeftoverFinder(store.dir)
+  const plan: Plan = { removals: [], kept: [] }
+  const keep = (id: string, reason: string): unknown => plan.kept.push({ id, reason, wasNamed: named.has(id) })
+  for (const run of runs.filter(matches)) {
+    const reason = await whyKept(store, run, users)
+    if (reason !== undefined) {
+      keep(run.id, reason)
+      continue
+    }
+    const hasFiles = ownsLocalFiles(store, run.id)
+    const leftovers = hasFiles ? await finder.of(run, users) : NO_LEFTOVERS
+    const losses = hasFiles ? await lossesOf(run, runFolder(store.dir, run.id), leftovers) : []
+    plan.removals.push({ run, leftovers, losses })
+    users.takeOut(run)
+  }
+  // It may be a run of a later version, or one that is waiting or remote.
+  for (const { id, why } of damaged) if (hasId(id)) keep(id, `it cannot be read: ${why.replace(/\.$/, '')}`)
+  return plan
+}
+
+/** Why a run must stay while these others do, if it must. */
+export async function whyKept(store: RunStore, run: KnownRun, users: Users): Promise<string | undefined> {
+  if (IN_USE[run.status]) return IN_USE[run.status]
+  const folder = realPlace(runFolder(store.dir, run.id))
+  const fork = users.other(folder, run)
+  if (fork !== undefined && hasMoreThanRecords(run, folder)) return `run ${fork} still needs its files or commits`
+
+  for (const { folder: worktree } of run.worktrees) {
+    const user = users.other(worktree, run)
+    if (user !== undefined) return `run ${user} works in its worktree`
+    if (registrationOf(worktree)?.isLocked) return 'its worktree is locked. Unlock that with "git worktree unlock"'
+  }
+  return run.hasClimbed ? await resultInside(run, [folder, ...run.worktrees.map((each) => each.folder)]) : undefined
+}
+
+/** A run that was copied to a database has left its original in the folder, and the files are still that one's. */
+export function ownsLocalFiles({ url, dir }: RunStore, id: string): boolean {
+  return url === undefined || !hasJournal(runFolder(dir, id))
+}
+
+/** A fork copies records and values. The logs, data, snapshots and commits that those name stay the original's. */
+function hasMoreThanRecords(run: KnownRun, folder: string): boolean {
+  const names = fs.existsSync(folder) ? fs.readdirSync(folder) : []
+  const hasCommits = run.hasSnapshots || run.hasClimbed || run.wasFetched
+  return hasCommits || names.some((name) => !NOT_FOR_FORKS.test(name))
+}
+
+/** A flow may make the repository that it climbs in, inside a folder that would go. */
+async function resultInside({ id }: KnownRun, folders: string[]): Promise<string | undefined> {
+  for (const top of folders.flatMap(repositoriesIn)) {
+    const gitData = await gitDataAround(path.join(top, '.git'))
+    const [branch] = gitData === undefined ? [] : await refsUnder(gitData, `refs/heads/${branchesOf(id)}`)
+    if (branch) return `its result, ${branch.replace('refs/heads/', '')}, is in ${top}. Move or delete that first`
+  }
+  return undefined
+}
