@@ -33,6 +33,7 @@ export {
 } from './engine/index.js'
 export {
   answerQuestion,
+  assertCanTrace,
   cancelRun,
   commonSchema,
   copyRun,
@@ -118,6 +119,8 @@ export {
   createRunFolder,
   DEFAULT_DIR,
   dirOf,
+  discard,
+  emptyTrash,
   findRun,
   handoffsOf,
   hasJournal,
@@ -146,6 +149,7 @@ export {
   readLazily,
   recordsOf,
   recordsOfSync,
+  relinkLatest,
   runExists,
   runFolder,
   runIds,
@@ -168,4 +172,5 @@ export {
   type StoreOptions,
   type Status,
 } from './store/index.js'
+export { describeRun, describeStep, exportRequest, type Span } from './traces/otlp.js'
 export { encode, fingerprinter, LongList, rebuildThrown, unwrap, type ValueStore } from './values/index.js'
