@@ -39,7 +39,10 @@ function handle({ order, text }: (typeof TICKETS)[number]) {
       }),
     check: async (draft) => {
       const review = await ask('review', `Reply "ok" to this draft, or say what to change: ${draft}`, {
-        schema: z.string(),
+        schema: z
+          .string()
+          .trim()
+          .refine((text) => text !== '', 'Write "ok", or what to change.'),
       })
       return { pass: review === 'ok', feedback: review }
     },
