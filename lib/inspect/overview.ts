@@ -43,14 +43,21 @@ export function byNewest(a: Overview, b: Overview): number {
   return Date.parse(b.started_at) - Date.parse(a.started_at)
 }
 
+/** A run whose records may be just its first and its last. */
+type Outline = Omit<LoadedRun, 'read' | 'values'>
+
 /** Reads as little of the journal as possible. Never throws: a run that cannot be read is returned as `damaged`. */
-export async function overviewOf(store: RunStore, id: string): Promise<Overview> {
+export async function overviewOf(
+  store: RunStore,
+  id: string,
+  describe = (run: Outline): Overview | Promise<Overview> => overviewFrom(id, run),
+): Promise<Overview> {
   const folder = runFolder(store.dir, id)
   const file = journalOf(folder)
   try {
     const { records, status } = await store.outlineOf(id)
     const header = headerIn(records, file)
-    return overviewFrom(id, {
+    return await describe({
       folder,
       header,
       records,
@@ -65,7 +72,7 @@ export async function overviewOf(store: RunStore, id: string): Promise<Overview>
 }
 
 /** The overview of a run that is already loaded. */
-export function overviewFrom(id: string, run: Omit<LoadedRun, 'read' | 'values'>): Overview {
+export function overviewFrom(id: string, run: Outline): Overview {
   const { folder, header, records, history, settings, status } = run
   return {
     id,

@@ -3,7 +3,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { z } from 'zod'
-import { Refusal } from '../errors.js'
+import { messageOf, Refusal } from '../errors.js'
 import { validate } from '../formats/validate.js'
 import {
   answerQuestion,
@@ -13,14 +13,17 @@ import {
   journalOf,
   locatedSettings,
   newRunId,
+  sendMessage,
   TypedAnswer,
   WRAP_FLOW,
+  type InboxItem,
 } from '../run/index.js'
 import { detach } from './detached.js'
 import type { Flows } from './flows.js'
 import type { Runs } from './runs.js'
+import { receiversOf } from './waits.js'
 
-/** How long an answer's request waits for the run to take it. */
+/** How long a request waits for the run to take its answer or message. */
 const READ_MS = 5000
 const POLL_MS = 25
 
@@ -30,7 +33,10 @@ const object = { error: 'it must be a JSON object' }
 
 const launchSchema = z.strictObject({ flow: text, input: z.json().optional(), model }, object)
 const forkSchema = z.strictObject({ from: text, model }, object)
-const answerSchema = z.strictObject({ step: text, value: z.json() }, object)
+/** A `value` is taken as it is. A `text` is read as its receiver's schema asks, as on the command line. */
+const content = { value: z.json().optional(), text: z.string('it must be text').optional() }
+const answerSchema = z.strictObject({ step: text, ...content }, object)
+const sendSchema = z.strictObject({ name: text, ...content }, object)
 const resumeSchema = z.strictObject(
   {
     answers: z.record(text, z.json(), object).default({}),
@@ -69,7 +75,7 @@ export async function resume(runs: Runs, id: string, request: unknown): Promise<
   const liveRun = await runs.read(id)
   const envelope = override === undefined ? undefined : locatedSettings(liveRun).envelope_file
   if (envelope === null) {
-    const advice = 'Resume it with --envelope FILE --override REASON.'
+    const advice = 'Resume it from that program, with the changed envelope and an override.'
     throw new Refusal('no_envelope', `the envelope of run ${id} came from a program, and has no file. ${advice}`)
   }
   const answer = Object.entries(answers).map(
@@ -80,14 +86,18 @@ export async function resume(runs: Runs, id: string, request: unknown): Promise<
 
 /** Leaves an answer in the run's inbox, and resumes the run if nothing else is going to read it. */
 export async function answer(runs: Runs, id: string, request: unknown): Promise<void> {
-  const { step, value } = parseRequest(answerSchema, request)
+  const { step, ...given } = parseRequest(answerSchema, request)
   await runs.read(id)
-  // The page cannot tell what kind of value a question with no schema wants.
-  await answerQuestion(id, step, typeof value === 'string' ? new TypedAnswer(value) : value, {
-    dir: runs.dir,
-    store: runs.store.url,
-  })
-  await haveInboxRead(runs, id)
+  await answerQuestion(id, step, contentOf(given), { dir: runs.dir, store: runs.store.url })
+  await haveInboxRead(runs, id, ({ type }) => type === 'answer')
+}
+
+/** Leaves a message in the run's inbox. If the run waits for it and nothing else is going to read it, this resumes it. */
+export async function send(runs: Runs, id: string, request: unknown): Promise<void> {
+  const { name, ...given } = parseRequest(sendSchema, request)
+  const isAwaited = receiversOf(await runs.read(id)).some((receiver) => receiver.name === name)
+  await sendMessage(id, name, contentOf(given), { dir: runs.dir, store: runs.store.url })
+  if (isAwaited) await haveInboxRead(runs, id, (item) => item.type === 'message' && item.name === name)
 }
 
 /** Does what Ctrl-C would in the run's terminal. */
@@ -97,10 +107,10 @@ export async function interrupt(runs: Runs, id: string): Promise<void> {
   await interruptRun(runs.store, id)
 }
 
-/** A live owner takes an answer at once, unless it is just ending. A run that stopped otherwise is a person's to resume. */
-async function haveInboxRead(runs: Runs, id: string): Promise<void> {
+/** A live owner takes an item at once, unless it is just ending. A run that stopped otherwise is a person's to resume. */
+async function haveInboxRead(runs: Runs, id: string, isAwaited: (item: InboxItem) => boolean): Promise<void> {
   const { store } = runs
-  const isUnread = async (): Promise<boolean> => (await store.inboxOf(id).list()).some(({ type }) => type === 'answer')
+  const isUnread = async (): Promise<boolean> => (await store.inboxOf(id).list()).some(isAwaited)
   for (const deadline = performance.now() + READ_MS; performance.now() < deadline && (await isUnread());) {
     if ((await store.ownerOf(id)) !== undefined) {
       await sleep(POLL_MS)
@@ -113,7 +123,8 @@ async function haveInboxRead(runs: Runs, id: string): Promise<void> {
       return await detach(runs, id, ['resume', id])
     } catch (error) {
       // Another click, or a worker, may have been quicker.
-      if ((await store.ownerOf(id)) === undefined && (await isUnread())) throw error
+      if ((await store.ownerOf(id)) !== undefined || !(await isUnread())) continue
+      throw new Refusal('not_resumed', `it is in the run's inbox, but the run cannot continue: ${messageOf(error)}`)
     }
   }
 }
@@ -134,6 +145,13 @@ async function newRun(runs: Runs, start: (id: string, folder: string) => Promise
 /** A flag and its value are one word, so that no value can be taken for a flag. */
 function flags(given: Record<string, string | string[] | undefined>): string[] {
   return Object.entries(given).flatMap(([name, values = []]) => [values].flat().map((value) => `--${name}=${value}`))
+}
+
+function contentOf({ value, text }: { value?: unknown; text?: string }): unknown {
+  if ((value === undefined) === (text === undefined)) {
+    throw new Refusal('bad_request', 'the request must have either a "value" or a "text".')
+  }
+  return text === undefined ? value : new TypedAnswer(text)
 }
 
 function parseRequest<Schema extends z.ZodType>(schema: Schema, request: unknown): z.output<Schema> {

@@ -67,10 +67,10 @@ async function lastStartSeq(runs: Runs, id: string): Promise<number> {
   return start && start.type !== 'fork' ? start.seq : 0
 }
 
-/** The command's error, without what the flow printed before it. */
+/** The command's error, without what the flow printed before it or the command that it suggests after it. */
 function lastError(fd: number, since: number): string {
   const position = Math.max(since, fs.fstatSync(fd).size - MESSAGE_BYTES)
   const buffer = Buffer.alloc(MESSAGE_BYTES)
   const text = buffer.toString('utf8', 0, fs.readSync(fd, buffer, { position }))
-  return (text.split(/^error: /m).at(-1) ?? '').trim()
+  return (text.split(/^error: /m).at(-1) ?? '').replace(/\n {2}resume .*\s*$/, '').trim()
 }

@@ -4,7 +4,7 @@ import { streamSSE } from 'hono/streaming'
 import type { ContentfulStatusCode } from 'hono/utils/http-status'
 import { codeOf, messageOf, Refusal } from '../errors.js'
 import { maskText } from '../formats/secrets.js'
-import { answer, fork, interrupt, launch, resume } from './actions.js'
+import { answer, fork, interrupt, launch, resume, send } from './actions.js'
 import { pageDocument } from './document.js'
 import { eventsOf } from './events.js'
 import type { Flows } from './flows.js'
@@ -14,6 +14,7 @@ import type { ApiError } from './api-types.js'
 import { readLog } from './views/log.js'
 import { runView } from './views/run.js'
 import { stepView } from './views/step.js'
+import { inboxView } from './waits.js'
 
 const BODY_BYTES = 16 << 20
 
@@ -48,7 +49,9 @@ export function routes(runs: Runs, flows: Flows, token: string): Hono {
   app.get('/', (c) => c.html(html))
   app.get('/api/flows', (c) => c.json({ folder: flows.folder ?? null, flows: flows.names() }))
   app.get('/api/flow', async (c) => c.json<object>(await flows.form(c.req.query('name') ?? '')))
-  app.get('/api/runs', async (c) => c.json({ dir: runs.store.location, runs: await runs.list() }))
+  app.get('/api/runs', async (c) =>
+    c.json({ dir: runs.store.location, runs: await runs.list(), ...(await runs.budgets()) }),
+  )
   app.get('/api/runs/:id', async (c) => c.json<object>(runView(await runs.read(c.req.param('id')))))
   app.get('/api/runs/:id/step', async (c) => {
     const liveRun = await runs.read(c.req.param('id'))
@@ -57,6 +60,10 @@ export function routes(runs: Runs, flows: Flows, token: string): Hono {
   app.get('/api/runs/:id/log', async (c) => {
     const { folder } = await runs.read(c.req.param('id'))
     return c.json(readLog(folder, c.req.query('id') ?? '', offsetOf(c.req.query('from'))))
+  })
+  app.get('/api/runs/:id/inbox', async (c) => {
+    const id = c.req.param('id')
+    return c.json(inboxView(await runs.read(id), await runs.store.inboxOf(id).list()))
   })
   app.get('/api/runs/:id/remote', async (c) => {
     const id = c.req.param('id')
@@ -68,12 +75,12 @@ export function routes(runs: Runs, flows: Flows, token: string): Hono {
     const id = c.req.param('id')
     await runs.read(id)
     return streamSSE(c, async (stream) => {
-      const send = (event: string, data: unknown): Promise<void> =>
+      const emit = (event: string, data: unknown): Promise<void> =>
         stream.writeSSE({ event, data: JSON.stringify(data) })
       try {
-        for await (const { event, data } of eventsOf(runs, id, () => !stream.aborted)) await send(event, data)
+        for await (const { event, data } of eventsOf(runs, id, () => !stream.aborted)) await emit(event, data)
       } catch (error) {
-        await send('fault', toApiError(error))
+        await emit('fault', toApiError(error))
       }
     })
   })
@@ -86,6 +93,10 @@ export function routes(runs: Runs, flows: Flows, token: string): Hono {
   })
   app.post('/api/runs/:id/answer', async (c) => {
     await answer(runs, c.req.param('id'), await bodyOf(c))
+    return c.json({ id: c.req.param('id') })
+  })
+  app.post('/api/runs/:id/send', async (c) => {
+    await send(runs, c.req.param('id'), await bodyOf(c))
     return c.json({ id: c.req.param('id') })
   })
   app.post('/api/runs/:id/interrupt', async (c) => {

@@ -1,18 +1,10 @@
 import path from 'node:path'
-import { Refusal } from '../errors.js'
-import {
-  byNewest,
-  LiveJournal,
-  LiveStoredRun,
-  overviewFrom,
-  overviewOf,
-  type Follower,
-  type LiveRun,
-} from '../inspect/index.js'
+import { messageOf, Refusal } from '../errors.js'
+import { byNewest, listBudgets, LiveJournal, LiveStoredRun, type Follower, type LiveRun } from '../inspect/index.js'
 import { journalOf, runFolder, type RunStore } from '../run/index.js'
+import type { ListedRun, RunList } from './list-types.js'
+import { listedLiveRun, listedStoppedRun } from './listed-run.js'
 import { realPathInside } from './real-path.js'
-import type { ListedRun } from './api-types.js'
-import { runView } from './views/run.js'
 
 /** A journal that has not been requested for this long is dropped from the cache. */
 const CACHE_MS = 30_000
@@ -53,19 +45,27 @@ export class Runs {
       const live = isHeld ? await this.liveOverview(id) : undefined
       listed.set(id, {
         version,
-        overview: live ?? (known?.version === version ? known.overview : await overviewOf(this.store, id)),
+        overview: live ?? (known?.version === version ? known.overview : await listedStoppedRun(this.store, id)),
       })
     }
     this.listed = listed
     return [...listed.values()].map(({ overview }) => overview).sort(byNewest)
   }
 
+  /** A budget that cannot be read must not hide the runs. */
+  async budgets(): Promise<Pick<RunList, 'budgets' | 'budget_error'>> {
+    try {
+      const budgets = await listBudgets({ dir: this.dir, store: this.store.url })
+      return budgets.length > 0 ? { budgets } : {}
+    } catch (error) {
+      return { budget_error: messageOf(error) }
+    }
+  }
+
   /** Returns undefined for a damaged run, which the plain overview can describe. */
   private async liveOverview(id: string): Promise<ListedRun | undefined> {
     const liveRun = await this.read(id).catch(() => undefined)
-    if (!liveRun || liveRun.damage) return undefined
-    const { spend, status, questions } = runView(liveRun)
-    return { ...overviewFrom(id, liveRun), spend, asking: status === 'running' ? questions[0]?.id : undefined }
+    return liveRun && !liveRun.damage ? listedLiveRun(id, liveRun) : undefined
   }
 
   /** Neither an id nor a link may lead out of the runs folder. */

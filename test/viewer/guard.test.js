@@ -27,8 +27,9 @@ const authorization = `Bearer ${viewer.token}`
 
 const ROUTES = [
   ...['/', '/nothing', '/api/flows', '/api/flow', '/api/runs', '/api/runs/test'].map((route) => ['GET', route]),
-  ...['step', 'log', 'events', 'remote'].map((route) => ['GET', `/api/runs/test/${route}`]),
-  ...['', '/test/resume', '/test/fork', '/test/interrupt'].map((route) => ['POST', `/api/runs${route}`]),
+  ...['step', 'log', 'events', 'remote', 'inbox'].map((route) => ['GET', `/api/runs/test/${route}`]),
+  ...['resume', 'fork', 'answer', 'send', 'interrupt'].map((route) => ['POST', `/api/runs/test/${route}`]),
+  ['POST', '/api/runs'],
 ]
 
 async function statusesWith(headers, query = '') {

@@ -1,19 +1,22 @@
 import type { VNode } from 'preact'
-import type { FlowForm } from '../api-types.js'
+import { useLayoutEffect, useRef } from 'preact/hooks'
+import type { FlowForm, Json } from '../api-types.js'
 import { get, post } from './api.js'
-import { useLoaded, useTitle } from './hooks.js'
-import { fieldOf, textIn, valueOf } from './parts/fields.js'
-import { Fields, Form, ModelField } from './parts/form.js'
+import { useTitle } from './hooks.js'
+import { useLastLoaded } from './memory.js'
+import { fieldOf } from './parts/fields.js'
+import { ModelField, textIn } from './parts/form.js'
 import { gaugesOf } from './parts/gauges.js'
 import { Empty, Problem } from './parts/notice.js'
 import { TopBar } from './parts/top-bar.js'
+import { ValueForm } from './parts/value-form.js'
 import { go, linkWith, runLink } from './route.js'
 import { flowName, modelName } from './labels.js'
 
 const NOTHING_SPENT = { rounds: 0, tool_calls: 0, input_tokens: 0, output_tokens: 0, usd: 0, seconds: 0, steps: 0 }
 
 export function LaunchPage({ name }: { name: string | null }): VNode {
-  const { value, error } = useLoaded(() => get<{ folder: string | null; flows: string[] }>('/api/flows'))
+  const { value, error } = useLastLoaded('flows', () => get<{ folder: string | null; flows: string[] }>('/api/flows'))
   const chosen = name ?? (value?.flows.length === 1 ? value.flows[0] : undefined)
   useTitle('Launch a flow')
   return (
@@ -27,13 +30,7 @@ export function LaunchPage({ name }: { name: string | null }): VNode {
         {value?.flows.length === 0 && <NoFlows folder={value.folder} />}
         {value && value.flows.length > 0 && (
           <div class="launch">
-            <nav aria-label="Flows">
-              {value.flows.map((flow) => (
-                <a key={flow} href={linkWith('launch', { flow })} aria-current={flow === chosen}>
-                  <b>{flowName(`${value.folder}/${flow}`)}</b> <small>{flow}</small>
-                </a>
-              ))}
-            </nav>
+            <FlowChooser {...value} chosen={chosen} />
             <section class="card">
               {chosen === undefined ? (
                 <Empty title="Choose a flow">
@@ -46,6 +43,35 @@ export function LaunchPage({ name }: { name: string | null }): VNode {
           </div>
         )}
       </main>
+    </>
+  )
+}
+
+/** A list beside the form, or on a narrow screen a menu above it. */
+function FlowChooser({ folder, flows, chosen }: { folder: string | null; flows: string[]; chosen?: string }): VNode {
+  const list = useRef<HTMLElement>(null)
+  useLayoutEffect(() => list.current?.querySelector('[aria-current=true]')?.scrollIntoView({ block: 'nearest' }), [])
+  return (
+    <>
+      <nav class="card" aria-label="Flows" ref={list}>
+        {flows.map((flow) => (
+          <a key={flow} href={linkWith('launch', { flow })} aria-current={flow === chosen}>
+            <b>{flowName(`${folder}/${flow}`)}</b> <small>{flow}</small>
+          </a>
+        ))}
+      </nav>
+      <select
+        aria-label="Flow"
+        value={chosen ?? ''}
+        onChange={({ currentTarget }) => go(linkWith('launch', { flow: currentTarget.value }))}
+      >
+        {chosen === undefined && <option value="">Choose…</option>}
+        {flows.map((flow) => (
+          <option key={flow} value={flow}>
+            {flowName(`${folder}/${flow}`)} ({flow})
+          </option>
+        ))}
+      </select>
     </>
   )
 }
@@ -65,23 +91,23 @@ function NoFlows({ folder }: { folder: string | null }): VNode {
 }
 
 function LaunchForm({ name }: { name: string }): VNode {
-  const { value: form, error } = useLoaded(() => get<FlowForm>('/api/flow', { name }))
-  if (!form) return error === undefined ? <p class="hint">Loading the flow…</p> : <Problem error={error} />
+  const { value: form, error } = useLastLoaded(`form of ${name}`, () => get<FlowForm>('/api/flow', { name }))
+  if (error !== undefined) return <Problem error={error} />
+  if (!form) return <p class="hint">Loading the flow…</p>
 
   const field = fieldOf(form.schema, 'Input', form.schema !== undefined)
   const caps = gaugesOf(NOTHING_SPENT, form.caps).flatMap(({ label, limit }) => (limit ? `${label} ${limit}` : []))
-  const submit = async (data: FormData): Promise<void> => {
+  const submit = async (read: () => Json | undefined, data: FormData): Promise<void> => {
     const model = textIn(data, 'model').trim() || undefined
-    go(runLink((await post('/api/runs', { flow: name, input: valueOf(field, data), model })).id))
+    go(runLink((await post('/api/runs', { flow: name, input: read(), model })).id))
   }
   return (
-    <Form label="Launch" onSubmit={submit}>
-      <Fields field={field} />
-      <ModelField current={form.model && modelName(form.model)} />
+    <ValueForm id={`input of ${name}`} label="Launch" field={field} needsText onSubmit={submit}>
+      <ModelField of={name} current={form.model && modelName(form.model)} />
       <p class="hint">Its envelope caps it at: {caps.join(' · ')}</p>
       <div class="buttons">
         <button class="primary">Launch</button>
       </div>
-    </Form>
+    </ValueForm>
   )
 }

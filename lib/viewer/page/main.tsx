@@ -4,6 +4,7 @@ import type { Snapshot } from '../api-types.js'
 import { useKey } from './hooks.js'
 import { LaunchPage } from './launch-page.js'
 import { Failure } from './parts/notice.js'
+import { usePlace } from './memory.js'
 import { useRoute } from './route.js'
 import { RunPage } from './run/run-page.js'
 import { RunsPage } from './runs-page.js'
@@ -14,6 +15,7 @@ function App({ only }: { only?: string }): VNode {
   const { page, run = only, step, query } = useRoute()
   const boundary: [unknown, unknown] = useErrorBoundary()
   useKey('/', () => document.querySelector<HTMLElement>('input[type=search]')?.focus())
+  usePlace(run)
   if (boundary[0]) return <Failure title="This page could not be drawn" error={boundary[0]} />
   if (run !== undefined) return <RunPage key={run} id={only ?? run} step={step} />
   return page === 'launch' ? <LaunchPage name={query.get('flow')} /> : <RunsPage query={query} />

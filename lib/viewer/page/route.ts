@@ -14,8 +14,9 @@ export function runLink(run: string, step = ''): string {
   return `#/runs/${path.map((part) => encodeURIComponent(part)).join('/')}`
 }
 
-export function linkWith(path: string, query: Record<string, string>): string {
-  const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value !== '')).toString()
+export function linkWith(path: string, query: Record<string, string | string[]>): string {
+  const pairs = Object.entries(query).flatMap(([name, values]) => [values].flat().map((value) => [name, value]))
+  const search = new URLSearchParams(pairs.filter(([, value]) => value !== '')).toString()
   return `#/${path}${search && `?${search}`}`
 }
 

@@ -1,68 +1,112 @@
-// A JSON Schema as the fields of a form, and what was filled in as a value.
-import { messageOf } from '../../../errors.js'
+// A JSON Schema as the fields of a form.
 import type { Json } from '../../api-types.js'
 import { isRecord } from '../labels.js'
 
+type Schema = Record<string, Json>
+
 export interface Field {
-  /** Its name in the form. */
-  name: string
+  /** Where it is in the value, as an error names it: `address.country`. Empty for the whole value. */
+  path: string
   label: string
-  kind: 'text' | 'number' | 'choice' | 'group' | 'json'
+  /** `choices` is a list of some of the choices, and `lines` a list of text or numbers. */
+  kind: 'text' | 'number' | 'date' | 'date-time' | 'choice' | 'choices' | 'lines' | 'group' | 'json'
   isRequired: boolean
+  isNullable: boolean
   description?: string
+  /** What the schema puts in its place if it is left out. */
+  default?: Json
+  /** What the form starts with: its default, or its part of its group's. */
   initial?: Json
   choices: Json[]
+  /** Those of a group, or the one that stands for each item of a list. */
   fields: Field[]
   bounds: { min?: number; max?: number; step: 1 | 'any' }
 }
 
-export function fieldOf(schema: Json | undefined, label: string, isRequired: boolean, name = 'value'): Field {
-  const { type, properties, required, description, minimum, maximum, ...rest } = isRecord(schema) ? schema : {}
-  const choices = type === 'boolean' ? [true, false] : Array.isArray(rest.enum) ? rest.enum : []
-  const fields = Object.entries(isRecord(properties) ? properties : {}).map(([key, inner], index) =>
-    fieldOf(inner, key, isRequired && Array.isArray(required) && required.includes(key), `${name}.${index}`),
-  )
-  const plain = type === 'string' ? 'text' : type === 'number' || type === 'integer' ? 'number' : 'json'
-  const numberOr = (bound: Json | undefined): number | undefined => (typeof bound === 'number' ? bound : undefined)
-  return {
-    name,
-    label,
-    kind: choices.length > 0 ? 'choice' : fields.length > 0 && rest.default === undefined ? 'group' : plain,
-    isRequired,
-    description: typeof description === 'string' ? description : undefined,
-    initial: rest.default,
-    choices,
-    fields,
-    bounds: { min: numberOr(minimum), max: numberOr(maximum), step: type === 'integer' ? 1 : 'any' },
-  }
-}
+type Place = Pick<Field, 'path' | 'label' | 'isRequired' | 'initial'>
 
-/** A field that is left empty is left out, so that its default holds. The run checks the value against its schema. */
-export function valueOf(field: Field, form: FormData): Json | undefined {
-  if (field.kind === 'group') {
-    const entries = field.fields.flatMap((inner) => {
-      const value = valueOf(inner, form)
-      return value === undefined ? [] : [[inner.label, value] as const]
-    })
-    return entries.length > 0 || field.isRequired ? Object.fromEntries(entries) : undefined
-  }
-  const text = textIn(form, field.name)
-  if (field.kind === 'text') return text === '' && !field.isRequired ? undefined : text
-  if (text.trim() === '') return undefined
-  if (field.kind === 'number') return Number(text)
-  try {
-    return JSON.parse(text) as Json
-  } catch (error) {
-    throw new Error(`"${field.label}" is not JSON: ${messageOf(error)}`, { cause: error })
-  }
-}
-
-export function textIn(form: FormData, name: string): string {
-  const entry = form.get(name)
-  return typeof entry === 'string' ? entry : ''
+export function fieldOf(schema: Json | undefined, label: string, isRequired: boolean): Field {
+  const root = isRecord(schema) ? schema : {}
+  return fieldAt({ path: '', label, isRequired }, root, isRecord(root.$defs) ? root.$defs : {})
 }
 
 export function choiceName(choice: Json): string {
   if (typeof choice === 'boolean') return choice ? 'Yes' : 'No'
-  return typeof choice === 'string' ? choice : JSON.stringify(choice)
+  if (choice === null) return 'None'
+  return typeof choice === 'string' && choice !== '' ? choice : JSON.stringify(choice)
+}
+
+function fieldAt(place: Place, given: Json | undefined, definitions: Schema): Field {
+  // A definition is not followed inside itself. A value that is recursive is typed as JSON from there on.
+  const unused = { ...definitions }
+  const alternatives = alternativesOf(given, unused)
+  const others = alternatives.filter(({ type }) => type !== 'null')
+  const [first = {}] = alternatives
+  const schema = (others.length === 1 && others[0]) || {}
+  const initial = place.initial === undefined ? first.default : place.initial
+  const choices = alternatives.every((each) => literalsOf(each).length > 0) ? alternatives.flatMap(literalsOf) : []
+  const fields = innerFields({ ...place, initial }, schema, unused)
+  const kind = choices.length > 0 ? 'choice' : kindOf(schema, fields)
+  const numberOr = (bound: Json | undefined): number | undefined => (typeof bound === 'number' ? bound : undefined)
+  return {
+    ...place,
+    kind,
+    // The others have null among their values.
+    isNullable: others.length < alternatives.length && kind !== 'choice' && kind !== 'json',
+    description: typeof first.description === 'string' ? first.description : undefined,
+    default: first.default,
+    initial,
+    choices: kind === 'choices' ? (fields[0]?.choices ?? []) : choices,
+    fields,
+    bounds: {
+      min: numberOr(schema.minimum),
+      max: numberOr(schema.maximum),
+      step: schema.type === 'integer' ? 1 : 'any',
+    },
+  }
+}
+
+/** The members of a union, each with what is said of the whole. It takes the definitions that it follows out of `unused`. */
+function alternativesOf(schema: Json | undefined, unused: Schema): Schema[] {
+  const { $ref, anyOf, oneOf, ...own } = isRecord(schema) ? schema : {}
+  const members = anyOf ?? oneOf
+  if (Array.isArray(own.type) && !own.enum) return own.type.map((type) => ({ ...own, type }))
+  const inner = typeof $ref === 'string' ? [take(unused, $ref.replace('#/$defs/', ''))] : members
+  if (!Array.isArray(inner)) return [own]
+  return inner.flatMap((each) => alternativesOf(each, unused)).map((each) => ({ ...each, ...own }))
+}
+
+function take(definitions: Schema, name: string): Json {
+  const definition = definitions[name] ?? {}
+  definitions[name] = {}
+  return definition
+}
+
+/** All the values that it allows, if they can be listed. */
+function literalsOf({ type, const: only, enum: listed }: Schema): Json[] {
+  if (only !== undefined) return [only]
+  if (Array.isArray(listed)) return listed
+  return type === 'boolean' ? [true, false] : type === 'null' ? [null] : []
+}
+
+function innerFields({ path, label, initial }: Place, schema: Schema, definitions: Schema): Field[] {
+  const { type, items, prefixItems, properties, required } = schema
+  if (type === 'array' && !prefixItems) return [fieldAt({ path, label, isRequired: true }, items, definitions)]
+  return Object.entries(isRecord(properties) ? properties : {}).map(([key, inner]) => {
+    const place = {
+      path: /[^\w$]/.test(key) ? `${path}[${JSON.stringify(key)}]` : `${path}${path && '.'}${key}`,
+      label: key,
+      isRequired: Array.isArray(required) && required.includes(key),
+      initial: isRecord(initial) && Object.hasOwn(initial, key) ? initial[key] : undefined,
+    }
+    return fieldAt(place, inner, definitions)
+  })
+}
+
+function kindOf({ type, format, properties, additionalProperties }: Schema, [inner]: Field[]): Field['kind'] {
+  if (type === 'string') return format === 'date' || format === 'date-time' ? format : 'text'
+  if (type === 'number' || type === 'integer') return 'number'
+  if (type !== 'array') return inner || (properties && !additionalProperties) ? 'group' : 'json'
+  if (inner?.kind === 'choice' && !inner.choices.includes(true)) return 'choices'
+  return inner && !inner.isNullable && ['text', 'number', 'date'].includes(inner.kind) ? 'lines' : 'json'
 }

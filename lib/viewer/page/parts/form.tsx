@@ -1,22 +1,32 @@
 import type { ComponentChildren, VNode } from 'preact'
+import { useLayoutEffect, useRef } from 'preact/hooks'
 import { useAction } from '../hooks.js'
-import { choiceName, type Field } from './fields.js'
+import { useRemembered } from '../memory.js'
+import { withoutFinalNewlines } from './draft.js'
 import { Problem } from './notice.js'
+
+type TextInput = { currentTarget: { value: string } }
 
 interface FormProps {
   /** The data has the name and value of the button that was pressed. */
   onSubmit: (data: FormData) => Promise<unknown>
   label: string
+  /** Turns the browser's own checks off. */
+  checksItself?: boolean
   children: ComponentChildren
 }
 
 /** Takes one submission at a time, and shows a refusal with what was typed still in place. Ctrl+Enter submits. */
-export function Form({ onSubmit, label, children }: FormProps): VNode {
+export function Form({ onSubmit, label, checksItself, children }: FormProps): VNode {
   const { start, isBusy, error } = useAction()
+  const form = useRef<HTMLFormElement>(null)
+  useLayoutEffect(() => form.current?.querySelector('.problem')?.scrollIntoView({ block: 'nearest' }), [error])
   return (
     <form
+      ref={form}
       aria-label={label}
       aria-busy={isBusy}
+      noValidate={checksItself}
       onSubmit={(event) => {
         event.preventDefault()
         const data = new FormData(event.currentTarget, event.submitter)
@@ -33,58 +43,26 @@ export function Form({ onSubmit, label, children }: FormProps): VNode {
   )
 }
 
-export function Fields({ field }: { field: Field }): VNode {
-  if (field.kind !== 'group') {
-    return (
-      <label class="field">
-        <span>
-          {field.label} {field.kind === 'json' && <small>JSON</small>} {!field.isRequired && <small>optional</small>}
-        </span>
-        <Control field={field} />
-        {field.description && <small>{field.description}</small>}
-      </label>
-    )
-  }
-  return (
-    <>
-      {field.fields.map((inner) =>
-        inner.kind === 'group' ? (
-          <fieldset key={inner.name} class="group">
-            <legend>{inner.label}</legend>
-            <Fields field={inner} />
-          </fieldset>
-        ) : (
-          <Fields key={inner.name} field={inner} />
-        ),
-      )}
-    </>
-  )
+export function textIn(data: FormData, name: string): string {
+  const entry = data.get(name)
+  return typeof entry === 'string' ? withoutFinalNewlines(entry) : ''
 }
 
-function Control({ field: { name, kind, isRequired, initial, choices, bounds } }: { field: Field }): VNode {
-  const common = { name, required: isRequired }
-  const json = initial === undefined ? '' : JSON.stringify(initial)
-  if (kind === 'number') return <input type="number" {...common} {...bounds} defaultValue={json} />
-  if (kind === 'text')
-    return <textarea {...common} rows={1} defaultValue={typeof initial === 'string' ? initial : ''} />
-  if (kind === 'json') return <textarea {...common} class="mono" rows={2} spellcheck={false} defaultValue={json} />
-  return (
-    <select {...common}>
-      <option value="">{initial === undefined ? 'Choose…' : `${choiceName(initial)} (default)`}</option>
-      {choices.map((choice) => (
-        <option value={JSON.stringify(choice)}>{choiceName(choice)}</option>
-      ))}
-    </select>
-  )
+/** The attributes of a control whose text is remembered under this key. */
+export function useRememberedText(key: string): { value: string; onInput: (event: TextInput) => void } {
+  const [value, setValue] = useRemembered(key, '')
+  return { value, onInput: ({ currentTarget }) => setValue(currentTarget.value) }
 }
 
-export function ModelField({ current }: { current?: string | null }): VNode {
+/** What is entered is remembered for the form that `of` names. */
+export function ModelField({ of, current }: { of: string; current?: string | null }): VNode {
+  const placeholder = current ? `PROVIDER:ID (now: ${current})` : 'PROVIDER:ID'
   return (
     <label class="field">
       <span>
         Another model <small>optional</small>
       </span>
-      <input name="model" placeholder={current ? `PROVIDER:ID (now: ${current})` : 'PROVIDER:ID'} />
+      <input name="model" placeholder={placeholder} {...useRememberedText(`model of ${of}`)} />
     </label>
   )
 }

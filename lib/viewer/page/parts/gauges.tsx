@@ -1,6 +1,7 @@
 import type { VNode } from 'preact'
 import { count, dollars, duration } from '../../../formats/numbers.js'
 import type { Limits, RunSpend } from '../../api-types.js'
+import type { ListedRun } from '../../list-types.js'
 
 const WARNING_SHARE = 0.8
 
@@ -39,9 +40,19 @@ export function gaugesOf(spend: Partial<RunSpend> & { steps?: number }, caps: Li
   })
 }
 
+/** The cap that stopped a run, or else the one of which it has used most. A cap of 0 that holds is not in its way. */
+export function nearestGauge({ spend, step_count, caps = {}, breached }: ListedRun): GaugeData | undefined {
+  const nearness = ({ cap, share = 0 }: GaugeData): number => {
+    if (cap === breached) return 2
+    return caps[cap] === 0 && share === 0 ? -1 : share
+  }
+  const capped = gaugesOf({ ...spend, steps: step_count }, caps).filter(({ limit }) => limit !== undefined)
+  return capped.sort((a, b) => nearness(b) - nearness(a))[0]
+}
+
 export function Gauge({ gauge, isBreached }: { gauge: GaugeData; isBreached?: boolean }): VNode {
   const { label, used, limit, share, unconfirmed } = gauge
-  const tone = isBreached ? 'bad' : (share ?? 0) >= WARNING_SHARE ? 'attention' : 'live'
+  const tone = isBreached ? 'bad' : toneOfShare(share ?? 0)
   return (
     <div class={`gauge ${tone}`}>
       <span class="label">{label}</span>
@@ -51,15 +62,7 @@ export function Gauge({ gauge, isBreached }: { gauge: GaugeData; isBreached?: bo
       {share === undefined ? (
         <span class="meter uncapped" />
       ) : (
-        <span
-          class="meter"
-          role="meter"
-          aria-label={label}
-          aria-valuenow={Math.round(share * 100)}
-          aria-valuetext={`${used} of ${limit}`}
-        >
-          <span style={{ width: share === 0 ? '0' : `max(3px, ${share * 100}%)` }} />
-        </span>
+        <Meter label={label} share={share} text={`${used} of ${limit}`} />
       )}
       {unconfirmed && (
         <span class="label" title="Reserved for calls that were cut off or have not ended. The provider may bill less.">
@@ -68,4 +71,16 @@ export function Gauge({ gauge, isBreached }: { gauge: GaugeData; isBreached?: bo
       )}
     </div>
   )
+}
+
+export function Meter({ label, share, text }: { label: string; share: number; text: string }): VNode {
+  return (
+    <span class="meter" role="meter" aria-label={label} aria-valuenow={Math.round(share * 100)} aria-valuetext={text}>
+      <span style={{ width: share === 0 ? '0' : `max(3px, ${share * 100}%)` }} />
+    </span>
+  )
+}
+
+export function toneOfShare(share: number): string {
+  return share >= WARNING_SHARE ? 'attention' : 'live'
 }

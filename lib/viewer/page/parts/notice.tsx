@@ -1,5 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact'
 import { messageOf } from '../../../errors.js'
+import { inPageTerms } from '../wording.js'
 
 interface Titled {
   title: ComponentChildren
@@ -19,7 +20,7 @@ export function Notice({ tone, title, children }: Titled & { tone: string }): VN
 export function Problem({ error }: { error: unknown }): VNode | null {
   return error === undefined ? null : (
     <p class="problem" role="alert">
-      {sentence(messageOf(error))}
+      {sentence(inPageTerms(messageOf(error)))}
     </p>
   )
 }

@@ -10,7 +10,7 @@ export function TopBar({ children }: { children?: ComponentChildren }): VNode {
         <svg viewBox="0 0 16 16" aria-hidden="true">
           <path d="M1 15v-4.5h4.7V6h4.6V1.5H15V15z" />
         </svg>
-        Stepbook
+        <span>Stepbook</span>
       </a>
       {children}
     </header>

@@ -4,14 +4,14 @@ import { isUnnamedTool } from '../../../envelope/tools.js'
 import { clip, escapeControls } from '../../../formats/phrases.js'
 import type { RunView } from '../../api-types.js'
 import { post, runPath } from '../api.js'
-import { textIn } from '../parts/fields.js'
-import { Form } from '../parts/form.js'
-import { Notice } from '../parts/notice.js'
+import { Form, textIn, useRememberedText } from '../parts/form.js'
+import { Notice, sentence } from '../parts/notice.js'
 import { Prose } from '../parts/value.js'
 import { When } from '../parts/when.js'
 import { runLink } from '../route.js'
 import { SourceContext } from '../source.js'
 import { plural } from '../labels.js'
+import { inPageTerms } from '../wording.js'
 import { RemoteNotice } from './remote-notice.js'
 
 /** What a person should know before they read on: why the run stopped, and what it warned of. */
@@ -20,7 +20,7 @@ export function Notices({ run }: { run: RunView }): VNode {
     <>
       {run.damage !== undefined && (
         <Notice tone="bad" title="The journal is damaged, so only its first part is shown">
-          <Prose text={run.damage} />
+          <Prose text={sentence(inPageTerms(run.damage))} />
         </Notice>
       )}
       {run.damage === undefined && <Stop run={run} />}
@@ -48,7 +48,7 @@ function Stop({ run }: { run: RunView }): VNode | null {
       )}
     </>
   )
-  const why = <Prose text={clip(reason ?? '', 400)} />
+  const why = <Prose text={clip(inPageTerms(reason ?? ''), 400)} />
   switch (status) {
     case 'crashed':
       return (
@@ -105,7 +105,7 @@ function Override({ run, file, mayRefuse }: { run: string; file: string; mayRefu
             Change <code>{file}</code>, then say why. The journal keeps the reason.
             {mayRefuse && ' If you leave the file as it is, the call is refused and the run continues.'}
           </span>
-          <input name="reason" required />
+          <input name="reason" required {...useRememberedText(`override of ${run}`)} />
         </label>
         <div class="buttons">
           <button class="primary">Resume</button>
@@ -118,7 +118,7 @@ function Override({ run, file, mayRefuse }: { run: string; file: string; mayRefu
 function Warnings({ run: { id, warnings, warning_count, overrides } }: { run: RunView }): VNode {
   const messages = [
     ...overrides.map((why) => ({ message: `The run continued under an override: ${why}`, step: '' })),
-    ...warnings,
+    ...warnings.map(({ message, step }) => ({ message: inPageTerms(message), step })),
   ]
   const leftOut = warning_count - warnings.length
   return (
@@ -128,7 +128,7 @@ function Warnings({ run: { id, warnings, warning_count, overrides } }: { run: Ru
         <span>{escapeControls(messages.at(-1)?.message ?? '')}</span>
       </summary>
       <ul>
-        {leftOut > 0 && <li>“stepbook logs” also has the {plural(leftOut, 'warning')} before these.</li>}
+        {leftOut > 0 && <li>The journal also has the {plural(leftOut, 'warning')} before these.</li>}
         {messages.map(({ message, step }) => (
           <li>
             {escapeControls(message)} {step && <a href={runLink(id, step)}>{escapeControls(step)}</a>}

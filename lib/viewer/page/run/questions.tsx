@@ -1,49 +1,59 @@
-import type { VNode } from 'preact'
-import { useContext, useEffect, useState } from 'preact/hooks'
+import type { ComponentChildren, VNode } from 'preact'
+import { useContext } from 'preact/hooks'
 import { escapeControls } from '../../../formats/phrases.js'
-import type { Question, RunView } from '../../api-types.js'
+import type { Json, Question, RunView } from '../../api-types.js'
 import { post, runPath } from '../api.js'
-import { choiceName, fieldOf, textIn, valueOf, type Field } from '../parts/fields.js'
-import { Fields, Form } from '../parts/form.js'
+import { choiceName, fieldOf } from '../parts/fields.js'
+import { Form, textIn, useRememberedText } from '../parts/form.js'
+import { Problem } from '../parts/notice.js'
+import { ValueForm } from '../parts/value-form.js'
 import { CallInput, Prose } from '../parts/value.js'
 import { When } from '../parts/when.js'
 import { runLink } from '../route.js'
 import { SourceContext } from '../source.js'
+import { latestWarning, useInbox } from './inbox.js'
+import { Messages } from './messages.js'
 
 const MAX_CHOICE_BUTTONS = 5
 const MAX_QUESTIONS = 50
 const REASON = 'denial-reason'
+/** The name of a button that is an answer by itself. Its value is JSON. */
+const CHOICE = 'choice'
 
-/** What the run needs from a person. */
+/** What the run needs from a person, and the messages that it waits for. */
 export function Questions({ run }: { run: RunView }): VNode {
+  const inbox = useInbox(run)
   const questions = run.questions.filter(({ kind }) => kind === 'question')
   const decisions = run.questions.filter(({ kind }) => kind === 'decision')
   return (
     <>
       {questions.slice(0, MAX_QUESTIONS).map((question) => (
-        <QuestionCard key={question.id} run={run} question={question} />
+        <QuestionCard
+          key={question.id}
+          run={run}
+          question={question}
+          isAnswered={inbox.answers.includes(question.id)}
+        />
       ))}
       {questions.length > MAX_QUESTIONS && (
         <p class="hint">{questions.length - MAX_QUESTIONS} more questions follow these.</p>
       )}
       {decisions.length > 0 && <Decisions run={run} decisions={decisions} />}
+      <Messages run={run} inbox={inbox} />
     </>
   )
 }
 
-function QuestionCard({ run, question }: { run: RunView; question: Question }): VNode {
-  const { id, message, schema, call } = question
+interface QuestionProps {
+  run: RunView
+  question: Question
+  /** Whether an answer is in the run's inbox. */
+  isAnswered: boolean
+}
+
+function QuestionCard({ run, question, isAnswered }: QuestionProps): VNode {
+  const { id, message, call } = question
   const { isLive } = useContext(SourceContext)
-  const [isAnswered, setAnswered] = useState(false)
-  // A question that is still open after its run has moved on has refused the answer.
-  useEffect(() => setAnswered(false), [run.warning_count])
-  // With no schema, what is typed is read as it would be on the command line.
-  const field = fieldOf(schema ?? { type: 'string' }, 'Answer', true)
-  const submit = (data: FormData): Promise<unknown> => {
-    const [value, reason] = [valueOf(field, data), textIn(data, REASON).trim()]
-    const answer = value === false && reason !== '' ? { approved: false, reason } : value
-    return post(runPath(run.id, '/answer'), { step: id, value: answer }).then(() => setAnswered(true))
-  }
   return (
     <section class="card question">
       <QuestionHeader run={run.id} step={id} />
@@ -58,11 +68,7 @@ function QuestionCard({ run, question }: { run: RunView; question: Question }): 
         <Prose text={message} />
       )}
       <Deadline question={question} />
-      {isLive && run.status !== 'remote' && (
-        <Form label={`Answer ${id}`} onSubmit={submit}>
-          <Answer field={field} isCall={call !== undefined} isAnswered={isAnswered} />
-        </Form>
-      )}
+      {isLive && run.status !== 'remote' && <AnswerForm run={run} question={question} isAnswered={isAnswered} />}
     </section>
   )
 }
@@ -82,30 +88,68 @@ function Deadline({ question: { wakes_at, default: fallback } }: { question: Que
   )
 }
 
-function Answer({ field, isCall, isAnswered }: { field: Field; isCall: boolean; isAnswered: boolean }): VNode {
-  const hasButtons = field.kind === 'choice' && field.choices.length <= MAX_CHOICE_BUTTONS
+function AnswerForm({ run, question, isAnswered }: QuestionProps): VNode {
+  const { id, schema, call, default: fallback } = question
+  const field = fieldOf(schema ?? { type: 'string' }, 'Answer', true)
+  const reason = useRememberedText(`reason for ${run.id} ${id}`)
+  const refusal = latestWarning(run, 'bad_answer', id)
+  const answer = (content: object): Promise<unknown> => post(runPath(run.id, '/answer'), { step: id, ...content })
+  const choose = (data: FormData): Promise<unknown> => {
+    const [value, why] = [JSON.parse(textIn(data, CHOICE)) as Json, textIn(data, REASON).trim()]
+    return answer({ value: value === false && why !== '' ? { approved: false, reason: why } : value })
+  }
+  const buttons = (children: ComponentChildren): VNode => (
+    <fieldset class="buttons" disabled={isAnswered}>
+      {children}
+      {isAnswered && <small>The answer is in the run's inbox, and is read when the run continues.</small>}
+    </fieldset>
+  )
+
+  if (field.kind === 'choice' && field.choices.length <= MAX_CHOICE_BUTTONS) {
+    return (
+      <Form label={`Answer ${id}`} onSubmit={choose}>
+        {call && (
+          <label class="field">
+            <span>
+              If you deny it, tell the model why <small>optional</small>
+            </span>
+            {/* Ctrl+Enter would press Approve. */}
+            <textarea name={REASON} rows={1} {...reason} onKeyDown={(event) => event.stopPropagation()} />
+          </label>
+        )}
+        {buttons(
+          field.choices.map((choice) => (
+            <button class={choice === true ? 'primary' : ''} name={CHOICE} value={JSON.stringify(choice)}>
+              {call ? (choice ? 'Approve' : 'Deny') : choiceName(choice)}
+            </button>
+          )),
+        )}
+        <Problem error={isAnswered ? undefined : refusal?.message} />
+      </Form>
+    )
+  }
+  // With no schema, what is typed is read as it would be on the command line.
+  const submit = (read: () => Json | undefined, data: FormData): Promise<unknown> =>
+    data.has(CHOICE) ? choose(data) : answer(schema === undefined ? { text: read() } : { value: read() })
   return (
-    <>
-      {!hasButtons && <Fields field={field} />}
-      {isCall && (
-        <label class="field">
-          <span>
-            If you deny it, tell the model why <small>optional</small>
-          </span>
-          {/* Ctrl+Enter would press Approve. */}
-          <textarea name={REASON} rows={1} onKeyDown={(event) => event.stopPropagation()} />
-        </label>
+    <ValueForm
+      id={`answer to ${run.id} ${id}`}
+      label={`Answer ${id}`}
+      field={field}
+      refusal={refusal}
+      onSubmit={submit}
+    >
+      {buttons(
+        <>
+          <button class="primary">Answer</button>
+          {fallback !== undefined && (
+            <button name={CHOICE} value={JSON.stringify(fallback)}>
+              Use the default
+            </button>
+          )}
+        </>,
       )}
-      <fieldset class="buttons" disabled={isAnswered}>
-        {!hasButtons && <button class="primary">Answer</button>}
-        {(hasButtons ? field.choices : []).map((choice) => (
-          <button class={choice === true ? 'primary' : ''} name={field.name} value={JSON.stringify(choice)}>
-            {isCall ? (choice ? 'Approve' : 'Deny') : choiceName(choice)}
-          </button>
-        ))}
-      </fieldset>
-      {isAnswered && <p class="hint">The answer is in the run's inbox, and is read when the run continues.</p>}
-    </>
+    </ValueForm>
   )
 }
 
@@ -124,12 +168,7 @@ function Decisions({ run, decisions }: { run: RunView; decisions: Question[] }):
           <div key={id} class="stack">
             <QuestionHeader run={run.id} step={id} />
             <Prose text={message} />
-            {isLive && (
-              <label class="field">
-                <span>Its result, if it did take effect</span>
-                <textarea name={id} rows={1} placeholder="JSON or text. Left empty, the step runs again." />
-              </label>
-            )}
+            {isLive && <ResultField run={run.id} step={id} />}
           </div>
         ))}
         {isLive && (
@@ -139,6 +178,16 @@ function Decisions({ run, decisions }: { run: RunView; decisions: Question[] }):
         )}
       </Form>
     </section>
+  )
+}
+
+function ResultField({ run, step }: { run: string; step: string }): VNode {
+  const text = useRememberedText(`result of ${run} ${step}`)
+  return (
+    <label class="field">
+      <span>Its result, if it did take effect</span>
+      <textarea name={step} rows={1} placeholder="JSON or text. Left empty, the step runs again." {...text} />
+    </label>
   )
 }
 

@@ -9,6 +9,7 @@ import { useLoaded, useTick } from '../hooks.js'
 import { Notice, Problem, sentence } from '../parts/notice.js'
 import { Badge } from '../parts/status.js'
 import { SourceContext } from '../source.js'
+import { inPageTerms } from '../wording.js'
 
 /** Each poll opens an SSH connection. */
 const POLL_MS = 30_000
@@ -37,7 +38,7 @@ function RemoteDetails({ id }: { id: string }): VNode {
     spend && formatSpend(spend),
     spend && duration(spend.seconds),
     deadline && `deadline ${new Date(deadline).toLocaleString()}`,
-    reason && sentence(reason),
+    reason && sentence(inPageTerms(reason)),
   ]
   return (
     <p class="facts">

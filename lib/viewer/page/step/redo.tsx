@@ -1,8 +1,7 @@
 import type { VNode } from 'preact'
 import type { Row, RunView } from '../../api-types.js'
 import { post, runPath } from '../api.js'
-import { textIn } from '../parts/fields.js'
-import { Form, ModelField } from '../parts/form.js'
+import { Form, ModelField, textIn } from '../parts/form.js'
 import { go, runLink } from '../route.js'
 import { modelName } from '../labels.js'
 
@@ -27,7 +26,7 @@ export function Redo({ run, row }: { run: RunView; row: Row }): VNode {
         <summary>Fork from this step</summary>
         <Form label="Fork" onSubmit={fork}>
           <p class="hint">A new run keeps what had finished before this step, and does the rest again.</p>
-          <ModelField current={run.model && modelName(run.model)} />
+          <ModelField of={`${run.id} ${row.id}`} current={run.model && modelName(run.model)} />
           <div class="buttons">
             <button class="primary">Fork</button>
           </div>
