@@ -31,6 +31,6 @@ function listedRun(id: string, run: Omit<LoadedRun, 'read' | 'values'>): ListedR
     receiving: names.length > 0 ? names : undefined,
     step_count: settings.envelope.max_steps === undefined ? undefined : history.root.steps,
     breached: history.end?.breach?.cap,
-    command: Array.isArray(argv) ? argv.map((word) => shellWord(String(word))).join(' ') : undefined,
+    command: Array.isArray(argv) ? argv.map(String).map(shellWord).join(' ') : undefined,
   }
 }

@@ -259,8 +259,8 @@ t.test('in Chromium', needs('chromium', 'git'), async (t) => {
     await page.getByLabel('title').waitFor({ state: 'detached' })
     t.ok(await isInView(button('Launch')))
     await page.setViewportSize(NARROW)
-    await page.getByLabel('Flow', { exact: true }).selectOption('more-28/envelope.json')
-    t.ok(await isInView(button('Launch')))
+    await page.getByLabel('Flow', { exact: true }).selectOption('tree/envelope.json')
+    t.ok(await isInView(page.getByLabel('next JSON')))
     await page.setViewportSize(WIDE)
     await page.goBack()
     await page.goBack()
@@ -355,8 +355,8 @@ t.test('in Chromium', needs('chromium', 'git'), async (t) => {
     const many = () => Promise.all(Array.from({ length: 90 }, (_, index) => step(`part-${index}`, () => index)))
     await runFlow(many, { ...options, id: 'steps', envelope: { ...ROOMY, max_steps: 100, max_rounds: 0 } })
     await p.cli(['tool.ts', '--envelope', 'no-tools.json', '--id', 'no-tools'])
-    t.equal(await row('steps').locator('.gauge').textContent(), 'steps90 / 100')
     await row('no-tools').getByText('aborted').waitFor()
+    t.equal(await row('steps').locator('.gauge').textContent(), 'steps90 / 100')
     t.equal(await row('no-tools').locator('.gauge.bad').textContent(), 'tool calls0 / 0')
   })
 
@@ -371,7 +371,7 @@ t.test('in Chromium', needs('chromium', 'git'), async (t) => {
     t.match(await row('over').textContent(), 'Over its shared budget')
 
     fs.appendFileSync(path.join(options.dir, 'shared-budgets/team/all.ndjson'), '{}\n')
-    t.match(await page.getByRole('alert').textContent(), /^The journal of the shared budget team: /)
+    t.match(await page.getByRole('alert').textContent(), 'not a record of a budget')
     t.equal(await row('within').count(), 1, 'a damaged budget hides no run')
   })
 
@@ -385,6 +385,7 @@ t.test('in Chromium', needs('chromium', 'git'), async (t) => {
       await rows.nth(ids.length - 1).waitFor()
       t.strictSame(await rows.locator('.id').allTextContents(), ids)
     }
+    await row('c').locator('.badge').getByText('waiting').waitFor()
     t.match(await row('c').textContent(), /team=reddish.*Wakes in 2 d/)
     await row('a').getByRole('link', { name: 'team=red' }).click()
     await assertListed(['b', 'a'])

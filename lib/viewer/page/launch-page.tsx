@@ -50,7 +50,10 @@ export function LaunchPage({ name }: { name: string | null }): VNode {
 /** A list beside the form, or on a narrow screen a menu above it. */
 function FlowChooser({ folder, flows, chosen }: { folder: string | null; flows: string[]; chosen?: string }): VNode {
   const list = useRef<HTMLElement>(null)
-  useLayoutEffect(() => list.current?.querySelector('[aria-current=true]')?.scrollIntoView({ block: 'nearest' }), [])
+  useLayoutEffect(
+    () => list.current?.querySelector('[aria-current=true]')?.scrollIntoView({ block: 'nearest' }),
+    [chosen],
+  )
   return (
     <>
       <nav class="card" aria-label="Flows" ref={list}>

@@ -19,7 +19,6 @@ const REWORDINGS: [RegExp, string][] = [
   [/ See its inbox\./g, ''],
   [/^\/.*?\/journal\.ndjson: line (\d+)/gm, 'line $1 of the journal'],
   [/^\/.*?\/journal\.ndjson: /gm, ''],
-  [/^\/.*?\/shared-budgets\/([^/]+)\/[^/]+\.ndjson: /gm, 'the journal of the shared budget $1: '],
   [/(cannot (?:read|write)(?: to)?) \/.*?\/journal\.ndjson:/g, '$1 the journal:'],
   [/\n +at .*(\/dist\/bundle\/|node:internal\/).*/g, ''],
 ]

@@ -21,6 +21,7 @@ export function Notices({ run }: { run: RunView }): VNode {
       {run.damage !== undefined && (
         <Notice tone="bad" title="The journal is damaged, so only its first part is shown">
           <Prose text={sentence(inPageTerms(run.damage))} />
+          <p class="hint">The journal is in the run's folder.</p>
         </Notice>
       )}
       {run.damage === undefined && <Stop run={run} />}
