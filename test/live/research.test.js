@@ -21,8 +21,8 @@ export default async function () {
     experiments: ${EXPERIMENTS},
     minGain: { seeds: 3 },
     repairs: 0,
-    proposer: { tools: [], maxRounds: 2, maxTokens: 200 },
-    implementer: { tools: [repo.read, repo.edit], maxRounds: 3, maxTokens: 200 },
+    proposer: { tools: [], maxRounds: 2, maxOutputTokens: 200 },
+    implementer: { tools: [repo.read, repo.edit], maxRounds: 3, maxOutputTokens: 200 },
   })
 }`
 
@@ -31,12 +31,16 @@ t.test(
   needs('ollama', 'curl', 'git', 'bwrap', 'mini'),
   async (t) => {
     const { origin } = await startOllama(t, TOOL_CALLING, { OLLAMA_CONTEXT_LENGTH: '8192' })
-    const envelope = { ...ROOMY, flow: 'flow.ts', allowed_tools: TOOLS, on_unnamed_tool: 'refuse' }
+    const envelope = { ...ROOMY, flow: 'flow.ts', allowed_tools: TOOLS }
     const p = project(t, { ...sklearnProject(STUMP), 'flow.ts': flow(makeVenv()), 'envelope.json': envelope })
     commitAll(p.cwd)
     python(exportTable('breast_cancer', 'data/table.csv'), p.cwd)
 
-    const { code, json, stderr } = await p.run(['--model', `ollama:${TOOL_CALLING.id}`, '--base-url', origin])
+    let ended = await p.run(['--model', `ollama:${TOOL_CALLING.id}`, '--base-url', origin])
+    // So small a model may make up a tool. The envelope stops the run for that, and a person refuses the call.
+    while (/aborted: unnamed tool/.test(ended.stderr))
+      ended = await p.cli(['resume', '--override', 'There is no such tool.'])
+    const { code, json, stderr } = ended
     t.equal(code, 0, 'it completes', { stderr })
     const steps = await p.records('step')
     t.equal(experimentsIn(steps).length, EXPERIMENTS)

@@ -43,7 +43,7 @@ const FILES = {
       room: z.union([z.literal('hall'), z.literal(12)]).nullable(),
       day: z.iso.date(),
       starts: z.iso.datetime(),
-      ends: z.coerce.date().optional(),
+      ends: z.date().optional(),
       extra: z.record(z.string(), z.int()).optional(),
     }).refine(({ title }) => title !== 'Secret', 'No secret parties')`,
   ),

@@ -10,11 +10,14 @@ import { WALL_CLOCK } from '#lib/run/engine/clock.js'
 import { startRun } from '#lib/run/lifecycle/start.js'
 import { harness, ROOMY, until, untilAborted } from '../support/run.js'
 
-/** Each makes a queue that runs one task at a time, and returns the way to add one. */
+/** Each makes a queue that runs one task at a time, and returns how to add a task and how to count those that wait. */
 const QUEUES = {
-  'p-queue': (queue = new PQueue({ concurrency: 1 })) => queue.add.bind(queue),
-  bottleneck: (queue = new Bottleneck({ maxConcurrent: 1 })) => queue.schedule.bind(queue),
-  'p-limit': () => pLimit(1),
+  'p-queue': (queue = new PQueue({ concurrency: 1 })) => ({ add: queue.add.bind(queue), waiting: () => queue.size }),
+  bottleneck: (queue = new Bottleneck({ maxConcurrent: 1 })) => ({
+    add: queue.schedule.bind(queue),
+    waiting: () => queue.queued(),
+  }),
+  'p-limit': (limit = pLimit(1)) => ({ add: limit, waiting: () => limit.pendingCount }),
 }
 
 function impatient({ dir, workspace }, flow) {
@@ -23,19 +26,17 @@ function impatient({ dir, workspace }, flow) {
 }
 
 /** Two runs add a task each. The second's waits behind the first's, and does not end before the first run has. */
-async function twoRuns(t, add) {
+async function twoRuns(t, { add, waiting }) {
   const [first, second] = [harness(t), harness(t)]
-  let [hasBegun, isQueued] = [false, false]
+  let hasBegun = false
   const holdQueue = () => {
     hasBegun = true
-    return until(() => isQueued)
+    // A queue may take its time to accept a task. One that finds the queue free starts in its own run.
+    return until(waiting)
   }
   const one = first.run(() => add(() => step('one', holdQueue)))
   await until(() => hasBegun)
-  const flow = () => {
-    isQueued = true
-    return add(() => step('two', () => one.then(() => 2)))
-  }
+  const flow = () => add(() => step('two', () => one.then(() => 2)))
   return { second, result: await impatient(second, flow), other: await one }
 }
 
@@ -49,8 +50,8 @@ for (const [name, makeQueue] of Object.entries(QUEUES)) {
   })
 
   t.test(`with AsyncLocalStorage.bind, ${name} leaves each step in its own run`, async (t) => {
-    const add = makeQueue()
-    const { second, result } = await twoRuns(t, (task) => add(AsyncLocalStorage.bind(task)))
+    const { add, waiting } = makeQueue()
+    const { second, result } = await twoRuns(t, { add: (task) => add(AsyncLocalStorage.bind(task)), waiting })
     t.match(result, { status: 'completed', output: 2 })
     t.match(await second.step('two'), { output: 2 })
     t.same(await second.warnings(), [])

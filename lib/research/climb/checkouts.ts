@@ -6,6 +6,7 @@ import { clip } from '../../formats/phrases.js'
 import { checkOutFolder, commitFolder, type FolderCommit } from '../../git/index.js'
 import { step, StepbookError, type StepContext } from '../../index.js'
 import { statsOf } from '../../paths.js'
+import { removeFolder } from '../../temporary.js'
 
 export const CHECKOUTS = '.stepbook/checkouts'
 /** Marks a complete checkout. The folder's existence is not enough, since a tool that writes a file recreates it. */
@@ -31,7 +32,7 @@ export function freshCheckout(owner: Owner, input: { commit: string; set: string
   return step('checkout', input, ({ commit }, context) => {
     const home = path.join(context.workspace, homeOf(owner.id, context))
     const names = fs.existsSync(home) ? fs.readdirSync(home) : []
-    for (const name of names.filter((each) => slotOf(each) === owner.slot)) remove(path.join(home, name))
+    for (const name of names.filter((each) => slotOf(each) === owner.slot)) removeFolder(path.join(home, name))
     return checkOut(owner, commit, furnish, context)
   })
 }
@@ -48,7 +49,7 @@ export async function checkOut(owner: Owner, commit: string, furnish: Furnish, c
 /** An empty folder for this step, beside the checkouts. */
 export function emptyFolder({ id, slot }: Owner, context: StepContext): string {
   const folder = path.join(context.workspace, homeOf(id, context), `${slot}_${digestOf(context.key).slice(0, 8)}`)
-  remove(folder)
+  removeFolder(folder)
   fs.mkdirSync(folder, { recursive: true })
   fs.writeFileSync(path.join(context.workspace, CHECKOUTS, '.gitignore'), '*\n')
   return folder
@@ -71,7 +72,7 @@ export function commitCheckout(
 ): Promise<FolderCommit> {
   return step('commit', { parent, message }, async (input, context) => {
     const folder = existingCheckout(checkout, context)
-    for (const name of [DATA_FOLDER, METRICS_FILE]) remove(path.join(folder, name))
+    for (const name of [DATA_FOLDER, METRICS_FILE]) removeFolder(path.join(folder, name))
     const change = await commitFolder(context.workspace, { ...input, runId: context.runId, folder, except: result })
     return { ...change, diff: clip(change.diff, MAX_DIFF_LENGTH) }
   })
@@ -84,7 +85,7 @@ export function commitCheckout(
 export function copyPlainFiles(from: string, to: string): void {
   const isPlain = (stats?: fs.Stats): boolean => Boolean(stats?.isFile() || stats?.isDirectory())
   const filter = (file: string): boolean => file !== path.join(from, DATA_FOLDER) && isPlain(statsOf(file))
-  remove(to)
+  removeFolder(to)
   fs.mkdirSync(to, { recursive: true })
   if (statsOf(from)?.isDirectory())
     fs.cpSync(from, to, { recursive: true, filter, mode: fs.constants.COPYFILE_FICLONE })
@@ -97,18 +98,7 @@ export function withoutCheckoutPaths(output: string): string {
 
 /** Deletes all of a climb's checkouts. */
 export function removeCheckouts(climbId: string, context: StepContext): void {
-  remove(path.join(context.workspace, homeOf(climbId, context)))
-}
-
-/** Deletes a file, a link or a folder, whatever a script has done to its modes. */
-export function remove(file: string): void {
-  try {
-    fs.rmSync(file, { recursive: true, force: true })
-  } catch {
-    makeWritable(file)
-    // A command that a limit has just stopped may still be writing, hence the retries.
-    fs.rmSync(file, { recursive: true, force: true, maxRetries: 5 })
-  }
+  removeFolder(path.join(context.workspace, homeOf(climbId, context)))
 }
 
 function homeOf(climbId: string, { runId }: StepContext): string {
@@ -117,11 +107,4 @@ function homeOf(climbId: string, { runId }: StepContext): string {
 
 function slotOf(name: string): number {
   return Number(/^(\d+)_/.exec(name)?.[1] ?? 0)
-}
-
-/** A script can leave read-only folders, as Go does with its cache. Links are not followed. */
-function makeWritable(file: string): void {
-  if (!statsOf(file)?.isDirectory()) return
-  fs.chmodSync(file, 0o700)
-  for (const name of fs.readdirSync(file)) makeWritable(path.join(file, name))
 }

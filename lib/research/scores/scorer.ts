@@ -2,7 +2,8 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { step, StepbookError, z, type StepContext } from '../../index.js'
-import { checkOut, copyPlainFiles, DATA_FOLDER, existingCheckout, remove } from '../climb/checkouts.js'
+import { removeFolder } from '../../temporary.js'
+import { checkOut, copyPlainFiles, DATA_FOLDER, existingCheckout } from '../climb/checkouts.js'
 import { contractOf, intervalOf, type Harness, type Part, type Sample, type Trained } from '../climb/harness.js'
 import type { ClimbOptions, Evaluated } from '../climb/options.js'
 import { violated } from '../contract/violation.js'
@@ -58,7 +59,7 @@ export function scorerHarness(options: ClimbOptions, scorer: Evaluated): Harness
     furnish: (part) => (folder, context) => {
       if (data) furnishSets(data, part)(folder, context)
       else if (scorer.public) copyFor(part.set, scorer.public, path.join(folder, DATA_FOLDER), context)
-      remove(path.join(folder, OUTPUT))
+      removeFolder(path.join(folder, OUTPUT))
       fs.mkdirSync(path.join(folder, OUTPUT))
     },
     contractFor: ({ set }) => contractOf(options, set, { flags }),
@@ -109,7 +110,7 @@ function copyFor(set: HeldOut, source: string, to: string, { workspace }: StepCo
   const entries = fs.statSync(from).isDirectory()
     ? fs.readdirSync(from).flatMap((name) => (other.test(name) ? [] : path.join(from, name)))
     : [from]
-  remove(to)
+  removeFolder(to)
   fs.mkdirSync(to)
   const options = { recursive: true, dereference: true, mode: fs.constants.COPYFILE_FICLONE }
   for (const entry of entries) fs.cpSync(entry, path.join(to, path.basename(entry)), options)

@@ -1,7 +1,8 @@
 // What the harnesses need of data that came from `splitData`.
 import path from 'node:path'
 import type { StepContext } from '../../index.js'
-import { DATA_FOLDER, remove, type Furnish } from '../climb/checkouts.js'
+import { removeFolder } from '../../temporary.js'
+import { DATA_FOLDER, type Furnish } from '../climb/checkouts.js'
 import type { Part } from '../climb/harness.js'
 import { copySets, readLabels, type DataSplit } from '../data/store.js'
 import { groupsOf } from '../statistics.js'
@@ -12,7 +13,7 @@ export function sourcesOf({ source, otherSources = [] }: DataSplit): string[] {
 
 export function furnishSets(data: DataSplit, { set, fold }: Part): Furnish {
   return (folder, { runFolder }) => {
-    remove(path.join(folder, DATA_FOLDER))
+    removeFolder(path.join(folder, DATA_FOLDER))
     copySets(runFolder, data, set, path.join(folder, DATA_FOLDER), fold)
   }
 }

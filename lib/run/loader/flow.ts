@@ -65,12 +65,29 @@ export async function parseInput(
   if (!schema) return { input: given, dropped: [] }
   let parsed = await z.safeParseAsync(schema, given)
   if (!parsed.success && given === undefined) parsed = await z.safeParseAsync(schema, {})
+  if (!parsed.success) {
+    const revived = withDates(given, parsed.error)
+    if (revived !== given) parsed = await z.safeParseAsync(schema, revived)
+  }
   if (!parsed.success)
     throw new Refusal('bad_input', `the input does not fit the flow:\n${describeIssues(parsed.error)}`)
 
   const input = parsed.data
   const isStripped = isObject(given) && isObject(input) && shapeOf(schema) instanceof z.ZodObject
   return { input, dropped: isStripped ? Object.keys(given).filter((key) => !(key in input)) : [] }
+}
+
+/** JSON has no dates, so a time in ISO 8601 is accepted wherever the schema has refused text for not being one. */
+function withDates(given: unknown, { issues }: z.core.$ZodError): unknown {
+  const revive = (value: unknown, [key, ...rest]: PropertyKey[]): unknown => {
+    if (key === undefined)
+      return z.iso.datetime({ offset: true }).safeParse(value).success ? new Date(String(value)) : value
+    if (Array.isArray(value)) return value.with(Number(key), revive(value[Number(key)], rest))
+    return isObject(value) && key in value ? { ...value, [key]: revive(value[String(key)], rest) } : value
+  }
+  return issues
+    .filter((issue) => issue.code === 'invalid_type' && issue.expected === 'date')
+    .reduce((value, { path }) => revive(value, path), given)
 }
 
 async function exportsOf(file: string, cacheKey: string | undefined): Promise<unknown> {
