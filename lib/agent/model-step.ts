@@ -1,7 +1,16 @@
 import type { Limits } from '../envelope.js'
 import { Refusal, StepbookError } from '../errors.js'
 import { clip } from '../formats/phrases.js'
-import { assertPriced, callsIn, isOffered, Meter, textOf, WEB_SEARCH, type ModelOutput } from '../metering/index.js'
+import {
+  assertPriced,
+  callsIn,
+  isOffered,
+  Meter,
+  ReplyStream,
+  textOf,
+  WEB_SEARCH,
+  type ModelOutput,
+} from '../metering/index.js'
 import type { ModelRequest, PricedModel, Reply } from '../providers/index.js'
 import { encode, runStep, type StepContext, type StepHandle } from '../run/index.js'
 import { ModelOrder } from './model-order.js'
@@ -121,7 +130,7 @@ async function send(
   { signal, attempt }: StepContext,
   step: StepHandle,
 ): Promise<Reply> {
-  const onDelta: ModelRequest['onDelta'] = ({ type, text }) => step.run.stream({ type, text, step: step.id, attempt })
+  const stream = new ReplyStream(step, attempt)
   const request = {
     ...planned,
     ...meter.limits,
@@ -131,7 +140,7 @@ async function send(
     temperature,
     providerFields,
     signal,
-    onDelta,
+    onDelta: stream.onDelta,
   }
   try {
     meter.slot?.markSent()
@@ -143,6 +152,7 @@ async function send(
     throw error
   } finally {
     meter.slot?.release()
+    stream.close()
   }
 }
 

@@ -8,6 +8,7 @@ import {
   describeObjection,
   Meter,
   objectionTo,
+  ReplyStream,
   RequestLog,
   WEB_SEARCH,
   type ModelOutput,
@@ -15,7 +16,6 @@ import {
 import {
   loadExternal,
   ModelError,
-  type Delta,
   type Exchange,
   type ExternalRequest,
   type Model,
@@ -184,7 +184,8 @@ async function send(
 ): Promise<PlayedReply> {
   const { answerWith, forward } = await loadExternal()
   const signal = AbortSignal.any([step.signal, responder.signal])
-  const onDelta = (delta: Delta): void => step.run.stream({ ...delta, step: step.id, attempt })
+  const stream = new ReplyStream(step, attempt)
+  const { onDelta } = stream
   const onProvisional = (text: string): void => responder.write(exchange, text)
   const { limits } = meter
   try {
@@ -207,6 +208,8 @@ async function send(
     }
     if (!(error instanceof ModelError) || exchange.status < 400) throw error
     throw Object.assign(error, { response: { ...headOf(exchange), body: exchange.held } })
+  } finally {
+    stream.close()
   }
 }
 

@@ -16,6 +16,8 @@ export interface State {
   open: number
   /** The id of the one that is current, or else of the latest. */
   step: string
+  /** The id of one that failed: the current one, or else the first. */
+  failed_step?: string
   states: State[]
   /** Which child state followed which, by name, and how often. */
   edges: Edge[]
@@ -46,14 +48,16 @@ function fold(name: string, steps: PastStep[], current: string | undefined, max:
   }
   const last = steps.at(-1)?.children.at(-1)
   const here = steps.find(({ id }) => id === current)
+  const failures = steps.filter(({ failed }) => failed)
   return {
     name,
     kind: steps[0]?.kind ?? 'step',
     count: steps.length,
-    failed: steps.filter(({ failed }) => failed).length,
+    failed: failures.length,
     current: here !== undefined,
     open: steps.filter(({ result, optional }) => !result && !optional).length,
     step: (here ?? steps.at(-1))?.id ?? '',
+    failed_step: (here?.failed ? here : failures[0])?.id,
     states: [...byName].map(([each, sameName]) => fold(each, sameName, current, max)),
     edges: edgesOf(siblingGroups, nameOf),
     last: last && nameOf(last),

@@ -8,14 +8,8 @@ import { changeFile, deleteFile } from './files/change.js'
 import { list } from './files/list.js'
 import { replaceText } from './files/replace-text.js'
 import { search } from './files/search.js'
-import {
-  assertEncodable,
-  existingTextFile,
-  NEW_FILE,
-  readTextFile,
-  shownText,
-  withEndingsOf,
-} from './files/text-file.js'
+import { assertEncodable, NEW_FILE, readTextFile, shownText, withEndingsOf } from './files/text-file.js'
+import { writeFile } from './files/write.js'
 import { linesOf, ordinal, pageOf } from './page.js'
 
 const path = z.string()
@@ -71,11 +65,7 @@ export const repo = {
     description: 'Create a file, or replace all of its content.',
     input: z.object({ path, content: z.string() }),
     run(input) {
-      changeFile(input, (file) => {
-        const old = existingTextFile(file)
-        assertEncodable(old, input.content, input.path)
-        return { ...old, text: withEndingsOf(old.text, input.content) }
-      })
+      writeFile(input)
       return `Wrote ${input.path}.`
     },
   }),

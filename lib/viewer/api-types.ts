@@ -1,5 +1,5 @@
 // What the server sends and the page reads.
-import type { Figures, Limits, Spend } from '../envelope.js'
+import type { Envelope, Figures, Limits, Spend } from '../envelope.js'
 import type { Json } from '../formats/json.js'
 import type { Overview, Segment, State, StepNode, TranscriptEntry } from '../inspect/index.js'
 import type { RemoteStatus } from '../remote/index.js'
@@ -39,6 +39,9 @@ export interface RunView {
   /** Set if `target` is another store, and not a machine. */
   is_copied?: boolean
   sweep?: string
+  tags?: Record<string, string>
+  /** For a run of `stepbook wrap`: the step of its command. */
+  wrapped_step?: string
   forked_from?: { run: string; step: string }
   envelope_file: string | null
   caps: Limits
@@ -46,12 +49,42 @@ export interface RunView {
   step_count: number
   /** The run's segments. The field's name is part of the route's API. */
   sittings: Segment[]
+  /** For a crashed run: for how long after its last record its logs show that it was alive. */
+  unrecorded_seconds: number
   overrides: string[]
   /** The latest of `warning_count`. */
   warnings: { code: string; message: string; step?: string }[]
   warning_count: number
   damage?: string
 }
+
+/** What the store has for a run outside its journal. */
+export interface StoreView {
+  /** The oldest of `unread_count`. */
+  unread: Message[]
+  unread_count: number
+  budget?: SharedBudget
+  /** Why these could not be read. */
+  fault?: string
+}
+
+/** A run's shared budget, with the totals of all its runs in the current period. */
+export type SharedBudget = NonNullable<Envelope['shared_budget']> & { spent_usd: number; reserved_usd: number }
+
+/** A message that was sent to a run. */
+export interface Message {
+  name: string
+  state: 'received' | 'skipped' | 'unread'
+  /** When it was received or skipped, or else sent. */
+  at: string
+  step?: string
+  value?: DisplayValue
+  /** Why it was skipped. */
+  reason?: string
+}
+
+/** What became of a step, where its status does not say: a command's failure, an experiment's verdict or a breach. */
+export type Outcome = 'failed' | 'kept' | 'reverted' | 'rejected' | 'aborted'
 
 /** A question or a decision that a person has yet to settle. */
 export interface Question extends Waiting {
@@ -64,11 +97,14 @@ export interface Row {
   id: string
   kind: string
   status: StepStatus
+  outcome?: Outcome
   start: number
   end?: number
   seconds: number
-  /** In a few words: its error, exit code or spend. */
+  /** In a few words: its error, exit code, verdict or spend. */
   note?: string
+  /** When its wait ends, if nothing comes first. */
+  wakes_at?: string
 }
 
 /** A step, or with an empty id the flow itself. */
@@ -80,8 +116,14 @@ export interface StepView extends Omit<StepNode, 'children' | 'error'> {
   attempts: string[]
   /** For an agent or a model call: its turns, and how many rounds were left out at the start. */
   conversation?: { turns: Turn[]; left_out: number }
+  /** For a model call that is running: what has come of its reply. */
+  streamed?: Said[]
+  /** Those that it and the steps inside it have received or skipped. */
+  messages: Message[]
   diff?: Diff
   has_log: boolean
+  /** The hill-climbs that it is or holds, and the last of them. */
+  climbs: ClimbView[]
   climb?: ClimbView
   /** Whether anything was truncated that `whole` would return. */
   is_cut: boolean
@@ -89,10 +131,25 @@ export interface StepView extends Omit<StepNode, 'children' | 'error'> {
 
 /** One entry of an agent's conversation. */
 export type Turn =
-  | { type: 'said'; role: TranscriptEntry['role']; text: string }
+  | Said
   | { type: 'round'; step: string; number: number; status: StepStatus; model?: string; seconds: number; spend: Spend }
-  | { type: 'call'; step?: string; status?: StepStatus; call: Call; result?: string }
+  | {
+      type: 'call'
+      step?: string
+      status?: StepStatus
+      outcome?: Outcome
+      call: Call
+      result?: string
+      is_external?: boolean
+    }
   | { type: 'question'; step: string; status: StepStatus; text: string; answer?: string }
+
+/** A message, or a part of a reply. */
+export interface Said {
+  type: 'said'
+  role: TranscriptEntry['role']
+  text: string
+}
 
 /** A call to a tool, with a diff if it edits or writes a file. */
 export interface Call {
@@ -101,21 +158,25 @@ export interface Call {
   diff?: Diff
 }
 
-/** Each line begins with `+`, `-` or a space. */
+/** A line begins with `+`, `-` or a space. Any other is a remark. */
 export interface Diff {
   path: string
   lines: string[]
+  /** What the lines do not show, such as that the file is new. */
+  note?: string
 }
 
 /** The progress of a hill-climb. */
 export interface ClimbView {
+  step: string
+  goal: string
   metric: string
   direction: 'maximize' | 'minimize'
   /** An SVG file, once there is a baseline. */
   chart?: string
   holdout?: { score: string; interval?: string[] }
   cautions: string[]
-  experiments: { number: number; step?: string; title: string; status: string; score?: string }[]
+  experiments: { number: number; step?: string; title: string; status: string; reason: string; score?: string }[]
 }
 
 /** The text of a log between two offsets in bytes. */
@@ -140,6 +201,7 @@ export type RunEvent =
   | { event: 'rows'; data: Row[] }
   | { event: 'run'; data: RunView }
   | { event: 'graph'; data: State }
+  | { event: 'store'; data: StoreView }
   | { event: 'fault'; data: ApiError }
 
 /** Why a request failed. */

@@ -40,8 +40,8 @@ export async function exportRun(run: string | undefined, options: StoreOptions, 
 /**
  * Which details to keep first: steps that did not complete, then agents, and last the calls that agents show anyway.
  */
-function priorityOf({ status, kind }: Row): number {
-  if (status !== 'completed') return 2
+function priorityOf({ status, outcome, kind }: Row): number {
+  if (status !== 'completed' || outcome === 'failed') return 2
   return kind === 'agent' ? 1 : kind === 'model' || kind === 'tool' ? -1 : 0
 }
 

@@ -3,9 +3,15 @@ import { isObject } from '../../formats/json.js'
 import { summarizeClimb, cautions, chartImage, formatScore, type ClimbSummary } from '../../research/index.js'
 import type { LoadedRun, PastStep } from '../../run/index.js'
 import type { ClimbView } from '../api-types.js'
+import type { Truncator } from './truncator.js'
 
-/** The progress of a hill-climb, if this step is one. */
-export function climbOf(run: LoadedRun, step: PastStep): ClimbView | undefined {
+/** The progress of each hill-climb that this step is or holds. */
+export function climbsOf(run: LoadedRun, step: PastStep, truncator: Truncator): ClimbView[] {
+  const candidates = [step, ...step.descendants()].filter(({ children }) => children[0]?.name === 'setup')
+  return candidates.flatMap((each) => climbOf(run, each, truncator) ?? [])
+}
+
+function climbOf(run: LoadedRun, step: PastStep, truncator: Truncator): ClimbView | undefined {
   const climb = summaryIfClimb(run, step)
   if (!climb) return undefined
   const { setup, baseline, experiments, holdout } = climb
@@ -13,16 +19,19 @@ export function climbOf(run: LoadedRun, step: PastStep): ClimbView | undefined {
   const stepOf = (number: number): string | undefined =>
     trials.find(({ result }) => isObject(result?.output) && result.output.number === number)?.id
   return {
+    step: step.id,
+    goal: setup.goal,
     metric: setup.metric,
     direction: setup.direction,
     chart: baseline && chartImage(climb, baseline),
     holdout: holdout && { score: formatScore(holdout.score), interval: holdout.interval?.map(formatScore) },
     cautions: cautions(climb),
-    experiments: experiments.map(({ number, title, status, score }) => ({
+    experiments: experiments.map(({ number, title, status, reason, score }) => ({
       number,
       step: stepOf(number),
       title,
       status,
+      reason: truncator.text(reason),
       score: score === undefined ? undefined : formatScore(score),
     })),
   }

@@ -15,6 +15,7 @@ import type { ToolCall } from '../../providers/index.js'
 import type { LoadedRun, PastStep } from '../../run/index.js'
 import type { StepView, Turn } from '../api-types.js'
 import { callOf } from './calls.js'
+import { resultOf } from './outcome.js'
 import type { Truncator } from './truncator.js'
 
 /** The conversation that a step holds, or the one round of it that a model step began. */
@@ -50,6 +51,8 @@ function turnsOf(run: LoadedRun, { number, model, after }: Round, truncator: Tru
   const reply = run.read(model.result?.output) as ModelOutput | undefined
   const entries = stepEntries(run, model).filter(({ role }) => role !== 'call')
   const isNotice = ({ role }: TranscriptEntry): boolean => role === 'runner'
+  // A reply that caused a breach never reached its program.
+  const is_external = (model.external && run.history.end?.step !== model.id) || undefined
   return [
     ...messageTurns([...requestEntries(run, model), ...entries.filter(isNotice)], truncator),
     { type: 'round', step: model.id, number, status, model: reply?.model, seconds, spend },
@@ -61,19 +64,21 @@ function turnsOf(run: LoadedRun, { number, model, after }: Round, truncator: Tru
     ...notRun(run, callsIn(reply?.parts ?? []), after).map(({ name, malformed, input }): Turn => ({
       type: 'call',
       call: callOf(name, malformed ?? input, truncator),
+      is_external,
     })),
   ]
 }
 
 function turnOf(run: LoadedRun, step: PastStep, truncator: Truncator): Turn {
   const input = run.read(step.input)
-  const [outcome] = stepEntries(run, step)
-  const result = outcome && truncator.text(outcome.text)
+  const [entry] = stepEntries(run, step)
+  const result = entry && truncator.text(entry.text)
   const common = { step: step.id, status: stepStatus(run, step) }
   if (step.kind === 'ask' && isObject(input)) {
     return { type: 'question', ...common, text: truncator.text(String(input.question)), answer: result }
   }
-  return { type: 'call', ...common, call: callOf(step.name, input, truncator), result }
+  const call = callOf(step.name, input, truncator, step.result)
+  return { type: 'call', ...common, outcome: resultOf(step)?.outcome, call, result }
 }
 
 /** The calls that have no step: they wait for permission or for their turn, the envelope rejected them, or an SDK ran them. */

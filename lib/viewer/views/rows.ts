@@ -5,8 +5,12 @@ import { clip } from '../../formats/phrases.js'
 import { startOf, stepStatus, type LiveRun } from '../../inspect/index.js'
 import type { PastStep } from '../../run/index.js'
 import type { Row } from '../api-types.js'
+import { unrecordedSeconds, wasInFlight } from './crash.js'
+import { resultOf } from './outcome.js'
 
 const BATCH = 2000
+/** More than a line shows, since a search reads it too. */
+const NOTE_CHARACTERS = 400
 
 /** Returns each row once, and again whenever it changes. A completed step never changes, so it is not checked again. */
 export class RowChanges {
@@ -21,9 +25,10 @@ export class RowChanges {
   *batches(liveRun: LiveRun): Generator<Row[]> {
     const ids = [...this.unsettled.keys()].concat(liveRun.stepIds.slice(this.seen))
     this.seen = liveRun.stepIds.length
+    const unrecorded = unrecordedSeconds(liveRun)
     for (let at = 0; at < ids.length; at += BATCH) {
       const steps = ids.slice(at, at + BATCH).map((id) => liveRun.history.get(id))
-      const rows = steps.filter((step) => step !== undefined).map((step) => rowOf(liveRun, step))
+      const rows = steps.filter((step) => step !== undefined).map((step) => rowOf(liveRun, step, unrecorded))
       const changed = rows.filter((row) => this.hasChanged(row))
       if (changed.length > 0) yield changed
     }
@@ -40,25 +45,40 @@ export class RowChanges {
   }
 }
 
-function rowOf(liveRun: LiveRun, step: PastStep): Row {
-  const { id, kind, result, seconds } = step
+function rowOf(liveRun: LiveRun, step: PastStep, unrecorded: number): Row {
+  const { id, kind, result } = step
+  const status = stepStatus(liveRun, step)
+  const isOpen = status === 'running' || status === 'waiting'
+  const { outcome, note } = resultOf(step) ?? {}
+  // An experiment's reason says enough.
+  const more = outcome && step.group ? '' : noteOn(step, isOpen)
+  const notes = step.failed ? [messageOf(result?.error)] : [note, more]
+  const seconds = step.seconds + (wasInFlight(step) ? unrecorded : 0)
   return {
     id,
     kind,
-    status: stepStatus(liveRun, step),
+    status,
+    outcome,
     start: Math.round(startOf(liveRun, step)),
     end: result && Date.parse(result.at),
     seconds: Math.round(seconds * 1000) / 1000,
-    note: noteOn(step) || undefined,
+    note: clip(notes.filter(Boolean).join(', '), NOTE_CHARACTERS) || undefined,
+    wakes_at: isOpen ? wakeTimeOf(liveRun, step) : undefined,
   }
 }
 
-function noteOn({ kind, input, result, spent }: PastStep): string {
-  if (result?.error !== undefined) return clip(messageOf(result.error), 120)
-  const output = result?.output
-  if (kind === 'exec' && isObject(output)) return output.timedOut ? 'timed out' : `exit ${Number(output.exitCode)}`
-  if (kind !== 'tool' && spent === NO_SPEND) return ''
-  if (kind !== 'tool') return kind === 'model' && spent.rounds === 1 ? tokens(spent) : formatSpend(spent)
-  const subject = Object.values(isObject(input) ? input : {}).find((value) => typeof value === 'string')
-  return clip(subject ?? '', 80)
+function noteOn({ kind, input, result, spent }: PastStep, isOpen: boolean): string {
+  if (kind === 'receive') return isOpen ? 'for a message' : result && !result.message_id ? 'timed out' : ''
+  if (kind === 'tool') {
+    const subject = Object.values(isObject(input) ? input : {}).find((value) => typeof value === 'string')
+    return clip(subject ?? '', 80)
+  }
+  if (spent === NO_SPEND) return ''
+  return kind === 'model' && spent.rounds === 1 ? tokens(spent) : formatSpend(spent)
+}
+
+/** A backoff or the pause between two polls has its time on record only once the run is parked. */
+function wakeTimeOf({ history }: LiveRun, { id, call }: PastStep): string | undefined {
+  const time = call?.wakes_at ?? history.end?.waiting?.find((waiting) => waiting.id === id)?.wakes_at
+  return typeof time === 'string' ? time : undefined
 }

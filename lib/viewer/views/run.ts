@@ -8,9 +8,10 @@ import {
   type LiveRun,
   type State,
 } from '../../inspect/index.js'
-import { isFinal, needsPerson, ownerElsewhere, type Waiting } from '../../run/index.js'
+import { isFinal, needsPerson, ownerElsewhere, WRAP_FLOW, type Waiting } from '../../run/index.js'
 import type { Call, Question, RunView } from '../api-types.js'
 import { callOf } from './calls.js'
+import { unrecordedSeconds } from './crash.js'
 import { Truncator } from './truncator.js'
 
 const MAX_WARNINGS = 100
@@ -48,12 +49,15 @@ export function runView(liveRun: LiveRun): RunView {
     target: owner?.target,
     is_copied: owner?.store,
     sweep: header.sweep,
+    tags: header.tags,
+    wrapped_step: settings.flow === WRAP_FLOW ? history.root.children[0]?.id : undefined,
     forked_from: fork && { run: fork.run, step: fork.step },
     envelope_file: settings.envelope_file,
     caps: capsOf(settings.envelope),
     spend: { ...spend, seconds: spend.seconds + Math.max(0, now - (running?.from ?? now)) / 1000 },
     step_count: history.root.steps,
     sittings: segments,
+    unrecorded_seconds: unrecordedSeconds(liveRun),
     overrides: runLevelRecords.flatMap((record) => (record.type === 'resume' && record.override) || []),
     warnings: warnings.slice(-MAX_WARNINGS).map(({ code, message, id }) => ({ code, message, step: id })),
     warning_count: warnings.length,

@@ -3,9 +3,11 @@ import { summarizeStep, type LiveRun } from '../../inspect/index.js'
 import { ROOT } from '../../run/index.js'
 import type { StepView } from '../api-types.js'
 import { diffOf } from './calls.js'
-import { climbOf } from './climb.js'
+import { climbsOf } from './climb.js'
 import { conversationOf } from './conversation.js'
 import { logFileOf } from './log.js'
+import { messagesOf } from './messages.js'
+import { streamedReply } from './streamed.js'
 import { Truncator } from './truncator.js'
 
 /** One step. The empty id stands for the flow, with the run's input and its output or error. */
@@ -23,17 +25,21 @@ export function stepView(liveRun: LiveRun, id: string, whole = false): StepView 
       ? [record.error]
       : [],
   )
-  const climbs = id === ROOT ? step.children.filter(({ group }) => group) : [step]
+  const climbs = climbsOf(liveRun, step, truncator)
+  const summary = summarizeStep({ ...liveRun, read: (json) => json }, step)
   const view = {
-    ...summarizeStep({ ...liveRun, read: (json) => json }, step),
+    ...summary,
     input,
     output: truncator.value(() => read(result?.output)),
     error: truncator.value(() => read(result?.error)),
     attempts: truncator.latest(attempts).map((error) => truncator.text(messageOf(error))),
     conversation: conversationOf(liveRun, step, truncator),
-    diff: step.kind === 'tool' ? diffOf(step.input, truncator) : undefined,
+    streamed: step.kind === 'model' && summary.status === 'running' ? streamedReply(folder, id) : undefined,
+    messages: messagesOf(liveRun, step, truncator),
+    diff: step.kind === 'tool' ? diffOf(step.name, step.input, truncator, step.result) : undefined,
     has_log: step.kind === 'exec' || (step.kind === 'tool' && logFileOf(folder, id) !== undefined),
-    climb: climbs.map((each) => climbOf(liveRun, each)).findLast(Boolean),
+    climbs,
+    climb: climbs.at(-1),
   }
   return { ...view, is_cut: truncator.hasCut }
 }

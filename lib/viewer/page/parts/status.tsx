@@ -24,6 +24,13 @@ const ICONS = new Map<string, [tone: string, path: string]>([
   ['damaged', ['bad', ALERT]],
   ['lost', ['bad', ALERT]],
   ['unreachable', ['attention', ALERT]],
+  ['sleeping', ['live', 'M8 2.5a5.5 5.5 0 1 0 0 11a5.5 5.5 0 0 0 0-11M8 5.5V8l1.8 1.3']],
+  ['kept', ['good', TICK]],
+  ['reverted', ['quiet', 'M6 3L3 6l3 3M3 6h6.5a3.25 3.25 0 0 1 0 6.5H7']],
+  ['rejected', ['attention', CROSS]],
+  ['received', ['good', TICK]],
+  ['skipped', ['attention', CROSS]],
+  ['unread', ['live', 'M2.5 4h11v8h-11zM2.5 4.5L8 9l5.5-4.5']],
 ])
 
 export function toneOf(status: string): string {

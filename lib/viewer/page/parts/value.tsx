@@ -63,7 +63,9 @@ function Value({ value, depth }: { value: Json; depth: number }): VNode {
 export function FileDiff({ diff }: { diff: Diff }): VNode {
   return (
     <figure class="diff">
-      <figcaption>{escapeControls(diff.path)}</figcaption>
+      <figcaption>
+        {escapeControls(diff.path)} {diff.note && <small>{diff.note}</small>}
+      </figcaption>
       <DiffLines lines={diff.lines} />
     </figure>
   )
@@ -71,7 +73,7 @@ export function FileDiff({ diff }: { diff: Diff }): VNode {
 
 function DiffLines({ lines }: { lines: string[] }): VNode {
   const marked = (line: string): VNode => {
-    const Tag = line.startsWith('+') ? 'ins' : line.startsWith('-') ? 'del' : 'span'
+    const Tag = line.startsWith('+') ? 'ins' : line.startsWith('-') ? 'del' : /^[\\…]/.test(line) ? 'small' : 'span'
     return <Tag>{escapeControls(`${line}\n`)}</Tag>
   }
   return <pre class="lines">{lines.map(marked)}</pre>

@@ -2,7 +2,8 @@ import type { VNode } from 'preact'
 import { duration } from '../../../formats/numbers.js'
 import type { Row, Segment } from '../../api-types.js'
 import { Mark, toneOf } from '../parts/status.js'
-import { momentAfter, secondsOf } from './axis.js'
+import { momentAfter } from './axis.js'
+import { durationOf, statusOf } from './row-labels.js'
 
 interface Timed {
   segments: Segment[]
@@ -18,13 +19,14 @@ export function Bar({
 }: Timed & { row: Row; isParent: boolean; now: number }): VNode {
   const { status, start, seconds, kind } = row
   const end = row.end ?? (status === 'unfinished' ? momentAfter(start, seconds, segments) : now)
-  const tone = status !== 'completed' ? toneOf(status) : isParent ? 'parent' : kind === 'model' ? 'model' : 'done'
+  const shown = statusOf(row)
+  const tone = shown !== 'completed' ? toneOf(shown) : isParent ? 'parent' : kind === 'model' ? 'model' : 'done'
   return (
     <>
       <span class="track">
         <span class={`bar ${tone} ${isParent ? 'thin' : ''}`} style={span(axis(start), axis(end))} />
       </span>
-      <span class="number">{duration(secondsOf(row, segments, now))}</span>
+      <span class="number">{durationOf(row, segments, now)}</span>
     </>
   )
 }

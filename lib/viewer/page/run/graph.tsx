@@ -72,7 +72,7 @@ function Node({ box, run, toggle }: Shared & { box: Box }): VNode {
     <g class={`node ${isOpen ? 'open' : ''} ${look}`} transform={`translate(${x} ${y})`}>
       {isOpen && <rect width={width} height={height} rx="9" />}
       <a
-        href={runLink(run.id, state.step)}
+        href={runLink(run.id, state.failed_step ?? state.step)}
         aria-current={isHighlighted ? 'step' : undefined}
         aria-label={`${name} ${tally}`.trim()}
       >

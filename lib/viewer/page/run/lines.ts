@@ -1,4 +1,5 @@
 import type { Row } from '../../api-types.js'
+import { statusOf } from './row-labels.js'
 
 /** A row with its depth in the timeline's tree. */
 export interface Line {
@@ -38,7 +39,7 @@ export function treeLines(rows: ReadonlyMap<string, Row>, collapsed: ReadonlySet
 export function searchLines(rows: ReadonlyMap<string, Row>, search: string): Line[] {
   const words = search.toLowerCase().split(/\s+/)
   return [...rows.values()].flatMap((row) => {
-    const text = `${row.id} ${row.kind} ${row.status} ${row.note ?? ''}`.toLowerCase()
+    const text = `${row.id} ${row.kind} ${statusOf(row)} ${row.note ?? ''}`.toLowerCase()
     return words.every((word) => text.includes(word)) ? { row, depth: 0 } : []
   })
 }

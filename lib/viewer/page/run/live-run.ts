@@ -1,6 +1,6 @@
 import { useContext, useLayoutEffect, useState } from 'preact/hooks'
 import { StepbookError } from '../../../errors.js'
-import type { Row, RunEvent, RunView, State } from '../../api-types.js'
+import type { Row, RunEvent, RunView, State, StoreView } from '../../api-types.js'
 import { pause, useVisible } from '../hooks.js'
 import { SourceContext } from '../source.js'
 
@@ -11,6 +11,8 @@ interface LiveRunState {
   /** By id, in the order of their calls. It changes in place, and `run` is then a new object. */
   rows: ReadonlyMap<string, Row>
   graph?: State
+  /** Absent in an exported page. */
+  store?: StoreView
   error?: unknown
 }
 
@@ -26,8 +28,9 @@ export function useLiveRun(id: string): LiveRunState {
       const rows = new Map<string, Row>()
       const onEvent = ({ event, data }: RunEvent): void => {
         if (event === 'rows') for (const row of data) rows.set(row.id, row)
-        if (event === 'run') update({ run: data, rows, error: undefined })
+        if (event === 'run') update({ run: data, rows: withBreach(rows, data), error: undefined })
         if (event === 'graph') update({ graph: data })
+        if (event === 'store') update({ store: data })
         if (event === 'fault') throw new StepbookError(data.code, data.message)
       }
       await source.watch(id, onEvent, signal).catch((error: unknown) => signal.aborted || update({ error }))
@@ -41,4 +44,13 @@ export function useLiveRun(id: string): LiveRunState {
     return () => controller.abort()
   }, [id, isWanted])
   return state
+}
+
+/** Marks the step at which the envelope stopped the run. One that it rejected has no record, and so no row till now. */
+function withBreach(rows: ReadonlyMap<string, Row>, run: RunView): ReadonlyMap<string, Row> {
+  const { status, step: id, reason, sittings, now } = run
+  if (status !== 'aborted' || !id) return rows
+  const at = sittings.at(-1)?.to ?? now
+  const row = rows.get(id) ?? { id, kind: '', status: 'unfinished', start: at, end: at, seconds: 0 }
+  return new Map(rows).set(id, { ...row, outcome: 'aborted', note: reason })
 }

@@ -1,6 +1,7 @@
 import type { VNode } from 'preact'
 import { useContext, useState } from 'preact/hooks'
 import { age } from '../../../formats/numbers.js'
+import { escapeControls } from '../../../formats/phrases.js'
 import type { RunView } from '../../api-types.js'
 import { post, runPath } from '../api.js'
 import { useAction, useKey, useTick, useTitle, type Action } from '../hooks.js'
@@ -16,13 +17,14 @@ import { Graph } from './graph.js'
 import { useLiveRun } from './live-run.js'
 import { Notices } from './notices.js'
 import { Questions } from './questions.js'
+import { SharedBudgetGauge } from './shared-budget.js'
 import { Timeline } from './timeline.js'
 
 const CLOCK_MS = 250
 
 export function RunPage({ id, step }: { id: string; step: string }): VNode {
   const { isLive } = useContext(SourceContext)
-  const { run: view, rows, graph, error } = useLiveRun(id)
+  const { run: view, rows, graph, store, error } = useLiveRun(id)
   const action = useAction(view?.sittings.length)
   const isTicking = isLive && view?.status === 'running' && error === undefined
   useTick(isTicking ? CLOCK_MS : 10_000, isLive)
@@ -53,12 +55,15 @@ export function RunPage({ id, step }: { id: string; step: string }): VNode {
         {isLive && <Controls key={run.sittings.length} run={run} action={action} />}
       </TopBar>
       <div class="summary">
-        <Problem error={error ?? action.error} />
+        <Problem error={error ?? action.error ?? store?.fault} />
         <Notices run={run} />
         <section class="gauges" aria-label="Spend against the caps">
           {gaugesOf(spend, run.caps).map((gauge) => (
             <Gauge key={gauge.cap} gauge={gauge} isBreached={gauge.cap === run.breach?.cap} />
           ))}
+          {store?.budget && (
+            <SharedBudgetGauge budget={store.budget} isBreached={run.breach?.cap === 'shared_budget'} />
+          )}
         </section>
       </div>
       <main class="panes">
@@ -68,7 +73,7 @@ export function RunPage({ id, step }: { id: string; step: string }): VNode {
         </div>
         <div class="details">
           <Questions run={run} />
-          <StepPanel key={step} run={run} id={step} row={row} now={now} />
+          <StepPanel key={step} run={run} id={step} row={row} store={store} now={now} />
         </div>
       </main>
     </div>
@@ -94,7 +99,7 @@ function Placeholder({ error }: { error: unknown }): VNode {
 
 function Origin({ run }: { run: RunView }): VNode {
   const { isLive } = useContext(SourceContext)
-  const { id, model, started_at, sweep, forked_from: fork } = run
+  const { id, model, started_at, sweep, tags = {}, forked_from: fork } = run
   const link = (href: string, text: string): VNode => (isLive ? <a href={href}>{text}</a> : <>{text}</>)
   const started = new Date(started_at).toLocaleString()
   return (
@@ -105,6 +110,9 @@ function Origin({ run }: { run: RunView }): VNode {
         started {isLive ? `${age(started_at)} ago` : started}
       </time>
       {sweep !== undefined && <span>sweep {link(linkWith('', { sweep }), sweep)}</span>}
+      {Object.entries(tags).map(([key, value]) => (
+        <span class="tag">{escapeControls(`${key}=${value}`)}</span>
+      ))}
       {fork && <span>fork of {link(runLink(fork.run, fork.step), fork.run)}</span>}
       {!isLive && <span>saved {new Date(run.now).toLocaleString()}</span>}
     </p>

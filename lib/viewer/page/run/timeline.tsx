@@ -4,12 +4,14 @@ import { count } from '../../../formats/numbers.js'
 import { escapeControls } from '../../../formats/phrases.js'
 import type { Row, RunView } from '../../api-types.js'
 import { Empty } from '../parts/notice.js'
-import { Mark } from '../parts/status.js'
+import { Mark, toneOf } from '../parts/status.js'
 import { go, replace, runLink } from '../route.js'
 import { plural, stepName } from '../labels.js'
+import { asOnTerminal } from '../step/terminal.js'
 import { axisOf } from './axis.js'
 import { Bar, Gaps, Segments } from './bars.js'
 import { searchLines, parentOf, treeLines, type Line } from './lines.js'
+import { noteOf, statusOf } from './row-labels.js'
 import { BLOCK, LINE_HEIGHT, useWindow } from './window.js'
 
 const PAGE = 15
@@ -30,6 +32,7 @@ export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
     () => (isSearch ? searchLines(rows, search) : treeLines(rows, collapsed)),
     [run.now, search, collapsed],
   )
+  const failures = useMemo(() => [...rows.values()].filter((row) => statusOf(row) === 'failed').length, [run.now])
   const at = useMemo(
     () => (selected === '' ? -1 : lines.findIndex(({ row }) => row.id === selected)),
     [lines, selected],
@@ -44,10 +47,13 @@ export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
   }, [selected])
   useLayoutEffect(() => reveal(at), [selected, at >= 0, isSearch])
 
-  const segments = run.sittings.map((each) =>
-    each.ending === 'running' ? { ...each, to: Math.max(now, each.to) } : each,
-  )
+  const segments = run.sittings.map((each, index, { length }) => {
+    if (index < length - 1) return each
+    return { ...each, to: each.ending === 'running' ? Math.max(now, each.to) : each.to + run.unrecorded_seconds * 1000 }
+  })
   const axis = axisOf(segments)
+  // A parked run's `now` stands still, but its wake times come nearer.
+  const minute = Math.floor(Date.now() / 60_000)
   const toggle = (id: string): void =>
     setCollapsed(new Set(collapsed.has(id) ? [...collapsed].filter((each) => each !== id) : [...collapsed, id]))
   const select = (id: string | undefined): void => replace(runLink(run.id, id ?? selected))
@@ -92,10 +98,16 @@ export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
       <header>
         <div class="finder">
           <h2>{isSearch ? `${count(lines.length)} found` : plural(run.step_count, 'step')}</h2>
+          {failures > 0 && !isSearch && (
+            <button class="badge bad" onClick={() => setSearch('failed')}>
+              {count(failures)} failed
+            </button>
+          )}
           <input
             type="search"
             aria-label="Find steps"
             placeholder="Find steps ( / )"
+            value={search}
             onInput={(event) => setSearch(event.currentTarget.value)}
             onKeyDown={({ key }) => (key === 'Enter' || key === 'ArrowDown') && frame.current?.focus()}
           />
@@ -116,7 +128,7 @@ export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
         <div class="lines" style={{ height: `${lines.length * LINE_HEIGHT}px` }}>
           <Gaps segments={segments} axis={axis} />
           {blocks.map((first) => (
-            <Block key={first} first={first} lines={lines} draw={draw} version={`${selected} ${now}`} />
+            <Block key={first} first={first} lines={lines} draw={draw} version={`${selected} ${now} ${minute}`} />
           ))}
         </div>
       </div>
@@ -154,6 +166,7 @@ function Label({
   toggle: (id: string) => void
 }): VNode {
   const { row, depth, isOpen } = line
+  const status = statusOf(row)
   const onClick = (event: Event): void => {
     event.stopPropagation()
     toggle(row.id)
@@ -165,11 +178,9 @@ function Label({
       ) : (
         <span class={`expander ${isOpen ? 'open' : 'collapsed'}`} onClick={onClick} />
       )}
-      <Mark status={row.status} />
+      <Mark status={status} />
       <span class="name">{showsFullId ? escapeControls(row.id) : stepName(row.id)}</span>{' '}
-      <small class={row.status === 'failed' || (row.kind === 'exec' && row.note !== 'exit 0') ? 'bad' : ''}>
-        {escapeControls(row.note ?? '')}
-      </small>
+      <small class={toneOf(status) === 'bad' ? 'bad' : ''}>{escapeControls(asOnTerminal(noteOf(row)))}</small>
     </span>
   )
 }

@@ -2,11 +2,15 @@ import type { VNode } from 'preact'
 import { escapeControls } from '../../../formats/phrases.js'
 import type { ClimbView } from '../../api-types.js'
 import { runLink } from '../route.js'
+import { asOnTerminal } from './terminal.js'
 
 export function Climb({ run, climb }: { run: string; climb: ClimbView }): VNode {
-  const { metric, direction, chart, holdout, cautions, experiments } = climb
+  const { step: id, goal, metric, direction, chart, holdout, cautions, experiments } = climb
   return (
     <div class="climb stack">
+      <h3>
+        <a href={runLink(run, id)}>{escapeControls(id)}</a> <small title={goal}>{escapeControls(goal)}</small>
+      </h3>
       {holdout ? (
         <p>
           Held-out {metric} <b>{holdout.score}</b>{' '}
@@ -33,11 +37,12 @@ export function Climb({ run, climb }: { run: string; climb: ClimbView }): VNode 
         </figure>
       )}
       <table>
-        {experiments.map(({ number, step, title, status, score }) => (
+        {experiments.map(({ number, step, title, status, reason, score }) => (
           <tr key={number}>
             <td class="number">{number}</td>
             <th scope="row">
               <a href={runLink(run, step)}>{escapeControls(title)}</a>
+              <small>{escapeControls(asOnTerminal(reason))}</small>
             </th>
             <td class="number">{score}</td>
             <td class={status}>{status}</td>

@@ -1,70 +1,110 @@
 import type { VNode } from 'preact'
 import { useContext, useLayoutEffect, useRef, useState } from 'preact/hooks'
 import { formatSpend } from '../../../envelope/spend-text.js'
-import { duration } from '../../../formats/numbers.js'
 import { escapeControls, shellWord } from '../../../formats/phrases.js'
-import type { Row, RunView, DisplayValue, StepView } from '../../api-types.js'
+import type { Json, Row, RunView, DisplayValue, StepView, StoreView } from '../../api-types.js'
 import { useLoaded } from '../hooks.js'
 import { Problem } from '../parts/notice.js'
-import { Badge } from '../parts/status.js'
-import { FileDiff, ValueView } from '../parts/value.js'
+import { Badge, toneOf } from '../parts/status.js'
+import { FileDiff, Prose, ValueView } from '../parts/value.js'
+import { When } from '../parts/when.js'
 import { runLink } from '../route.js'
-import { secondsOf } from '../run/axis.js'
+import { durationOf, statusOf, wakeVerb } from '../run/row-labels.js'
 import { SourceContext } from '../source.js'
 import { isRecord, stepName } from '../labels.js'
 import { Climb } from './climb.js'
 import { Conversation } from './conversation.js'
+import { useFollow } from './follow.js'
 import { Log } from './log.js'
+import { Messages } from './messages.js'
 import { Section } from './section.js'
 import { Redo } from './redo.js'
 import { ErrorDetails } from './error-details.js'
+import { asOnTerminal } from './terminal.js'
 
 interface StepPanelProps {
   run: RunView
   /** Empty for the flow itself. */
   id: string
   row?: Row
+  store?: StoreView
   now: number
 }
 
-export function StepPanel({ run, id, row, now }: StepPanelProps): VNode {
+export function StepPanel({ run, id, row, store, now }: StepPanelProps): VNode {
   const source = useContext(SourceContext)
   const [whole, setWhole] = useState(false)
   // A round continues after its model step has completed.
   const isFinal = row?.status === 'completed' && row.kind !== 'model'
   const version = `${whole} ${isFinal || `${run.records} ${run.status}`}`
-  const { value: step, error } = useLoaded(() => source.step(run.id, id, whole), version)
-  const outcome = row?.kind === 'exec' && row.status === 'completed' ? row.note : step && formatSpend(step.spend)
-  const facts = row ? [row.kind, duration(secondsOf(row, run.sittings, now)), outcome] : []
+  // The envelope rejected it, so it has no record.
+  const isRejected = row?.outcome === 'aborted' && run.recorded_step !== id
+  // The flow of a wrapped program is nothing but its command.
+  const shownId = id === '' ? (run.wrapped_step ?? id) : id
+  const { value: step, error } = useLoaded(
+    () => (isRejected ? Promise.resolve(undefined) : source.step(run.id, shownId, whole)),
+    version,
+  )
   const card = useRef<HTMLElement>(null)
   // Questions are shown above it, and may have pushed it out of view.
   useLayoutEffect(() => void card.current?.parentElement?.scrollTo(0, id === '' ? 0 : card.current.offsetTop), [])
+  useFollow(card, step?.status === 'running' && (step.has_log || step.conversation !== undefined))
   return (
-    <section class="card step" ref={card} aria-label={id === '' ? 'Flow' : 'Step'} tabIndex={-1}>
+    <section class={`card step ${id && 'chosen'}`} ref={card} aria-label={id === '' ? 'Flow' : 'Step'} tabIndex={-1}>
       <header>
         <Breadcrumbs run={run.id} id={id} />
         <p class="facts">
-          {row && <Badge status={row.status} />}
-          {facts.map((fact) => fact && <span>{fact}</span>)}
+          {row && <Badge status={statusOf(row)} />}
+          {row &&
+            !isRejected &&
+            factsOf(row, step, durationOf(row, run.sittings, now)).map((fact) => <span>{fact}</span>)}
           {id === '' && <span class="id">{run.flow}</span>}
         </p>
       </header>
-      <Problem error={error} />
-      {step && <Contents run={run} step={step} />}
-      {step?.is_cut && (
-        <p class="hint">
-          Long parts are cut short. {source.isLive && <button onClick={() => setWhole(true)}>Show everything</button>}
-        </p>
-      )}
-      {id === '' && run.recorded_step && (
-        <p>
-          {run.status === 'running' ? 'It is at' : 'It got to'}{' '}
-          <a href={runLink(run.id, run.recorded_step)}>{escapeControls(run.recorded_step)}</a>.
-        </p>
-      )}
-      {id === '' && run.step_count > 0 && <p class="hint">Choose a step in the graph or the timeline to read it.</p>}
-      {source.isLive && row && run.damage === undefined && <Redo run={run} row={row} />}
+      <div class="contents">
+        <Problem error={error} />
+        {row && <Remark row={row} />}
+        {step && <Contents run={run} step={step} inbox={id === '' ? store : undefined} />}
+        {step?.is_cut && (
+          <p class="hint">
+            Long parts are cut short. {source.isLive && <button onClick={() => setWhole(true)}>Show everything</button>}
+          </p>
+        )}
+        {shownId === '' && run.recorded_step && (
+          <p>
+            {run.status === 'running' ? 'It is at' : 'It got to'}{' '}
+            <a href={runLink(run.id, run.recorded_step)}>{escapeControls(run.recorded_step)}</a>.
+          </p>
+        )}
+        {shownId === '' && run.step_count > 0 && (
+          <p class="hint">Choose a step in the graph or the timeline to read it.</p>
+        )}
+        {source.isLive && row && !isRejected && run.damage === undefined && <Redo run={run} row={row} />}
+      </div>
     </section>
+  )
+}
+
+function factsOf({ kind, status, outcome, note }: Row, step: StepView | undefined, duration: string): string[] {
+  const hasExited = kind === 'exec' && status === 'completed' && outcome !== 'aborted'
+  return [kind, duration, (hasExited ? note : step && formatSpend(step.spend)) ?? ''].filter(Boolean)
+}
+
+/** When a step wakes, or the reason for a breach or a verdict. */
+function Remark({ row }: { row: Row }): VNode | null {
+  const { kind, outcome, note, wakes_at } = row
+  if (wakes_at) {
+    return (
+      <p>
+        It {wakeVerb(row)} <When time={wakes_at} />.
+      </p>
+    )
+  }
+  if (!outcome || !note || (outcome === 'failed' && (kind === 'exec' || kind === 'tool'))) return null
+  return (
+    <div class={`notice ${toneOf(outcome)}`}>
+      <Prose text={asOnTerminal(note)} />
+    </div>
   )
 }
 
@@ -84,13 +124,19 @@ function Breadcrumbs({ run, id }: { run: string; id: string }): VNode {
   )
 }
 
-function Contents({ run, step }: { run: RunView; step: StepView }): VNode {
-  const { id, kind, status, input, output, error, attempts, conversation, diff, has_log, climb } = step
+function Contents({ run, step, inbox }: { run: RunView; step: StepView; inbox?: StoreView }): VNode {
+  const { id, kind, status, input, output, error, attempts, conversation, messages, diff, has_log, climbs } = step
+  const { unread = [], unread_count = 0 } = inbox ?? {}
   const command = kind === 'exec' ? commandIn(input) : undefined
   // When there is a richer view, the raw input starts collapsed.
-  const hasRicherView = Boolean(conversation ?? climb ?? diff ?? command)
+  const hasRicherView = climbs.length > 0 || Boolean(conversation ?? diff ?? command)
   const isText = output && 'value' in output && typeof output.value === 'string'
   const given = input && !('value' in input && input.value === null) ? input : undefined
+  const inputSection = given && (
+    <Section title="Input" isCollapsed={hasRicherView}>
+      <ValueView shown={given} />
+    </Section>
+  )
   return (
     <>
       {error && (
@@ -107,30 +153,49 @@ function Contents({ run, step }: { run: RunView; step: StepView }): VNode {
           </ol>
         </Section>
       )}
-      {climb && <Climb run={run.id} climb={climb} />}
-      {conversation && <Conversation run={run.id} {...conversation} />}
+      {!hasRicherView && inputSection}
+      <Messages run={run.id} messages={[...messages, ...unread]} more={unread_count - unread.length} />
+      {climbs.map((climb) => (
+        <Climb key={climb.step} run={run.id} climb={climb} />
+      ))}
       {diff && <FileDiff diff={diff} />}
       {command !== undefined && <pre>$ {escapeControls(command)}</pre>}
-      {given && (
-        <Section title="Input" isCollapsed={hasRicherView}>
-          <ValueView shown={given} />
-        </Section>
-      )}
       {has_log && (
         <Section title="Log">
           <Log run={run.id} id={id} isGrowing={status === 'running'} />
         </Section>
       )}
+      {conversation && <Conversation run={run.id} {...conversation} />}
+      {hasRicherView && inputSection}
       {output && (
         <Section
           title="Output"
-          isCollapsed={kind === 'model' || (kind === 'agent' && isText) || Boolean(climb) || has_log}
+          isCollapsed={
+            kind === 'model' ||
+            (kind === 'agent' && isText) ||
+            climbs.length > 0 ||
+            has_log ||
+            (kind === 'receive' && messages.at(-1)?.state === 'received')
+          }
         >
-          <ValueView shown={output} />
+          <ValueView shown={has_log ? printed(output) : output} />
         </Section>
       )}
     </>
   )
+}
+
+/** A command's output, with its text as in the log. */
+function printed(output: DisplayValue): DisplayValue {
+  if ('start' in output) return { ...output, start: asOnTerminal(output.start) }
+  if ('fault' in output) return output
+  const visit = (value: Json): Json => {
+    if (typeof value === 'string') return asOnTerminal(value)
+    return isRecord(value)
+      ? Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, visit(inner)]))
+      : value
+  }
+  return { value: visit(output.value) }
 }
 
 function commandIn(input: DisplayValue | undefined): string | undefined {

@@ -1,0 +1,35 @@
+import type { RefObject } from 'preact'
+import { useLayoutEffect, useRef } from 'preact/hooks'
+
+const NEAR_END = 20
+
+/**
+ * Keeps a scrolling element at its end as its children grow. That pauses while a person has scrolled back. Once it is
+ * on it stays on, since the last of a step's content arrives after the step has ended.
+ */
+export function useFollow(frame: RefObject<HTMLElement | null>, isOn: boolean): void {
+  const hasBeenOn = useRef(false)
+  hasBeenOn.current ||= isOn
+  useLayoutEffect(() => {
+    const element = frame.current
+    if (!element || !hasBeenOn.current) return
+    let [follows, top] = [true, 0]
+    // Growth moves the end away too, so only a move up counts as leaving it.
+    const onScroll = (): void => {
+      const { scrollTop, clientHeight, scrollHeight } = element
+      follows = scrollTop + clientHeight >= scrollHeight - NEAR_END || (follows && scrollTop >= top)
+      top = scrollTop
+    }
+    const observer = new ResizeObserver(() => {
+      onScroll()
+      if (follows) element.scrollTop = element.scrollHeight
+      top = element.scrollTop
+    })
+    for (const each of [element, ...element.children]) observer.observe(each)
+    element.addEventListener('scroll', onScroll)
+    return () => {
+      observer.disconnect()
+      element.removeEventListener('scroll', onScroll)
+    }
+  }, [hasBeenOn.current])
+}
