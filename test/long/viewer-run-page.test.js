@@ -23,7 +23,7 @@ const FILES = {
   ),
   'chat.ts': flowOf(`return agent('chat', { prompt: 'Count.' })`),
   'program.mjs': `const { OPENAI_BASE_URL: url, OPENAI_API_KEY: key } = process.env
-    const tools = [{ type: 'function', function: { name: 'look_up', parameters: { type: 'object' } } }]
+    const tools = [{ type: 'function', function: { name: 'look_up', parameters: { type: 'object', properties: {} } } }]
     const ask = async (messages) => {
       const body = JSON.stringify({ model: 'any', stream: true, messages, tools })
       await (await fetch(url + '/chat/completions', { method: 'POST', headers: { 'x-api-key': key }, body })).text()
@@ -117,7 +117,7 @@ t.test("a run's page, in Chromium", needs('chromium', 'git', 'bwrap'), async (t)
 
     fs.rmSync(log)
     await page.reload()
-    t.match(await line('train').textContent(), /unknown$/, 'with no log, nothing tells')
+    t.match(await line('train').textContent(), /cut off$/, 'with no log, nothing tells')
   })
 
   await t.test('a state of the graph leads to its failure, and so does the count of failures', async (t) => {

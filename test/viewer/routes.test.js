@@ -1,10 +1,12 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import t from 'tap'
-import { agent, exec, step, generate, runTools } from 'stepbook'
+import { agent, exec, step, generate, receive, runTools } from 'stepbook'
 import { repo } from 'stepbook/tools'
+import { streamFileOf } from '#lib/metering/index.js'
 import { serve } from '#lib/viewer/server.js'
-import { harness, ROOMY, until, untilAborted } from '../support/run.js'
+import { harness, ROOMY, until, untilAborted, writeFiles } from '../support/run.js'
+import { setEnv } from '../support/tools.js'
 import { clientOf } from '../support/viewer.js'
 
 async function viewed(t, options) {
@@ -89,6 +91,66 @@ t.test('an agent reads as a conversation, with its edits as diffs', async (t) =>
   ])
   t.strictSame((await viewer.step('test', 'fix/model#2')).conversation.turns, conversation.turns.slice(5))
   t.strictSame((await viewer.step('test', 'fix/repo.edit')).diff, diff)
+})
+
+t.test("a write's diff is short, holds no secret, and claims only what is known", async (t) => {
+  setEnv(t, { SHOP_TOKEN: 'first-half\nsecond-half' })
+  const files = {
+    secret: 'first-half\nsecond-half\n',
+    long: 'a line of some length\n'.repeat(5000),
+    same: 'new\n',
+    binary: Buffer.from([0, 1]),
+  }
+  const calls = Object.keys(files).map((path) => ({ name: 'repo.write', input: { path, content: 'new\n' } }))
+  const envelope = { allowed_tools: ['repo.write'] }
+  const { viewer, ...h } = await viewed(t, { turns: [{ calls }, { text: 'Done.' }], envelope, files })
+  await h.run(() => agent('fix', { prompt: 'Renew.', tools: [repo.write] }))
+  const { turns } = (await viewer.step('test', 'fix', '&whole')).conversation
+  const [secret, long, same, binary] = turns.flatMap(({ call }) => call?.diff ?? [])
+  t.strictSame(secret.lines, ['-[masked SHOP_TOKEN]', '+new'])
+  t.strictSame([long.lines.length, long.lines.at(-1)], [696, '… and 4,305 more lines deleted, 1 added'])
+  t.hasStrict(same, { lines: [' new'], note: 'unchanged' })
+  t.match(binary, { lines: [/^ new$/], note: /not recorded/ })
+})
+
+/** A model that streams these pieces, and ends its reply once the check passes. */
+const streaming = (pieces, check) => ({
+  name: 'test:streaming',
+  async generate({ onDelta }) {
+    for (const text of pieces) onDelta({ type: 'text', text })
+    await until(check)
+    return { parts: [{ type: 'text', text: pieces.join('') }], stop: 'end', usage: { inputTokens: 1, outputTokens: 1 } }
+  },
+})
+const greet = () => generate('greet', { prompt: 'Hi.' })
+
+t.test('a reply that a crash cut off is no part of the one that streams after it', async (t) => {
+  const { viewer, ...h } = await viewed(t)
+  await h.run(greet, { model: streaming(['Hello.'], () => true) })
+  await h.crashAfter(({ type }) => type === 'start')
+  writeFiles(h.folder, { [path.relative(h.folder, streamFileOf(h.folder, 'greet'))]: '{"type":"text","text":"Hel"}\n' })
+  let seen
+  const model = streaming(['Good ', 'day.'], async () => (seen = (await viewer.step('test', 'greet')).streamed?.[0]))
+  await h.resume(greet, { model })
+  t.strictSame(seen, { type: 'said', role: 'assistant', text: 'Good day.' })
+})
+
+t.test('a reply whose preview cannot be written still arrives, with a warning', async (t) => {
+  const h = harness(t)
+  const model = streaming(['Hello.'], async () => (await h.warnings()).includes('no_reply_preview'))
+  const { output } = await h.run(() => step('block', () => writeFiles(h.folder, { replies: '' })).then(greet), {
+    model,
+  })
+  t.equal(output.text, 'Hello.')
+})
+
+t.test('a damaged inbox is reported, and the run still shows', async (t) => {
+  const { viewer, ...h } = await viewed(t)
+  await h.run(() => receive('order', { timeoutSeconds: 9000 }), { park: true })
+  writeFiles(h.folder, { [`inbox/${'1'.repeat(16)}-${'a'.repeat(16)}.json`]: 'garbage' })
+  const events = await viewer.watch(t, 'test')
+  t.match((await until(() => events.find(({ event }) => event === 'store'))).data, { fault: /cannot be read/ })
+  t.hasStrict(events[0].data, [{ id: 'order', status: 'waiting', wakes_at: (await h.records('end'))[0].wakes_at }])
 })
 
 t.test("a loop of the user's, and a program behind the gateway, read as conversations too", async (t) => {

@@ -7,7 +7,9 @@ import type { Truncator } from './truncator.js'
 
 /** The progress of each hill-climb that this step is or holds. */
 export function climbsOf(run: LoadedRun, step: PastStep, truncator: Truncator): ClimbView[] {
-  const candidates = [step, ...step.descendants()].filter(({ children }) => children[0]?.name === 'setup')
+  const candidates = [step, ...step.descendants()].filter(({ children }) =>
+    children.some(({ name }) => name === 'setup'),
+  )
   return candidates.flatMap((each) => climbOf(run, each, truncator) ?? [])
 }
 

@@ -68,7 +68,10 @@ function rowOf(liveRun: LiveRun, step: PastStep, unrecorded: number): Row {
 }
 
 function noteOn({ kind, input, result, spent }: PastStep, isOpen: boolean): string {
-  if (kind === 'receive') return isOpen ? 'for a message' : result && !result.message_id ? 'timed out' : ''
+  if (kind === 'receive') {
+    const hasTimedOut = typeof result?.wakes_at === 'string' && result.at >= result.wakes_at && !result.message_id
+    return isOpen ? 'for a message' : hasTimedOut ? 'timed out' : ''
+  }
   if (kind === 'tool') {
     const subject = Object.values(isObject(input) ? input : {}).find((value) => typeof value === 'string')
     return clip(subject ?? '', 80)
@@ -79,6 +82,6 @@ function noteOn({ kind, input, result, spent }: PastStep, isOpen: boolean): stri
 
 /** A backoff or the pause between two polls has its time on record only once the run is parked. */
 function wakeTimeOf({ history }: LiveRun, { id, call }: PastStep): string | undefined {
-  const time = call?.wakes_at ?? history.end?.waiting?.find((waiting) => waiting.id === id)?.wakes_at
+  const time = history.end?.waiting?.find((waiting) => waiting.id === id)?.wakes_at ?? call?.wakes_at
   return typeof time === 'string' ? time : undefined
 }

@@ -12,7 +12,7 @@ export function durationOf(row: Row, segments: readonly Segment[], now: number):
   const { start, end = Infinity } = row
   const seconds = secondsOf(row, segments, now)
   if (!segments.some(({ to, ending }) => ending === 'crashed' && start <= to && to < end)) return duration(seconds)
-  return seconds < 1 && row.status === 'unfinished' ? 'unknown' : `≥ ${duration(seconds)}`
+  return seconds < 1 && row.status === 'unfinished' ? 'cut off' : `≥ ${duration(seconds)}`
 }
 
 /** What a step does at its wake time. */
@@ -20,9 +20,10 @@ export function wakeVerb({ kind }: Row): string {
   return kind === 'ask' || kind === 'receive' ? 'times out' : 'wakes'
 }
 
-/** A row's note, with when it wakes. */
+/** A row's note, with an experiment's verdict or when it wakes. */
 export function noteOf(row: Row): string {
-  const { note, wakes_at } = row
+  const { note, outcome, wakes_at } = row
+  if (outcome === 'kept' || outcome === 'reverted' || outcome === 'rejected') return `${outcome}, ${note}`
   const when = wakes_at && fromNow(wakes_at)
   return [note, when === 'due' ? when : when && `${wakeVerb(row)} ${when}`].filter(Boolean).join(', ')
 }

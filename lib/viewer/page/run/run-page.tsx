@@ -110,8 +110,8 @@ function Origin({ run }: { run: RunView }): VNode {
         started {isLive ? `${age(started_at)} ago` : started}
       </time>
       {sweep !== undefined && <span>sweep {link(linkWith('', { sweep }), sweep)}</span>}
-      {Object.entries(tags).map(([key, value]) => (
-        <span class="tag">{escapeControls(`${key}=${value}`)}</span>
+      {Object.entries(tags).map((pair) => (
+        <span class="tag">{link(linkWith('', { tag: pair.join('=') }), escapeControls(pair.join('=')))}</span>
       ))}
       {fork && <span>fork of {link(runLink(fork.run, fork.step), fork.run)}</span>}
       {!isLive && <span>saved {new Date(run.now).toLocaleString()}</span>}

@@ -94,7 +94,7 @@ export function Timeline({ run, rows, selected, now }: TimelineProps): VNode {
   )
 
   return (
-    <section class="card timeline" aria-label="Timeline">
+    <section class="card timeline" aria-label="Timeline" style={{ '--rows': rows.size }}>
       <header>
         <div class="finder">
           <h2>{isSearch ? `${count(lines.length)} found` : plural(run.step_count, 'step')}</h2>

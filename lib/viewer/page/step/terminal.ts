@@ -22,6 +22,7 @@ export function asOnTerminal(output: string): string {
     else if (command === 'A') row = Math.max(0, row - number)
     else if (command === 'B') row = Math.min(lines.length, row + number)
     else if (command === 'G') column = Math.min(number - 1, MAX_COLUMN)
+    else if (command === 'J' && !Number(parameter)) lines.splice(row, Infinity, line.slice(0, column))
     else if (command === 'K') lines[row] = parameter === '2' ? '' : parameter === '1' ? line : line.slice(0, column)
     else if (token === '\x1b' || !/^[\x07\x1b]/.test(token)) {
       const before = column < line.length ? line.slice(0, column) : line.padEnd(column)
