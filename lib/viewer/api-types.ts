@@ -73,6 +73,7 @@ export type SharedBudget = NonNullable<Envelope['shared_budget']> & { spent_usd:
 
 /** A message that was sent to a run. */
 export interface Message {
+  id: string
   name: string
   state: 'received' | 'skipped' | 'unread'
   /** When it was received or skipped, or else sent. */

@@ -53,8 +53,10 @@ t.test("a run's page, in Chromium", needs('chromium', 'git', 'bwrap'), async (t)
   const dir = path.join(p.cwd, '.stepbook')
   const run = (id, flow, { envelope, ...options } = {}) =>
     runFlow(flow, { id, dir, workspace: p.cwd, envelope: { ...ROOMY, ...envelope }, ...options })
-  const open = (id, stepId) =>
-    page.goto(`${viewer.url}#/runs/${id}${stepId ? `/steps/${stepId.replaceAll('#', '%23')}` : ''}`)
+  async function open(id, stepId) {
+    await page.goto(`${viewer.url}#/runs/${id}${stepId ? `/steps/${stepId}` : ''}`)
+    await page.getByRole('banner').locator('.id', { hasText: id }).waitFor()
+  }
   const panel = page.getByRole('region', { name: 'Step', exact: true })
   const flowPanel = page.getByRole('region', { name: 'Flow', exact: true })
   const lines = page.getByRole('treeitem')
@@ -95,7 +97,7 @@ t.test("a run's page, in Chromium", needs('chromium', 'git', 'bwrap'), async (t)
 
   await t.test('a write in an older journal is not drawn as a change', async (t) => {
     const records = await readJournal(path.join(p.runs, 'files'))
-    const older = records.map(({ diff: _diff, created: _created, ...record }) => `${JSON.stringify(record)}\n`)
+    const older = records.map((record) => `${JSON.stringify({ ...record, diff: undefined, created: undefined })}\n`)
     writeFiles(p.runs, { 'older/journal.ndjson': older.join('') })
     await open('older', 'fix/repo.write')
     await panel.getByText('what this replaces, if anything, is not recorded').waitFor()
@@ -219,6 +221,10 @@ t.test("a run's page, in Chromium", needs('chromium', 'git', 'bwrap'), async (t)
     writeFiles(p.cwd, { second: '' })
     await inSight(log.filter({ hasText: 'last' }))
     t.equal((await log.textContent()).split('200\n')[1], 'link bold\nok\n2/2\na 1\nb 1\nlast')
+    for (const size of [PHONE, LAPTOP]) {
+      await page.setViewportSize(size)
+      await inSight(log)
+    }
     writeFiles(p.cwd, { third: '' })
     await running
     await panel.getByText('Output').click()
@@ -226,28 +232,28 @@ t.test("a run's page, in Chromium", needs('chromium', 'git', 'bwrap'), async (t)
   })
 
   await t.test('a live conversation follows new rounds, until the reader scrolls back', async (t) => {
+    const next = (n) => writeFiles(p.cwd, { [`verse-${n}`]: '' })
     const talk = async () => {
       for (let n = 1; n <= 4; n++) {
         await generate('think', { prompt: `Verse ${n}.` })
-        await receive('next')
+        await step('next', () => until(() => p.has(`verse-${n + 1}`)))
       }
     }
     const verses = [1, 2, 3, 4].map((n) => ({ text: `${'la\n'.repeat(30)}End of verse ${n}.` }))
     const running = run('talk', () => step('sing', talk), { model: scriptedModel(verses) })
-    const next = () => sendMessage('talk', 'next', true, { dir })
     await viewer.reaches('talk', 'running', ({ step }) => step === 'sing/next')
     await open('talk', 'sing')
     await inSight(panel.getByText('End of verse 1.'))
-    await next()
+    next(2)
     await inSight(panel.getByText('End of verse 2.'))
 
     await panel.evaluate((card) => void (card.scrollTop = 0))
-    await next()
+    next(3)
     await panel.getByText('End of verse 3.').waitFor()
-    await next()
+    next(4)
     await panel.getByText('End of verse 4.').waitFor()
     t.equal(await panel.evaluate(({ scrollTop }) => scrollTop), 0)
-    await next()
+    next(5)
     await running
   })
 
@@ -261,6 +267,7 @@ t.test("a run's page, in Chromium", needs('chromium', 'git', 'bwrap'), async (t)
       const running = run('mail', flow, { tags: { customer: 'acme' } })
       await viewer.reaches('mail', 'running')
       for (const id of ['seven', 7]) await sendMessage('mail', 'order', { id }, { dir })
+      await viewer.reaches('mail', 'running', ({ step }) => step === 'cancel')
       await open('mail')
       await line('cool-off').getByRole('img', { name: 'sleeping' }).waitFor()
       t.match(await line('cool-off').textContent(), /wakes in 3 d/)

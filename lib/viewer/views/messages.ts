@@ -8,7 +8,7 @@ export function messagesOf({ records, history, read }: LoadedRun, { id }: PastSt
   const taken = records.filter(isTakenMessage).filter((record) => isInside(record.id))
   return truncator.latest(taken).map((record) => {
     const { id: step = '', at } = record
-    const common = { name: history.get(step)?.name ?? step, step }
+    const common = { id: String(record.message_id), name: history.get(step)?.name ?? step, step }
     return record.type === 'warn'
       ? { ...common, state: 'skipped', at, value: truncator.value(() => read(record.value)), reason: record.message }
       : { ...common, state: 'received', at, value: truncator.value(() => read(record.output)) }
@@ -21,7 +21,7 @@ export function unreadMessages({ history, read }: LoadedRun, inbox: InboxItem[])
   return inbox.flatMap((item) => {
     if (item.type !== 'message' || history.messageIds.has(item.id)) return []
     const value = truncator.value(() => ('text' in item ? item.text : read(item.value)))
-    return { name: item.name, state: 'unread', at: item.at, value }
+    return { id: item.id, name: item.name, state: 'unread', at: item.at, value }
   })
 }
 

@@ -13,12 +13,14 @@ export function useFollow(frame: RefObject<HTMLElement | null>, isOn: boolean): 
   useLayoutEffect(() => {
     const element = frame.current
     if (!element || !hasBeenOn.current) return
-    let [follows, top] = [true, 0]
-    // Growth moves the end away too, so only a move up counts as leaving it.
+    let [follows, top, height] = [true, 0, 0]
+    // Growth moves the end away, and a change of the window's size can scroll. Only another move up is the reader's.
     const onScroll = (): void => {
       const { scrollTop, clientHeight, scrollHeight } = element
-      follows = scrollTop + clientHeight >= scrollHeight - NEAR_END || (follows && scrollTop >= top)
+      const hasLeft = scrollTop < top && clientHeight === height
+      follows = scrollTop + clientHeight >= scrollHeight - NEAR_END || (follows && !hasLeft)
       top = scrollTop
+      height = clientHeight
     }
     const observer = new ResizeObserver(() => {
       onScroll()

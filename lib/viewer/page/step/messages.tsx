@@ -1,14 +1,18 @@
 import type { VNode } from 'preact'
 import { escapeControls } from '../../../formats/phrases.js'
-import type { Message } from '../../api-types.js'
+import type { Message, StoreView } from '../../api-types.js'
 import { plural } from '../labels.js'
 import { Badge } from '../parts/status.js'
 import { Prose, ValueView } from '../parts/value.js'
 import { runLink } from '../route.js'
 import { Section } from './section.js'
 
-/** `more` is how many unread messages follow these. */
-export function Messages({ run, messages, more }: { run: string; messages: Message[]; more: number }): VNode | null {
+/** The messages that a step has taken, and then any that are still in the inbox. */
+export function Messages({ run, taken, inbox }: { run: string; taken: Message[]; inbox?: StoreView }): VNode | null {
+  const { unread = [], unread_count = 0 } = inbox ?? {}
+  // The inbox is read less often than the journal.
+  const messages = [...taken, ...unread.filter(({ id }) => !taken.some((each) => each.id === id))]
+  const more = unread_count - unread.length
   if (messages.length === 0) return null
   return (
     <Section title="Messages">

@@ -126,7 +126,6 @@ function Breadcrumbs({ run, id }: { run: string; id: string }): VNode {
 
 function Contents({ run, step, inbox }: { run: RunView; step: StepView; inbox?: StoreView }): VNode {
   const { id, kind, status, input, output, error, attempts, conversation, messages, diff, has_log, climbs } = step
-  const { unread = [], unread_count = 0 } = inbox ?? {}
   const command = kind === 'exec' ? commandIn(input) : undefined
   // When there is a richer view, the raw input starts collapsed.
   const hasRicherView = climbs.length > 0 || Boolean(conversation ?? diff ?? command)
@@ -154,7 +153,7 @@ function Contents({ run, step, inbox }: { run: RunView; step: StepView; inbox?: 
         </Section>
       )}
       {!hasRicherView && inputSection}
-      <Messages run={run.id} messages={[...messages, ...unread]} more={unread_count - unread.length} />
+      <Messages run={run.id} taken={messages} inbox={inbox} />
       {climbs.map((climb) => (
         <Climb key={climb.step} run={run.id} climb={climb} />
       ))}
