@@ -1,5 +1,6 @@
 import { duration, fromNow } from '../../../formats/numbers.js'
 import type { Row, Segment } from '../../api-types.js'
+import { asOnTerminal } from '../step/terminal.js'
 import { secondsOf } from './axis.js'
 
 /** The status that tells a person most. A command that exited with 1 has completed, but it shows as failed. */
@@ -22,7 +23,9 @@ export function wakeVerb({ kind }: Row): string {
 
 /** A row's note, with an experiment's verdict or when it wakes. */
 export function noteOf(row: Row): string {
-  const { note, outcome, wakes_at } = row
+  const { kind, outcome, wakes_at } = row
+  // An error may quote a command's output. A tool's note quotes its input, of which nothing may be hidden.
+  const note = kind === 'tool' ? row.note : asOnTerminal(row.note ?? '')
   if (outcome === 'kept' || outcome === 'reverted' || outcome === 'rejected') return `${outcome}, ${note}`
   const when = wakes_at && fromNow(wakes_at)
   return [note, when === 'due' ? when : when && `${wakeVerb(row)} ${when}`].filter(Boolean).join(', ')

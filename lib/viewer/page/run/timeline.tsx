@@ -7,7 +7,6 @@ import { Empty } from '../parts/notice.js'
 import { Mark, toneOf } from '../parts/status.js'
 import { go, replace, runLink } from '../route.js'
 import { plural, stepName } from '../labels.js'
-import { asOnTerminal } from '../step/terminal.js'
 import { axisOf } from './axis.js'
 import { Bar, Gaps, Segments } from './bars.js'
 import { searchLines, parentOf, treeLines, type Line } from './lines.js'
@@ -180,7 +179,7 @@ function Label({
       )}
       <Mark status={status} />
       <span class="name">{showsFullId ? escapeControls(row.id) : stepName(row.id)}</span>{' '}
-      <small class={toneOf(status) === 'bad' ? 'bad' : ''}>{escapeControls(asOnTerminal(noteOf(row)))}</small>
+      <small class={toneOf(status) === 'bad' ? 'bad' : ''}>{escapeControls(noteOf(row))}</small>
     </span>
   )
 }
