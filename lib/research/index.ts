@@ -1,6 +1,6 @@
 export type { ClimbOptions } from './climb/options.js'
 export { summarizeClimb, type ClimbSummary } from './climb/records.js'
-export { formatScore } from './climb/rules.js'
+export { formatScore, gainText } from './climb/rules.js'
 export type { SearchTree } from './climb/select.js'
 export type { Violation } from './contract/violation.js'
 export type { DataSplit } from './data/store.js'

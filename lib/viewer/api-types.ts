@@ -1,7 +1,7 @@
 // What the server sends and the page reads.
 import type { Envelope, Figures, Limits, Spend } from '../envelope.js'
 import type { Json } from '../formats/json.js'
-import type { Overview, Segment, State, StepNode, TranscriptEntry } from '../inspect/index.js'
+import type { Segment, State, StepNode, TranscriptEntry } from '../inspect/index.js'
 import type { RemoteStatus } from '../remote/index.js'
 import type { RunSpend, Status, Waiting } from '../run/index.js'
 
@@ -10,12 +10,6 @@ type StepStatus = StepNode['status']
 
 /** A value as plain JSON, the start of one that is long, or why it cannot be read. */
 export type DisplayValue = { value: Json } | { start: string; length: number } | { fault: string }
-
-/** A run in the list. */
-export interface ListedRun extends Overview {
-  /** The step of an open question, if the run is still running. */
-  asking?: string
-}
 
 /** All that a run's page shows, except for its steps. */
 export interface RunView {
@@ -175,9 +169,17 @@ export interface ClimbView {
   direction: 'maximize' | 'minimize'
   /** An SVG file, once there is a baseline. */
   chart?: string
-  holdout?: { score: string; interval?: string[] }
+  holdout?: { score: string; interval?: string[]; gain?: string }
   cautions: string[]
-  experiments: { number: number; step?: string; title: string; status: string; reason: string; score?: string }[]
+  experiments: {
+    number: number
+    parent: number
+    step?: string
+    title: string
+    status: string
+    reason: string
+    score?: string
+  }[]
 }
 
 /** The text of a log between two offsets in bytes. */

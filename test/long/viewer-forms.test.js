@@ -276,7 +276,7 @@ t.test('in Chromium', needs('chromium', 'git'), async (t) => {
     await button('Interrupt').click()
     await until(() => p.has('tidying'))
     await page.reload()
-    t.equal((await viewer.read('/api/runs/tidy/inbox')).is_stopping, true)
+    t.ok(await button('Stopping…').isDisabled())
     t.equal((await viewer.post('/api/runs/tidy/interrupt')).status, 200, 'as from a tab that is out of date')
     writeFiles(p.cwd, { go: '' })
     await status('interrupted')

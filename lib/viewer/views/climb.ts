@@ -1,6 +1,6 @@
 import { z } from 'zod'
 import { isObject } from '../../formats/json.js'
-import { summarizeClimb, cautions, chartImage, formatScore, type ClimbSummary } from '../../research/index.js'
+import { summarizeClimb, cautions, chartImage, formatScore, gainText, type ClimbSummary } from '../../research/index.js'
 import type { LoadedRun, PastStep } from '../../run/index.js'
 import type { ClimbView } from '../api-types.js'
 import type { Truncator } from './truncator.js'
@@ -26,10 +26,15 @@ function climbOf(run: LoadedRun, step: PastStep, truncator: Truncator): ClimbVie
     metric: setup.metric,
     direction: setup.direction,
     chart: baseline && chartImage(climb, baseline),
-    holdout: holdout && { score: formatScore(holdout.score), interval: holdout.interval?.map(formatScore) },
+    holdout: holdout && {
+      score: formatScore(holdout.score),
+      interval: holdout.interval?.map(formatScore),
+      gain: holdout.gain && gainText(holdout.gain),
+    },
     cautions: cautions(climb),
-    experiments: experiments.map(({ number, title, status, reason, score }) => ({
+    experiments: experiments.map(({ number, parent, title, status, reason, score }) => ({
       number,
+      parent,
       step: stepOf(number),
       title,
       status,

@@ -14,6 +14,7 @@ import { SourceContext } from '../source.js'
 import { StepPanel } from '../step/step-panel.js'
 import { flowName, modelName } from '../labels.js'
 import { Graph } from './graph.js'
+import { useInbox } from './inbox.js'
 import { useLiveRun } from './live-run.js'
 import { Notices } from './notices.js'
 import { Questions } from './questions.js'
@@ -120,9 +121,10 @@ function Origin({ run }: { run: RunView }): VNode {
 }
 
 function Controls({ run, action }: { run: RunView; action: Action }): VNode | null {
-  const [isStopping, setStopping] = useState(false)
+  const [hasAsked, setAsked] = useState(false)
+  const isStopping = useInbox(run).is_stopping || hasAsked
   const { id, status, damage } = run
-  const interrupt = (): Promise<void> => post(runPath(id, '/interrupt')).then(() => setStopping(true))
+  const interrupt = (): Promise<void> => post(runPath(id, '/interrupt')).then(() => setAsked(true))
   if (status === 'running') {
     return (
       <button disabled={action.isBusy || isStopping} onClick={() => action.start(interrupt)}>

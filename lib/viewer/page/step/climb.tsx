@@ -15,6 +15,7 @@ export function Climb({ run, climb }: { run: string; climb: ClimbView }): VNode 
         <p>
           Held-out {metric} <b>{holdout.score}</b>{' '}
           {holdout.interval && <small>95% interval {holdout.interval.join(' to ')}</small>}
+          {holdout.gain && <span class="gain">{holdout.gain}</span>}
         </p>
       ) : (
         <p class="hint">
@@ -37,13 +38,14 @@ export function Climb({ run, climb }: { run: string; climb: ClimbView }): VNode 
         </figure>
       )}
       <table>
-        {experiments.map(({ number, step, title, status, reason, score }) => (
+        {experiments.map(({ number, parent, step, title, status, reason, score }) => (
           <tr key={number}>
             <td class="number">{number}</td>
             <th scope="row">
               <a href={runLink(run, step)}>{escapeControls(title)}</a>
               <small>{escapeControls(asOnTerminal(reason))}</small>
             </th>
+            <td class="parent">on {parent === 0 ? 'baseline' : parent}</td>
             <td class="number">{score}</td>
             <td class={status}>{status}</td>
           </tr>

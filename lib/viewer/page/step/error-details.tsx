@@ -3,6 +3,7 @@ import { escapeControls } from '../../../formats/phrases.js'
 import type { DisplayValue } from '../../api-types.js'
 import { Code, ValueView } from '../parts/value.js'
 import { isRecord } from '../labels.js'
+import { inPageTerms } from '../wording.js'
 import { Section } from './section.js'
 
 const RUNNER_FRAME = /\/dist\/bundle\/|\/stepbook\/dist\/|\/p-retry\/|\bnode:|<anonymous>\)$/
@@ -16,7 +17,7 @@ export function ErrorDetails({ error }: { error: DisplayValue }): VNode {
   const own = frames.filter((frame) => !RUNNER_FRAME.test(frame))
   return (
     <div class="stack">
-      <p class="problem">{escapeControls(headline)}</p>
+      <p class="problem">{escapeControls(inPageTerms(headline))}</p>
       {own.length > 0 && <Code text={own.join('\n')} />}
       {own.length < frames.length && (
         <Section title="Whole stack" isCollapsed>
