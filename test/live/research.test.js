@@ -40,11 +40,10 @@ t.test(
     // So small a model may make up a tool. The envelope stops the run for that, and a person refuses the call.
     while (/aborted: unnamed tool/.test(ended.stderr))
       ended = await p.cli(['resume', '--override', 'There is no such tool.'])
-    const { code, json, stderr } = ended
-    t.equal(code, 0, 'it completes', { stderr })
+    if (!t.equal(ended.code, 0, 'it completes', { stderr: ended.stderr })) return
     const steps = await p.records('step')
     t.equal(experimentsIn(steps).length, EXPERIMENTS)
-    t.match(json.holdout, { protected: true, gain: { baseline: Number } })
+    t.match(ended.json.holdout, { protected: true, gain: { baseline: Number } })
     for (const { summary } of steps) if (summary) t.comment(summary)
   },
 )

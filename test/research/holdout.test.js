@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto'
 import fs from 'node:fs'
 import path from 'node:path'
-import { agent } from 'stepbook'
+import { agent, readJournal } from 'stepbook'
 import { repo } from 'stepbook/tools'
 import t from 'tap'
 import { forkRun } from '#lib/run/lifecycle/fork.js'
@@ -9,7 +9,7 @@ import { loadRun } from '#lib/run/store/loaded-run.js'
 import { needs } from '../support/programs.js'
 import { ROOMY, scratch, until } from '../support/run.js'
 import { climbing, cutAt, predicting, SANDBOXED, UNTRIED } from './climbing.js'
-import { csv, implementing, TOOLS, trying, write } from './support.js'
+import { csv, experimentsIn, implementing, TOOLS, trying, write } from './support.js'
 
 const fork = async (c, id, from) => forkRun(await loadRun(c.folder), c.flow, { id, from, dir: c.dir, model: c.model })
 
@@ -64,6 +64,45 @@ t.test('generated code cannot read the labels', needs('git', 'bwrap'), async (t)
     ['failed', 'failed'],
   )
   t.notMatch(c.report(), 'not protected')
+})
+
+t.test(
+  'a fork in another workspace hides the data in both, and keeps its own split',
+  needs('git', 'bwrap'),
+  async (t) => {
+    const other = scratch(t)
+    const lookUp = (where) => predicting('y=$(grep "^$x," $source | cut -d, -f2)', `source=${where}/data.csv`)
+    const turns = [
+      trying('First', cutAt(20)),
+      () => trying('There')[0],
+      () => implementing(lookUp(c.workspace))[0],
+      'Done.',
+      trying('Here', lookUp(other)),
+    ]
+    const c = climbing(t, { turns, options: { experiments: 3 } })
+    const envelope = { ...ROOMY, allowed_tools: TOOLS, sandbox: { mode: 'required', read: [c.workspace, other] } }
+    const stop = new AbortController()
+    await c.run({
+      envelope,
+      signal: stop.signal,
+      onRecord: ({ type, name }) => type === 'step' && name === 'propose' && stop.abort(),
+    })
+    fs.cpSync(c.workspace, other, { recursive: true, filter: (file) => !file.endsWith('.stepbook') })
+
+    const options = { id: 'a', from: 'experiment', dir: c.dir, model: c.model, workspace: other }
+    const { output } = await forkRun(await loadRun(c.folder), c.flow, options)
+    const experiments = experimentsIn(await readJournal(path.join(c.dir, 'runs/a')))
+    t.same([experiments.map(({ status }) => status), output.holdout.protected], [['kept', 'failed', 'failed'], true])
+    t.same(fs.readdirSync(path.join(c.dir, 'runs/a/splits')), fs.readdirSync(path.join(c.folder, 'splits')))
+  },
+)
+
+t.test('a late jump, and a diff that loads a public data set, are doubted', needs('git'), async (t) => {
+  const turns = [20, 30, 40].map((cut) => trying(`At ${cut}`, cutAt(cut)))
+  const files = { 'data.csv': csv('x,y', 1000, (x) => [x % 200, Number(x % 200 >= 100)]) }
+  const c = climbing(t, { files, turns: [...turns, trying('Jump', cutAt(98, '# load_iris()'))] })
+  const { doubts } = (await c.run()).output
+  t.match(doubts.slice(-2), [{ code: 'outside_data', message: /Experiment 4.*load_iris/ }, { code: 'sudden_jump' }])
 })
 
 t.test('with no sandbox the same code can, and the result and the report say so', needs('git'), async (t) => {

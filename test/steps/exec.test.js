@@ -214,3 +214,15 @@ t.test('a command that cannot start says why in plain words', async (t) => {
   const { error } = await harness(t).run(() => exec('a', ['echo', 'x'.repeat(3_000_000)]))
   t.match(error, { code: 'not_started', message: 'Put the long text in a file' })
 })
+
+t.test("a step's variables reach every command inside it, and only its summary is journaled", async (t) => {
+  const h = harness(t)
+  const inner = async (_input, { summarize }) => {
+    summarize('Said it.')
+    return (await sh('test "$A $B $C" = "outer inner own"', { env: { C: 'own' } })).exitCode
+  }
+  const outer = () => step('b', inner, { env: { B: 'inner', C: 'lost' } })
+  t.equal((await h.run(() => step('a', outer, { env: { A: 'outer', B: 'lost' } }))).output, 0)
+  t.equal((await h.step('a/b')).summary, 'Said it.')
+  t.notMatch(fs.readFileSync(h.journal, 'utf8'), 'lost')
+})

@@ -192,7 +192,8 @@ async function rejectionReason(files: readonly string[], protect: readonly strin
 
 function summaryOf({ number, title, status, score, reason }: Experiment, metric: string): string {
   const scored = score === undefined ? '' : `, ${metric} ${formatScore(score)}`
-  return `Experiment ${number} ${status}${scored}: ${clip(title, 60)}. ${clip(reason.split('\n', 1)[0] ?? '', 120)}`
+  const [cause = ''] = reason.split(/ Its output ended:|\n/, 1)
+  return `Experiment ${number} ${status}${scored}: ${clip(title, 60)}. ${clip(cause, 120)}`
 }
 
 /** Exceeding a limit that was set outside the experiment ends the whole climb. */

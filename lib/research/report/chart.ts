@@ -93,10 +93,10 @@ function legend(): Markup[] {
   const keys = [
     [dot, 'kept', 'kept'],
     [dot, 'reverted', 'reverted'],
-    [cross, 'rejected', 'rejected before training'],
+    [cross, 'rejected', 'rejected'],
     [cross, 'failed', 'failed'],
     [dash, 'best', 'best so far'],
-    [dash, 'base', 'baseline, and its seeds'],
+    [dash, 'base', 'baseline'],
     [dash, 'needed', 'least gain that counts'],
     [dash, 'edge', 'built on'],
   ] as const
