@@ -8,11 +8,12 @@ import {
   type RunHandle,
   type RunResult,
 } from '../run/index.js'
-import { ProcessGuards } from './guards.js'
+import { FlowGuards } from './guards.js'
 import { Progress } from './progress.js'
 import { terminalPrompter } from './prompter.js'
 import { exitCodeOf, explain } from './report.js'
-import { paint, printJson, Screen } from './screen.js'
+import { exitNow, paint, printJson, Screen } from './screen.js'
+import { listenForSignals, signalCodeOf } from './signals.js'
 import { summaryOf, nextStepsOf, verdictOf } from './summary.js'
 import { BUILT_IN_FLOWS } from './wrap-flow.js'
 
@@ -40,7 +41,7 @@ export async function runInForeground(
   start: (options: CommonOptions, hostOptions: HostOptions) => Promise<RunResult>,
 ): Promise<void> {
   const screen = new Screen()
-  const guards = new ProcessGuards()
+  const guards = new FlowGuards().hostOptions()
   const wrote = new Set<string>()
   const advice: typeof nextStepsOf = advises ? nextStepsOf : () => []
   let run: RunHandle | undefined
@@ -48,7 +49,15 @@ export async function runInForeground(
   let lastSpans: Promise<string | undefined> | undefined
   screen.captureOutput()
 
-  const { signal, crash } = guards.signals
+  const { signal, kill } = listenForSignals()
+  const exitAt = (cause: AbortSignal): void => {
+    process.exitCode = signalCodeOf(cause)
+    exitNow()
+  }
+  // Until the run is open there is nothing to wind down.
+  signal.addEventListener('abort', () => run ?? exitAt(signal))
+  kill.addEventListener('abort', () => exitAt(kill))
+
   const options: CommonOptions = {
     signal,
     otlp,
@@ -59,21 +68,20 @@ export async function runInForeground(
     },
   }
   const hostOptions: HostOptions = {
-    crash,
+    ...guards,
     flows: BUILT_IN_FLOWS,
-    beforeEnd: () => run && guards.warnOfUnhandled(run),
     onLastSpans: (sent) => void (lastSpans = sent),
     prompter: terminalPrompter(screen, { hide: () => progress?.hide(), show: () => progress?.show() }),
     onOpen(opened) {
       run = opened
-      guards.watch(run)
+      guards.onOpen(run)
       for (const { result } of run.history.root.descendants()) collectWrittenFiles(result, wrote)
       progress = quiet ? undefined : new Progress(screen, run, verbose)
     },
   }
 
   const onEarlyExit = (code: number): void => {
-    if (!run || guards.signalCode) return
+    if (!run || signal.aborted) return
     progress?.hide()
     screen.print(
       paint('red', `The process exited in the middle of run ${run.id}.`),
@@ -97,7 +105,7 @@ export async function runInForeground(
     if (run) screen.print(...(quiet ? [] : summaryOf(run, result, wrote)), ...advice(run, result, ended))
     // A wrapped command has printed its own result.
     if (status === 'completed' && run?.settings.flow !== WRAP_FLOW) printJson(output)
-    process.exitCode = (status === 'interrupted' && guards.signalCode) || EXIT_CODES[status]
+    process.exitCode = status === 'interrupted' && signal.aborted ? signalCodeOf(signal) : EXIT_CODES[status]
   } catch (error) {
     screen.print(...explain(error), ...(run ? advice(run, { status: 'failed' }) : []))
     process.exitCode = exitCodeOf(error)

@@ -1,5 +1,5 @@
 import { Refusal } from '../errors.js'
-import { command, noStoreFlag, runningFlags, splitPair, text } from './flags.js'
+import { command, noStoreFlag, otlpFlag, runningFlags, splitPair, text } from './flags.js'
 import { inputFlags } from './input.js'
 import { dirtyFlag, hostingFlags, hoursOf } from './remote/index.js'
 
@@ -21,6 +21,7 @@ const flags = {
   },
   snapshots: { type: 'boolean', describe: "Record each run's workspace as it changes, so that a fork can rewind it" },
   ...runningFlags,
+  ...otlpFlag,
   ...noStoreFlag('Start each run with --enqueue, and let workers run them.'),
   workspace: text('workspace', "The folder that each run's own workspace is made from, or that they share"),
   verbose: { ...runningFlags.verbose, describe: "Put inputs, outputs and the model's text in each run's output.log" },
@@ -42,6 +43,7 @@ const CONFLICTS = [
   ['in-process', 'snapshots', "a shared workspace holds every run's changes"],
   ['in-process', 'verbose', 'its runs have no output.log. Use logs RUN'],
   ['max-usd', 'target', 'a total cannot be held across machines. Set max_usd in the envelope'],
+  ['otlp', 'target', 'spans are not sent from other machines'],
 ] as const
 
 export const sweepCommand = command({
@@ -51,7 +53,7 @@ export const sweepCommand = command({
     yargs.positional('flow', { type: 'string', describe: 'A .ts or .js file [default: as for a run]' }).options(flags),
 
   async handler(args) {
-    const { flow, envelope, inputs, id: name, dir, model, baseUrl, workspace, snapshots, quiet, verbose } = args
+    const { flow, envelope, inputs, id: name, dir, model, baseUrl, workspace, snapshots, quiet, verbose, otlp } = args
     if (args.jobs !== undefined && !/^[1-9]\d*$/.test(args.jobs)) {
       throw new Refusal('usage', '--jobs must be a whole number, 1 or more.')
     }
@@ -77,7 +79,7 @@ export const sweepCommand = command({
     const options = { flow, envelope, inputs, sets, name, dir, model, baseUrl, workspace, snapshots, maxUsd }
     const cluster =
       target === undefined ? undefined : { target, dirty, setup, env, jobs, maxHours: hoursOf(args.maxHours) }
-    await sweepInForeground(options, { jobs, quiet, verbose, cluster, inProcess, keepResults: args.keepResults })
+    await sweepInForeground(options, { jobs, quiet, verbose, otlp, cluster, inProcess, keepResults: args.keepResults })
   },
 })
 

@@ -1,7 +1,8 @@
-import { codeOf, messageOf, Refusal } from '../errors.js'
-import { frameIfAny, storeFor, type RunResult } from '../run/index.js'
+import { Refusal } from '../errors.js'
+import { storeFor, type RunResult } from '../run/index.js'
 import type { WorkerOptions } from '../worker/index.js'
 import { command, onChangedFlag, otlpFlag, runningFlags, storeFlags, text } from './flags.js'
+import { FlowGuards } from './guards.js'
 import { explain } from './report.js'
 import { exitNow, paint, Screen } from './screen.js'
 import { verdictOf } from './summary.js'
@@ -53,16 +54,7 @@ export async function work(options: Omit<WorkerOptions, 'signal'>, quiet = false
   }
   for (const name of ['SIGINT', 'SIGTERM']) process.on(name, () => (stop.signal.aborted ? abandon() : stop.abort()))
   stop.signal.addEventListener('abort', () => setTimeout(abandon, HAND_BACK_MS).unref())
-  // One flow's stray error must not end the others' runs.
-  process.on('unhandledRejection', (reason) => {
-    if (codeOf(reason) === 'ABORT_ERR' || (reason instanceof DOMException && reason.name === 'AbortError')) return
-    frameIfAny()?.warn('unhandled_rejection', `A promise was rejected, and nothing handled it: ${messageOf(reason)}`)
-  })
-  process.on('uncaughtException', (error) => {
-    const frame = frameIfAny()
-    if (frame && !frame.run.ending) frame.run.stop({ status: 'failed', error })
-    else screen.print(...explain(error))
-  })
+  new FlowGuards({ onException: (error) => screen.print(...explain(error)) })
 
   const isWell = ({ status }: RunResult): boolean => ['completed', 'waiting', 'cancelled'].includes(status)
   await startWorker({

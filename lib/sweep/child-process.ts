@@ -14,16 +14,20 @@ export interface ChildOptions {
   /** Aborting this kills the runs that have not stopped. */
   kill: AbortSignal
   verbose?: boolean
+  otlp?: boolean
+  /** Called with a run's warning that the collector may lack some of its spans. */
+  onSpansLost: (warning: string) => void
 }
 
 /** Resumes a run in a process of its own, until it stops. Returns what went wrong, if the journal cannot record it. */
 export async function resumeInChild(state: SweepRunState, options: ChildOptions): Promise<string | undefined> {
   const { member, settings } = state
-  const { signal, kill, verbose } = options
+  const { signal, kill, verbose, otlp, onSpansLost } = options
   const cwd = fs.existsSync(settings.workspace) ? settings.workspace : process.cwd()
   const log = fs.openSync(path.join(folderOf(member), 'output.log'), 'a+', 0o600)
   const { size: from } = fs.fstatSync(log)
-  const args = [COMMAND, 'resume', member.plan.id, `--dir=${settings.dir}`, ...(verbose ? ['--verbose'] : [])]
+  const flags = [`--dir=${settings.dir}`, ...(verbose ? ['--verbose'] : []), ...(otlp ? ['--otlp'] : [])]
+  const args = [COMMAND, 'resume', member.plan.id, ...flags]
   // In a session of its own it gets Ctrl-C once, from here, and not a second time from the terminal.
   const child = spawn(process.execPath, args, {
     cwd,
@@ -38,7 +42,10 @@ export async function resumeInChild(state: SweepRunState, options: ChildOptions)
   try {
     await once(child, 'exit')
     if (child.signalCode) return `its process was ended by ${child.signalCode}`
-    return /^error: (.+)/ms.exec(child.exitCode === 2 ? tailOf(log, from) : '')?.[1]?.trim()
+    const tail = tailOf(log, from)
+    const lost = /^! warning: (Some spans .+)$/m.exec(tail)?.[1]
+    if (lost !== undefined) onSpansLost(lost)
+    return child.exitCode === 2 ? /^error: (.+)/ms.exec(tail)?.[1]?.trim() : undefined
   } finally {
     for (const relay of relays) relay[Symbol.dispose]()
     fs.closeSync(log)

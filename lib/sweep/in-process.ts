@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto'
 import { messageOf, Refusal } from '../errors.js'
 import { count } from '../formats/numbers.js'
 import { realPath } from '../paths.js'
-import { assertFlowIs, loadFlow, resumeRun, type HostOptions } from '../run/index.js'
+import { assertFlowIs, loadFlow, resumeRun, type CommonOptions, type HostOptions } from '../run/index.js'
 import type { Sweep } from './plan.js'
 import { expectedDigestOf, type SweepRunState } from './run-state.js'
 
@@ -39,7 +39,7 @@ export function assertCanShareProcess(
 export async function resumeInProcess(
   state: SweepRunState,
   inProcess: InProcessOptions,
-  signal: AbortSignal,
+  { signal, otlp }: Pick<CommonOptions, 'signal' | 'otlp'>,
 ): Promise<string | undefined> {
   const { flow, dir, model: name } = state.settings
   const { requestsPerMinute } = inProcess
@@ -48,6 +48,6 @@ export async function resumeInProcess(
   const digest = expectedDigestOf(state)
   if (digest !== undefined) assertFlowIs(digest, flow)
   const model = name === null || requestsPerMinute === undefined ? undefined : { name, requestsPerMinute }
-  const options = { id: state.member.plan.id, dir, model, signal }
+  const options = { id: state.member.plan.id, dir, model, signal, otlp }
   return resumeRun(main, options, inProcess.hostOptions()).then(() => undefined, messageOf)
 }

@@ -72,7 +72,7 @@ async function advance(
   const state = await sweepRunStateOf(member)
   if (signal.aborted || !canResume(state)) return undefined
   onChange({ ...state, status: 'running' })
-  const problem = await (inProcess ? resumeInProcess(state, inProcess, signal) : resumeInChild(state, options))
+  const problem = await (inProcess ? resumeInProcess(state, inProcess, options) : resumeInChild(state, options))
   while (holderOf(folder) && !signal.aborted) await sleep(POLL_MS)
   return problem
 }

@@ -1,5 +1,4 @@
-import fs from 'node:fs'
-import { constants } from 'node:os'
+import { assertCanTrace, type HostOptions } from '../../run/index.js'
 import {
   assertCanShareProcess,
   assertSameCode,
@@ -20,8 +19,9 @@ import {
 } from '../../sweep/index.js'
 import { remoteOptions } from '../remote/index.js'
 import { exitNow, paint, printJson, Screen, type Line } from '../screen.js'
+import { listenForSignals, signalCodeOf } from '../signals.js'
 import { changeLine, closingLines, codeWarnings, openingLines, resultOf, tally } from './lines.js'
-import { SharedProcess } from './shared-process.js'
+import { shareProcess } from './shared-process.js'
 
 const DEFAULT_JOBS = 4
 /** On a terminal these are only counted. */
@@ -31,6 +31,7 @@ export interface ForegroundOptions {
   jobs?: number
   quiet?: boolean
   verbose?: boolean
+  otlp?: boolean
   cluster?: ClusterSettings
   inProcess?: { requestsPerMinute?: number }
   keepResults?: boolean
@@ -41,11 +42,12 @@ export interface ForegroundOptions {
  * results.
  */
 export async function sweepInForeground(options: SweepOptions, foreground: ForegroundOptions): Promise<void> {
-  const { jobs = DEFAULT_JOBS, quiet = false, verbose, cluster, inProcess } = foreground
+  const { jobs = DEFAULT_JOBS, quiet = false, verbose, otlp, cluster, inProcess } = foreground
   const screen = new Screen()
   screen.captureOutput()
   const say = (...lines: Line[]): void => screen.print(...(quiet ? [] : lines))
 
+  if (otlp) await assertCanTrace()
   if (cluster) clusterOf(cluster)
   const sweep = await planSweep(options)
   const states = new Map<string, SweepRunState>()
@@ -75,42 +77,31 @@ export async function sweepInForeground(options: SweepOptions, foreground: Foreg
       screen.setFooter([paint('dim', tally([...turns.values()]))])
     },
   }
+  const lostSpans: Promise<string | undefined>[] = []
   const run = (): Promise<void> => {
     if (cluster)
       return sweepOnCluster(sweep, unfinished, { confirm: remoteOptions({}).confirm, ...cluster, ...listeners })
-    const local = { jobs, verbose, kill, ...listeners }
+    const onSpansLost = (warning: string): unknown => lostSpans.push(Promise.resolve(warning))
+    const local = { jobs, verbose, otlp, onSpansLost, kill, ...listeners }
     if (!inProcess) return sweepLocally(sweep, unfinished, local)
-    const shared = new SharedProcess(screen)
-    const sharing = { ...local, inProcess: { ...inProcess, hostOptions: () => shared.hostOptions() } }
     kill.addEventListener('abort', () => {
       process.exitCode = signalCodeOf(signal)
       exitNow()
     })
-    return shared.host(sweep.settings.workspace, () => sweepLocally(sweep, unfinished, sharing))
+    return shareProcess(screen, sweep.settings.workspace, (guards) => {
+      const hostOptions = (): HostOptions => ({ ...guards.hostOptions(), onLastSpans: (sent) => lostSpans.push(sent) })
+      return sweepLocally(sweep, unfinished, { ...local, inProcess: { ...inProcess, hostOptions } })
+    })
   }
   await run().finally(() => screen.setFooter([]))
 
   screen.print(...closingLines(sweep, all(), quiet))
   printJson(all().map(resultOf))
   process.exitCode = signal.aborted ? signalCodeOf(signal) : exitCodeOf(all())
-}
-
-/** A first signal stops the sweep, and a second kills whatever has not stopped. */
-function listenForSignals(): { signal: AbortSignal; kill: AbortSignal } {
-  const [stop, kill] = [new AbortController(), new AbortController()]
-  for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
-    process.on(name, () => {
-      // As with a run, a sweep whose output goes to a file has no terminal to lose.
-      if (name === 'SIGHUP' && fs.fstatSync(2).isFile()) return
-      if (stop.signal.aborted) kill.abort(name)
-      stop.abort(name)
-    })
+  // Every run meets the same collector, so each warning is given once.
+  for (const warning of new Set(await Promise.all(lostSpans))) {
+    if (warning !== undefined) screen.print(paint('yellow', `! warning: ${warning}`))
   }
-  return { signal: stop.signal, kill: kill.signal }
-}
-
-function signalCodeOf({ reason }: AbortSignal): number {
-  return 128 + constants.signals[reason as NodeJS.Signals]
 }
 
 /** As for one run, by the worst of them. */

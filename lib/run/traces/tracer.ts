@@ -39,7 +39,8 @@ export class Tracer {
   private timer?: NodeJS.Timeout
   private sending?: Promise<void>
   private retryAt = 0
-  private loss?: { message: string; isJournaled: boolean }
+  /** The warning about the first spans that were lost. */
+  private loss?: string
 
   /** Takes a record of an earlier process. This one sends the spans that have ended since the last that sent any. */
   takeEarlier(record: JournalRecord): void {
@@ -70,7 +71,7 @@ export class Tracer {
     }, SEND_EVERY_MS).unref()
   }
 
-  /** Sends what is left. Resolves with a warning if spans were lost and the journal does not say so. */
+  /** Sends what is left. Resolves with a warning if any spans were lost. */
   async close(): Promise<string | undefined> {
     clearInterval(this.timer)
     const usualMs = this.run?.ending?.status === 'interrupted' ? INTERRUPTED_CLOSE_MS : CLOSE_MS
@@ -79,7 +80,7 @@ export class Tracer {
     await this.send({ isLast: true })
     clearTimeout(deadline)
     await this.collector.close()
-    return this.loss?.isJournaled ? undefined : this.loss?.message
+    return this.loss
   }
 
   private async send({ isLast = false } = {}): Promise<void> {
@@ -110,10 +111,9 @@ export class Tracer {
   }
 
   private noteLoss(reason: string): void {
-    if (this.loss) return
-    const message = `Some spans may be missing from the collector at ${this.collector.name}: ${reason}.`
-    this.loss = { message, isJournaled: !this.run?.ending }
-    if (this.loss.isJournaled) this.run?.warn('spans_lost', message)
+    if (this.loss !== undefined) return
+    this.loss = `Some spans may be missing from the collector at ${this.collector.name}: ${reason}.`
+    if (!this.run?.ending) this.run?.warn('spans_lost', this.loss)
   }
 }
 
