@@ -55,7 +55,9 @@ export async function runInForeground(
     exitNow()
   }
   // Until the run is open there is nothing to wind down.
-  signal.addEventListener('abort', () => run ?? exitAt(signal))
+  signal.addEventListener('abort', () => {
+    if (!run) exitAt(signal)
+  })
   kill.addEventListener('abort', () => exitAt(kill))
 
   const options: CommonOptions = {

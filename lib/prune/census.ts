@@ -34,6 +34,8 @@ export interface KnownRun {
   lastSeq: number
   hasSnapshots: boolean
   hasClimbed: boolean
+  /** The runs that it was forked from, as far as its journal names them. */
+  originals: string[]
   /** Whether a machine has sent back commits of its making. */
   wasFetched: boolean
   /** The folders that it has worked in, but for its own worktrees. */
@@ -80,7 +82,7 @@ export class Census {
       }
     }
     runs.sort((a, b) => Date.parse(b.startedAt) - Date.parse(a.startedAt))
-    return { runs, damaged, users: new Users([...runs, ...damaged]) }
+    return { runs, damaged, users: new Users(runs, damaged) }
   }
 
   /** A damaged fork may yet be repaired, so its text is searched for the runs that it came from. */
@@ -101,9 +103,11 @@ export class Census {
 /** Which runs rely on each thing, among those that have not been taken out. */
 export class Users {
   private readonly users = new Map<string, Set<string>>()
+  private readonly runs: Map<string, KnownRun>
 
-  constructor(runs: readonly (KnownRun | DamagedRun)[]) {
-    for (const { id, uses } of runs) {
+  constructor(runs: readonly KnownRun[], damaged: readonly DamagedRun[]) {
+    this.runs = new Map(runs.map((run) => [run.id, run]))
+    for (const { id, uses } of [...runs, ...damaged]) {
       for (const thing of uses) this.users.set(thing, (this.users.get(thing) ?? new Set<string>()).add(id))
     }
   }
@@ -112,6 +116,15 @@ export class Users {
   other(thing: string, than: KnownRun): string | undefined {
     for (const id of this.users.get(thing) ?? []) if (id !== than.id) return id
     return undefined
+  }
+
+  /** The run, its originals, theirs, and so on. */
+  lineageOf(run: KnownRun): KnownRun[] {
+    const lineage = new Set([run])
+    for (const { originals } of lineage) {
+      for (const original of originals.flatMap((id) => this.runs.get(id) ?? [])) lineage.add(original)
+    }
+    return [...lineage]
   }
 
   takeOut({ id, uses }: KnownRun): void {
@@ -123,13 +136,13 @@ function knownRun(dir: string, id: string, records: JournalRecord[], isHeld: boo
   const folder = runFolder(dir, id)
   const header = headerIn(records, folder)
   const { sweep, tags = {} } = header
-  const forks = records.filter((record) => record.type === 'fork')
+  const originals = records.filter((record) => record.type === 'fork').map(({ run }) => run)
   const handoffs = handoffsOf(records)
   const history = settingsHistory(header, records)
   const latest = followMove(history.at(-1) ?? header, dir)
 
   const names = [
-    ...(forks.length > 0 || sweep !== undefined ? [id] : []),
+    ...(originals.length > 0 || sweep !== undefined ? [id] : []),
     ...handoffs.map(({ transfer }) => `${id}-${transfer}`),
   ]
   // A folder of runs may hold the user's own worktrees too, so a name alone does not make one the run's.
@@ -154,21 +167,22 @@ function knownRun(dir: string, id: string, records: JournalRecord[], isHeld: boo
     activeAt: (records.at(-1) ?? header).at,
     lastSeq: records.length,
     hasSnapshots: history.some(({ snapshots }) => snapshots),
-    hasClimbed: records.some(isClimbCheckout),
+    hasClimbed: records.some(isClimbSetup),
+    originals,
     wasFetched: handoffs.length > 0,
     workspaces: [...new Set(workspaces)],
     worktrees,
     namespaces,
     uses: [
       ...namespaces,
-      ...forks.map(({ run }) => realPlace(runFolder(dir, run))),
+      ...originals.map((run) => realPlace(runFolder(dir, run))),
       ...inUse.flatMap((each) => [each, ...ancestorsOf(each)]),
     ],
   }
 }
 
-function isClimbCheckout({ name, input }: JournalRecord): boolean {
-  return name === 'checkout' && isObject(input) && 'commit' in input
+function isClimbSetup({ name, output }: JournalRecord): boolean {
+  return name === 'setup' && isObject(output) && 'commit' in output && 'metric' in output
 }
 
 /** The worktree of this name, if the workspace was in it. */

@@ -2,16 +2,21 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { codeOf } from '../errors.js'
 import { statsOf } from '../paths.js'
+import { DEFAULT_DIR } from '../run/index.js'
 
-/** They hold nothing that anyone has made by hand. */
-const SKIPPED = ['.git', '.stepbook', 'node_modules', '.venv', '__pycache__']
+/** Their files are not listed, since nobody has made them by hand. */
+const SKIPPED = ['.git', DEFAULT_DIR, 'node_modules', '.venv', '__pycache__']
 
-/** The files in a folder that have been written since a time, relative to it. */
-export function writtenSince(folder: string, time: string): string[] {
-  const since = Date.parse(time)
+/** The files in a folder, relative to it. */
+export function filesIn(folder: string): string[] {
   return [...entriesIn(folder)]
-    .filter(({ file, entry }) => !entry.isDirectory() && entry.name !== '.git' && changedAt(file) > since)
+    .filter(({ entry }) => !entry.isDirectory() && entry.name !== '.git')
     .map(({ file }) => path.relative(folder, file))
+}
+
+/** Those of them that have been written since a time. */
+export function writtenSince(folder: string, time: string): string[] {
+  return filesIn(folder).filter((file) => changedAt(path.join(folder, file)) > Date.parse(time))
 }
 
 /** The tops of the repositories in a folder, without worktrees and submodules, whose branches are kept elsewhere. */
@@ -19,6 +24,13 @@ export function repositoriesIn(folder: string): string[] {
   return [...entriesIn(folder)]
     .filter(({ entry }) => entry.name === '.git' && entry.isDirectory())
     .map(({ file }) => path.dirname(file))
+}
+
+/** The folders of runs in a folder. */
+export function storesInside(folder: string): string[] {
+  return [...entriesIn(folder)]
+    .filter(({ entry }) => entry.name === DEFAULT_DIR && entry.isDirectory())
+    .map(({ file }) => file)
 }
 
 /** Unlike the time of modification, this one is not carried over by a copy. */

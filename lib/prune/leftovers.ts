@@ -5,8 +5,9 @@ import { count } from '../formats/numbers.js'
 import { listOf } from '../formats/phrases.js'
 import { countUnbranched, gitDataAround, refsOf, refsUnder, registrationOf, uncommittedAmong } from '../git/index.js'
 import { realPath } from '../paths.js'
+import { runIds } from '../run/index.js'
 import { realPlace, type KnownRun, type Users, type Worktree } from './census.js'
-import { repositoriesIn, writtenSince } from './contents.js'
+import { filesIn, repositoriesIn, storesInside, writtenSince } from './contents.js'
 
 export interface Leftovers {
   worktrees: Worktree[]
@@ -68,6 +69,12 @@ export async function lossesOf(
     const files = isGit && written.length > 0 ? await uncommittedAmong(place, written).catch(() => written) : written
     if (files.length > 0) losses.push({ place, what: `changes to ${listOf(files)}` })
     if (isGit) noteCommits(place, await countUnbranched(place, ['HEAD']))
+    const guests = storesInside(place).flatMap((dir) => runIds(dir))
+    if (guests.length > 0) losses.push({ place, what: `the runs that are stored there, ${listOf(guests)}` })
+  }
+  const names = run.hasClimbed && fs.existsSync(folder) ? fs.readdirSync(folder) : []
+  for (const name of names.filter((each) => each.endsWith('.files'))) {
+    losses.push({ place: path.join(folder, name), what: "what the winner's last training wrote" })
   }
   if (!run.wasFetched) return losses
 
@@ -76,17 +83,17 @@ export async function lossesOf(
     if (fetched.length > 0) noteCommits(refsOf(run.id), await countUnbranched(gitData, fetched))
   }
   const place = path.join(folder, 'artifacts')
-  const artifacts = writtenSince(place, run.startedAt)
+  const artifacts = filesIn(place)
   return artifacts.length > 0 ? [...losses, { place, what: `the fetched files ${listOf(artifacts)}` }] : losses
 }
 
-/** Each climb of a run has a folder there, named for the run and a digest. */
+/** A run's folders there are named `RUN-NAME`. The name has no hyphen, so `a-2-NAME` is not run `a`'s. */
 function checkoutsIn(workspace: string, id: string): string[] {
   const folder = path.join(workspace, '.stepbook', 'checkouts')
   if (!fs.existsSync(folder)) return []
   return fs
     .readdirSync(folder)
-    .filter((name) => /^(.+)-[0-9a-f]{8}$/.exec(name)?.[1] === id)
+    .filter((name) => /^(.+)-[^-]+$/.exec(name)?.[1] === id)
     .map((name) => realPlace(path.join(folder, name)))
 }
 

@@ -1,14 +1,15 @@
 import fs from 'node:fs'
 import path from 'node:path'
+import { codeOf, Refusal } from '../errors.js'
 import { branchesOf, gitDataAround, refsUnder, registrationOf } from '../git/index.js'
-import { hasJournal, runFolder, type RunStore } from '../run/index.js'
-import { realPlace, type Census, type KnownRun, type Users } from './census.js'
-import { repositoriesIn } from './contents.js'
+import { hasJournal, runFolder, storeFor, type RunStore } from '../run/index.js'
+import { Census, realPlace, type KnownRun, type Users } from './census.js'
+import { repositoriesIn, storesInside } from './contents.js'
 import { LeftoverFinder, lossesOf, NO_LEFTOVERS, type Leftovers } from './leftovers.js'
 
 /** Which runs to remove. A run must match all that is given. */
 export interface Selection {
-  /** Each is an id, a prefix of just one, or `PREFIX*` for all that begin so. */
+  /** Each is a whole id, or `PREFIX*` for all that begin so. */
   runs?: readonly string[]
   statuses?: readonly string[]
   tags?: Record<string, string>
@@ -43,7 +44,7 @@ export async function planPrune(census: Census, selection: Selection): Promise<P
   const { store } = census
   const { runs: given = [], statuses, tags = {}, idleSeconds } = selection
   const prefixes = given.flatMap((each) => (each.endsWith('*') ? each.slice(0, -1) : []))
-  const named = new Set(await Promise.all(given.filter((each) => !each.endsWith('*')).map((each) => store.find(each))))
+  const named = new Set(await Promise.all(given.filter((each) => !each.endsWith('*')).map((id) => wholeId(store, id))))
   const hasId = (id: string): boolean =>
     given.length === 0 || named.has(id) || prefixes.some((prefix) => id.startsWith(prefix))
   const matches = (run: KnownRun): boolean =>
@@ -73,17 +74,31 @@ export async function planPrune(census: Census, selection: Selection): Promise<P
   return plan
 }
 
+/** Other commands take a prefix of one id. Here that would remove `run-10` when `run-1` is already gone. */
+async function wholeId(store: RunStore, given: string): Promise<string> {
+  const id = await store.find(given).catch((error: unknown) => {
+    if (codeOf(error) !== 'no_such_run') throw error
+  })
+  if (id === given) return id
+  const advice = `Give a whole id, or '${given}*' for all that begin so.`
+  throw new Refusal('no_such_run', `there is no run "${given}" in ${store.location}. ${advice}`)
+}
+
 /** Why a run must stay while these others do, if it must. */
 export async function whyKept(store: RunStore, run: KnownRun, users: Users): Promise<string | undefined> {
   if (IN_USE[run.status]) return IN_USE[run.status]
   const folder = realPlace(runFolder(store.dir, run.id))
   const fork = users.other(folder, run)
-  if (fork !== undefined && hasMoreThanRecords(run, folder)) return `run ${fork} still needs its files or commits`
+  // A fork of a fork may name only the run before it, which is then its only link to the earlier ones.
+  const needed = fork !== undefined && users.lineageOf(run).find((each) => hasMoreThanRecords(store.dir, each))
+  if (needed) return `run ${fork} still needs ${needed === run ? 'its' : "its original's"} files or commits`
 
   for (const { folder: worktree } of run.worktrees) {
     const user = users.other(worktree, run)
     if (user !== undefined) return `run ${user} works in its worktree`
     if (registrationOf(worktree)?.isLocked) return 'its worktree is locked. Unlock that with "git worktree unlock"'
+    const guest = await runInUseInside(worktree)
+    if (guest !== undefined) return guest
   }
   return run.hasClimbed ? await resultInside(run, [folder, ...run.worktrees.map((each) => each.folder)]) : undefined
 }
@@ -94,10 +109,21 @@ export function ownsLocalFiles({ url, dir }: RunStore, id: string): boolean {
 }
 
 /** A fork copies records and values. The logs, data, snapshots and commits that those name stay the original's. */
-function hasMoreThanRecords(run: KnownRun, folder: string): boolean {
+function hasMoreThanRecords(dir: string, run: KnownRun): boolean {
+  const folder = runFolder(dir, run.id)
   const names = fs.existsSync(folder) ? fs.readdirSync(folder) : []
   const hasCommits = run.hasSnapshots || run.hasClimbed || run.wasFetched
   return hasCommits || names.some((name) => !NOT_FOR_FORKS.test(name))
+}
+
+/** A run that was started from inside a worktree is stored there, and would go with it. */
+async function runInUseInside(worktree: string): Promise<string | undefined> {
+  for (const dir of storesInside(worktree)) {
+    const { runs } = await new Census(await storeFor({ dir })).take()
+    const run = runs.find(({ status }) => IN_USE[status])
+    if (run) return `run ${run.id} is ${run.status}, and is stored in ${dir}`
+  }
+  return undefined
 }
 
 /** A flow may make the repository that it climbs in, inside a folder that would go. */

@@ -7,9 +7,17 @@ import type { Member, Sweep } from './plan.js'
 import { canResume, sweepRunStateOf, type SweepRunState } from './run-state.js'
 
 /** Refuses to continue a capped sweep with no cap, since a forgotten flag must not lift it. */
-export function assertStillCapped({ name, maxUsd }: Sweep, states: readonly SweepRunState[]): void {
-  const caps = states.flatMap(({ settings }) => capIn(settings.envelope, name) ?? [])
-  if (maxUsd !== undefined || caps.length === 0) return
+export async function assertStillCapped(
+  { name, settings, maxUsd }: Sweep,
+  states: readonly SweepRunState[],
+): Promise<void> {
+  if (maxUsd !== undefined) return
+  // The budget outlives runs that have been pruned.
+  const last = await (await storeFor({ dir: settings.dir })).budget(budgetNameOf(name), 'all').last()
+  const caps = [...states.map((each) => capIn(each.settings.envelope, name)), last?.max_usd].filter(
+    (cap) => cap !== undefined,
+  )
+  if (caps.length === 0) return
   const highest = caps.reduce((a, b) => Math.max(a, b))
   throw new Refusal(
     'cap_needed',

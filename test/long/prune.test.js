@@ -7,7 +7,7 @@ import { ask } from 'stepbook'
 import t from 'tap'
 import { newMark } from '#lib/process/index.js'
 import { copyRun, LockedJournal, storeFor } from '#lib/run/index.js'
-import { climbing, cutAt } from '../research/climbing.js'
+import { climbing, cutAt, UNTRIED } from '../research/climbing.js'
 import { trying } from '../research/support.js'
 import { BIN, cleanEnv, NODE } from '../support/cli.js'
 import { initRepository } from '../support/git.js'
@@ -77,13 +77,29 @@ for (const workspace of ['.', 'inner']) {
     )
     const checkouts = path.join(c.workspace, workspace, '.stepbook/checkouts')
     const refs = () => c.git('-C', workspace, 'for-each-ref', '--format=%(refname)')
-    fs.mkdirSync(`${checkouts}/test-2-0123abcd`)
-    t.match([refs(), fs.readdirSync(checkouts).length], [/refs\/stepbook\/test\//, 3])
+    for (const name of ['test-2-0123abcd', 'test-winner']) fs.mkdirSync(`${checkouts}/${name}`)
+    t.match([refs(), fs.readdirSync(checkouts).length], [/refs\/stepbook\/test\//, 4])
     t.same(await (await planFor(c)).remove(), {})
     t.same(fs.readdirSync(checkouts), ['.gitignore', 'test-2-0123abcd'])
     t.match(refs(), /^refs\/heads\/\w+\nrefs\/heads\/stepbook\/test\/tune$/)
   })
 }
+
+t.test('a climb whose set-up has failed goes with its checkout', async (t) => {
+  const c = climbing(t, { options: { workspace: 'inner', setup: 'exit 1' } })
+  repositoryAt(`${c.workspace}/inner`, c)
+  await c.run()
+  const checkouts = () => fs.readdirSync(`${c.workspace}/inner/.stepbook/checkouts`)
+  t.match(checkouts(), ['.gitignore', /^test-/])
+  await (await planFor(c)).remove()
+  t.same(checkouts(), ['.gitignore'])
+})
+
+t.test("the list warns that a finished climb holds its winner's files", async (t) => {
+  const c = climbing(t, { options: UNTRIED })
+  await c.run()
+  t.same((await planFor(c)).losses, ["what the winner's last training wrote"])
+})
 
 t.test("a climb is kept if its branch is in a repository inside the run's own folder", async (t) => {
   const workspace = '.stepbook/runs/test/project'

@@ -8,6 +8,7 @@ import { freePorts } from '../support/ports.js'
 import { needs } from '../support/programs.js'
 import { flowOf, project } from '../support/project.js'
 import { scratch, until } from '../support/run.js'
+import { linesOf, SWEEP, sweepOf } from '../support/sweep.js'
 
 t.jobs = 2
 
@@ -88,6 +89,28 @@ t.test('fork, wrap and worker send spans too', async (t) => {
   t.match(await worker.done, { code: 0 })
   t.same(outline(spans), ['flow.ts completed', '  a completed', '  b completed'])
 })
+
+for (const mode of [[], ['--in-process']]) {
+  const name = ['sweep', ...mode].join(' ')
+  const sweep = (t, env) =>
+    sweepOf(t, "await step('a', () => 1)", { 'in.ndjson': linesOf(1, 2) }).cli([...SWEEP, ...mode, '--otlp'], { env })
+
+  t.test(`${name} sends a trace for each run`, async (t) => {
+    const { env, spans } = await collector(t)
+    t.match(await sweep(t, env), { code: 0 })
+    const traces = [...new Set(spans.map(({ traceId }) => traceId))]
+    t.same(
+      traces.map((id) => outline(spans.filter(({ traceId }) => traceId === id))),
+      Array(2).fill(['flow.ts completed', '  a completed']),
+    )
+  })
+
+  t.test(`${name} says once that spans were lost`, async (t) => {
+    const { env } = await collector(t, (response) => response.writeHead(401).end())
+    const { code, stderr } = await sweep(t, env)
+    t.same([code, stderr.match(/warning: Some spans.*HTTP 401/g)?.length], [0, 1])
+  })
+}
 
 t.test('with no timeout set, a collector that never answers does not hold the command', async (t) => {
   const { url } = await collector(t, () => true)

@@ -20,7 +20,7 @@ t.test('a run must match all that is given, and its age is that of its last reco
   for (const id of ['old-1', 'old-2']) edit(journalOf(p, id), (text) => text.replace(/"at":"\d{4}/g, '"at":"2001'))
   edit(journalOf(p, 'long'), (text) => text.replace(/"at":"\d{4}/, '"at":"2001'))
   for (const [selection, ids] of [
-    [{ runs: ['lo', 'old-2'] }, ['long', 'old-2']],
+    [{ runs: ['long', 'old-2'] }, ['long', 'old-2']],
     [{ runs: ['old-*'] }, ['old-1', 'old-2']],
     [{ idleSeconds: 86_400 }, ['old-1', 'old-2']],
     [{ statuses: ['completed'] }, ['long', 'old-2']],
@@ -28,7 +28,7 @@ t.test('a run must match all that is given, and its age is that of its last reco
   ]) {
     t.same((await p.plan(selection)).ids, ids)
   }
-  await t.rejects(p.plan({ runs: ['old'] }), { code: 'no_such_run' })
+  for (const prefix of ['old', 'lo']) await t.rejects(p.plan({ runs: [prefix] }), { code: 'no_such_run' })
 
   await (await p.plan({ runs: ['long'] })).remove()
   t.same(fs.readdirSync(`${p.dir}/runs`), ['old-1', 'old-2'])
@@ -74,11 +74,33 @@ t.test('an original stays for a fork, even a damaged one, only if it has more th
   }
   await p.fork('data-fork', 'data-grandchild')
   writeFiles(`${p.dir}/runs/data`, { 'splits/train.csv': '' })
-  const selection = { runs: ['plain', 'data', 'data-fork'] }
-  t.hasStrict(await p.plan(selection), { ids: ['data-fork', 'plain'] })
+  const selection = { runs: ['plain', 'data'] }
+  t.same((await p.plan(selection)).ids, ['plain'])
   t.same((await p.plan({ runs: ['data*'] })).kept, {})
   edit(journalOf(p, 'data-grandchild'), (text) => `nonsense\n${text}`)
-  t.match((await p.plan(selection)).kept, { data: /data-grandchild still needs/ })
+  t.match((await p.plan({ runs: ['data-fork'] })).kept, { 'data-fork': /data-grandchild still needs/ })
+})
+
+t.test("a fork's data stays though its journal names only the run between", async (t) => {
+  const p = withRuns(t)
+  const flow = () => writer().then(() => step('c', () => 1))
+  await p.make('first', flow)
+  writeFiles(`${p.dir}/runs/first`, { 'splits/train.csv': '' })
+  await p.fork('first', 'second', flow, 'c')
+  await p.fork('second', 'third', flow, 'b')
+  t.same((await p.plan({ runs: ['first', 'second'] })).ids, [])
+  t.same((await p.plan()).ids, ['first', 'second', 'third'])
+})
+
+t.test('a worktree stays while a run that is stored inside it is waiting', async (t) => {
+  const p = withRuns(t, { inGit: true })
+  await p.make('first', writer, { snapshots: true })
+  await p.fork('first', 'fork')
+  const dir = `${p.dir}/worktrees/fork/.stepbook`
+  await p.make('guest', () => ask('q', 'Well?'), { dir })
+  t.match((await p.plan()).kept, { fork: /run guest is waiting/ })
+  await resumeFlow(() => ask('q', 'Well?'), { id: 'guest', dir, answers: { q: 'yes' } })
+  t.match((await p.plan()).losses.join(), /stored there, guest/)
 })
 
 t.test("a fork goes with its worktree and refs, and the user's branches and files stay", async (t) => {

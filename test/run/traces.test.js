@@ -157,6 +157,7 @@ t.test('spans that a busy collector has refused are sent again, and those that i
   }
   t.match(await h.run(flow, { otlp }), { status: 'completed' })
   t.same(outline(h.spans), ['flow completed', '  held completed', '  last completed'])
+  t.match(await until(() => lateWarnings[0]), { message: /HTTP 500/ }, 'a loss is also reported outside the journal')
 })
 
 t.test('a collector that never answers, or rejects spans, costs the run only a warning', async (t) => {
@@ -166,7 +167,7 @@ t.test('a collector that never answers, or rejects spans, costs the run only a w
   ]) {
     const h = await traced(t, { reply, env: { OTEL_EXPORTER_OTLP_TIMEOUT: timeout } })
     t.match(await h.run(() => 7, { otlp }), { status: 'completed', output: 7 })
-    t.match(await until(() => lateWarnings.pop()), { code: 'spans_lost', message: why })
+    t.match(await until(() => lateWarnings.find(({ message }) => why.test(message))), { code: 'spans_lost' })
   }
 })
 

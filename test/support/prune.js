@@ -36,8 +36,8 @@ export function withRuns(t, { files, inGit = false, store } = {}) {
     git,
     make: (id, flow = () => 1, options) =>
       runFlow(flow, { id, dir, store, workspace: p.cwd, envelope: ROOMY, ...options }),
-    fork: async (original, id, flow = writer) =>
-      forkRun(await loadRun(`${dir}/runs/${original}`), flow, { from: 'b', id, dir }),
+    fork: async (original, id, flow = writer, from = 'b') =>
+      forkRun(await loadRun(`${dir}/runs/${original}`), flow, { from, id, dir }),
     plan: (selection) => planFor({ dir, store }, selection),
     left: async () => (await listRuns({ dir, store })).map(({ id }) => id).sort(),
     refs: () => git('for-each-ref', '--format=%(refname)').split('\n'),

@@ -1,5 +1,6 @@
 import t from 'tap'
 import { modelServer } from '../support/model-server.js'
+import { planFor } from '../support/prune.js'
 import { ROOMY, until, writeFiles } from '../support/run.js'
 import { linesOf, statusesOf, SWEEP, sweepOf } from '../support/sweep.js'
 
@@ -32,6 +33,9 @@ t.test('a cap that is reached stops the sweep, and a higher one continues it', a
   t.match(raised, { code: 0, stderr: /\$12.00 in all, with \$9.00 left/ })
   t.notMatch(raised.stderr, 'another envelope')
   t.same([server.tally.rounds, spentBy(raised)], [12, 12])
+
+  await (await planFor({ dir: `${p.cwd}/.stepbook` })).remove()
+  t.match(await sweep(), { code: 2, stderr: /has run with --max-usd 12/ }, 'nor does pruning its runs')
 })
 
 t.test('a reply that the cap has cut short is not a result', async (t) => {

@@ -157,6 +157,8 @@ t.test('flags that cannot be honoured are refused before anything is written', a
   const refusals = [
     [['--in-process', '--snapshots'], /--in-process cannot go with --snapshots/],
     [['--max-usd', '1', '--target', 'lab'], /--max-usd cannot go with --target/],
+    [['--otlp', '--target', 'lab'], /--otlp cannot go with --target/],
+    [['--otlp'], /spans have nowhere to go/],
     [['--max-usd', '$5'], /--max-usd is "\$5"/],
     [['--requests-per-minute', '5'], /needs --in-process/],
     [['--in-process', '--requests-per-minute', '5'], /it has none/],

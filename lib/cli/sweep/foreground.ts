@@ -56,7 +56,7 @@ export async function sweepInForeground(options: SweepOptions, foreground: Foreg
   assertSameSweep(sweep.name, all())
   if (!foreground.keepResults) assertSameCode(sweep.name, all())
   const unfinished = all().filter(canResume)
-  if (unfinished.length > 0) assertStillCapped(sweep, all())
+  if (unfinished.length > 0) await assertStillCapped(sweep, all())
   if (inProcess) assertCanShareProcess(sweep, unfinished, inProcess)
   const usedUsd = await countTowardsCap(sweep, all())
   say(...openingLines(sweep, all(), await maxSpendOf(unfinished), usedUsd))
