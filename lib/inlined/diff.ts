@@ -1,1 +1,1 @@
-export { diffLines, structuredPatch } from 'diff'
+export { structuredPatch } from 'diff'

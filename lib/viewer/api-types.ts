@@ -29,6 +29,8 @@ export interface RunView {
   wakes_at?: string
   breach?: Figures
   questions: Question[]
+  /** One for each name of a message that it waits for. */
+  receivers: Receiver[]
   target?: string | null
   /** Set if `target` is another store, and not a machine. */
   is_copied?: boolean
@@ -54,11 +56,15 @@ export interface RunView {
 
 /** What the store has for a run outside its journal. */
 export interface StoreView {
-  /** The oldest of `unread_count`. */
+  /** The oldest of the messages that it has yet to read, and the name of each of them all. */
   unread: Message[]
-  unread_count: number
+  unread_names: string[]
+  /** The step of each answer that it has yet to read. */
+  answered: string[]
+  /** Whether it is running, and has been asked to stop. */
+  is_stopping: boolean
   budget?: SharedBudget
-  /** Why these could not be read. */
+  /** Why the inbox or the budget could not be read. */
   fault?: string
 }
 
@@ -87,6 +93,14 @@ export interface Question extends Waiting {
   call?: Call
 }
 
+/** A step that waits for a message. */
+export interface Receiver {
+  step: string
+  name: string
+  /** When it times out. */
+  wakes_at?: string
+}
+
 /** A step as a line of the timeline. Times are in milliseconds since 1970. */
 export interface Row {
   id: string
@@ -96,7 +110,7 @@ export interface Row {
   start: number
   end?: number
   seconds: number
-  /** In a few words: its error, exit code, verdict or spend. */
+  /** In a few words: its error, exit code, verdict, summary or spend. */
   note?: string
   /** When its wait ends, if nothing comes first. */
   wakes_at?: string

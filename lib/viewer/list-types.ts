@@ -1,4 +1,4 @@
-// What the server sends for the list of runs and for a run's inbox.
+// What the server sends for the list of runs.
 import type { Figures } from '../envelope.js'
 import type { BudgetOverview, Overview } from '../inspect/index.js'
 
@@ -25,24 +25,4 @@ export interface ListedRun extends Overview {
   breached?: Figures['cap']
   /** The command line of a wrapped program. */
   command?: string
-}
-
-/** What a run waits for from outside, and what has been left for it and is still unread. */
-export interface InboxView {
-  /** One for each name that it waits for. */
-  receivers: Receiver[]
-  /** The name of each unread message. */
-  messages: string[]
-  /** The step of each unread answer. */
-  answers: string[]
-  /** Whether it is running, and has been asked to stop. */
-  is_stopping: boolean
-}
-
-/** A step that waits for a message. */
-export interface Receiver {
-  step: string
-  name: string
-  /** When it times out. */
-  wakes_at?: string
 }

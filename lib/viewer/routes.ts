@@ -14,7 +14,6 @@ import type { ApiError } from './api-types.js'
 import { readLog } from './views/log.js'
 import { runView } from './views/run.js'
 import { stepView } from './views/step.js'
-import { inboxView } from './waits.js'
 
 const BODY_BYTES = 16 << 20
 
@@ -60,10 +59,6 @@ export function routes(runs: Runs, flows: Flows, token: string): Hono {
   app.get('/api/runs/:id/log', async (c) => {
     const { folder } = await runs.read(c.req.param('id'))
     return c.json(readLog(folder, c.req.query('id') ?? '', offsetOf(c.req.query('from'))))
-  })
-  app.get('/api/runs/:id/inbox', async (c) => {
-    const id = c.req.param('id')
-    return c.json(inboxView(await runs.read(id), await runs.store.inboxOf(id).list()))
   })
   app.get('/api/runs/:id/remote', async (c) => {
     const id = c.req.param('id')

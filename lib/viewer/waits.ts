@@ -1,22 +1,9 @@
 // What a run waits for. One that has ended as `waiting` has a list of that, and any other has only its open steps.
-import { isFinal, type History, type InboxItem, type LoadedRun, type PastStep } from '../run/index.js'
-import type { InboxView, Receiver } from './list-types.js'
-
-type RunState = Pick<LoadedRun, 'history' | 'status'>
-
-export function inboxView(run: RunState, items: InboxItem[]): InboxView {
-  // An item is removed only some time after the journal has it.
-  const unread = items.filter(({ id }) => !run.history.messageIds.has(id))
-  return {
-    receivers: receiversOf(run),
-    messages: unread.flatMap((item) => (item.type === 'message' ? item.name : [])),
-    answers: unread.flatMap((item) => (item.type === 'answer' ? item.step : [])),
-    is_stopping: run.status === 'running' && unread.some(({ type }) => type === 'interrupt' || type === 'cancel'),
-  }
-}
+import { isFinal, type History, type LoadedRun, type PastStep } from '../run/index.js'
+import type { Receiver } from './api-types.js'
 
 /** For each name, the latest step that waits for it. An earlier one may have lost a race. */
-export function receiversOf({ history, status }: RunState): Receiver[] {
+export function receiversOf({ history, status }: Pick<LoadedRun, 'history' | 'status'>): Receiver[] {
   if (isFinal(status) || ['failed', 'aborted', 'remote'].includes(status)) return []
   const receivers =
     history.end?.waiting?.flatMap(({ id, name, wakes_at }) =>

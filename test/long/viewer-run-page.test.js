@@ -5,7 +5,7 @@ import { agent, exec, generate, mapSteps, readJournal, receive, runFlow, sendMes
 import { scriptedModel } from 'stepbook/testkit'
 import { repo, shell } from 'stepbook/tools'
 import { climbing, cutAt, predicting } from '../research/climbing.js'
-import { TOOLS, trying } from '../research/support.js'
+import { experimentsIn, TOOLS, trying } from '../research/support.js'
 import { measureCoverage, openChromium } from '../support/browser.js'
 import { modelServer } from '../support/model-server.js'
 import { needs } from '../support/programs.js'
@@ -107,7 +107,7 @@ t.test("a run's page, in Chromium", needs('chromium', 'git', 'bwrap'), async (t)
   await t.test('a crashed step has run for at least as long as its log was written to', async (t) => {
     p.start(['train.ts', '--envelope', 'envelope.json', '--id', 'crash'])
     await viewer.reaches('crash', 'running', ({ step }) => step === 'fit/train')
-    const { log, at } = (await readJournal(path.join(p.runs, 'crash'))).at(-1)
+    const { log, at } = (await readJournal(path.join(p.runs, 'crash'))).find(({ log }) => log)
     await until(() => fs.existsSync(log) && fs.statSync(log).size > 0)
     process.kill(pidOf('crash'), 'SIGKILL')
     await viewer.reaches('crash', 'crashed')
@@ -153,6 +153,26 @@ t.test("a run's page, in Chromium", needs('chromium', 'git', 'bwrap'), async (t)
     t.strictSame(await found('fail', 2), ['test', 'fix/shell.exec'])
   })
 
+  await t.test('what a command printed reads as its log does, in an error and in a value', async (t) => {
+    const print = () => exec('print', ['printf', String.raw`1%%\r\033[31mred\033[0m`], { sandbox: false })
+    const check = ({ stdout }) => Promise.reject(Object.assign(new Error(`It is ${stdout}.`), { output: stdout }))
+    await run('colours', async () => step('check', await step('build', print), check, { retries: 1 }))
+    await open('colours', 'build')
+    await panel.locator('.value').getByText('red', { exact: true }).waitFor()
+    await line('check').click()
+    await panel.getByText('Error: It is red.').waitFor()
+    await panel.locator('.attempts').getByText('It is red.').waitFor()
+    t.notMatch(await page.locator('.run-page').textContent(), /\[31m|1%/)
+  })
+
+  await t.test("a step's summary is in the timeline, in its panel and in the search", async (t) => {
+    await run('summary', () => step('load', null, (_input, { summarize }) => summarize('Read 12 rows.')))
+    await open('summary', 'load')
+    t.match(await line('load').textContent(), 'Read 12 rows.')
+    await panel.getByText('Read 12 rows.').waitFor()
+    t.strictSame(await found('12 rows', 1), ['load'])
+  })
+
   await t.test("a breach's reason finds the step that the envelope rejected", async (t) => {
     const flow = () => step('first', () => 1).then(() => step('second', () => 2))
     const { reason } = await run('breach', flow, { envelope: { max_steps: 1 } })
@@ -191,6 +211,38 @@ t.test("a run's page, in Chromium", needs('chromium', 'git', 'bwrap'), async (t)
     t.match(await panel.locator('.facts').textContent(), /^failed/)
     await panel.getByText('no such column').first().waitFor()
     t.match(await found('kept', 2), [/climb\/experiment$/, /climb\/experiment$/])
+  })
+
+  await t.test("a search tree shows each experiment's parent, and a chart that can be read", async (t) => {
+    t.teardown(() => page.setViewportSize(LAPTOP))
+    const cuts = [80, 70, 20, 21, 100]
+    // Experiments overlap, so each agent acts on its own prompt.
+    const answer = ({ messages }) => {
+      const cut = /## Experiment: At (\d+)/.exec(JSON.stringify(messages))?.[1]
+      if (cut === undefined) return { json: { title: `At ${cuts.shift()}`, plan: '' } }
+      return messages.length === 1 ? { calls: [cutAt(cut)] } : 'Done.'
+    }
+    const options = { experiments: 5, select: 'tree', parallel: 2, minGain: 0.01 }
+    const { flow, workspace, model } = climbing(t, { turns: Array(15).fill(answer), options })
+    await run('tree', flow, { workspace, model, envelope: { allowed_tools: TOOLS, sandbox: { mode: 'off' } } })
+    const experiments = experimentsIn(await readJournal(path.join(p.runs, 'tree'))).sort((a, b) => a.number - b.number)
+    t.ok(new Set(experiments.map(({ parent }) => parent)).size > 2, 'it branches')
+
+    await open('tree', 'tune')
+    const chart = panel.getByRole('img', { name: 'Chart of validation accuracy' })
+    const svg = decodeURIComponent(await chart.getAttribute('src'))
+    t.strictSame(
+      await panel.locator('.climb .parent').allTextContents(),
+      experiments.map(({ parent }) => `on ${parent || 'baseline'}`),
+    )
+    for (const label of ['baseline', 'least gain that counts', 'built on']) t.match(svg, `>${label}<`)
+    const [width, fontSize] = [/viewBox="0 0 (\d+)/, /.*font-size: (\d+)px/s].map((number) => number.exec(svg)[1])
+    for (const size of [LAPTOP, PHONE]) {
+      await page.setViewportSize(size)
+      const box = await chart.boundingBox()
+      t.ok(box.x + box.width <= size.width, 'all of it is in the window')
+      t.ok((fontSize * box.width) / width >= 10, `its text has 10 px or more at ${size.width} px`)
+    }
   })
 
   await t.test('on a narrow screen, the chosen step opens in sight, and closing it keeps the place', async (t) => {

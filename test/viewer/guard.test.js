@@ -27,7 +27,7 @@ const authorization = `Bearer ${viewer.token}`
 
 const ROUTES = [
   ...['/', '/nothing', '/api/flows', '/api/flow', '/api/runs', '/api/runs/test'].map((route) => ['GET', route]),
-  ...['step', 'log', 'events', 'remote', 'inbox'].map((route) => ['GET', `/api/runs/test/${route}`]),
+  ...['step', 'log', 'events', 'remote'].map((route) => ['GET', `/api/runs/test/${route}`]),
   ...['resume', 'fork', 'answer', 'send', 'interrupt'].map((route) => ['POST', `/api/runs/test/${route}`]),
   ['POST', '/api/runs'],
 ]

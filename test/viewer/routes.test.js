@@ -1,9 +1,10 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import t from 'tap'
-import { agent, exec, step, generate, receive, runTools } from 'stepbook'
+import { agent, exec, step, generate, receive, runTools, sendMessage } from 'stepbook'
 import { repo } from 'stepbook/tools'
 import { streamFileOf } from '#lib/metering/index.js'
+import { Payload } from '#lib/remote/payload/index.js'
 import { serve } from '#lib/viewer/server.js'
 import { harness, ROOMY, until, untilAborted, writeFiles } from '../support/run.js'
 import { setEnv } from '../support/tools.js'
@@ -135,6 +136,15 @@ t.test('a reply that a crash cut off is no part of the one that streams after it
   t.strictSame(seen, { type: 'said', role: 'assistant', text: 'Good day.' })
 })
 
+t.test('a handoff does not carry the preview of a reply', async (t) => {
+  const h = harness(t)
+  let packed
+  const pack = () => new Payload({ id: 'test', folder: h.folder, workspace: h.workspace }, undefined, []).addFiles([], [])
+  const model = streaming(['Hello.'], () => fs.existsSync(streamFileOf(h.folder, 'greet')) && (packed = pack()))
+  await h.run(greet, { model })
+  t.strictSame(packed, [])
+})
+
 t.test('a reply whose preview cannot be written still arrives, with a warning', async (t) => {
   const h = harness(t)
   const model = streaming(['Hello.'], async () => (await h.warnings()).includes('no_reply_preview'))
@@ -151,6 +161,16 @@ t.test('a damaged inbox is reported, and the run still shows', async (t) => {
   const events = await viewer.watch(t, 'test')
   t.match((await until(() => events.find(({ event }) => event === 'store'))).data, { fault: /cannot be read/ })
   t.hasStrict(events[0].data, [{ id: 'order', status: 'waiting', wakes_at: (await h.records('end'))[0].wakes_at }])
+})
+
+t.test('a damaged budget does not hide the inbox', async (t) => {
+  const { viewer, dir, ...h } = await viewed(t, { envelope: { shared_budget: { name: 'team', max_usd: 10 } } })
+  await h.run(() => step('buy', () => 1, { reserve: { usd: 1 } }).then(() => receive('order')), { park: true })
+  await sendMessage('test', 'note', 'Ring first.', { dir })
+  fs.appendFileSync(path.join(dir, 'shared-budgets/team/all.ndjson'), '{}\n')
+  const events = await viewer.watch(t, 'test')
+  const { data } = await until(() => events.find(({ event }) => event === 'store'))
+  t.match(data, { fault: /not a record of a budget/, unread_names: ['note'] })
 })
 
 t.test("a loop of the user's, and a program behind the gateway, read as conversations too", async (t) => {

@@ -61,7 +61,7 @@ export function runningFolderOf(folder: string): string {
  * the middle of a write, and nor can what belongs to one process or machine.
  */
 export function isPortable(name: string): boolean {
-  return !/^(\.twin-|\.link-|lock-\w+\.json|snapshot-index|journal\.ndjson)|^(running|empty)(\/|$)/i.test(name)
+  return !/^(\.twin-|\.link-|lock-\w+\.json|snapshot-index|journal\.ndjson)|^(running|empty|replies)(\/|$)/i.test(name)
 }
 
 /** An id such as `20260131-091500-3f9a1c07`: the time in UTC, and enough random digits to keep runs apart. */

@@ -33,7 +33,7 @@ export function diffOf(
 /** An edit is of a part of a file, so a missing newline is worth a remark only if the other side has one. */
 function editedLines(before: string, after: string): string[] {
   const ending = before.endsWith('\n') || after.endsWith('\n') ? '' : '\n'
-  const lines = changedLines(before && before + ending, after && after + ending, Infinity)
+  const lines = changedLines(before && before + ending, after && after + ending, { context: Infinity })
   return lines.length > 0 ? lines : markedLines(' ', after)
 }
 

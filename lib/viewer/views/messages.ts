@@ -1,6 +1,6 @@
-import type { InboxItem, JournalRecord, LoadedRun, PastStep } from '../../run/index.js'
+import type { JournalRecord, LoadedRun, PastStep } from '../../run/index.js'
 import type { Message } from '../api-types.js'
-import { Truncator } from './truncator.js'
+import type { Truncator } from './truncator.js'
 
 /** The messages that this step, or one inside it, has received or skipped. */
 export function messagesOf({ records, history, read }: LoadedRun, { id }: PastStep, truncator: Truncator): Message[] {
@@ -12,16 +12,6 @@ export function messagesOf({ records, history, read }: LoadedRun, { id }: PastSt
     return record.type === 'warn'
       ? { ...common, state: 'skipped', at, value: truncator.value(() => read(record.value)), reason: record.message }
       : { ...common, state: 'received', at, value: truncator.value(() => read(record.output)) }
-  })
-}
-
-/** The messages in an inbox. An item stays there for a moment after the journal has it. */
-export function unreadMessages({ history, read }: LoadedRun, inbox: InboxItem[]): Message[] {
-  const truncator = new Truncator()
-  return inbox.flatMap((item) => {
-    if (item.type !== 'message' || history.messageIds.has(item.id)) return []
-    const value = truncator.value(() => ('text' in item ? item.text : read(item.value)))
-    return { id: item.id, name: item.name, state: 'unread', at: item.at, value }
   })
 }
 

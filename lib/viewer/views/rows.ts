@@ -49,7 +49,7 @@ function rowOf(liveRun: LiveRun, step: PastStep, unrecorded: number): Row {
   const { id, kind, result } = step
   const status = stepStatus(liveRun, step)
   const isOpen = status === 'running' || status === 'waiting'
-  const { outcome, note } = resultOf(step) ?? {}
+  const { outcome, note = result?.summary } = resultOf(step) ?? {}
   // An experiment's reason says enough.
   const more = outcome && step.group ? '' : noteOn(step, isOpen)
   const notes = step.failed ? [messageOf(result?.error)] : [note, more]

@@ -10,6 +10,7 @@ import {
 } from '../../inspect/index.js'
 import { isFinal, needsPerson, ownerElsewhere, WRAP_FLOW, type Waiting } from '../../run/index.js'
 import type { Call, Question, RunView } from '../api-types.js'
+import { receiversOf } from '../waits.js'
 import { callOf } from './calls.js'
 import { unrecordedSeconds } from './crash.js'
 import { Truncator } from './truncator.js'
@@ -46,6 +47,7 @@ export function runView(liveRun: LiveRun): RunView {
       ...waiting,
       call: callToApprove(liveRun, waiting),
     })),
+    receivers: damage === undefined ? receiversOf(liveRun) : [],
     target: owner?.target,
     is_copied: owner?.store,
     sweep: header.sweep,

@@ -2,21 +2,34 @@ import { periodOf } from '../../envelope.js'
 import { messageOf } from '../../errors.js'
 import { maskText } from '../../formats/secrets.js'
 import type { LiveRun } from '../../inspect/index.js'
-import type { RunStore } from '../../run/index.js'
-import type { StoreView } from '../api-types.js'
-import { unreadMessages } from './messages.js'
+import type { InboxItem, RunStore } from '../../run/index.js'
+import type { Message, StoreView } from '../api-types.js'
+import { Truncator } from './truncator.js'
 
 const MAX_UNREAD = 100
 
-/** A fault in the inbox or the budget is reported in their place, so that the run itself still shows. */
+/** A fault in the inbox or the budget is reported in its place, so that all the rest still shows. */
 export async function storeView(store: RunStore, id: string, liveRun: LiveRun): Promise<StoreView> {
-  try {
-    const inbox = await store.inboxOf(id).list()
-    const unread = unreadMessages(liveRun, inbox)
-    return { unread: unread.slice(0, MAX_UNREAD), unread_count: unread.length, budget: await budgetOf(store, liveRun) }
-  } catch (error) {
-    return { unread: [], unread_count: 0, fault: maskText(messageOf(error)) }
+  let fault: string | undefined
+  const report = (error: unknown): undefined => void (fault ??= maskText(messageOf(error)))
+  const items = (await store.inboxOf(id).list().catch(report)) ?? []
+  const budget = await budgetOf(store, liveRun).catch(report)
+  // An item is removed only some time after the journal has it.
+  const unread = items.filter((item) => !liveRun.history.messageIds.has(item.id))
+  const messages = unread.filter((item) => item.type === 'message')
+  return {
+    unread: messages.slice(0, MAX_UNREAD).map((item) => unreadMessage(liveRun, item)),
+    unread_names: messages.map(({ name }) => name),
+    answered: unread.flatMap((item) => (item.type === 'answer' ? item.step : [])),
+    is_stopping: liveRun.status === 'running' && unread.some(({ type }) => type === 'interrupt' || type === 'cancel'),
+    budget,
+    fault,
   }
+}
+
+function unreadMessage({ read }: LiveRun, item: Extract<InboxItem, { type: 'message' }>): Message {
+  const value = new Truncator().value(() => ('text' in item ? item.text : read(item.value)))
+  return { id: item.id, name: item.name, state: 'unread', at: item.at, value }
 }
 
 async function budgetOf(store: RunStore, { settings }: LiveRun): Promise<StoreView['budget']> {

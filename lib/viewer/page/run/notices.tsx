@@ -10,6 +10,7 @@ import { Prose } from '../parts/value.js'
 import { When } from '../parts/when.js'
 import { runLink } from '../route.js'
 import { SourceContext } from '../source.js'
+import { asOnTerminal } from '../step/terminal.js'
 import { plural } from '../labels.js'
 import { inPageTerms } from '../wording.js'
 import { RemoteNotice } from './remote-notice.js'
@@ -49,7 +50,7 @@ function Stop({ run }: { run: RunView }): VNode | null {
       )}
     </>
   )
-  const why = <Prose text={clip(inPageTerms(reason ?? ''), 400)} />
+  const why = <Prose text={clip(inPageTerms(asOnTerminal(reason ?? '')), 400)} />
   switch (status) {
     case 'crashed':
       return (
@@ -119,7 +120,7 @@ function Override({ run, file, mayRefuse }: { run: string; file: string; mayRefu
 function Warnings({ run: { id, warnings, warning_count, overrides } }: { run: RunView }): VNode {
   const messages = [
     ...overrides.map((why) => ({ message: `The run continued under an override: ${why}`, step: '' })),
-    ...warnings.map(({ message, step }) => ({ message: inPageTerms(message), step })),
+    ...warnings.map(({ message, step }) => ({ message: inPageTerms(asOnTerminal(message)), step })),
   ]
   const leftOut = warning_count - warnings.length
   return (

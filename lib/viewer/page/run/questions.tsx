@@ -1,7 +1,7 @@
 import type { ComponentChildren, VNode } from 'preact'
 import { useContext } from 'preact/hooks'
 import { escapeControls } from '../../../formats/phrases.js'
-import type { Json, Question, RunView } from '../../api-types.js'
+import type { Json, Question, RunView, StoreView } from '../../api-types.js'
 import { post, runPath } from '../api.js'
 import { choiceName, fieldOf } from '../parts/fields.js'
 import { Form, textIn, useRememberedText } from '../parts/form.js'
@@ -11,8 +11,8 @@ import { CallInput, Prose } from '../parts/value.js'
 import { When } from '../parts/when.js'
 import { runLink } from '../route.js'
 import { SourceContext } from '../source.js'
-import { latestWarning, useInbox } from './inbox.js'
-import { Messages } from './messages.js'
+import { latestWarning } from './latest-warning.js'
+import { Receivers } from './receivers.js'
 
 const MAX_CHOICE_BUTTONS = 5
 const MAX_QUESTIONS = 50
@@ -21,8 +21,7 @@ const REASON = 'denial-reason'
 const CHOICE = 'choice'
 
 /** What the run needs from a person, and the messages that it waits for. */
-export function Questions({ run }: { run: RunView }): VNode {
-  const inbox = useInbox(run)
+export function Questions({ run, store }: { run: RunView; store?: StoreView }): VNode {
   const questions = run.questions.filter(({ kind }) => kind === 'question')
   const decisions = run.questions.filter(({ kind }) => kind === 'decision')
   return (
@@ -32,14 +31,14 @@ export function Questions({ run }: { run: RunView }): VNode {
           key={question.id}
           run={run}
           question={question}
-          isAnswered={inbox.answers.includes(question.id)}
+          isAnswered={store?.answered.includes(question.id) ?? false}
         />
       ))}
       {questions.length > MAX_QUESTIONS && (
         <p class="hint">{questions.length - MAX_QUESTIONS} more questions follow these.</p>
       )}
       {decisions.length > 0 && <Decisions run={run} decisions={decisions} />}
-      <Messages run={run} inbox={inbox} />
+      <Receivers run={run} unreadNames={store?.unread_names ?? []} />
     </>
   )
 }

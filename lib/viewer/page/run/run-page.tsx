@@ -2,7 +2,7 @@ import type { VNode } from 'preact'
 import { useContext, useState } from 'preact/hooks'
 import { age } from '../../../formats/numbers.js'
 import { escapeControls } from '../../../formats/phrases.js'
-import type { RunView } from '../../api-types.js'
+import type { RunView, StoreView } from '../../api-types.js'
 import { post, runPath } from '../api.js'
 import { useAction, useKey, useTick, useTitle, type Action } from '../hooks.js'
 import { Gauge, gaugesOf } from '../parts/gauges.js'
@@ -14,7 +14,6 @@ import { SourceContext } from '../source.js'
 import { StepPanel } from '../step/step-panel.js'
 import { flowName, modelName } from '../labels.js'
 import { Graph } from './graph.js'
-import { useInbox } from './inbox.js'
 import { useLiveRun } from './live-run.js'
 import { Notices } from './notices.js'
 import { Questions } from './questions.js'
@@ -53,7 +52,7 @@ export function RunPage({ id, step }: { id: string; step: string }): VNode {
           <Badge status={run.damage === undefined ? run.status : 'damaged'} />
         </span>
         <Origin run={run} />
-        {isLive && <Controls key={run.sittings.length} run={run} action={action} />}
+        {isLive && <Controls key={run.sittings.length} run={run} store={store} action={action} />}
       </TopBar>
       <div class="summary">
         <Problem error={error ?? action.error ?? store?.fault} />
@@ -73,7 +72,7 @@ export function RunPage({ id, step }: { id: string; step: string }): VNode {
           <Timeline run={run} rows={rows} selected={step} now={now} />
         </div>
         <div class="details">
-          <Questions run={run} />
+          <Questions run={run} store={store} />
           <StepPanel key={step} run={run} id={step} row={row} store={store} now={now} />
         </div>
       </main>
@@ -120,14 +119,14 @@ function Origin({ run }: { run: RunView }): VNode {
   )
 }
 
-function Controls({ run, action }: { run: RunView; action: Action }): VNode | null {
+function Controls({ run, store, action }: { run: RunView; store?: StoreView; action: Action }): VNode | null {
   const [hasAsked, setAsked] = useState(false)
-  const isStopping = useInbox(run).is_stopping || hasAsked
+  const isStopping = hasAsked || store?.is_stopping
   const { id, status, damage } = run
   const interrupt = (): Promise<void> => post(runPath(id, '/interrupt')).then(() => setAsked(true))
   if (status === 'running') {
     return (
-      <button disabled={action.isBusy || isStopping} onClick={() => action.start(interrupt)}>
+      <button disabled={action.isBusy || !store || isStopping} onClick={() => action.start(interrupt)}>
         {isStopping ? 'Stopping…' : 'Interrupt'}
       </button>
     )

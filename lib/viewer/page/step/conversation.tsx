@@ -73,7 +73,7 @@ function MessageTurn({ turn: { role, text } }: Props<'said'>): VNode {
   return (
     <div class={`said ${role}`}>
       {role !== 'assistant' && <h4>{role}</h4>}
-      <Prose text={text} />
+      <Prose text={role === 'error' ? asOnTerminal(text) : text} />
     </div>
   )
 }

@@ -9,10 +9,10 @@ import { Section } from './section.js'
 
 /** The messages that a step has taken, and then any that are still in the inbox. */
 export function Messages({ run, taken, inbox }: { run: string; taken: Message[]; inbox?: StoreView }): VNode | null {
-  const { unread = [], unread_count = 0 } = inbox ?? {}
+  const { unread = [], unread_names = [] } = inbox ?? {}
   // The inbox is read less often than the journal.
   const messages = [...taken, ...unread.filter(({ id }) => !taken.some((each) => each.id === id))]
-  const more = unread_count - unread.length
+  const more = unread_names.length - unread.length
   if (messages.length === 0) return null
   return (
     <Section title="Messages">

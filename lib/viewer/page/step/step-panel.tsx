@@ -2,7 +2,7 @@ import type { VNode } from 'preact'
 import { useContext, useLayoutEffect, useRef, useState } from 'preact/hooks'
 import { formatSpend } from '../../../envelope/spend-text.js'
 import { escapeControls, shellWord } from '../../../formats/phrases.js'
-import type { Json, Row, RunView, DisplayValue, StepView, StoreView } from '../../api-types.js'
+import type { Row, RunView, DisplayValue, StepView, StoreView } from '../../api-types.js'
 import { useLoaded } from '../hooks.js'
 import { Problem } from '../parts/notice.js'
 import { Badge, toneOf } from '../parts/status.js'
@@ -17,6 +17,7 @@ import { Conversation } from './conversation.js'
 import { useFollow } from './follow.js'
 import { Log } from './log.js'
 import { Messages } from './messages.js'
+import { withPrintedText } from './printed.js'
 import { Section } from './section.js'
 import { Redo } from './redo.js'
 import { ErrorDetails } from './error-details.js'
@@ -63,6 +64,7 @@ export function StepPanel({ run, id, row, store, now }: StepPanelProps): VNode {
       </header>
       <div class="contents">
         <Problem error={error} />
+        {step?.summary && !isExperiment(row) && <Prose text={asOnTerminal(step.summary)} />}
         {row && <Remark row={row} />}
         {step && <Contents run={run} step={step} inbox={id === '' ? store : undefined} />}
         {step?.is_cut && (
@@ -88,6 +90,11 @@ export function StepPanel({ run, id, row, store, now }: StepPanelProps): VNode {
 function factsOf({ kind, status, outcome, note }: Row, step: StepView | undefined, duration: string): string[] {
   const hasExited = kind === 'exec' && status === 'completed' && outcome !== 'aborted'
   return [kind, duration, (hasExited ? note : step && formatSpend(step.spend)) ?? ''].filter(Boolean)
+}
+
+/** Its summary would only repeat its verdict. */
+function isExperiment(row: Row | undefined): boolean {
+  return row?.outcome !== undefined && row.outcome !== 'aborted' && row.kind === 'step'
 }
 
 /** When a step wakes, or the reason for a breach or a verdict. */
@@ -133,21 +140,22 @@ function Contents({ run, step, inbox }: { run: RunView; step: StepView; inbox?: 
   const given = input && !('value' in input && input.value === null) ? input : undefined
   const inputSection = given && (
     <Section title="Input" isCollapsed={hasRicherView}>
-      <ValueView shown={given} />
+      {/* Nothing of what a tool was told to do may be hidden. */}
+      <ValueView shown={kind === 'tool' ? given : withPrintedText(given)} />
     </Section>
   )
   return (
     <>
       {error && (
         <Section title="Error">
-          <ErrorDetails error={error} />
+          <ErrorDetails error={withPrintedText(error, true)} />
         </Section>
       )}
       {attempts.length > 0 && (
         <Section title="Earlier attempts">
           <ol class="attempts">
             {attempts.map((message) => (
-              <li>{escapeControls(message)}</li>
+              <li>{escapeControls(asOnTerminal(message))}</li>
             ))}
           </ol>
         </Section>
@@ -177,24 +185,11 @@ function Contents({ run, step, inbox }: { run: RunView; step: StepView; inbox?: 
             (kind === 'receive' && messages.at(-1)?.state === 'received')
           }
         >
-          <ValueView shown={has_log ? printed(output) : output} />
+          <ValueView shown={withPrintedText(output, has_log)} />
         </Section>
       )}
     </>
   )
-}
-
-/** A command's output, with its text as in the log. */
-function printed(output: DisplayValue): DisplayValue {
-  if ('start' in output) return { ...output, start: asOnTerminal(output.start) }
-  if ('fault' in output) return output
-  const visit = (value: Json): Json => {
-    if (typeof value === 'string') return asOnTerminal(value)
-    return isRecord(value)
-      ? Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, visit(inner)]))
-      : value
-  }
-  return { value: visit(output.value) }
 }
 
 function commandIn(input: DisplayValue | undefined): string | undefined {

@@ -1,18 +1,20 @@
 import type { VNode } from 'preact'
+import { useContext } from 'preact/hooks'
 import { escapeControls } from '../../../formats/phrases.js'
-import type { RunView } from '../../api-types.js'
-import type { InboxView, Receiver } from '../../list-types.js'
+import type { Receiver, RunView } from '../../api-types.js'
 import { post, runPath } from '../api.js'
 import { plural } from '../labels.js'
 import { Form, textIn, useRememberedText } from '../parts/form.js'
 import { When } from '../parts/when.js'
 import { runLink } from '../route.js'
-import { latestWarning } from './inbox.js'
+import { SourceContext } from '../source.js'
+import { latestWarning } from './latest-warning.js'
 
 const MAX_RECEIVERS = 20
 
 /** The messages that a run waits for, each with a form that sends one. */
-export function Messages({ run, inbox: { receivers, messages } }: { run: RunView; inbox: InboxView }): VNode {
+export function Receivers({ run, unreadNames }: { run: RunView; unreadNames: string[] }): VNode {
+  const { receivers } = run
   return (
     <>
       {receivers.slice(0, MAX_RECEIVERS).map((receiver) => (
@@ -20,7 +22,7 @@ export function Messages({ run, inbox: { receivers, messages } }: { run: RunView
           key={receiver.step}
           run={run}
           receiver={receiver}
-          unread={messages.filter((name) => name === receiver.name).length}
+          unread={unreadNames.filter((name) => name === receiver.name).length}
         />
       ))}
       {receivers.length > MAX_RECEIVERS && (
@@ -33,6 +35,7 @@ export function Messages({ run, inbox: { receivers, messages } }: { run: RunView
 /** The text stays until the step has taken a message, so one that the schema refuses can be corrected. */
 function MessageCard({ run, receiver, unread }: { run: RunView; receiver: Receiver; unread: number }): VNode {
   const { step, name, wakes_at } = receiver
+  const { isLive } = useContext(SourceContext)
   const skipped = unread === 0 ? latestWarning(run, 'bad_message', step) : undefined
   const text = useRememberedText(`message to ${run.id} ${step}`)
   const submit = (data: FormData): Promise<unknown> =>
@@ -48,7 +51,7 @@ function MessageCard({ run, receiver, unread }: { run: RunView; receiver: Receiv
           It times out <When time={wakes_at} />.
         </p>
       )}
-      <Form label={`Send ${name}`} onSubmit={submit}>
+      {isLive && <Form label={`Send ${name}`} onSubmit={submit}>
         <label class="field">
           <span>
             {escapeControls(name)} <small>text or JSON</small>
@@ -60,7 +63,7 @@ function MessageCard({ run, receiver, unread }: { run: RunView; receiver: Receiv
           <button class="primary">Send</button>
           {unread > 0 && <small>The inbox has {plural(unread, 'message')} that the run reads when it continues.</small>}
         </div>
-      </Form>
+      </Form>}
     </section>
   )
 }
