@@ -16,11 +16,10 @@ export {
   lastRecordOf,
   readBytes,
   wholeLinesOf,
-  type Position,
 } from './journal/reader.js'
 export { recover, applyRecovery, type Recovered } from './journal/recover.js'
 export { writeDurably } from './journal/rewriter.js'
-export { isSeized, syncFolder, type Owner } from './journal/twins.js'
+export { isSeized, syncFolder } from './journal/twins.js'
 
 const NO_SPACE_CODES = new Set(['ENOSPC', 'EDQUOT', 'EFBIG'])
 /** Any number of records may be ready together, and all of them would not fit in one string. */

@@ -9,7 +9,7 @@ import type { CallOptions, Tools } from './options.js'
 import { compileSchema } from './schemas.js'
 import { prepareTool, type PreparedTool, type Tool } from './tool.js'
 
-export interface Setup {
+interface Setup {
   tools: PreparedTool[]
   output?: { json: JsonSchema; validator: z.core.$ZodType }
   /** A hash of the tools and the output schema, if there are any. It is the same under any envelope and model. */

@@ -6,7 +6,6 @@ export {
   scriptedModel,
   testFlow,
   type ScriptedTurn,
-  type TestMessage,
   type TestOptions,
   type TestResult,
 } from '../testkit/index.js'

@@ -14,7 +14,7 @@ type Validation<Output> =
   { readonly value: Output; readonly issues?: undefined } | { readonly issues: readonly Issue[] }
 
 /** A Standard Schema, as zod 3.24 and later, ArkType and Valibot make them. */
-export interface StandardSchema<Output = unknown> {
+interface StandardSchema<Output = unknown> {
   readonly '~standard': {
     readonly vendor: string
     readonly validate: (value: unknown) => Validation<Output> | Promise<Validation<Output>>

@@ -12,7 +12,7 @@ export const localSettingsSchema = z.object({
   exclude: z.string(),
 })
 
-export type LocalSettings = z.infer<typeof localSettingsSchema>
+type LocalSettings = z.infer<typeof localSettingsSchema>
 
 /** Reads the user's git identity, and the global and per-repository ignore patterns. */
 export async function localSettingsOf({ top, git }: Repository): Promise<LocalSettings> {

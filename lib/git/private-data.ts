@@ -6,7 +6,7 @@ import { realPath, statsOf } from '../paths.js'
 import { hardenedGit, itemsOf, linesOf, readOnlyGit, succeeds } from './git.js'
 
 /** What git knows of a linked worktree. */
-export interface Registration {
+interface Registration {
   /** The folder that has the repository's refs and objects. */
   gitData: string
   isLocked: boolean

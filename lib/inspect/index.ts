@@ -2,7 +2,7 @@ export { compare, compareSpend, type Comparison, type Divergence } from './compa
 export { runDetails, stepDetails, type RunDetails, type StepDetails } from './details.js'
 export { follow } from './follow.js'
 export { graphOf, type State } from './graph.js'
-export { listBudgets, listRuns, type BudgetOverview, type ListOptions } from './list-runs.js'
+export { listBudgets, listRuns, type BudgetOverview } from './list-runs.js'
 export { LiveJournal, LiveStoredRun, type Follower, type LiveRun } from './live.js'
 export { toMermaid } from './mermaid.js'
 export { toOtlp } from './otlp.js'
@@ -12,7 +12,6 @@ export { segmentsOf, type Segment } from './segments.js'
 export { conversationSteps, openingEntries, requestEntries, stepEntries, type TranscriptEntry } from './transcript.js'
 export {
   allSteps,
-  childrenOf,
   currentStep,
   isListItem,
   nearestRecorded,

@@ -7,7 +7,7 @@ import { commonSchema, STATUSES, storeFor, type StoreOptions } from '../run/inde
 import { byNewest, overviewOf, type Overview } from './overview.js'
 
 /** Which runs to list. A run must match all that is given. */
-export interface ListOptions extends StoreOptions {
+interface ListOptions extends StoreOptions {
   status?: Overview['status'] | readonly Overview['status'][]
   tags?: Record<string, string>
   /** The path of a flow's file, or the name of its function. */

@@ -37,7 +37,6 @@ export {
   listOfModels,
   Models,
   nameOfModel,
-  type ModelChoice,
   type ModelChoices,
   type PricedModel,
   type SubstituteModel,

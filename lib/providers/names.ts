@@ -35,7 +35,7 @@ export function toolNames(declared: readonly string[]): ToolNames {
 }
 
 /** The form of call id that a model needs in its history. Kimi's is `functions.NAME:NUMBER`. */
-export type IdForm = keyof typeof ID_FORMS
+type IdForm = keyof typeof ID_FORMS
 
 /** A model that needs a special id form needs it from any server, so it is detected by name. */
 export function idFormFor(modelName: string): IdForm {

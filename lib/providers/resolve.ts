@@ -9,7 +9,7 @@ import { pricingFor, type BilledCall, type Price, type Pricing } from './pricing
 import { throttleFor, type Throttle } from './throttle.js'
 
 /** `PROVIDER:ID` or `scripted:FILE`, a provider's model with custom settings, an AI SDK model, or a custom `Model`. */
-export type ModelChoice = string | ModelConfig | AiSdkModel | Model
+type ModelChoice = string | ModelConfig | AiSdkModel | Model
 
 /** One model, or a list in which each stands in for those before it when a call to them fails. */
 export type ModelChoices = ModelChoice | readonly ModelChoice[]

@@ -18,7 +18,7 @@ const NOT_RUN = /\.(cache|map|md|[cm]?ts|node)$/
 
 const manifestSchema = z.object({ version: z.string(), dependencies: z.record(z.string(), z.string()).default({}) })
 
-export interface OwnPackage {
+interface OwnPackage {
   /** Identifies this build. */
   digest: string
   /** The path of each file here, by its path in the package. */

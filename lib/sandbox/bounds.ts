@@ -80,33 +80,27 @@ function settingsForCurrentWorkspace({ settings, earlierSettings }: RunView): Sa
   const { sandbox = {} } = settings.envelope
   const now = withAbsolutePaths(sandbox, folderOf(settings))
   const others = earlierSettings.filter(({ workspace }) => workspace !== settings.workspace)
-  const withRelocated = (key: 'read' | 'write' | 'hide' | 'show'): string[] | undefined => {
+  return mapPathLists(now, (paths, key) => {
     const relocated = others.flatMap((earlier) =>
       (withAbsolutePaths(sandbox, folderOf(earlier))[key] ?? [])
         .filter((file) => isWithin(earlier.workspace, file))
         .map((file) => path.join(settings.workspace, path.relative(earlier.workspace, file))),
     )
-    return now[key] && [...new Set([...now[key], ...relocated])]
-  }
-  return {
-    ...now,
-    read: withRelocated('read'),
-    write: withRelocated('write'),
-    hide: withRelocated('hide'),
-    show: withRelocated('show'),
-  }
+    return [...new Set([...paths, ...relocated])]
+  })
+}
+
+type PathKey = 'read' | 'write' | 'hide' | 'show'
+
+/** Replaces each list of paths that the settings have. A list that is not set stays so. */
+function mapPathLists(settings: SandboxSettings, map: (paths: string[], key: PathKey) => string[]): SandboxSettings {
+  const mapped = (key: PathKey): string[] | undefined => settings[key] && map(settings[key], key)
+  return { ...settings, read: mapped('read'), write: mapped('write'), hide: mapped('hide'), show: mapped('show') }
 }
 
 function withAbsolutePaths(settings: SandboxSettings, folder: string): SandboxSettings {
   const absolute = (file: string): string => path.resolve(folder, file.replace(/^~(?=\/|$)/, os.homedir))
-  const { read, write, hide, show } = settings
-  return {
-    ...settings,
-    read: read?.map(absolute),
-    write: write?.map(absolute),
-    hide: hide?.map(absolute),
-    show: show?.map(absolute),
-  }
+  return mapPathLists(settings, (paths) => paths.map(absolute))
 }
 
 function withRealPaths(settings: SandboxSettings, tainted: readonly string[]): SandboxSettings {
@@ -120,12 +114,5 @@ function withRealPaths(settings: SandboxSettings, tainted: readonly string[]): S
         'Name the path that it should lead to instead.',
     )
   }
-  const { read, write, hide, show } = settings
-  return {
-    ...settings,
-    read: read?.map(granted),
-    write: write?.map(granted),
-    hide: hide?.map(realPath),
-    show: show?.map(granted),
-  }
+  return mapPathLists(settings, (paths, key) => paths.map(key === 'hide' ? realPath : granted))
 }

@@ -33,7 +33,7 @@ const lockerCode = tool({
 })
 
 /** The results of testing a model. A check that could not be made is left out. */
-export interface ModelReport {
+interface ModelReport {
   model: string
   ok: boolean
   checks: Partial<Record<'text' | 'tool_call' | 'second_round' | 'typed_output' | 'usage', Finding>>

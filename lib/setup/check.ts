@@ -9,7 +9,7 @@ import { defaultFlow, defaultModel, loadFlow } from '../run/index.js'
 const ENVELOPE_NAME = /^(.+\.)?envelope\.json$/
 
 /** The result of checking one envelope or flow. */
-export interface Finding {
+interface Finding {
   /** The envelope and its flow, as far as they are known. */
   files: string[]
   error?: string

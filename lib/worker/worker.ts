@@ -39,7 +39,7 @@ const RETRY_MS = 60_000
 type Delta = Parameters<NonNullable<CommonOptions['onDelta']>>[0]
 
 /** What `startWorker` takes. */
-export interface WorkerOptions extends StoreOptions, Pick<CommonOptions, 'model' | 'onChanged' | 'workspace' | 'otlp'> {
+export interface WorkerOptions extends StoreOptions, Pick<CommonOptions, 'model' | 'onChanged' | 'otlp'> {
   /**
    * The flows that it knows, as they were passed to `runFlow`, or by the names that their runs have recorded. Default:
    * every flow that was started from a file, if that is still there.
@@ -64,7 +64,6 @@ const optionsSchema = commonSchema
     store: true,
     model: true,
     onChanged: true,
-    workspace: true,
     otlp: true,
     signal: true,
     onRecord: true,
@@ -174,11 +173,10 @@ class Worker {
   }
 
   private resume(id: string): Promise<RunResult> {
-    const { model, onChanged, workspace, otlp, signal, onRecord, onDelta } = this.options
+    const { model, onChanged, otlp, signal, onRecord, onDelta } = this.options
     const options: CommonOptions = {
       model,
       onChanged,
-      workspace,
       otlp,
       park: true,
       onRecord: onRecord && ((record) => onRecord(record, id)),

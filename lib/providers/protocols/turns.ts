@@ -3,7 +3,7 @@ import type { Content, ModelMessage, Part } from '../model.js'
 import { callIds, idFormFor, type ToolNames } from '../names.js'
 
 /** The result of a tool call in the previous turn. Its content is never empty. */
-export interface Result {
+interface Result {
   callId: string
   content: Content[]
   isError: boolean

@@ -47,7 +47,7 @@ export interface Scheduler {
   submitArray(runDirs: readonly RemoteRunDir[], request: ArrayRequest): Promise<{ id: string; tasks: number }[]>
 }
 
-export interface ArrayRequest {
+interface ArrayRequest {
   config: WatchdogConfig
   env: Record<string, string>
   /** What the jobs are called in the queue. */

@@ -26,7 +26,7 @@ export interface Checkout {
   omitted: Change[]
 }
 
-export interface Selection {
+interface Selection {
   dirty: Dirty
   /** The run, and those that it was forked from. */
   runIds: string[]

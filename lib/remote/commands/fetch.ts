@@ -1,6 +1,6 @@
 import { codeOf, messageOf } from '../../errors.js'
 import { commitsOf } from '../../git/index.js'
-import { LockedJournal } from '../../run/index.js'
+import { LockedJournal, type HandoffEntry } from '../../run/index.js'
 import { billingOf } from '../backends/index.js'
 import type { RemoteState } from '../host/index.js'
 import { manifestNoteSchema, mirrorAccess, openMirror } from '../mirror/index.js'
@@ -23,7 +23,7 @@ import { localStatusOf, statusOn, type RemoteStatus } from './status.js'
 /** A host that was wiped may be gone, or may show another host key. One that rejects a login is still there. */
 const HOST_LOST_CODES = ['unreachable', 'run_lost', 'unknown_target', 'host_key_changed', 'host_key_unknown']
 
-export interface FetchOptions extends RemoteOptions {
+interface FetchOptions extends RemoteOptions {
   /**
    * Why the run must be taken back whatever its state. It is stopped if it is running, and if its host is lost, it is
    * taken from its mirror or its last copy. Only then can work be repeated.
@@ -83,14 +83,17 @@ export async function fetchFrom(
   const place = await localPathsFor(journal, remote, options)
   const transfer = newTransferId()
   await host.call('release', { ...address, records: journal.records.length, transfer })
-  journal.append({
-    type: 'handoff',
-    target: null,
-    transfer,
-    ...place,
-    usd: await billingOf(remote.handoff).refund(remote.handoff),
-  })
+  await takeOwnership(journal, remote, { transfer, ...place })
   return state
+}
+
+/** Records that this machine owns the run again, and refunds the part of a rental that it did not use. */
+async function takeOwnership(
+  journal: LockedJournal,
+  { handoff }: RemoteLocation,
+  fields: Omit<HandoffEntry, 'type' | 'target' | 'usd'>,
+): Promise<void> {
+  journal.append({ type: 'handoff', target: null, ...fields, usd: await billingOf(handoff).refund(handoff) })
 }
 
 export function isHostLost(error: unknown): boolean {
@@ -115,14 +118,7 @@ async function rescue(
   const source = (await copyFromMirror(journal, remote, transfer, options)) ? 'its mirror' : 'its last copy here'
   const { seq, at } = journal.records.at(-1) ?? remote.handoff
   const place = await localPathsFor(journal, remote, options)
-  journal.append({
-    type: 'handoff',
-    target: null,
-    transfer,
-    ...place,
-    usd: await billingOf(remote.handoff).refund(remote.handoff),
-    override,
-  })
+  await takeOwnership(journal, remote, { transfer, ...place, override })
 
   onNote?.(
     `Run ${journal.id} continues from ${source}, which ends at record ${seq} of ${at}. Steps and spend since then may ` +

@@ -7,7 +7,7 @@ import { statusOn, type RemoteStatus } from './status.js'
 
 const REASON = 'it was stopped by "remote kill"'
 
-export interface KillOptions extends RemoteOptions {
+interface KillOptions extends RemoteOptions {
   /** Looks for the run on this target, whatever the local journals say. This is how to reach an orphan. */
   target?: string
   /** Why, for the journal. */

@@ -12,7 +12,7 @@ import { readKnownRun, targetOf, type KnownRun, type RemoteLocation } from './kn
 import { launch, secondsOf, type LaunchOptions } from './launch.js'
 import type { RemoteStatus } from './status.js'
 
-export interface RemoteResumeOptions extends RemoteOptions, LaunchOptions, HostingOptions {
+interface RemoteResumeOptions extends RemoteOptions, LaunchOptions, HostingOptions {
   /** Another target to resume on. Default: the one that has the run. */
   target?: string
   /** Why the envelope is changed, or why the run is taken from a host that cannot release it. */

@@ -40,7 +40,7 @@ const watchSchema = z.object({
 
 type Note = 'watch.json' | 'job.json' | 'stop' | 'refusal'
 
-export type Watch = z.infer<typeof watchSchema>
+type Watch = z.infer<typeof watchSchema>
 
 /** A run's journal on a host, without the record that released the run, if there is one. */
 export interface RemoteJournal {

@@ -17,7 +17,7 @@ export const messageSchema = z.union([
   z.object({ warning: z.object({ code: z.string(), message: z.string() }) }),
 ])
 
-export interface WatchOptions {
+interface WatchOptions {
   /** Aborting this stops the run. The reason is that of the `stop` note, or else the signal's. */
   signal: AbortSignal
   /** Called once the run directory shows that it is being watched. */

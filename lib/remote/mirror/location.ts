@@ -57,7 +57,7 @@ export function mirrorAccess(url: string, env: NodeJS.ProcessEnv = process.env):
   }
 }
 
-export interface BucketAddress {
+interface BucketAddress {
   bucket: string
   /** The URL of the bucket, with no slash at its end. */
   base: string

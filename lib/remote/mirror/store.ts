@@ -13,7 +13,7 @@ import { probeConditionalWrites } from './probe.js'
 import { Upload } from './upload.js'
 
 /** What a mirror holds. Until something is published, it has an owner but no files and no note. */
-export interface Mirrored {
+interface Mirrored {
   owner: string
   note: Json | undefined
   files: FileEntry[]

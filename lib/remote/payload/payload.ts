@@ -44,7 +44,7 @@ const stateSchema = z.object({
   origin: z.string(),
 })
 
-export type WorkspaceState = z.infer<typeof stateSchema>
+type WorkspaceState = z.infer<typeof stateSchema>
 
 /** Packs one run, as often as it is asked to. Files are linked, not copied, and each commit is bundled once. */
 export class Payload {

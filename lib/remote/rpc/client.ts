@@ -10,7 +10,7 @@ import { VERBS, type Replies, type Requests, type Verb } from './protocol.js'
 import { frameSchema, MARK, Reader } from './wire.js'
 
 /** One reply, and the stream in which any bytes follow it. */
-export interface ReplyWithBytes<Reply> {
+interface ReplyWithBytes<Reply> {
   reply: Reply
   bytes: (size: number) => AsyncGenerator<Buffer>
 }

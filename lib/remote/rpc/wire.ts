@@ -12,7 +12,7 @@ export const frameSchema = z.union([
   z.object({ reply: z.unknown() }),
 ])
 
-export type Frame = z.infer<typeof frameSchema>
+type Frame = z.infer<typeof frameSchema>
 
 export function lineOf(frame: Frame): string {
   return `\n${MARK}${JSON.stringify(frame)}\n`

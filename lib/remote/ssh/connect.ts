@@ -8,7 +8,7 @@ import { linkOver, type Link } from './link.js'
 import { routeTo, type Hop } from './route.js'
 import { Trust } from './trust.js'
 
-export interface ConnectOptions extends Pick<RemoteOptions, 'confirm' | 'signal' | 'onNote'> {
+interface ConnectOptions extends Pick<RemoteOptions, 'confirm' | 'signal' | 'onNote'> {
   /** How long each machine on the way has to let us in. Default: its `ConnectTimeout`, or 30. */
   timeoutSeconds?: number
 }

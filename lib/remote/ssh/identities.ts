@@ -19,7 +19,7 @@ interface KeyFile {
 }
 
 /** The keys to log in with, and the refusal for when none has worked. */
-export interface Identities {
+interface Identities {
   methods: AnyAuthMethod[]
   /** Takes what went wrong besides, such as an agent that did not answer. */
   refusal(problems: string[]): Refusal

@@ -33,7 +33,7 @@ interface Subscription {
 }
 
 /** Who is waiting for a step's promise, or for one that was derived from it with `then`, `catch` or `finally`. */
-export class Interest {
+class Interest {
   awaits = 0
   readonly subscriptions: Subscription[] = []
 

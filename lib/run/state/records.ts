@@ -190,7 +190,7 @@ export interface WarnEntry {
 }
 
 /** An open question has lost a race, or the flow has awaited it again since. */
-export interface RaceEntry {
+interface RaceEntry {
   type: 'race'
   id: string
   lost: boolean

@@ -45,7 +45,6 @@ export {
 } from './read.js'
 export type {
   Content,
-  Inbox,
   InboxItem,
   JournalWriter,
   LockedRun,

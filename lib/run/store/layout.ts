@@ -7,7 +7,7 @@ import { listOf } from '../../formats/phrases.js'
 import { syncFolder, writeFailure } from '../../journal.js'
 
 export const DEFAULT_DIR = '.stepbook'
-export const JOURNAL_FILE = 'journal.ndjson'
+const JOURNAL_FILE = 'journal.ndjson'
 
 /** The folder that holds the folders of all runs. */
 export function runsFolder(dir: string): string {

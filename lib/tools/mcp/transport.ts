@@ -17,7 +17,7 @@ const NETWORK_VARIABLES = new Set(
 const LOOPBACK = /^(localhost|.+\.localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1\])$/
 
 /** A transport that is yet to be started, and the way to release all that it holds. */
-export interface Channel {
+interface Channel {
   transport: Transport
   /** The masked standard error of a local server, so far. */
   stderr?: Excerpt

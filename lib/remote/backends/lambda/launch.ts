@@ -21,7 +21,7 @@ type Outcome =
   | { declined: string; next: 'elsewhere' | 'stop' }
   | { declined: string; next: 'later'; afterSeconds: number }
 
-export interface LaunchParameters {
+interface LaunchParameters {
   regions: readonly string[]
   keyName: string
   /** It holds a private key, so it must not be in a step's input. */

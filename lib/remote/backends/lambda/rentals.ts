@@ -94,7 +94,7 @@ export function markEnded({ folder }: Rental): void {
 }
 
 /** The command that rents a machine is its `client` for as long as it will end the machine itself. */
-export type Role = 'client' | 'watchdog'
+type Role = 'client' | 'watchdog'
 
 /** Shows, until it is released or this process dies, that the role is filled. */
 export async function takeRole(id: string, role: Role): Promise<Lock> {

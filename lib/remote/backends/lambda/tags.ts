@@ -5,7 +5,7 @@ const RENTAL = 'stepbook-rental'
 const DEADLINE = 'stepbook-deadline'
 const ISO_TIME = /^\d{4}-\d\d-\d\dT[\d:.]+Z$/
 
-export interface RentalTags {
+interface RentalTags {
   /** The rental's id. */
   id: string
   deadline: string

@@ -8,7 +8,7 @@ const GIVE_UP_MS = 10 * MINUTE_MS
 const POLL_SECONDS = 5
 
 /** An instance, as far as a person needs to know it to stop its bill. */
-export interface Billed {
+interface Billed {
   instance: string
   usdPerHour?: number
 }

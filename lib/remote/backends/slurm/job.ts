@@ -23,7 +23,7 @@ import { verdictOn, type Stop } from './requeue.js'
 const TAKEOVER_SECONDS = 90
 const REQUEUED = 'job_requeued'
 
-export interface JobSignals {
+interface JobSignals {
   /** Slurm has warned this process alone that the time limit is near. */
   warned: AbortSignal
   /** Slurm has sent TERM, which every process of a job gets. */

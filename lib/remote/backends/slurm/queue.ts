@@ -9,7 +9,7 @@ const FIELDS = ['JobArrayID', 'State', 'NodeList', 'RestartCnt', 'PreemptTime', 
 const ENDED = /^(BOOT_FAIL|CANCELLED|COMPLETED|DEADLINE|FAILED|NODE_FAIL|OUT_OF_MEMORY|PREEMPTED|REVOKED|TIMEOUT)$/
 
 /** Identifies a job without its id, which is lost if the submitter dies before sbatch answers. */
-export interface JobName {
+interface JobName {
   name: string
   /** Its index, in an array. */
   task?: number

@@ -9,7 +9,7 @@ export interface Stop {
   maxRequeues: number
 }
 
-export interface Verdict {
+interface Verdict {
   cause: string
   /** `wait` means that Slurm has already put the job back in the queue. */
   action: 'requeue' | 'wait' | 'give_up'

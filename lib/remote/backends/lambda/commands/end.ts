@@ -98,7 +98,7 @@ function otherAccount({ name, instance = 'unknown', usdPerHour }: Rental): Stepb
 }
 
 /** Marks a rental as ended, which also ends its watchdog. Its target is removed, since its address will be reused. */
-export function forget(rental: Rental): void {
+function forget(rental: Rental): void {
   const target = listTargets().find((each) => each.rental === rental.id)
   try {
     if (target) removeTarget(target.name)

@@ -16,7 +16,7 @@ import { startWatchdog } from './start-watchdog.js'
 const BOOT_SECONDS = 30 * 60
 const SSH_SECONDS = 10 * 60
 
-export interface Provisioning {
+interface Provisioning {
   lambda: Lambda
   regions: readonly string[]
   trustFirstKey: boolean

@@ -8,7 +8,7 @@ import { terminateInstance } from '../terminate.js'
 import { endRental, whyDue, type EndOptions } from './end.js'
 
 /** What became of a machine that was due. With an `error`, it may still be billing. */
-export interface Reaped {
+interface Reaped {
   name: string
   instance?: string
   why: string

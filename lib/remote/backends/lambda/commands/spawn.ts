@@ -34,7 +34,7 @@ export const SPAWN_OPTIONS: OptionNames<SpawnOptions> = {
 }
 
 /** A rental that has been priced, and of which nothing is written or launched. */
-export interface Quote extends Offer {
+interface Quote extends Offer {
   lambda: Lambda
   name: string
   /** The most that it can cost. */
@@ -50,7 +50,7 @@ export interface Lease {
 }
 
 /** A machine that is rented. */
-export interface Machine extends Pick<Intent, 'type' | 'deadline'> {
+interface Machine extends Pick<Intent, 'type' | 'deadline'> {
   target: Target
   instance?: string
   usd_per_hour: number
