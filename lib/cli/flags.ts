@@ -2,7 +2,7 @@ import type { CommandModule } from 'yargs'
 import { Refusal } from '../errors.js'
 import { assertFolder } from '../run/index.js'
 
-interface Flag {
+export interface Flag {
   type: 'string'
   requiresArg: true
   describe: string

@@ -2,7 +2,7 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { Refusal } from '../errors.js'
 import { GRACE_SECONDS, isMark, newMark, ProcessTree } from '../process/index.js'
-import type { RunView } from '../run/index.js'
+import { runningFolderOf, type RunView } from '../run/index.js'
 
 /**
  * Keeps a file in the run's folder for each running command, named after its process mark. The file is written before
@@ -14,7 +14,7 @@ export class RunningCommands {
   private swept?: Promise<void>
 
   constructor(private readonly run: RunView) {
-    this.folder = path.join(run.folder, 'running')
+    this.folder = runningFolderOf(run.folder)
   }
 
   /** Kills commands left by this run's earlier processes. If one survives, the run stops rather than run beside it. */

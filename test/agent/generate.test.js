@@ -9,7 +9,7 @@ import { PNG } from '../support/model-server/client.js'
 import { flowOf, project } from '../support/project.js'
 import { harness, ROOMY } from '../support/run.js'
 
-/** The loop of the README. `edit` may change the messages before each call. */
+/** The loop of docs/agents.md. `edit` may change the messages before each call. */
 async function loop(tools, { edit, messages = [{ role: 'user', content: 'Go.' }], ...options } = {}) {
   for (;;) {
     edit?.(messages)
