@@ -139,7 +139,8 @@ t.test('a reply that a crash cut off is no part of the one that streams after it
 t.test('a handoff does not carry the preview of a reply', async (t) => {
   const h = harness(t)
   let packed
-  const pack = () => new Payload({ id: 'test', folder: h.folder, workspace: h.workspace }, undefined, []).addFiles([], [])
+  const pack = () =>
+    new Payload({ id: 'test', folder: h.folder, workspace: h.workspace }, undefined, []).addFiles([], [])
   const model = streaming(['Hello.'], () => fs.existsSync(streamFileOf(h.folder, 'greet')) && (packed = pack()))
   await h.run(greet, { model })
   t.strictSame(packed, [])

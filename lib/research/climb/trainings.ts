@@ -71,7 +71,7 @@ function latestScripts(
   type: 'start' | 'step',
   context: StepContext,
 ): JournalRecord[] {
-  const run = siblings(records, 'run', context).at(-1)?.id
+  const run = String(siblings(records, 'run', context).at(-1)?.id)
   return records.filter((record) => record.type === type && record.kind === 'exec' && record.id.startsWith(`${run}/`))
 }
 

@@ -51,19 +51,23 @@ function MessageCard({ run, receiver, unread }: { run: RunView; receiver: Receiv
           It times out <When time={wakes_at} />.
         </p>
       )}
-      {isLive && <Form label={`Send ${name}`} onSubmit={submit}>
-        <label class="field">
-          <span>
-            {escapeControls(name)} <small>text or JSON</small>
-          </span>
-          <textarea name="message" rows={1} aria-invalid={skipped !== undefined} {...text} />
-        </label>
-        <div class="notes">{skipped && <p role="alert">{escapeControls(skipped.message)}</p>}</div>
-        <div class="buttons">
-          <button class="primary">Send</button>
-          {unread > 0 && <small>The inbox has {plural(unread, 'message')} that the run reads when it continues.</small>}
-        </div>
-      </Form>}
+      {isLive && (
+        <Form label={`Send ${name}`} onSubmit={submit}>
+          <label class="field">
+            <span>
+              {escapeControls(name)} <small>text or JSON</small>
+            </span>
+            <textarea name="message" rows={1} aria-invalid={skipped !== undefined} {...text} />
+          </label>
+          <div class="notes">{skipped && <p role="alert">{escapeControls(skipped.message)}</p>}</div>
+          <div class="buttons">
+            <button class="primary">Send</button>
+            {unread > 0 && (
+              <small>The inbox has {plural(unread, 'message')} that the run reads when it continues.</small>
+            )}
+          </div>
+        </Form>
+      )}
     </section>
   )
 }
