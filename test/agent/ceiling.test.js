@@ -239,15 +239,20 @@ t.test('resuming gets no further under limits on steps or time, until they are r
     [{ max_seconds: 0.15 }, { max_seconds: 99 }],
   ]) {
     const h = harness(t)
-    const body = async () => {
-      for (let i = 0; i < 5; i++) await step('inner', (_, { signal }) => wait(60, i, { signal }))
-    }
-    await h.run(() => step('box', body, { limits: tight }))
+    const flow = (limits) => () =>
+      step(
+        'box',
+        async () => {
+          for (let i = 0; i < 5; i++) await step('inner', i < 2 || limits === roomy ? () => i : untilAborted)
+        },
+        { limits },
+      )
+    await h.run(flow(tight))
     const done = async () => (await h.records('step')).filter(({ name }) => name === 'inner').length
     const before = await done()
-    t.match(await h.resume(() => step('box', body, { limits: tight })), { error: { code: 'limit' } })
+    t.match(await h.resume(flow(tight)), { error: { code: 'limit' } })
     t.equal(await done(), before)
-    t.equal((await h.resume(() => step('box', body, { limits: roomy }))).status, 'completed')
+    t.equal((await h.resume(flow(roomy))).status, 'completed')
   }
 })
 

@@ -73,11 +73,11 @@ t.test('a finally that ran in an earlier attempt still makes a resume wait', asy
 
 t.test('an attempt that timed out has a moment to end before the next begins', async (t) => {
   const events = []
-  const body = async (_, { attempt }) => (
-    events.push(`+${attempt}`),
-    await wait(attempt === 1 ? 150 : 0),
-    events.push(`-${attempt}`)
-  )
+  async function body(input, context) {
+    events.push(`+${context.attempt}`)
+    if (context.attempt === 1) await untilAborted(input, context).catch(() => wait(50))
+    events.push(`-${context.attempt}`)
+  }
   await harness(t).run(retried(1, body, { timeoutSeconds: 0.1 }))
   t.equal(events.join(' '), '+1 -1 +2 -2')
 })
