@@ -107,7 +107,7 @@ t.test(
       changes: { Tomorrow: tomorrow },
     })
     t.match([doubts[0], warnings[0]], [{ code: 'label_in_other_row', message: /f_lag/ }, 'label_in_other_row'])
-    t.match(report, /<body> <p class="caution">[^<]*f_lag/)
+    t.match(report, /<body> <p class="caution">This score is in doubt[^<]*f_lag/)
   },
 )
 

@@ -97,7 +97,7 @@ export function cautions(climb: ClimbSummary): string[] {
   const { count = 0, lines = [] } = data?.duplicates ?? {}
   const earlier = holdout?.scoredBefore ?? []
   return [
-    ...doubtsOf(climb).map(({ message }) => message),
+    ...doubtsOf(climb).map(({ message }) => `This score is in doubt. ${message}`),
     scorer?.runsCandidate === true &&
       "The holdout was not protected: the scorer ran the candidate's code, which could have read the private files.",
     !data &&

@@ -62,6 +62,7 @@ export const STYLE = html`<style>
     line-height: 1.15;
   }
   .caution {
+    margin-bottom: 1rem;
     padding: 0.5rem 0.8rem;
     border-left: 4px solid var(--warn);
     background: var(--panel);

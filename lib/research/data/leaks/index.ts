@@ -11,17 +11,17 @@ import { copiesLabel, tracksLabel } from './quantities.js'
 
 const MESSAGES = {
   label_in_text: (columns: string) =>
-    `the name of the class is written in ${columns}. Add it to drop, or give it as files if it holds paths.`,
+    `the name of the class is written in ${columns}. Add it to "drop", or give it as "files" if it holds paths.`,
   label_in_feature: (columns: string) =>
     `the label can be read from ${columns} alone, as from a copy of it, or an id that was given out in its order. ` +
-    'Add it to drop, unless it is known before the label is. If it names what several rows share, give it as group.',
+    'Add it to "drop", unless it is known before the label is. If it names what several rows share, give it as "group".',
   label_in_other_row: (columns: string) =>
     `another row's label is held in ${columns}, as in a lag or a lead. A script sees all held-out rows at once, so ` +
-    'it can look their labels up. Add it to drop, or split by time and use a lag as long as a held-out set.',
+    'it can look their labels up. Add it to "drop", or split by time and use a lag as long as a held-out set.',
   label_in_extension: (columns: string) =>
     `the extensions of the files in ${columns} tell their classes. Convert all the files to one format.`,
   label_in_order: (columns: string) =>
-    `in order of ${columns} the rows are sorted by label, so a row's position gives it away. Split without time.`,
+    `in order of ${columns} the rows are sorted by label, so a row's position gives it away. Split without "time".`,
   sets_overlap: (columns: string) =>
     `the key's sets overlap in ${columns}, so scripts train on what came later. Fix the key, or leave it out.`,
 }
