@@ -1,5 +1,6 @@
 // Climbs on a competition's training data, and has the winner predict its test rows. See ../README.md.
 import { cp, mkdir, rm, writeFile } from 'node:fs/promises'
+import { homedir } from 'node:os'
 import path from 'node:path'
 import { exec, step, z, type StepContext } from 'stepbook'
 import { hillClimb, metrics, scriptContract, splitData, type Metric } from 'stepbook/research'
@@ -61,10 +62,11 @@ export default async function compete(given: z.infer<typeof input>) {
 
   // The winner now learns from every labelled row, and the competition's test rows take the place of a held-out set.
   if (nested) await git(nested, 'checkout', climb.best.branch)
-  const workspace = nested ?? (await step('copy-winner', climb.files ?? '', copyWinner))
+  const workspace = nested ?? (await step('copy-winner', climb.best.commit, copyWinner, { group: true }))
   const dataPath = await step('stage', { competition, features: data.features, into: workspace }, stage)
   const final = scriptContract({
     ...contract,
+    scripts: { solve: [nested ? python : path.basename(python), 'solve.py'] },
     flags: {
       ...contract.flags,
       'data-path': { about: 'The data.', value: dataPath },
@@ -76,7 +78,7 @@ export default async function compete(given: z.infer<typeof input>) {
   const predict = (env?: Record<string, string>) => final.run('predict', {}, { workspace, env })
   const outcome = await (nested
     ? predict()
-    : step('final', (_input, context) => predict(withVenv(context)), { group: true }))
+    : step('final', (_input, context) => predict(withPython(python, context)), { group: true }))
   if (!outcome.ok) throw new Error(`The winner could not predict the rows of test.csv. ${outcome.violation.message}`)
 
   const file = path.join('.scratch', path.basename(workspace, WINNER), 'submission.csv')
@@ -91,9 +93,11 @@ export default async function compete(given: z.infer<typeof input>) {
   return { ...climb, submission: { file, copy: competition.copy && fetched, columns: [id, label], rows } }
 }
 
-/** The Python that the climb has used. */
-function withVenv({ workspace }: StepContext) {
-  return { PATH: [path.join(workspace, '.venv/bin'), process.env.PATH].join(path.delimiter) }
+/** Puts the Python that the climb has used first on the PATH. */
+function withPython(python: string, { workspace }: StepContext) {
+  const own = python.includes('/') ? [path.dirname(python).replace(/^~/, homedir)] : []
+  const folders = [...own, '.venv/bin'].map((folder) => path.resolve(workspace, folder))
+  return { PATH: [...folders, process.env.PATH].join(path.delimiter) }
 }
 
 async function writeScratch(file: string, text: string, { workspace }: StepContext) {
@@ -104,10 +108,13 @@ async function writeScratch(file: string, text: string, { workspace }: StepConte
   await writeFile(path.join(workspace, file), text)
 }
 
-/** A handoff sends what lies among a run's checkouts. */
-async function copyWinner(files: string, { workspace, runId }: StepContext) {
+/** The commit alone, since files from an earlier training would be stale. A handoff sends a run's checkouts. */
+async function copyWinner(commit: string, { workspace, runId }: StepContext) {
   const copy = path.join('.stepbook/checkouts', runId + WINNER)
-  await cp(files, path.join(workspace, copy), { recursive: true })
+  await mkdir(path.join(workspace, copy), { recursive: true })
+  await git('.', 'archive', '--output', path.join(copy, 'winner.tar'), commit)
+  const { exitCode, stderr } = await exec('unpack', ['tar', '-xf', 'winner.tar'], { cwd: copy, sandbox: false })
+  if (exitCode !== 0) throw new Error(`The winner could not be unpacked in ${copy}: ${stderr}`)
   return copy
 }
 

@@ -13,7 +13,7 @@ import type { Harness } from './climb/harness.js'
 import { filesOf, journalIn, scoreHoldout } from './climb/holdout.js'
 import { acrossSeeds } from './climb/judge.js'
 import { checkClimbOptions, type ClimbOptions } from './climb/options.js'
-import { importsIn, withInterpreter } from './climb/python.js'
+import { importsOf, withInterpreter } from './climb/python.js'
 import {
   summarizeClimb,
   type Baseline,
@@ -81,7 +81,7 @@ async function runClimb(options: ClimbOptions, harness: Harness, { id, workspace
   const climb = { id, slot: 0, options, harness, environment, start: commit, isVersion1 }
   const scoped = { group: true, env: environment?.variables }
   const baseline = await step('baseline', commit, (_commit, context) => measureBaseline(climb, context), scoped)
-  const stoppedBy = await runExperiments(climb, baseline)
+  const stoppedBy = await runExperiments({ ...climb, examples: baseline.examples }, baseline)
   // A loop that was ended by its limits returns nothing, so the best result is read from the journal.
   const best = await step('winner', stoppedBy, async (_input, { runFolder }) =>
     bestOf(baseline, summarizeClimb(await readJournal(runFolder), id).experiments),
@@ -97,7 +97,7 @@ async function runClimb(options: ClimbOptions, harness: Harness, { id, workspace
     throw error
   })
   const { branch, doubts = [], files, report } = await finish()
-  const { training, ...scores } = baseline
+  const { training, examples, ...scores } = baseline
   return { baseline: scores, best: { ...best, branch, stoppedBy }, holdout, doubts, files, report }
 }
 
@@ -123,7 +123,7 @@ async function setUp(id: string, options: ClimbOptions, harness: Harness, contex
     direction,
     perfect,
     commit,
-    imports: importsIn(path.join(workspace, checkout)),
+    imports: importsOf(options, path.join(workspace, checkout)),
     scorer: 'evaluate' in options.score ? { runsCandidate: options.score.runsCandidate ?? false } : undefined,
     data: data && { rows: data.rows, duplicates: data.duplicates, folds: data.folds, doubts: data.doubts },
   }
@@ -161,7 +161,7 @@ async function measureBaseline(climb: Climb, { summarize }: StepContext): Promis
       ? `, from ${formatScore(Math.min(...seeds))} to ${formatScore(Math.max(...seeds))} by seed`
       : ''
   summarize(`Baseline ${harness.metric} ${formatScore(score)}${range}.`)
-  return { score, commit, seeds, minGain, training: first.training }
+  return { score, commit, seeds, minGain, training: first.training, examples: first.examples }
 }
 
 async function runExperiments(climb: Climb, baseline: Baseline): Promise<StoppedBy> {

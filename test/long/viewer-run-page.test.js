@@ -155,13 +155,13 @@ t.test("a run's page, in Chromium", needs('chromium', 'git', 'bwrap'), async (t)
 
   await t.test('what a command printed reads as its log does, in an error and in a value', async (t) => {
     const print = () => exec('print', ['printf', String.raw`1%%\r\033[31mred\033[0m`], { sandbox: false })
-    const check = ({ stdout }) => Promise.reject(Object.assign(new Error(`It is ${stdout}.`), { output: stdout }))
+    const check = ({ stdout }) => Promise.reject(Object.assign(new Error(`${stdout} light`), { output: stdout }))
     await run('colours', async () => step('check', await step('build', print), check, { retries: 1 }))
     await open('colours', 'build')
     await panel.locator('.value').getByText('red', { exact: true }).waitFor()
     await line('check').click()
-    await panel.getByText('Error: It is red.').waitFor()
-    await panel.locator('.attempts').getByText('It is red.').waitFor()
+    await panel.getByText('Error: red light').waitFor()
+    await panel.locator('.attempts').getByText('red light').waitFor()
     t.notMatch(await page.locator('.run-page').textContent(), /\[31m|1%/)
   })
 

@@ -42,7 +42,7 @@ export function doubtsOfExperiment(
   const mistakes = harness.perfect === 1 && harness.data ? before * harness.data.rows.validation : Infinity
   const isEarly = history.filter((each) => each.score !== undefined).length < EARLY_EXPERIMENTS
   const share = isEarly ? JUMP_SHARE.early : JUMP_SHARE.late
-  if (status === 'kept' && !training?.isConstant && mistakes >= MIN_MISTAKES && after <= before * share) {
+  if (status === 'kept' && training && !training.isConstant && mistakes >= MIN_MISTAKES && after <= before * share) {
     const jump = `took ${harness.metric} from ${formatScore(best.score)} to ${formatScore(score)}`
     const message = `Experiment ${number} ${jump}, which removes nearly all of the error in one change. Read its diff for a leak.`
     doubts.push({ code: 'sudden_jump', message })

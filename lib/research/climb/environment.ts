@@ -1,10 +1,11 @@
 // Sees that a machine can run the climb. A broken environment is no experiment's fault: it is set up again, or else it
 // stops the run in a way that a resume continues from.
+import fs from 'node:fs'
 import os from 'node:os'
 import path from 'node:path'
 import { shellWord } from '../../formats/phrases.js'
 import { exec, onHandoff, step, StepbookError, type ExecResult } from '../../index.js'
-import { isWithin } from '../../paths.js'
+import { isWithin, statsOf } from '../../paths.js'
 import { commandLine } from '../contract/violation.js'
 import type { ClimbOptions } from './options.js'
 import { commandsOf, PROBE, pythonSchema, type Python } from './python.js'
@@ -21,6 +22,7 @@ export class Environment {
   private interpreter?: string
   private required: string[] = []
   private roots: string[] = []
+  private installed: string[] = []
   /** Experiments that fail together must not run the set-up together. */
   private repairs: Promise<unknown> = Promise.resolve()
 
@@ -42,6 +44,7 @@ export class Environment {
     await this.repair(() => this.check(imports))
     this.required = this.python?.modules ?? []
     this.roots = this.python?.roots ?? []
+    this.installed = this.python?.installed ?? []
     const { setup } = this.options
     const pathLine = `export PATH=${this.folders()
       .map((folder) => `${this.inShell(`${folder}/`)}:`)
@@ -66,6 +69,15 @@ export class Environment {
       PYTHONDONTWRITEBYTECODE: '1',
       ...(this.roots.length > 0 && { PYTHONPATH: this.roots.join(path.delimiter) }),
     }
+  }
+
+  /** The installed folders of which a checkout has its own copy. With them hidden, an import that misses it fails. */
+  originalsOf(checkout: string): string[] {
+    const hasFiles = (folder: string): boolean =>
+      Boolean(statsOf(folder)?.isDirectory() && fs.readdirSync(folder).length)
+    return this.installed
+      .filter((folder) => hasFiles(path.join(this.repository, checkout, folder)))
+      .map((folder) => path.join(this.repository, folder))
   }
 
   /** Checks a Python project again, since the run may have moved. Any other shows its trouble when a script crashes. */

@@ -33,7 +33,7 @@ interface Start extends Standings {
 export interface Earlier {
   title: Promise<string>
   result: Promise<Experiment>
-  /** All experiments up to this one. */
+  /** All experiments up to this one, without those that ran out of the climb's limits. */
   history: Promise<readonly Experiment[]>
 }
 
@@ -80,7 +80,11 @@ export function experiment(climb: Climb, start: Start, inFlight: readonly Earlie
   const result = step('experiment', { number, parent: base }, body, { group: true, env })
   // A replay returns the result without running the body, and so does not announce the title.
   const title = Promise.race([announced, result.then((done) => done.title)])
-  const after = Promise.all([before, result]).then(([earlier, done]) => [...earlier, done])
+  const ended = result.catch((error: unknown) => {
+    if (limitsOf(error) === undefined) throw error
+    return []
+  })
+  const after = Promise.all([before, ended]).then(([earlier, done]) => earlier.concat(done))
   for (const derived of [title, after]) derived.catch(() => undefined)
   return { title, result, history: after }
 }

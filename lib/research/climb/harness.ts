@@ -47,6 +47,8 @@ export interface Measurement {
   /** Only for the test set, and only if there was enough to resample. */
   interval?: [number, number]
   isConstant?: boolean
+  /** How many examples a scorer gave a score for. */
+  examples?: number
   metrics?: Record<string, number>
   /** Absent if nothing is known of single examples. Call it in a step. */
   sample?: (context: StepContext) => Sample

@@ -5,13 +5,14 @@ import { isObject } from '../../formats/json.js'
 import { slugOf } from '../../git/index.js'
 import { readJournal, step, StepbookError, type JournalRecord, type StepContext } from '../../index.js'
 import { wholeLinesOf } from '../../journal.js'
+import type { Violation } from '../contract/violation.js'
 import type { Direction } from '../metrics.js'
 import { copyPlainFiles, existingCheckout } from './checkouts.js'
 import { doubtsOfHoldout } from './doubts.js'
 import { intervalOf, type Measurement } from './harness.js'
 import { hadToolsOutside, wasSandboxed, type Baseline, type BestResult, type Holdout } from './records.js'
 import { formatScore, gainOf, gainText } from './rules.js'
-import { test, type Climb } from './trials.js'
+import { test, unlikeBaseline, type Climb } from './trials.js'
 
 /** Runs the winner and the baseline on the test set, as a step. No agent runs after it, and no resume repeats it. */
 export function scoreHoldout(climb: Climb, baseline: Baseline, best: BestResult): Promise<Holdout> {
@@ -25,11 +26,7 @@ export function scoreHoldout(climb: Climb, baseline: Baseline, best: BestResult)
   async function body({ commit }: BestResult, { warn, summarize }: StepContext): Promise<Holdout> {
     await environment?.refresh()
     const outcome = await test({ ...climb, control: commit }, commit, 1, isVersion1 ? undefined : keepFiles)
-    if (!outcome.ok) {
-      const advice = 'If the cause lies outside the commit, fix it and fork from the step "holdout".'
-      const what = `the best commit, ${commit}, broke its contract on the test set, so there is no held-out score.`
-      throw new StepbookError('holdout_failed', `${what} ${advice}\n${outcome.violation.message}`)
-    }
+    if (!outcome.ok) throw holdoutFailed(commit, outcome.violation)
     const { score, interval = null } = outcome.value
     const gain = isVersion1 ? undefined : await gainOverBaseline(climb, baseline, commit, outcome.value, warn)
     const caveats = await step('audit', (_input, context) => audit(climb, context))
@@ -52,6 +49,12 @@ export function journalIn(runFolder: string): string {
   return path.join(runFolder, 'journal.ndjson')
 }
 
+function holdoutFailed(commit: string, { message }: Violation): StepbookError {
+  const advice = 'If the cause lies outside the commit, fix it and fork from the step "holdout".'
+  const what = `the best commit, ${commit}, broke its contract on the test set, so there is no held-out score.`
+  return new StepbookError('holdout_failed', `${what} ${advice}\n${message}`)
+}
+
 async function gainOverBaseline(
   climb: Climb,
   { score, seeds }: Baseline,
@@ -63,8 +66,11 @@ async function gainOverBaseline(
   // A seed that was unlucky for the baseline would pass for a gain, so it gets its most typical one.
   const distances = seeds.map((each) => Math.abs(each - score))
   const outcome = await test(climb, climb.start, distances.indexOf(Math.min(...distances)) + 1)
-  if (outcome.ok)
+  if (outcome.ok) {
+    const unlike = unlikeBaseline(outcome.value.examples, winner.examples)
+    if (unlike) throw holdoutFailed(commit, unlike.violation)
     return step('compare', (_input, context) => compare(climb.harness.direction, outcome.value, winner, context))
+  }
   warn(
     'baseline_unscored',
     `The baseline has no score on the test set, so no gain is established. ${outcome.violation.message}`,
@@ -80,7 +86,7 @@ async function compare(
   context: StepContext,
 ): Promise<Holdout['gain']> {
   const [from, to] = [baseline.sample?.(context), winner.sample?.(context)]
-  const isPaired = from && to && from.clusters.length === to.clusters.length
+  const isPaired = from && to
   const scoreOf = async (examples: readonly number[]): Promise<number> =>
     gainOf(direction, (await from?.scoreOf(examples)) ?? NaN, (await to?.scoreOf(examples)) ?? NaN)
   const interval = (isPaired && (await intervalOf({ clusters: to.clusters, scoreOf }))) || null

@@ -1,11 +1,14 @@
 // Decides whether a candidate beats the best so far by more than their seeds can explain.
 import type { Outcome } from '../contract/violation.js'
+import type { Direction } from '../metrics.js'
 import { difference, mean, noiseOf } from '../statistics.js'
 import type { Baseline, Experiment } from './records.js'
-import { bestOf, gainOf, minGainOf, verdictOn } from './rules.js'
+import { bestOf, formatScore, gainOf, minGainOf, seedsOf, verdictOn } from './rules.js'
 import { validate, type Climb } from './trials.js'
 
 const DEFAULT_SEEDS = 5
+/** By luck alone, all of three scores beat all of three others once in 20 times. */
+const MIN_SEEDS_APART = 3
 
 type Verdict = Pick<Experiment, 'status' | 'reason' | 'score' | 'minGain' | 'seeds' | 'incumbent'>
 
@@ -27,11 +30,14 @@ export async function judge(
   if (climb.isVersion1) return judgeVersion1(climb, standings, commit, first)
 
   const seeds = [first]
-  const incumbent = { number: best.experiment, seeds: seedsOf(standings, best.experiment) }
+  const incumbent = { number: best.experiment, seeds: seedsOf(standings.baseline, standings.history, best.experiment) }
   let maxIncumbentSeeds = maxSeedsOf(climb)
   for (;;) {
     const gain = gainOf(harness.direction, mean(incumbent.seeds), mean(seeds))
-    const minGain = typeof options.minGain === 'number' ? options.minGain : difference(seeds, incumbent.seeds).noise
+    const apart =
+      seeds.length < maxSeedsOf(climb) ? Infinity : gainThatSeparates(harness.direction, incumbent.seeds, seeds)
+    const minGain =
+      typeof options.minGain === 'number' ? options.minGain : Math.min(difference(seeds, incumbent.seeds).noise, apart)
     const verdict = verdictOn(gain, minGain)
     // One score says nothing of the candidate's own noise.
     const isClose = gain > 0 && (verdict.status !== 'kept' || seeds.length === 1)
@@ -44,8 +50,22 @@ export async function judge(
       const outcome = await validate(climb, commit, seeds.length + 1)
       if (!outcome.ok) return outcome
       seeds.push(outcome.value.score)
-    } else return { ok: true, value: { ...verdict, score: mean(seeds), minGain, seeds, incumbent } }
+    } else {
+      const [before, now] = [best.score, mean(incumbent.seeds)].map(formatScore)
+      const reason = before === now ? verdict.reason : `${verdict.reason} More seeds put the best at ${now}.`
+      return { ok: true, value: { ...verdict, reason, score: mean(seeds), minGain, seeds, incumbent } }
+    }
   }
+}
+
+/**
+ * If the candidate's worst score beats the incumbent's best, the gain at which they would just touch. A few seeds of a
+ * wild incumbent give so much noise that not even a perfect candidate could exceed it.
+ */
+function gainThatSeparates(direction: Direction, incumbent: readonly number[], candidate: readonly number[]): number {
+  const margin = Math.min(...incumbent.flatMap((from) => candidate.map((to) => gainOf(direction, from, to))))
+  const isApart = margin > 0 && Math.min(incumbent.length, candidate.length) >= MIN_SEEDS_APART
+  return isApart ? gainOf(direction, mean(incumbent), mean(candidate)) - margin : Infinity
 }
 
 /** A commit's score with every seed that `minGain` allows. `first` is its score with the first. */
@@ -61,13 +81,6 @@ export async function acrossSeeds(climb: Climb, commit: string, first: number): 
 
 function maxSeedsOf({ options: { minGain } }: Climb): number {
   return typeof minGain === 'number' ? 1 : (minGain?.seeds ?? DEFAULT_SEEDS)
-}
-
-/** Every score of an experiment, including those that later close calls added. */
-function seedsOf({ baseline, history }: Standings, number: number): number[] {
-  const own = number === 0 ? baseline : history.find((experiment) => experiment.number === number)
-  const { seeds = [] } = history.findLast(({ incumbent }) => incumbent?.number === number)?.incumbent ?? own ?? {}
-  return [...seeds]
 }
 
 /** The minimum gain is measured once, on the first commit whose score varies with the seed. */

@@ -31,10 +31,16 @@ missing = [name[:-1] for name in sys.argv[1:] if name[-1] == "!" and name[:-1] n
 if missing:
     sys.exit(sys.executable + " cannot import " + ", ".join(missing) + ".")
 
+relative = lambda paths: list(dict.fromkeys(os.path.relpath(os.path.realpath(path), here) for path in paths if is_own(path)))
+finders = [module for name, module in list(sys.modules.items()) if name.startswith("__editable__")]
+mapped = {name: path for each in finders for name, path in getattr(each, "MAPPING", {}).items() if is_own(path)}
 roots, packages = list(sys.path), set()
-for name, module in list(sys.modules.items()):
-    if name.startswith("__editable__"):
-        roots += [os.path.dirname(path) for path in getattr(module, "MAPPING", {}).values()]
+for name, path in mapped.items():
+    ending = "/" + name.replace(".", "/")
+    if not path.endswith(ending):
+        sys.exit("The package %s is installed from the folder %s, so every experiment would run its original code. "
+                 "Move the code to a folder with the package's name." % (name, *relative([path])))
+    roots.append(path[: -len(ending)])
 for each in metadata.distributions():
     info = each.metadata
     packages.add("%s %s" % (info["Name"], info["Version"]))
@@ -48,7 +54,8 @@ print(json.dumps({
     "version": sys.version.split()[0],
     "packages": sorted(packages, key=str.lower),
     "modules": [name for name, place in places.items() if place and "-packages" in place and not is_own(place)],
-    "roots": list(dict.fromkeys(os.path.relpath(os.path.realpath(root), here) for root in roots if is_own(root))),
+    "roots": relative(roots),
+    "installed": [path for path in relative([*sys.path, *mapped.values()]) if path != "."],
     "datasets": [sklearn + "/datasets/data"] if sklearn else [],
 }))
 `
@@ -61,6 +68,8 @@ export const pythonSchema = z.object({
   modules: z.array(z.string()),
   /** The folders of the repository that imports would reach, relative to it. */
   roots: z.array(z.string()),
+  /** The folders of the repository that Python itself is told of, as by an editable install. */
+  installed: z.array(z.string()),
   /** The folders in which libraries keep labelled data of their own. */
   datasets: z.array(z.string()),
 })
@@ -102,15 +111,36 @@ export function withInterpreter(options: ClimbOptions): ClimbOptions {
   }
 }
 
-/** The top-level modules that the Python files in a folder import. Returns nothing if it has no such file. */
-export function importsIn(folder: string): string[] | undefined {
+/**
+ * The top-level modules that the climb's commands are sure to import, or nothing if the folder has no Python file. It
+ * follows imports by name from the files that the commands or their shell scripts mention. An indented import may be
+ * optional, and is left out.
+ */
+export function importsOf(options: ClimbOptions, folder: string): string[] | undefined {
   const files = fs
     .readdirSync(folder, { recursive: true, withFileTypes: true })
-    .filter((entry) => entry.isFile() && entry.name.endsWith('.py'))
-  const names = files.flatMap(({ parentPath, name }) =>
-    [
-      ...fs.readFileSync(path.join(parentPath, name), 'utf8').matchAll(/^[ \t]*(?:import|from)[ \t]+([a-z_]\w*)/gim),
-    ].flatMap(([, module]) => module ?? []),
-  )
-  return files.length > 0 ? [...new Set(names)].sort() : undefined
+    .flatMap((entry) => (entry.isFile() ? path.join(entry.parentPath, entry.name) : []))
+  const sources = files.filter((file) => file.endsWith('.py'))
+  if (sources.length === 0) return undefined
+
+  const words = commandsOf(options).flat()
+  const scripts = words
+    .map((word) => path.join(folder, word))
+    .filter((file) => file.endsWith('.sh') && files.includes(file))
+  const commands = [words.join(' '), ...scripts.map((file) => fs.readFileSync(file, 'utf8'))].join('\n')
+  const modules = new Set(commands.match(/(?<=python[\d.]* -m )\w+/g))
+  const reached = new Set(commands.match(/[\w-]+(?=\.py\b)|(?<= -m [\w.]*)\w+/g))
+  for (const name of reached) {
+    for (const file of sources.filter((each) => moduleNameOf(each) === name)) {
+      for (const [line, module] of fs.readFileSync(file, 'utf8').matchAll(/^(?:import|from) +(\w*).*/gm)) {
+        if (module) modules.add(module)
+        for (const word of line.match(/\w+/g) ?? []) reached.add(word)
+      }
+    }
+  }
+  return [...modules].sort()
+}
+
+function moduleNameOf(file: string): string {
+  return path.basename(file.replace(/(\/__init__)?\.py$/, ''))
 }

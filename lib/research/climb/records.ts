@@ -32,7 +32,7 @@ const setupSchema = z.object({
   perfect: number.optional(),
   /** Present if the author's own scorer gives the score. */
   scorer: z.object({ runsCandidate: z.boolean() }).optional(),
-  /** The modules that the project's Python files import. Absent if it has no such file. */
+  /** The modules that the climb's commands import. Absent if the project has no Python file. */
   imports: z.array(z.string()).optional(),
   /** Present if the data came from `splitData`. */
   data: z
@@ -53,6 +53,8 @@ const baselineSchema = z.object({
   /** The gain that one training of an equally noisy candidate would need. */
   minGain: number,
   training: trainingSchema.optional(),
+  /** How many examples a scorer gave a score for, over all folds. */
+  examples: z.int().optional(),
 })
 
 const experimentSchema = z.object({
@@ -172,7 +174,7 @@ export function wasSandboxed(records: readonly JournalRecord[]): boolean {
 /** The source of the data is hidden only inside a climb, so any other agent could have read the labels there. */
 export function hadToolsOutside(records: readonly JournalRecord[]): boolean {
   return records.some(
-    (record) => record.type === 'start' && record.kind === 'tool' && !record.id.includes('/climb/experiment'),
+    (record) => record.type === 'start' && record.kind === 'tool' && !/\/climb\/(experiment|select)/.test(record.id),
   )
 }
 

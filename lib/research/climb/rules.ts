@@ -1,4 +1,5 @@
 import type { Direction } from '../metrics.js'
+import { mean } from '../statistics.js'
 import type { Baseline, Experiment, BestResult, Holdout, StoppedBy } from './records.js'
 
 /** Tolerance for floating-point error, so that a gain equal to the minimum is kept. */
@@ -29,7 +30,15 @@ export function verdictOn(gain: number, minGain: number): Pick<Experiment, 'stat
 /** The last experiment that was kept, or else the baseline. */
 export function bestOf(baseline: Baseline, history: readonly Experiment[]): BestResult {
   const { score = baseline.score, commit = baseline.commit, number = 0 } = history.findLast(isKept) ?? {}
-  return { score, commit, experiment: number }
+  const seeds = number === 0 ? [] : seedsOf(baseline, history, number)
+  return { score: seeds.length > 0 ? mean(seeds) : score, commit, experiment: number }
+}
+
+/** Every score of an experiment, including those that later close calls added. */
+export function seedsOf(baseline: Baseline, history: readonly Experiment[], number: number): number[] {
+  const own = number === 0 ? baseline : history.find((experiment) => experiment.number === number)
+  const { seeds = [] } = history.findLast(({ incumbent }) => incumbent?.number === number)?.incumbent ?? own ?? {}
+  return [...seeds]
 }
 
 /** An experiment, after all those that it descends from. */

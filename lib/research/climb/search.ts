@@ -28,6 +28,11 @@ export async function search(climb: Climb, baseline: Baseline, onProgress: () =>
     const next = inFlight.shift()
     if (!next) return reason ?? 'experiments'
     history = await Promise.race([next.history, ...inFlight.map(({ result }) => failureOf(result))])
+    await next.result.catch(async (limitsSpent: unknown) => {
+      // A later experiment may need no more than its verdict.
+      await inFlight.at(-1)?.history
+      throw limitsSpent
+    })
     await onProgress()
   }
 }
@@ -51,7 +56,7 @@ async function parentFor(
   })
 }
 
-/** Rejects as soon as an experiment ends the run. One that has only spent the limits lets the earlier ones finish. */
+/** Rejects as soon as an experiment ends the run. One that has only spent the limits lets the others finish. */
 function failureOf(result: Promise<Experiment>): Promise<never> {
   return new Promise((_resolve, reject) => void result.catch((error: unknown) => limitsOf(error) ?? reject(error)))
 }

@@ -56,13 +56,24 @@ export async function observe(checkout: string, context: StepContext): Promise<T
 /** Whether no training of this climb has succeeded since the run last stopped or moved, or several have just failed. */
 export async function isMachineUnproven(climbId: string, { runFolder }: StepContext): Promise<boolean> {
   const records = await readJournal(runFolder)
-  const isStep = (record: JournalRecord, name: string): boolean =>
-    record.type === 'step' && record.name === name && record.id.startsWith(`${climbId}/`)
-  const since = records.slice(records.findLastIndex((record) => isStep(record, 'observe')))
+  const since = records.slice(records.findLastIndex(isStepOf(climbId, 'observe')))
   return (
     since.some(({ type }) => type === 'resume') ||
-    since.filter((record) => isStep(record, 'run')).length >= SUSPICIOUS_FAILURES
+    ['run', 'check'].some((name) => since.filter(isStepOf(climbId, name)).length >= SUSPICIOUS_FAILURES)
   )
+}
+
+/** Whether another experiment has had the machine fixed since the work that has just crashed began. */
+export async function wasRepairedMeanwhile(climbId: string, context: StepContext): Promise<boolean> {
+  const records = await readJournal(context.runFolder)
+  const lastOf = (name: string, end?: number): number =>
+    records.indexOf(siblings(records.slice(0, end), name, context).at(-1) as JournalRecord)
+  const since = records.slice(lastOf('checkout', lastOf('is-machine-unproven')))
+  return ['stop', 'run-set-up'].some((name) => since.some(isStepOf(climbId, name)))
+}
+
+function isStepOf(climbId: string, name: string): (record: JournalRecord) => boolean {
+  return (record) => record.type === 'step' && record.name === name && record.id.startsWith(`${climbId}/`)
 }
 
 /** The records of one type for the scripts of the `run` step that came last before this step. */

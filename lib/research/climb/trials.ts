@@ -1,14 +1,14 @@
 // Trains a commit and scores it, each time in a fresh checkout, so that nothing but the commit decides its score.
 import { exec, step, type ExecResult } from '../../index.js'
 import { codeOf, messageOf } from '../../errors.js'
-import { failureOf, violated, type Outcome } from '../contract/violation.js'
+import { failureOf, violated, type Outcome, type Violated } from '../contract/violation.js'
 import { mean } from '../statistics.js'
 import { freshCheckout, type Owner } from './checkouts.js'
 import type { Environment } from './environment.js'
 import type { Harness, Measurement, Part } from './harness.js'
 import type { ClimbOptions } from './options.js'
 import type { Training } from './records.js'
-import { isMachineUnproven, mustStartAgain, observe } from './trainings.js'
+import { isMachineUnproven, mustStartAgain, observe, wasRepairedMeanwhile } from './trainings.js'
 
 const VALIDATION: Part = { set: 'validation', fold: 0 }
 
@@ -22,6 +22,8 @@ export interface Climb extends Owner {
   start: string
   /** A commit that has been trained before. If that crashes too, the machine is at fault. */
   control?: string
+  /** As in `Baseline`. Absent until that has been scored. */
+  examples?: number
   /**
    * Whether its `setup` record has no version. Such a climb keeps the prompts and the steps that it began with, so that
    * it replays: one seed for each experiment, no check of the machine, and no baseline on the test set.
@@ -40,17 +42,25 @@ export function workingCheckout(climb: Climb, commit: string): Promise<string> {
 
 /** Runs the climb's check on a commit, and scores it with the first seed if that passes. */
 export async function evaluate(climb: Climb, commit: string): Promise<Outcome<Trial>> {
-  const { check, contract } = climb.options
-  const { timeoutSeconds } = contract
-  const checked =
-    check &&
-    (await onSoundMachine({ ...climb, control: undefined }, async () => {
-      const run = (): Promise<ExecResult> => exec('command', check, { sandbox: true, timeoutSeconds })
-      const workspace = await workingCheckout(climb, commit)
-      const ended = await step('check', run, { group: true, workspace })
-      return failureOf(check, ended, timeoutSeconds) ?? { ok: true, value: null }
-    }))
-  return checked && !checked.ok ? checked : validate(climb, commit, 1)
+  const { check } = climb.options
+  if (check) {
+    const checkOf = (each: string): Promise<Outcome<null>> => runCheck(climb, each, check)
+    const checked = await onSoundMachine(climb, () => checkOf(commit), checkOf)
+    if (!checked.ok) return checked
+  }
+  return validate(climb, commit, 1)
+}
+
+async function runCheck(climb: Climb, commit: string, check: readonly string[]): Promise<Outcome<null>> {
+  const { timeoutSeconds } = climb.options.contract
+  const run = (): Promise<ExecResult> => exec('command', check, { sandbox: true, timeoutSeconds })
+  const workspace = await workingCheckout(climb, commit)
+  const ended = await step('check', run, {
+    group: true,
+    workspace,
+    sandbox: { hide: climb.environment?.originalsOf(workspace) ?? [] },
+  })
+  return failureOf(check, ended, timeoutSeconds) ?? { ok: true, value: null }
 }
 
 /** A commit's validation score with one seed: the mean over the folds, if there are several. */
@@ -61,7 +71,18 @@ export async function validate(climb: Climb, commit: string, seed: number): Prom
     if (!outcome.ok) return outcome
     trials.push(outcome.value)
   }
-  return { ok: true, value: { ...trials[0], score: mean(trials.map(({ score }) => score)) } }
+  const examples = trials.reduce((sum, each) => sum + (each.examples ?? 0), 0) || undefined
+  const value = { ...trials[0], score: mean(trials.map(({ score }) => score)), examples }
+  return unlikeBaseline(climb.examples, examples) ?? { ok: true, value }
+}
+
+/** A mean over other examples than the baseline's cannot be compared with it. */
+export function unlikeBaseline(expected: number | undefined, examples = 0): Violated | undefined {
+  if (expected === undefined || examples === expected) return undefined
+  return violated(
+    'malformed',
+    `The scorer gave a score for ${examples} examples, but for ${expected} of the baseline's.`,
+  )
 }
 
 /** A commit's score on the test set. `onTrained` may call steps on the checkout, as the scripts left it. */
@@ -83,11 +104,12 @@ async function trial(
 ): Promise<Outcome<Trial>> {
   const { harness, environment, start, options, isVersion1 } = climb
   // A library's own copy of a data set has the held-out labels.
-  const sandbox = { hide: (harness.secrets.length > 0 && environment?.python?.datasets) || [] }
+  const datasets = (harness.secrets.length > 0 && environment?.python?.datasets) || []
   let checkout: string
   let ran: Outcome<unknown>
   do {
     checkout = await freshCheckout(climb, { commit, set: part.set }, harness.furnish(part))
+    const sandbox = { hide: [...datasets, ...(environment?.originalsOf(checkout) ?? [])] }
     ran = await harness.contractFor(part).run('run', { seed, split: part.set }, { workspace: checkout, sandbox })
   } while (await step('was-cut-off', (_input, context) => !options.checkpoints && mustStartAgain(context)))
   if (!ran.ok) return ran
@@ -101,13 +123,21 @@ async function trial(
   return { ok: true, value: { ...scored.value, training } }
 }
 
-/** Repeats work that has crashed through the machine's fault, once the machine has been fixed. */
-async function onSoundMachine<Value>(climb: Climb, work: () => Promise<Outcome<Value>>): Promise<Outcome<Value>> {
-  const { id, environment, control } = climb
+/**
+ * Repeats work that has crashed through the machine's fault, once the machine has been fixed. `controlWork` does the
+ * like with another commit.
+ */
+async function onSoundMachine<Value>(
+  climb: Climb,
+  work: () => Promise<Outcome<Value>>,
+  controlWork = (commit: string): Promise<Outcome<unknown>> => trial(climb, commit, VALIDATION, 1),
+): Promise<Outcome<Value>> {
+  const { id, environment, control, options } = climb
   if (!environment) return work()
+  const mayOverlap = control !== undefined && (options.parallel ?? 1) > 1
 
-  async function trainControl(commit: string): Promise<string | undefined> {
-    const outcome = await orCrash(trial(climb, commit, VALIDATION, 1))
+  async function tryControl(commit: string): Promise<string | undefined> {
+    const outcome = await orCrash(controlWork(commit))
     if (!isCrash(outcome)) return undefined
     return `A commit that has worked before now fails: ${outcome.violation.message}`
   }
@@ -116,7 +146,10 @@ async function onSoundMachine<Value>(climb: Climb, work: () => Promise<Outcome<V
     if (!isCrash(outcome)) return outcome
     const needsControl =
       control !== undefined && (await step('is-machine-unproven', (_input, context) => isMachineUnproven(id, context)))
-    if (!(await environment.wasAtFault(needsControl ? () => trainControl(control) : undefined))) return outcome
+    const wasMachine =
+      (await environment.wasAtFault(needsControl ? () => tryControl(control) : undefined)) ||
+      (mayOverlap && (await step('was-repaired', (_input, context) => wasRepairedMeanwhile(id, context))))
+    if (!wasMachine) return outcome
   }
 }
 
@@ -128,6 +161,6 @@ function orCrash<Value>(running: Promise<Outcome<Value>>): Promise<Outcome<Value
   })
 }
 
-function isCrash(outcome: Outcome<unknown>): outcome is Extract<Outcome<unknown>, { ok: false }> {
+function isCrash(outcome: Outcome<unknown>): outcome is Violated {
   return !outcome.ok && outcome.violation.code === 'crash'
 }

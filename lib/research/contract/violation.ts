@@ -9,10 +9,12 @@ export interface Violation {
   message: string
 }
 
-/** A result, or how the contract was broken. */
-export type Outcome<Value> = { ok: true; value: Value } | { ok: false; violation: Violation }
+export type Violated = { ok: false; violation: Violation }
 
-export function violated(code: Violation['code'], message: string): Outcome<never> {
+/** A result, or how the contract was broken. */
+export type Outcome<Value> = { ok: true; value: Value } | Violated
+
+export function violated(code: Violation['code'], message: string): Violated {
   return { ok: false, violation: { code, message } }
 }
 

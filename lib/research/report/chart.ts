@@ -3,29 +3,21 @@ import { bestOf, formatScore, isKept } from '../climb/rules.js'
 import { html, type Markup } from './html.js'
 import { STYLE } from './style.js'
 
-const [WIDTH, HEIGHT] = [840, 390]
-const PLOT = { left: 72, right: 730, top: 14, bottom: 262 }
+const [WIDTH, HEIGHT] = [520, 362]
+const PLOT = { left: 72, right: 450, top: 14, bottom: 222 }
 /** Experiments that have no score sit in a row under the plot, and the held-out score in a column beside it. */
-const [UNSCORED_Y, AXIS_Y, HOLDOUT_X] = [286, 318, 790]
+const [UNSCORED_Y, AXIS_Y, HOLDOUT_X] = [246, 272, 488]
 
-const LEGEND = { top: 352, rowHeight: 24, columnWidth: 190, columns: 4 }
+const LEGEND = { top: 304, rowHeight: 22, columnWidth: 150, columns: 3 }
 
 /** The validation score of each experiment, the best so far as a line, and the held-out score with its interval. */
 export function chart(climb: ClimbSummary, baseline: Baseline): Markup {
   return html`<figure>${plot(climb, baseline)}</figure>`
 }
 
-/** The same as an SVG file. Its text is larger, since it is shown small. */
+/** The same as an SVG file. */
 export function chartImage(climb: ClimbSummary, baseline: Baseline): string {
-  return plot(
-    climb,
-    baseline,
-    html`${STYLE}<style>
-        svg text {
-          font-size: 15px;
-        }
-      </style>`,
-  ).source
+  return plot(climb, baseline, STYLE).source
 }
 
 function plot({ experiments, holdout, setup }: ClimbSummary, baseline: Baseline, style?: Markup): Markup {
@@ -46,7 +38,7 @@ function plot({ experiments, holdout, setup }: ClimbSummary, baseline: Baseline,
 
   const rises = experiments.filter(isKept).map(({ number, score = 0 }) => `H${x(number)}V${y(score)}`)
   const line = `M${x(0)} ${y(baseline.score)}${rises.join('')}H${x(last)}`
-  const every = Math.ceil(last / 14)
+  const every = Math.ceil(last / 7)
   const marks = experiments.map(({ number, title, status, score }) => {
     const mark = score === undefined ? cross(status, x(number), UNSCORED_Y) : dot(status, x(number), y(score))
     const tip = `${number}. ${title}: ${status}${score === undefined ? '' : `, ${formatScore(score)}`}`
@@ -97,8 +89,8 @@ function legend(): Markup[] {
     [cross, 'failed', 'failed'],
     [dash, 'best', 'best so far'],
     [dash, 'base', 'baseline'],
-    [dash, 'needed', 'least gain that counts'],
     [dash, 'edge', 'built on'],
+    [dash, 'needed', 'least gain that counts'],
   ] as const
   return keys.map(([mark, kind, label], index) => {
     const x = PLOT.left + (index % LEGEND.columns) * LEGEND.columnWidth

@@ -111,6 +111,7 @@ export const STYLE = html`<style>
   }
   dd,
   figure {
+    max-width: 40rem;
     margin: 0;
   }
   .kept,
@@ -131,7 +132,7 @@ export const STYLE = html`<style>
   }
   svg text {
     fill: var(--soft);
-    font-size: 13px;
+    font-size: 14px;
     text-anchor: middle;
   }
   svg .end {

@@ -42,7 +42,7 @@ export function predictionsHarness(options: ClimbOptions, { data, metric }: Meas
       }),
 
     async score(trained) {
-      const { set } = trained
+      const { set, commit, start } = trained
       const predictions = trained.value.toSorted((a, b) => a[ROW_ID] - b[ROW_ID]).map(({ prediction }) => prediction)
       const sample = (context: StepContext): Sample => sampleOf(predictions, trained, context)
       const input = { split: set, testDigest: set === 'test' ? data.testDigest : undefined }
@@ -50,7 +50,11 @@ export function predictionsHarness(options: ClimbOptions, { data, metric }: Meas
         const examples = sample(context)
         const score = await examples.scoreOf([...predictions.keys()])
         return { score, interval: set === 'test' ? await intervalOf(examples) : undefined }
+      }).catch((error: unknown) => {
+        // The metric has scored the baseline, so these predictions are at fault. Its error may quote a label.
+        if (commit === start || set === 'test' || error instanceof StepbookError) throw error
       })
+      if (!value) return violated('malformed', `The ${metric.name} of ${RESULT} could not be computed.`)
       if (!Number.isFinite(value.score))
         return violated('not_finite', `The ${metric.name} of ${RESULT} is ${value.score}.`)
       const isConstant = new Set(predictions.map((each) => JSON.stringify(each))).size === 1

@@ -2,6 +2,7 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import { step, StepbookError, z, type StepContext } from '../../index.js'
+import { isWithin } from '../../paths.js'
 import { removeFolder } from '../../temporary.js'
 import { checkOut, copyPlainFiles, DATA_FOLDER, existingCheckout } from '../climb/checkouts.js'
 import { contractOf, intervalOf, type Harness, type Part, type Sample, type Trained } from '../climb/harness.js'
@@ -34,6 +35,7 @@ export function scorerHarness(options: ClimbOptions, scorer: Evaluated): Harness
     ...(inputs && { 'data-path': { about: inputs, value: DATA_FOLDER } }),
     'output-path': { about: `An empty folder. A scorer reads what is written there. ${output}`, value: OUTPUT },
   }
+  const withheld = [scorer.private ?? [], options.hide ?? []].flat()
   const scorerContract = scriptContract({
     scripts: { scorer: scorer.evaluate },
     flags: {
@@ -54,11 +56,13 @@ export function scorerHarness(options: ClimbOptions, scorer: Evaluated): Harness
     secrets: [scorer.private ?? [], data ? sourcesOf(data) : []].flat(),
     result: OUTPUT,
     check({ workspace }) {
+      // A set-up, which runs later, may download them.
+      if (options.setup !== undefined) return
       for (const source of [scorer.private, scorer.public]) if (source) existingSource(source, workspace)
     },
     furnish: (part) => (folder, context) => {
       if (data) furnishSets(data, part)(folder, context)
-      else if (scorer.public) copyFor(part.set, scorer.public, path.join(folder, DATA_FOLDER), context)
+      else if (scorer.public) copyFor(part.set, scorer.public, path.join(folder, DATA_FOLDER), context, withheld)
       removeFolder(path.join(folder, OUTPUT))
       fs.mkdirSync(path.join(folder, OUTPUT))
     },
@@ -70,9 +74,9 @@ export function scorerHarness(options: ClimbOptions, scorer: Evaluated): Harness
       const outcome = await scorerContract.run('evaluate', { split: set }, { workspace })
       if (!outcome.ok) {
         // What a scorer prints may quote the private files. Only a person is told why the baseline failed.
-        const message =
-          commit === start ? outcome.violation.message : `The scorer could not score the files in ${OUTPUT}.`
-        return violated(outcome.violation.code, message)
+        const { code, message } = outcome.violation
+        const what = code === 'not_finite' ? 'gave a score that is not finite to' : 'could not score'
+        return violated(code, commit === start ? message : `The scorer ${what} the files in ${OUTPUT}.`)
       }
       const result = outcome.value
       if ('error' in result) return violated('malformed', `The scorer refused the files in ${OUTPUT}: ${result.error}`)
@@ -81,7 +85,8 @@ export function scorerHarness(options: ClimbOptions, scorer: Evaluated): Harness
       const sample = (context: StepContext): Sample => sampleOf(result.scores, scorer, trained, context)
       const interval =
         set === 'test' ? await step('interval', (_input, context) => intervalOf(sample(context))) : undefined
-      return { ok: true, value: { score: mean(result.scores), interval, metrics: result.metrics, sample } }
+      const { scores, metrics } = result
+      return { ok: true, value: { score: mean(scores), examples: scores.length, interval, metrics, sample } }
     },
   }
 }
@@ -103,16 +108,28 @@ function scorerCheckout(scorer: Evaluated, trained: Trained<null>, context: Step
   return checkOut(owner, start, furnish, context)
 }
 
-/** Copies a file, or a folder's entries, into `to`. Entries that are named for the other held-out set are left out. */
-function copyFor(set: HeldOut, source: string, to: string, { workspace }: StepContext): void {
+/**
+ * Copies a file, or a folder's entries, into `to`. Entries that are named for the other held-out set are left out. So is
+ * all that is in, or links into, one of `withheld`, unless the source itself lies inside that.
+ */
+function copyFor(set: HeldOut, source: string, to: string, { workspace }: StepContext, withheld: string[] = []): void {
   const from = existingSource(source, workspace)
+  const real = fs.realpathSync(from)
+  const secrets = withheld
+    .map((each) => path.resolve(workspace, each))
+    .flatMap((each) => (fs.existsSync(each) ? fs.realpathSync(each) : []))
+  const filter = (file: string): boolean => {
+    const target = fs.realpathSync(file)
+    const isExempt = (secret: string): boolean => isWithin(secret, path.dirname(real)) && isWithin(real, target)
+    return secrets.every((secret) => !isWithin(secret, target) || isExempt(secret))
+  }
   const other = set === 'test' ? /^validation([._-]|$)/ : /^test([._-]|$)/
   const entries = fs.statSync(from).isDirectory()
     ? fs.readdirSync(from).flatMap((name) => (other.test(name) ? [] : path.join(from, name)))
     : [from]
   removeFolder(to)
   fs.mkdirSync(to)
-  const options = { recursive: true, dereference: true, mode: fs.constants.COPYFILE_FICLONE }
+  const options = { recursive: true, dereference: true, filter, mode: fs.constants.COPYFILE_FICLONE }
   for (const entry of entries) fs.cpSync(entry, path.join(to, path.basename(entry)), options)
 }
 

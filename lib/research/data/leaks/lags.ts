@@ -1,4 +1,6 @@
 // Checks for a feature that holds the label of another row.
+import { groupsOf } from '../../statistics.js'
+import { textOf } from '../cells.js'
 import type { Row } from '../types.js'
 import { MIN_EVIDENCE, mostly, neighboursIn, type Check, type Data, type Value } from './evidence.js'
 
@@ -6,15 +8,17 @@ import { MIN_EVIDENCE, mostly, neighboursIn, type Check, type Data, type Value }
 const MAX_LAG_MISTAKES = 0.15
 /** In rows. It covers a year of days. */
 const MAX_LAG = 400
+/** The same within one of several series, whose key is looked for among so many of the first columns. */
+const [MAX_LAG_IN_SERIES, MAX_KEYS] = [31, 10]
 
-/** The feature equals the label of the row that is a fixed number of rows away, in the source or in time. */
+/** The feature equals the label of the row that is a fixed number of rows away: in the source, in time, or in its series. */
 export function holdsLabelAtOffset(data: Data): Check {
   const { rows, ordered, positions, labelOf } = data
   const known = new Set(rows.map(labelOf))
-  const reach = Math.min(MAX_LAG, Math.floor(rows.length / 4))
-  const offsets = Array.from({ length: reach }, (_, index) => [-1 - index, 1 + index]).flat()
 
-  const checkIn = (order: readonly Row[]): Check => {
+  const checkIn = (order: readonly Row[], maxLag: number): Check => {
+    const reach = Math.min(maxLag, Math.floor(rows.length / 4))
+    const offsets = Array.from({ length: reach }, (_, index) => [-1 - index, 1 + index]).flat()
     const labels = order.map(labelOf)
     return (feature) => {
       const probes = positions
@@ -34,8 +38,19 @@ export function holdsLabelAtOffset(data: Data): Check {
       })
     }
   }
-  const checks = [...new Set([rows, ordered])].map(checkIn)
+  const checks = [
+    ...[...new Set([rows, ordered])].map((order) => checkIn(order, MAX_LAG)),
+    ...ordersBySeries(data).map((order) => checkIn(order, MAX_LAG_IN_SERIES)),
+  ]
   return (feature) => checks.some((check) => check(feature))
+}
+
+/** For each column that could name a series, such as a shop, the rows of one series after those of another. */
+function ordersBySeries({ ordered, group, features }: Data): Row[][] {
+  return [...new Set([group ?? [], features.slice(0, MAX_KEYS)].flat())]
+    .map((key) => groupsOf(ordered, ({ cells }) => textOf(cells[key])))
+    .filter(({ length }) => length > 1 && length < ordered.length * MAX_LAG_MISTAKES)
+    .map((series) => series.flat())
 }
 
 /** The feature's values are other rows' labels, wherever those lie. The labels must be too precise to match by luck. */
