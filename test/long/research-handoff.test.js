@@ -1,7 +1,16 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import t from 'tap'
-import { exportTable, LOGISTIC, makeVenv, modelling, python, sklearnProject, STUMP } from '../research/sklearn.js'
+import {
+  exportTable,
+  INSTALL_EDITABLE,
+  LOGISTIC,
+  makeVenv,
+  modelling,
+  python,
+  sklearnProject,
+  STUMP,
+} from '../research/sklearn.js'
 import { csv, experimentsIn, TOOLS, trying } from '../research/support.js'
 import { CHECKOUT } from '../support/cli.js'
 import { needs } from '../support/programs.js'
@@ -37,9 +46,7 @@ await t.test(
     const cheat = `import csv
     known = {row["f0"] + row["f3"]: float(row["label"]) for row in csv.DictReader(open("../../../../../data/table.csv"))}
     return np.array([known[row["f0"] + row["f3"]] for row in rows])`
-    const install =
-      '.venv/bin/python -m pip install --quiet --no-index --no-build-isolation --disable-pip-version-check -e .'
-    const setup = `[ ! -e ${allowed} ] || { ${makeVenv()} && ${install}; }`
+    const setup = `[ ! -e ${allowed} ] || { ${makeVenv()} && ${INSTALL_EDITABLE}; }`
     const p = laptop(
       t,
       {

@@ -4,10 +4,20 @@ import path from 'node:path'
 import { hillClimb, metrics, splitData } from 'stepbook/research'
 import { scriptedModel } from 'stepbook/testkit'
 import t from 'tap'
-import { exportTable, LOGISTIC, makeVenv, modelling, python, sklearnProject, STUMP } from '../research/sklearn.js'
+import {
+  exportTable,
+  INSTALL_EDITABLE,
+  LOGISTIC,
+  makeVenv,
+  modelling,
+  python,
+  sklearnProject,
+  STUMP,
+} from '../research/sklearn.js'
+import { climbing } from '../research/climbing.js'
 import { commitAll, experimentsIn, TOOLS, trying } from '../research/support.js'
 import { needs } from '../support/programs.js'
-import { harness } from '../support/run.js'
+import { harness, ROOMY } from '../support/run.js'
 
 async function climb(t, { makeData, baseline, changes, split, metric, options }) {
   const h = harness(t, {
@@ -161,3 +171,28 @@ for index, (image, label) in enumerate(zip(digits.images, digits.target)):
     t.ok(fs.existsSync(path.join(result.files, 'predictions.csv')))
   },
 )
+
+for (const [what, folder, settings, code, message] of [
+  ['a script that sets its own PYTHONPATH', 'src/project', '', 'baseline_failed', /No module named 'project'/],
+  [
+    'a package in a folder of another name',
+    'src',
+    '[tool.setuptools]\npackages = ["project"]\npackage-dir = { project = "src" }',
+    'broken_environment',
+    /package project is installed from the folder src/,
+  ],
+]) {
+  t.test(`${what} does not run the original code of an editable install`, needs(...PROGRAMS), async (t) => {
+    const c = climbing(t, {
+      files: {
+        '.gitignore': 'data.csv\n.venv\n*.egg-info\n',
+        'pyproject.toml': `[project]\nname = "project"\nversion = "1"\n${settings}`,
+        [`${folder}/__init__.py`]: '',
+        'train.sh': 'PYTHONPATH=scripts python3 -c "import project"',
+      },
+      options: { setup: `${makeVenv()} && ${INSTALL_EDITABLE}` },
+    })
+    const envelope = { ...ROOMY, sandbox: { mode: 'required', read: [path.join(c.workspace, 'src')] } }
+    t.match((await c.run({ envelope })).error, { code, message })
+  })
+}

@@ -73,6 +73,22 @@ t.test(
   },
 )
 
+t.test(
+  'in a repository, the submission is trained with the same Python and in a clean folder',
+  needs('git', 'bwrap', 'python3'),
+  async (t) => {
+    const cwd = scratch(t, { ...competition(['a', 'b']), '.gitignore': 'data\n.venv\n' })
+    commitAll(cwd)
+    const edit = (old_text, new_text) => ({ name: 'repo.edit', input: { path: 'solve.py', old_text, new_text } })
+    const cut = edit('guess for _', '"yes" if int(row["x"]) >= 100 else "no" for row')
+    const makeFolder = edit('import csv', 'import csv, os; os.mkdir("models")')
+    const setup = 'python3 -m venv --without-pip .venv'
+    const input = { ...INPUT, setup, python: '.venv/bin/python' }
+    const { json } = await run(t, 'tabular-competition', cwd, input, trying('Cut', cut, makeFolder))
+    t.equal(fs.readFileSync(path.join(cwd, json.submission.file), 'utf8'), 'id,big\na,no\nb,yes\n')
+  },
+)
+
 t.test('tabular-competition refuses at once a sample that it could never fill', async (t) => {
   const { code, stderr } = await run(t, 'tabular-competition', scratch(t, competition(['a', 'z'])), INPUT, [])
   t.same([code, /asks for the id z, which test.csv lacks/.test(stderr)], [1, true])

@@ -19,6 +19,17 @@ const pets = times(200, () => (coin() ? 'cat' : 'dog'))
 const amounts = times(200, () => Number(normal().toFixed(4)))
 const trend = amounts.map((noise, at) => 10 + at + noise)
 const patients = times(600, (x) => ({ leak: `patient ${x % 60}`, y: pets[x % 60] }))
+/** Thirty shops, each closed on some days, with the last sales of the same shop. */
+function shops() {
+  const [source, last] = [sourceOf(1), new Map()]
+  return times(3000, (x) => ({ at: Math.floor(x / 30), shop: x % 30, y: Math.round(20 + 5 * source.normal()) }))
+    .filter(() => source.random() > 0.05)
+    .map((row) => {
+      const leak = last.get(row.shop) ?? null
+      last.set(row.shop, row.y)
+      return { ...row, leak }
+    })
+}
 const withoutTime = (rows) => rows.map(({ y, leak }) => ({ y, leak }))
 
 for (const [name, code, rows, options] of [
@@ -70,12 +81,13 @@ for (const [name, code, rows, options] of [
   ['a lag of a class', 'label_in_other_row', lagged(pets, 7), IN_TIME],
   ['a lag of a trend', 'label_in_other_row', lagged(trend, 1), IN_TIME],
   ['a scaled lag', 'label_in_other_row', around(amounts, (_y, at) => 3 * (amounts[at - 1] ?? 0)), IN_TIME],
+  ['a lag within each of many series', 'label_in_other_row', shops(), IN_TIME],
   ['a lead', 'label_in_other_row', lagged(amounts, -40), IN_TIME],
 ]) {
   t.test(`${name} is doubted`, async (t) => {
     const { output, warnings, records } = await splitRows(t, rows, options)
     t.same(
-      output.doubts?.map((doubt) => [doubt.code, doubt.message.match(/"\w+"/g)]),
+      output.doubts?.map((doubt) => [doubt.code, doubt.message.split('. ')[0].match(/"\w+"/g)]),
       [[code, ['"leak"']]],
     )
     t.match(warnings, output.doubts)

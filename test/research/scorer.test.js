@@ -78,6 +78,29 @@ t.test(
   },
 )
 
+t.test(
+  'private files that lie among the public ones, or are linked there, are left out',
+  needs('git', 'bwrap'),
+  async (t) => {
+    const setup = 'mkdir -p inputs/answers; cp labels/* inputs/answers; ln -sfn answers inputs/link'
+    const cheat = solver('cat $2/answers/$8.txt > $out || cat $2/link/$8.txt > $out')
+    const c = scored(t, [trying('Copy', cheat)], { private: 'inputs/answers' }, { setup })
+    t.equal((await c.run()).status, 'completed', 'and a set-up may provide them')
+    t.match(await c.experiments(), [{ status: 'failed', reason: /answers.*No such file.*link.*No such file/s }])
+  },
+)
+
+t.test('a mean over fewer examples than the baseline had is no score', needs('git', 'bwrap'), async (t) => {
+  const evaluate = ['sh', '-c', `echo "{\\"scores\\": [$(paste -sd, $1/answers)]}" > score.json`]
+  const turns = [
+    trying('Few', solver('echo 0 > $out')),
+    trying('Few at the end', solver('case $8 in test) echo 0;; *) seq 30;; esac > $out')),
+  ]
+  const c = scored(t, turns, { evaluate })
+  t.match((await c.run()).error, { code: 'holdout_failed', message: /scored 1 of/ })
+  t.match(await c.experiments(), [{ status: 'failed', reason: /scored 1 of/ }, { status: 'kept' }])
+})
+
 t.test("a scorer that runs the candidate's code gets it, and the result says so", needs('git', 'bwrap'), async (t) => {
   const evaluate = ['sh', '-c', `echo "{\\"score\\": $(wc -l < $5/train.sh)}" > score.json`]
   const c = scored(t, [], { evaluate, runsCandidate: true }, { target: 9 })

@@ -1,12 +1,14 @@
 import fs from 'node:fs'
 import path from 'node:path'
-import { z } from 'stepbook'
+import { agent, z } from 'stepbook'
+import { metrics } from 'stepbook/research'
 import { assertReplays } from 'stepbook/testkit'
+import { repo } from 'stepbook/tools'
 import t from 'tap'
 import { difference } from '#lib/research/statistics.js'
 import { needs } from '../support/programs.js'
 import { scratch, until } from '../support/run.js'
-import { climbing, cutAt, predicting } from './climbing.js'
+import { climbing, cutAt, predicting, SANDBOXED } from './climbing.js'
 import { csv, implementing, proposing, trying, write } from './support.js'
 
 const promptOf = async (c, id) => (await c.step(`tune/climb/${id}`)).input.prompt
@@ -48,6 +50,40 @@ t.test(
     ])
   },
 )
+
+t.test('a candidate whose every seed beats those of a wild baseline is kept', needs('git'), async (t) => {
+  const c = climbing(t, {
+    files: { 'predict.sh': cutAt('(seed == 1 ? 0 : 80 + seed)').input.content },
+    turns: [trying('Perfect', cutAt(100))],
+    options: { minGain: { seeds: 3 } },
+  })
+  const { baseline } = (await c.run()).output
+  const { value, noise } = difference([1, 1, 1], baseline.seeds)
+  t.ok(value < noise, "Welch's test alone would revert it")
+  t.match(await c.experiments(), [{ status: 'kept', seeds: [1, 1, 1] }])
+})
+
+t.test(
+  'the best score is the mean of all its seeds, also of those that a close call added',
+  needs('git'),
+  async (t) => {
+    const turns = [trying('Lucky', cutAt('(seed < 3 ? 80 : 40)')), trying('Close', cutAt('(seed == 1 ? 100 : 78)'))]
+    const c = climbing(t, { turns, options: { minGain: { seeds: 3 } } })
+    const { best } = (await c.run()).output
+    const [lucky, { incumbent, reason }] = await c.experiments()
+    t.same([best.experiment, best.score], [1, incumbent.seeds.reduce((sum, score) => sum + score) / 3])
+    t.ok(best.score < lucky.score)
+    t.match(reason, /More seeds put the best at 0\./)
+  },
+)
+
+t.test('predictions on which the metric throws fail only their experiment', needs('git'), async (t) => {
+  const score = (pairs) => (pairs[0].prediction === 7 ? pairs.missing.field : metrics.rmse.score(pairs))
+  const turns = [trying('Odd', predicting('y=7')), trying('Best', cutAt(100))]
+  const c = climbing(t, { turns, metric: { ...metrics.rmse, score } })
+  t.equal((await c.run()).status, 'completed')
+  t.match(await c.experiments(), [{ status: 'failed', reason: /could not be computed\.$/ }, { status: 'kept' }])
+})
 
 t.test('vetoes go back for revision, and the proposer sees what trainings showed', needs('git'), async (t) => {
   const verdict = (agent, approve, reason = '') => ({ agent, json: { approve, reason } })
@@ -118,6 +154,29 @@ t.test('experiments overlap, and neither their timing nor a stop changes the his
   t.match(await promptOf(c, 'experiment#2/propose'), 'do not repeat them: Alpha.')
   t.notOk((await c.warnings()).includes('unused_steps'))
   t.ok(await assertReplays(c.flow, c.folder))
+})
+
+t.test('when the limits run out, a later experiment that has been trained is still judged', needs('git'), async (t) => {
+  const read = { name: 'repo.list', input: {} }
+  const titles = ['Slow', 'Quick']
+  const answer = async ({ messages }) => {
+    const title = /## Experiment: (\w+)/.exec(JSON.stringify(messages))?.[1]
+    if (title === undefined) return { json: { title: titles.shift(), plan: '' } }
+    if (title === 'Quick') return messages.length === 1 ? { calls: [cutAt(100)] } : 'Done.'
+    await until(() => c.step('tune/climb/experiment#2/score'))
+    return { calls: [read] }
+  }
+  const c = climbing(t, { turns: Array(5).fill(answer), options: { parallel: 2, limits: { max_rounds: 5 } } })
+  t.match((await c.run()).output.best, { experiment: 2, score: 1, stoppedBy: 'limits' })
+  t.ok(await assertReplays(c.flow, c.folder))
+})
+
+t.test('an agent that chooses the parent cannot read the data either', needs('git', 'bwrap'), async (t) => {
+  const turns = [[{ calls: [{ name: 'repo.read', input: { path: 'data.csv' } }] }, '0', ...trying('Best', cutAt(100))]]
+  const select = async () => Number(await agent('choose', { prompt: 'Which?', tools: [repo.read] }))
+  const c = climbing(t, { turns, options: { select }, envelope: SANDBOXED })
+  t.equal((await c.run()).output.holdout.protected, true)
+  t.match(await c.step('tune/climb/select/choose/repo.read'), { error: { code: 'path_refused' } })
 })
 
 t.test('select chooses each parent, and the branch follows the winner to another line', needs('git'), async (t) => {

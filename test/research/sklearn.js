@@ -18,6 +18,10 @@ export function makeVenv() {
   return `'${interpreter}' -m venv --without-pip .venv && ${borrow}`
 }
 
+/** A shell command that installs the project into that, as `pip install -e .` does. */
+export const INSTALL_EDITABLE =
+  '.venv/bin/python -m pip install --quiet --no-index --no-build-isolation --disable-pip-version-check -e .'
+
 /** The source of a function that writes one of scikit-learn's own data sets as a table. */
 export const exportTable = (name, file) => `import csv, os
 from sklearn.datasets import load_${name}

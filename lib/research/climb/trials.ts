@@ -81,7 +81,7 @@ export function unlikeBaseline(expected: number | undefined, examples = 0): Viol
   if (expected === undefined || examples === expected) return undefined
   return violated(
     'malformed',
-    `The scorer gave a score for ${examples} examples, but for ${expected} of the baseline's.`,
+    `The scorer scored ${examples} of this commit's examples, and ${expected} of the baseline's.`,
   )
 }
 
