@@ -8,6 +8,8 @@ import { project } from '../support/project.js'
 import { ROOMY } from '../support/run.js'
 
 const EXPERIMENTS = 2
+/** One for each call that the model can make. */
+const RESUMES = EXPERIMENTS * 5
 
 const flow = (setup) => `import { hillClimb, metrics, splitData } from 'stepbook/research'
 import { repo } from 'stepbook/tools'
@@ -37,9 +39,13 @@ t.test(
     python(exportTable('breast_cancer', 'data/table.csv'), p.cwd)
 
     let ended = await p.run(['--model', `ollama:${TOOL_CALLING.id}`, '--base-url', origin])
-    // So small a model may make up a tool. The envelope stops the run for that, and a person refuses the call.
-    while (/aborted: unnamed tool/.test(ended.stderr))
-      ended = await p.cli(['resume', '--override', 'There is no such tool.'])
+    // So small a model may make up a tool, or write what its server chokes on. A person would then resume the run.
+    for (let resumes = 0; ended.code !== 0 && resumes < RESUMES; resumes++) {
+      const { reason } = (await p.records()).at(-1)
+      t.comment(reason)
+      const refusal = reason.startsWith('unnamed tool') ? ['--override', 'There is no such tool.'] : []
+      ended = await p.cli(['resume', ...refusal])
+    }
     if (!t.equal(ended.code, 0, 'it completes', { stderr: ended.stderr })) return
     const steps = await p.records('step')
     t.equal(experimentsIn(steps).length, EXPERIMENTS)

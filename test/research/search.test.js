@@ -283,3 +283,10 @@ t.test(
     t.same(sizes.slice(0, 3).sort(), [3, 4, 4])
   },
 )
+
+t.test('a climb whose agent has made up a tool goes on once a person has refused the call', needs('git'), async (t) => {
+  const turns = [[proposing('Best'), { calls: [{ name: 'repo.guess', input: {} }] }, ...implementing(cutAt(100))]]
+  const c = climbing(t, { turns })
+  t.match(await c.run(), { status: 'aborted', reason: /^unnamed tool/ })
+  t.match((await c.resume({ override: 'There is no such tool.' })).output.best, { experiment: 1 })
+})

@@ -19,7 +19,15 @@ const READ_TOOLS = [repo.list, repo.read, repo.search]
 const WRITE_TOOLS = [...READ_TOOLS, repo.edit, repo.write, repo.delete]
 
 /** Error codes that fail one experiment, and do not end the climb. */
-const EXPERIMENT_FAILURES = new Set(['limit', 'refusal', 'truncated', 'context_overflow', 'uncommittable'])
+const EXPERIMENT_FAILURES = new Set([
+  'limit',
+  'refusal',
+  'truncated',
+  'context_overflow',
+  'empty_summary',
+  'bad_generation',
+  'uncommittable',
+])
 
 type ExperimentResult = Omit<Experiment, 'number' | 'title' | 'plan'>
 
