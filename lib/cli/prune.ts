@@ -17,7 +17,11 @@ export const pruneCommand = command({
   describe: 'Remove runs, with their worktrees and private refs',
   builder: (yargs) =>
     yargs
-      .positional('runs', { type: 'string', array: true, describe: "Ids, or 'PREFIX*' for all that begin so" })
+      .positional('runs', {
+        type: 'string',
+        array: true,
+        describe: "Ids, sweeps' names, or 'PREFIX*' for all that begin so",
+      })
       .options({
         'older-than': text('older-than', 'Only runs with no record in this long, such as 30min, 12h or 7d'),
         status: { ...repeated('Only runs with this status'), choices: REMOVABLE },

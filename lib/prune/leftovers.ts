@@ -69,6 +69,8 @@ export async function lossesOf(
     const files = isGit && written.length > 0 ? await uncommittedAmong(place, written).catch(() => written) : written
     if (files.length > 0) losses.push({ place, what: `changes to ${listOf(files)}` })
     if (isGit) noteCommits(place, await countUnbranched(place, ['HEAD']))
+    const nested = repositoriesIn(place).map((top) => path.relative(place, top) || '.')
+    if (nested.length > 0) losses.push({ place, what: `the git repositories in ${listOf(nested)}` })
     const guests = storesInside(place).flatMap((dir) => runIds(dir))
     if (guests.length > 0) losses.push({ place, what: `the runs that are stored there, ${listOf(guests)}` })
   }

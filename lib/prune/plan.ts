@@ -9,7 +9,7 @@ import { LeftoverFinder, lossesOf, NO_LEFTOVERS, type Leftovers } from './leftov
 
 /** Which runs to remove. A run must match all that is given. */
 export interface Selection {
-  /** Each is a whole id, or `PREFIX*` for all that begin so. */
+  /** Each is a whole id, a sweep's name, or `PREFIX*` for all that begin so. */
   runs?: readonly string[]
   statuses?: readonly string[]
   tags?: Record<string, string>
@@ -43,22 +43,31 @@ const NOT_FOR_FORKS = /^(journal\.ndjson|values|inbox|intents|running|empty|(out
 export async function planPrune(census: Census, selection: Selection): Promise<Plan> {
   const { store } = census
   const { runs: given = [], statuses, tags = {}, idleSeconds } = selection
+  const { runs, damaged, users } = await census.take()
   const prefixes = given.flatMap((each) => (each.endsWith('*') ? each.slice(0, -1) : []))
-  const named = new Set(await Promise.all(given.filter((each) => !each.endsWith('*')).map((id) => wholeId(store, id))))
+  // A run's own id comes first, should a sweep have the same name.
+  const sweeps = given.filter((name) => runs.some(({ sweep }) => sweep === name) && runs.every(({ id }) => id !== name))
+  const ids = given.filter((each) => !each.endsWith('*') && !sweeps.includes(each))
+  const named = new Set(await Promise.all(ids.map((id) => wholeId(store, id))))
   const hasId = (id: string): boolean =>
     given.length === 0 || named.has(id) || prefixes.some((prefix) => id.startsWith(prefix))
   const matches = (run: KnownRun): boolean =>
-    hasId(run.id) &&
+    (hasId(run.id) || sweeps.some((name) => name === run.sweep)) &&
     (!statuses || statuses.includes(run.status)) &&
     Object.entries(tags).every(([key, value]) => run.tags[key] === value) &&
     (!idleSeconds || Date.now() - Date.parse(run.activeAt) >= idleSeconds * 1000)
 
-  const { runs, damaged, users } = await census.take()
+  // A sweep's results are its runs, so one that is not over would come out with some missing.
+  const unfinished = new Map(runs.filter(({ sweep, status }) => sweep && IN_USE[status]).map((run) => [run.sweep, run]))
+  const whySweepNeeds = ({ id, sweep }: KnownRun): string | undefined => {
+    const other = named.has(id) ? undefined : unfinished.get(sweep)
+    return other && `its sweep is not over: run ${other.id} is ${other.status}`
+  }
   const finder = new LeftoverFinder(store.dir)
   const plan: Plan = { removals: [], kept: [] }
   const keep = (id: string, reason: string): unknown => plan.kept.push({ id, reason, wasNamed: named.has(id) })
   for (const run of runs.filter(matches)) {
-    const reason = await whyKept(store, run, users)
+    const reason = (await whyKept(store, run, users)) ?? whySweepNeeds(run)
     if (reason !== undefined) {
       keep(run.id, reason)
       continue
@@ -80,7 +89,7 @@ async function wholeId(store: RunStore, given: string): Promise<string> {
     if (codeOf(error) !== 'no_such_run') throw error
   })
   if (id === given) return id
-  const advice = `Give a whole id, or '${given}*' for all that begin so.`
+  const advice = `Give a whole id, a sweep's name, or '${given}*' for all that begin so.`
   throw new Refusal('no_such_run', `there is no run "${given}" in ${store.location}. ${advice}`)
 }
 

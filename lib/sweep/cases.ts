@@ -22,9 +22,8 @@ export interface Case {
 export async function casesOf(store: RunStore, sweep: string): Promise<Case[]> {
   const ids = (await store.ids()).sort()
   const cases: Case[] = []
-  for (const run of ids) {
-    const [suffix, digest = '', repeat = 1] = SUFFIX.exec(run) ?? []
-    if (run !== `${sweep}${suffix}`) continue
+  for (const run of runsAmong(ids, sweep)) {
+    const [, digest = '', repeat = 1] = SUFFIX.exec(run) ?? []
     const identity = { run, digest, repeat: Number(repeat) }
     try {
       const { header, status, history, read } = await loadStoredRun(store, run)
@@ -39,6 +38,11 @@ export async function casesOf(store: RunStore, sweep: string): Promise<Case[]> {
   if (cases.length > 0) return cases.sort((x, y) => x.repeat - y.repeat)
   const hint = suggest(sweep, sweepsAmong(ids)) || ' Check --dir.'
   throw new Refusal('no_such_sweep', `there is no sweep "${sweep}" in ${store.location}.${hint}`)
+}
+
+/** Those of these ids that are of one sweep's runs. */
+export function runsAmong(ids: readonly string[], sweep: string): string[] {
+  return ids.filter((id) => SUFFIX.test(id) && id.replace(SUFFIX, '') === sweep)
 }
 
 /** The names of the sweeps that runs with these ids belong to. */

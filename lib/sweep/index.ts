@@ -1,5 +1,5 @@
 export { assertStillCapped, countTowardsCap } from './cap.js'
-export { sweepsAmong } from './cases.js'
+export { runsAmong, sweepsAmong } from './cases.js'
 export { clusterOf, sweepOnCluster, type ClusterSettings } from './cluster.js'
 export { compareSweeps, type SweepComparison, type Unpaired } from './compare.js'
 export { assertCanShareProcess } from './in-process.js'

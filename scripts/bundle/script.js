@@ -31,6 +31,8 @@ export async function buildScript({ libraries, programs, external, ...options })
     platform: 'node',
     target: 'node20.19',
     mainFields: ['module', 'main'],
+    // Names stay as they are, for stack traces.
+    minifySyntax: true,
     minifyWhitespace: true,
     // Node prints the whole line of an uncaught error.
     lineLimit: 500,

@@ -204,3 +204,24 @@ t.test(
     t.same([...new Set(p.refs().map(path.dirname))], ['refs/heads', 'refs/stepbook/copied'])
   },
 )
+
+t.test("a sweep's name selects only its runs, and they stay while it is not over", async (t) => {
+  const files = { 'flow.ts': flowOf(`if (input) await ask('go', 'Go?')`), 'done.ndjson': '0', 'open.ndjson': '0\n1' }
+  const p = withRuns(t, { inGit: false, files })
+  const sweep = (name, inputs) =>
+    p.cli(['sweep', '--envelope', 'envelope.json', '--inputs', inputs, '--id', name, '--in-process'])
+  await sweep('after', 'done.ndjson')
+  const [done, waiting] = (await sweep('after-fix', 'open.ndjson')).json.map(({ id }) => id)
+  t.match(await p.cli(['prune', 'after', '--yes']), { code: 0, stderr: /Removed 1 run/ })
+  t.match((await p.cli(['prune', '--status', 'completed', '--yes'])).stderr, `run ${waiting} is waiting`)
+  t.same(await p.left(), [done, waiting].sort())
+  await p.cli(['prune', done, '--yes'])
+  t.same(await p.left(), [waiting])
+})
+
+t.test('a repository that a run has made in its worktree is listed as work that would be lost', async (t) => {
+  const flow = flowOf(`await stepbook.exec('init', ['git', 'init', 'clone'], { sandbox: false })`)
+  const p = withRuns(t, { inGit: true, files: { 'flow.ts': flow, 'inputs.ndjson': '1' } })
+  await p.cli(['sweep', '--envelope', 'envelope.json', '--inputs', 'inputs.ndjson'])
+  t.same((await p.plan()).losses, ['the git repositories in clone'])
+})

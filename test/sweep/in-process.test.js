@@ -166,3 +166,13 @@ t.test('flags that cannot be honoured are refused before anything is written', a
   for (const [flags, stderr] of refusals) t.match(await p.cli([...SWEEP, ...flags]), { code: 2, stderr })
   t.notOk(p.has('.stepbook'))
 })
+
+t.test('a sweep warns of runs that its file no longer has, and of those that keep an older envelope', async (t) => {
+  const p = sweepOf(t, `if (input === 1) throw new Error('no')`, { 'in.ndjson': linesOf(1, 2) })
+  const first = await p.cli(IN_PROCESS)
+  t.notMatch((await p.cli(IN_PROCESS)).stderr, /another envelope|not in this file/)
+  writeFiles(p.cwd, { 'in.ndjson': linesOf(1, 3), 'envelope.json': { ...ROOMY, flow: 'flow.ts', max_rounds: 7 } })
+  const { stderr } = await p.cli(IN_PROCESS)
+  t.match(stderr, '1 of the unfinished runs began under another envelope')
+  t.match(stderr, `until you prune them: ${first.json[1].id}.`)
+})

@@ -20,7 +20,16 @@ import {
 import { remoteOptions } from '../remote/index.js'
 import { exitNow, paint, printJson, Screen, type Line } from '../screen.js'
 import { listenForSignals, signalCodeOf } from '../signals.js'
-import { changeLine, closingLines, codeWarnings, openingLines, resultOf, tally } from './lines.js'
+import {
+  changeLine,
+  closingLines,
+  codeWarnings,
+  envelopeWarnings,
+  openingLines,
+  resultOf,
+  strayWarnings,
+  tally,
+} from './lines.js'
 import { shareProcess } from './shared-process.js'
 
 const DEFAULT_JOBS = 4
@@ -60,7 +69,7 @@ export async function sweepInForeground(options: SweepOptions, foreground: Foreg
   if (inProcess) assertCanShareProcess(sweep, unfinished, inProcess)
   const usedUsd = await countTowardsCap(sweep, all())
   say(...openingLines(sweep, all(), await maxSpendOf(unfinished), usedUsd))
-  screen.print(...codeWarnings(all()))
+  screen.print(...codeWarnings(all()), ...envelopeWarnings(unfinished), ...strayWarnings(sweep))
 
   // A run counts as pending until its turn, whatever its earlier status.
   const turns = new Map(unfinished.map(({ member }): [string, string] => [member.plan.id, 'pending']))

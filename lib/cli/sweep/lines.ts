@@ -4,8 +4,8 @@ import { digestOf } from '../../formats/digest.js'
 import { count, dollars, duration } from '../../formats/numbers.js'
 import { clip, listOf, shellWord } from '../../formats/phrases.js'
 import { toPlainJson } from '../../formats/plain-json.js'
-import { DEFAULT_DIR, type Settings } from '../../run/index.js'
-import { canResume, type Sweep, type SweepRunState } from '../../sweep/index.js'
+import { DEFAULT_DIR, runIds, type Settings } from '../../run/index.js'
+import { canResume, runsAmong, type Sweep, type SweepRunState } from '../../sweep/index.js'
 import { modelName, displayPath, statusCell } from '../format.js'
 import { paint, type Line } from '../screen.js'
 import { choicesFor, program, row } from '../summary.js'
@@ -67,6 +67,31 @@ export function codeWarnings(states: SweepRunState[]): Line[] {
     const { length } = states.filter((each) => each.code === code)
     return length > 0 ? [paint('yellow', `${count(length)} of the runs ${warning}`)] : []
   })
+}
+
+/** A run that has begun keeps its envelope, which a person who has just raised a cap would not expect. */
+export function envelopeWarnings(unfinished: SweepRunState[]): Line[] {
+  const apartFromCap = ({ envelope }: Settings): string => digestOf({ ...envelope, shared_budget: null })
+  const older = unfinished.filter(
+    ({ settings, member }) => apartFromCap(settings) !== apartFromCap(member.plan.settings),
+  )
+  if (older.length === 0) return []
+  const advice = 'To change that, resume each with --envelope and --override, or start a new sweep with --id NAME.'
+  return [
+    paint(
+      'yellow',
+      `${count(older.length)} of the unfinished runs began under another envelope, and keep it. ${advice}`,
+    ),
+  ]
+}
+
+/** The runs of lines that have since been edited or removed. */
+export function strayWarnings({ name, settings, members }: Sweep): Line[] {
+  const current = new Set(members.map(({ plan }) => plan.id))
+  const strays = runsAmong(runIds(settings.dir), name).filter((id) => !current.has(id))
+  if (strays.length === 0) return []
+  const what = `Sweep ${name} also has runs of inputs that are not in this file, and diff counts them until you prune them`
+  return [paint('yellow', `${what}: ${listOf(strays)}.`)]
 }
 
 export function changeLine(state: SweepRunState): Line {
