@@ -9,7 +9,7 @@ import type { Violation } from '../contract/violation.js'
 import type { Direction } from '../metrics.js'
 import { copyPlainFiles, existingCheckout } from './checkouts.js'
 import { doubtsOfHoldout } from './doubts.js'
-import { intervalOf, type Measurement } from './harness.js'
+import { intervalOf, type Measurement, type Sample } from './harness.js'
 import { hadToolsOutside, wasSandboxed, type Baseline, type BestResult, type Holdout } from './records.js'
 import { formatScore, gainOf, gainText } from './rules.js'
 import { test, unlikeBaseline, type Climb } from './trials.js'
@@ -86,10 +86,12 @@ async function compare(
   context: StepContext,
 ): Promise<Holdout['gain']> {
   const [from, to] = [baseline.sample?.(context), winner.sample?.(context)]
-  const isPaired = from && to
-  const scoreOf = async (examples: readonly number[]): Promise<number> =>
-    gainOf(direction, (await from?.scoreOf(examples)) ?? NaN, (await to?.scoreOf(examples)) ?? NaN)
-  const interval = (isPaired && (await intervalOf({ clusters: to.clusters, scoreOf }))) || null
+  const gains: Sample | undefined = from &&
+    to && {
+      clusters: to.clusters,
+      scoreOf: async (examples) => gainOf(direction, await from.scoreOf(examples), await to.scoreOf(examples)),
+    }
+  const interval = (gains && (await intervalOf(gains))) ?? null
   const value = gainOf(direction, baseline.score, winner.score)
   return { baseline: baseline.score, value, interval, established: interval !== null && interval[0] > 0 }
 }
