@@ -174,5 +174,10 @@ t.test('a sweep warns of runs that its file no longer has, and of those that kee
   writeFiles(p.cwd, { 'in.ndjson': linesOf(1, 3), 'envelope.json': { ...ROOMY, flow: 'flow.ts', max_rounds: 7 } })
   const { stderr } = await p.cli(IN_PROCESS)
   t.match(stderr, '1 of the unfinished runs began under another envelope')
+  t.equal(stderr.match(/another envelope/g).length, 1)
   t.match(stderr, `until you prune them: ${first.json[1].id}.`)
+
+  const shared_budget = { name: 'team', max_usd: 5 }
+  writeFiles(p.cwd, { 'envelope.json': { ...ROOMY, flow: 'flow.ts', shared_budget } })
+  t.match((await p.cli([...IN_PROCESS, '--quiet'])).stderr, '1 of the unfinished runs began under another envelope')
 })

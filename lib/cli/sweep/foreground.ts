@@ -69,7 +69,7 @@ export async function sweepInForeground(options: SweepOptions, foreground: Foreg
   if (inProcess) assertCanShareProcess(sweep, unfinished, inProcess)
   const usedUsd = await countTowardsCap(sweep, all())
   say(...openingLines(sweep, all(), await maxSpendOf(unfinished), usedUsd))
-  screen.print(...codeWarnings(all()), ...envelopeWarnings(unfinished), ...strayWarnings(sweep))
+  screen.print(...codeWarnings(all()), ...envelopeWarnings(sweep, unfinished), ...strayWarnings(sweep))
 
   // A run counts as pending until its turn, whatever its earlier status.
   const turns = new Map(unfinished.map(({ member }): [string, string] => [member.plan.id, 'pending']))

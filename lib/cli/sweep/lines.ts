@@ -32,17 +32,12 @@ export function openingLines(
   const amounts =
     `${count(most.rounds)} rounds, ${count(most.tool_calls)} tool calls, ` +
     `${count(most.input_tokens)} input and ${count(most.output_tokens)} output tokens`
-  // A run takes the sweep's present cap, so that is not a difference.
-  const idOf = ({ envelope, envelope_id }: Settings): string =>
-    maxUsd === undefined ? envelope_id : digestOf({ ...envelope, shared_budget: undefined })
-  const older = unfinished.filter((each) => idOf(each.settings) !== idOf(settings)).length
   return [
     title,
     toRun,
     ...(maxUsd === undefined ? [] : [row('cap', `${dollars(maxUsd)} in all, with ${dollars(leftUsd)} left`)]),
     row('at worst', `${price}: ${amounts}`),
     ...warningsOf(unfinished),
-    ...(older > 0 ? [paint('yellow', `${count(older)} of them began under another envelope, and keep it.`)] : []),
   ]
 }
 
@@ -70,11 +65,11 @@ export function codeWarnings(states: SweepRunState[]): Line[] {
 }
 
 /** A run that has begun keeps its envelope, which a person who has just raised a cap would not expect. */
-export function envelopeWarnings(unfinished: SweepRunState[]): Line[] {
-  const apartFromCap = ({ envelope }: Settings): string => digestOf({ ...envelope, shared_budget: null })
-  const older = unfinished.filter(
-    ({ settings, member }) => apartFromCap(settings) !== apartFromCap(member.plan.settings),
-  )
+export function envelopeWarnings({ settings, maxUsd }: Sweep, unfinished: SweepRunState[]): Line[] {
+  // A run takes the sweep's present cap, so that is not a difference.
+  const idOf = ({ envelope, envelope_id }: Settings): string =>
+    maxUsd === undefined ? envelope_id : digestOf({ ...envelope, shared_budget: undefined })
+  const older = unfinished.filter((each) => idOf(each.settings) !== idOf(settings))
   if (older.length === 0) return []
   const advice = 'To change that, resume each with --envelope and --override, or start a new sweep with --id NAME.'
   return [
