@@ -41,8 +41,8 @@ async function service(t, max_usd) {
     count: (statuses) => listRuns({ ...where, status: statuses }).then(({ length }) => length),
     enqueue: (id) => enqueueFlow(order, { ...where, id, envelope, model: { name: server.model, baseUrl: server.url } }),
     send: (id, number) => sendMessage(id, 'message', `${id}.${number}`, { ...where, key: String(number) }),
-    startWorker(store = where.store) {
-      const [command, ...args] = [...NODE, PROGRAM]
+    startWorker({ store = where.store, concurrency = 10 } = {}) {
+      const [command, ...args] = [...NODE, PROGRAM, String(concurrency)]
       const worker = watch(command, args, { cwd: scratch(t), env: cleanEnv({ STORE: store, EFFECTS: effects }) })
       t.teardown(() => worker.child.kill('SIGKILL'))
       started.push(worker)
@@ -59,7 +59,7 @@ t.test(
     const ids = Array.from({ length: RUNS }, (_, index) => `order-${index}`)
     for (const id of ids) await s.enqueue(id).then(() => s.send(id, 1))
     const through = await link(t, s.where.store)
-    const workers = [s.startWorker(), s.startWorker(), s.startWorker(through.url)]
+    const workers = [s.startWorker(), s.startWorker(), s.startWorker({ store: through.url })]
     const sending = (async () => {
       for (const [index, id] of ids.entries()) await until(() => s.effects().length >= index).then(() => s.send(id, 2))
     })()
@@ -142,7 +142,8 @@ t.test(
       await s.enqueue(`order-${index}`)
       for (const number of [1, 2]) await s.send(`order-${index}`, number)
     }
-    const [first] = [s.startWorker(), s.startWorker(), s.startWorker()]
+    // Each call that the kill cuts off keeps a fifth of the budget reserved, so three could leave almost nothing to bill.
+    const [first] = [s.startWorker({ concurrency: 2 }), s.startWorker(), s.startWorker()]
     await until(() => s.effects().length > 5)
     first.child.kill('SIGKILL')
     await until(async () => (await s.count(['completed', 'failed', 'aborted'])) === 60)

@@ -26,5 +26,6 @@ if (process.argv[1] === import.meta.filename) {
   const stop = new AbortController()
   process.on('SIGTERM', () => stop.abort())
   const onError = ({ code }, id) => console.error(code, id)
-  await startWorker({ store: process.env.STORE, flows: [order], signal: stop.signal, onError })
+  const concurrency = Number(process.argv[2])
+  await startWorker({ store: process.env.STORE, flows: [order], concurrency, signal: stop.signal, onError })
 }
