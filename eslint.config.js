@@ -23,7 +23,7 @@ const LAYERS = [
   ['providers', 'process'],
   ['journal', 'envelope'],
   ['formats'],
-  ['errors', 'timers', 'pauses', 'atomic-write', 'temporary', 'paths', 'proxy', 'inlined', 'installation'],
+  ['errors', 'timers', 'pauses', 'atomic-write', 'temporary', 'paths', 'memoize', 'proxy', 'inlined', 'installation'],
 ]
 
 const pathsOf = (names) => names.flatMap((name) => [`lib/${name}`, `lib/${name}.ts`])

@@ -15,6 +15,7 @@ export {
   lastLineOf,
   lastRecordOf,
   readBytes,
+  readTail,
   wholeLinesOf,
 } from './journal/reader.js'
 export { recover, applyRecovery, type Recovered } from './journal/recover.js'

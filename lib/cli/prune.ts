@@ -1,6 +1,6 @@
 import fs from 'node:fs'
 import { Refusal } from '../errors.js'
-import { age, count } from '../formats/numbers.js'
+import { age, plural } from '../formats/numbers.js'
 import type { Removal } from '../prune/index.js'
 import { STATUSES, storeFor } from '../run/index.js'
 import { command, repeated, storeFlags, tagsOf, text } from './flags.js'
@@ -51,14 +51,15 @@ export const pruneCommand = command({
 
     if (!yes) {
       if (!confirm) throw new Refusal('usage', 'nothing was removed, since there is no terminal to ask at. Add --yes.')
-      if (!(await confirm(`Remove ${runsText(removals.length)} for good?`))) return screen.print('Nothing was removed.')
+      if (!(await confirm(`Remove ${plural(removals.length, 'run')} for good?`)))
+        return screen.print('Nothing was removed.')
     }
     const left = await removeRuns(
       census,
       removals.map(({ run }) => run),
     )
     screen.print(...[...left].map(([id, reason]) => keptLine(id, reason)))
-    screen.print(`Removed ${runsText(removals.length - left.size)}.`)
+    screen.print(`Removed ${plural(removals.length - left.size, 'run')}.`)
     if (left.size > 0) process.exitCode = 1
   },
 })
@@ -74,7 +75,7 @@ function secondsIn(given: string): number {
 function rowOf({ run, leftovers: { worktrees, repositories, checkouts } }: Removal): Cell[] {
   const refs = repositories.flatMap((each) => each.refs).length
   const folders = [...worktrees.map(({ folder }) => folder).filter((folder) => fs.existsSync(folder)), ...checkouts]
-  const also = [...folders.map(displayPath), ...(refs > 0 ? [`${count(refs)} private ref${refs > 1 ? 's' : ''}`] : [])]
+  const also = [...folders.map(displayPath), ...(refs > 0 ? [plural(refs, 'private ref')] : [])]
   return [run.id, statusCell(run.status), age(run.activeAt), also.join(', ')]
 }
 
@@ -89,8 +90,4 @@ function warningsOf(removals: Removal[]): Line[] {
 
 function keptLine(id: string, reason: string): Line {
   return `Keeping ${id}: ${reason}.`
-}
-
-function runsText(number: number): string {
-  return `${count(number)} run${number === 1 ? '' : 's'}`
 }

@@ -1,11 +1,10 @@
 import { NO_SPEND, roundUsd, type Charge } from './spend.js'
-import { count, dollars } from '../formats/numbers.js'
+import { count, dollars, plural } from '../formats/numbers.js'
 
 /** Formats the non-zero parts of a spend. */
 export function formatSpend(spend: Charge): string {
   const { rounds, tool_calls, input_tokens, output_tokens, usd } = spend
-  const counted = (number: number, noun: string): string[] =>
-    number > 0 ? [`${count(number)} ${noun}${number > 1 ? 's' : ''}`] : []
+  const counted = (number: number, noun: string): string[] => (number > 0 ? [plural(number, noun)] : [])
   const hasTokens = rounds + input_tokens + output_tokens > 0
   return [
     ...counted(rounds, 'round'),

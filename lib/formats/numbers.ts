@@ -38,3 +38,8 @@ export function dollars(usd: number | null): string {
 export function count(number: number): string {
   return String(number).replace(/\B(?=(\d{3})+$)/g, ',')
 }
+
+/** Such as `1 run` or `2,000 runs`. */
+export function plural(number: number, noun: string): string {
+  return `${count(number)} ${noun}${number === 1 ? '' : 's'}`
+}

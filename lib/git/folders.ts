@@ -5,6 +5,9 @@ import { messageOf, StepbookError } from '../errors.js'
 import { hardenedGit, readOnlyGit, type Git } from './git.js'
 import { AUTHOR, pin } from './refs.js'
 
+/** Where in a workspace runs keep such folders, each named `RUN-NAME`. */
+export const CHECKOUTS = '.stepbook/checkouts'
+
 /** A commit made from a folder, with its changes from its parent. */
 export interface FolderCommit {
   commit: string

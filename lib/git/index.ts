@@ -11,7 +11,7 @@ export {
   withSnapshot,
   type CheckoutState,
 } from './checkout-state.js'
-export { checkOutFolder, commitAsRoot, commitFolder, type FolderCommit } from './folders.js'
+export { checkOutFolder, CHECKOUTS, commitAsRoot, commitFolder, type FolderCommit } from './folders.js'
 export { configKeysOf, disableFiltersAndHooks, gitIn, itemsOf, succeeds, type Git } from './git.js'
 export { applyLocalSettings, localSettingsOf, localSettingsSchema } from './local-settings.js'
 export {

@@ -150,6 +150,11 @@ export function readBytes(file: string, position: number, length: number): Buffe
   }
 }
 
+/** The text at the end of an open file: at most `length` bytes, and none from before `from`. */
+export function readTail(fd: number, length: number, from: number): string {
+  return bytesAt(fd, Math.max(from, fs.fstatSync(fd).size - length), length).toString()
+}
+
 /** The first `length` bytes of a file, a chunk at a time. */
 export function* chunksOf(file: string, length = fs.statSync(file).size): Generator<Buffer> {
   for (let at = 0; at < length; at += CHUNK_BYTES) yield readBytes(file, at, Math.min(CHUNK_BYTES, length - at))

@@ -1,9 +1,18 @@
 // What a run has left on this machine outside its own folder, and what of that exists nowhere else.
 import fs from 'node:fs'
 import path from 'node:path'
-import { count } from '../formats/numbers.js'
+import { plural } from '../formats/numbers.js'
 import { listOf } from '../formats/phrases.js'
-import { countUnbranched, gitDataAround, refsOf, refsUnder, registrationOf, uncommittedAmong } from '../git/index.js'
+import {
+  CHECKOUTS,
+  countUnbranched,
+  gitDataAround,
+  refsOf,
+  refsUnder,
+  registrationOf,
+  uncommittedAmong,
+} from '../git/index.js'
+import { memoize } from '../memoize.js'
 import { realPath } from '../paths.js'
 import { runIds } from '../run/index.js'
 import { realPlace, type KnownRun, type Users, type Worktree } from './census.js'
@@ -23,7 +32,7 @@ export const NO_LEFTOVERS: Leftovers = { worktrees: [], repositories: [], checko
 export class LeftoverFinder {
   private readonly nestedIn = memoize(repositoriesIn)
   private readonly gitDataAround = memoize(gitDataAround)
-  private readonly refsIn = memoize((gitData) => refsUnder(gitData, path.dirname(refsOf('any'))))
+  private readonly refsIn = memoize((gitData: string) => refsUnder(gitData, path.dirname(refsOf('any'))))
 
   constructor(private readonly dir: string) {}
 
@@ -60,7 +69,7 @@ export async function lossesOf(
 ): Promise<{ place: string; what: string }[]> {
   const losses: { place: string; what: string }[] = []
   const noteCommits = (place: string, commits: number): unknown =>
-    commits > 0 && losses.push({ place, what: `${count(commits)} commit${commits > 1 ? 's' : ''} on no branch` })
+    commits > 0 && losses.push({ place, what: `${plural(commits, 'commit')} on no branch` })
 
   for (const { folder: place } of worktrees) {
     const isGit = registrationOf(place) !== undefined
@@ -91,18 +100,10 @@ export async function lossesOf(
 
 /** A run's folders there are named `RUN-NAME`. The name has no hyphen, so `a-2-NAME` is not run `a`'s. */
 function checkoutsIn(workspace: string, id: string): string[] {
-  const folder = path.join(workspace, '.stepbook', 'checkouts')
+  const folder = path.join(workspace, CHECKOUTS)
   if (!fs.existsSync(folder)) return []
   return fs
     .readdirSync(folder)
     .filter((name) => /^(.+)-[^-]+$/.exec(name)?.[1] === id)
     .map((name) => realPlace(path.join(folder, name)))
-}
-
-function memoize<Value>(compute: (key: string) => Value): (key: string) => Value {
-  const known = new Map<string, Value>()
-  return (key) => {
-    if (!known.has(key)) known.set(key, compute(key))
-    return known.get(key) as Value
-  }
 }

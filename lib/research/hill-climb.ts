@@ -3,13 +3,13 @@ import path from 'node:path'
 import { writeAtomically } from '../atomic-write.js'
 import { codeOf } from '../errors.js'
 import { clip } from '../formats/phrases.js'
-import { advanceBranch, branchesOf, commitAsRoot, slugOf } from '../git/index.js'
+import { advanceBranch, branchesOf, CHECKOUTS, commitAsRoot, slugOf } from '../git/index.js'
 import { onStop, readJournal, step, StepbookError, type StepContext } from '../index.js'
-import { checkOut, CHECKOUTS, copyPlainFiles, emptyFolder, removeCheckouts } from './climb/checkouts.js'
+import { checkOut, copyPlainFiles, emptyFolder, removeCheckouts } from './climb/checkouts.js'
 import { doubtsOf } from './climb/doubts.js'
 import { Environment, stopUntilResumed } from './climb/environment.js'
 import { limitsOf } from './climb/experiment.js'
-import type { Harness } from './climb/harness.js'
+import { VALIDATION, type Harness } from './climb/harness.js'
 import { filesOf, journalIn, scoreHoldout } from './climb/holdout.js'
 import { acrossSeeds } from './climb/judge.js'
 import { checkClimbOptions, type ClimbOptions } from './climb/options.js'
@@ -148,7 +148,7 @@ async function measureBaseline(climb: Climb, { summarize }: StepContext): Promis
       const what =
         'the project breaks its contract or its check before any change. If the cause lies in its files, commit a fix ' +
         'and start a new run. If it lies in the machine, fix that and resume.'
-      const contract = harness.contractFor({ set: 'validation', fold: 0 }).text
+      const contract = harness.contractFor(VALIDATION).text
       await stopUntilResumed('baseline_failed', `${what}\n${outcome.violation.message}\n\n${contract}`)
     }
   }

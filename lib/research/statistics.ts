@@ -8,6 +8,9 @@ const ITEMS_PER_TURN = 50_000
 /** The 97.5th percentile of Student's t, for 1 to 10 degrees of freedom. For more, the last errs on the safe side. */
 const STUDENT_T = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228]
 
+/** Resampling fewer rows or groups than this gives an interval that is far too narrow. */
+export const MIN_CLUSTERS = 8
+
 /** How a mean of scores, one for each seed, compares with another. */
 export interface Difference {
   /** The first mean, less the second. */

@@ -3,6 +3,7 @@ import { addAbortListener, once } from 'node:events'
 import fs from 'node:fs'
 import path from 'node:path'
 import { fileURLToPath } from 'node:url'
+import { readTail } from '../journal.js'
 import { DIGEST_VARIABLE } from '../run/index.js'
 import { expectedDigestOf, folderOf, type SweepRunState } from './run-state.js'
 
@@ -42,7 +43,7 @@ export async function resumeInChild(state: SweepRunState, options: ChildOptions)
   try {
     await once(child, 'exit')
     if (child.signalCode) return `its process was ended by ${child.signalCode}`
-    const tail = tailOf(log, from)
+    const tail = readTail(log, TAIL_BYTES, from)
     const lost = /^! warning: (Some spans .+)$/m.exec(tail)?.[1]
     if (lost !== undefined) onSpansLost(lost)
     return child.exitCode === 2 ? /^error: (.+)/ms.exec(tail)?.[1]?.trim() : undefined
@@ -50,10 +51,4 @@ export async function resumeInChild(state: SweepRunState, options: ChildOptions)
     for (const relay of relays) relay[Symbol.dispose]()
     fs.closeSync(log)
   }
-}
-
-function tailOf(fd: number, from: number): string {
-  const bytes = Buffer.alloc(TAIL_BYTES)
-  const position = Math.max(from, fs.fstatSync(fd).size - TAIL_BYTES)
-  return bytes.toString('utf8', 0, fs.readSync(fd, bytes, { position }))
 }

@@ -4,6 +4,7 @@ import path from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { messageOf, Refusal, StepbookError } from '../errors.js'
+import { readTail } from '../journal.js'
 import { createRunFolder, holderOf } from '../run/index.js'
 import type { Runs } from './runs.js'
 
@@ -69,8 +70,6 @@ async function lastStartSeq(runs: Runs, id: string): Promise<number> {
 
 /** The command's error, without what the flow printed before it or the command that it suggests after it. */
 function lastError(fd: number, since: number): string {
-  const position = Math.max(since, fs.fstatSync(fd).size - MESSAGE_BYTES)
-  const buffer = Buffer.alloc(MESSAGE_BYTES)
-  const text = buffer.toString('utf8', 0, fs.readSync(fd, buffer, { position }))
+  const text = readTail(fd, MESSAGE_BYTES, since)
   return (text.split(/^error: /m).at(-1) ?? '').replace(/\n {2}resume .*\s*$/, '').trim()
 }

@@ -30,6 +30,6 @@ function openSteps({ root }: History): PastStep[] {
   )
 }
 
-function deadlineOf({ call }: PastStep): string | undefined {
+export function deadlineOf({ call }: PastStep): string | undefined {
   return typeof call?.wakes_at === 'string' ? call.wakes_at : undefined
 }

@@ -1,4 +1,4 @@
-import { count } from '../../formats/numbers.js'
+import { count, plural } from '../../formats/numbers.js'
 import { clip, listOf } from '../../formats/phrases.js'
 import { toPlainJson } from '../../formats/plain-json.js'
 import type { SweepComparison, Unpaired } from '../../sweep/index.js'
@@ -36,7 +36,7 @@ export function sweepDiffLines(comparison: SweepComparison): Line[] {
 function verdictLines({ sweeps, pairs, mean, interval, changed }: SweepComparison): Line[] {
   const up = changed.filter(({ difference }) => difference > 0).length
   const counts = `${count(up)} went up, ${count(changed.length - up)} went down and ${count(pairs - changed.length)} stayed the same`
-  const summary = `Of ${count(pairs)} paired ${pairs === 1 ? 'case' : 'cases'}, ${counts}.`
+  const summary = `Of ${plural(pairs, 'paired case')}, ${counts}.`
   if (changed.length === 0) return [summary]
   if (!interval) return [summary, 'One input is too few for an interval.']
   if (interval[0] <= 0 && interval[1] >= 0)

@@ -3,11 +3,10 @@
 import fs from 'node:fs'
 import path from 'node:path'
 import picomatch from 'picomatch'
+import { CHECKOUTS } from '../../git/index.js'
 import { isWithin, statsOf } from '../../paths.js'
 import { storesIn, type Settings } from '../../run/index.js'
 import { copyFile, fileEntryOf, makeRoomFor, namesIn, type FileEntry } from './files.js'
-
-const CHECKOUTS = '.stepbook/checkouts'
 
 /** The artifacts that a run's workspace has now, by their paths in it. No link is followed. */
 export function artifactsOf(id: string, { workspace, dir, envelope }: Settings): string[] {

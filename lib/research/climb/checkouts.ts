@@ -3,12 +3,11 @@ import fs from 'node:fs'
 import path from 'node:path'
 import { digestOf } from '../../formats/digest.js'
 import { clip } from '../../formats/phrases.js'
-import { checkOutFolder, commitFolder, type FolderCommit } from '../../git/index.js'
+import { checkOutFolder, CHECKOUTS, commitFolder, type FolderCommit } from '../../git/index.js'
 import { step, StepbookError, type StepContext } from '../../index.js'
 import { statsOf } from '../../paths.js'
 import { removeFolder } from '../../temporary.js'
 
-export const CHECKOUTS = '.stepbook/checkouts'
 /** Marks a complete checkout. The folder's existence is not enough, since a tool that writes a file recreates it. */
 const COMPLETE_MARKER = '.whole'
 const MAX_DIFF_LENGTH = 20_000

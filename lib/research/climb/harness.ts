@@ -5,12 +5,9 @@ import type { Outcome } from '../contract/violation.js'
 import type { DataSplit, HeldOut } from '../data/store.js'
 import type { Direction } from '../metrics.js'
 import { scriptContract, type Contract, type ContractDefinition } from '../script-contract.js'
-import { bootstrap } from '../statistics.js'
+import { bootstrap, MIN_CLUSTERS } from '../statistics.js'
 import type { Furnish, Owner } from './checkouts.js'
 import type { ClimbOptions } from './options.js'
-
-/** Resampling fewer rows or groups than this gives an interval that is far too narrow. */
-const MIN_CLUSTERS = 8
 
 const FLAGS = {
   seed: { about: 'Take all randomness from it.' },
@@ -22,6 +19,9 @@ export interface Part {
   set: HeldOut
   fold: number
 }
+
+/** The validation set, or the first of them. */
+export const VALIDATION: Part = { set: 'validation', fold: 0 }
 
 /** One training, whose scripts have kept their contract. */
 export interface Trained<Value> extends Part {

@@ -3,6 +3,7 @@ import { duration } from '../../formats/numbers.js'
 import { clip, listOf } from '../../formats/phrases.js'
 import { z } from '../../index.js'
 import { METRICS_FILE } from './checkouts.js'
+import { VALIDATION } from './harness.js'
 import type { Standings } from './judge.js'
 import type { Experiment, Training } from './records.js'
 import { bestOf, formatScore, isKept, minGainOf } from './rules.js'
@@ -90,7 +91,7 @@ function rulesOf({ climb, baseline, history }: Briefing): string {
     goal,
     aim,
     guarded,
-    harness.contractFor({ set: 'validation', fold: 0 }).text,
+    harness.contractFor(VALIDATION).text,
     !isVersion1 &&
       `A script may write further numbers to \`${METRICS_FILE}\`, as in {"train_loss": 0.3}. The proposer sees them.`,
     !isVersion1 &&

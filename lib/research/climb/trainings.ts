@@ -2,6 +2,7 @@
 import fs from 'node:fs'
 import { stripVTControlCharacters } from 'node:util'
 import { readJournal, z, type JournalRecord, type StepContext } from '../../index.js'
+import { readBytes } from '../../journal.js'
 import { readResult } from '../contract/result.js'
 import { existingCheckout, METRICS_FILE, withoutCheckoutPaths } from './checkouts.js'
 import type { Training } from './records.js'
@@ -96,11 +97,8 @@ function siblings(records: readonly JournalRecord[], name: string, { id }: StepC
 /** A log is absent if its script printed nothing, or ran on another machine just before a handoff. */
 function tailOf(log: string): string {
   if (!fs.existsSync(log)) return ''
-  const [file, buffer] = [fs.openSync(log, 'r'), Buffer.alloc(4 * KEPT_LOG_BYTES)]
-  const length = fs.readSync(file, buffer, { position: Math.max(fs.fstatSync(file).size - buffer.length, 0) })
-  fs.closeSync(file)
+  const length = 4 * KEPT_LOG_BYTES
+  const tail = readBytes(log, Math.max(fs.statSync(log).size - length, 0), length).toString()
   // A progress bar redraws its line after each carriage return.
-  return withoutCheckoutPaths(
-    stripVTControlCharacters(buffer.toString('utf8', 0, length)).replace(/[^\n\r]*\r(?!\n)/g, ''),
-  )
+  return withoutCheckoutPaths(stripVTControlCharacters(tail).replace(/[^\n\r]*\r(?!\n)/g, ''))
 }

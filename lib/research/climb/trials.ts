@@ -5,12 +5,10 @@ import { failureOf, violated, type Outcome, type Violated } from '../contract/vi
 import { mean } from '../statistics.js'
 import { freshCheckout, type Owner } from './checkouts.js'
 import type { Environment } from './environment.js'
-import type { Harness, Measurement, Part } from './harness.js'
+import { VALIDATION, type Harness, type Measurement, type Part } from './harness.js'
 import type { ClimbOptions } from './options.js'
 import type { Training } from './records.js'
 import { isMachineUnproven, mustStartAgain, observe, wasRepairedMeanwhile } from './trainings.js'
-
-const VALIDATION: Part = { set: 'validation', fold: 0 }
 
 /** What the steps of a climb share. */
 export interface Climb extends Owner {

@@ -1,6 +1,6 @@
 // Reads a column of times, and a gap between two of them, as numbers on one scale.
 import { clip } from '../../formats/phrases.js'
-import { groupsOf } from '../statistics.js'
+import { groupsOf, MIN_CLUSTERS } from '../statistics.js'
 import { numberIn, textOf } from './cells.js'
 import { badSplit } from './errors.js'
 import type { Row } from './types.js'
@@ -9,8 +9,6 @@ const ISO_DATE = /^(\d{4})-(\d\d)(?:-(\d\d)(?:[T ](\d\d:\d\d)(:\d\d)?(\.\d+)? ?(
 /** Such numbers are in the right order, but the day after 20240131 is 70 away. */
 const DATE_AS_NUMBER = /^(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])$/
 const MILLISECONDS: Record<string, number> = { second: 1e3, minute: 6e4, hour: 36e5, day: 864e5, week: 6048e5 }
-/** The fewest that a bootstrap can give an interval from. */
-const MIN_BLOCKS = 8
 
 /** Months and years are left out, since their length varies. */
 export const DURATION = /^(\d+(?:\.\d+)?) ?(second|minute|hour|day|week)s?$/
@@ -65,7 +63,7 @@ export function readTimeline(rows: readonly Row[], column: string, gap: number |
  */
 export function timeBlocks(rows: readonly Row[], { timeOf }: Timeline): (row: Row) => string {
   const times = [...new Set(rows.map(timeOf))]
-  const count = Math.max(MIN_BLOCKS, Math.floor(Math.sqrt(times.length)))
+  const count = Math.max(MIN_CLUSTERS, Math.floor(Math.sqrt(times.length)))
   const blocks = groupsOf(times, (_time, index) => Math.floor((index * count) / times.length))
   const starts = new Map(blocks.flatMap((block) => block.map((time) => [time, block[0]])))
   return (row) => String(starts.get(timeOf(row)))

@@ -6,7 +6,7 @@ import { contractOf, intervalOf, type Harness, type Measurement, type Part, type
 import type { ClimbOptions, Measured } from '../climb/options.js'
 import { violated } from '../contract/violation.js'
 import { cellReader } from '../data/cells.js'
-import { describeData, readLabels, ROW_ID, type DataSplit } from '../data/store.js'
+import { describeData, readLabels, ROW_ID, type DataSplit, type LabelRow } from '../data/store.js'
 import type { Metric } from '../metrics.js'
 import { clustersOf, furnishSets, sourcesOf } from './split.js'
 
@@ -18,10 +18,11 @@ type Prediction = { [ROW_ID]: number; prediction: unknown }
 export function predictionsHarness(options: ClimbOptions, { data, metric }: Measured): Harness<Prediction[]> {
   const flags = { 'data-path': { about: describeData(data), value: DATA_FOLDER } }
 
-  function sampleOf(predictions: readonly unknown[], part: Part, context: StepContext): Sample {
-    const pairs = labelsOf(data, metric, part, context).map((label, id) => ({ label, prediction: predictions[id] }))
+  function sampleOf(predictions: readonly unknown[], { set, fold }: Part, { runFolder }: StepContext): Sample {
+    const labelRows = readLabels(runFolder, data, set, fold)
+    const pairs = labelsOf(labelRows, metric, data).map((label, id) => ({ label, prediction: predictions[id] }))
     return {
-      clusters: clustersOf(data, part, context),
+      clusters: clustersOf(labelRows),
       scoreOf: (rows) => metric.score(rows.flatMap((id) => pairs[id] ?? [])),
     }
   }
@@ -82,7 +83,7 @@ function rowsOf({ rows, foldRows }: DataSplit, { set, fold }: Part): number {
 async function checkLabels(data: DataSplit, metric: Metric, context: StepContext): Promise<void> {
   const folds = Array.from({ length: data.folds ?? 1 }, (_, fold): Part => ({ set: 'validation', fold }))
   for (const part of [...folds, { set: 'test', fold: 0 } as const]) {
-    const labels = labelsOf(data, metric, part, context)
+    const labels = labelsOf(readLabels(context.runFolder, data, part.set, part.fold), metric, data)
     // Only then can the labels stand in for predictions. A perfect score may well be infinite, as a PSNR is.
     if (new Set(labels).size > 1 || !metric.prediction.safeParse(labels[0]).success) continue
     if (!Number.isNaN(await metric.score(labels.map((label) => ({ label, prediction: label }))))) continue
@@ -94,9 +95,9 @@ async function checkLabels(data: DataSplit, metric: Metric, context: StepContext
   }
 }
 
-function labelsOf(data: DataSplit, metric: Metric, { set, fold }: Part, { runFolder }: StepContext): unknown[] {
+function labelsOf(labelRows: readonly LabelRow[], metric: Metric, data: DataSplit): unknown[] {
   const read = cellReader(metric.label)
-  return readLabels(runFolder, data, set, fold).map(({ line, label }) => {
+  return labelRows.map(({ line, label }) => {
     const parsed = metric.label.safeParse(read(label))
     if (parsed.success) return parsed.data
     const why = `${metric.name} cannot score the label "${label}". ${parsed.error.issues[0]?.message}`

@@ -141,8 +141,8 @@ function existingSource(source: string, workspace: string): string {
 }
 
 /** The groups of a split apply only if there is a score for each of its rows. */
-function sampleOf(scores: readonly number[], { data }: Evaluated, part: Part, context: StepContext): Sample {
-  const groups = data && clustersOf(data, part, context)
+function sampleOf(scores: readonly number[], { data }: Evaluated, { set, fold }: Part, context: StepContext): Sample {
+  const groups = data && clustersOf(readLabels(context.runFolder, data, set, fold))
   return {
     clusters: groups?.flat().length === scores.length ? groups : scores.map((_score, index) => [index]),
     scoreOf: (examples) => mean(examples.map((index) => scores[index] ?? NaN)),

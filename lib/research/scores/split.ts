@@ -1,10 +1,9 @@
 // What the harnesses need of data that came from `splitData`.
 import path from 'node:path'
-import type { StepContext } from '../../index.js'
 import { removeFolder } from '../../temporary.js'
 import { DATA_FOLDER, type Furnish } from '../climb/checkouts.js'
 import type { Part } from '../climb/harness.js'
-import { copySets, readLabels, type DataSplit } from '../data/store.js'
+import { copySets, type DataSplit, type LabelRow } from '../data/store.js'
 import { groupsOf } from '../statistics.js'
 
 export function sourcesOf({ source, otherSources = [] }: DataSplit): string[] {
@@ -19,7 +18,6 @@ export function furnishSets(data: DataSplit, { set, fold }: Part): Furnish {
 }
 
 /** The ids of the held-out rows, by group. */
-export function clustersOf(data: DataSplit, { set, fold }: Part, { runFolder }: StepContext): number[][] {
-  const rows = readLabels(runFolder, data, set, fold)
+export function clustersOf(rows: readonly LabelRow[]): number[][] {
   return groupsOf([...rows.keys()], (id) => rows[id]?.group ?? id)
 }

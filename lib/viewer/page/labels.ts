@@ -1,4 +1,3 @@
-import { count } from '../../formats/numbers.js'
 import { escapeControls } from '../../formats/phrases.js'
 import type { Json } from '../api-types.js'
 
@@ -17,10 +16,6 @@ export function modelName(model: string): string {
 export function stepName(id: string): string {
   const part = id.slice(id.lastIndexOf('/') + 1)
   return escapeControls(part.replace(/%(25|2F|23|3D)/g, (escape) => decodeURIComponent(escape)))
-}
-
-export function plural(number: number, noun: string): string {
-  return `${count(number)} ${noun}${number === 1 ? '' : 's'}`
 }
 
 export function isRecord(value: Json | undefined): value is Record<string, Json> {

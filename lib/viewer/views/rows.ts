@@ -5,6 +5,7 @@ import { clip } from '../../formats/phrases.js'
 import { startOf, stepStatus, type LiveRun } from '../../inspect/index.js'
 import type { PastStep } from '../../run/index.js'
 import type { Row } from '../api-types.js'
+import { deadlineOf } from '../waits.js'
 import { unrecordedSeconds, wasInFlight } from './crash.js'
 import { resultOf } from './outcome.js'
 
@@ -81,7 +82,6 @@ function noteOn({ kind, input, result, spent }: PastStep, isOpen: boolean): stri
 }
 
 /** A backoff or the pause between two polls has its time on record only once the run is parked. */
-function wakeTimeOf({ history }: LiveRun, { id, call }: PastStep): string | undefined {
-  const time = history.end?.waiting?.find((waiting) => waiting.id === id)?.wakes_at ?? call?.wakes_at
-  return typeof time === 'string' ? time : undefined
+function wakeTimeOf({ history }: LiveRun, step: PastStep): string | undefined {
+  return history.end?.waiting?.find(({ id }) => id === step.id)?.wakes_at ?? deadlineOf(step)
 }

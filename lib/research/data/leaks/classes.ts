@@ -1,4 +1,5 @@
 // Checks for a label that is a class.
+import { memoize } from '../../../memoize.js'
 import { seededRandom, shuffled } from '../../random.js'
 import { groupsOf } from '../../statistics.js'
 import { textOf } from '../cells.js'
@@ -14,7 +15,6 @@ import {
   MIN_EVIDENCE_AGAINST_MEASUREMENT,
   mostly,
   neighboursIn,
-  remembered,
   SAMPLE_SIZE,
   type Check,
   type Data,
@@ -68,13 +68,13 @@ export function decidesClass({ labelOf, group, timeline, partOf }: Data, sample:
 /** Of two rows from different classes, each has its own class's name more often than the other row does. */
 export function namesClass({ label, labelOf }: Data, sample: readonly Row[]): Check {
   const pairs = neighboursIn(sample).filter(([a, b]) => labelOf(a) !== labelOf(b))
-  const nameOf = remembered(({ cells }) => {
+  const nameOf = memoize(({ cells }: Row) => {
     const words = wordsOf(textOf(cells[label]))
     // A longer name may be part of a word, as in `cats`. A digit or a letter must stand alone.
     return /^ \p{L}{3}/u.test(words) ? words.trim() : words
   })
   return (feature) => {
-    const textIn = remembered((row) => wordsOf(String(feature(row))))
+    const textIn = memoize((row: Row) => wordsOf(String(feature(row))))
     const count = (text: Row, name: Row): number => textIn(text).split(nameOf(name)).length
     const isNamed = ([a, b]: [Row, Row]): boolean =>
       typeof feature(a) === 'string' && count(a, a) + count(b, b) > count(a, b) + count(b, a)
@@ -92,7 +92,7 @@ export function isSortedByClass({ parts, classes, rows, labelOf }: Data): boolea
 /** A group's rows are in one set, so what they tell of each other is of no use to a script. */
 function apartIn(group: string | undefined): (pair: [Row, Row]) => boolean {
   if (group === undefined) return () => true
-  const groupOf = remembered(columnOf(group))
+  const groupOf = memoize(columnOf(group))
   return ([a, b]) => groupOf(a) !== groupOf(b)
 }
 

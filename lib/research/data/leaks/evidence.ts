@@ -1,5 +1,6 @@
 // What the checks share. Each counts the mistakes of a simple rule, and those that the rule would make by chance. A
 // feature that is merely strong makes too many to be doubted.
+import { memoize } from '../../../memoize.js'
 import { seededRandom, shuffled } from '../../random.js'
 import { groupsOf } from '../../statistics.js'
 import { isMissing, numberIn, textOf } from '../cells.js'
@@ -53,7 +54,7 @@ export interface Data extends SplitRows {
 /** Its random orders are fixed, so that the seed of a split does not decide what is doubted. */
 export function dataOf(split: SplitRows): Data {
   const { rows, parts, label, timeline } = split
-  const labelOf = remembered(columnOf(label))
+  const labelOf = memoize(columnOf(label))
   const positions = shuffled([...rows.keys()], seededRandom(0))
   return {
     ...split,
@@ -74,15 +75,6 @@ export function columnOf(name: string): Column {
     const number = numberIn(text)
     if (number !== undefined && Number.isFinite(number)) return number
     return isMissing(text) ? '' : text
-  }
-}
-
-export function remembered<Result>(compute: (row: Row) => Result): (row: Row) => Result {
-  const results = new Map<Row, Result>()
-  return (row) => {
-    const result = results.get(row) ?? compute(row)
-    results.set(row, result)
-    return result
   }
 }
 

@@ -1,11 +1,12 @@
 // Looks for ways in which a split all but gives its labels away.
 import { listOf } from '../../../formats/phrases.js'
+import { memoize } from '../../../memoize.js'
 import { textOf } from '../cells.js'
 import { extensionOf } from '../files.js'
 import type { Timeline } from '../time.js'
 import type { DataWarning, Row } from '../types.js'
 import { decidesClass, isSortedByClass, namesClass, sampleOfClasses, separatesClasses } from './classes.js'
-import { columnOf, dataOf, neighboursIn, remembered, type Check, type SplitRows } from './evidence.js'
+import { columnOf, dataOf, neighboursIn, type Check, type SplitRows } from './evidence.js'
 import { holdsLabelAtOffset, holdsOtherLabels } from './lags.js'
 import { copiesLabel, tracksLabel } from './quantities.js'
 
@@ -51,7 +52,7 @@ export function findLeaks(split: SplitRows): DataWarning[] {
   const doubt = (code: Code, column: string): unknown =>
     doubted.set(code, [...(doubted.get(code) ?? []), `"${column}"`])
   for (const column of features.filter((each) => each !== files)) {
-    const feature = remembered(columnOf(column))
+    const feature = memoize(columnOf(column))
     const [code] = checks.find(([, leaks]) => leaks(feature)) ?? []
     if (code) doubt(code, column)
   }

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact'
+import { plural } from '../../../formats/numbers.js'
 import { escapeControls } from '../../../formats/phrases.js'
 import type { Message, StoreView } from '../../api-types.js'
-import { plural } from '../labels.js'
 import { Badge } from '../parts/status.js'
 import { Prose, ValueView } from '../parts/value.js'
 import { runLink } from '../route.js'
